@@ -1,0 +1,1 @@
+"""Thin wrappers that run the macros in `sql/` and return polars frames."""

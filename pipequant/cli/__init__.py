@@ -1,0 +1,58 @@
+"""The command line: parses arguments, calls the API function of the same name, prints."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from pipequant import __version__
+from pipequant.errors import PipequantError
+from pipequant.notes import logger
+
+# Each module has `register(commands)`, and imports nothing heavy until its command runs.
+_MODULES = (
+    "demo",
+    "grid",
+    "analysis",
+    "importance",
+    "importing",
+    "replay",
+    "estimate",
+    "diagnose",
+    "report",
+    "predict",
+)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pipequant",
+        description="Find which step, algorithm or hyperparameter of a pipeline costs the most error.",
+        epilog="Start with: pipequant demo",
+    )
+    parser.add_argument("--version", action="version", version=f"pipequant {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in _MODULES:
+        if os.path.exists(os.path.join(os.path.dirname(__file__), f"{name}.py")):
+            import_module(f"pipequant.cli.{name}").register(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    logger.setLevel(logging.WARNING if args.quiet else logging.INFO)
+    try:
+        status = args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (PipequantError, OSError) as problem:
+        print(f"pipequant: {problem}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("pipequant: interrupted.", file=sys.stderr)
+        return 130
+    return status or 0

@@ -1,0 +1,65 @@
+"""Arguments that several commands share."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def command(
+    commands: Commands, name: str, summary: str, run: Callable[[argparse.Namespace], int | None]
+) -> argparse.ArgumentParser:
+    """Add a command that calls `run` with the parsed arguments."""
+    parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    parser.add_argument("-q", "--quiet", action="store_true", help="no notes and no progress bars")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_table(parser: argparse.ArgumentParser) -> None:
+    """The TABLE argument and how to read it; `table_options` collects the latter."""
+    parser.add_argument("table", metavar="TABLE", help="a file, a folder, a glob or a shipped table's name")
+    add_table_options(parser)
+
+
+def add_table_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--metric", metavar="COLUMN", help="the column to analyse (default: the table's own)")
+    parser.add_argument("--maximize", action="store_true", default=None, help="higher is better")
+    parser.add_argument(
+        "--minimize", action="store_false", dest="maximize", default=None, help="lower is better"
+    )
+    add_naive(parser)
+    parser.add_argument("--dataset", action="append", metavar="NAME", help="only this dataset (repeatable)")
+
+
+def add_naive(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--naive",
+        action="append",
+        type=assignment,
+        default=[],
+        metavar="STEP=ALGORITHM",
+        help="a step's naive algorithm (once per step)",
+    )
+
+
+def table_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords that every API function which reads a table takes (`TableOptions`)."""
+    return {
+        "metric": args.metric,
+        "maximize": args.maximize,
+        "naive": dict(args.naive) or None,
+        "dataset": args.dataset,
+    }
+
+
+def add_format(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=("text", "csv", "json"), default="text", help="default: text")
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    return name, value

@@ -1,0 +1,68 @@
+"""Prints frames as text, CSV or JSON."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# A spreadsheet runs a cell that starts with one of these as a formula, unless the cell is a number.
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+
+
+def emit(frame: pl.DataFrame, style: str, text: Callable[[], str] | None = None) -> None:
+    """Print `frame` in the `--format` asked for; `text` words the text format, by default as a table."""
+    if style == "csv":
+        sys.stdout.write(as_csv(frame))
+    elif style == "json":
+        print(frame.write_json())
+    else:
+        print(text() if text else as_text(frame))
+
+
+def as_text(frame: pl.DataFrame, digits: int = 4) -> str:
+    """Aligned columns, with floats to `digits` significant figures and NULL as a blank."""
+    import polars as pl
+
+    def cell(value: object) -> str:
+        if isinstance(value, float):
+            return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
+        return "" if value is None else str(value)
+
+    shown = pl.DataFrame(
+        {each.name: [cell(value) for value in each.to_list()] for each in frame}, orient="col"
+    )
+    with pl.Config(
+        tbl_formatting="NOTHING",
+        tbl_rows=-1,
+        tbl_cols=-1,
+        tbl_width_chars=-1,
+        fmt_str_lengths=10_000,
+        tbl_hide_column_data_types=True,
+        tbl_hide_dataframe_shape=True,
+    ):
+        return "\n".join(line.rstrip() for line in str(shown).splitlines())
+
+
+def as_csv(frame: pl.DataFrame) -> str:
+    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
+    import polars as pl
+
+    def defused(column: pl.Series) -> pl.Series:
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
+            column = pl.Series(
+                [None if each is None else str(each) for each in column.to_list()], dtype=pl.String
+            )
+        if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            return column
+        column = column.cast(pl.String)
+        return ("'" + column).zip_with(column.str.contains(_FORMULA) & ~column.str.contains(_NUMBER), column)
+
+    names = defused(pl.Series(frame.columns, dtype=pl.String))
+    return pl.DataFrame(
+        [defused(each).alias(name) for each, name in zip(frame, names, strict=True)]
+    ).write_csv()

@@ -1,0 +1,1 @@
+"""Fills tables: data, pipelines, the planner and the executors."""

@@ -1,0 +1,1 @@
+"""Searchers, and the runner that replays them on a table."""

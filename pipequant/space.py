@@ -1,0 +1,297 @@
+"""The search space: steps, algorithms and hyperparameters, as a table stores them. No I/O."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import product
+from numbers import Integral, Real
+from typing import Any
+
+from pipequant.errors import PipequantError, unknown
+
+Value = bool | int | float | str | None
+"""What a table cell holds."""
+
+Configuration = dict[str, Value]
+"""Column name to value: each step's algorithm, and the hyperparameters of the chosen algorithms only."""
+
+RESERVED = frozenset({"dataset", "fold", "loss", "error", "replicate", "seconds", "failure"})
+"""Columns that tables and macros use themselves, so that no step can bear their names."""
+
+
+def column_name(step: str, algorithm: str, hyperparameter: str) -> str:
+    return f"{step}__{algorithm}__{hyperparameter}"
+
+
+def cells(objects: Iterable[object]) -> tuple[Value, ...]:
+    """The cells for one hyperparameter's values: their own type if they share one, else text.
+
+    As text, 1, 1.0 and True stay distinct. None stays None either way.
+    """
+    values = [_plain(each) for each in objects]
+    if len({type(each) for each in values if each is not None}) <= 1:
+        return tuple(values)
+    return tuple(None if each is None else str(each) for each in values)
+
+
+def _plain(value: object) -> Value:
+    if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
+        value = value.item()  # type: ignore[attr-defined]
+    if value is None or isinstance(value, bool | str):
+        return value
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Real):
+        return "nan" if math.isnan(value) else float(value)
+    return repr(value)
+
+
+@dataclass(frozen=True)
+class Range:
+    """A continuous hyperparameter's bounds, both included."""
+
+    low: float
+    high: float
+    log: bool = False
+    integer: bool = False
+
+
+@dataclass(frozen=True)
+class Hyperparameter:
+    """Either a list of `values` (see `cells`) or, for a live search, a `range`."""
+
+    name: str
+    values: tuple[Value, ...] = ()
+    range: Range | None = None
+
+    @property
+    def numbers(self) -> tuple[float, ...] | None:
+        """Each value as a number if the hyperparameter is ordered, else None."""
+        if any(each is None or isinstance(each, bool) for each in self.values):
+            return None
+        try:
+            numbers = tuple(float(each) for each in self.values)  # type: ignore[arg-type]
+        except ValueError:
+            return None
+        return None if any(map(math.isnan, numbers)) else numbers
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    name: str
+    hyperparameters: tuple[Hyperparameter, ...] = ()
+    naive: bool = False
+
+    @property
+    def size(self) -> int:
+        """The number of value tuples; 0 if a hyperparameter is a range."""
+        return math.prod(len(each.values) for each in self.hyperparameters)
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    algorithms: tuple[Algorithm, ...]
+
+    def algorithm(self, name: str) -> Algorithm:
+        for each in self.algorithms:
+            if each.name == name:
+                return each
+        raise unknown(f"algorithm of step {self.name!r}:", name, (each.name for each in self.algorithms))
+
+    def columns(self, algorithm: Algorithm) -> dict[str, Hyperparameter]:
+        """The algorithm's hyperparameters by column name."""
+        return {column_name(self.name, algorithm.name, each.name): each for each in algorithm.hyperparameters}
+
+    def settings(self) -> Iterator[Configuration]:
+        """Every algorithm of this step with every tuple of its values."""
+        for algorithm in self.algorithms:
+            columns = self.columns(algorithm)
+            for values in product(*(each.values for each in columns.values())):
+                yield {self.name: algorithm.name, **dict(zip(columns, values, strict=True))}
+
+
+@dataclass(frozen=True)
+class Space:
+    """A pipeline's steps in order. `regular`, `on_path` and `pool` narrow it to smaller spaces."""
+
+    steps: tuple[Step, ...]
+
+    def __post_init__(self) -> None:
+        for step in self.steps:
+            if step.name.casefold() in RESERVED:
+                raise PipequantError(f"A step can't be named {step.name!r}: tables use that name. Rename it.")
+            for name in (step.name, *(each.name for each in step.algorithms)):
+                if "__" in name or not name:
+                    raise PipequantError(
+                        f"The step or algorithm name {name!r} is empty or holds '__', "
+                        "which separates names in a table's columns. Rename it."
+                    )
+            naive = [each.name for each in step.algorithms if each.naive]
+            if len(naive) > 1:
+                raise PipequantError(
+                    f"Step {step.name!r} has {len(naive)} naive algorithms ({', '.join(naive)}). Keep one."
+                )
+
+    @property
+    def step_names(self) -> list[str]:
+        return [step.name for step in self.steps]
+
+    @property
+    def naive(self) -> dict[str, str]:
+        """Step name to naive algorithm, for the steps that have one."""
+        return {step.name: each.name for step in self.steps for each in step.algorithms if each.naive}
+
+    @property
+    def hyperparameters(self) -> dict[str, Hyperparameter]:
+        """Every hyperparameter by column name."""
+        return {
+            column: hyperparameter
+            for step in self.steps
+            for algorithm in step.algorithms
+            for column, hyperparameter in step.columns(algorithm).items()
+        }
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that name a configuration, in table order: each step, then its hyperparameters."""
+        return [
+            column
+            for step in self.steps
+            for column in (step.name, *(name for each in step.algorithms for name in step.columns(each)))
+        ]
+
+    @property
+    def continuous(self) -> bool:
+        return any(each.range for each in self.hyperparameters.values())
+
+    @property
+    def size(self) -> int:
+        """The number of configurations that have no range among their hyperparameters."""
+        return math.prod(sum(each.size for each in step.algorithms) for step in self.steps)
+
+    def step(self, name: str) -> Step:
+        for each in self.steps:
+            if each.name == name:
+                return each
+        raise unknown("step", name, self.step_names)
+
+    def configurations(self) -> Iterator[Configuration]:
+        """Every configuration, the last step varying fastest."""
+        for parts in product(*(list(step.settings()) for step in self.steps)):
+            yield {column: value for part in parts for column, value in part.items()}
+
+    def configuration(self, row: Mapping[str, Any]) -> Configuration:
+        """The configuration in a table's row: its algorithms and their own hyperparameters."""
+        chosen: Configuration = {}
+        for step in self.steps:
+            chosen[step.name] = row[step.name]
+            chosen.update((column, row[column]) for column in step.columns(step.algorithm(row[step.name])))
+        return chosen
+
+    def describe(self, row: Mapping[str, Any]) -> str:
+        """A configuration for people: `haralick(distance=2) / pca(whiten=True) / svm`."""
+        parts = []
+        for step in self.steps:
+            columns = step.columns(step.algorithm(row[step.name]))
+            values = ", ".join(f"{each.name}={row[column]}" for column, each in columns.items())
+            parts.append(f"{row[step.name]}({values})" if values else row[step.name])
+        return " / ".join(parts)
+
+    def regular(self) -> Space:
+        """The space without its naive algorithms."""
+        return self._keeping([[each for each in step.algorithms if not each.naive] for step in self.steps])
+
+    def on_path(self, path: str) -> Space:
+        """The space of one path such as `haralick/isomap/svm`. Names may hold slashes themselves."""
+        chosen = _split_path(path, self.steps)
+        if chosen is None:
+            names = path.split("/")
+            if len(names) != len(self.steps):
+                example = "/".join(step.algorithms[0].name for step in self.steps)
+                raise PipequantError(
+                    f"The path {path!r} must name one algorithm for each of {', '.join(self.step_names)}, "
+                    f"as in {example}."
+                )
+            chosen = [step.algorithm(name) for step, name in zip(self.steps, names, strict=True)]
+        return self._keeping([[each] for each in chosen])
+
+    def searched(self, path: str | None = None) -> Space:
+        """What a search covers: all regular configurations (CASH), or those of one regular path (HPO)."""
+        if path is None:
+            return self.regular()
+        space = self.on_path(path)
+        if space.naive:
+            raise PipequantError(
+                f"The path {path!r} holds the naive algorithm {next(iter(space.naive.values()))!r}, "
+                "which only serves to measure propagation. Name a path of regular algorithms."
+            )
+        return space
+
+    def pools(self, path: str | None = None) -> dict[str, Space]:
+        """The distinct pools that propagation needs, the regular one first.
+
+        A pool's name has one letter per step, `r` for regular and `n` for naive. Pools that need a naive
+        algorithm which the pipeline lacks are left out.
+        """
+        regular, count = self.searched(path), len(self.steps)
+        names = ["r" * count] + [
+            "r" * index + here + after * (count - index - 1)
+            for index in range(count)
+            for here, after in product("rn", repeat=2)
+        ]
+        pools = {}
+        for name in dict.fromkeys(names):
+            algorithms = [
+                [each for each in step.algorithms if each.naive] if letter == "n" else searched.algorithms
+                for letter, step, searched in zip(name, self.steps, regular.steps, strict=True)
+            ]
+            if all(algorithms):
+                pools[name] = self._keeping(algorithms)
+        return pools
+
+    def with_naive(self, naive: Mapping[str, str]) -> Space:
+        """The same space with these steps' naive algorithms set, in place of any that they had."""
+        for step_name, algorithm_name in naive.items():
+            self.step(step_name).algorithm(algorithm_name)
+        return self._keeping(
+            [
+                [
+                    replace(each, naive=each.name == naive[step.name]) if step.name in naive else each
+                    for each in step.algorithms
+                ]
+                for step in self.steps
+            ]
+        )
+
+    def _keeping(self, algorithms: Sequence[Sequence[Algorithm]]) -> Space:
+        pairs = zip(self.steps, algorithms, strict=True)
+        return Space(tuple(Step(step.name, tuple(kept)) for step, kept in pairs))
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [asdict(step) for step in self.steps]
+
+    @classmethod
+    def from_json(cls, steps: Sequence[Mapping[str, Any]]) -> Space:
+        def algorithm(stored: Mapping[str, Any]) -> Algorithm:
+            hyperparameters = tuple(
+                Hyperparameter(each["name"], tuple(each["values"]), each["range"] and Range(**each["range"]))
+                for each in stored["hyperparameters"]
+            )
+            return Algorithm(stored["name"], hyperparameters, stored["naive"])
+
+        return cls(tuple(Step(step["name"], tuple(map(algorithm, step["algorithms"]))) for step in steps))
+
+
+def _split_path(path: str, steps: Sequence[Step]) -> list[Algorithm] | None:
+    for each in steps[0].algorithms:
+        if len(steps) == 1:
+            if path == each.name:
+                return [each]
+        elif path.startswith(f"{each.name}/") and (
+            rest := _split_path(path[len(each.name) + 1 :], steps[1:])
+        ):
+            return [each, *rest]
+    return None

@@ -1,0 +1,1 @@
+"""What needs more than one of evaluation, analysis and searching."""

@@ -1,0 +1,1 @@
+"""Tables on disk and in DuckDB: reading, writing and importing."""

@@ -1,0 +1,73 @@
+"""Writes tables so that a reader sees the old file or the whole new one, never a part."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from pipequant.errors import PipequantError
+from pipequant.space import Space
+from pipequant.table.metadata import KEY, Metadata
+
+_TYPES = {bool: pl.Boolean, int: pl.Int64, float: pl.Float64, str: pl.String}
+
+
+def configuration_schema(space: Space) -> dict[str, Any]:
+    """The polars type of each column in `space.columns`."""
+    schema: dict[str, Any] = dict.fromkeys(space.columns, pl.String)
+    for column, each in space.hyperparameters.items():
+        if each.range:
+            schema[column] = pl.Int64 if each.range.integer else pl.Float64
+        else:
+            schema[column] = _TYPES[next((type(value) for value in each.values if value is not None), str)]
+    return schema
+
+
+def configuration_frame(space: Space, configurations: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+    """One row per configuration, NULL where another algorithm was chosen."""
+    schema = configuration_schema(space)
+    return pl.DataFrame({column: [each.get(column) for each in configurations] for column in schema}, schema)
+
+
+def check_output(path: str | os.PathLike[str], *, force: bool = False, replaces: str | None = None) -> None:
+    """Refuse, before any work, an output that can't be written or would replace something of value.
+
+    `replaces` names a kind of table that is cheap to make again, and so may go without `force`.
+    """
+    target = Path(path)
+    if target.is_dir():
+        raise PipequantError(f"{target} is a folder. Name a file to write.")
+    if force or not target.exists():
+        return
+    try:
+        stored = pl.read_parquet_metadata(target).get(KEY)
+    except (OSError, pl.exceptions.PolarsError):
+        stored = None
+    if stored is None or Metadata.from_json(stored, str(target)).kind != replaces:
+        raise PipequantError(f"{target} already exists. Name another file, or replace it with --force.")
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a scratch path beside `path`, which takes its place once the block has ended well."""
+    target = Path(path)
+    scratch = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        with scratch.open("r+b") as written:
+            os.fsync(written.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_table(rows: pl.DataFrame | pl.LazyFrame, metadata: Metadata, path: str | os.PathLike[str]) -> None:
+    """Write rows and metadata as one Parquet file. Callers run `check_output` first."""
+    with replacing(path) as scratch:
+        rows.lazy().sink_parquet(scratch, metadata={KEY: metadata.to_json()})
