@@ -77,3 +77,13 @@ def _watch(pid: int, peak: list[int], done: threading.Event) -> None:
             )
         except psutil.Error:
             continue
+
+
+def run_cases(cases: dict[str, Callable[[Path], None]]) -> None:
+    """Run the cases named on the command line, or all, each in a scratch folder with an empty cache."""
+    for name in sys.argv[1:] or cases:
+        if name not in cases:
+            sys.exit(f"Unknown case {name!r}. Choose from: {', '.join(cases)}.")
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["PIPEQUANT_CACHE"] = str(Path(scratch, "cache"))
+            cases[name](Path(scratch))
