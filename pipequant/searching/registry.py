@@ -1,0 +1,83 @@
+"""Finds a searcher from its name, from `module:Class`, or from the object that the user passed."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from pipequant.errors import PipequantError, unknown
+from pipequant.searching.searcher import Searcher, Task
+
+Factory = Callable[[Task], Searcher]
+"""Builds the searcher of one run: a `Searcher` subclass, or a `functools.partial` that sets its options."""
+
+SearcherSource = str | Factory | type
+"""A built-in name, `optuna:Sampler`, `module:Class`, a factory, or an Optuna sampler's class."""
+
+BUILT_IN = {
+    "grid": "pipequant.searching.blind:GridSearcher",
+    "random": "pipequant.searching.blind:RandomSearcher",
+    "uniform": "pipequant.searching.blind:UniformSearcher",
+    "smac": "pipequant.searching.smac_searcher:SmacSearcher",
+    "tpe": "optuna.samplers:TPESampler",
+    "evolution": "pipequant.searching.evolution:EvolutionSearcher",
+    "halving": "pipequant.searching.halving:HalvingSearcher",
+    "estimate": "pipequant.searching.estimator:EstimateSearcher",
+}
+
+
+def searcher_name(source: SearcherSource) -> str:
+    """What the `searcher` column calls it."""
+    if isinstance(source, str):
+        return source.strip().casefold() if source.strip().casefold() in BUILT_IN else source.strip()
+    if isinstance(source, partial):
+        options = ", ".join(f"{name}={value!r}" for name, value in source.keywords.items())
+        return f"{searcher_name(source.func)}({options})"
+    return getattr(source, "__name__", type(source).__name__)
+
+
+def find_searcher(source: SearcherSource) -> Factory:
+    """The factory behind `source`; an Optuna sampler comes wrapped as a searcher."""
+    found: Any = _imported(searcher_name(source)) if isinstance(source, str) else source
+    kind = found.func if isinstance(found, partial) else found
+    optuna = sys.modules.get("optuna")
+    if optuna and isinstance(kind, type) and issubclass(kind, optuna.samplers.BaseSampler):
+        from pipequant.searching.optuna_searcher import OptunaSearcher
+
+        return partial(OptunaSearcher, sampler=found)
+    if not callable(found):
+        raise PipequantError(
+            f"The searcher {searcher_name(source)} is not a class. Each run builds its own searcher, so pass "
+            "the class itself, or functools.partial(TheClass, option=value)."
+        )
+    if isinstance(kind, type) and (not issubclass(kind, Searcher) or kind.__abstractmethods__):
+        raise PipequantError(
+            f"{kind.__name__} is not a searcher. Derive it from pipequant.Searcher and give it an ask method."
+        )
+    return found
+
+
+def _imported(name: str) -> Any:
+    module_name, colon, attribute = BUILT_IN.get(name, name).rpartition(":")
+    if not (colon and module_name and attribute) or module_name.startswith("."):
+        problem = unknown("searcher", name, BUILT_IN)
+        raise PipequantError(f"{problem} For others write optuna:SamplerName or module:Class.")
+    if module_name == "optuna":
+        module_name = "optuna.samplers"
+    if name not in BUILT_IN and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # a console script, unlike `python`, does not look there
+    try:
+        module = import_module(module_name.removesuffix(".py"))
+    except (ImportError, SyntaxError) as problem:
+        raise PipequantError(
+            f"Can't import the searcher {name}: {problem}. "
+            "Its module must be in the current folder or installed, with all that it imports."
+        ) from problem
+    if not hasattr(module, attribute):
+        classes = (each for each in dir(module) if isinstance(getattr(module, each), type))
+        raise unknown(f"class in {module_name}:", attribute, classes)
+    return getattr(module, attribute)

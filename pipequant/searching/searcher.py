@@ -1,0 +1,71 @@
+"""The ask/tell interface that every searcher has, in replays and in live searches alike."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from pipequant.space import Configuration, Space
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a searcher knows at the start of a run. It holds no result."""
+
+    space: Space
+    """What may be asked for: already narrowed to the regular configurations, a path or a pool."""
+    budget: int
+    """The most trials that the run may spend."""
+    seed: int = 0
+    """From 0 to 2**32 - 1."""
+    patience: int = 0
+    """The run ends after this many trials without a better error; 0 for never."""
+    folds: int = 1
+    """The folds behind one error; 1 in a table without folds."""
+    path: str | None = None
+    """The path of an HPO run; None for CASH."""
+
+
+class Partial(dict):
+    """A configuration to be scored on its first `folds` folds only, for that share of a trial."""
+
+    def __init__(self, configuration: Configuration, folds: int) -> None:
+        super().__init__(configuration)
+        self.folds = folds
+
+
+class Searcher(ABC):
+    """Write `ask`, and `tell` if results matter. Each run builds its own instance."""
+
+    ranges: ClassVar[bool] = True
+    """False if every hyperparameter must be a list of values; the runner then refuses a range."""
+
+    patient: ClassVar[bool] = False
+    """True if patience never ends its runs, because a better best error is not what it is after."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.space = task.space
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """The run's own random numbers. Draw from nothing else, and the seed decides the run."""
+        return np.random.default_rng(self.task.seed)
+
+    @abstractmethod
+    def ask(self) -> Configuration | None:
+        """The next configuration, or None if there is nothing to try.
+
+        With several workers it is called again before earlier results are told. None then means "wait for
+        a result"; with no result outstanding it ends the run.
+        """
+
+    def tell(self, configuration: Configuration, error: float | None) -> None:  # noqa: B027
+        """The error of the very object that `ask` returned: lower is better, None if failed or missing."""
+
+    def close(self) -> None:  # noqa: B027
+        """Called once, however the run ends."""
