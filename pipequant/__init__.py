@@ -23,7 +23,7 @@ _HOMES = {
     "import_results": "table.importers",
     "importance": "analysis.importance",
     "info": "analysis.overview",
-    "macros": "table.database",
+    "macros": "analysis.queries",
     "open_table": "table.reading",
     "predict": "evaluation.winner",
     "propagation": "analysis.contribution",

@@ -25,6 +25,18 @@ def column_name(step: str, algorithm: str, hyperparameter: str) -> str:
     return f"{step}__{algorithm}__{hyperparameter}"
 
 
+def describe(steps: Sequence[str], row: Mapping[str, Any]) -> str:
+    """A configuration for people: `haralick(distance=2) / pca(whiten=True) / svm`."""
+    parts = []
+    for step in steps:
+        prefix = column_name(step, row[step], "")
+        values = ", ".join(
+            f"{name.removeprefix(prefix)}={row[name]}" for name in row if name.startswith(prefix)
+        )
+        parts.append(f"{row[step]}({values})" if values else row[step])
+    return " / ".join(parts)
+
+
 def cells(objects: Iterable[object]) -> tuple[Value, ...]:
     """The cells for one hyperparameter's values: their own type if they share one, else text.
 
@@ -192,13 +204,7 @@ class Space:
         return chosen
 
     def describe(self, row: Mapping[str, Any]) -> str:
-        """A configuration for people: `haralick(distance=2) / pca(whiten=True) / svm`."""
-        parts = []
-        for step in self.steps:
-            columns = step.columns(step.algorithm(row[step.name]))
-            values = ", ".join(f"{each.name}={row[column]}" for column, each in columns.items())
-            parts.append(f"{row[step.name]}({values})" if values else row[step.name])
-        return " / ".join(parts)
+        return describe(self.step_names, self.configuration(row))
 
     def regular(self) -> Space:
         """The space without its naive algorithms."""

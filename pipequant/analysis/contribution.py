@@ -1,0 +1,113 @@
+"""Error contribution and propagation. The formulas are in `sql/`."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+import polars as pl
+
+from pipequant.errors import PipequantError, unknown
+from pipequant.table.reading import Source, TableOptions, open_table
+from pipequant.table.table import Table
+
+LEVELS = ("step", "algorithm", "hyperparameter")
+COMPONENT = ("level", "path", "step", "algorithm", "hyperparameter")
+"""With `dataset`, the key of a row of figures."""
+
+_NARROWED = "WHERE level IN $levels AND ($path IS NULL OR path = $path)"
+_EC = f"FROM ec_of_errors($errors, steps_only := $steps_only, sampled := $sampled) {_NARROWED}"
+_PROPAGATION = f"FROM propagation_of_errors($errors, steps_only := $steps_only) {_NARROWED}"
+
+
+def ec(
+    table: Source,
+    *,
+    level: str | None = None,
+    path: str | None = None,
+    uncertainty: bool = True,
+    seed: int = 0,
+    **options: Unpack[TableOptions],
+) -> pl.DataFrame:
+    """The error contribution of each step, algorithm and hyperparameter, one row per dataset and component.
+
+    `level` and `path` narrow the answer. On replayed runs there is one row per searcher and run as well.
+    """
+    return _answer(open_table(table, **options), False, level, path, uncertainty, seed)
+
+
+def propagation(
+    table: Source,
+    *,
+    level: str | None = None,
+    path: str | None = None,
+    uncertainty: bool = True,
+    seed: int = 0,
+    **options: Unpack[TableOptions],
+) -> pl.DataFrame:
+    """How much of each component's error is direct and how much travels downstream. Rows as for `ec`."""
+    opened = open_table(table, **options)
+    if len(opened.steps) > 1 and not opened.naive:
+        raise PipequantError(
+            f"Propagation compares each step with a naive algorithm, and {opened.stored.name} names none. "
+            "Name them with --naive STEP=ALGORITHM, or set `naive = true` in the pipeline file."
+        )
+    return _answer(opened, True, level, path, uncertainty, seed)
+
+
+def figures_of(
+    table: Table,
+    errors: pl.DataFrame | str,
+    *,
+    propagation: bool = False,
+    level: str | None = None,
+    path: str | None = None,
+) -> pl.DataFrame:
+    """EC or propagation per dataset, `replicate` and component.
+
+    `errors` has the shape of the macro `config_errors`, as a frame or the name of a relation in `table`.
+    """
+    if isinstance(errors, pl.DataFrame):
+        table.register("_given_errors", errors)
+        errors = "_given_errors"
+    values = {
+        "errors": errors,
+        "steps_only": level == "step",
+        "levels": [level] if level else LEVELS,
+        "path": path,
+    }
+    if propagation:
+        return table.query(_PROPAGATION, **values)
+    return table.query(_EC, **values, sampled=table.metadata.kind == "import")
+
+
+def _answer(
+    table: Table, propagation: bool, level: str | None, path: str | None, uncertainty: bool, seed: int
+) -> pl.DataFrame:
+    if level is not None and level not in LEVELS:
+        raise unknown("level", level, LEVELS)
+    runs = table.metadata.kind == "runs"
+    if runs:
+        level, path = _searched(table, level, path)
+    if level == "step" and path:
+        raise PipequantError(
+            f"Steps are compared over all paths, so {path!r} has no step level. "
+            "Leave out the path, or ask for the level algorithm or hyperparameter."
+        )
+    figures = figures_of(table, table.scored, propagation=propagation, level=level, path=path)
+    if figures.is_empty():
+        table.space.searched(path)
+        raise PipequantError(
+            f"{table.stored.name} has no regular configuration{f' on the path {path!r}' if path else ''}. "
+            "`pipequant info` shows what it holds."
+        )
+    return figures.unnest("replicate") if runs else figures.drop("replicate")
+
+
+def _searched(runs: Table, level: str | None, path: str | None) -> tuple[str | None, str | None]:
+    """What runs answer unless told otherwise: the steps for CASH, the path's components for HPO."""
+    if runs.metric != "loss" or runs.maximize:
+        raise PipequantError(
+            "Runs hold the error that was searched. For another metric, replay with --metric."
+        )
+    path = path or runs.metadata.origin.get("path")
+    return level or (None if path else "step"), path

@@ -1,0 +1,97 @@
+"""What a table holds: its space, how complete it is, its failures and where it came from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import polars as pl
+
+from pipequant.space import Hyperparameter, Space
+from pipequant.table.reading import Source, TableOptions, open_table
+from pipequant.table.table import Table
+
+_VALUES_SHOWN = 12
+_COUNTS = """
+    SELECT dataset, rows, folds, configurations, failed
+    FROM (SELECT dataset, count(*) AS rows, count(DISTINCT COLUMNS([$fold])) AS folds FROM results GROUP BY dataset) a
+    JOIN (
+        SELECT dataset AS _dataset, count(*) AS configurations, count(*) - count(error) AS failed
+        FROM query_table($errors) GROUP BY dataset
+    ) b ON dataset IS NOT DISTINCT FROM _dataset
+    ORDER BY dataset
+"""
+_FAILURES = """
+    SELECT dataset, failure::VARCHAR AS failure, count(*) AS rows FROM results
+    WHERE failure IS NOT NULL GROUP BY ALL ORDER BY rows DESC, dataset, failure
+"""
+
+
+@dataclass(frozen=True)
+class Info:
+    """`pq.info`'s answer."""
+
+    datasets: pl.DataFrame
+    """Per dataset: rows, folds, configurations (in runs: trials), failed, possible and completeness."""
+    space: pl.DataFrame
+    """Per algorithm and hyperparameter: step, algorithm, naive, hyperparameter and its values as text."""
+    failures: pl.DataFrame
+    """Per dataset and failure message: the number of rows."""
+    origin: dict[str, Any]
+    """The kind of table, its metric and direction, and what makes it repeatable."""
+
+
+def info(table: Source, **options: Unpack[TableOptions]) -> Info:
+    """A table's space, completeness, failures and origin."""
+    opened = open_table(table, **options)
+    metadata = opened.metadata
+    failures = pl.DataFrame(schema={"dataset": pl.String, "failure": pl.String, "rows": pl.Int64})
+    origin = {"kind": metadata.kind, "metric": opened.metric, "maximize": opened.maximize, **metadata.origin}
+    if metadata.datasets:
+        origin["datasets"] = {
+            name: facts for name, facts in metadata.datasets.items() if name in opened.datasets
+        }
+    return Info(
+        datasets=_datasets(opened),
+        space=_space(opened.space),
+        failures=opened.query(_FAILURES) if "failure" in opened.columns else failures,
+        origin=origin,
+    )
+
+
+def best_configurations(table: Table) -> pl.DataFrame:
+    """Per dataset, the regular configuration with the least `error` (the metric, negated if maximised)."""
+    return table.query("FROM best_configs($errors)", errors=table.scored)
+
+
+def _datasets(table: Table) -> pl.DataFrame:
+    counts = table.query(_COUNTS, errors=table.scored, fold="fold" if table.has_folds else "dataset")
+    finite = table.metadata.kind != "runs" and not table.space.continuous
+    possible = pl.Series([float(table.space.size) if finite else None] * len(counts), dtype=pl.Float64)
+    return counts.with_columns(
+        folds=pl.col("folds") if table.has_folds else pl.lit(None, pl.Int64),
+        possible=possible.cast(pl.Int64, strict=False),
+        completeness=(counts["configurations"] - counts["failed"]) / possible,
+    )
+
+
+def _space(space: Space) -> pl.DataFrame:
+    rows = [
+        (step.name, algorithm.name, algorithm.naive, each and each.name, each and _values(each))
+        for step in space.steps
+        for algorithm in step.algorithms
+        for each in algorithm.hyperparameters or (None,)
+    ]
+    names = ("step", "algorithm", "naive", "hyperparameter", "values")
+    return pl.DataFrame(
+        rows, {name: pl.Boolean if name == "naive" else pl.String for name in names}, orient="row"
+    )
+
+
+def _values(hyperparameter: Hyperparameter) -> str:
+    if span := hyperparameter.range:
+        return f"{span.low:g} to {span.high:g}{' (log)' if span.log else ''}"
+    values = [str(each) for each in hyperparameter.values]
+    if len(values) > _VALUES_SHOWN:
+        return f"{', '.join(values[:3])}, ..., {values[-1]} ({len(values):,} values)"
+    return ", ".join(values)

@@ -1,0 +1,63 @@
+"""For analysts: their own SQL on a table, and the macros for use without pipequant."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Unpack
+
+import duckdb
+import polars as pl
+
+from pipequant.errors import PipequantError
+from pipequant.table.database import explained, macro_source
+from pipequant.table.reading import Source, TableOptions, open_table
+from pipequant.table.writing import check_output, replacing
+
+
+def sql(table: Source, query: str, **options: Unpack[TableOptions]) -> pl.DataFrame:
+    """Run a query with the table as `results` and the macros loaded."""
+    if not query.strip():
+        raise PipequantError('The query is empty. Try "SELECT count(*) FROM results".')
+    return open_table(table, **options).query(query)
+
+
+def macros(
+    table: Source | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    **options: Unpack[TableOptions],
+) -> str:
+    """The macros as one SQL script, for plain DuckDB.
+
+    An `out` that ends in `.duckdb` is a database that holds them, ready for any client. With a `table`, it
+    also holds a copy of the rows as `results`, and their layout. Any other `out` gets the script.
+    """
+    database = out is not None and Path(out).suffix.lower() in (".duckdb", ".db")
+    if table is not None and not database:
+        raise PipequantError("A table can only be stored in a database. Add -o FILE.duckdb.")
+    if out is not None:
+        check_output(out, force=force)
+        with replacing(out) as scratch:
+            if database:
+                _write_database(scratch, table, options)
+            else:
+                scratch.write_text(macro_source(), encoding="utf-8")
+    return macro_source()
+
+
+def _write_database(file: Path, source: Source | None, options: TableOptions) -> None:
+    table = None if source is None else open_table(source, **options)
+    with explained(), duckdb.connect(file) as database:
+        database.execute(macro_source())
+        if table is not None:
+            database.from_arrow(table.connection.table("results").to_arrow_reader()).create("results")
+            layout = duckdb.ConstantExpression(
+                table.query("SELECT to_json(current_layout())::VARCHAR").item()
+            )
+            kind = table.query("SELECT typeof(current_layout())").item()
+            database.execute(
+                "CREATE OR REPLACE MACRO current_layout() AS "
+                f"coalesce(getvariable('layout'), {layout}::JSON::{kind})"
+            )

@@ -1,0 +1,120 @@
+"""`ec`, `propagation`, `info`, `sql` and `macros`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pipequant as pq
+from pipequant.cli.options import Commands, add_format, add_table, add_table_options, command, table_options
+from pipequant.cli.output import as_text, emit
+
+if TYPE_CHECKING:
+    from pipequant.analysis.overview import Info
+
+_ROWS_SHOWN = 20
+_TEXT_SHOWN = 160
+
+
+def register(commands: Commands) -> None:
+    for name, summary, run in (
+        ("ec", "show how much error each step, algorithm and hyperparameter contributes", _ec),
+        ("propagation", "split each contribution into direct and propagated error", _propagation),
+    ):
+        parser = _reading(commands, name, summary, run)
+        parser.add_argument("--level", choices=("step", "algorithm", "hyperparameter"), help="default: all")
+        parser.add_argument("--path", help="one algorithm per step, as in haralick/isomap/svm (default: all)")
+        parser.add_argument(
+            "--no-uncertainty",
+            dest="uncertainty",
+            action="store_false",
+            help="skip intervals and noise floors",
+        )
+        parser.add_argument(
+            "--seed", type=int, default=0, metavar="N", help="seeds the resamples (default: 0)"
+        )
+    _reading(commands, "info", "show a table's space, completeness, failures and origin", _info)
+    parser = _reading(commands, "sql", "run a query with the table as `results` and the macros loaded", _sql)
+    parser.add_argument("query", metavar="QUERY", help='as in "SELECT count(*) FROM results"')
+
+    parser = command(commands, "macros", "write the SQL macros out for plain DuckDB", _macros)
+    parser.add_argument(
+        "table", metavar="TABLE", nargs="?", help="a table to store beside them, as `results`"
+    )
+    parser.add_argument(
+        "-o", "--out", metavar="FILE", help="FILE.sql or FILE.duckdb (default: print the script)"
+    )
+    parser.add_argument("--force", action="store_true", help="replace FILE")
+    add_table_options(parser)
+
+
+def _reading(commands: Commands, name: str, summary: str, run: Any) -> argparse.ArgumentParser:
+    parser = command(commands, name, summary, run)
+    add_table(parser)
+    parser.add_argument(
+        "--where", metavar="CONDITION", help='only the rows that meet it, as in "seconds < 2"'
+    )
+    add_format(parser)
+    return parser
+
+
+def _opened(args: argparse.Namespace) -> Any:
+    return pq.open_table(args.table, where=args.where, **table_options(args))
+
+
+def _narrowing(args: argparse.Namespace) -> dict[str, Any]:
+    return {"level": args.level, "path": args.path, "uncertainty": args.uncertainty, "seed": args.seed}
+
+
+def _ec(args: argparse.Namespace) -> None:
+    from pipequant.cli.figures_text import ec_text
+
+    table = _opened(args)
+    figures = pq.ec(table, **_narrowing(args))
+    emit(figures, args.format, lambda: ec_text(table, figures))
+
+
+def _propagation(args: argparse.Namespace) -> None:
+    from pipequant.cli.figures_text import propagation_text
+
+    table = _opened(args)
+    figures = pq.propagation(table, **_narrowing(args))
+    emit(figures, args.format, lambda: propagation_text(table, figures))
+
+
+def _sql(args: argparse.Namespace) -> None:
+    rows = pq.sql(_opened(args), args.query)
+    if rows.width:
+        emit(rows, args.format, lambda: as_text(rows, digits=6))
+
+
+def _macros(args: argparse.Namespace) -> None:
+    script = pq.macros(args.table, out=args.out, force=args.force, **table_options(args))
+    if not args.out:
+        print(script)
+
+
+def _info(args: argparse.Namespace) -> None:
+    found = pq.info(_opened(args))
+    emit(found.datasets, args.format, lambda: _info_text(found))
+
+
+def _info_text(found: Info) -> str:
+    blocks = [f"Space\n{as_text(found.space)}"]
+    for title, rows in (("Datasets", found.datasets), ("Failures", found.failures)):
+        if len(rows):
+            more = f"\n ... and {len(rows) - _ROWS_SHOWN:,} more" if len(rows) > _ROWS_SHOWN else ""
+            blocks.append(f"{title}\n{as_text(rows.head(_ROWS_SHOWN))}{more}")
+    return "\n\n".join([*blocks, "\n".join(["Origin", *_facts(found.origin, " ")])])
+
+
+def _facts(facts: dict[str, Any], indent: str) -> Iterator[str]:
+    for name, value in facts.items():
+        if isinstance(value, dict) and value:
+            yield f"{indent}{name}:"
+            yield from _facts(value, f"{indent}  ")
+        else:
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            yield f"{indent}{name}: {text[:_TEXT_SHOWN]}{'...' if len(text) > _TEXT_SHOWN else ''}"

@@ -1,0 +1,87 @@
+"""The text format of `ec` and `propagation`: the answer in sentences, then the figures behind it."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from pipequant.analysis import wording
+from pipequant.analysis.overview import best_configurations
+from pipequant.cli.output import as_text
+from pipequant.table.table import Table
+
+_PATHS_SHOWN = 8
+_EC = ("ec", "ec_low", "ec_high", "noise_floor")
+_PROPAGATION = ("delta_e1", "delta_e2", "delta_e3", "e_direct", "e_propagation", "gamma")
+
+
+def ec_text(table: Table, figures: pl.DataFrame) -> str:
+    lead = [*wording.best_sentences(table), *wording.ranking_sentences(figures)]
+    legend = (
+        f"EC is the {table.metric} that picking a component's choice at random costs, with all else tuned."
+    )
+    return _page(table, figures, lead, _EC, [legend])
+
+
+def propagation_text(table: Table, figures: pl.DataFrame) -> str:
+    ranking = wording.ranking_sentences(figures.rename({"delta_e1": "ec"}))
+    lead = [*wording.best_sentences(table), *ranking, *wording.propagation_sentences(figures)]
+    legend = ["delta_e1 is the EC: e_direct arises in the component, and the later steps add e_propagation."]
+    if figures["outside_model"].any():
+        legend.append("Outside the model: gamma or delta_e3 is negative, so don't rely on the split.")
+    return _page(table, figures, lead, _PROPAGATION, legend)
+
+
+def _page(
+    table: Table, figures: pl.DataFrame, lead: list[str], columns: tuple[str, ...], legend: list[str]
+) -> str:
+    means = wording.averaged(figures)
+    paths = _paths(table, means)
+    blocks = ["\n".join(lead)]
+    if len(steps := means.filter(level="step")):
+        blocks.append(f"Steps\n{_listing(steps, columns)}")
+    blocks += [f"Path {path}\n{_listing(means.filter(path=path), columns)}" for path in paths[:_PATHS_SHOWN]]
+    if len(paths) > _PATHS_SHOWN:
+        legend = [
+            f"{_PATHS_SHOWN} of {len(paths):,} paths are shown. Pick one with --path, or use --format csv.",
+            *legend,
+        ]
+    blocks.append("\n".join([*wording.scope_sentences(figures), *legend]))
+    return "\n\n".join(block for block in blocks if block)
+
+
+def _paths(table: Table, figures: pl.DataFrame) -> list[str]:
+    """The paths that have a hyperparameter to speak of (or the only one), the best first."""
+    paths = figures["path"].drop_nulls().unique(maintain_order=True).to_list()
+    if len(paths) <= 1:
+        return paths
+    if "step" in figures["level"] or "hyperparameter" in figures["level"]:
+        paths = figures.filter(level="hyperparameter")["path"].unique(maintain_order=True).to_list()
+    best = best_configurations(table).select(pl.concat_str(table.steps, separator="/")).to_series().to_list()
+    return sorted(paths, key=lambda path: -best.count(path))
+
+
+def _listing(rows: pl.DataFrame, columns: tuple[str, ...]) -> str:
+    """A path's rows in pipeline order, each hyperparameter under its algorithm; steps by falling EC."""
+    if rows["level"][0] == "step":
+        by = [name for name in ("searcher", columns[0]) if name in rows.columns]
+        rows = rows.sort(
+            by, descending=[name != "searcher" for name in by], nulls_last=True, maintain_order=True
+        )
+    remark = pl.col("reason")
+    if "outside_model" in rows.columns:
+        remark = remark.fill_null(pl.when("outside_model").then(pl.lit("outside the model")))
+    nested = "algorithm" in rows["level"]
+    names = [
+        ("  " if nested and row["level"] == "hyperparameter" else "") + wording.component_name(row)
+        for row in rows.iter_rows(named=True)
+    ]
+    shown = rows.select(
+        pl.col("^searcher$"),
+        pl.Series("component", names),
+        *(name for name in columns if name in rows.columns),
+        pl.when((pl.col("coverage") < 1).any()).then("coverage"),
+        remark.alias("note"),
+    )
+    return as_text(
+        shown.select(each for each in shown if each.name == columns[0] or each.null_count() < len(each)), 3
+    )

@@ -1,0 +1,50 @@
+"""A DuckDB connection with the macros of `sql/` loaded."""
+
+from __future__ import annotations
+
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import duckdb
+import polars as pl
+
+from pipequant.errors import PipequantError
+from pipequant.resources import shipped
+
+
+@cache
+def macro_source() -> str:
+    """Every file of `sql/`, in dependency order."""
+    return "\n".join(path.read_text(encoding="utf-8") for path in sorted(shipped("sql").glob("*.sql")))
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    # DuckDB makes the spill folder only when it needs it, and removes it. Its default is the working directory.
+    spill = Path(tempfile.gettempdir(), f"pipequant-{uuid.uuid4().hex}")
+    connection = duckdb.connect(config={"temp_directory": str(spill)})
+    connection.execute("SET enable_progress_bar = false")
+    connection.execute(macro_source())
+    return connection
+
+
+def quoted(name: str) -> str:
+    """A column's name as an SQL identifier, which can't be bound as a parameter."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+@contextmanager
+def explained(context: str = "", remedy: str = "") -> Iterator[None]:
+    """Turn DuckDB's errors into ours. Those raised while polars reads a result arrive as polars errors."""
+    try:
+        yield
+    except duckdb.InterruptException as problem:
+        raise KeyboardInterrupt from problem
+    except (duckdb.Error, pl.exceptions.ComputeError) as problem:
+        cause = (
+            str(problem).removeprefix("got external error: ").removeprefix("Invalid Input Error: ").strip()
+        )
+        raise PipequantError(" ".join(part for part in (context, cause, remedy) if part)) from problem

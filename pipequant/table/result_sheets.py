@@ -1,0 +1,49 @@
+"""Reads a results table that was saved as CSV or a workbook, where types and blanks are matters of spelling."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import polars as pl
+
+from pipequant.errors import PipequantError
+from pipequant.table.cells import typed
+from pipequant.table.sheets import read_sheet
+
+
+def read_results(file: Path) -> pl.DataFrame:
+    """The file's rows with a `dataset` column, and hyperparameters NULL where another algorithm was chosen."""
+    rows = read_sheet(file, text=lambda name: "__" in name or name.lower() == "dataset")
+    rows = rows.rename(
+        {name: name.lower() for name in rows.columns if name.lower() in ("dataset", "fold", "loss")}
+    )
+    if "dataset" not in rows.columns:
+        rows = rows.select(pl.lit(file.stem).alias("dataset"), pl.all())
+    return pl.DataFrame(
+        [_hyperparameter(rows, each, file) if each.name.count("__") > 1 else each for each in rows]
+    )
+
+
+def _hyperparameter(rows: pl.DataFrame, column: pl.Series, file: Path) -> pl.Series:
+    step_name, algorithm_name, name = column.name.split("__", 2)
+    step = next(
+        (each for each in rows if each.name.lower() == step_name.lower() and each.dtype == pl.String), None
+    )
+    if step is None or column.dtype != pl.String:
+        return column
+    spellings = [each for each in step.drop_nulls().unique().sort() if each.lower() == algorithm_name.lower()]
+    if len(spellings) > 1 and not all(
+        any(f"__{each}__" in other for other in rows.columns) for each in spellings
+    ):
+        raise PipequantError(
+            f"{file} spells one algorithm of {step.name!r} as {' and '.join(spellings)}. Keep one."
+        )
+    algorithm = spellings[0] if len(spellings) == 1 else algorithm_name
+    written = column.set(((step != algorithm) | (column == "None")).fill_null(True), None)
+    values = typed(written)
+    # 1 and 1.0 can be different values: a count and a share.
+    distinct = (
+        values.dtype == pl.Float64
+        and values.drop_nulls().n_unique() < written.filter(values.is_not_null()).n_unique()
+    )
+    return (written if distinct else values).alias(f"{step.name}__{algorithm}__{name}")

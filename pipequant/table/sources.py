@@ -1,0 +1,122 @@
+"""Turns what a user names as a table (a file, a glob, a folder, a shipped name) into rows and metadata."""
+
+from __future__ import annotations
+
+import glob
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from pipequant.errors import PipequantError, unknown
+from pipequant.resources import shipped
+from pipequant.table.metadata import KEY, Metadata
+from pipequant.table.table import Stored
+
+PLAIN = Metadata(kind="plain")
+_PARQUET = (".parquet", ".pq", ".parq")
+_SHEETS = (".csv", ".tsv", ".xlsx", ".xls", ".ods")
+
+
+def shipped_tables() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(shipped("tables").glob("*.parquet"))}
+
+
+def locate(names: Sequence[str]) -> Stored:
+    """The table in these places. Many files act as one."""
+    files = list({file.resolve(): file for name in names for file in _files(name)}.values())
+    parquet = [_is_parquet(file) for file in files]
+    each = [_metadata(file) if stored else PLAIN for file, stored in zip(files, parquet, strict=True)]
+    name, metadata = ", ".join(names), _merged(each, files)
+    if all(parquet):
+        return Stored(name, tuple(file.resolve() for file in files), metadata)
+    from pipequant.table.result_sheets import read_results
+
+    return Stored(name, pl.concat([read_results(file) for file in files], how="diagonal_relaxed"), metadata)
+
+
+def _files(name: str) -> list[Path]:
+    path = Path(name).expanduser()
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        inside = sorted(
+            each for each in path.iterdir() if each.is_file() and not each.name.startswith((".", "~$"))
+        )
+        for suffixes in (_PARQUET, _SHEETS):
+            if found := [each for each in inside if each.suffix.lower() in suffixes]:
+                return found
+        if name not in shipped_tables():
+            raise PipequantError(
+                f"The folder {name} holds no Parquet or CSV table. `pipequant grid` makes one."
+            )
+    if found := [Path(each) for each in sorted(glob.glob(str(path), recursive=True)) if Path(each).is_file()]:
+        return found
+    if found := [
+        file for stem, file in shipped_tables().items() if Path(stem).match(name or "/") or name == file.name
+    ]:
+        return found
+    if path.suffix or len(path.parts) > 1 or not shipped_tables():
+        raise PipequantError(f"No file matches {name}. Check the path.")
+    raise unknown("file or shipped table", name, shipped_tables())
+
+
+def _is_parquet(file: Path) -> bool:
+    with file.open("rb") as opened:
+        return opened.read(4) == b"PAR1" or file.suffix.lower() in _PARQUET
+
+
+def _metadata(file: Path) -> Metadata:
+    try:
+        with file.open("rb") as opened:
+            stored = pl.read_parquet_metadata(opened).get(KEY)
+    except (OSError, pl.exceptions.PolarsError) as problem:
+        raise PipequantError(
+            f"{file} is not a whole Parquet file ({problem}). It may have been cut short: copy or make it again."
+        ) from problem
+    return PLAIN if stored is None else Metadata.from_json(stored, str(file))
+
+
+def _merged(tables: Sequence[Metadata], files: Sequence[Path]) -> Metadata:
+    """One description for many files, or a refusal if their rows can't stand in one table."""
+    described = [(each, file) for each, file in zip(tables, files, strict=True) if each.space]
+    if len(tables) == 1 or not described:
+        return tables[0]
+    first, first_file = described[0]
+    datasets: dict[str, dict[str, object]] = {}
+    naive: dict[str, str] = {}
+    for each, file in described:
+        assert first.space and each.space
+        differences = {
+            "steps": each.space.step_names != first.space.step_names,
+            "metrics": (each.metric, each.metric in each.maximized)
+            != (first.metric, first.metric in first.maximized),
+            "kinds of row (results and replayed runs)": (each.kind == "runs") != (first.kind == "runs"),
+            "searched paths": each.kind == "runs" and each.origin.get("path") != first.origin.get("path"),
+            "naive algorithms": any(naive.setdefault(*pair) != pair[1] for pair in each.space.naive.items()),
+            "data or splits under one dataset name": any(
+                datasets.setdefault(name, facts) != facts for name, facts in each.datasets.items()
+            ),
+        }
+        for what, differs in differences.items():
+            if differs:
+                raise PipequantError(
+                    f"{file} and the files before it ({first_file}, ...) have different {what}, "
+                    "so they can't be read as one table. Name files that belong together."
+                )
+    alike = all(each.space == first.space for each in tables)
+    return replace(
+        first,
+        kind=first.kind if first.kind == "runs" or len({each.kind for each in tables}) == 1 else "plain",
+        space=first.space if alike else None,
+        maximized=tuple(dict.fromkeys(name for each in tables for name in each.maximized)),
+        pipeline=first.pipeline if all(each.pipeline == first.pipeline for each in tables) else {},
+        datasets=datasets,
+        origin={
+            **first.origin,
+            "files": [file.name for file in files],
+            "steps": first.space.step_names,
+            "naive": naive,
+        },  # type: ignore[union-attr]
+    )

@@ -1,0 +1,201 @@
+"""An open table: its rows as the DuckDB view `results`, and what is known about them."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import polars as pl
+
+from pipequant.errors import unknown
+from pipequant.space import Algorithm, Hyperparameter, Space, Step, Value, cells
+from pipequant.table.database import explained, quoted
+from pipequant.table.metadata import Metadata
+from pipequant.table.writing import check_output, write_table
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Where a table's rows are: Parquet files, or a frame."""
+
+    name: str
+    rows: tuple[Path, ...] | pl.DataFrame
+    metadata: Metadata
+
+
+class Table:
+    """Results, one row per dataset, configuration and fold. Every function that reads a table takes one.
+
+    Get one from `grid`, `search`, `replay`, `import_results` or `open_table`.
+    """
+
+    live_pipeline: Any = None
+    """The pipeline that has just filled the table, with its Python objects."""
+
+    def __init__(
+        self,
+        stored: Stored,
+        connection: duckdb.DuckDBPyConnection,
+        options: dict[str, Any],
+        *,
+        columns: dict[str, str],
+        steps: list[str],
+        metric: str,
+        maximize: bool,
+        naive: dict[str, str],
+    ) -> None:
+        self.stored, self.connection, self.options = stored, connection, options
+        self.metadata = stored.metadata
+        self.columns, self.steps, self.metric, self.maximize, self.naive = (
+            columns,
+            steps,
+            metric,
+            maximize,
+            naive,
+        )
+        self.query(
+            "SET VARIABLE layout = layout($steps, map($naive_steps, $naive), $metric, $maximized, $space)",
+            **self.layout,
+        )
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """What the macros need to know. An import's space is only what was seen, so it is no stored pipeline."""
+        pipeline = self.metadata.space if self.metadata.kind != "import" else None
+        others = [name for name in self.metadata.maximized if name != self.metric]
+        return {
+            "steps": self.steps,
+            "naive_steps": list(self.naive),
+            "naive": list(self.naive.values()),
+            "metric": self.metric,
+            "maximized": [*others, self.metric] if self.maximize else others,
+            "space": pipeline and json.dumps(pipeline.to_json()),
+        }
+
+    @property
+    def has_folds(self) -> bool:
+        return "fold" in self.columns
+
+    @property
+    def configuration_columns(self) -> list[str]:
+        """The step and hyperparameter columns."""
+        prefixes = tuple(f"{step}__" for step in self.steps)
+        return [name for name in self.columns if name in self.steps or name.startswith(prefixes)]
+
+    @cached_property
+    def datasets(self) -> list[str]:
+        return self.query("SELECT DISTINCT dataset FROM results ORDER BY dataset")["dataset"].to_list()
+
+    @cached_property
+    def space(self) -> Space:
+        """The stored space or, without one, all that the rows hold."""
+        return self._with_naive(self.metadata.space or self._seen_space(None))
+
+    def space_of(self, dataset: str) -> Space:
+        """What is possible in one dataset: the stored space, or all that its own rows hold."""
+        if dataset not in self.datasets:
+            raise unknown("dataset", dataset, self.datasets)
+        if self.metadata.space or len(self.datasets) == 1:
+            return self.space
+        return self._with_naive(self._seen_space(dataset))
+
+    @cached_property
+    def scored(self) -> str:
+        """The name of a relation with one row per configuration (or trial) and its `error`, computed once."""
+        if self.metadata.kind == "runs":
+            self.query("CREATE OR REPLACE TEMP VIEW _scored AS FROM run_errors('results')")
+        else:
+            self.query("CREATE OR REPLACE TEMP TABLE _scored AS FROM config_errors('results')")
+        return "_scored"
+
+    def errors(self, *extra: str) -> pl.DataFrame:
+        """One row per dataset and configuration: its `error`, and the mean over folds of each extra column."""
+        keys = ["dataset", *self.configuration_columns]
+        errors = self.query("FROM query_table($errors) ORDER BY ALL", errors=self.scored)
+        for column in extra:
+            means = self.query(
+                "FROM config_errors('results', metric := $name, maximize := false)", name=column
+            )
+            errors = errors.join(
+                means.rename({"error": column}), on=keys, how="left", nulls_equal=True, maintain_order="left"
+            )
+        return errors
+
+    def query(self, sql: str, /, **values: Any) -> pl.DataFrame:
+        """Run SQL on the view `results` with the macros loaded. `$name` stands for the value `name`."""
+        with explained():
+            relation = self.connection.sql(sql, params=values or None)
+            # The Arrow stream spares the import of pyarrow, which takes longer than most analyses.
+            return pl.DataFrame() if relation is None else pl.DataFrame(relation)
+
+    def register(self, name: str, frame: pl.DataFrame) -> None:
+        """Let `query` read a frame under this name."""
+        self.connection.register(name, frame)
+
+    def frame(self) -> pl.DataFrame:
+        """All rows."""
+        return self.query("FROM results")
+
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the rows as Parquet, remembering the metric, its direction and the naive algorithms."""
+        check_output(path, force=force)
+        kind = self.metadata.kind if self.metadata.space else "import"
+        maximized = tuple(self.layout["maximized"])
+        metadata = replace(
+            self.metadata, kind=kind, space=self.space, metric=self.metric, maximized=maximized
+        )
+        write_table(self.frame(), metadata, path)
+
+    def __len__(self) -> int:
+        return int(self.query("SELECT count(*) FROM results").item())
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.frame().__arrow_c_stream__(requested_schema)
+
+    def __repr__(self) -> str:
+        return (
+            f"<pipequant.Table {self.stored.name}: {len(self):,} rows; steps {', '.join(self.steps)}; "
+            f"metric {self.metric}. Rows: .frame()>"
+        )
+
+    def _with_naive(self, space: Space) -> Space:
+        present = {(step.name, each.name) for step in space.steps for each in step.algorithms}
+        return space.with_naive({step: name for step, name in self.naive.items() if (step, name) in present})
+
+    def _seen_space(self, dataset: str | None) -> Space:
+        steps = []
+        for step, seen in self._settings.items():
+            rows = seen if dataset is None else seen.filter(pl.col("dataset") == dataset)
+            names = sorted(rows[step].drop_nulls().unique())
+            steps.append(Step(step, tuple(_seen_algorithm(rows, step, name) for name in names)))
+        return Space(tuple(steps))
+
+    @cached_property
+    def _settings(self) -> dict[str, pl.DataFrame]:
+        """Per step, the distinct rows of `dataset` and that step's columns."""
+        settings = {}
+        for step in self.steps:
+            own = [quoted(name) for name in self.columns if name == step or name.startswith(f"{step}__")]
+            settings[step] = self.query(f"SELECT DISTINCT dataset, {', '.join(own)} FROM results")
+        return settings
+
+
+def _seen_algorithm(rows: pl.DataFrame, step: str, name: str) -> Algorithm:
+    chosen, prefix = rows.filter(rows[step] == name), f"{step}__{name}__"
+
+    def values(column: str) -> tuple[Value, ...]:
+        return cells(chosen[column].unique().sort(nulls_last=True))
+
+    return Algorithm(
+        name,
+        tuple(
+            Hyperparameter(column.removeprefix(prefix), values(column))
+            for column in rows.columns
+            if column.startswith(prefix)
+        ),
+    )
