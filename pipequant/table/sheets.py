@@ -32,7 +32,7 @@ _DECIMAL = {",": ".", ";": ","}
 _HEAD_BYTES, _HEAD_ROWS = 4 << 20, 200
 _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
-_UNIT = re.compile(r"[(\[]\D.{0,10}[)\]]|%")
+_UNIT = re.compile(r"[(\[]\D.{0,10}[)\]]|[-%]")
 _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?", re.IGNORECASE)
 
 
@@ -268,7 +268,7 @@ def _malformed(file: Path, content: bytes, separator: str, problem: Exception) -
 
 
 def _without_margins(body: pl.DataFrame, file: Path) -> pl.DataFrame:
-    """Without a row of bracketed units at the top, or of totals at the bottom."""
+    """Without a row of units, such as `[s]` or `-`, at the top, or of totals at the bottom."""
     if body.height < 3:
         return body
     first, last = ([str(cell) for cell in body.row(end) if cell is not None] for end in (0, -1))
