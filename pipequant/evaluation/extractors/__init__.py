@@ -1,0 +1,1 @@
+"""Per-image feature extractors. Their public names are in `pipequant.features`."""

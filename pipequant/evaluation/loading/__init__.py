@@ -1,0 +1,1 @@
+"""Turns folders, sheets and objects in memory into rows for `datasets.Dataset`."""
