@@ -1,0 +1,46 @@
+"""Finds and reads pipeline files."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+from pipequant.errors import PipequantError, unknown
+from pipequant.resources import shipped
+
+MAX_BYTES = 2**20
+
+
+def find_file(source: str | Path) -> Path:
+    """A path, or the name of a pipeline that ships with the package."""
+    path = Path(source).expanduser()
+    built_in = {each.stem: each for each in sorted(shipped("data").glob("*.toml"))}
+    if path.is_file():
+        return path.resolve()
+    if str(source).casefold() in built_in:
+        return built_in[str(source).casefold()]
+    if path.is_dir():
+        raise PipequantError(f"{path} is a folder. Name the pipeline first and the data second.")
+    beside = [str(each) for each in sorted(path.parent.glob("*.toml"))]
+    raise unknown("pipeline file or built-in pipeline", str(source), [*built_in, *beside])
+
+
+def read_file(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as problem:
+        raise PipequantError(f"Can't read {path}: {problem.strerror}. Check its permissions.") from problem
+    if len(raw) > MAX_BYTES:
+        raise PipequantError(f"{path} is over 1 MB, the limit for a pipeline file. Name the pipeline first.")
+    text = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=1).best()
+    if text is None:
+        raise PipequantError(f"{path} is not text. A pipeline file is TOML: save it as UTF-8.")
+    try:
+        return tomllib.loads("\n".join(str(text).splitlines()))
+    except (tomllib.TOMLDecodeError, RecursionError) as problem:
+        raise PipequantError(
+            f"{path} is not valid TOML: {problem}. "
+            'Text and "None" stand in straight quotes; true and false are in lower case.'
+        ) from problem

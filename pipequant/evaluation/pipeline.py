@@ -1,0 +1,290 @@
+"""A pipeline: its space, and the scikit-learn estimators behind each configuration."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sklearn import pipeline as sklearn_pipeline
+from sklearn.base import is_classifier, is_regressor
+
+from pipequant.errors import PipequantError
+from pipequant.evaluation.definitions.definition import Definition
+from pipequant.evaluation.definitions.files import find_file, read_file
+from pipequant.evaluation.definitions.names import modules_in, uses_folder
+from pipequant.evaluation.definitions.param_grid import Part, Steps, from_param_grid, name_among, with_naive
+from pipequant.evaluation.definitions.syntax import define, links, located
+from pipequant.evaluation.fitting import copied, fit_transform
+from pipequant.evaluation.seeding import seed_globals, seeded, unchanged_globals
+from pipequant.space import Algorithm, Configuration, Space, Step, Value, column_name
+
+MAX_CONFIGURATIONS = 1_000_000
+
+
+class Pipeline:
+    """Steps, each with its algorithms. Make one with `load_pipeline`."""
+
+    def __init__(
+        self, steps: Steps, name: str = "pipeline", parts: Sequence[Part] = (), folder: Path | None = None
+    ) -> None:
+        self.name = name
+        self._steps = steps
+        self._parts = list(parts) if len(parts) > 1 else []
+        self._folder = folder
+        self.space = Space(
+            tuple(
+                Step(step, tuple(each.algorithm(name) for name, each in algorithms.items()))
+                for step, algorithms in steps.items()
+            )
+        )
+        self.task = _checked_task(steps)
+
+    def configurations(self) -> Iterator[Configuration]:
+        """The space's configurations; for a list of param_grids, only those that one of them names."""
+        if not self._parts:
+            yield from self.space.configurations()
+            return
+        spaces = self._part_spaces()
+        for index, space in enumerate(spaces):
+            for configuration in space.configurations():
+                if not any(_holds(earlier, configuration) for earlier in spaces[:index]):
+                    yield configuration
+
+    @cached_property
+    def size(self) -> int:
+        if not self._parts:
+            return self.space.size
+        most = sum(space.size for space in self._part_spaces())
+        return most if most > 2 * MAX_CONFIGURATIONS else sum(1 for _ in self.configurations())
+
+    def _part_spaces(self) -> list[Space]:
+        return [
+            Space(tuple(_narrowed(step, part[step.name]) for step in self.space.steps))
+            for part in self._parts
+        ]
+
+    def check_grid(self) -> None:
+        """Refuse what an exhaustive grid can't cover."""
+        for column, each in self.space.hyperparameters.items():
+            if each.range:
+                raise PipequantError(
+                    f"{column} is a range, and a grid needs values. Add `count` to the range, "
+                    "or use `pipequant search`."
+                )
+        if self.size > MAX_CONFIGURATIONS:
+            raise PipequantError(
+                f"The grid has {self.size:,} configurations, and the limit is {MAX_CONFIGURATIONS:,}. "
+                "List fewer values, or use `pipequant search` or `pipequant estimate`."
+            )
+
+    def setting(self, step: str, configuration: Mapping[str, Value]) -> dict[str, Value]:
+        """The values that a configuration gives to its algorithm at this step, by hyperparameter."""
+        algorithm = self.space.step(step).algorithm(str(configuration[step]))
+        return {
+            each.name: configuration[column_name(step, algorithm.name, each.name)]
+            for each in algorithm.hyperparameters
+        }
+
+    def build_step(self, step: str, configuration: Mapping[str, Value], seed: int = 0) -> Any:
+        """One step's unfitted estimator: seeded, and calibrated if it is a classifier with no probabilities."""
+        setting = self.setting(step, configuration)
+        estimator = seeded(self._steps[step][str(configuration[step])].build(setting), seed)
+        is_last = step == self.space.steps[-1].name
+        return _with_probabilities(estimator) if is_last and self.task == "classification" else estimator
+
+    def build(self, configuration: Mapping[str, Value], seed: int = 0) -> sklearn_pipeline.Pipeline:
+        """The unfitted scikit-learn Pipeline whose scores the table holds."""
+        return sklearn_pipeline.Pipeline(
+            [(step, self.build_step(step, configuration, seed)) for step in self._steps]
+        )
+
+    def fit(self, configuration: Mapping[str, Value], X: Any, y: Any, seed: int = 0) -> Any:
+        """`build`, fitted with the global generators seeded before each estimator, as in a grid."""
+        model = self.build(configuration, seed)
+        *transformers, learner = links(model)
+        X = copied(X)
+        with unchanged_globals():
+            for each in transformers:
+                seed_globals(seed)
+                X = fit_transform(each, X, y)
+            seed_globals(seed)
+            learner.fit(X, y)
+        return model
+
+    def extractor(self, configuration: Mapping[str, Value]) -> Any:
+        """The first estimator if it learns nothing from the data, so that its output can be cached."""
+        for step in self._steps:
+            if found := links(self.build_step(step, configuration)):
+                return found[0] if getattr(found[0], "stateless", False) else None
+        return None
+
+    def fingerprints(self) -> dict[str, dict[str, str]]:
+        """By step and algorithm, a digest of its definition, less the values that are searched."""
+        return self._fingerprints
+
+    @cached_property
+    def _fingerprints(self) -> dict[str, dict[str, str]]:
+        return {step: {k: v.fingerprint() for k, v in each.items()} for step, each in self._steps.items()}
+
+    def to_json(self) -> dict[str, Any]:
+        return self._stored
+
+    @cached_property
+    def _stored(self) -> dict[str, Any]:
+        steps = [
+            {"name": step, "algorithms": [{"name": k, **v.to_json()} for k, v in algorithms.items()]}
+            for step, algorithms in self._steps.items()
+        ]
+        folder = self._folder and str(self._folder)
+        return {"name": self.name, "steps": steps, "parts": self._parts, "modules": folder}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Pipeline:
+        """Imports the classes and functions that the pipeline names."""
+        if not stored.get("steps"):
+            raise PipequantError("The table does not say how its pipeline is built. Pass the pipeline too.")
+        folder = Path(stored["modules"]) if stored["modules"] else None
+        with modules_in(folder):
+            steps = {
+                step["name"]: {each["name"]: Definition.from_json(each) for each in step["algorithms"]}
+                for step in stored["steps"]
+            }
+            return cls(steps, stored["name"], stored["parts"], folder)._described()
+
+    def _described(self) -> Pipeline:
+        """Describe the user's code now, while its modules are the ones that are imported."""
+        self.to_json()
+        self.fingerprints()
+        return self
+
+
+def load_pipeline(source: Any, *, param_grid: Any = None, naive: Mapping[str, Any] | None = None) -> Pipeline:
+    """A pipeline from a file, a built-in name, a dictionary of steps, or what GridSearchCV takes."""
+    if isinstance(source, tuple) and len(source) == 2 and param_grid is None:
+        source, param_grid = source
+    elif hasattr(source, "param_grid") and hasattr(source, "estimator"):
+        source, param_grid = source.estimator, source.param_grid if param_grid is None else param_grid
+    if hasattr(source, "fit") and not isinstance(source, Pipeline):
+        steps, parts = from_param_grid(source, param_grid)
+        return Pipeline(with_naive(steps, naive or {}), parts=parts)._described()
+    if param_grid is not None:
+        raise PipequantError(
+            "param_grid goes with a scikit-learn Pipeline. Here, list the values in the steps."
+        )
+    if isinstance(source, Pipeline):
+        if not naive:
+            return source
+        return Pipeline(with_naive(source._steps, naive), source.name, source._parts, source._folder)
+    if isinstance(source, Mapping):
+        return Pipeline(with_naive(_defined(source), naive or {}))._described()
+    if not isinstance(source, str | Path):
+        raise PipequantError(
+            f"A {type(source).__name__} is no pipeline. Pass a file, a built-in name, a dictionary of steps, "
+            "or a scikit-learn Pipeline with its param_grid."
+        )
+    path = find_file(source)
+    tables = read_file(path)
+    with located(path.name):
+        with modules_in(path.parent):
+            steps = with_naive(_defined(tables), naive or {})
+        return Pipeline(
+            steps, path.stem, folder=path.parent if uses_folder(path.parent) else None
+        )._described()
+
+
+def _defined(source: Mapping[str, Any]) -> Steps:
+    steps: Steps = {}
+    for step, algorithms in source.items():
+        if not isinstance(algorithms, Mapping):
+            templates: dict[str, Any] = {}
+            with located(step):
+                found = [define(each) for each in (algorithms if type(algorithms) is list else [algorithms])]
+            steps[step] = {}
+            for each in found:
+                templates = dict.fromkeys(templates, "taken")
+                steps[step][name_among(templates, each.template)] = each
+            continue
+        if "use" in algorithms:
+            raise PipequantError(f"[{step}] names no algorithm. Head each table with [{step}.NAME].")
+        steps[step] = {}
+        for name, spec in algorithms.items():
+            with located(f"[{step}.{name}]"):
+                steps[step][name] = define(spec)
+    return steps
+
+
+def _checked_task(steps: Steps) -> str:
+    """Check that transformers lead up to learners of one kind, and say which."""
+    if not steps:
+        raise PipequantError("The pipeline has no steps. Add one table per algorithm, as in [learner.svm].")
+    tasks = {}
+    for index, (step, algorithms) in enumerate(steps.items(), 1):
+        if all(each.naive for each in algorithms.values()):
+            raise PipequantError(f"Step {step!r} has no regular algorithm. Add one that is not naive.")
+        for name, definition in algorithms.items():
+            with located(f"[{step}.{name}]"):
+                chain = links(definition.example())
+                if index == len(steps):
+                    tasks[_task(chain.pop() if chain else "passthrough")] = name
+                for each in chain:
+                    if not hasattr(each, "transform"):
+                        raise PipequantError(
+                            f"{type(each).__name__} has no `transform`, so nothing can follow it. "
+                            "Steps run in the order in which they first appear: put the learners last."
+                        )
+    if len(tasks) > 1:
+        raise PipequantError(
+            f"The last step mixes a classifier ({tasks['classification']}) and a regressor "
+            f"({tasks['regression']}). Keep one kind."
+        )
+    return next(iter(tasks))
+
+
+def _task(learner: Any) -> str:
+    if hasattr(learner, "__sklearn_tags__") and (is_classifier(learner) or is_regressor(learner)):
+        return "classification" if is_classifier(learner) else "regression"
+    name = learner if isinstance(learner, str) else type(learner).__name__
+    raise PipequantError(
+        f"The last step needs a classifier or a regressor, and {name} is neither. Put the learners last; "
+        "derive a class of your own from ClassifierMixin or RegressorMixin, ahead of BaseEstimator."
+    )
+
+
+def _with_probabilities(learner: Any) -> Any:
+    if type(learner) is sklearn_pipeline.Pipeline:
+        name, last = learner.steps[-1]
+        learner.steps[-1] = (name, _with_probabilities(last))
+    elif not hasattr(learner, "predict_proba") and hasattr(learner, "decision_function"):
+        from sklearn.calibration import CalibratedClassifierCV
+
+        return CalibratedClassifierCV(learner, ensemble=False)
+    return learner
+
+
+def _narrowed(step: Step, chosen: Mapping[str, Mapping[str, Sequence[int]]]) -> Step:
+    """A step as one dictionary of a param_grid has it. The naive algorithm belongs to every one."""
+
+    def narrow(algorithm: Algorithm) -> Algorithm:
+        positions = chosen[algorithm.name]
+        kept = [
+            replace(each, values=tuple(each.values[at] for at in positions[each.name]))
+            for each in algorithm.hyperparameters
+        ]
+        return replace(algorithm, hyperparameters=tuple(kept))
+
+    kept = [narrow(e) if e.name in chosen else e for e in step.algorithms if e.name in chosen or e.naive]
+    return Step(step.name, tuple(kept))
+
+
+def _holds(space: Space, configuration: Configuration) -> bool:
+    return all(
+        any(
+            configuration[step.name] == algorithm.name
+            and all(configuration[column] in each.values for column, each in step.columns(algorithm).items())
+            for algorithm in step.algorithms
+        )
+        for step in space.steps
+    )

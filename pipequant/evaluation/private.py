@@ -1,0 +1,126 @@
+"""Every use of a private name of scikit-learn. Shortcuts come here only if `TESTED` is true."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import sklearn
+
+TESTED_VERSIONS = ("1.9",)
+TESTED = ".".join(sklearn.__version__.split(".")[:2]) in TESTED_VERSIONS
+
+_LARGEST_SEED = np.iinfo(np.int32).max
+_KEPT_WEIGHTS = 2**21
+"""Bootstrap samples are kept for the next forest while they hold no more numbers than this."""
+
+
+def output_container(estimator: Any) -> str | None:
+    """What `set_output` asked for. There is no public way to read it, and without it nothing breaks."""
+    return getattr(estimator, "_sklearn_output_config", {}).get("transform")
+
+
+def has_valid_parameters(estimator: Any) -> bool:
+    try:
+        estimator._validate_params()
+    except ValueError:
+        return False
+    return True
+
+
+class _Draw:
+    """Takes the place of a tree's generator, which is asked for one number only."""
+
+    number = 0
+
+    def randint(self, low: int, high: int) -> int:
+        return self.number
+
+
+def _draws(seed: int, trees: int, rows: int, sample: int | None) -> Iterator[tuple[int, np.ndarray | None]]:
+    """For each tree of a forest, the seed of its splitter and how often it drew each row."""
+    generator = np.random.RandomState(seed)
+    for tree_seed in generator.randint(_LARGEST_SEED, size=trees).tolist():
+        weights = None
+        if sample is not None:
+            generator.seed(tree_seed)
+            weights = np.bincount(generator.randint(0, rows, sample), minlength=rows).astype(np.float64)
+        generator.seed(tree_seed)
+        yield generator.randint(0, _LARGEST_SEED), weights
+
+
+@lru_cache(maxsize=4)
+def _kept_draws(seed: int, trees: int, rows: int, sample: int | None) -> list[tuple[int, np.ndarray | None]]:
+    return list(_draws(seed, trees, rows, sample))
+
+
+def grow_trees(
+    forest: Any,
+    X: Any,
+    y: np.ndarray,
+    *,
+    trees: int,
+    classes: int | None,
+    features: int,
+    leaf: int,
+    split: int,
+    sample: int | None,
+    random_splits: bool,
+) -> Iterator[Any]:
+    """The forest's trees in order, from the bare builder. X is float32 and finite, y a float64 column."""
+    from sklearn.tree import _classes, _tree
+
+    rows, width = X.shape
+    outputs = np.array([classes or 1], dtype=np.intp)
+    if classes:
+        criterion = _classes.CRITERIA_CLF[forest.criterion](1, outputs)
+    else:
+        criterion = _classes.CRITERIA_REG[forest.criterion](1, rows)
+    splitters = _classes.DENSE_SPLITTERS if isinstance(X, np.ndarray) else _classes.SPARSE_SPLITTERS
+    draw = _Draw()
+    splitter = splitters["random" if random_splits else "best"](criterion, features, leaf, 0.0, draw, None)
+    limits = (split, leaf, 0.0, _LARGEST_SEED if forest.max_depth is None else forest.max_depth)
+    if forest.max_leaf_nodes is None:
+        builder = _tree.DepthFirstTreeBuilder(splitter, *limits, forest.min_impurity_decrease)
+    else:
+        builder = _tree.BestFirstTreeBuilder(
+            splitter, *limits, forest.max_leaf_nodes, forest.min_impurity_decrease
+        )
+    draws = _kept_draws if trees * rows <= _KEPT_WEIGHTS else _draws
+    for draw.number, weights in draws(forest.random_state, trees, rows, sample):
+        tree = _tree.Tree(width, outputs, 1)
+        builder.build(tree, X, y, weights, None)
+        yield tree
+
+
+def solve_svm(
+    svm: Any, kernel: np.ndarray, y: np.ndarray, class_weight: np.ndarray | None
+) -> tuple[Any, ...]:
+    """libsvm on a precomputed kernel: support rows, their count by class, coefficients and intercepts.
+
+    Without `class_weight` it is a regression.
+    """
+    from sklearn.svm import _libsvm
+
+    _libsvm.set_verbosity_wrap(0)
+    support, _, counts, coefficients, intercepts, *_ = _libsvm.fit(
+        kernel,
+        y,
+        svm_type=3 if class_weight is None else 0,
+        kernel="precomputed",
+        C=svm.C,
+        epsilon=svm.epsilon,
+        tol=svm.tol,
+        shrinking=svm.shrinking,
+        cache_size=svm.cache_size,
+        max_iter=svm.max_iter,
+        class_weight=np.empty(0) if class_weight is None else class_weight,
+    )
+    return support, counts, coefficients, intercepts
+
+
+def fit_sigmoid(decisions: np.ndarray, is_positive: np.ndarray) -> tuple[float, float]:
+    """scikit-learn's own slope and offset: the probability is 1 / (1 + exp(slope * decision + offset))."""
+    from sklearn.calibration import _sigmoid_calibration
+
+    return _sigmoid_calibration(decisions, is_positive.astype(np.int64))
