@@ -1,0 +1,1 @@
+"""Where the work runs: in local processes, or on a Dask cluster."""

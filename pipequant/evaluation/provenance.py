@@ -1,0 +1,81 @@
+"""What a run's table says about itself. Tables get shared, so none of it names a path or a host."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from pipequant import __version__
+from pipequant.errors import PipequantError
+from pipequant.space import Space
+from pipequant.table.metadata import Metadata
+from pipequant.table.writing import configuration_schema
+
+if TYPE_CHECKING:
+    from pipequant.evaluation.datasets import Dataset
+    from pipequant.evaluation.pipeline import Pipeline
+    from pipequant.evaluation.scores import Scores
+    from pipequant.evaluation.splits import Splits
+
+_LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas", "pillow", "mahotas", "tensorflow")
+
+
+def table_schema(space: Space, scores: Scores) -> pl.Schema:
+    numbers = [*scores.columns, "seconds", *(f"seconds_{step}" for step in space.step_names)]
+    columns: dict[str, Any] = {"dataset": pl.String, **configuration_schema(space), "fold": pl.Int64}
+    taken = {name.casefold() for name in numbers}
+    for step in space.step_names:
+        if step.casefold() in taken:
+            raise PipequantError(f"A step can't be named {step!r}: that is a column of scores. Rename it.")
+    return pl.Schema(columns | dict.fromkeys(numbers, pl.Float64) | {"failure": pl.String})
+
+
+def describe(
+    kind: str,
+    pipeline: Pipeline,
+    scores: Scores,
+    data: Sequence[tuple[Dataset, Splits]],
+    seed: int,
+    origin: Mapping[str, Any],
+) -> Metadata:
+    datasets = {
+        dataset.name: {
+            "fingerprint": dataset.fingerprint,
+            "kind": dataset.kind,
+            "task": pipeline.task,
+            "rows": len(dataset),
+            "target": dataset.target,
+            "group_column": dataset.group_column,
+            "splits": splits.to_json(),
+        }
+        for dataset, splits in data
+    }
+    repeatable = {"seed": seed, "definitions": pipeline.fingerprints(), "scores": scores.fingerprint}
+    return Metadata(
+        kind=kind,
+        space=pipeline.space,
+        metric=scores.metric,
+        maximized=tuple(scores.maximized),
+        pipeline=pipeline.to_json(),
+        datasets=datasets,
+        origin={**origin, **repeatable, "versions": versions()},
+    )
+
+
+def is_resumable(metadata: Metadata | None) -> bool:
+    """Whether a table was made by evaluating a pipeline, so that it can be told which of its rows still hold."""
+    return metadata is not None and metadata.kind in ("grid", "search") and "definitions" in metadata.origin
+
+
+def versions() -> dict[str, str]:
+    """Of those that are installed."""
+    found = {"python": platform.python_version(), "pipequant": __version__}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found

@@ -1,0 +1,195 @@
+"""A run: a pipeline, its data and workers, and the table that they fill."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+import polars as pl
+
+from pipequant.errors import PipequantError, unknown
+from pipequant.evaluation.backlog import Backlog, chunks
+from pipequant.evaluation.executors.jobs import Executor
+from pipequant.evaluation.executors.local import LocalExecutor
+from pipequant.evaluation.journal import JournaledTable, count, locked
+from pipequant.evaluation.pipeline import load_pipeline
+from pipequant.evaluation.provenance import describe, is_resumable, table_schema
+from pipequant.evaluation.resume import StoredRows, carry_over, crossed
+from pipequant.evaluation.scores import Scores
+from pipequant.evaluation.settings import RunOptions, checked, load_datasets
+from pipequant.evaluation.splits import make_splits
+from pipequant.evaluation.workload import EXTRACTIONS_HELD, Engine, Workload
+from pipequant.space import Configuration
+from pipequant.table.metadata import Metadata
+from pipequant.table.reading import open_frame, open_table
+from pipequant.table.table import Table
+from pipequant.table.writing import check_output
+
+__all__ = ["RunOptions", "Session"]
+
+_REPLACING = "replacing"
+"""Stands in a table's origin until a forced run has ended, so that the same command resumes it."""
+
+
+class Session:
+    """A context manager. Rows that the table at `out` already holds are never computed again."""
+
+    def __init__(
+        self,
+        pipeline: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        kind: str = "search",
+        origin: Mapping[str, Any] | None = None,
+        read_only: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> None:
+        self.options = checked(options)
+        self.pipeline = load_pipeline(
+            pipeline, param_grid=options.get("param_grid"), naive=options.get("naive")
+        )
+        if kind == "grid":
+            self.pipeline.check_grid()
+        self.space = self.pipeline.space
+        self.computed = 0
+        """How many rows this session has added."""
+        self._read_only, self._cleanup = read_only, ExitStack()
+        scores = Scores(self.pipeline.task, options.get("scoring"))
+        with ExitStack() as stack:
+            executor = stack.enter_context(closing(self._executor()))
+            self._table = self._open(stack)
+            engine = Engine(
+                self.pipeline, scores, self.options["seed"], executor, self.options.get("timeout")
+            )
+            split = (self.pipeline.task, self.options["cv"], self.options["test_size"], self.options["seed"])
+            self.workloads = {
+                each.name: Workload(engine, each, make_splits(each, *split))
+                for each in load_datasets(X, y, self.options)
+            }
+            data = [(each.dataset, each.splits) for each in self.workloads.values()]
+            metadata = describe(kind, self.pipeline, scores, data, self.options["seed"], origin or {})
+            self._continue(metadata, table_schema(self.space, scores))
+            self._cleanup = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, problem: type[BaseException] | None, *_: object) -> None:
+        with self._cleanup:
+            if problem is None and not self._read_only:
+                self.finish()
+                if self.options.get("out") and count(self.rows()):
+                    self._table.save()
+            elif self.computed:
+                with suppress(PipequantError):  # the journal has the rows
+                    self._table.save()
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(self.workloads)
+
+    @property
+    def metadata(self) -> Metadata:
+        assert self._table.metadata
+        return self._table.metadata
+
+    def folds(self, dataset: str) -> int:
+        if dataset not in self.workloads:
+            raise unknown("dataset", dataset, self.workloads)
+        return len(self.workloads[dataset].splits.folds)
+
+    def rows(self) -> pl.LazyFrame:
+        """Every row of the table so far, those of earlier runs and other datasets too."""
+        return self._table.rows()
+
+    def evaluate(
+        self, configurations: Iterable[Configuration], dataset: str, folds: Iterable[int] | None = None
+    ) -> pl.DataFrame:
+        """The rows of these configurations, in the order asked and by fold. By default, of all folds."""
+        asked = [self.space.configuration(each) for each in configurations]
+        every = range(self.folds(dataset))
+        numbers = list(every if folds is None else folds)
+        if not set(numbers) <= set(every):
+            raise PipequantError(f"{dataset} has folds 0 to {every[-1]}. Ask for those, not {numbers}.")
+        distinct = list({tuple(each.items()): each for each in asked}.values())
+        self.fill(self.backlog(lambda: distinct, dataset, sorted(set(numbers))))
+        rows, keys = self.rows().filter(pl.col("dataset") == dataset), [*self.space.columns, "fold"]
+        wanted = crossed(self.space, asked, numbers).lazy()
+        found = wanted.join(rows, on=keys, nulls_equal=True, maintain_order="left")
+        return found.select(rows.collect_schema().names()).collect()
+
+    def backlog(
+        self, configurations: Callable[[], Iterable[Configuration]], dataset: str, folds: Sequence[int]
+    ) -> Backlog:
+        """What the table lacks of these. `configurations` is called for each pass over them."""
+        return Backlog(
+            self.workloads[dataset], StoredRows(self.rows(), self.space, dataset), configurations, folds
+        )
+
+    def prepare(self, backlog: Backlog) -> None:
+        """Extract the features that `fill` starts with."""
+        backlog.workload.prepare(list(backlog.counts)[:EXTRACTIONS_HELD])
+
+    def fill(self, backlog: Backlog, on_row: Callable[[], object] = lambda: None) -> None:
+        """Compute and store a backlog's rows."""
+        workload = backlog.workload
+        for extractions in chunks(backlog.counts, EXTRACTIONS_HELD):
+            workload.prepare(extractions)
+            with closing(workload.engine.executor.run(backlog.jobs(extractions))) as rows:
+                for row in rows:
+                    self.computed += 1
+                    self._table.add(row)
+                    on_row()
+
+    def finish(self) -> None:
+        """Mark the run as ended, which leaving the block without an error also does."""
+        origin = {name: value for name, value in self.metadata.origin.items() if name != _REPLACING}
+        self._table.restate(replace(self.metadata, origin=origin))
+
+    def table(self) -> Table:
+        """The table as it stands: saved at `out`, or else in memory."""
+        if out := self.options.get("out"):
+            self._table.save()
+            table = open_table(Path(out).expanduser())
+        else:
+            table = open_frame(self._table.ordered().collect(), self.metadata)
+        table.live_pipeline = self.pipeline
+        return table
+
+    def _executor(self) -> Executor:
+        if (scheduler := self.options.get("scheduler")) is None:
+            return LocalExecutor(self.options["jobs"] or 1)
+        from pipequant.evaluation.executors.cluster import ClusterExecutor
+
+        return ClusterExecutor(scheduler)
+
+    def _open(self, stack: ExitStack) -> JournaledTable:
+        out = self.options.get("out") or Path(stack.enter_context(tempfile.TemporaryDirectory()), "table")
+        path = Path(out).expanduser()
+        path = path.resolve() if path.is_symlink() else path
+        check_output(path, force=True)
+        if not self._read_only:
+            stack.enter_context(locked(path))
+        table = JournaledTable(path)
+        if not is_resumable(table.metadata):
+            check_output(path, force=bool(self.options.get("force")))
+        return table
+
+    def _continue(self, metadata: Metadata, schema: pl.Schema) -> None:
+        """Take over what still holds of the stored table."""
+        table, force = self._table, bool(self.options.get("force"))
+        old, rows = table.metadata, None
+        if old and is_resumable(old) and (not force or old.origin.get(_REPLACING)):
+            prune = force or bool(self.options.get("prune"))
+            metadata, rows = carry_over(table.rows(), old, metadata, schema, path=table.path, prune=prune)
+        else:
+            rows = pl.LazyFrame(schema=schema)
+        table.restate(replace(metadata, origin=metadata.origin | ({_REPLACING: True} if force else {})), rows)
+        failed = pl.col("failure").is_not_null() & pl.col("dataset").is_in(self.datasets)
+        if self.options.get("retry") and count(table.rows().filter(failed)):
+            table.restate(self.metadata, table.rows().filter(~failed))
