@@ -14,7 +14,7 @@ from PIL import Image
 
 from pipequant.errors import PipequantError
 
-VERSION = 1
+VERSION = 2
 """Part of the cache's key: raise it when the arithmetic changes."""
 FILES = ("config.json", "model.safetensors")
 _SIDES = {"vgg16": 224, "inception_v3": 299}

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from mahotas.features import haralick
 from PIL import Image
 
 from pipequant.errors import PipequantError
@@ -71,8 +72,6 @@ def _check_count(what: str, value: object) -> None:
 
 
 def _haralick(pixels: np.ndarray, distance: int) -> np.ndarray:
-    from mahotas.features import haralick
-
     if min(pixels.shape[:2]) <= distance:
         raise ValueError(f"{pixels.shape[1]} × {pixels.shape[0]} pixels are too few for distance {distance}")
     return haralick(np.array(Image.fromarray(pixels).convert("L")), distance=distance, return_mean=True)
