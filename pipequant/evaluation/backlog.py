@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from pipequant.evaluation.executors.jobs import Job
 from pipequant.evaluation.resume import StoredRows
-from pipequant.evaluation.workload import Setting, Workload
+from pipequant.evaluation.workload import Extraction, Workload
 from pipequant.space import Configuration
 
 _CHUNK = 4096
@@ -30,7 +30,7 @@ class Backlog:
     ) -> None:
         self.workload, self.folds = workload, folds
         self._stored, self._configurations = stored, configurations
-        self.counts: Counter[Setting | None] = Counter()
+        self.counts: Counter[Extraction | None] = Counter()
         """The number of rows lacking, by the features that they start from."""
         for configuration, rows in self.pending():
             self.counts[workload.extraction(configuration)] += rows
@@ -44,13 +44,13 @@ class Backlog:
             lacking = self._stored.lacking(chunk, self.folds).sum(axis=1).tolist()
             yield from compress(zip(chunk, lacking, strict=True), lacking)
 
-    def batches(self, extractions: Collection[Setting | None]) -> Iterator[list[Configuration]]:
+    def batches(self, extractions: Collection[Extraction | None]) -> Iterator[list[Configuration]]:
         engine = self.workload.engine
         size = min(_BATCH, math.ceil(len(self) / (_JOBS_PER_WORKER * engine.executor.size)))
         pending = (each for each, _ in self.pending() if self.workload.extraction(each) in extractions)
         return engine.planner.batches(pending, size=size)
 
-    def jobs(self, extractions: Collection[Setting | None]) -> Iterator[Job]:
+    def jobs(self, extractions: Collection[Extraction | None]) -> Iterator[Job]:
         """A batch's folds follow one another, so that an interrupted table holds whole configurations."""
         for batch in self.batches(extractions):
             for fold, lacking in zip(self.folds, self._stored.lacking(batch, self.folds).T, strict=True):

@@ -101,9 +101,8 @@ def _fill(session: Session, backlogs: Sequence[Backlog], rows: int) -> None:
         for backlog in filter(None, backlogs):
             dataset = backlog.workload.dataset
             total = session.pipeline.size * len(backlog.folds)
-            note(
-                f"{dataset.name}: {session.pipeline.size:,} configurations × {len(backlog.folds)} folds on {len(dataset):,} examples."
-            )
+            shape = f"{session.pipeline.size:,} configurations × {len(backlog.folds)} folds"
+            note(f"{dataset.name}: {shape} on {len(dataset):,} examples.")
             session.prepare(backlog)  # the time left would be misjudged if the bar counted this
             with progress(total, dataset.name, "row", initial=total - len(backlog)) as bar:
                 session.fill(backlog, bar.update)

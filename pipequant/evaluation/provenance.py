@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from pipequant import __version__
-from pipequant.errors import PipequantError
 from pipequant.space import Space
 from pipequant.table.metadata import Metadata
 from pipequant.table.writing import configuration_schema
@@ -28,10 +27,6 @@ _LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas", "pillow", "mahotas", "
 def table_schema(space: Space, scores: Scores) -> pl.Schema:
     numbers = [*scores.columns, "seconds", *(f"seconds_{step}" for step in space.step_names)]
     columns: dict[str, Any] = {"dataset": pl.String, **configuration_schema(space), "fold": pl.Int64}
-    taken = {name.casefold() for name in numbers}
-    for step in space.step_names:
-        if step.casefold() in taken:
-            raise PipequantError(f"A step can't be named {step!r}: that is a column of scores. Rename it.")
     return pl.Schema(columns | dict.fromkeys(numbers, pl.Float64) | {"failure": pl.String})
 
 

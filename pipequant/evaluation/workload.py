@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import sklearn
 
 from pipequant.evaluation.datasets import Dataset
+from pipequant.evaluation.definitions.syntax import links
 from pipequant.evaluation.executors.jobs import Executor, Job
 from pipequant.evaluation.executors.parcels import Parcel, pack
 from pipequant.evaluation.executors.worker import Worker, WorkerLost
@@ -22,11 +24,12 @@ from pipequant.evaluation.scores import Scores
 from pipequant.evaluation.splits import Splits
 from pipequant.space import Configuration
 
+_SETTINGS_HELD = 4096
 EXTRACTIONS_HELD = 8
 """How many feature matrices are computed in one pass over the images, and kept in memory."""
 
-Setting = tuple[tuple[str, Any], ...]
-"""The first step's part of a configuration."""
+Extraction = tuple[str, str]
+"""A step, and the identity of the extractor that it starts the pipeline with."""
 
 
 class Engine:
@@ -57,7 +60,8 @@ class Engine:
 class _Material:
     """What a worker needs of a dataset."""
 
-    key: tuple[str, Setting | None]
+    dataset: str
+    extraction: Extraction | None
     X: Any
     y: np.ndarray
     splits: Splits
@@ -72,7 +76,7 @@ class _Material:
             train=part(train),
             validation=part(validation),
             test=part(self.splits.test) if len(self.splits.test) else None,
-            key=(*self.key, number),
+            key=(self.dataset, self.extraction, number),
             extracted=self.extraction_seconds is not None,
         )
 
@@ -80,22 +84,21 @@ class _Material:
 class Workload:
     def __init__(self, engine: Engine, dataset: Dataset, splits: Splits) -> None:
         self.engine, self.dataset, self.splits = engine, dataset, splits
-        self._first_step = engine.pipeline.space.step_names[0]
-        self._materials: dict[Setting | None, Parcel | str] = {}
-        self._extractors: dict[Setting, Extractor | None] = {}
+        self._materials: dict[Extraction | None, Parcel | str] = {}
+        self._extractors: dict[Extraction, Extractor] = {}
+        self._leading = lru_cache(_SETTINGS_HELD)(self._first_estimator)
 
-    def extraction(self, configuration: Configuration) -> Setting | None:
+    def extraction(self, configuration: Configuration) -> Extraction | None:
         """Names the features that the configuration starts from; None for the data as it is."""
-        step = self._first_step
-        setting = tuple(sorted(each for each in configuration.items() if each[0].partition("__")[0] == step))
-        if setting not in self._extractors:
-            found = self.engine.pipeline.extractor(configuration)
-            self._extractors[setting] = found if isinstance(found, Extractor) else None
-        return None if self._extractors[setting] is None else setting
+        for step in self.engine.pipeline.space.step_names:
+            own = tuple(each for each in configuration.items() if each[0].partition("__")[0] == step)
+            if found := self._leading(step, own):
+                return found[0]
+        return None
 
     def prepare(
         self,
-        extractions: Sequence[Setting | None],
+        extractions: Sequence[Extraction | None],
         extract: Callable[[Sequence[Extractor], Any], list[Extracted]] | None = None,
     ) -> None:
         """Get these ready for `job`. Older ones make room."""
@@ -108,7 +111,7 @@ class Workload:
                 X = np.fromiter((each.portable() for each in X), object)
             self._materials[None] = self._packed(None, X, None)
         if new := [each for each in extractions if each is not None and each not in self._materials]:
-            extractors: list[Any] = [self._extractors[each] for each in new]
+            extractors = [self._extractors[each] for each in new]
             for setting, each in zip(
                 new, (extract or self.engine.extract)(extractors, self.dataset.X), strict=True
             ):
@@ -126,8 +129,18 @@ class Workload:
     def release(self) -> None:
         self._materials.clear()
 
-    def _packed(self, setting: Setting | None, X: Any, seconds: np.ndarray | None) -> Parcel:
-        material = _Material((self.dataset.name, setting), X, self.dataset.y, self.splits, seconds)
+    def _first_estimator(self, step: str, setting: tuple[tuple[str, Any], ...]) -> list[Extraction | None]:
+        """Empty if the step passes its input through."""
+        first = links(self.engine.pipeline.build_step(step, dict(setting), self.engine.planner.seed))[:1]
+        if not first or not isinstance(first[0], Extractor):
+            return [None] * len(first)
+        first[0].check()
+        extraction = step, first[0].identity()
+        self._extractors[extraction] = first[0]
+        return [extraction]
+
+    def _packed(self, setting: Extraction | None, X: Any, seconds: np.ndarray | None) -> Parcel:
+        material = _Material(self.dataset.name, setting, X, self.dataset.y, self.splits, seconds)
         return pack(material, remote=self.engine.executor.remote)
 
 
@@ -163,16 +176,15 @@ def evaluate(
     """In the worker process."""
     planner, config = planning
     sklearn.set_config(**config)
-    space = planner.pipeline.space
-    columns = space.columns
+    columns = planner.pipeline.space.columns
     numbers = {tuple(map(each.get, columns)): number for number, each in batch.items()}
-    extraction = 0.0
-    if material.extraction_seconds is not None:
+    extraction = {}
+    if material.extraction_seconds is not None and material.extraction:
         used = np.concatenate([*material.splits.folds[fold], material.splits.test])
-        extraction = float(material.extraction_seconds[used].sum())
+        seconds = float(material.extraction_seconds[used].sum())
+        extraction = {"seconds": seconds, f"seconds_{material.extraction[0]}": seconds}
     for row in planner.evaluate(list(batch.values()), material.fold(fold)):
-        for column in ("seconds", f"seconds_{space.step_names[0]}"):
-            row[column] = (row.get(column) or 0.0) + extraction
+        row |= {column: row[column] + seconds for column, seconds in extraction.items()}
         if row["failure"]:
             row["failure"] = row["failure"].encode(errors="backslashreplace").decode()
         yield numbers[tuple(map(row.get, columns))], row

@@ -170,10 +170,8 @@ class Worker:
             if self._pid is None:
                 return 0
             self._kill()
-            if self._spawned:
-                status = self._spawned.wait()
-            else:
-                status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+            spawned = self._spawned
+            status = spawned.wait() if spawned else os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
             for pipe in (self._requests, self._replies):
                 with suppress(OSError):
                     pipe.close()
