@@ -11,6 +11,10 @@ WITH _errors AS (
     -- COLUMNS must match something, even in a table without hyperparameters.
     SELECT NULL AS replicate, NULL::BOOLEAN AS "__" WHERE false
 ),
+_owners AS (
+    SELECT _owner, layout_steps()[_owner] || '__' AS _prefix
+    FROM range(1, if(steps_only, 1, len(layout_steps())) + 1) AS _positions(_owner)
+),
 -- Each configuration once per step, with the other steps' hyperparameters blanked.
 _grouped AS (
     SELECT
@@ -18,14 +22,11 @@ _grouped AS (
         replicate,
         _owner,
         COLUMNS(layout_steps()),
-        CASE
-            WHEN NOT steps_only AND _owner = list_position(layout_steps(), owning_step(alias(COLUMNS('__'))))
-                THEN COLUMNS('__')
-        END AS '\0',
+        CASE WHEN NOT steps_only AND starts_with(alias(COLUMNS('__')), _prefix) THEN COLUMNS('__') END AS '\0',
         min(error) AS error,
         count(error) AS _scored,
         count(*) AS _tried
-    FROM _errors, range(1, if(steps_only, 1, len(layout_steps())) + 1) AS _owners(_owner)
+    FROM _errors, _owners
     GROUP BY ALL
 ),
 _packed AS (
@@ -34,8 +35,8 @@ _packed AS (
         replicate,
         list_value(unpack(COLUMNS(layout_steps())::VARCHAR)) AS algorithms,
         if(steps_only, range(1, len(layout_steps()) + 1), [_owner]) AS positions,
-        list_value(unpack(alias(COLUMNS('__')))) AS names,
-        list_value(unpack(COLUMNS('__')::VARCHAR)) AS texts,
+        if(steps_only, [], list_value(unpack(alias(COLUMNS('__'))))) AS names,
+        if(steps_only, [], list_value(unpack(COLUMNS('__')::VARCHAR))) AS texts,
         error,
         _scored,
         _tried
