@@ -36,7 +36,8 @@ _SORTED_ROWS = 100_000  # sorting holds a whole table in memory
 def locked(path: Path) -> Iterator[None]:
     """Keep other runs off this table. The system releases the lock however the process ends."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False, thread_local=False)
+    lock_path = path.with_name(f".{path.name}.lock")
+    lock = FileLock(lock_path, blocking=False, thread_local=False)
     try:
         lock.acquire()
     except Timeout:
@@ -49,6 +50,8 @@ def locked(path: Path) -> Iterator[None]:
                 scratch.unlink()
         yield
     finally:
+        with suppress(OSError):  # filelock does not grant a lock on a file that was unlinked meanwhile
+            lock_path.unlink()
         lock.release()
 
 

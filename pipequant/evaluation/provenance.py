@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from pipequant.evaluation.pipeline import Pipeline
     from pipequant.evaluation.scores import Scores
     from pipequant.evaluation.splits import Splits
+    from pipequant.table.table import Table
 
 _LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas", "pillow", "mahotas", "tensorflow")
 
@@ -37,7 +40,14 @@ def describe(
     data: Sequence[tuple[Dataset, Splits]],
     seed: int,
     origin: Mapping[str, Any],
+    folder: Path,
 ) -> Metadata:
+    """The metadata of a table that lies in `folder`."""
+    built = pipeline.to_json()
+    if built["modules"]:
+        built = built | {
+            "modules": Path(os.path.relpath(Path(built["modules"]).resolve(), folder.resolve())).as_posix()
+        }
     datasets = {
         dataset.name: {
             "fingerprint": dataset.fingerprint,
@@ -56,10 +66,18 @@ def describe(
         space=pipeline.space,
         metric=scores.metric,
         maximized=tuple(scores.maximized),
-        pipeline=pipeline.to_json(),
+        pipeline=built,
         datasets=datasets,
         origin={**origin, **repeatable, "versions": versions()},
     )
+
+
+def stored_pipeline(table: Table) -> dict[str, Any]:
+    """What `Pipeline.from_json` takes. The folder of the user's modules is stored relative to the table's."""
+    built, files = table.metadata.pipeline, table.stored.rows
+    if built.get("modules") and isinstance(files, tuple):
+        return built | {"modules": str(files[0].resolve().parent / built["modules"])}
+    return built
 
 
 def is_resumable(metadata: Metadata | None) -> bool:

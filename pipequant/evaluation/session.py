@@ -72,7 +72,8 @@ class Session:
                 for each in load_datasets(X, y, self.options)
             }
             data = [(each.dataset, each.splits) for each in self.workloads.values()]
-            metadata = describe(kind, self.pipeline, scores, data, self.options["seed"], origin or {})
+            folder = self._table.path.parent if self.options.get("out") else Path()
+            metadata = describe(kind, self.pipeline, scores, data, self.options["seed"], origin or {}, folder)
             self._continue(metadata, table_schema(self.space, scores))
             self._cleanup = stack.pop_all()
 

@@ -33,6 +33,8 @@ class Splits:
     test: np.ndarray
     folds: tuple[tuple[np.ndarray, np.ndarray], ...]
     """Training and validation rows."""
+    splitter: str = ""
+    """For people: what made the folds."""
 
     @property
     def development(self) -> np.ndarray:
@@ -41,10 +43,12 @@ class Splits:
 
     def to_json(self) -> dict[str, Any]:
         """The rows themselves: a splitter may be the user's own, or change with scikit-learn."""
-        parts = [self.test, *(part for fold in self.folds for part in fold)]
+        parts = self._parts()
         steps = np.diff(np.concatenate(parts), prepend=0).astype("<i4")
         return {
+            "splitter": self.splitter,
             "folds": len(self.folds),
+            "test_rows": len(self.test),
             "sizes": [len(each) for each in parts],
             "rows": base64.b64encode(zlib.compress(steps.tobytes())).decode(),
         }
@@ -53,10 +57,15 @@ class Splits:
     def from_json(cls, stored: Mapping[str, Any]) -> Splits:
         rows = np.frombuffer(zlib.decompress(base64.b64decode(stored["rows"])), "<i4").cumsum(dtype=np.intp)
         test, *parts = np.split(rows, np.cumsum(stored["sizes"])[:-1])
-        return cls(test, tuple(zip(parts[::2], parts[1::2], strict=True)))
+        return cls(test, tuple(zip(parts[::2], parts[1::2], strict=True)), stored["splitter"])
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Splits) and self.to_json() == other.to_json()
+        if not isinstance(other, Splits) or len(self.folds) != len(other.folds):
+            return False
+        return all(map(np.array_equal, self._parts(), other._parts()))
+
+    def _parts(self) -> list[np.ndarray]:
+        return [self.test, *(part for fold in self.folds for part in fold)]
 
 
 def stored_splits(metadata: Metadata, dataset: Dataset, name: str | None = None) -> Splits:
@@ -91,7 +100,8 @@ def make_splits(dataset: Dataset, task: str, cv: Any = 5, test_size: float = 0.2
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             in_test = _test_mask(rows, dataset.y if is_classes else None, groups, cv, test_size, seed)
-            folds = _folds(dataset, rows[~in_test], groups, _splitter(cv, is_classes, groups, seed))
+            splitter = _splitter(cv, is_classes, groups, seed)
+            folds = _folds(dataset, rows[~in_test], groups, splitter)
     except (ValueError, IndexError, TypeError) as problem:
         raise PipequantError(
             f"{dataset.name} can't be split: {str(problem).rstrip('.')}. "
@@ -101,7 +111,10 @@ def make_splits(dataset: Dataset, task: str, cv: Any = 5, test_size: float = 0.2
     def with_copies(part: np.ndarray) -> np.ndarray:
         return np.flatnonzero(np.isin(firsts[originals], part)) if has_copies else part
 
-    splits = Splits(with_copies(rows[in_test]), tuple((with_copies(a), with_copies(b)) for a, b in folds))
+    whole = tuple((with_copies(train), with_copies(validation)) for train, validation in folds)
+    splits = Splits(
+        with_copies(rows[in_test]), whole, type(splitter).__name__ if hasattr(splitter, "split") else "given"
+    )
     _check_folds(dataset, splits, is_classes and isinstance(cv, Integral))
     return splits
 
