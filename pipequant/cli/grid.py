@@ -68,7 +68,7 @@ def _grid(args: argparse.Namespace) -> int:
         raise PipequantError("Name the table to fill with -o, as in: -o results.parquet")
     from pipequant.evaluation.grid import grid
 
-    options = run_options(args) | {"naive": dict(args.naive) or None, "seed": args.seed, "out": args.out}
+    options: Any = run_options(args) | {"naive": dict(args.naive) or None, "seed": args.seed, "out": args.out}
     if args.dry_run:
         print(grid(args.pipeline, args.data, dry_run=True, **options))
     elif (

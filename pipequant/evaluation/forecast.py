@@ -60,7 +60,8 @@ def duration(seconds: float) -> str:
 
 def worker_seconds(backlog: Backlog) -> tuple[float, bool]:
     """The backlog's time on one worker, and whether that is only a lower bound."""
-    workload, extraction_seconds = backlog.workload, []
+    workload = backlog.workload
+    extraction_seconds: list[float] = []
 
     def stand_ins(extractors: Sequence[Extractor], X: Any) -> list[Extracted]:
         rng = np.random.default_rng(0)

@@ -27,7 +27,7 @@ def grid(
 def grid(
     pipeline: Any, X: Any, y: Any = None, *, dry_run: Literal[True], **options: Unpack[RunOptions]
 ) -> Forecast: ...
-def grid(  # type: ignore[misc]
+def grid(
     pipeline: Any,
     X: Any,
     y: Any = None,
@@ -88,7 +88,7 @@ def grid(  # type: ignore[misc]
 
 def _forecast(session: Session, backlogs: Sequence[Backlog], rows: int) -> Forecast:
     samples = [worker_seconds(each) for each in backlogs if each]
-    remaining, workers = sum(map(len, backlogs)), backlogs[0].workload.engine.executor.size
+    remaining, workers = sum(map(len, backlogs)), session.executor.size
     seconds = sum(each for each, _ in samples) / max(1, min(workers, remaining))
     return Forecast(session.pipeline.size, rows, remaining, seconds, workers, any(cut for _, cut in samples))
 

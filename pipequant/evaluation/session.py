@@ -13,6 +13,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluation.backlog import Backlog, chunks
+from pipequant.evaluation.datasets import Dataset
 from pipequant.evaluation.executors.jobs import Executor
 from pipequant.evaluation.executors.local import LocalExecutor
 from pipequant.evaluation.journal import JournaledTable, count, locked
@@ -21,7 +22,7 @@ from pipequant.evaluation.provenance import describe, is_resumable, table_schema
 from pipequant.evaluation.resume import StoredRows, carry_over, crossed
 from pipequant.evaluation.scores import Scores
 from pipequant.evaluation.settings import RunOptions, checked, load_datasets
-from pipequant.evaluation.splits import make_splits
+from pipequant.evaluation.splits import Splits, make_splits
 from pipequant.evaluation.workload import EXTRACTIONS_HELD, Engine, Workload
 from pipequant.space import Configuration
 from pipequant.table.metadata import Metadata
@@ -58,22 +59,18 @@ class Session:
         self.space = self.pipeline.space
         self.computed = 0
         """How many rows this session has added."""
-        self._read_only, self._cleanup = read_only, ExitStack()
-        scores = Scores(self.pipeline.task, options.get("scoring"))
+        self._read_only = read_only
+        seed, scores = self.options["seed"], Scores(self.pipeline.task, options.get("scoring"))
         with ExitStack() as stack:
-            executor = stack.enter_context(closing(self._executor()))
+            self.executor = stack.enter_context(closing(self._executor()))
             self._table = self._open(stack)
-            engine = Engine(
-                self.pipeline, scores, self.options["seed"], executor, self.options.get("timeout")
-            )
-            split = (self.pipeline.task, self.options["cv"], self.options["test_size"], self.options["seed"])
-            self.workloads = {
-                each.name: Workload(engine, each, make_splits(each, *split))
-                for each in load_datasets(X, y, self.options)
-            }
-            data = [(each.dataset, each.splits) for each in self.workloads.values()]
+            data = self._split(load_datasets(X, y, self.options))
+            if any(dataset.kind == "images" for dataset, _ in data):
+                self.pipeline = self.pipeline.for_images()
+            engine = Engine(self.pipeline, scores, seed, self.executor, self.options.get("timeout"))
+            self._workloads = {dataset.name: Workload(engine, dataset, splits) for dataset, splits in data}
             folder = self._table.path.parent if self.options.get("out") else Path()
-            metadata = describe(kind, self.pipeline, scores, data, self.options["seed"], origin or {}, folder)
+            metadata = describe(kind, self.pipeline, scores, data, seed, origin or {}, folder)
             self._continue(metadata, table_schema(self.space, scores))
             self._cleanup = stack.pop_all()
 
@@ -92,7 +89,7 @@ class Session:
 
     @property
     def datasets(self) -> list[str]:
-        return list(self.workloads)
+        return list(self._workloads)
 
     @property
     def metadata(self) -> Metadata:
@@ -100,9 +97,9 @@ class Session:
         return self._table.metadata
 
     def folds(self, dataset: str) -> int:
-        if dataset not in self.workloads:
-            raise unknown("dataset", dataset, self.workloads)
-        return len(self.workloads[dataset].splits.folds)
+        if dataset not in self._workloads:
+            raise unknown("dataset", dataset, self._workloads)
+        return len(self._workloads[dataset].splits.folds)
 
     def rows(self) -> pl.LazyFrame:
         """Every row of the table so far, those of earlier runs and other datasets too."""
@@ -129,7 +126,7 @@ class Session:
     ) -> Backlog:
         """What the table lacks of these. `configurations` is called for each pass over them."""
         return Backlog(
-            self.workloads[dataset], StoredRows(self.rows(), self.space, dataset), configurations, folds
+            self._workloads[dataset], StoredRows(self.rows(), self.space, dataset), configurations, folds
         )
 
     def prepare(self, backlog: Backlog) -> None:
@@ -141,7 +138,7 @@ class Session:
         workload = backlog.workload
         for extractions in chunks(backlog.counts, EXTRACTIONS_HELD):
             workload.prepare(extractions)
-            with closing(workload.engine.executor.run(backlog.jobs(extractions))) as rows:
+            with closing(self.executor.run(backlog.jobs(extractions))) as rows:
                 for row in rows:
                     self.computed += 1
                     self._table.add(row)
@@ -161,6 +158,10 @@ class Session:
             table = open_frame(self._table.ordered().collect(), self.metadata)
         table.live_pipeline = self.pipeline
         return table
+
+    def _split(self, datasets: list[Dataset]) -> list[tuple[Dataset, Splits]]:
+        cv, test_size, seed = self.options["cv"], self.options["test_size"], self.options["seed"]
+        return [(each, make_splits(each, self.pipeline.task, cv, test_size, seed)) for each in datasets]
 
     def _executor(self) -> Executor:
         if (scheduler := self.options.get("scheduler")) is None:

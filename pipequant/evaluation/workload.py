@@ -103,8 +103,8 @@ class Workload:
     ) -> None:
         """Get these ready for `job`. Older ones make room."""
         others = [each for each in self._materials if each not in extractions]
-        for each in others[: max(0, len(others) + len(extractions) - EXTRACTIONS_HELD)]:
-            del self._materials[each]
+        for old in others[: max(0, len(others) + len(extractions) - EXTRACTIONS_HELD)]:
+            del self._materials[old]
         if None in extractions and None not in self._materials:
             X = self.dataset.X
             if self.engine.executor.remote and self.dataset.kind == "images":
