@@ -38,9 +38,9 @@ def bin_ranges(
     score = pl.col(metric)
     folds = pl.col("fold").n_unique() if "fold" in frame.columns else pl.lit(1)
     complete = score.is_finite().sum().over(keys) == (folds.over("dataset") if "dataset" in keys else folds)
-    frame = frame.with_columns(
+    frame = frame.with_row_index("_first").with_columns(
         _error=pl.when(complete).then(score.mean().over(keys) * (-1 if maximize else 1)),
-        _first=pl.int_range(pl.len()).min().over(keys),
+        _first=pl.col("_first").min().over(keys),
     )
     trials = frame.filter(pl.col("_first").is_first_distinct())
     scored = trials.filter(pl.col("_error").is_not_null())
