@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
@@ -11,9 +13,7 @@ import polars as pl
 
 from pipequant.space import Hyperparameter, Space
 
-MIN_TRIALS = 6
-"""Below this, two bins would compare single trials, so a hyperparameter stays a range."""
-_TRIALS_PER_BIN, _MOST_BINS = 6, 5
+_FEWEST_PER_BIN, _TRIALS_PER_BIN, _MOST_BINS = 3, 6, 5
 
 
 def bin_ranges(
@@ -24,14 +24,15 @@ def bin_ranges(
     maximize: bool = False,
     bins: int | None = None,
 ) -> tuple[pl.DataFrame, Space]:
-    """A table's rows and space with each `Range` cut into bins that hold about equally many trials.
+    """A table's rows and space with each `Range` cut into bins of equal width on its scale.
 
     The hyperparameter's column then holds the bin's label, `raw_<column>` the value, and the space lists
     the labels in order. Configurations that differ only within their bins are one choice, and a choice
     counts by its minimum: the best of them keeps its rows, and `trials` says how many it stands for.
-    `bins` fixes their number. Cells that are not numbers stay choices of their own.
+    `bins` sets their number; by default it grows with the trials, and a range with fewer than six stays
+    as it is. Cells that are not numbers stay choices of their own.
     """
-    ranged = [column for column, each in space.hyperparameters.items() if each.range]
+    ranged = {column: each.range for column, each in space.hyperparameters.items() if each.range}
     if not ranged:
         return frame, space
     keys = [*(["dataset"] if "dataset" in frame.columns else []), *space.columns]
@@ -45,10 +46,10 @@ def bin_ranges(
     trials = frame.filter(pl.col("_first").is_first_distinct())
     scored = trials.filter(pl.col("_error").is_not_null())
     binned = {}
-    for column in ranged:
+    for column, bounds in ranged.items():
         seen = trials[column].cast(pl.Float64, strict=False)
         numbers = scored[column].cast(pl.Float64, strict=False).drop_nulls().sort().to_list()
-        if not (cuts := _cuts(numbers, bins)):
+        if not (cuts := _cuts(numbers, bins, bounds.log)):
             continue
         labels = _labels(cuts, seen.drop_nulls())
         value = pl.col(column).cast(pl.Float64, strict=False)
@@ -70,24 +71,36 @@ def bin_ranges(
     return frame.drop("_error", "_first"), _replaced(space, binned)
 
 
-def _cuts(numbers: Sequence[float], bins: int | None) -> list[float]:
-    """Where each bin after the first begins: a short number in the gap nearest to its quantile."""
-    if bins is None and len(numbers) < MIN_TRIALS:
+def _cuts(numbers: Sequence[float], bins: int | None, log: bool) -> list[float]:
+    """Where each bin after the first begins: at even steps over the sorted `numbers`, skipping thin bins.
+
+    Quantiles would crowd the bins around the optimum that an adaptive search keeps returning to.
+    """
+    least = 1 if bins else _FEWEST_PER_BIN
+    if len(numbers) < 2 * least or numbers[0] == numbers[-1]:
         return []
     count = bins or min(_MOST_BINS, max(2, len(numbers) // _TRIALS_PER_BIN))
-    gaps = [index for index in range(1, len(numbers)) if numbers[index - 1] < numbers[index]]
-    if not gaps:
-        return []
-    count = min(count, len(gaps) + 1)
-    starts = {min(gaps, key=lambda gap: abs(gap * count - part * len(numbers))) for part in range(1, count)}
-    return [
-        next(
-            cut
-            for digits in range(2, 18)
-            if (cut := _rounded(numbers[start], digits, ROUND_FLOOR)) > numbers[start - 1]
-        )
-        for start in sorted(starts)
-    ]
+    low, high = numbers[0], numbers[-1]
+    parts = [part / count for part in range(1, count)]
+    edges = [low * (high / low) ** part if log and low > 0 else low + (high - low) * part for part in parts]
+    starts = {0: low}
+    for edge in edges:
+        if max(starts) + least <= (start := bisect_left(numbers, edge)) <= len(numbers) - least:
+            starts[start] = edge
+    del starts[0]
+    if not starts:
+        gaps = [index for index in range(1, len(numbers)) if numbers[index - 1] < numbers[index]]
+        middle = min(gaps, key=lambda gap: abs(2 * gap - len(numbers)))
+        starts[middle] = numbers[middle]
+    if all(each.is_integer() for each in numbers):
+        return [float(math.ceil(edge)) for edge in starts.values()]
+    return [_short(edge, numbers[start - 1], numbers[start]) for start, edge in starts.items()]
+
+
+def _short(edge: float, below: float, above: float) -> float:
+    """`edge` in as few digits as leave it in its gap."""
+    rounded = (_rounded(edge, digits, way) for digits in range(2, 18) for way in (ROUND_FLOOR, ROUND_CEILING))
+    return next(each for each in rounded if below < each <= above)
 
 
 def _rounded(number: float, digits: int, rounding: str) -> float:
@@ -96,7 +109,7 @@ def _rounded(number: float, digits: int, rounding: str) -> float:
 
 def _labels(cuts: Sequence[float], seen: pl.Series) -> list[str]:
     low, high = seen.sort().gather([0, -1])
-    if (seen == seen.round()).all():
+    if (seen == seen.round()).all() and all(each.is_integer() for each in cuts):
         return [f"[{start:.0f}, {end - 1:.0f}]" for start, end in pairwise([low, *cuts, high + 1])]
     edges = [_rounded(low, 2, ROUND_FLOOR), *cuts, _rounded(high, 2, ROUND_CEILING)]
     labels = [f"[{start}, {end})" for start, end in pairwise(repr(each).removesuffix(".0") for each in edges)]

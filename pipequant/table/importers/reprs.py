@@ -1,0 +1,107 @@
+"""Reads what Python printed for a value or an estimator, as text. Nothing is ever evaluated."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+
+ADDRESS = r" at 0x[0-9a-fA-F]+"
+
+_NO_ESTIMATOR = {"passthrough", "drop", "none"}
+_CALL = re.compile(r"(?:\w+\.)*_?([A-Z]\w+)\((|(?:\w+=|['\"\d\[<.-]|[A-Z][a-z]\w*\().*)\)(#\d+)?", re.DOTALL)
+_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[(\[{}\]),]""")
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\s*\n\s*", " "),
+        (r"\b(?:np|numpy)\.(?:float|u?int|str|bool)\w*\(([^()]*)\)", r"\1"),
+        (r"\b(?:np|numpy)\.(True|False)_", r"\1"),
+        (rf"<function (?:[\w<>]+\.)*(\w+){ADDRESS}>", r"\1"),
+        (rf"<function \S*<lambda>({ADDRESS})>", r"lambda\1"),
+        (r"<class '(?:[\w<>]+\.)*(\w+)'>", r"\1"),
+        (rf"<(?:[\w<>]+\.)*(\w+) object({ADDRESS})>", r"\1()\2"),
+        (r"(?<=\d), *(?=[\d-][\d.,\s-]*[)\]])", ", "),
+    )
+]
+
+
+def text_of(value: object) -> str:
+    """A live value as a log would hold it."""
+    if isinstance(value, str):
+        return str(value)
+    if hasattr(value, "dtype") and getattr(value, "shape", None) == ():
+        return str(value)
+    return repr(value)
+
+
+def tidy(text: str) -> str:
+    """One spelling for a repr, whatever its line breaks and NumPy wrappers. Functions become their names."""
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def are_estimators(values: Collection[str]) -> bool:
+    """Whether these are what a pipeline's step is swapped between."""
+    others = [each for each in values if each.casefold() not in _NO_ESTIMATOR]
+    return all(map(_CALL.fullmatch, others)) and any(each.casefold() != "none" for each in values)
+
+
+def items(text: str) -> list[str]:
+    """The parts of `text` between commas that stand outside all brackets and quotes."""
+    parts, depth, start = [], 0, 0
+    for token in _TOKEN.finditer(text):
+        mark = token[0]
+        depth += (mark in "([{") - (mark in ")]}")
+        if mark == "," and depth == 0:
+            parts.append(text[start : token.start()])
+            start = token.end()
+    return [part.strip() for part in (*parts, text[start:]) if part.strip()]
+
+
+def entries(text: str) -> dict[str, str]:
+    """A printed or JSON dictionary's keys and values; empty if `text` is none."""
+    if not (text.startswith("{") and text.endswith("}")):
+        return {}
+    pairs = (re.fullmatch(r"""(['"])(.*?)\1\s*:\s*(.*)""", each, re.DOTALL) for each in items(text[1:-1]))
+    return {pair[2]: _unquoted(tidy(pair[3])) for pair in pairs if pair}
+
+
+def _unquoted(text: str) -> str:
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        return text[1:-1]
+    return "None" if text == "null" else text
+
+
+def algorithm_names(searched: Mapping[str, Collection[str]]) -> dict[str, str]:
+    """A name for each printed estimator, given the parameters that were searched on it.
+
+    The printed value of a searched parameter is whatever was set last, so it is dropped. The name is the
+    class, with those of the other arguments that tell two settings of one class apart.
+    """
+    calls = {text: _CALL.fullmatch(text) for text in searched}
+    fixed = {text: _fixed_arguments(call[2], searched[text]) for text, call in calls.items() if call}
+    shared: dict[str, set[str]] = {}
+    for text, call in calls.items():
+        if call:
+            shared[call[1]] = shared.get(call[1], set(fixed[text])) & set(fixed[text])
+    names = {}
+    for text, call in calls.items():
+        if call:
+            telling = ", ".join(each for each in fixed[text] if each not in shared[call[1]])
+            names[text] = call[1] + (f"({telling})" if telling else "") + (call[3] or "")
+        else:
+            names[text] = text
+    return names
+
+
+def _fixed_arguments(arguments: str, searched: Collection[str]) -> list[str]:
+    kept = []
+    for argument in items(arguments):
+        name, _, value = argument.partition("=")
+        inner = [each.removeprefix(f"{name}__") for each in searched if each.startswith(f"{name}__")]
+        if inner and (call := _CALL.fullmatch(value)):
+            argument = f"{name}={call[1]}({', '.join(_fixed_arguments(call[2], inner))})"
+        if name not in searched:
+            kept.append(argument)
+    return kept

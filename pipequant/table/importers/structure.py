@@ -1,0 +1,267 @@
+"""Works out a log's steps, and which algorithms each other setting belongs to."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import polars as pl
+
+from pipequant.errors import PipequantError
+from pipequant.table.importers import names, values
+from pipequant.table.importers.factors import PLAIN
+from pipequant.table.importers.log import Log
+from pipequant.table.importers.reprs import algorithm_names, are_estimators
+
+MAX_SETTINGS = 1000
+_MOST_ALGORITHMS, _MOST_NUMBERED = 100, 8
+_CHANCE = {False: 0.2, True: 0.02}
+"""How likely blanks may be to line up with a column by accident: one of words, one of numbers."""
+
+
+@dataclass
+class Part:
+    """A step as the log shows it."""
+
+    name: str
+    choice: pl.Series
+    """Each trial's algorithm."""
+    owned: dict[str, set[str] | None] = field(default_factory=dict)
+    """Its settings, each with the algorithms that a prefix ties it to, or None for wherever it is filled."""
+
+
+def find_parts(
+    log: Log, usable: pl.Series, steps: Sequence[str], hyperparameters: Sequence[str]
+) -> list[Part]:
+    """The steps in order, judged by the `usable` trials. Given `steps` are the only columns that choose one."""
+    return _Finder(log, usable, steps, hyperparameters).parts()
+
+
+class _Finder:
+    def __init__(
+        self, log: Log, usable: pl.Series, steps: Sequence[str], hyperparameters: Sequence[str]
+    ) -> None:
+        self.log, self.given, self.never = log, list(steps), set(hyperparameters)
+        self.trials = {each.name: each for each in log.settings.filter(usable) if each.count()}
+        self.count = int(usable.sum())
+        if len(self.trials) > MAX_SETTINGS:
+            raise PipequantError(
+                f"The log has {len(self.trials):,} settings, and the limit is {MAX_SETTINGS:,}. "
+                "Export only those that were searched."
+            )
+        self.levels = {
+            name: each.drop_nulls().unique(maintain_order=True).head(_MOST_ALGORITHMS + 1).to_list()
+            for name, each in self.trials.items()
+        }
+        self.numeric = {name for name, each in self.levels.items() if values.are_numbers(each)}
+
+    def parts(self) -> list[Part]:
+        steps = [name for name in self.given if name in self.trials] or self._evident_steps()
+        owners: dict[str, str | None] = {}
+        # Settings that are blank most often come last, so that the broadest conditions are found first.
+        for name in sorted(self.trials, key=lambda name: self.trials[name].null_count()):
+            if name not in steps:
+                owners[name] = owner = self._owner(name, steps)
+                if owner and owner not in steps:
+                    steps.append(owner)
+        parts = {name: Part(name, self.log.settings[name]) for name in steps}
+        loose = []
+        for name in self.trials:
+            if name in parts:
+                continue
+            if owner := owners[name]:
+                parts[owner].owned[name] = self._tied(name, owner)
+            else:
+                loose.append(name)
+        for part in parts.values():
+            part.choice = self._algorithms(part)
+        self._place(loose, parts)
+        return self._ordered(list(parts.values()))
+
+    def _varies(self, name: str) -> bool:
+        return len(self.levels[name]) + self.trials[name].has_nulls() > 1
+
+    def _evident_steps(self) -> list[str]:
+        """Columns that hold estimators, have parameters nested under them, or are named like a step."""
+        nests = {name.partition("__")[0] for name in self.trials if "__" in name}
+        found = [
+            name
+            for name, levels in self.levels.items()
+            if name not in self.never
+            and name not in self.numeric
+            and (
+                are_estimators(levels)
+                or name in nests
+                or (
+                    "__" not in name
+                    and name in self.candidates
+                    and (names.is_step(name) or self._prefixes(name) > 1)
+                )
+            )
+        ]
+        return [name for name in found if not any(name.startswith(f"{outer}__") for outer in found)]
+
+    def _prefixes(self, step: str) -> int:
+        """How many of a column's values start another setting's name."""
+        return sum(
+            any(names.prefixed(name, each) for name in self.trials if name != step)
+            for each in self.levels[step]
+        )
+
+    @cached_property
+    def candidates(self) -> list[str]:
+        """The columns that could choose an algorithm: always filled, with a few values."""
+        return [
+            name
+            for name, levels in self.levels.items()
+            if name not in self.never
+            and (not self.trials[name].has_nulls() or (names.is_step(name) and not self.log.exact))
+            and self._varies(name)
+            and len(levels) <= (_MOST_NUMBERED if name in self.numeric else _MOST_ALGORITHMS)
+        ]
+
+    def _owner(self, name: str, steps: Sequence[str]) -> str | None:
+        """The step that a setting depends on; it may be a column not yet known as one."""
+        if nested := [step for step in steps if name.startswith((f"{step}__", f"{step}:"))]:
+            return max(nested, key=len)
+        others = (
+            [] if self.given else [each for each in self.candidates if each not in steps and each != name]
+        )
+        others = [each for each in others if each.rpartition("__")[0] == name.rpartition("__")[0]]
+        root, seen = name, set()
+        while root in self.log.parents and root not in seen:
+            seen.add(root)
+            root = self.log.parents[root]
+        if root in steps or root in others:
+            return root
+        for step in steps:
+            if self._tied(name, step):
+                return step
+        if not self.trials[name].has_nulls():
+            return None
+        kin = [
+            step for step in steps if "__" not in name or step.rpartition("__")[0] == name.rpartition("__")[0]
+        ]
+        for group, known in ((kin, True), (others, False)):
+            fits = {step: fit for step in group if (fit := self._fit(name, step, known))}
+            if fits:
+                return max(fits, key=fits.__getitem__)
+        return None
+
+    def _tied(self, name: str, step: str) -> set[str] | None:
+        """The algorithms that a setting's prefix names, unless its blanks say otherwise."""
+        if step in self.numeric:
+            return None
+        if name.startswith(f"{step}__"):
+            return {each for each in self.levels[step] if name.startswith(f"{step}__{each}__")} or None
+        named = {each for each in self.levels[step] if names.prefixed(name, each)}
+        if not named or self.trials[name].has_nulls():
+            filled = set(self.trials[step].filter(self.trials[name].is_not_null())) if named else set()
+            return named if named and filled <= named else None
+        # `lr_decay` or `max_depth` starts with an algorithm's name by accident, unless others do the same.
+        return named if self._prefixes(step) > 1 or name.casefold().startswith(tuple(_long(named))) else None
+
+    def _fit(self, name: str, step: str, known: bool) -> tuple[int, ...] | None:
+        """How well a column's values explain a setting's blanks, or None if no better than chance."""
+        blank = self.trials[name].is_null()
+        groups = pl.DataFrame({"value": self.trials[step], "blank": blank}).group_by("value")
+        empty = groups.agg(pl.len(), pl.col("blank").all()).filter("blank")
+        explained, blanks, levels = int(empty["len"].sum()), int(blank.sum()), self.trials[step].n_unique()
+        if not explained:
+            return None
+        numeric = step in self.numeric
+        chance = (
+            math.log(math.comb(levels, empty.height))
+            + _log_ways(blanks, explained)
+            - _log_ways(self.count, explained)
+        )
+        sure = explained == blanks and (known or (self.log.exact and levels < self.count))
+        if not sure and (
+            chance > math.log(_CHANCE[numeric]) or (numeric and not known and explained < blanks)
+        ):
+            return None
+        prefix = any(names.prefixed(name, each) for each in self.levels[step])
+        return (explained == blanks, prefix, not numeric, names.is_learner(step), explained, -levels)
+
+    def _algorithms(self, part: Part) -> pl.Series:
+        choice = part.choice.fill_null("default" if self.log.exact else "None")
+        if part.name in self.numeric:
+            return choice.str.replace(r"^(-?\d+)\.0+$", "$1")
+        if not are_estimators(self.levels[part.name]):
+            return choice
+        searched: dict[str, list[str]] = {each: [] for each in choice.unique(maintain_order=True)}
+        for name in part.owned:
+            for each in choice.filter(self.log.settings[name].is_not_null()).unique():
+                searched[each].append(name.removeprefix(f"{part.name}__"))
+        return choice.replace_strict(algorithm_names(searched))
+
+    def _place(self, loose: Sequence[str], parts: dict[str, Part]) -> None:
+        """Give a step to the settings that depend on no choice."""
+        loose = [name for name in loose if self._varies(name) or self.count == 1]
+        if self._is_factorial(loose, parts):
+            for name in loose:
+                if name not in self.never:
+                    parts[name] = Part(name, self.log.settings[name])
+                    parts[name].choice = self._algorithms(parts[name])
+            loose = [name for name in loose if name in self.never]
+        nests = sorted({name.rpartition("__")[0] for name in self.trials if "__" in name}, key=len)
+        chosen = list(parts.values())
+        for name in loose:
+            nest = next((each for each in nests if name.startswith(f"{each}__")), "")
+            kin = [part for part in chosen if part.name.rpartition("__")[0] == nest or not nest]
+            learners = [part for part in kin if names.is_learner(part.name, " ".join(self.levels[part.name]))]
+            hosts = learners or [part for part in kin if not names.is_preparer(part.name) and part.owned]
+            if len(hosts) == 1:
+                hosts[0].owned[name] = None
+                continue
+            step = nest or next(
+                each for each in ("model", "settings", "other settings") if each not in self.trials
+            )
+            algorithm = self.log.estimators.get(nest) or step.rpartition("__")[2]
+            parts.setdefault(step, Part(step, pl.repeat(algorithm, self.log.settings.height, eager=True)))
+            parts[step].owned[name] = None
+
+    def _is_factorial(self, loose: Sequence[str], parts: dict[str, Part]) -> bool:
+        """Whether this is an experiment whose factors all have equal standing, so that each is a step."""
+        return (
+            self.log.format == PLAIN
+            and not self.given
+            and not any(part.owned for part in parts.values())
+            and not any(values.is_continuous(self.trials[name]) for name in loose)
+            and (bool(parts) or not self.numeric.issuperset(loose))
+        )
+
+    def _ordered(self, parts: list[Part]) -> list[Part]:
+        """In the order given, the live pipeline's, or the columns' with the learner last."""
+        columns, live = list(self.trials), list(self.log.estimators)
+
+        def place(part: Part) -> tuple[int, ...]:
+            outer = part.name.partition("__")[0]
+            first = min(columns.index(name) for name in (part.name, *part.owned) if name in self.trials)
+            algorithms = " ".join(part.choice.unique().head(_MOST_ALGORITHMS))
+            late = names.is_learner(part.name, algorithms) or (
+                part.name not in self.trials and not part.owned
+            )
+            return (
+                self.given.index(part.name) if part.name in self.given else len(self.given) if late else -1,
+                live.index(outer) if outer in live else 0,
+                0 if self.log.ordered else late - names.is_preparer(part.name),
+                first,
+            )[0 if self.given else 1 :]
+
+        return sorted(parts, key=place)
+
+
+def _long(algorithms: set[str]) -> list[str]:
+    return [
+        f"{each.casefold()}{mark}"
+        for each in algorithms
+        for mark in "_./:"
+        if len(each) > 2 and each != "max"
+    ]
+
+
+def _log_ways(count: int, chosen: int) -> float:
+    return math.lgamma(count + 1) - math.lgamma(chosen + 1) - math.lgamma(count - chosen + 1)
