@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,7 @@ from pipequant.evaluation.loading import columns, folders
 from pipequant.evaluation.loading.fingerprints import fingerprint
 from pipequant.evaluation.loading.scanning import listed, references
 from pipequant.notes import note
+from pipequant.table.sheets import Text, read_sheet
 
 Kind = Literal["images", "table", "text", "array"]
 
@@ -119,10 +121,12 @@ def as_pandas(data: Any) -> Any:
     return data.lazy().with_columns(pl.selectors.decimal().cast(pl.Float64)).collect().to_pandas()
 
 
-def read_frame(path: Path) -> pd.DataFrame:
-    from pipequant.table.sheets import read_sheet
-
-    return as_pandas(read_sheet(path))
+def read_frame(path: Path, text: Text = False) -> pd.DataFrame:
+    sheet = read_sheet(path, text=text)
+    columns.check_stray_words(
+        sheet.select(pl.col(pl.String).exclude(text if isinstance(text, list) else [])), path
+    )
+    return as_pandas(sheet)
 
 
 def listed_images(paths: pd.Series, file: Path | None) -> list[Path]:
@@ -131,7 +135,13 @@ def listed_images(paths: pd.Series, file: Path | None) -> list[Path]:
         row = int(np.argmax(paths.isna().to_numpy())) + 1
         raise PipequantError(f"Row {row} has no image in the column {paths.name!r}. Fill it in or remove it.")
     base = file.parent if file else Path()
-    return [base / str(each).strip().replace("\\", "/") for each in paths]
+    return [_on_disk(base, str(each).strip().replace("\\", "/")) for each in paths]
+
+
+def _on_disk(base: Path, name: str) -> Path:
+    """Sheets are read with accents composed, and files that came from a Mac are named with them apart."""
+    decomposed = unicodedata.normalize("NFD", name)
+    return base / (decomposed if decomposed != name and (base / decomposed).exists() else name)
 
 
 def texts(values: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Extractors that need no network: texture, raw pixels and the user's own function."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
@@ -11,8 +12,8 @@ from mahotas.features import haralick
 from PIL import Image
 
 from pipequant.errors import PipequantError
+from pipequant.evaluation.definitions.stored import digest
 from pipequant.evaluation.extractors.base import Extractor
-from pipequant.evaluation.extractors.code import code_digest
 
 
 class Haralick(Extractor):
@@ -63,7 +64,8 @@ class PerImage(Extractor):
         return partial(self.func, **self.kw_args or {})
 
     def identity(self) -> str:
-        return f"function 1, {code_digest(self.function())}"
+        package = sys.modules.get((getattr(self.func, "__module__", None) or "").partition(".")[0])
+        return f"function 1, {digest(self.function())}, {getattr(package, '__version__', '')}"
 
 
 def _check_count(what: str, value: object) -> None:

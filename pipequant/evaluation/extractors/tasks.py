@@ -36,11 +36,11 @@ def run(task: Task) -> list[Outcome]:
     from threadpoolctl import threadpool_limits
 
     functions = {identity: pickle.loads(each) for identity, each in task.functions.items()}
-    for each in functions.values():
-        if getattr(each, "func", None) is networks.features:
-            networks.load(**each.keywords)  # off the first image's clock
     # A threaded dot product sums in another order, and the last bits would depend on the machine.
     with threadpool_limits(1), ThreadPoolExecutor(task.threads) as pool:
+        for each in functions.values():
+            if getattr(each, "func", None) is networks.features:
+                networks.load(**each.keywords)  # off the first image's clock
         done = pool.map(partial(_one_image, functions), *zip(*task.images, strict=True))
         return [outcome for outcomes in done for outcome in outcomes]
 

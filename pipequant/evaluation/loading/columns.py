@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import polars as pl
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluation.images import is_image_path
 from pipequant.notes import note
+from pipequant.table.cells import MISSING
 
 _TARGET = re.compile(r"target|labels?|class|y")
 _PERSON = re.compile(r"(patient|subject|participant|donor)(id|no|nr|number)|patient|participant|groupid")
 _IMAGE_GROUP = re.compile(rf"{_PERSON.pattern}|groups?|(subject|donor|slide|case|specimen|animal)(id)?")
 _ROW_NUMBER = re.compile(r"|unnamed\d+|id|idx|index|row(id|no|number)?|indexlevel0")
+_NO_LABEL = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?")
 _KEY = re.compile(r"(.*[ _.-](id|ID|Id)|.*[a-z](Id|ID))")
 
 
@@ -109,7 +113,9 @@ def tidy_labels(labels: pd.Series) -> pd.Series:
     """
     if pd.api.types.infer_dtype(labels.astype(object)) != "string":
         return labels
-    labels = labels.astype(object).str.strip().replace("", None)
+    labels = labels.astype(object).str.strip()
+    codes = labels.dropna().str.fullmatch("[A-Z]{2}").all()  # then NA is North America or Namibia
+    labels = labels.mask(labels.str.lower().isin(("",) if codes else _NO_LABEL))
     commonest: dict[str, str] = {}
     renamed = {}
     for label in labels.value_counts().index:
@@ -120,6 +126,23 @@ def tidy_labels(labels: pd.Series) -> pd.Series:
     if renamed:
         note("Read " + ", ".join(f"{old!r} as {new!r}" for old, new in list(renamed.items())[:10]) + ".")
     return labels.replace(renamed)
+
+
+def check_stray_words(words: pl.DataFrame, file: Path) -> None:
+    """Refuse a column of measurements that a few words have turned into one of categories."""
+    for column in words:
+        filled = column.filter(~column.str.to_lowercase().is_in(MISSING))
+        is_number = filled.str.contains(r"^[+-]?\d*[.,]?\d+([eE][+-]?\d+)?$")
+        strays = filled.filter(~is_number)
+        if 0 < len(strays) <= len(filled) / 20 and filled.n_unique() > 20 and not _is_code(column.name):
+            raise PipequantError(
+                f"The column {column.name!r} of {file} holds numbers, but row {(column.index_of(strays[0]) or 0) + 1} has "
+                f"{strays[0]!r} ({len(strays)} such in all). Make those cells numbers or leave them blank."
+            )
+
+
+def _is_code(name: str) -> bool:
+    return bool(_KEY.fullmatch(name) or re.search(r"^id$|code|zip|ticket|diag|n(o|r|umber)$", _plain(name)))
 
 
 def is_prose(column: pd.Series) -> bool:

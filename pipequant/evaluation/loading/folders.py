@@ -1,5 +1,6 @@
 """One folder per class, holding images or text files."""
 
+import codecs
 import os
 from collections import Counter
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from pipequant.errors import PipequantError
 from pipequant.evaluation import images
 from pipequant.notes import note
+from pipequant.table import sheets
 
 _TEXT_SUFFIXES = frozenset({".txt", ".text", ".md", ".eml", ""})
 _SYSTEM_NAMES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"})
@@ -55,7 +57,11 @@ def labelled_files(folder: Path) -> tuple[str, list[Path]]:
 
 
 def read_text(path: Path) -> str:
-    return path.read_bytes().decode("utf-8-sig", errors="replace")
+    """Plain ASCII, which most files are, is spared the search for an encoding."""
+    content = path.read_bytes()
+    if (content.isascii() and b"\0" not in content) or content == codecs.BOM_UTF8:
+        return content.decode("utf-8-sig")
+    return sheets.read_text(path).decode()
 
 
 def _walk(folder: Path, inside: Path = Path(), above: frozenset[str] = frozenset()) -> list[Path]:

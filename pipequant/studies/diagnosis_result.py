@@ -1,0 +1,51 @@
+"""What `pq.diagnose` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from pipequant.space import Configuration
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    """Frames and plain sentences on one configuration and one dataset. Scores keep their own sign."""
+
+    dataset: str | None
+    metric: str
+    maximize: bool
+    configuration: Configuration
+    description: str
+    """The configuration for people."""
+    verdict: str
+    """`high bias`, `high variance`, `both`, `neither`, or `unknown` if the table can't tell."""
+    target: float | None
+    """The value of the metric that counts as good enough: the user's, or else a default."""
+    optimism: float | None
+    """How much the best validation error flatters, as estimated from the folds."""
+    summary: list[str]
+    """The verdict first, then its evidence, the optimism and what more data would bring."""
+    errors: pl.DataFrame
+    """Per metric, the chosen one first: metric, train, validation, validation_se, test, constant."""
+    validation_curves: pl.DataFrame
+    """Per ordered hyperparameter and value: step, algorithm, hyperparameter, value (NULL for None), label,
+    train, validation, validation_se, held_fixed (all else is as diagnosed) and chosen."""
+    advice: pl.DataFrame
+    """rank, action, step, hyperparameter and the advice in words."""
+    learning_curve: pl.DataFrame | None = None
+    """Per training size: metric, rows, train, validation, low, high and projected (beyond the data)."""
+    confusion: pl.DataFrame | None = None
+    """Every pair of classes on the validation rows: actual, predicted, rows."""
+    classes: pl.DataFrame | None = None
+    """Per class, the worst first: class, rows, errors, error_rate, confused_with."""
+    mistakes: pl.DataFrame | None = None
+    """The worst validation rows: row, name, actual, predicted, confidence (NULL in regression), loss,
+    content (of a text or a table's row) and thumbnail (of an image, as PNG bytes)."""
+    needs: dict[str, str] = field(default_factory=dict)
+    """For each field that is None or empty, a sentence on what it needs."""
+
+    def __repr__(self) -> str:
+        advice = [f"{rank}. {text}" for rank, text in self.advice.select("rank", "advice").rows()]
+        return "\n".join([self.description, *self.summary, *advice])
