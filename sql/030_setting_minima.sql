@@ -47,7 +47,7 @@ _placed AS (
     FROM (SELECT * EXCLUDE (positions), unnest(positions) AS position FROM _packed)
 ),
 _owned AS (
-    SELECT *, list_transform(names, lambda _name: starts_with(_name, prefix)) AS own
+    SELECT *, list_transform(names, lambda _name: starts_with(_name, prefix) IS TRUE) AS own
     FROM _placed
 )
 SELECT

@@ -1,4 +1,4 @@
--- One row per component of the stored pipeline: how many choices it has. No rows without a stored pipeline.
+-- One row per component of the stored pipeline: how many choices it has. No rows without one.
 -- NULLs: `possible` is NULL where a continuous range is involved.
 CREATE OR REPLACE MACRO possible_choices() AS TABLE
 WITH _algorithms AS (

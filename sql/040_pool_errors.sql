@@ -23,8 +23,8 @@ _pools AS (
         dataset, replicate, level, pool, position, algorithm, hyperparameter, rank,
         layout_steps()[position] AS step,
         min(error) AS opt,
-        -- Rounding must not lift a mean of equal numbers off their value, or drop any mean below the minimum.
-        least(greatest(favg(error), min(error)), max(error)) AS agnostic,
+        agnostic_error(error) AS agnostic,
+        excess_error(error) AS excess,
         count(error) AS choices,
         sum(configurations)::BIGINT AS configurations,
         sum(failed)::BIGINT AS failed
@@ -37,7 +37,6 @@ SELECT
     list_bool_and(list_transform(
         pool, lambda _chosen, _at: _chosen IS DISTINCT FROM layout_naive()[layout_steps()[_at]]
     )) AS regular,
-    agnostic - opt AS excess,
     choices / greatest(possible, seen) AS coverage
 FROM _pools
 LEFT JOIN _seen

@@ -68,18 +68,15 @@ _judged AS (
             WHEN is_last THEN NULL
             WHEN lacking IS NOT NULL THEN 'step ' || lacking || ' has no naive algorithm'
             WHEN delta_e2 IS NULL OR delta_e3 IS NULL THEN 'a pool with naive algorithms has no error'
-            WHEN abs(delta_e3) <= 1e-12 THEN 'delta_e3 is zero'
-            WHEN abs(delta_e2 + delta_e3 - delta_e1) <= 1e-12 THEN 'delta_e2 + delta_e3 - delta_e1 is zero'
+            ELSE why_no_split(delta_e1, delta_e2, delta_e3)
         END AS reason
     FROM _deltas
 ),
 _split AS (
     SELECT
         *,
-        CASE WHEN reason IS NULL THEN if(is_last, 0, (delta_e2 - delta_e1) / delta_e3) END + 0.0 AS gamma,
-        CASE
-            WHEN reason IS NULL THEN if(is_last, delta_e1, delta_e1 * delta_e3 / (delta_e2 + delta_e3 - delta_e1))
-        END + 0.0 AS e_direct
+        CASE WHEN reason IS NULL THEN if(is_last, 0, gamma_of(delta_e1, delta_e2, delta_e3)) END AS gamma,
+        CASE WHEN reason IS NULL THEN if(is_last, delta_e1, direct_of(delta_e1, delta_e2, delta_e3)) END AS e_direct
     FROM _judged
 )
 SELECT

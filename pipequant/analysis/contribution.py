@@ -15,7 +15,7 @@ COMPONENT = ("level", "path", "step", "algorithm", "hyperparameter")
 """With `dataset`, the key of a row of figures."""
 
 _NARROWED = "WHERE level IN $levels AND ($path IS NULL OR path = $path)"
-_EC = f"FROM ec_of_errors($errors, steps_only := $steps_only, sampled := $sampled) {_NARROWED}"
+_EC = f"FROM ec_of_errors($errors, steps_only := $steps_only, sampled := $sampled, ranges := $ranges) {_NARROWED}"
 _PROPAGATION = f"FROM propagation_of_errors($errors, steps_only := $steps_only) {_NARROWED}"
 
 
@@ -77,7 +77,9 @@ def figures_of(
     }
     if propagation:
         return table.query(_PROPAGATION, **values)
-    return table.query(_EC, **values, sampled=table.metadata.kind == "import")
+    sampled = table.metadata.kind == "import"
+    ranges = [name for name, each in table.space.hyperparameters.items() if each.range] if sampled else []
+    return table.query(_EC, **values, sampled=sampled, ranges=ranges)
 
 
 def _answer(

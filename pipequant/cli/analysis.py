@@ -115,6 +115,8 @@ def _facts(facts: dict[str, Any], indent: str) -> Iterator[str]:
         if isinstance(value, dict) and value:
             yield f"{indent}{name}:"
             yield from _facts(value, f"{indent}  ")
+        elif name == "summary":
+            yield from (f"{indent}{line}" for line in value)
         else:
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             yield f"{indent}{name}: {text[:_TEXT_SHOWN]}{'...' if len(text) > _TEXT_SHOWN else ''}"

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import glob
 import os
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, Unpack
 
 import duckdb
@@ -20,6 +22,7 @@ Source: TypeAlias = "str | os.PathLike[str] | Table | pl.DataFrame | Any"
 """A file, glob, folder or shipped name (or a list of them), a Table, a frame, a fitted search or a study."""
 
 _NUMERIC = ("DOUBLE", "FLOAT", "DECIMAL", "BOOLEAN")
+_LOG_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".json", ".log")
 _IMPORT = "If this is a search log or a table of factors, convert it with `pipequant import`."
 
 
@@ -44,22 +47,12 @@ def open_table(source: Source, **options: Unpack[TableOptions]) -> Table:
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if isinstance(source, Table):
         return _reopened(source, given) if given else source
-    if isinstance(source, str | os.PathLike):
-        source = [source]
-    if (
-        isinstance(source, list | tuple)
-        and source
-        and all(isinstance(each, str | os.PathLike) for each in source)
-    ):
-        return _opened(locate([os.fspath(each) for each in source]), given)
-    if isinstance(source, pl.LazyFrame):
-        source = source.collect()
-    if hasattr(source, "__arrow_c_stream__") and not _is_log(source):
-        return _opened(Stored("data", pl.DataFrame(source), PLAIN), given)
+    if stored := _stored(source):
+        return _opened(stored, given)
     from pipequant.table.importers import import_results
 
-    imported = import_results(source, metric=given.pop("metric", None), maximize=given.pop("maximize", None))
-    return open_table(imported, **given)
+    understood = {name: given.pop(name) for name in ("metric", "maximize") if name in given}
+    return open_table(import_results(source, **understood), **given)
 
 
 def open_frame(frame: pl.DataFrame, metadata: Metadata) -> Table:
@@ -67,10 +60,33 @@ def open_frame(frame: pl.DataFrame, metadata: Metadata) -> Table:
     return _opened(Stored("in memory", frame, metadata), {})
 
 
-def _is_log(frame: Any) -> bool:
-    """Whether a frame is scikit-learn's `cv_results_` or Optuna's `trials_dataframe()`."""
-    names = [name for name in getattr(frame, "columns", ()) if isinstance(name, str)]
-    return "loss" not in names and any(name.startswith(("param_", "params_")) for name in names)
+def _stored(source: Source) -> Stored | None:
+    """The rows of a table in our layout, or None for what needs importing."""
+    if (
+        isinstance(source, list | tuple)
+        and source
+        and all(isinstance(each, str | os.PathLike) for each in source)
+    ):
+        return locate([os.fspath(each) for each in source])
+    if isinstance(source, str | os.PathLike):
+        if Path(source).suffix.lower() in _LOG_SUFFIXES or os.path.isfile(Path(source, "runhistory.json")):
+            return None
+        stored = locate([os.fspath(source)])
+        return None if isinstance(stored.rows, pl.DataFrame) and _is_log(stored.rows.columns) else stored
+    if isinstance(source, pl.LazyFrame):
+        source = source.collect()
+    if hasattr(source, "__arrow_c_stream__") and not _is_log(getattr(source, "columns", ())):
+        return Stored("data", pl.DataFrame(source), PLAIN)
+    return None
+
+
+def _is_log(columns: Iterable[object]) -> bool:
+    names = [name for name in columns if isinstance(name, str)]
+    if not names or {"fold", "loss"} <= set(names):
+        return False
+    from pipequant.table.importers import is_log
+
+    return is_log(names)
 
 
 def _reopened(table: Table, given: dict[str, Any]) -> Table:

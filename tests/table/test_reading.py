@@ -1,0 +1,152 @@
+"""Opening tables: files, globs and frames, as they are and as they should not be."""
+
+import json
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import pipequant as pq
+from pipequant.space import Algorithm, Hyperparameter, Space, Step
+from pipequant.table.metadata import Metadata
+from pipequant.table.writing import write_table
+
+EXAMPLE = Path(__file__).parents[1] / "files" / "example" / "table.csv"
+SPACE = Space(
+    (Step("model", (Algorithm("a", (Hyperparameter("k", (1, 2, 3, 4)),)), Algorithm("n", naive=True))),)
+)
+ROWS = pl.DataFrame({"model": ["a", "a", "n"], "model__a__k": [1, 2, None], "loss": [0.2, 0.4, 0.0]})
+
+
+def stored(path, dataset="d", **metadata):
+    rows = ROWS.select(pl.lit(dataset).alias("dataset"), pl.all(), score=1 - pl.col("loss") * 2)
+    write_table(rows, Metadata(**{"space": SPACE, "maximized": ("score",), **metadata}), path)
+    return path
+
+
+def test_the_stored_pipeline_gives_naive_algorithms_coverage_and_direction(tmp_path):
+    table = stored(tmp_path / "it's [odd].parquet")
+    assert pq.ec(table, level="hyperparameter").select("ec", "coverage").row(0) == pytest.approx((0.1, 0.5))
+    assert pq.ec(table, level="step")["choices"].item() == 1
+    assert pq.open_table(table, metric="score").errors()["error"].to_list() == pytest.approx([-0.6, -0.2, -1])
+
+
+def test_globs_folders_and_lists_act_as_one_table(tmp_path):
+    files = [stored(tmp_path / f"{name}.parquet", name) for name in "xy"]
+    for source in (tmp_path, tmp_path / "*.parquet", files):
+        assert pq.ec(source, level="step")["dataset"].to_list() == ["x", "y"]
+    assert pq.ec(tmp_path, level="step", dataset="y")["dataset"].to_list() == ["y"]
+
+
+def test_files_without_a_dataset_column_are_named_after_themselves(tmp_path):
+    for name in "xy":
+        ROWS.write_parquet(tmp_path / f"{name}.parquet")
+    assert pq.open_table(tmp_path).datasets == ["x", "y"]
+
+
+def test_files_with_different_spaces_keep_their_naive_algorithms(tmp_path):
+    stored(tmp_path / "x.parquet", "x")
+    stored(
+        tmp_path / "y.parquet",
+        "y",
+        space=Space((Step("model", (*SPACE.steps[0].algorithms, Algorithm("b"))),)),
+    )
+    assert pq.ec(tmp_path, level="step")["choices"].to_list() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [({"metric": "score"}, "metrics"), ({"datasets": {"d": {"fingerprint": "2"}}}, "data or splits")],
+)
+def test_files_that_do_not_belong_together_are_refused(tmp_path, other, cause):
+    stored(tmp_path / "x.parquet", datasets={"d": {"fingerprint": "1"}})
+    stored(tmp_path / "y.parquet", **other)
+    with pytest.raises(pq.PipequantError, match=cause):
+        pq.open_table(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: (
+            "\ufeffMy results\r\n\r\n" + text.replace(",", ";").replace(".", ",").replace("\n", "\r\n")
+        ),
+        lambda text: text.replace(
+            text.splitlines()[0], text.splitlines()[0].replace("fold,loss", "Fold,LOSS")
+        ),
+        lambda text: text.replace(",,", ",None,").replace(",,", ",None,"),
+    ],
+)
+def test_a_csv_as_people_save_it(tmp_path, saved):
+    (tmp_path / "t.csv").write_text(saved(EXAMPLE.read_text()), encoding="utf-8", newline="")
+    assert_frame_equal(pq.ec(tmp_path / "t.csv", uncertainty=False), pq.ec(EXAMPLE, uncertainty=False))
+
+
+def test_one_and_one_point_zero_are_two_values_in_a_csv(tmp_path):
+    (tmp_path / "t.csv").write_text("model,model__a__k,fold,loss\na,1,one,0.1\na,1.0,one,0.3\n")
+    assert pq.ec(tmp_path / "t.csv", level="hyperparameter")["ec"].item() == pytest.approx(0.1)
+
+
+def test_pandas_frames_with_categories():
+    frame = ROWS.to_pandas().astype({"model": "category"})
+    assert_frame_equal(pq.ec(frame), pq.ec(ROWS))
+
+
+def test_a_saved_table_remembers_how_it_was_read(tmp_path):
+    table = pq.open_table(ROWS.rename({"loss": "gain"}), metric="gain", maximize=True, naive={"model": "n"})
+    table.save(tmp_path / "t.parquet")
+    again = pq.open_table(tmp_path / "t.parquet")
+    assert (again.metric, again.maximize, again.naive) == ("gain", True, {"model": "n"})
+    with pytest.raises(pq.PipequantError, match="already exists"):
+        table.save(tmp_path / "t.parquet")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--metric", "los"], "Did you mean 'loss'"),
+        (["--metric", "model"], "must be numbers"),
+        (["--naive", "modl=n"], "Did you mean 'model'"),
+        (["--naive", "model=zzz"], "Choose from: a, n"),
+        (["--dataset", "zzz"], "Choose from: d"),
+        (["--path", "n"], "naive algorithm"),
+        (["--path", "a/a"], "one algorithm for each"),
+        (["--path", "a", "--level", "step"], "no step level"),
+        (["--where", "loss > 9"], "No row"),
+        (["--where", "nothing > 9"], "Can't filter"),
+    ],
+)
+def test_bad_options_name_the_cause(cli, tmp_path, words, message):
+    done = cli("ec", stored(tmp_path / "t.parquet"), *words)
+    assert (done.status, done.out) == (1, "")
+    assert message in done.err
+
+
+def newer(path):
+    ROWS.write_parquet(path, metadata={"pipequant": json.dumps({"format_version": 2, "unheard_of": 1})})
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda path: None, "No file matches"),
+        (lambda path: path.write_bytes(b""), "not a whole Parquet file"),
+        (lambda path: path.write_bytes(stored(path).read_bytes()[:-50]), "not a whole Parquet file"),
+        (lambda path: ROWS.clear().write_parquet(path), "has no rows"),
+        (lambda path: ROWS.drop("model").write_parquet(path), "has no steps"),
+        (lambda path: ROWS.rename({"model": "error"}).write_parquet(path), "can't be named"),
+        (lambda path: ROWS.fill_null(7).write_parquet(path), '"model__a__k" has a value'),
+        (
+            lambda path: ROWS.with_columns(model=pl.Series(["a", "a", None])).write_parquet(path),
+            "no algorithm",
+        ),
+        (lambda path: ROWS.write_parquet(path, metadata={"pipequant": "{"}), "damaged"),
+        (newer, "Upgrade pipequant"),
+    ],
+)
+def test_bad_files_name_the_cause(cli, tmp_path, make, message):
+    make(tmp_path / "t.parquet")
+    done = cli("ec", tmp_path / "t.parquet")
+    assert done.status == 1
+    assert message in done.err
