@@ -121,6 +121,14 @@ class Pipeline:
                 return found[0] if getattr(found[0], "stateless", False) else None
         return None
 
+    def for_images(self) -> Pipeline:
+        """The pipeline with each plain function that begins it applied to one image at a time."""
+        first, algorithms = next(iter(self._steps.items()))
+        if not any(each.leads_with_function for each in algorithms.values()):
+            return self
+        steps = self._steps | {first: {name: each.per_image() for name, each in algorithms.items()}}
+        return Pipeline(steps, self.name, self._parts, self._folder)._described()
+
     def fingerprints(self) -> dict[str, dict[str, str]]:
         """By step and algorithm, a digest of its definition, less the values that are searched."""
         return self._fingerprints

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
+from sklearn.metrics import check_scoring, get_scorer_names, make_scorer
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluation.definitions.stored import digest
@@ -153,7 +153,7 @@ def _scorer(name: str, scorer: Any, own: Sequence[str]) -> Callable[..., float]:
     if name.casefold() in taken or re.search(r"__|^(train|test|seconds)_|^$", name):
         raise PipequantError(f"A score can't be named {name!r}: tables use such names. Rename it.")
     try:
-        return get_scorer(scorer)
+        return check_scoring(scoring=scorer)
     except ValueError as problem:
         raise PipequantError(f"The scorer {name!r} can't be used: {problem}") from problem
 

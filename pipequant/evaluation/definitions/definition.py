@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from sklearn.base import clone
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.pipeline import Pipeline
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluation.definitions.stored import decode, digest, encode, label
@@ -58,6 +58,8 @@ class Definition:
     """An unfitted estimator, or "passthrough"."""
     searched: dict[str, Searched] = field(default_factory=dict)
     naive: bool = False
+    leads_with_function: bool = False
+    """Whether the first estimator was given as a plain function."""
 
     def algorithm(self, name: str) -> Algorithm:
         hyperparameters = (Hyperparameter(k, tuple(v.by_cell), v.range) for k, v in self.searched.items())
@@ -80,6 +82,20 @@ class Definition:
         for path in sorted(values, key=lambda path: path.count("__")):
             assign(estimator, path, clone(values[path], safe=False))
         return estimator
+
+    def per_image(self) -> Definition:
+        """With a leading plain function applied to each image's pixels, not to the list of images."""
+        if not self.leads_with_function:
+            return self
+        from pipequant.features import PerImage
+
+        def swapped(estimator: Any) -> Any:
+            if isinstance(estimator, Pipeline):
+                (name, first), *rest = estimator.steps
+                return Pipeline([(name, swapped(first)), *rest])
+            return PerImage(estimator.func, estimator.kw_args)
+
+        return Definition(swapped(self.template), self.searched, self.naive)
 
     def fingerprint(self) -> str:
         """Changes with the estimator, its fixed parameters or its code, but not with the values searched."""
@@ -134,7 +150,7 @@ def path_to(estimator: Any, name: str) -> str:
     if is_passthrough(estimator):
         raise PipequantError(f"'passthrough' has no parameters, but {name!r} is given. Remove it.")
     valid = estimator.get_params()
-    if isinstance(estimator, FunctionTransformer) and estimator.func is not None:
+    if "kw_args" in valid and callable(valid.get("func")):
         keywords = function_keywords(estimator.func)
         if name in (keywords or ()) or (keywords is None and name not in valid):
             return KEYWORDS + name

@@ -81,7 +81,7 @@ def _chain(links: Sequence[Definition], main: int | None) -> Definition:
         for index, (link, (link_name, _)) in enumerate(zip(links, template.steps, strict=True))
         for name, each in link.searched.items()
     }
-    return Definition(template, searched)
+    return Definition(template, searched, leads_with_function=links[0].leads_with_function)
 
 
 def _configured(use: Any, given: Mapping[str, Any]) -> Definition:
@@ -110,13 +110,14 @@ def _configured(use: Any, given: Mapping[str, Any]) -> Definition:
     for name, each in searched.items():
         if paths.get(name, "").startswith(KEYWORDS):
             searched[name] = replace(each, path=paths[name])
-    return Definition(template, searched)
+    return Definition(template, searched, leads_with_function=callable(use) and not hasattr(use, "fit"))
 
 
 def _from_class(kind: type, given: Mapping[str, Any]) -> Definition:
     _require_estimator(kind)
     declared = inspect.signature(kind).parameters
-    direct = {name: value for name, value in given.items() if "__" not in name}
+    wraps_function = "func" in given and "kw_args" in declared  # further names are that function's keywords
+    direct = {k: v for k, v in given.items() if "__" not in k and (k in declared or not wraps_function)}
     for name in direct:
         if name not in declared and not takes_any_keyword(kind):
             raise unknown(f"parameter of {kind.__name__}:", name, [*declared, *_OWN_KEYS])

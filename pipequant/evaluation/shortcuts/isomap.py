@@ -25,6 +25,10 @@ def shared(isomap: Any) -> dict[str, Any] | None:
 
 
 def run(isomaps: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Transformed]]:
+    yield _embed(isomaps, inputs)  # so that the square matrices are freed before the learners run
+
+
+def _embed(isomaps: Sequence[Any], inputs: Inputs) -> dict[int, Transformed]:
     if get_config()["transform_output"] != "default":
         raise ValueError("frames are wanted")
     start = perf_counter()
@@ -44,8 +48,7 @@ def run(isomaps: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Transforme
         parts = for_parts(projection.transform, kernels)
         seconds = in_common + perf_counter() - start
         results[index] = Transformed(Inputs(embedding, inputs.y, parts, inputs.seed), seconds)
-    del first, projection, kernels  # the square matrices needn't outlive this while the learners run
-    yield results
+    return results
 
 
 def _kernel(isomap: Any, rows: Any) -> np.ndarray:
@@ -54,10 +57,8 @@ def _kernel(isomap: Any, rows: Any) -> np.ndarray:
     shortest = isomap.dist_matrix_[neighbors[:, 0]] + distances[:, :1]
     for rank in range(1, neighbors.shape[1]):
         np.minimum(shortest, isomap.dist_matrix_[neighbors[:, rank]] + distances[:, rank, None], out=shortest)
-    if getattr(rows, "dtype", None) == np.float32:
-        shortest = shortest.astype(np.float32, copy=False)
-    else:
-        shortest = shortest.astype(np.float64, copy=False)
+    is_single = getattr(rows, "dtype", None) == np.float32
+    shortest = shortest.astype(np.float32 if is_single else np.float64, copy=False)
     shortest **= 2
     shortest *= -0.5
     return shortest

@@ -8,8 +8,9 @@ from pipequant.evaluation import private
 _MAX_STEPS = 30
 _CONVERGED = 1e-14
 """Twice the fall in the summed loss that a further step would bring."""
-_MAX_VARIANCE = 20.0
-"""scikit-learn's L-BFGS stops short of the optimum, and that shows where the data leave a logit this loose."""
+_MAX_LOOSENESS = 20.0
+"""scikit-learn's L-BFGS stops short of the optimum, once the loss or its gradient is nearly flat.
+Past this, the data pin a logit down so loosely that the difference would show."""
 
 
 def calibrate(decisions: np.ndarray, is_positive: np.ndarray, applied_to: np.ndarray) -> np.ndarray:
@@ -37,9 +38,10 @@ def calibrate(decisions: np.ndarray, is_positive: np.ndarray, applied_to: np.nda
             offset += damping * (shift - turn * centre)
             if not (fall > _CONVERGED).any():
                 break
-        variance = 1 / mass + ((applied_to - centre[:, None]) ** 2).max(axis=1) / spread
+        reach = np.abs(applied_to - centre[:, None]).max(axis=1)
+        looseness = 1 / mass + reach * (reach + 1 + np.abs(centre)) / spread
     sigmoids = np.column_stack([slope, offset])
-    for index in np.flatnonzero(~((fall <= _CONVERGED) & (variance <= _MAX_VARIANCE))):
+    for index in np.flatnonzero(~((fall <= _CONVERGED) & (looseness <= _MAX_LOOSENESS))):
         sigmoids[index] = np.negative(private.fit_sigmoid(decisions[index], is_positive[index]))
     return sigmoids
 

@@ -1,0 +1,239 @@
+"""The planner shares work, and nothing else passes between configurations or from the test rows."""
+
+import tomllib
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from planning import classes, evaluated, fold_of, plain_losses, scores_in
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.manifold import Isomap
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
+from sklearn.svm import SVC
+
+from pipequant import PipequantError
+from pipequant.evaluation import planner as planner_module
+from pipequant.evaluation.pipeline import load_pipeline
+from pipequant.evaluation.planner import Fold, Planner
+from pipequant.evaluation.scores import Scores
+from pipequant.resources import shipped
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+FITS = Counter()
+
+
+class Counted(TransformerMixin, BaseEstimator):
+    def __init__(self, name=""):
+        self.name = name
+
+    def fit(self, X, y=None):
+        FITS[self.name] += 1
+        return self
+
+    def transform(self, X):
+        return X
+
+
+class Noise(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.mixing_ = np.random.normal(size=(X.shape[1], 3))
+        return self
+
+    def transform(self, X):
+        return X @ self.mixing_
+
+
+class Vandal(ClassifierMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.label_ = y[0]
+        X[:], y[:] = 0, y[0]
+        return self
+
+    def predict(self, X):
+        X[:] = 0
+        return np.full(len(X), self.label_)
+
+
+def zeroed(X):
+    X *= 0
+    return X
+
+
+@pytest.fixture(scope="module")
+def paper():
+    """The paper's transforms and learners, with fewer values, on a table of features."""
+    steps = tomllib.loads((shipped("data") / "paper.toml").read_text())
+    steps["extraction"] = {"scaled": StandardScaler()}
+    steps["transform"]["isomap"] |= {"n_neighbors": [4], "n_components": [2, 3]}
+    steps["learner"]["random_forest"]["n_estimators"] = [3, 8]
+    steps["learner"]["svm"] |= {"C": [0.1, 100.0], "gamma": [0.3, 0.7]}
+    fold = fold_of(*classes(4, rows=150, width=13))
+    return (*evaluated(steps, fold, seed=3), fold)
+
+
+def test_a_sample_of_rows_equals_the_built_pipeline(paper):
+    pipeline, rows, fold = paper
+    for row in rows[::4]:
+        expected = plain_losses(pipeline.build(row, seed=3), fold)
+        assert {name: row[name] for name in expected} == pytest.approx(expected, abs=1e-6)
+
+
+def test_rows_equal_pipelines_written_out_in_full(paper):
+    pipeline, rows, fold = paper
+    written = {
+        "scaled / isomap(n_neighbors=4, n_components=3) / svm(C=100.0, gamma=0.3)": [
+            Isomap(n_neighbors=4, n_components=3, eigen_solver="dense"),
+            StandardScaler(),
+            CalibratedClassifierCV(SVC(C=100, gamma=0.3), ensemble=False),
+        ],
+        "scaled / pca(whiten=False) / random_forest(n_estimators=3, max_features=0.5)": [
+            PCA(0.95),
+            RandomForestClassifier(3, max_features=0.5, random_state=3),
+        ],
+    }
+    by_name = {pipeline.space.describe(row): row for row in rows}
+    for name, estimators in written.items():
+        expected = plain_losses(make_pipeline(StandardScaler(), *estimators), fold)
+        assert {column: by_name[name][column] for column in expected} == pytest.approx(expected, abs=1e-6)
+
+
+@settings(max_examples=8)
+@given(st.data())
+def test_a_row_does_not_depend_on_its_batch(paper, data):
+    pipeline, rows, fold = paper
+    some = data.draw(st.permutations(rows))[: data.draw(st.integers(1, 8))]
+    planner = Planner(pipeline, Scores(pipeline.task), seed=3)
+    again = list(planner.evaluate(map(pipeline.space.configuration, some), fold))
+    assert sorted(str(scores_in(row)) for row in again) == sorted(str(scores_in(row)) for row in some)
+
+
+@pytest.mark.parametrize("spoil", [lambda X: 100 * X[::-1], lambda X: X * np.nan, lambda X: X[:, :2]])
+def test_test_rows_influence_no_other_score(paper, spoil):
+    pipeline, rows, fold = paper
+    X, y = fold.test
+    _, again = evaluated(pipeline, Fold(fold.train, fold.validation, (spoil(X), y[::-1])), seed=3)
+    for row, other in zip(rows, again, strict=True):
+        assert row["test_loss"] != other["test_loss"] or row["learner"] == "nearest_neighbor"
+        assert all(other[name] == value for name, value in scores_in(row).items() if "test_" not in name)
+
+
+def test_a_category_that_only_the_test_rows_have_costs_only_the_test_scores():
+    X = pd.DataFrame({"colour": ["red", "blue"] * 19 + ["red", "green"]})
+    _, (row,) = evaluated(
+        {"encode": OneHotEncoder(), "learner": LogisticRegression()}, fold_of(X, np.arange(40) % 2)
+    )
+    assert (row["failure"], row["misclassification"], row["test_loss"]) == (None, 0, None)
+
+
+def test_training_scores_come_from_transform_not_fit_transform():
+    X, y = classes(2)
+    fold = fold_of(X.round(), y)
+    pipeline, (row,) = evaluated({"encode": TargetEncoder(), "learner": LogisticRegression()}, fold)
+    np.random.seed(0)
+    assert row["train_loss"] == pytest.approx(plain_losses(pipeline.build(row), fold)["train_loss"])
+
+
+def counted_steps():
+    return {
+        "first": {"a": Counted("a"), "b": Counted("b")},
+        "second": {"c": Counted("c"), "cd": [Counted("c"), Counted("d")], "none": "passthrough"},
+        "learner": {"bayes": (GaussianNB(), {"var_smoothing": [1e-9, 1e-3]})},
+    }
+
+
+def test_each_prefix_is_fitted_once_across_batches():
+    FITS.clear()
+    _, rows = evaluated(counted_steps(), fold_of(*classes()))
+    assert FITS == {"a": 1, "b": 1, "c": 2, "d": 2}
+    assert len({row["seconds_first"] for row in rows}) == 2
+    for row in rows:
+        assert row["seconds_first"] > 0
+        assert (row["seconds_second"] == 0) == (row["second"] == "none")
+        assert row["seconds"] == pytest.approx(
+            row["seconds_first"] + row["seconds_second"] + row["seconds_learner"]
+        )
+
+
+def test_the_cache_of_prefixes_is_bounded(monkeypatch):
+    fold = fold_of(*classes())
+    _, expected = evaluated(counted_steps(), fold)
+    monkeypatch.setattr(planner_module, "CACHE_BYTES", 20_000)
+    FITS.clear()
+    _, rows = evaluated(counted_steps(), fold)
+    assert FITS["a"] > 1
+    assert list(map(scores_in, rows)) == list(map(scores_in, expected))
+
+
+def test_folds_share_nothing():
+    pipeline = load_pipeline({"scale": StandardScaler(), "learner": GaussianNB()})
+    planner = Planner(pipeline, Scores(pipeline.task))
+    for fold in (fold_of(*classes(seed=1)), fold_of(*classes(seed=2))):
+        (row,) = planner.evaluate(pipeline.configurations(), fold)
+        assert row["loss"] == pytest.approx(plain_losses(pipeline.build(row), fold)["loss"])
+
+
+def test_batches_are_made_lazily_and_keep_families_whole():
+    steps = {f"step{n}": {"count": (Counted(), {"name": list("abcdefghij")})} for n in range(9)}
+    pipeline = load_pipeline(steps | {"learner": {"svm": (SVC(), {"C": [1, 2, 3], "tol": [0.1, 0.2]})}})
+    batches = Planner(pipeline, Scores(pipeline.task)).batches(pipeline.configurations(), size=2)
+    assert [len(each) for each in islice(batches, 4)] == [3, 3, 3, 3]
+
+
+def test_no_estimator_can_change_what_others_see():
+    X, y = classes()
+    fold = fold_of(X.copy(), y.copy())
+    steps = {
+        "first": {"zeroed": zeroed, "scaled": StandardScaler(copy=False), "none": "passthrough"},
+        "learner": {"vandal": Vandal(), "bayes": GaussianNB()},
+    }
+    _, rows = evaluated(steps, fold)
+    assert rows[-1]["loss"] == pytest.approx(plain_losses(GaussianNB(), fold_of(X, y))["loss"])
+    assert rows[-2]["failure"] is None
+    assert (fold.train[0] == X[:72]).all() and (fold.train[1] == y[:72]).all()
+
+
+def test_a_raising_estimator_fails_its_own_rows_only():
+    steps = {
+        "reduce": {"pca": (PCA(), {"n_components": [2, 99]})},
+        "learner": {"ridge": (RidgeClassifier(), {"alpha": [-1.0, 1.0]})},
+    }
+    _, rows = evaluated(steps, fold_of(*classes()))
+    assert [row["loss"] is None for row in rows] == [True, False, True, True]
+    assert rows[0]["failure"].startswith("learner: InvalidParameterError: The 'alpha' parameter")
+    assert rows[1]["failure"] is None
+    assert rows[3]["failure"].startswith("reduce: ValueError: n_components=99")
+
+
+def test_predictions_that_are_not_numbers_are_a_failure():
+    _, (row,) = evaluated({"first": zeroed, "learner": GaussianNB()}, fold_of(*classes()))
+    assert "NaN" in row["failure"]
+
+
+def test_global_generators_are_seeded_for_each_fit_and_handed_back():
+    steps, fold = {"mix": Noise(), "learner": GaussianNB()}, fold_of(*classes())
+    np.random.seed(5)
+    pipeline, (first,) = evaluated(steps, fold)
+    assert np.random.random() == np.random.RandomState(5).random()
+    assert (
+        evaluated(steps, fold)[1][0]["loss"] == first["loss"] != evaluated(steps, fold, seed=1)[1][0]["loss"]
+    )
+    assert pipeline.fit(first, *fold.train).score(*fold.validation) == pytest.approx(
+        1 - first["misclassification"]
+    )
+
+
+def test_a_step_named_like_a_score_is_refused():
+    pipeline = load_pipeline({"brier": GaussianNB()})
+    with pytest.raises(PipequantError, match="Rename it"):
+        Planner(pipeline, Scores(pipeline.task))

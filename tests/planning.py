@@ -1,0 +1,54 @@
+"""What the tests of pipelines, the planner and its shortcuts have in common."""
+
+import numpy as np
+from sklearn.datasets import make_classification, make_regression
+from sklearn.metrics import log_loss, mean_squared_error
+
+from pipequant.evaluation.pipeline import load_pipeline
+from pipequant.evaluation.planner import Fold, Planner
+from pipequant.evaluation.scores import Scores
+
+
+def fold_of(X, y):
+    train, validation = int(0.6 * len(y)), int(0.8 * len(y))
+    return Fold(
+        (X[:train], y[:train]), (X[train:validation], y[train:validation]), (X[validation:], y[validation:])
+    )
+
+
+def classes(count=3, rows=120, width=8, seed=0):
+    X, y = make_classification(
+        rows, width, n_informative=5, n_classes=count, n_clusters_per_class=1, flip_y=0.05, random_state=seed
+    )
+    return X, np.array([f"class {each}" for each in y], dtype=object)
+
+
+def numbers(rows=120, width=8, seed=0):
+    X, y = make_regression(rows, width, noise=10, random_state=seed)
+    return X, y / y.std()
+
+
+def evaluated(source, fold, scoring=None, shortcuts=True, seed=0):
+    """The pipeline, and its rows in the order of its configurations."""
+    pipeline = load_pipeline(source)
+    planner = Planner(pipeline, Scores(pipeline.task, scoring), seed, shortcuts)
+    configurations = list(pipeline.configurations())
+    rows = [row for batch in planner.batches(configurations) for row in planner.evaluate(batch, fold)]
+    assert len(rows) == len(configurations)
+    return pipeline, sorted(rows, key=lambda row: configurations.index(pipeline.space.configuration(row)))
+
+
+def scores_in(row):
+    return {name: value for name, value in row.items() if not name.startswith("seconds")}
+
+
+def plain_losses(model, fold):
+    """The losses of an ordinary scikit-learn fit, under their columns' names."""
+    model.fit(*fold.train)
+    parts = {"loss": fold.validation, "train_loss": fold.train, "test_loss": fold.test}
+    if hasattr(model, "predict_proba"):
+        return {
+            name: log_loss(y, model.predict_proba(X).astype(float), labels=model.classes_)
+            for name, (X, y) in parts.items()
+        }
+    return {name: mean_squared_error(y, model.predict(X)) for name, (X, y) in parts.items()}
