@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Generator, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import islice, takewhile
 from queue import SimpleQueue
 from typing import Any
 
+from pipequant.evaluation.executors import starting
 from pipequant.evaluation.executors.jobs import Job
 from pipequant.evaluation.executors.worker import Worker
 
@@ -21,10 +22,10 @@ class LocalExecutor:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._workers = [Worker() for _ in range(size)]
-        for worker in self._workers:
-            if not worker.fork():
-                break
+        copies = list(takewhile(bool, (starting.fork_self() for _ in range(size))))
+        self._workers = [*map(Worker, copies), *(Worker() for _ in range(size - len(copies)))]
+        if len(copies) < size:
+            starting.warm_up()
         self._threads = ThreadPoolExecutor(size, "pipequant")
         self._owners: dict[Hashable, Worker] = {}
 
