@@ -133,6 +133,18 @@ class Pipeline:
         """By step and algorithm, a digest of its definition, less the values that are searched."""
         return self._fingerprints
 
+    def fingerprint_with(self, step: str, algorithm: str, fixed: Mapping[str, Value]) -> str:
+        """The algorithm's fingerprint if these hyperparameters were fixed at these values."""
+        return self._steps[step][algorithm].fixing(fixed).fingerprint()
+
+    @cached_property
+    def calibrates(self) -> bool:
+        """Whether some learner gets its probabilities from a calibration, with its five inner folds."""
+        learners = [links(each.example())[-1] for each in list(self._steps.values())[-1].values()]
+        return self.task == "classification" and any(
+            _with_probabilities(each) is not each for each in learners
+        )
+
     @cached_property
     def _fingerprints(self) -> dict[str, dict[str, str]]:
         return {step: {k: v.fingerprint() for k, v in each.items()} for step, each in self._steps.items()}

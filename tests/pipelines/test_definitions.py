@@ -65,6 +65,7 @@ def test_the_papers_pipeline():
     extractor = pipeline.extractor(next(pipeline.configurations()))
     assert (type(extractor), extractor.distance) == (Haralick, 1)
     assert restored(pipeline).fingerprints() == pipeline.fingerprints()
+    assert '"pipequant.features.Haralick"' in json.dumps(pipeline.to_json())
 
 
 def test_none_lists_references_and_dictionaries(load):
@@ -173,6 +174,16 @@ def test_fingerprints_follow_the_definition_and_not_the_values(load, tmp_path, m
     (tmp_path / "mine.py").write_text(module)
     after = load(text).fingerprints()
     assert (before["first"] == after["first"], before["learner"] == after["learner"]) == (is_same, True)
+
+
+def test_a_value_that_was_fixed_can_be_recognised_among_those_now_searched(load):
+    before, after = load(SVM + "C = 2.0\ntol = [0.1]"), load(SVM + "C = [1.0, 2.0]\ntol = [0.1]")
+    same = [
+        after.fingerprint_with("learner", "svm", {"C": C}) == before.fingerprints()["learner"]["svm"]
+        for C in (1.0, 2.0)
+    ]
+    assert same == [False, True]
+    assert after.calibrates and not load(BAYES).calibrates
 
 
 def test_a_class_of_ones_own_has_the_same_fingerprint_in_another_process(load, tmp_path):

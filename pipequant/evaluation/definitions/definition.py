@@ -97,6 +97,12 @@ class Definition:
 
         return Definition(swapped(self.template), self.searched, self.naive)
 
+    def fixing(self, chosen: Mapping[str, Value]) -> Definition:
+        """The algorithm with these hyperparameters no longer searched, but set to these cells' values."""
+        values = {self.searched[name].path: self.searched[name].value(cell) for name, cell in chosen.items()}
+        searched = {name: each for name, each in self.searched.items() if name not in chosen}
+        return replace(self, template=self._with(values), searched=searched)
+
     def fingerprint(self) -> str:
         """Changes with the estimator, its fixed parameters or its code, but not with the values searched."""
         paths = {name: each.path for name, each in self.searched.items()}
@@ -141,7 +147,7 @@ def assign(estimator: Any, path: str, value: Any) -> None:
     owner, is_keyword, keyword = path.partition(KEYWORDS)
     if is_keyword:
         path = f"{owner}kw_args"
-        value = {**(estimator.get_params()[path] or {}), keyword: value}
+        value = dict(sorted({**(estimator.get_params()[path] or {}), keyword: value}.items()))
     estimator.set_params(**{path: value})
 
 

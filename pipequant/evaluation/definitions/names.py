@@ -117,8 +117,10 @@ def name_of(thing: Any) -> str | None:
     if not isinstance(module, str) or not isinstance(name, str):
         return None
     packages = module.split(".")
-    for count in range(1, len(packages) + 1):
-        home = ".".join(packages[:count])
+    homes = [".".join(packages[:count]) for count in range(1, len(packages) + 1)]
+    if packages[0] == "pipequant":
+        homes.insert(0, importlib.import_module("pipequant.features").__name__)
+    for home in homes:
         if getattr(sys.modules.get(home), name, None) is thing:
             return f"{home}.{name}"
     return None
