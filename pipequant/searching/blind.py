@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import count
 
 import numpy as np
 
-from pipequant.searching.numbering import configuration_at, random_configuration
+from pipequant.searching.numbering import NUMBERED, Numbering
+from pipequant.searching.sampling import random_configuration
 from pipequant.searching.searcher import Searcher
 from pipequant.space import Configuration, Space
-
-NUMBERED = 2**53
-"""The largest space whose configurations are drawn by number."""
 
 
 class BlindSearcher(Searcher):
@@ -22,7 +20,7 @@ class BlindSearcher(Searcher):
 
     @staticmethod
     @abstractmethod
-    def plan(space: Space, seeds: Sequence[int], trials: int) -> np.ndarray:
+    def plan(space: Space, seeds: range, trials: int) -> np.ndarray:
         """Configuration numbers, one row per seed. Fewer `trials` give the start of the same rows."""
 
     @cached_property
@@ -30,9 +28,9 @@ class BlindSearcher(Searcher):
         return self._planned()
 
     def _planned(self) -> Iterator[Configuration]:
-        done = 0
-        while len(numbers := self.plan(self.space, [self.task.seed], 4 * done + 256)[0, done:]):
-            yield from (configuration_at(self.space, number) for number in numbers.tolist())
+        numbering, seeds, done = Numbering(self.space), range(self.task.seed, self.task.seed + 1), 0
+        while numbers := self.plan(self.space, seeds, 4 * done + 128)[0, done:].tolist():
+            yield from map(numbering.configuration, numbers)
             done += len(numbers)
 
     def ask(self) -> Configuration | None:
@@ -46,26 +44,33 @@ class GridSearcher(BlindSearcher):
     patient = True
 
     @staticmethod
-    def plan(space: Space, seeds: Sequence[int], trials: int) -> np.ndarray:
+    def plan(space: Space, seeds: range, trials: int) -> np.ndarray:
         return np.tile(np.arange(min(trials, space.size)), (len(seeds), 1))
+
+    def _planned(self) -> Iterator[Configuration]:
+        return map(Numbering(self.space).configuration, range(self.space.size))
 
 
 class RandomSearcher(BlindSearcher):
     """Each step's algorithm uniformly, then each of its hyperparameters uniformly, with replacement."""
 
     @staticmethod
-    def plan(space: Space, seeds: Sequence[int], trials: int) -> np.ndarray:
-        shares = np.empty((len(seeds), trials, len(space.steps)))
-        for row, seed in zip(shares, seeds, strict=True):
-            np.random.default_rng(seed).random(out=row)
-        numbers = np.zeros(shares.shape[:2], np.int64)
-        for index, step in enumerate(space.steps):
+    def plan(space: Space, seeds: range, trials: int) -> np.ndarray:
+        # Each trial takes one uniform number. Scaled to n choices, its whole part makes the choice, and its
+        # fraction, uniform again, goes on to the next.
+        shares = _shares(seeds, trials)
+        numbers = np.zeros(shares.shape, np.int64)
+        for step in space.steps:
             sizes = np.array([each.size for each in step.algorithms])
-            # The whole part picks the algorithm; the fraction, uniform again, picks among its value tuples.
-            scaled = shares[:, :, index] * len(sizes)
-            algorithm = scaled.astype(np.int64)
-            within = ((scaled - algorithm) * sizes[algorithm]).astype(np.int64)
-            numbers = numbers * sizes.sum() + (sizes.cumsum() - sizes)[algorithm] + within
+            shares *= len(sizes)
+            algorithm = shares.astype(np.int64)
+            shares -= algorithm
+            shares *= sizes.astype(float).take(algorithm)
+            within = shares.astype(np.int64)
+            shares -= within
+            numbers *= sizes.sum()
+            numbers += (sizes.cumsum() - sizes).take(algorithm)
+            numbers += within
         return numbers
 
     def _planned(self) -> Iterator[Configuration]:
@@ -74,19 +79,32 @@ class RandomSearcher(BlindSearcher):
         return super()._planned()
 
 
+def _shares(seeds: range, trials: int, block: int = 64) -> np.ndarray:
+    """Uniform numbers that depend on seed and trial alone, without a generator for each seed.
+
+    Philox turns a counter into four numbers. Each block of trials has a stream of its own, in which each seed
+    owns one stretch, so consecutive seeds are read in one call.
+    """
+    streams = (
+        np.random.Philox(key=index, counter=seeds.start * block // 4) for index in range(-(-trials // block))
+    )
+    blocks = [np.random.Generator(each).random((len(seeds), block)) for each in streams]
+    blocks[-1] = blocks[-1][:, : (trials - 1) % block + 1]
+    return np.hstack(blocks)
+
+
 class UniformSearcher(BlindSearcher):
     """Every configuration equally likely, and none twice."""
 
     ranges = False
 
     @staticmethod
-    def plan(space: Space, seeds: Sequence[int], trials: int) -> np.ndarray:
+    def plan(space: Space, seeds: range, trials: int) -> np.ndarray:
         size = space.size
         numbers = np.empty((len(seeds), min(trials, size)), np.int64)
         for row, seed in zip(numbers, seeds, strict=True):
-            rng, drawn, distinct = np.random.default_rng(seed), np.empty(0, np.int64), np.empty(0, np.int64)
-            if size <= 10_000:
-                distinct = rng.permutation(size)
+            rng, drawn = np.random.default_rng(seed), np.empty(0, np.int64)
+            distinct = rng.permutation(size) if size <= 10_000 else drawn
             while len(distinct) < len(row):  # batches of fixed sizes keep the start of a run the same
                 drawn = np.concatenate([drawn, rng.integers(size, size=len(drawn) + 256)])
                 distinct = drawn[np.sort(np.unique(drawn, return_index=True)[1])]
@@ -94,8 +112,12 @@ class UniformSearcher(BlindSearcher):
         return numbers
 
     def _planned(self) -> Iterator[Configuration]:
-        if self.space.size <= NUMBERED:
-            return super()._planned()
-        width = self.space.size.bit_length() // 8 + 8  # a repeat is too unlikely to be worth a check
-        numbers = (int.from_bytes(self.rng.bytes(width)) % self.space.size for _ in count())
-        return (configuration_at(self.space, number) for number in numbers)
+        return super()._planned() if self.space.size <= NUMBERED else self._drawn()
+
+    def _drawn(self) -> Iterator[Configuration]:
+        numbering, seen = Numbering(self.space), set()
+        while True:
+            number = int.from_bytes(self.rng.bytes(numbering.size.bit_length() // 8 + 8)) % numbering.size
+            if number not in seen:
+                seen.add(number)
+                yield numbering.configuration(number)

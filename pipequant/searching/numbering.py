@@ -2,60 +2,100 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+import polars as pl
 
-from pipequant.space import Algorithm, Configuration, Hyperparameter, Space, Step, Value
+from pipequant.space import Configuration, Space, Step, cells
+from pipequant.table.writing import configuration_frame
+
+NUMBERED = 2**40
+"""The largest space whose numbers are kept in arrays."""
 
 
-def configuration_at(space: Space, number: int) -> Configuration:
-    """The configuration with that number, in a space without ranges."""
-    sizes = [sum(each.size for each in step.algorithms) for step in space.steps]
-    configuration: Configuration = {}
-    for step, place in zip(space.steps, digits(number, sizes), strict=True):
+class _Places:
+    """Numbers the settings of one step."""
+
+    def __init__(self, step: Step) -> None:
+        self.step, self.size = step, 0
+        self.algorithms: dict[str, tuple[int, list[tuple[str, tuple, dict]]]] = {}
         for algorithm in step.algorithms:
-            if place < algorithm.size:
-                break
-            place -= algorithm.size
-        configuration[step.name] = algorithm.name
-        columns = step.columns(algorithm)
-        chosen = digits(place, [len(each.values) for each in columns.values()])
-        for (column, each), index in zip(columns.items(), chosen, strict=True):
-            configuration[column] = each.values[index]
-    return configuration
+            self.algorithms[algorithm.name] = (
+                self.size,
+                [
+                    (column, each.values, {value: index for index, value in enumerate(each.values)})
+                    for column, each in step.columns(algorithm).items()
+                ],
+            )
+            self.size += algorithm.size
+
+    def place(self, row: Mapping[str, Any]) -> int:
+        first, columns = self.algorithms[row[self.step.name]]
+        within = 0
+        for column, values, indices in columns:
+            index = indices.get(row[column])
+            if index is None:  # a space holds dates, decimals and values of mixed types as text
+                index = indices[str(cells([row[column]])[0])]
+            within = within * len(values) + index
+        return first + within
+
+    def setting(self, place: int) -> Configuration:
+        name = next(name for name, (first, _) in reversed(self.algorithms.items()) if first <= place)
+        first, columns = self.algorithms[name]
+        within, chosen = place - first, []
+        for column, values, _ in reversed(columns):
+            within, index = divmod(within, len(values))
+            chosen.append((column, values[index]))
+        return {self.step.name: name, **dict(reversed(chosen))}
 
 
-def digits(number: int, bases: Sequence[int]) -> list[int]:
-    """`number` in a mixed base, the last digit varying fastest."""
-    found = []
-    for base in reversed(bases):
-        number, digit = divmod(number, base)
-        found.append(digit)
-    return found[::-1]
+class Numbering:
+    """From configurations to numbers and back, one at a time or as frames. The space has no ranges."""
 
+    def __init__(self, space: Space) -> None:
+        self._steps = [_Places(step) for step in space.steps]
+        self.size = space.size
 
-def value_at(hyperparameter: Hyperparameter, share: float) -> Value:
-    """The value that lies `share` (0 included to 1 excluded) of the way through the list or the range."""
-    bounds = hyperparameter.range
-    if bounds is None:
-        return hyperparameter.values[int(share * len(hyperparameter.values))]
-    low, high = bounds.low, bounds.high + bounds.integer
-    value = low * (high / low) ** share if bounds.log else low + share * (high - low)
-    value = min(max(value, bounds.low), bounds.high)
-    return math.floor(value) if bounds.integer else float(value)
+    def number(self, configuration: Configuration) -> int:
+        number = 0
+        for step in self._steps:
+            number = number * step.size + step.place(configuration)
+        return number
 
+    def configuration(self, number: int) -> Configuration:
+        configuration: Configuration = {}
+        stride = self.size
+        for step in self._steps:
+            stride //= step.size
+            configuration |= step.setting(number // stride % step.size)
+        return configuration
 
-def random_setting(step: Step, algorithm: Algorithm, rng: np.random.Generator) -> Configuration:
-    """The algorithm with each of its hyperparameters drawn uniformly."""
-    values = {column: value_at(each, rng.random()) for column, each in step.columns(algorithm).items()}
-    return {step.name: algorithm.name, **values}
+    def numbers(self, rows: pl.DataFrame) -> np.ndarray:
+        """Each row's number, or -1 if it lies outside the space."""
+        numbers = np.zeros(len(rows), np.int64)
+        for step in self._steps:
+            own = rows.select(pl.selectors.by_name(Space((step.step,)).columns))
+            distinct = own.unique()
+            places = []
+            for row in distinct.iter_rows(named=True):
+                try:
+                    places.append(step.place(row))
+                except KeyError:
+                    places.append(-1)
+            known = distinct.with_columns(pl.Series("__", places, pl.Int64))
+            found = own.join(known, on=own.columns, nulls_equal=True, maintain_order="left")["__"].to_numpy()
+            numbers = np.where((numbers < 0) | (found < 0), -1, numbers * step.size + found)
+        return numbers
 
-
-def random_configuration(space: Space, rng: np.random.Generator) -> Configuration:
-    """Each step's algorithm drawn uniformly, then each of its hyperparameters."""
-    configuration: Configuration = {}
-    for step in space.steps:
-        configuration |= random_setting(step, step.algorithms[rng.integers(len(step.algorithms))], rng)
-    return configuration
+    def frame(self, numbers: np.ndarray) -> pl.DataFrame:
+        """The configurations with these numbers, as a table's columns."""
+        columns: list[pl.Series] = []
+        stride = self.size
+        for step in self._steps:
+            stride //= step.size
+            places, which = np.unique(numbers // stride % step.size, return_inverse=True)
+            settings = [step.setting(place) for place in places.tolist()]
+            columns += configuration_frame(Space((step.step,)), settings)[which].get_columns()
+        return pl.DataFrame(columns)

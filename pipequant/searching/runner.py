@@ -35,7 +35,7 @@ class Trial(NamedTuple):
 
 def run_seed(seed: int, dataset: str, run: int = 0) -> int:
     """A run's own seed. Datasets differ in it, or one lucky draw would count once for each of them."""
-    return (crc32(f"{seed}/{dataset}".encode()) + run) % 2**32
+    return crc32(f"{seed}/{dataset}".encode()) // 2 + run
 
 
 def check_count(name: str, value: object, least: int = 1) -> None:

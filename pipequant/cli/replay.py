@@ -1,0 +1,76 @@
+"""`pipequant replay` and `pipequant benchmark`."""
+
+import argparse
+from typing import Any
+
+from pipequant.cli.options import Commands, add_format, add_table, command, table_options
+from pipequant.cli.output import emit
+
+_SEARCHERS = (
+    "grid, random, uniform, smac, tpe, evolution, halving, estimate, optuna:SamplerName, "
+    "or your own as module:Class (repeatable)"
+)
+_FRAMES = ("summary", "curves", "figures", "outcomes", "ranks", "dataset_curves")
+
+
+def register(commands: Commands) -> None:
+    parser = command(commands, "replay", "simulate search runs by look-up in a table", _replay)
+    _add_run_options(parser)
+    parser.add_argument(
+        "--propagation", action="store_true", help="also search each pool with naive algorithms"
+    )
+    parser.add_argument("-o", "--out", required=True, metavar="RUNS", help="the Parquet file to write")
+
+    parser = command(
+        commands, "benchmark", "compare searchers at finding the best and at estimating EC", _benchmark
+    )
+    _add_run_options(parser)
+    parser.add_argument(
+        "--propagation",
+        action=argparse.BooleanOptionalAction,
+        help="also judge propagation figures (default: if the table has naive algorithms)",
+    )
+    parser.add_argument("-o", "--out", metavar="RUNS", help="save the runs to this Parquet file")
+    parser.add_argument("--show", choices=_FRAMES, help="print this frame in place of the verdict")
+    add_format(parser)
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    add_table(parser)
+    parser.add_argument("--searcher", action="append", required=True, metavar="NAME", help=_SEARCHERS)
+    parser.add_argument("--path", help="search this path alone (HPO), such as haralick/isomap/svm")
+    for name, default, text in (
+        ("runs", 5, "runs per dataset and searcher (default: 5)"),
+        ("budget", None, "the most trials of a run (default: the number of configurations searched)"),
+        ("patience", 50, "end a run after N trials without a better error; 0 for never (default: 50)"),
+        ("seed", 0, "default: 0"),
+        ("workers", 1, "trials that overlap in simulated time (default: 1)"),
+        ("jobs", -1, "real processes; changes no result (default: one per core)"),
+    ):
+        parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=text)
+    parser.add_argument("--force", action="store_true", help="replace RUNS even if it holds something else")
+
+
+def _keywords(args: argparse.Namespace) -> dict[str, Any]:
+    names = ("path", "runs", "budget", "patience", "seed", "propagation", "workers", "jobs", "out", "force")
+    return {name: getattr(args, name) for name in names} | table_options(args)
+
+
+def _replay(args: argparse.Namespace) -> None:
+    from shlex import quote
+
+    from pipequant.searching.replay import replay
+
+    runs = replay(args.table, args.searcher, **_keywords(args))
+    print(
+        f"Wrote {len(runs):,} trials to {args.out}. For each run's estimates: pipequant ec {quote(args.out)}"
+    )
+
+
+def _benchmark(args: argparse.Namespace) -> None:
+    from pipequant.cli.output import as_text
+    from pipequant.studies.benchmark import benchmark
+
+    result = benchmark(args.table, args.searcher, **_keywords(args))
+    frame = getattr(result, args.show or "summary")
+    emit(frame, args.format, None if args.show else lambda: f"{result}\n\n{as_text(result.overview, 3)}")

@@ -1,0 +1,111 @@
+"""Plays runs of one searcher on one look-up, into arrays with an entry per trial."""
+
+from __future__ import annotations
+
+import random
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipequant.searching.blind import GridSearcher, RandomSearcher, UniformSearcher
+from pipequant.searching.lookup import Lookup
+from pipequant.searching.registry import Factory
+from pipequant.searching.runner import run_search
+from pipequant.searching.searcher import Task
+
+Trials = dict[str, np.ndarray]
+"""`run`, `trial`, `number`, `loss`, `best`, and where they say something `seconds`, `clock`, `folds`, `spent`."""
+
+PLANNED = (GridSearcher, RandomSearcher, UniformSearcher)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive runs. `task` is that of run 0, and each later run has the next seed."""
+
+    searcher: str
+    factory: Factory
+    lookup: Lookup
+    task: Task
+    runs: range
+    workers: int
+
+    @property
+    def planned(self) -> bool:
+        return self.factory in PLANNED and self.workers == 1
+
+    def play(self) -> Trials:
+        return _all_at_once(self) if self.planned else _one_by_one(self)
+
+
+def _one_by_one(batch: Batch) -> Trials:
+    lookup, rows = batch.lookup, []
+    states = random.getstate(), np.random.get_state()
+    try:
+        for run in batch.runs:
+            task = replace(batch.task, seed=batch.task.seed + run)
+            # For searchers that draw from the global generators in spite of `self.rng`.
+            random.seed(task.seed)
+            np.random.seed(task.seed)
+            for index, trial in enumerate(run_search(batch.factory(task), lookup, batch.workers), 1):
+                rows.append((run, index, lookup.numbering.number(trial.configuration), *trial[1:]))
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+    types = {"run": np.int32, "trial": np.int32, "number": np.int64, "loss": float, "best": float}
+    types |= {"folds": np.int32, "spent": float, "seconds": float, "clock": float}
+    trials = {
+        name: np.array([row[at] for row in rows], kind) for at, (name, kind) in enumerate(types.items())
+    }
+    if (trials["folds"] == lookup.folds).all():
+        del trials["folds"], trials["spent"]
+    if lookup.seconds is None:
+        del trials["seconds"]
+        if batch.workers == 1:
+            del trials["clock"]
+    return trials
+
+
+def _all_at_once(batch: Batch) -> Trials:
+    """What `run_search` would give for each run, as one row of a matrix."""
+    kind = PLANNED[PLANNED.index(batch.factory)]  # type: ignore[arg-type]
+    lookup, task = batch.lookup, batch.task
+    seeds = range(task.seed + batch.runs.start, task.seed + batch.runs.stop)
+    patience = 0 if kind.patient else task.patience
+    length = min(task.budget, 5 * patience or task.budget)
+    while True:
+        numbers = kind.plan(task.space, seeds, length)
+        rows = lookup.rows(numbers)
+        loss = lookup.errors.take(rows)
+        best = np.fmin.accumulate(loss, axis=1)
+        trial = np.arange(1, numbers.shape[1] + 1, dtype=np.int32)
+        ended = _out_of_patience(best, trial, patience)
+        if ended is None or ended[:, -1].all() or length == task.budget or len(trial) < length:
+            break
+        length = min(task.budget, 2 * length)
+    trials = {
+        "run": np.arange(batch.runs.start, batch.runs.stop, dtype=np.int32)[:, None],
+        "trial": trial,
+        "number": numbers,
+        "loss": loss,
+        "best": best,
+    }
+    if lookup.seconds is not None:
+        trials["seconds"] = lookup.seconds.take(rows)
+        trials["clock"] = trials["seconds"].cumsum(axis=1)
+    full = {name: np.broadcast_to(values, numbers.shape) for name, values in trials.items()}
+    if ended is None:
+        return {name: values.ravel() for name, values in full.items()}
+    made = np.ones_like(ended)
+    made[:, 1:] = ~ended[:, :-1]
+    return {name: values[made] for name, values in full.items()}
+
+
+def _out_of_patience(best: np.ndarray, trial: np.ndarray, patience: int) -> np.ndarray | None:
+    """True from the last trial of each run on; None if patience can't end any of them early."""
+    if not 0 < patience < len(trial):
+        return None
+    level = np.where(np.isnan(best), np.inf, best)
+    improved = level < np.pad(level[:, :-1], ((0, 0), (1, 0)), constant_values=np.inf)
+    latest = np.maximum.accumulate(improved * trial, axis=1)
+    return np.logical_or.accumulate(trial - latest >= patience, axis=1)

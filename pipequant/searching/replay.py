@@ -1,0 +1,145 @@
+"""`replay`: search runs simulated by look-up in a table."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import TypeAlias, Unpack
+
+from pipequant.errors import PipequantError
+from pipequant.searching.lookup import Lookup, lookups
+from pipequant.searching.playing import PLANNED, Batch
+from pipequant.searching.registry import Factory, SearcherSource, find_searcher, searcher_name
+from pipequant.searching.run_rows import OWN_COLUMNS, run_rows
+from pipequant.searching.runner import check_count, run_seed
+from pipequant.searching.searcher import Task
+from pipequant.searching.sharing import play_all
+from pipequant.table.metadata import Metadata
+from pipequant.table.reading import Source, TableOptions, open_frame, open_table
+from pipequant.table.table import Table
+from pipequant.table.writing import check_output, write_table
+
+Searchers: TypeAlias = SearcherSource | Sequence[SearcherSource] | Mapping[str, SearcherSource]
+"""One searcher, a list of them, or a dict that names each."""
+
+MOST_TRIALS = 100_000_000
+_TRIALS_AT_ONCE = 2**16  # arrays of this size stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What decides the runs, besides the table and the searcher."""
+
+    path: str | None
+    runs: int
+    budget: int | None
+    patience: int
+    seed: int
+    propagation: bool
+    workers: int
+
+    def __post_init__(self) -> None:
+        for name, least in {"runs": 1, "budget": 1, "patience": 0, "seed": 0, "workers": 1}.items():
+            if (value := getattr(self, name)) is not None or name != "budget":
+                check_count(name, value, least)
+                object.__setattr__(self, name, int(value))  # type: ignore[arg-type]
+
+
+def replay(
+    table: Source,
+    searcher: Searchers = "random",
+    *,
+    path: str | None = None,
+    runs: int = 5,
+    budget: int | None = None,
+    patience: int = 50,
+    seed: int = 0,
+    propagation: bool = False,
+    workers: int = 1,
+    jobs: int = -1,
+    out: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    **options: Unpack[TableOptions],
+) -> Table:
+    """Simulate `runs` searches of each dataset, and return one row per dataset, searcher, run and trial.
+
+    A run searches all regular configurations (CASH) or one `path` (HPO). It ends after `budget` trials, by
+    default as many as there are configurations, or `patience` trials without a better error (0: never).
+    `propagation` also searches each pool with naive algorithms. `workers` trials overlap in simulated time;
+    `jobs` is the number of real processes, and changes no result. `ec` and `propagation` read the runs.
+    """
+    settings = Settings(path, runs, budget, patience, seed, propagation, workers)
+    return replayed(open_table(table, **options), searcher, settings, jobs, out, force)[0]
+
+
+def replayed(
+    table: Table,
+    searchers: Searchers,
+    settings: Settings,
+    jobs: int,
+    out: str | os.PathLike[str] | None,
+    force: bool,
+) -> tuple[Table, list[Lookup]]:
+    """The runs, and the look-ups that they were played on."""
+    if out is not None:
+        check_output(out, force=force, replaces="runs")
+    factories = _factories(searchers)
+    if taken := [name for name in table.steps if name.casefold() in OWN_COLUMNS]:
+        raise PipequantError(f"Runs have a column {taken[0]!r} of their own. Rename the step of that name.")
+    by_fold = any(each not in PLANNED for each in factories.values())
+    found = lookups(table, settings.path, propagation=settings.propagation, by_fold=by_fold)
+    batches = list(_batches(found, factories, settings))
+    rows = run_rows(table.space, batches, play_all(batches, jobs), settings.propagation)
+    origin = {
+        **asdict(settings),
+        "searchers": list(factories),
+        "table": table.stored.name,
+        "metric": table.metric,
+        "maximize": table.maximize,
+        "first_seeds": {each.dataset: run_seed(settings.seed, each.dataset) for each in found},
+    }
+    metadata = Metadata(kind="runs", space=table.space, origin=origin)
+    if out is None:
+        return open_frame(rows.collect(), metadata), found
+    write_table(rows, metadata, out)
+    return open_table(out), found
+
+
+def _factories(searchers: Searchers) -> dict[str, Factory]:
+    if not isinstance(searchers, Mapping):
+        listed = (
+            [searchers] if isinstance(searchers, str) or not isinstance(searchers, Sequence) else searchers
+        )
+        names = [searcher_name(each) for each in listed]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise PipequantError(
+                f"The searcher {twice[0]} is named twice. Name it once or, in Python, pass a dict of names."
+            )
+        searchers = dict(zip(names, listed, strict=True))
+    if not searchers:
+        raise PipequantError("Name at least one searcher, such as random or smac.")
+    return {str(name): find_searcher(source) for name, source in searchers.items()}
+
+
+def _batches(found: list[Lookup], factories: dict[str, Factory], settings: Settings) -> Iterator[Batch]:
+    total = 0
+    for lookup in found:
+        budget = settings.budget or lookup.numbering.size
+        seed = run_seed(settings.seed, lookup.dataset)
+        task = Task(lookup.space, budget, seed, settings.patience, lookup.folds, settings.path)
+        for name, factory in factories.items():
+            patience = 0 if getattr(factory, "patient", False) else settings.patience
+            length = min(budget, 2 * patience or budget)
+            if not getattr(factory, "ranges", True):  # those that list a space never repeat themselves
+                length = min(length, lookup.numbering.size)
+            if (total := total + length * settings.runs) > MOST_TRIALS:
+                raise PipequantError(
+                    f"These runs would make more than {MOST_TRIALS:,} trials, the limit of one replay. "
+                    "Lower --runs or --budget, or choose datasets with --dataset."
+                )
+            planned = factory in PLANNED and settings.workers == 1
+            size = max(1, _TRIALS_AT_ONCE // length if planned else settings.runs // 256)
+            for start in range(0, settings.runs, size):
+                runs = range(start, min(start + size, settings.runs))
+                yield Batch(name, factory, lookup, task, runs, settings.workers)

@@ -1,0 +1,40 @@
+"""Draws values and configurations from a space, ranges included."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from pipequant.space import Algorithm, Configuration, Hyperparameter, Space, Step, Value
+
+
+def value_at(hyperparameter: Hyperparameter, share: float) -> Value:
+    """The value that lies `share` (0 included to 1 excluded) of the way through the list or the range."""
+    bounds = hyperparameter.range
+    if bounds is None:
+        return hyperparameter.values[int(share * len(hyperparameter.values))]
+    low, high = bounds.low, bounds.high + bounds.integer
+    value = low * (high / low) ** share if bounds.log else low + share * (high - low)
+    value = min(max(value, bounds.low), bounds.high)
+    return math.floor(value) if bounds.integer else float(value)
+
+
+def random_setting(step: Step, algorithm: Algorithm, rng: np.random.Generator) -> Configuration:
+    """The algorithm with each of its hyperparameters drawn uniformly."""
+    values = {column: value_at(each, rng.random()) for column, each in step.columns(algorithm).items()}
+    return {step.name: algorithm.name, **values}
+
+
+def random_configuration(space: Space, rng: np.random.Generator) -> Configuration:
+    """Each step's algorithm drawn uniformly, then each of its hyperparameters."""
+    configuration: Configuration = {}
+    for step in space.steps:
+        configuration |= random_setting(step, step.algorithms[rng.integers(len(step.algorithms))], rng)
+    return configuration
+
+
+def ordered_values(hyperparameter: Hyperparameter) -> list[Value]:
+    """Its values: ascending if they are numbers, else as listed."""
+    keys = hyperparameter.numbers or range(len(hyperparameter.values))
+    return [hyperparameter.values[index] for index in sorted(range(len(keys)), key=keys.__getitem__)]

@@ -1,0 +1,132 @@
+"""SMAC3's `HyperparameterOptimizationFacade` behind ask and tell."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from pipequant.searching.sampling import ordered_values, random_configuration
+from pipequant.searching.searcher import Searcher, Task
+from pipequant.space import Configuration, Hyperparameter, Space
+
+if TYPE_CHECKING:
+    from ConfigSpace import ConfigurationSpace
+
+
+def configuration_space(space: Space) -> ConfigurationSpace:
+    """The space in SMAC's terms. What has a single choice is left out, as there is nothing to search."""
+    from ConfigSpace import CategoricalHyperparameter, ConfigurationSpace, EqualsCondition
+
+    converted = ConfigurationSpace()
+    for step in space.steps:
+        parent = None
+        if len(step.algorithms) > 1:
+            parent = CategoricalHyperparameter(step.name, [each.name for each in step.algorithms])
+            converted.add(parent)
+        for algorithm in step.algorithms:
+            for column, each in step.columns(algorithm).items():
+                if len(each.values) > 1 or (each.range and each.range.low < each.range.high):
+                    converted.add(child := _converted(column, each))
+                    if parent is not None:
+                        converted.add(EqualsCondition(child, parent, algorithm.name))
+    return converted
+
+
+def _converted(column: str, each: Hyperparameter) -> Any:
+    import ConfigSpace as cs
+
+    if each.range is None:
+        kind = cs.OrdinalHyperparameter if each.numbers else cs.CategoricalHyperparameter
+        return kind(column, ordered_values(each))
+    low, high, log = each.range.low, each.range.high, each.range.log
+    if each.range.integer:
+        return cs.UniformIntegerHyperparameter(column, int(low), int(high), log=log)
+    return cs.UniformFloatHyperparameter(column, low, high, log=log)
+
+
+def initial_size(task: Task, hyperparameters: int) -> int:
+    """SMAC's own rule (10 per hyperparameter, at most a quarter of the budget), and a fifth of the patience."""
+    return max(1, min(10 * hyperparameters, task.budget // 4, task.patience // 5 or task.patience or 10**9))
+
+
+class SmacSearcher(Searcher):
+    """A deterministic scenario with SMAC's defaults, except for the size of the initial design."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self._facade: Any = None
+        self._asked = 0
+        self._running: dict[int, Any] = {}
+        self._failed: list[Any] = []
+        self._errors: list[float] = []
+        converted = configuration_space(self.space)
+        if not len(converted):
+            return
+        from smac import Scenario
+
+        from pipequant.searching.smac_parts import quick_facade, quick_space
+
+        logger = logging.getLogger("smac")
+        if logger.level == logging.NOTSET:
+            logger.setLevel(logging.ERROR)  # it warns of every configuration that it draws twice
+        with TemporaryDirectory() as folder:  # written to only here, since no `tell` saves
+            scenario = Scenario(
+                quick_space(converted),
+                name="run",
+                output_directory=Path(folder),
+                deterministic=True,
+                n_trials=task.budget,
+                seed=task.seed,
+            )
+            self._facade = quick_facade(scenario, initial_size(task, len(converted)))
+
+    def ask(self) -> Configuration | None:
+        self._asked += 1
+        if self._facade is None:
+            return random_configuration(self.space, self.rng) if self._asked == 1 else None
+        from smac.main.exceptions import ConfigurationSpaceExhaustedException
+
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", RuntimeWarning)  # from means in its debug messages
+                trial = self._facade.ask()
+        except (ConfigurationSpaceExhaustedException, StopIteration):
+            return None
+        configuration = self._decoded(trial.config)
+        self._running[id(configuration)] = trial
+        return configuration
+
+    def _decoded(self, config: Any) -> Configuration:
+        configuration: Configuration = {}
+        for step in self.space.steps:
+            algorithm = step.algorithm(config.get(step.name, step.algorithms[0].name))
+            configuration[step.name] = algorithm.name
+            for column, each in step.columns(algorithm).items():
+                if each.range:  # SMAC rounds, which can overstep a bound
+                    value = min(max(config.get(column, each.range.low), each.range.low), each.range.high)
+                    configuration[column] = value
+                else:
+                    configuration[column] = config.get(column, each.values[0])
+        return configuration
+
+    def tell(self, configuration: Configuration, error: float | None) -> None:
+        if self._facade is None:
+            return
+        from smac.runhistory import StatusType, TrialValue
+
+        trial = self._running.pop(id(configuration))
+        if error is None:
+            self._failed.append(trial)
+        else:
+            self._errors.append(error)
+            self._facade.tell(trial, TrialValue(cost=error), save=False)
+        # SMAC's own cost for a crash is infinite, which its log scale can't take.
+        if self._failed and self._errors:
+            worst = max(self._errors)
+            cost = worst + (worst - min(self._errors) or abs(worst) or 1.0)
+            for trial in self._failed:
+                self._facade.tell(trial, TrialValue(cost=cost, status=StatusType.CRASHED), save=False)
+            self._failed.clear()

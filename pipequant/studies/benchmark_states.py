@@ -1,0 +1,137 @@
+"""Where each run stood after so many trials, after so much simulated time, and at its end."""
+
+from __future__ import annotations
+
+import math
+from itertools import count
+
+import numpy as np
+import polars as pl
+
+from pipequant.searching.lookup import Lookup
+from pipequant.table.table import Table
+
+RUN = ("dataset", "searcher", "run")
+POSITIONS = {"trials": "spent", "seconds": "clock", "end": "spent"}
+"""For each axis, the column of the runs that says how far along it a trial is."""
+
+
+def run_trials(runs: Table) -> pl.DataFrame:
+    """The runs' rows, with the columns that a replay leaves out where they say nothing."""
+    trials = runs.frame()
+    usual = {"spent": pl.col("trial").cast(pl.Float64), "pool": pl.lit("r")}
+    return trials.with_columns(**{name: each for name, each in usual.items() if name not in trials.columns})
+
+
+def grid_facts(found: list[Lookup]) -> pl.DataFrame:
+    """Per dataset: the grid's best and worst error, and what it cost."""
+    everything: dict[str, int] = {}
+    for each in found:
+        everything[each.dataset] = everything.get(each.dataset, 0) + len(each.numbers) - 1
+    rows = [
+        (
+            each.dataset,
+            np.nanmin(each.errors),
+            np.nanmax(each.errors),
+            len(each.numbers) - 1,
+            everything[each.dataset],
+            None if each.seconds is None else each.seconds[:-1].sum() or None,
+        )
+        for each in found
+        if "n" not in each.pool
+    ]
+    schema = {"dataset": pl.String, "optimum": pl.Float64, "worst": pl.Float64}
+    schema |= {"grid_trials": pl.Float64, "grid_trials_in_all": pl.Float64, "grid_seconds": pl.Float64}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def checkpoints(trials: pl.DataFrame, grid: pl.DataFrame, workers: int) -> pl.DataFrame:
+    """Per dataset and axis, the places `at` which runs are judged. Datasets share the same `mark`s.
+
+    On the axis of seconds, mark n is the time that n configurations of that dataset take on average.
+    """
+
+    def marked(axis: str, last: float, unit: pl.Expr) -> pl.DataFrame:
+        marks = pl.DataFrame({"mark": _marks(last)}, {"mark": pl.Float64})
+        return grid.join(marks, how="cross").select(
+            "dataset", "mark", axis=pl.lit(axis), at=pl.col("mark") * unit
+        )
+
+    frames = [
+        marked("trials", trials.select(pl.max("spent")).item() or 1, pl.lit(1.0)),
+        marked("end", 1, pl.lit(math.inf)),
+    ]
+    if "clock" in trials.columns:
+        unit = pl.col("grid_seconds") / pl.col("grid_trials") / workers
+        ends = trials.group_by("dataset").agg(pl.max("clock")).join(grid, on="dataset")
+        if last := ends.select((pl.col("clock") / unit).max()).item():
+            frames.append(marked("seconds", last, unit).drop_nulls("at"))
+    return pl.concat(frames)
+
+
+def _marks(last: float) -> list[int]:
+    marks: list[int] = []
+    for power in count():
+        for mark in sorted({math.ceil(each * 10**power) for each in (1, 1.5, 2, 3, 5, 7)}):
+            if mark >= last:
+                return [*marks, math.ceil(last)]
+            marks.append(mark)
+    raise AssertionError
+
+
+def search_states(
+    table: Table, trials: pl.DataFrame, grid: pl.DataFrame, points: pl.DataFrame, runs: pl.DataFrame
+) -> pl.DataFrame:
+    """One row, numbered `replicate`, per run and checkpoint: what it had found and spent by then.
+
+    A run that has found nothing yet has the grid's worst regret, so that slow starts count against it.
+    """
+    regular = _with_test_scores(table, trials.filter(~pl.col("pool").str.contains("n")))
+    if "seconds" not in regular.columns:
+        regular = regular.with_columns(seconds=pl.lit(None, pl.Float64))
+    if "clock" not in regular.columns:
+        regular = regular.with_columns(clock=pl.lit(None, pl.Float64))
+    chosen = pl.col("best").ne_missing(pl.col("best").shift()) | (pl.col("trial") == 1)
+    progress = regular.select(
+        *RUN,
+        "spent",
+        "clock",
+        "best",
+        seconds=pl.col("seconds").cum_sum().over(RUN),
+        test=pl.col("test").gather(pl.when(chosen).then(pl.int_range(pl.len())).forward_fill()),
+    )
+    wanted = runs.join(points, on="dataset", maintain_order="left_right").with_row_index("replicate")
+    states = pl.concat(
+        part.sort("at").join_asof(
+            progress.with_columns(at=POSITIONS[str(axis)]).drop_nulls("at").sort("at", maintain_order=True),
+            on="at",
+            by=RUN,
+            check_sortedness=False,
+        )
+        for (axis,), part in wanted.group_by("axis")
+    )
+    regret = pl.col("best").fill_null(pl.col("worst")) - pl.col("optimum")
+    return (
+        states.join(grid, on="dataset")
+        .sort("replicate")
+        .with_columns(
+            regret=regret,
+            scaled_regret=(regret / (pl.col("worst") - pl.col("optimum"))).fill_nan(0),
+            found=(pl.col("best") <= pl.col("optimum")).fill_null(False).cast(pl.Float64),
+            test=pl.when(pl.col("best").is_not_null()).then("test"),
+            trials=pl.col("spent").fill_null(0),
+            cost=pl.col("spent").fill_null(0) / pl.col("grid_trials"),
+            time_cost=pl.col("seconds").fill_null(0) / pl.col("grid_seconds"),
+        )
+    )
+
+
+def _with_test_scores(table: Table, trials: pl.DataFrame) -> pl.DataFrame:
+    """Each trial with its configuration's score on the test set, which no searcher has seen."""
+    column = f"test_{table.metric}"
+    if column not in table.columns:
+        return trials.with_columns(test=pl.lit(None, pl.Float64))
+    keys = ["dataset", *table.configuration_columns]
+    scores = table.errors(column).select(pl.selectors.by_name(keys), test=column)
+    scores = scores.cast({name: trials.schema[name] for name in keys})
+    return trials.join(scores, on=keys, how="left", nulls_equal=True, maintain_order="left")
