@@ -1,6 +1,6 @@
 """Every use of a private name of scikit-learn. Shortcuts come here only if `TESTED` is true."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +9,9 @@ import sklearn
 
 TESTED_VERSIONS = ("1.9",)
 TESTED = ".".join(sklearn.__version__.split(".")[:2]) in TESTED_VERSIONS
+
+SPLIT_GAP = np.float32(1e-7)
+"""A tree does not split between values that are no further apart than this."""
 
 _LARGEST_SEED = np.iinfo(np.int32).max
 _KEPT_WEIGHTS = 2**21
@@ -66,8 +69,12 @@ def grow_trees(
     split: int,
     sample: int | None,
     random_splits: bool,
+    skip: Container[int] = (),
 ) -> Iterator[Any]:
-    """The forest's trees in order, from the bare builder. X is float32 and finite, y a float64 column."""
+    """The forest's trees in order, from the bare builder, with None for those to skip.
+
+    X is float32 and finite, and y a float64 column.
+    """
     from sklearn.tree import _classes, _tree
 
     rows, width = X.shape
@@ -87,9 +94,11 @@ def grow_trees(
             splitter, *limits, forest.max_leaf_nodes, forest.min_impurity_decrease
         )
     draws = _kept_draws if trees * rows <= _KEPT_WEIGHTS else _draws
-    for draw.number, weights in draws(forest.random_state, trees, rows, sample):
-        tree = _tree.Tree(width, outputs, 1)
-        builder.build(tree, X, y, weights, None)
+    for index, (draw.number, weights) in enumerate(draws(forest.random_state, trees, rows, sample)):
+        tree = None
+        if index not in skip:
+            tree = _tree.Tree(width, outputs, 1)
+            builder.build(tree, X, y, weights, None)
         yield tree
 
 

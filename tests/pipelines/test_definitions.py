@@ -75,11 +75,14 @@ def test_none_lists_references_and_dictionaries(load):
         ngram_range = [[1, 1], [1, 2]]
         stop_words = { value = ["a", "the"] }
         max_features = [10, "None"]
-        then = { use = "sklearn.feature_selection.SelectKBest", k = [1, "all"], score_func = { ref = "sklearn.feature_selection.chi2" } }
+        [words.counts.then]
+        use = "sklearn.feature_selection.SelectKBest"
+        k = [1, "all"]
+        score_func = { ref = "sklearn.feature_selection.chi2" }
         [learner.logistic]
         use = "sklearn.linear_model.LogisticRegression"
         class_weight = { 0 = 1, 1 = 5 }
-    """)  # noqa: E501
+    """)
     assert values(pipeline) == {
         "words__counts__ngram_range": ("(1, 1)", "(1, 2)"),
         "words__counts__max_features": (10, None),

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from planning import classes, evaluated, fold_of, numbers, plain_losses, scores_in
 from scipy import sparse
 from scipy.special import expit
+from sklearn.decomposition import PCA
 from sklearn.ensemble import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -20,10 +21,11 @@ from sklearn.ensemble import (
 )
 from sklearn.manifold import Isomap
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC, SVR
 
 from pipequant.evaluation import planner, private
-from pipequant.evaluation.shortcuts import sigmoid
+from pipequant.evaluation.shortcuts import rescaling, sigmoid
 
 pytestmark = [
     pytest.mark.skipif(not private.TESTED, reason="shortcuts are off on this version of scikit-learn"),
@@ -98,6 +100,7 @@ def grown(monkeypatch):
             yield tree
 
     monkeypatch.setattr(private, "grow_trees", counted)
+    monkeypatch.setattr(rescaling, "_forests", {})
     return trees
 
 
@@ -106,6 +109,27 @@ def test_one_forest_serves_all_sizes_and_equal_feature_counts(grown):
     _, rows = evaluated(steps, fold_of(*classes(seed=11)))
     assert len(grown) == 40
     assert rows[0]["seconds"] < rows[6]["seconds"] < rows[3]["seconds"]
+
+
+def test_whitened_features_reuse_the_trees_and_their_seconds(grown):
+    steps = {"reduce": {"pca": (PCA(5), {"whiten": [True, False]})}} | learner(RandomForestClassifier(30))
+    first, second = check(steps, *classes(), within=0, plain=["transform_plainly"])
+    assert 30 <= len(grown) < 35
+    assert second["seconds_learner"] > first["seconds_learner"] / 100
+
+
+@given(
+    st.integers(0, 1000),
+    st.sampled_from([None, 0, 1]),
+    st.sampled_from([1e-7, 1e-5, 1 / 3, 1, 7.1, -2]),
+    st.sampled_from([0, 0.1, 1e5]),
+    st.sampled_from([(RandomForestClassifier, classes), (RandomForestRegressor, numbers)]),
+)
+def test_rescaled_features_give_the_plain_result_where_rounding_matters(seed, digits, scale, shift, task):
+    X, y = task[1](seed=seed, rows=60)
+    rescale = FunctionTransformer(lambda X: X * scale + shift)
+    steps = {"scale": ["passthrough", rescale]} | learner(task[0](4))
+    check(steps, X if digits is None else X.round(digits), y, within=0, plain=["transform_plainly"])
 
 
 @pytest.mark.parametrize("count", [2, 3, 6])

@@ -5,6 +5,7 @@ Values of `max_features` that come to the same count are one fit.
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from numbers import Integral
 from time import perf_counter
 from typing import Any
@@ -16,7 +17,7 @@ from sklearn.utils import check_array
 
 from pipequant.evaluation import private
 from pipequant.evaluation.fitting import Inputs, Predicted, copied, for_parts
-from pipequant.evaluation.shortcuts import parameters_except
+from pipequant.evaluation.shortcuts import identity, parameters_except, rescaling
 
 
 def shared(forest: Any) -> dict[str, Any] | None:
@@ -45,23 +46,57 @@ def run(forests: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]
     for count, by_size in by_count.items():
         results = {}
         total = np.zeros((rows.shape[0], 1 if classes is None else len(classes)))
-        start = perf_counter()
-        trees, growing = _trees(forests[0], X, inputs, count, max(by_size)), perf_counter() - start
-        start = perf_counter()
-        for size, tree in enumerate(trees, 1):
-            total += tree.value[:, 0].take(tree.apply(rows), axis=0)
+        seconds = set_up
+        for size, (tree, its_rows, growing) in enumerate(
+            _trees(forests[0], X, rows, inputs, count, max(by_size)), 1
+        ):
+            start = perf_counter()
+            total += tree.value[:, 0].take(tree.apply(its_rows), axis=0)
+            seconds += growing + perf_counter() - start
             if size in by_size:
                 mean = (total[:, 0] if classes is None else total) / size
-                seconds = set_up + growing * size / max(by_size) + perf_counter() - start
                 predicted = Predicted(dict(zip(parts, np.split(mean, ends), strict=True)), seconds, classes)
                 results |= dict.fromkeys(by_size[size], predicted)
         yield results
 
 
-def _trees(forest: Any, X: Any, inputs: Inputs, features: int, size: int) -> Iterator[Any]:
+def _trees(
+    forest: Any, X: Any, rows: Any, inputs: Inputs, features: int, size: int
+) -> Iterator[tuple[Any, Any, float]]:
+    """Each tree, the rows to apply it to, and the seconds that it takes to grow."""
+    start = perf_counter()
     if not _suits_bare_builder(forest, X, inputs.y):
         largest = clone(forest).set_params(n_estimators=size, max_features=features)
-        return (each.tree_ for each in largest.fit(copied(X), copied(inputs.y)).estimators_)
+        largest.fit(copied(X), copied(inputs.y))
+        seconds = (perf_counter() - start) / size
+        yield from ((each.tree_, rows, seconds) for each in largest.estimators_)
+        return
+    key = type(forest), identity(shared(forest)), features
+    keeps = (
+        not sparse.issparse(X) and not _splits_at_random(forest) and rescaling.fits_in_memory(size, X, rows)
+    )
+    old, reusable = rescaling.recall(key, X, inputs.y, rows) if keeps else (None, set())
+    new = rescaling.Grown(X, inputs.y, rows, [], [])
+    start = perf_counter()
+    for index, tree in enumerate(_grow(forest, X, inputs, features, size, reusable)):
+        if old and tree is None:
+            yield old.trees[index], old.rows, old.seconds[index]
+        else:
+            seconds = perf_counter() - start
+            if keeps:
+                new.trees.append(tree)
+                new.seconds.append(seconds)
+            yield tree, rows, seconds
+        start = perf_counter()
+    if len(new.trees) == size:
+        rescaling.remember(key, replace(new, X=X.copy(), y=inputs.y.copy()))
+
+
+def _splits_at_random(forest: Any) -> bool:
+    return type(forest).__name__.startswith("ExtraTrees")
+
+
+def _grow(forest: Any, X: Any, inputs: Inputs, features: int, size: int, skip: set[int]) -> Iterator[Any]:
     rows = X.shape[0]
     classes, y = inputs.encoded if is_classifier(forest) else (None, inputs.y)
     leaf, split = (
@@ -78,7 +113,8 @@ def _trees(forest: Any, X: Any, inputs: Inputs, features: int, size: int) -> Ite
         leaf=int(leaf),
         split=max(int(split), 2 * int(leaf)),
         sample=rows if forest.bootstrap else None,
-        random_splits=type(forest).__name__.startswith("ExtraTrees"),
+        random_splits=_splits_at_random(forest),
+        skip=skip,
     )
 
 
