@@ -47,6 +47,8 @@ class Dataset:
     """The column that `y` came from."""
     group_column: str | None = None
     """The column that `groups` came from, or `NO_GROUPS` if the user ruled them out."""
+    text_column: str | None = None
+    """The column that the texts came from."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -73,6 +75,7 @@ class _Rows:
     names: Sequence[str] = field(default_factory=list)
     target: str | None = None
     group_column: str | None = None
+    text_column: str | None = None
 
 
 def load_dataset(
@@ -186,13 +189,15 @@ def _from_frame(frame: pd.DataFrame, target: str | None, groups: Any, file: Path
         raise PipequantError(f"The column {target!r} can't be both the target and the groups. Name another.")
     X, groups, group_column = _split_groups(X, groups)
     kind: Kind
+    text_column = None
     if images is not None:
         kind, names, X = "images", list(map(str, X[images])), references(listed_images(X[images], file))
     else:
         names, X = [f"row {row + bool(file)}" for row in X.index], columns.without_leaks(X, y)
         prose = X.shape[1] == 1 and columns.is_prose(X.iloc[:, 0])
+        text_column = str(X.columns[0]) if prose else None
         kind, X = ("text", texts(X.iloc[:, 0])) if prose else ("table", X.reset_index(drop=True))
-    return _Rows(kind, X, y, groups, names, str(target), group_column)
+    return _Rows(kind, X, y, groups, names, str(target), group_column, text_column)
 
 
 def _split_groups(X: Any, groups: Any) -> tuple[Any, Any, str | None]:
@@ -278,7 +283,17 @@ def _checked(name: str, rows: _Rows) -> Dataset:
         _check_one_label_each(duplicates, y, names)
     digest = fingerprint(rows.X, y, groups)
     return Dataset(
-        name, rows.X, y, groups, rows.kind, names, duplicates, digest, rows.target, rows.group_column
+        name,
+        rows.X,
+        y,
+        groups,
+        rows.kind,
+        names,
+        duplicates,
+        digest,
+        rows.target,
+        rows.group_column,
+        rows.text_column,
     )
 
 

@@ -135,8 +135,9 @@ def check_stray_words(words: pl.DataFrame, file: Path) -> None:
         is_number = filled.str.contains(r"^[+-]?\d*[.,]?\d+([eE][+-]?\d+)?$")
         strays = filled.filter(~is_number)
         if 0 < len(strays) <= len(filled) / 20 and filled.n_unique() > 20 and not _is_code(column.name):
+            row = (column.index_of(strays[0]) or 0) + 1
             raise PipequantError(
-                f"The column {column.name!r} of {file} holds numbers, but row {(column.index_of(strays[0]) or 0) + 1} has "
+                f"The column {column.name!r} of {file} holds numbers, but row {row} has "
                 f"{strays[0]!r} ({len(strays)} such in all). Make those cells numbers or leave them blank."
             )
 

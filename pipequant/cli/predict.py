@@ -1,0 +1,57 @@
+"""`pipequant predict`, and the options that name a configuration and its data."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from pipequant.cli.options import Commands, add_format, add_table, assignment, command, table_options
+from pipequant.cli.output import emit
+from pipequant.errors import PipequantError
+
+
+def register(commands: Commands) -> None:
+    parser = command(
+        commands, "predict", "label new images, texts or rows with the best configuration", _predict
+    )
+    add_table(parser)
+    parser.add_argument("data", metavar="DATA", help="the labelled data to fit on")
+    parser.add_argument("new", metavar="NEW", nargs="+", type=Path, help="files or folders to label")
+    add_choice(parser)
+    add_format(parser)
+
+
+def add_choice(parser: argparse.ArgumentParser) -> None:
+    """`choice_options` collects them."""
+    add = parser.add_argument_group("configuration and data").add_argument
+    add(
+        "--configuration",
+        "--path",
+        metavar="TEXT",
+        help="not the best: a path such as haralick/pca/svm, or a configuration as pipequant prints it",
+    )
+    add(
+        "--set",
+        action="append",
+        type=assignment,
+        default=[],
+        metavar="NAME=VALUE",
+        help="not the best, but the best with this algorithm or value: learner=svm, C=10 (repeatable)",
+    )
+    add("--pipeline", metavar="PIPELINE", help="the pipeline's file, if it uses your own code")
+    add("--target", metavar="COLUMN", help="the column to predict (default: as in the table)")
+    add("--groups", metavar="COLUMN", help="the group column (default: as in the table)")
+
+
+def choice_options(args: argparse.Namespace) -> dict[str, Any]:
+    if args.configuration and args.set:
+        raise PipequantError("--configuration and --set both name the configuration. Use one of them.")
+    named = {"configuration": args.configuration or dict(args.set)}
+    return (
+        named | {name: getattr(args, name) for name in ("pipeline", "target", "groups")} | table_options(args)
+    )
+
+
+def _predict(args: argparse.Namespace) -> None:
+    from pipequant.evaluation.winner import predict
+
+    emit(predict(args.table, args.data, args.new, **choice_options(args)), args.format)
