@@ -54,8 +54,8 @@ def bin_ranges(
         labels = _labels(cuts, seen.drop_nulls())
         value = pl.col(column).cast(pl.Float64, strict=False)
         index = pl.sum_horizontal(value >= cut for cut in cuts)
-        label = pl.when(value.is_null()).then(pl.col(column).cast(pl.String))
-        label = label.otherwise(index.replace_strict(dict(enumerate(labels)), default=None))
+        inside = index.replace_strict(dict(enumerate(labels)), default=None)
+        label = pl.when(value.is_null()).then(pl.col(column).cast(pl.String)).otherwise(inside)
         frame = frame.with_columns(label.alias(column), pl.col(column).alias(f"raw_{column}"))
         step, algorithm, name = column.split("__", 2)
         words = (

@@ -20,10 +20,11 @@ _SPELLINGS = {
 _GLANCE = 64
 
 
-def typed(column: pl.Series, decimal: str | None = ".") -> pl.Series:
+def typed(column: pl.Series, decimal: str | None = ".", name: str = "") -> pl.Series:
     """The column as integers, floats or booleans if all its cells agree, else unchanged.
 
-    `decimal` is the mark that settles `1,234` where no other cell does; with None that is an error.
+    `decimal` is the mark that settles `1,234` where no other cell does; with None that is an error,
+    which calls the column `name` or else by its own.
     """
     if column.dtype != pl.String or column.null_count() == len(column):
         return column
@@ -41,7 +42,7 @@ def typed(column: pl.Series, decimal: str | None = ".") -> pl.Series:
         return lower == "true"
     numbers = _plain_numbers(filled)
     if numbers is None:
-        numbers = _local_numbers(filled, decimal)
+        numbers = _local_numbers(filled, decimal, name or column.name)
     return column if numbers is None else numbers
 
 
@@ -59,14 +60,14 @@ def _plain_numbers(column: pl.Series) -> pl.Series | None:
     return None if column.str.contains(_WHOLE).all() else floats  # long identifiers keep their digits
 
 
-def _local_numbers(column: pl.Series, decimal: str | None) -> pl.Series | None:
+def _local_numbers(column: pl.Series, decimal: str | None, name: str) -> pl.Series | None:
     column = column.str.normalize("NFKC").str.replace("−", "-", literal=True)
     marks = [mark for mark, pattern in _SPELLINGS.items() if column.str.contains(pattern).all()]
     if not marks:
         return None
     if len(marks) > 1 and decimal is None and (unclear := column.filter(column.str.contains(","))).len():
         raise PipequantError(
-            f"In column {column.name!r}, the comma of {unclear[0]} could mark decimals or thousands. "
+            f"In column {name!r}, the comma of {unclear[0]} could mark decimals or thousands. "
             "Write these numbers with a decimal point and no thousands mark."
         )
     mark = decimal if decimal in marks else marks[0]

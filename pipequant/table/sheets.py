@@ -162,7 +162,7 @@ def _read_delimited(file: Path, as_text: Callable[[str], bool]) -> pl.DataFrame:
     _check_end(content, separator, len(names), file)
     try:
         # polars takes a quote after padding for text, and the standard reader does not
-        if re.search(f'(?m)^[^"\n]*{re.escape(separator)} +"', head[:100_000]):
+        if re.search(f'{re.escape(separator)} +"(?!")', head[:100_000]):
             content = _unpadded(content, separator)
         body = _parse(content, separator, lines, names, [row for _, row in rows[header + 1 :]], as_text)
     except (csv.Error, pl.exceptions.PolarsError) as problem:
@@ -302,5 +302,5 @@ def _tidy(
             if column.equals(columns[name]):
                 continue
             raise PipequantError(f"{file} has two columns named {name!r}. Rename one, or add a header row.")
-        columns[name] = column if as_text(name) else typed(column.alias(name), decimal)
+        columns[name] = column if as_text(name) else typed(column, decimal, name)
     return pl.DataFrame(columns)

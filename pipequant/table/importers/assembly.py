@@ -204,7 +204,8 @@ def merge_repeats(
         frame = frame.filter(pl.col("budget").eq_missing(pl.col("budget").max().over(keys)))
     if how is None and (differing := frame.filter(score.n_unique().over(keys) > 1)).height:
         raise PipequantError(
-            f"Rows with the same factors have different results, such as {space.describe(differing.row(0, named=True))}. "
+            "Rows with the same factors have different results, such as "
+            f"{space.describe(differing.row(0, named=True))}. "
             "If a factor was overlooked, give it a column. If they are repeats, add --repeats mean (or best, "
             "or last); if a column numbers them, --fold COLUMN."
         )

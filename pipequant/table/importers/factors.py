@@ -155,7 +155,11 @@ def _labels_rows(column: pl.Series, others: Sequence[pl.Series]) -> bool:
 def _first_result(candidates: Sequence[pl.Series], numeric: set[str], results: set[str]) -> int:
     """Where the results begin: the cut that leaves fewest columns on the wrong side."""
     header = [each.name for each in candidates]
-    votes = [-1 if name in results else int(name not in numeric or names.is_setting(name)) for name in header]
+    # Words weigh less than a setting's name, since MLflow's tags follow its results.
+    votes = [
+        -5 if name in results else 5 if names.is_setting(name) else 2 * (name not in numeric)
+        for name in header
+    ]
     agreement = list(accumulate(votes, initial=0))
     cut = max(range(len(agreement)), key=lambda index: (agreement[index], index))
     if cut == 0 or cut == len(header):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import cache
+from itertools import accumulate
 
 
 def _set(text: str) -> frozenset[str]:
@@ -128,4 +129,4 @@ def prefixed(name: str, algorithm: str) -> bool:
     """Whether a setting's name starts with an algorithm's name or initials: `rf_depth`, `RandomForest`."""
     own, other = words(name), words(algorithm)
     spelled = {"".join(other), *(["".join(word[0] for word in other)] if len(other) > 1 else [])}
-    return any("".join(own[:end]) in spelled for end in range(1, len(own)))
+    return any(len(start) > 1 and start in spelled for start in accumulate(own[:-1]))

@@ -146,7 +146,7 @@ def from_journal(entries: Sequence[Mapping[str, Any]], file: Path, wanted: str |
         operation = entry["op_code"]
         if "trial_id" in entry:
             if entry["trial_id"] < len(trials):
-                _update(*trials[entry["trial_id"]], entry)
+                _update(entry, *trials[entry["trial_id"]])
         elif operation == _NEW_STUDY:
             if not any(each and each.name == entry["study_name"] for each in studies):
                 studies.append(
@@ -174,7 +174,7 @@ def _new_trial(study: _Study, entry: Mapping[str, Any]) -> _Trial:
     return trial
 
 
-def _update(study: _Study, trial: _Trial, entry: Mapping[str, Any]) -> None:
+def _update(entry: Mapping[str, Any], study: _Study, trial: _Trial) -> None:
     if trial.state not in ("RUNNING", "WAITING"):
         return
     if entry["op_code"] == _PARAMETER:

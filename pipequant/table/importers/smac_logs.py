@@ -33,10 +33,8 @@ def _run(record: Any) -> _Run:
         return _Run(*(record[name] for name in _Run._fields))
     if len(record) == 2:  # version 1: key and value; the key had no budget at first
         key, value = record
-        return _Run(*[*key, None][:4], *value[:3])
-    return _Run(
-        *record[:6], record[7 if len(record) > 10 else 6]
-    )  # 11 fields: the CPU time precedes the status
+        return _Run._make([*key, None][:4] + value[:3])
+    return _Run._make([*record[:6], record[7 if len(record) > 10 else 6]])  # of 11, the seventh is CPU time
 
 
 def _status(stored: Any) -> str:
@@ -118,7 +116,8 @@ def _align_instances(log: Log, runs: Sequence[_Run]) -> None:
             met[run.config_id].add(run.instance)
     usage = Counter(instance for each in met.values() for instance in sorted(each, key=str))
     best: tuple[tuple[bool, int, int], set[str | None], set[int]] = ((False, 0, 0), set(), set())
-    instances, configurations = set(), set(met)
+    instances: set[str | None] = set()
+    configurations = set(met)
     for instance, _ in usage.most_common():
         instances = {*instances, instance}
         configurations = {each for each in configurations if instance in met[each]}

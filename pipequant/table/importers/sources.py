@@ -64,7 +64,9 @@ def read_log(source: Any, options: ImportOptions) -> Log:
 def _read_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
     if frame.is_empty():
         raise PipequantError("The log holds no trials. Import it once the search has run.")
-    frame = columns.with_decimal_points(frame)
+    # polars would take such a name for a pattern
+    patterns = {name: f"({name})" for name in frame.columns if re.fullmatch(r"\*|\^.*\$", name)}
+    frame = columns.with_decimal_points(frame.rename(patterns))
     if sklearn_logs.recognises(frame.columns):
         return sklearn_logs.from_frame(frame)
     if optuna_logs.recognises(frame.columns):

@@ -60,18 +60,21 @@ class _Finder:
     def parts(self) -> list[Part]:
         steps = [name for name in self.given if name in self.trials] or self._evident_steps()
         owners: dict[str, str | None] = {}
-        # Settings that are blank most often come last, so that the broadest conditions are found first.
-        for name in sorted(self.trials, key=lambda name: self.trials[name].null_count()):
+        for name in self.trials:
             if name not in steps:
                 owners[name] = owner = self._owner(name, steps)
                 if owner and owner not in steps:
                     steps.append(owner)
+        # A step found late may still explain a setting whose few blanks proved nothing by themselves.
+        owners = {
+            name: owner or self._owner(name, steps) for name, owner in owners.items() if name not in steps
+        }
         parts = {name: Part(name, self.log.settings[name]) for name in steps}
         loose = []
         for name in self.trials:
             if name in parts:
                 continue
-            if owner := owners[name]:
+            if (owner := owners[name]) in parts:
                 parts[owner].owned[name] = self._tied(name, owner)
             else:
                 loose.append(name)
@@ -206,7 +209,7 @@ class _Finder:
                     parts[name] = Part(name, self.log.settings[name])
                     parts[name].choice = self._algorithms(parts[name])
             loose = [name for name in loose if name in self.never]
-        nests = sorted({name.rpartition("__")[0] for name in self.trials if "__" in name}, key=len)
+        nests = sorted({name.rpartition("__")[0] for name in loose if "__" in name}, key=len)
         chosen = list(parts.values())
         for name in loose:
             nest = next((each for each in nests if name.startswith(f"{each}__")), "")
@@ -239,17 +242,14 @@ class _Finder:
 
         def place(part: Part) -> tuple[int, ...]:
             outer = part.name.partition("__")[0]
-            first = min(columns.index(name) for name in (part.name, *part.owned) if name in self.trials)
-            algorithms = " ".join(part.choice.unique().head(_MOST_ALGORITHMS))
-            late = names.is_learner(part.name, algorithms) or (
-                part.name not in self.trials and not part.owned
-            )
+            last = names.is_learner(part.name, " ".join(part.choice.unique().head(_MOST_ALGORITHMS)))
+            others = len(self.given) if last else -1
             return (
-                self.given.index(part.name) if part.name in self.given else len(self.given) if late else -1,
+                self.given.index(part.name) if part.name in self.given else others if self.given else 0,
                 live.index(outer) if outer in live else 0,
-                0 if self.log.ordered else late - names.is_preparer(part.name),
-                first,
-            )[0 if self.given else 1 :]
+                0 if self.log.ordered else last - names.is_preparer(part.name),
+                min(columns.index(name) for name in (part.name, *part.owned) if name in self.trials),
+            )
 
         return sorted(parts, key=place)
 

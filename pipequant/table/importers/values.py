@@ -106,7 +106,7 @@ def is_continuous(cells: pl.Series, *, ranged: bool = False, alone: bool = False
     even = _evenly_spaced(levels)
     if alone and (even or (short and not many and not ranged)):
         return False
-    drawn = ranged or len(levels) > 5 or not (short or even)
+    drawn = len(levels) > 5 or (not even and (ranged or not short))
     return many or (drawn and 2 * len(levels) > len(numbers))
 
 
@@ -114,6 +114,8 @@ def _evenly_spaced(levels: Sequence[float]) -> bool:
     """On a linear or a logarithmic scale."""
     pairs = list(pairwise(levels))
     steps = [[high - low for low, high in pairs]]
+    if steps == [[1]]:
+        return True
     if levels[0] > 0:
         steps.append([high / low for low, high in pairs])
     return len(pairs) > 1 and any(

@@ -1,0 +1,144 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import optuna
+import pytest
+from logs import ec, imported, outline, said, shape
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+import pipequant as pq
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+def objective(trial):
+    score = trial.suggest_categorical("layers", [None, "(8, 4)"]) is None
+    if trial.suggest_categorical("kind", ["tree", "kernel"]) == "tree":
+        score += trial.suggest_int("depth", 1, 3)
+    else:
+        score += trial.suggest_float("C", 1e-3, 1, log=True)
+    trial.set_user_attr("size", trial.number)
+    if trial.number == 3:
+        trial.report(1000, 0)
+        raise optuna.TrialPruned
+    return float("nan") if trial.number == 4 else score
+
+
+def run(storage, trials=24, name="main"):
+    sampler = optuna.samplers.RandomSampler(0)
+    study = optuna.create_study(storage=storage, direction="maximize", sampler=sampler, study_name=name)
+    study.optimize(objective, trials)
+    study.ask().suggest_categorical("kind", ["tree", "kernel"])
+    return study
+
+
+@pytest.mark.parametrize("form", ["study", "sqlite", "journal", "csv", "frame"])
+def test_every_form_gives_the_planted_answer(tmp_path, form):
+    file = tmp_path / "log"
+    storage = {"sqlite": f"sqlite:///{file}", "journal": JournalStorage(JournalFileBackend(str(file)))}.get(
+        form
+    )
+    study = run(storage)
+    if form == "csv":
+        study.trials_dataframe().to_csv(file)
+    before = {each: each.read_bytes() for each in tmp_path.iterdir()}
+    source = {"study": study, "frame": study.trials_dataframe()}.get(form, file)
+    table = pq.import_results(source, maximize=True if form in ("csv", "frame") else None)
+    assert {each: each.read_bytes() for each in tmp_path.iterdir()} == before
+    assert outline(table) == {"kind": {"kernel": {"C", "layers"}, "tree": {"depth", "layers"}}}
+    assert shape(table)["kind"]["tree"] == {"depth": (1, 2, 3), "layers": ("(8, 4)", None)}
+    assert "25 read, 22 kept, 3 left out" in said(table) and table.frame()["trials"].sum() == 22
+    complete = study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
+    best = [
+        max(each.value for each in complete if each.params["kind"] == kind) for kind in ("tree", "kernel")
+    ]
+    assert ec(table)["kind", None, None] == pytest.approx(max(best) - sum(best) / 2)
+
+
+def test_ec_takes_a_study_directly():
+    assert ec(run(None))["kind", "tree", "depth"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("form", ["sqlite", "journal"])
+def test_several_studies_and_objectives_ask(tmp_path, form):
+    file = tmp_path / "log"
+    storage = f"sqlite:///{file}" if form == "sqlite" else JournalStorage(JournalFileBackend(str(file)))
+    run(storage, 1, "gone")
+    optuna.delete_study(study_name="gone", storage=storage)
+    run(storage, 1, "other")
+    study = optuna.create_study(storage=storage, study_name="pair", directions=["minimize", "maximize"])
+    with pytest.warns(optuna.exceptions.ExperimentalWarning):
+        study.set_metric_names(["p", "q"])
+    choices = {"x": optuna.distributions.CategoricalDistribution(["a", "b"])}
+    for index, x in enumerate("ab"):
+        study.add_trial(
+            optuna.create_trial(params={"x": x}, distributions=choices, values=[index, 4 * index])
+        )
+    with pytest.raises(
+        pq.PipequantError, match=r"2 studies: (other, pair|pair, other). Name one with --study"
+    ):
+        pq.import_results(file)
+    with pytest.raises(pq.PipequantError, match="--metric: p, q"):
+        pq.import_results(file, study="pair")
+    table = pq.import_results(file, study="pair", metric="q")
+    assert table.maximize and ec(table)["model", "model", "x"] == 2
+
+
+def test_a_database_from_before_directions_had_a_table(tmp_path):
+    distribution = json.dumps({"name": "IntUniformDistribution", "attributes": {"low": 1, "high": 2}})
+    with closing(sqlite3.connect(tmp_path / "old.db")) as database:
+        database.executescript(f"""
+            CREATE TABLE studies (study_id, study_name, direction);
+            CREATE TABLE trials (trial_id, study_id, state, value, datetime_start, datetime_complete);
+            CREATE TABLE trial_params (param_id, trial_id, param_name, param_value, distribution_json);
+            INSERT INTO studies VALUES (1, 'old', 'MAXIMIZE');
+            INSERT INTO trials VALUES (1, 1, 'COMPLETE', 0.5, NULL, NULL), (2, 1, 'COMPLETE', 0.7, NULL, NULL);
+            INSERT INTO trial_params VALUES (1, 1, 'n', 1.0, '{distribution}'), (2, 2, 'n', 2.0, '{distribution}');
+        """)
+    table = pq.import_results(tmp_path / "old.db")
+    assert table.maximize and table.frame()["value"].to_list() == [0.5, 0.7]
+
+
+def test_a_journal_that_is_being_written(tmp_path):
+    file = tmp_path / "journal.log"
+    run(JournalStorage(JournalFileBackend(str(file))), 8)
+    whole = pq.import_results(file).frame()
+    file.write_text(file.read_text() + '{"op_code": 4, "worker')
+    assert pq.import_results(file).frame().equals(whole)
+
+
+def test_a_csv_asks_for_its_direction(tmp_path):
+    with pytest.raises(pq.PipequantError, match="--maximize or --minimize"):
+        imported(tmp_path, "number,value,params_x\n0,1,a\n1,2,b\n")
+
+
+def test_prefixes_tie_parameters_that_are_always_filled(tmp_path):
+    rows = [
+        f"{c if kind == 'SVC' else depth / 10},{kind},{c},{depth},7"
+        for kind in ("SVC", "RandomForest")
+        for c in (1, 2)
+        for depth in (3, 4)
+    ]
+    header = "value,params_family,params_svc_c,params_rf_depth,params_jobs"
+    table = imported(tmp_path, "\n".join([header, *rows]), maximize=False)
+    assert shape(table) == {"family": {"RandomForest": {"rf_depth": (3, 4)}, "SVC": {"svc_c": (1, 2)}}}
+    assert "Not varied: jobs" in said(table)
+
+
+def test_a_name_that_only_looks_like_a_prefix_ties_nothing(tmp_path):
+    rows = [f"{depth},{kind},{depth}" for kind in ("lr", "tree") for depth in (1, 2)]
+    table = imported(tmp_path, "\n".join(["value,params_model,params_lr_decay", *rows]), maximize=False)
+    assert outline(table) == {"model": {"lr": {"lr_decay"}, "tree": {"lr_decay"}}}
+
+
+@pytest.mark.parametrize(("how", "value"), [(None, 3), ("best", 1), ("last", 2)])
+def test_repeats(tmp_path, how, value):
+    table = imported(tmp_path, "value,params_x\n1,a\n6,a\n2,a\n9,b\n", maximize=False, repeats=how)
+    assert table.frame()["value", "trials"].sort("value").rows() == [(value, 3), (9, 1)]
+
+
+def test_too_few_trials_give_no_figure_and_the_reason(tmp_path):
+    table = imported(tmp_path, "value,params_x\n1,0.31725\n2,0.77191\n4,0.12843\n", maximize=False)
+    row = pq.ec(table, level="hyperparameter", uncertainty=False).row(0, named=True)
+    assert row["ec"] is None and "too few trials" in row["reason"]
