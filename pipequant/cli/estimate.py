@@ -1,0 +1,105 @@
+"""`pipequant estimate` and `pipequant search`."""
+
+import argparse
+
+from pipequant.cli.grid import add_run_options, run_options
+from pipequant.cli.options import Commands, add_format, add_naive, add_table_options, command, table_options
+from pipequant.cli.output import emit
+from pipequant.errors import PipequantError
+from pipequant.notes import note
+
+
+def register(commands: Commands) -> None:
+    parser = command(commands, "estimate", "estimate a grid's ECs from a part of its evaluations", _estimate)
+    parser.add_argument(
+        "source", metavar="TABLE|PIPELINE", help="a table to replay or, with DATA, a pipeline to evaluate"
+    )
+    parser.add_argument("data", metavar="DATA", nargs="*", help="as for `pipequant grid`")
+    parser.add_argument(
+        "--budget",
+        type=int,
+        metavar="N",
+        help="the most evaluations per dataset and pool (default: 100, or as many as --precision needs)",
+    )
+    parser.add_argument(
+        "--precision", type=float, metavar="X", help="stop once no interval is wider than twice this"
+    )
+    parser.add_argument("-o", "--out", metavar="PARTIAL_TABLE", help="keep the rows that were evaluated")
+    add_table_options(parser)
+    add_format(parser)
+    _add_shared(parser)
+    parser.set_defaults(default_of=parser.get_default)
+
+    parser = command(commands, "search", "run a searcher for real, into a table", _search)
+    parser.add_argument("pipeline", metavar="PIPELINE", help="a pipeline file or a built-in name")
+    parser.add_argument("data", metavar="DATA", nargs="+", help="as for `pipequant grid`")
+    parser.add_argument(
+        "--searcher", default="random", metavar="NAME", help="as for `pipequant replay` (default: random)"
+    )
+    parser.add_argument(
+        "-o", "--out", required=True, metavar="TABLE", help="the Parquet file to fill or resume"
+    )
+    parser.add_argument(
+        "--budget",
+        type=int,
+        metavar="N",
+        help="the most trials (default: the number of configurations, or 100 if there is a range)",
+    )
+    parser.add_argument(
+        "--patience",
+        type=int,
+        default=50,
+        metavar="N",
+        help="stop after this many trials without a better error; 0: never (default: 50)",
+    )
+    parser.add_argument("--metric", metavar="COLUMN", help="the score to search by (default: the loss)")
+    add_naive(parser)
+    _add_shared(parser)
+
+
+def _add_shared(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--path", help="one path's hyperparameters (HPO) instead of all steps (CASH)")
+    parser.add_argument(
+        "--propagation", action="store_true", help="also search the pools with naive algorithms"
+    )
+    parser.add_argument(
+        "--seed",
+        type=int,
+        default=0,
+        metavar="N",
+        help="for the searcher, splits and estimators (default: 0)",
+    )
+    add_run_options(parser)
+
+
+def _estimate(args: argparse.Namespace) -> None:
+    options, running = table_options(args), run_options(args)
+    if args.data:
+        if options.pop("dataset"):
+            raise PipequantError(
+                "--dataset picks from a table. With a pipeline, pass only the DATA you want."
+            )
+        options |= running
+        if not args.out:
+            note("Without -o the evaluations are not kept, so they can't be resumed or completed.")
+    else:
+        live = [name for name in running if getattr(args, name) != args.default_of(name)]
+        if args.source.lower().endswith(".toml") or set(live) - {"force", "jobs"}:
+            raise PipequantError("A pipeline is evaluated on data. Write: pipequant estimate PIPELINE DATA")
+        options["force"] = args.force
+    from pipequant.cli.estimate_text import estimate_text
+    from pipequant.studies.estimate import estimate
+
+    plan = {
+        name: getattr(args, name) for name in ("budget", "precision", "path", "propagation", "seed", "out")
+    }
+    figures = estimate(args.source, args.data or None, **plan, **options)
+    emit(figures, args.format, lambda: estimate_text(figures))
+
+
+def _search(args: argparse.Namespace) -> None:
+    from pipequant.studies.search import search
+
+    names = ("searcher", "path", "budget", "patience", "propagation", "metric", "seed", "out")
+    plan = {name: getattr(args, name) for name in names}
+    search(args.pipeline, args.data, naive=dict(args.naive) or None, **plan, **run_options(args))

@@ -1,0 +1,68 @@
+"""`search`: any searcher, evaluating for real."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Unpack
+
+from pipequant.evaluation.session import RunOptions, Session
+from pipequant.notes import note, progress
+from pipequant.searching.registry import SearcherSource, find_searcher, searcher_name
+from pipequant.searching.runner import Trial, check_count, run_search, run_seed
+from pipequant.searching.searcher import Task
+from pipequant.studies.live import Live, live_pools
+from pipequant.table.table import Table
+
+RANGE_BUDGET = 100
+
+
+def search(
+    pipeline: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    searcher: SearcherSource = "random",
+    path: str | None = None,
+    budget: int | None = None,
+    patience: int = 50,
+    propagation: bool = False,
+    metric: str | None = None,
+    maximize: bool | None = None,
+    **options: Unpack[RunOptions],
+) -> Table:
+    """Search all regular configurations (CASH) or one `path` (HPO), and return the table of what was tried.
+
+    The search ends after `budget` trials, by default as many as there are configurations or 100 if there is a
+    range, or after `patience` trials without a better `metric` (0: never). `propagation` also searches each
+    pool with naive algorithms. The other keywords are those of `grid`. Rows that `out` holds are looked up
+    rather than computed, so the same call resumes an interrupted search.
+    """
+    check_count("patience", patience, 0)
+    if budget is not None:
+        check_count("budget", budget)
+    factory = find_searcher(searcher)
+    origin = {"searcher": searcher_name(searcher)}
+    with Session(pipeline, X, y, kind="search", origin=origin, **options) as session:
+        for live in live_pools(session, path, propagation, metric, maximize):
+            trials = budget or (RANGE_BUDGET if live.space.continuous else live.space.size)
+            seed = run_seed(session.options["seed"], live.dataset)
+            task = Task(live.space, int(trials), seed, int(patience), live.folds, path)
+            _follow(run_search(factory(task), live), live, task.budget)
+        return session.table()
+
+
+def _follow(trials: Iterable[Trial], live: Live, budget: int) -> None:
+    best, spent = None, 0.0
+    with progress(budget, live.label, "trial") as bar:
+        for trial in trials:
+            spent = trial.spent
+            bar.update(int(spent) - bar.n)
+            if trial.loss is not None and (best is None or trial.loss < best[0]):
+                best = trial.loss, trial.configuration
+    if best is None:
+        live.report_no_error()
+    else:
+        note(
+            f"{live.label}: the best of {spent:,.6g} trials is {live.space.describe(best[1])}, "
+            f"with {live.metric} {live.sign * best[0]:.4g}."
+        )
