@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import os
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
 from pipequant import __version__
+from pipequant.evaluation.baseline import constant_scores
+from pipequant.evaluation.datasets import Dataset
+from pipequant.evaluation.pipeline import Pipeline
+from pipequant.evaluation.scores import Scores
+from pipequant.evaluation.splits import Splits
 from pipequant.space import Space
 from pipequant.table.metadata import Metadata
 from pipequant.table.writing import configuration_schema
-
-if TYPE_CHECKING:
-    from pipequant.evaluation.datasets import Dataset
-    from pipequant.evaluation.pipeline import Pipeline
-    from pipequant.evaluation.scores import Scores
-    from pipequant.evaluation.splits import Splits
-    from pipequant.table.table import Table
 
 _LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas", "pillow", "mahotas", "tensorflow")
 
@@ -40,14 +36,7 @@ def describe(
     data: Sequence[tuple[Dataset, Splits]],
     seed: int,
     origin: Mapping[str, Any],
-    folder: Path,
 ) -> Metadata:
-    """The metadata of a table that lies in `folder`."""
-    built = pipeline.to_json()
-    if built["modules"]:
-        built = built | {
-            "modules": Path(os.path.relpath(Path(built["modules"]).resolve(), folder.resolve())).as_posix()
-        }
     datasets = {
         dataset.name: {
             "fingerprint": dataset.fingerprint,
@@ -57,6 +46,7 @@ def describe(
             "target": dataset.target,
             "group_column": dataset.group_column,
             "splits": splits.to_json(),
+            "constant": constant_scores(dataset, splits, scores),
         }
         for dataset, splits in data
     }
@@ -66,18 +56,10 @@ def describe(
         space=pipeline.space,
         metric=scores.metric,
         maximized=tuple(scores.maximized),
-        pipeline=built,
+        pipeline=pipeline.to_json() | {"modules": None},
         datasets=datasets,
         origin={**origin, **repeatable, "versions": versions()},
     )
-
-
-def stored_pipeline(table: Table) -> dict[str, Any]:
-    """What `Pipeline.from_json` takes. The folder of the user's modules is stored relative to the table's."""
-    built, files = table.metadata.pipeline, table.stored.rows
-    if built.get("modules") and isinstance(files, tuple):
-        return built | {"modules": str(files[0].resolve().parent / built["modules"])}
-    return built
 
 
 def is_resumable(metadata: Metadata | None) -> bool:

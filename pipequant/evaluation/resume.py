@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import islice, product
 from operator import or_
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,10 @@ import numpy as np
 import polars as pl
 
 from pipequant.errors import PipequantError
+from pipequant.evaluation.pipeline import Pipeline
 from pipequant.evaluation.splits import Splits
 from pipequant.notes import note
-from pipequant.space import Configuration, Hyperparameter, Space, Value
+from pipequant.space import Algorithm, Configuration, Hyperparameter, Space, Value, column_name
 from pipequant.table.metadata import Metadata
 from pipequant.table.writing import configuration_frame
 
@@ -23,10 +25,18 @@ Misfit = tuple[str, pl.Expr]
 """What has changed, and the rows that it makes void."""
 
 _REASONS_SHOWN = 5
+_GUESSES = 1000
 
 
 def carry_over(
-    rows: pl.LazyFrame, old: Metadata, new: Metadata, schema: pl.Schema, *, path: Path, prune: bool
+    rows: pl.LazyFrame,
+    old: Metadata,
+    new: Metadata,
+    schema: pl.Schema,
+    pipeline: Pipeline,
+    *,
+    path: Path,
+    prune: bool,
 ) -> tuple[Metadata, pl.LazyFrame | None]:
     """The table's metadata from now on, and its rows in the new layout (None if they stay as they are)."""
     assert old.space and new.space
@@ -38,9 +48,10 @@ def carry_over(
         for column, each in new.space.hyperparameters.items()
         if old.space.hyperparameters.get(column, each) != each
     }
+    changed, formerly_fixed = _compare_algorithms(old, pipeline)
     misfits = [
         *_changed_datasets(old, new),
-        *_changed_algorithms(old, new),
+        *changed,
         *_removed_values(rows, new.space, translations),
     ]
     metadata = _merged(old, new)
@@ -52,6 +63,9 @@ def carry_over(
         rows = rows.filter(~reduce(or_, (void.fill_null(False) for _, void in misfits)))
 
     def converted(name: str, kind: pl.DataType) -> pl.Expr:
+        if name in formerly_fixed:
+            step, algorithm, _ = name.split("__", 2)
+            return pl.when(pl.col(step) == algorithm).then(pl.lit(formerly_fixed[name], kind)).alias(name)
         if name not in present or (name in translations and not translations[name]):
             return pl.lit(None, kind).alias(name)
         if name in translations and present[name] != kind:
@@ -108,14 +122,37 @@ def _changed_datasets(old: Metadata, new: Metadata) -> Iterator[Misfit]:
             yield f"the splits of {name!r} have changed", pl.col("dataset") == name
 
 
-def _changed_algorithms(old: Metadata, new: Metadata) -> Iterator[Misfit]:
+def _compare_algorithms(old: Metadata, pipeline: Pipeline) -> tuple[list[Misfit], Configuration]:
+    """The algorithms that are gone or changed, and by column the old values of what is newly searched."""
+    assert old.space
+    misfits: list[Misfit] = []
+    formerly_fixed: Configuration = {}
     for step, definitions in old.origin["definitions"].items():
-        for algorithm, definition in definitions.items():
-            now = new.origin["definitions"][step].get(algorithm)
+        for name, definition in definitions.items():
+            now, rows = pipeline.fingerprints()[step].get(name), pl.col(step) == name
             if now is None:
-                yield f"{step}.{algorithm} is no longer in the pipeline", pl.col(step) == algorithm
+                misfits.append((f"{step}.{name} is no longer in the pipeline", rows))
             elif now != definition:
-                yield f"the definition of {step}.{algorithm} has changed", pl.col(step) == algorithm
+                fixed = _formerly_fixed(old.space.step(step).algorithm(name), definition, pipeline, step)
+                formerly_fixed |= {column_name(step, name, each): value for each, value in fixed.items()}
+                if not fixed:
+                    misfits.append((f"the definition of {step}.{name} has changed", rows))
+    return misfits, formerly_fixed
+
+
+def _formerly_fixed(old: Algorithm, definition: str, pipeline: Pipeline, step: str) -> dict[str, Value]:
+    """The values at which the newly searched hyperparameters give the old definition, if there are any."""
+    known = {each.name for each in old.hyperparameters}
+    added = [
+        each
+        for each in pipeline.space.step(step).algorithm(old.name).hyperparameters
+        if each.name not in known
+    ]
+    for values in islice(product(*(each.values for each in added)), _GUESSES):
+        fixed = {each.name: value for each, value in zip(added, values, strict=True)}
+        if pipeline.fingerprint_with(step, old.name, fixed) == definition:
+            return fixed
+    return {}
 
 
 def _translation(rows: pl.LazyFrame, column: str, now: Hyperparameter) -> dict[Value, Value]:

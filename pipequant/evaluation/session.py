@@ -21,7 +21,7 @@ from pipequant.evaluation.pipeline import load_pipeline
 from pipequant.evaluation.provenance import describe, is_resumable, table_schema
 from pipequant.evaluation.resume import StoredRows, carry_over, crossed
 from pipequant.evaluation.scores import Scores
-from pipequant.evaluation.settings import RunOptions, checked, load_datasets
+from pipequant.evaluation.settings import RunOptions, checked, for_task, load_datasets
 from pipequant.evaluation.splits import Splits, make_splits
 from pipequant.evaluation.workload import EXTRACTIONS_HELD, Engine, Workload
 from pipequant.space import Configuration
@@ -69,8 +69,7 @@ class Session:
                 self.pipeline = self.pipeline.for_images()
             engine = Engine(self.pipeline, scores, seed, self.executor, self.options.get("timeout"))
             self._workloads = {dataset.name: Workload(engine, dataset, splits) for dataset, splits in data}
-            folder = self._table.path.parent if self.options.get("out") else Path()
-            metadata = describe(kind, self.pipeline, scores, data, seed, origin or {}, folder)
+            metadata = describe(kind, self.pipeline, scores, data, seed, origin or {})
             self._continue(metadata, table_schema(self.space, scores))
             self._cleanup = stack.pop_all()
 
@@ -161,7 +160,8 @@ class Session:
 
     def _split(self, datasets: list[Dataset]) -> list[tuple[Dataset, Splits]]:
         cv, test_size, seed = self.options["cv"], self.options["test_size"], self.options["seed"]
-        return [(each, make_splits(each, self.pipeline.task, cv, test_size, seed)) for each in datasets]
+        task = self.pipeline.task
+        return [(for_task(each, task), make_splits(each, task, cv, test_size, seed)) for each in datasets]
 
     def _executor(self) -> Executor:
         if (scheduler := self.options.get("scheduler")) is None:
@@ -188,7 +188,9 @@ class Session:
         old, rows = table.metadata, None
         if old and is_resumable(old) and (not force or old.origin.get(_REPLACING)):
             prune = force or bool(self.options.get("prune"))
-            metadata, rows = carry_over(table.rows(), old, metadata, schema, path=table.path, prune=prune)
+            metadata, rows = carry_over(
+                table.rows(), old, metadata, schema, self.pipeline, path=table.path, prune=prune
+            )
         else:
             rows = pl.LazyFrame(schema=schema)
         table.restate(replace(metadata, origin=metadata.origin | ({_REPLACING: True} if force else {})), rows)

@@ -9,6 +9,8 @@ from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, TypedDict
 
+import numpy as np
+import pandas as pd
 from joblib import cpu_count
 
 from pipequant.errors import PipequantError, unknown
@@ -85,3 +87,16 @@ def load_datasets(data: Any, y: Any, options: RunOptions) -> list[Dataset]:
         if datasets.setdefault(dataset.name, dataset) is not dataset:
             raise PipequantError(f"Two datasets are called {dataset.name!r}. Give each its own --name.")
     return list(datasets.values())
+
+
+def for_task(dataset: Dataset, task: str) -> Dataset:
+    """For a regression, with labels such as folder names read as numbers. The fingerprint stays."""
+    if task != "regression" or dataset.y.dtype.kind != "U":
+        return dataset
+    numbers = pd.to_numeric(dataset.y, errors="coerce").astype(float)
+    if len(words := dataset.y[~np.isfinite(numbers)]):
+        raise PipequantError(
+            f"The pipeline ends in regressors, and the target of {dataset.name} holds {str(words[0])!r}, "
+            "which is no number. Use classifiers, or another target."
+        )
+    return replace(dataset, y=numbers)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Generator, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice, takewhile
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from pipequant.evaluation.executors import starting
@@ -49,7 +50,7 @@ class LocalExecutor:
                         future.add_done_callback(results.put)
                 if not busy:
                     return
-                while not isinstance(result := results.get(), Future):
+                while not isinstance(result := _next(results), Future):
                     yield result
                 del busy[result]
                 result.result()
@@ -81,3 +82,10 @@ class LocalExecutor:
             worker.close()
             self._workers[self._workers.index(worker)] = Worker()
             self._owners.clear()
+
+
+def _next(results: SimpleQueue[Any]) -> Any:
+    """Ctrl-C does not end a wait that has no timeout once polars has installed its signal handler."""
+    while True:
+        with suppress(Empty):
+            return results.get(timeout=0.1)

@@ -1,0 +1,193 @@
+"""A second run on one table computes only what is new, and never mixes old rows with new."""
+
+import socket
+
+import polars as pl
+import pytest
+from running_kit import Project, scores, write_rows
+
+import pipequant as pq
+from pipequant.evaluation.session import Session
+
+NEIGHBOURS = '[learner.knn]\nuse = "sklearn.neighbors.KNeighborsClassifier"\nn_neighbors = [1, 3]\n'
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def finished(project):
+    project.grid()
+    assert project.fits() == list("112233")
+    return project
+
+
+def test_a_finished_table_is_left_untouched(finished, cli):
+    before = finished.out.stat()
+    result = cli(*finished.words())
+    assert (result.status, result.out) == (0, "")
+    assert "Nothing to do" in result.err
+    assert finished.fits() == []
+    assert (finished.out.stat().st_ino, finished.out.stat().st_mtime_ns) == (
+        before.st_ino,
+        before.st_mtime_ns,
+    )
+    assert sorted(each.name for each in finished.folder.glob("*t.parquet*")) == ["t.parquet"]
+
+
+@pytest.mark.parametrize(
+    ("levels", "new", "kind"),
+    [
+        ([4, 1, 2, 3], "4", pl.Int64),
+        ([1, 2, 3, 1.0], "1.0", pl.String),
+        ([1, 2, 3, "None"], "None", pl.Int64),
+    ],
+)
+def test_an_added_value_costs_only_its_rows(finished, levels, new, kind):
+    finished.define(levels)
+    table = finished.grid()
+    assert finished.fits() == [new, new]
+    assert table.frame().schema["learner__probe__level"] == kind
+    assert scores(table) == finished.unbroken()
+
+
+def test_a_fixed_parameter_that_becomes_searched_keeps_its_rows(finished):
+    finished.define(offset=[0.5, 0.0], more=NEIGHBOURS)
+    table = finished.grid()
+    assert finished.fits() == list("112233")
+    assert len(table) == 16
+    assert scores(table) == finished.unbroken()
+
+
+def test_an_added_algorithm_and_dataset_cost_only_their_rows(finished, capsys):
+    finished.define(more=NEIGHBOURS)
+    other = write_rows(finished.folder / "other.csv", seed=1)
+    finished.grid(other)
+    assert finished.fits() == list("112233")
+    assert "'flowers' lacks 4 rows" in capsys.readouterr().err
+    table = finished.grid([finished.data, other])
+    assert finished.fits() == []
+    assert table.datasets == ["flowers", "other"]
+    assert scores(table) == finished.unbroken([finished.data, other])
+
+
+def test_a_removed_value_is_dropped_only_when_asked(project):
+    project.define([1, 2, 0.5, "None"])
+    project.grid()
+    project.fits()
+    project.define([1, 2, 3])
+    with pytest.raises(pq.PipequantError, match=r"4 rows .* no longer searches level = None, 0.5.*--prune"):
+        project.grid()
+    table = project.grid(prune=True)
+    assert project.fits() == ["3", "3"]
+    assert table.frame().schema["learner__probe__level"] == pl.Int64
+    assert scores(table) == project.unbroken()
+
+
+def edit_code(project):
+    module = project.folder / "probes.py"
+    module.write_text(module.read_text().replace("0.1, self", "0.2, self"))
+
+
+@pytest.mark.parametrize(
+    ("edit", "options", "reason"),
+    [
+        (lambda project: write_rows(project.data, seed=1), {}, "the data of 'flowers' has changed"),
+        (lambda project: project.define(offset=0.5), {}, "definition of learner.probe has changed"),
+        (lambda project: project.define(offset=[0.5, 1.0]), {}, "definition of learner.probe has changed"),
+        (edit_code, {}, "definition of learner.probe has changed"),
+        (None, {"cv": 3}, "the splits of 'flowers' have changed"),
+        (None, {"test_size": 0.3}, "the splits of 'flowers' have changed"),
+        (None, {"seed": 1}, "the seed was 0 and is now 1"),
+        (None, {"scoring": "roc_auc"}, "the scoring has changed"),
+    ],
+)
+def test_changed_inputs_are_refused_and_then_computed_afresh(finished, edit, options, reason):
+    before = finished.out.read_bytes()
+    if edit:
+        edit(finished)
+    with pytest.raises(pq.PipequantError, match=reason):
+        finished.grid(**options)
+    assert finished.out.read_bytes() == before
+    assert scores(finished.grid(prune=True, **options)) == finished.unbroken(**options)
+
+
+def test_pruning_keeps_the_algorithms_that_did_not_change(finished):
+    finished.define(more=NEIGHBOURS)
+    finished.grid()
+    finished.define(more=NEIGHBOURS + "p = 1\n")
+    table = finished.grid(prune=True)
+    assert finished.fits() == []
+    assert scores(table) == finished.unbroken()
+    finished.define()
+    with pytest.raises(pq.PipequantError, match=r"learner\.knn is no longer in the pipeline"):
+        finished.grid()
+    assert "learner__knn__n_neighbors" not in finished.grid(prune=True).columns
+
+
+def test_force_computes_everything_again_each_time(finished):
+    for _ in range(2):
+        finished.grid(force=True)
+        assert finished.fits() == list("112233")
+
+
+def test_a_forced_run_that_fails_early_keeps_the_old_table(finished):
+    before = finished.out.read_bytes()
+    with pytest.raises(pq.PipequantError, match="too small"):
+        finished.grid(force=True, cv=30)
+    assert finished.out.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "write", [lambda path: path.write_text("notes"), pl.DataFrame({"loss": [1.0]}).write_parquet]
+)
+def test_a_foreign_file_is_replaced_only_by_force(project, write):
+    write(project.out)
+    before = project.out.read_bytes()
+    with pytest.raises(pq.PipequantError, match="already exists"):
+        project.grid(prune=True)
+    assert project.out.read_bytes() == before
+    assert len(project.grid(force=True)) == 6
+
+
+def test_grid_completes_what_a_search_began(project):
+    options = {"out": project.out, "cv": 2, "jobs": 1, "target": "kind"}
+    with Session(project.pipeline, project.data, **options) as session:
+        first, second, _ = session.space.configurations()
+        assert session.evaluate([second], "flowers", [1])["fold"].to_list() == [1]
+        rows = session.evaluate([second, first, second], "flowers")
+        assert rows.select("learner__probe__level", "fold").rows() == [
+            (n, k) for n in (2, 1, 2) for k in (0, 1)
+        ]
+        assert session.table().metadata.kind == "search"
+    assert project.fits() == list("1122")
+    table = project.grid()
+    assert project.fits() == list("33")
+    assert table.metadata.kind == "grid"
+    assert scores(table) == project.unbroken()
+
+
+def test_values_from_a_range_are_stored_and_found_again(project):
+    project.pipeline.write_text(
+        project.pipeline.read_text().replace("[1, 2, 3]", "{ low = 0.1, high = 2.0 }")
+    )
+    asked = [{"scale": "standard", "learner": "probe", "learner__probe__level": 1 / 3}]
+    for expected in (2, 0):
+        with Session(project.pipeline, project.data, out=project.out, cv=2, jobs=1, target="kind") as session:
+            assert session.evaluate(asked, "flowers")["loss"].count() == 2
+        assert len(project.fits()) == expected
+
+
+def test_the_metadata_repeats_the_run_and_names_no_place(project):
+    project.pipeline.write_text(project.pipeline.read_text().replace(project.control.as_posix(), "control"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(project.folder)
+        metadata = project.grid(seed=7).metadata
+    assert metadata.origin["seed"] == 7
+    assert {"pipequant", "scikit-learn", "numpy"} <= metadata.origin["versions"].keys()
+    assert {"fingerprint", "splits", "target"} <= metadata.datasets["flowers"].keys()
+    assert project.folder.name not in metadata.to_json()
+    assert '"/' not in metadata.to_json()
+    assert f'"{socket.gethostname()}' not in metadata.to_json()
