@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Partial": "searching.searcher",
     "PipequantError": "errors",
     "Searcher": "searching.searcher",
     "Table": "table.table",
@@ -31,6 +32,7 @@ _HOMES = {
     "report": "reporting.report",
     "search": "studies.search",
     "sql": "analysis.queries",
+    "study": "studies.claims",
 }
 __all__ = list(_HOMES)
 

@@ -1,0 +1,211 @@
+"""Altair charts without their data. Each reads fixed column names from the rows named `ROWS`.
+
+Names from a user's table reach a chart as values only, never as fields or expressions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import altair as alt
+
+Drawing: TypeAlias = Any
+
+ROWS = "rows"
+INK, MUTED, FAINT = "#1f2933", "#616e7c", "#e4e7eb"
+BLUE, PALE_BLUE, ORANGE, GREY = "#2f6db5", "#a9c7ea", "#e07b28", "#c3cad2"
+_SEARCHERS = (BLUE, ORANGE, "#2a9d78", "#a455b8", "#c2a000", "#c8485a", "#4fb3d9", "#8a6a4f")
+_FONT = "system-ui, -apple-system, Segoe UI, Helvetica, Arial, sans-serif"
+_TICKS = {"tickCount": 5, "format": "~g"}
+
+
+def styled(drawing: Drawing) -> Drawing:
+    """The drawing in the report's look."""
+    text = {"labelFontSize": 12, "labelColor": INK, "titleFontSize": 12, "titleColor": MUTED}
+    return drawing.configure(
+        font=_FONT,
+        aria=False,
+        padding=6,
+        view={"stroke": None},
+        title={"anchor": "start", "color": INK, "fontSize": 14},
+        axis={**text, "titleFontWeight": "normal", "gridColor": FAINT, "domain": False, "ticks": False},
+        axisQuantitative={"labelColor": MUTED, "labelFontSize": 11, "labelPadding": 5},
+        axisBand={"labelPadding": 8, "labelLimit": 190},
+        legend={**text, "titleFontWeight": "normal", "orient": "top", "offset": 8},
+        header={"labelFontSize": 12, "labelColor": INK, "labelLimit": 220},
+    )
+
+
+def rows() -> alt.Chart:
+    return alt.Chart(alt.NamedData(ROWS))
+
+
+def tips(*numbers: str, texts: Sequence[str] = ("label",)) -> list[alt.Tooltip]:
+    named = [alt.Tooltip(f"{name}:N", title="name" if name == "label" else name) for name in texts]
+    return [*named, *(alt.Tooltip(f"{name}:Q", format=".4~g") for name in numbers)]
+
+
+def _listed() -> alt.Chart:
+    """One line per `label`, in the order of the rows."""
+    return rows().encode(y=alt.Y("label:N", sort=None, title=None))
+
+
+def _along(field: str, title: str, **scale: Any) -> alt.X:
+    return alt.X(f"{field}:Q", title=title, axis=alt.Axis(**_TICKS), scale=alt.Scale(**scale))
+
+
+def _keyed(field: str, colours: dict[str, str]) -> alt.Color:
+    scale = alt.Scale(domain=list(colours), range=list(colours.values()))
+    return alt.Color(f"{field}:N", scale=scale, title=None)
+
+
+def _whiskers(base: alt.Chart, low: str, high: str) -> alt.Chart:
+    return base.mark_rule(color=INK, strokeWidth=1.5).encode(x=f"{low}:Q", x2=f"{high}:Q")
+
+
+def _remarks(base: alt.Chart, absent: str) -> alt.Chart:
+    """Says so where a component has no figure; the reason is in the tooltip."""
+    return base.mark_text(align="left", color=MUTED, fontStyle="italic", dx=4).encode(
+        x=alt.value(0),
+        text=alt.condition(f"isValid(datum.{absent})", alt.value(""), alt.value("no figure")),
+        tooltip=tips(texts=("label", "reason")),
+    )
+
+
+def contributions(metric: str, *, judged: bool) -> Drawing:
+    """Bars of `ec` with `ec_low` to `ec_high`, and `noise_floor`. If `judged`, colour says which clear it."""
+    base = _listed()
+    standings = {"above noise": BLUE, "within noise": GREY}
+    bars = base.mark_bar(size=18, color=BLUE, cornerRadiusEnd=2).encode(
+        x=_along("ec", f"error contribution ({metric})"),
+        tooltip=tips("ec", *(("ec_low", "ec_high", "noise_floor") if judged else ()), "coverage"),
+        **({"color": _keyed("standing", standings)} if judged else {}),
+    )
+    floor = base.mark_tick(color=ORANGE, thickness=2.5, size=26, opacity=1).encode(x="noise_floor:Q")
+    doubt = [_whiskers(base, "ec_low", "ec_high"), floor] if judged else []
+    return alt.layer(_remarks(base, "ec"), bars, *doubt).properties(height=alt.Step(32))
+
+
+def split(metric: str) -> Drawing:
+    """Pairs of bars: `value` with `low` to `high` for each `part`, direct and propagated."""
+    parts = {"direct": BLUE, "propagated": ORANGE}
+    base = _listed()
+    paired = base.encode(yOffset=alt.YOffset("part:N", scale=alt.Scale(domain=list(parts))))
+    bars = paired.mark_bar().encode(
+        x=_along("value", f"error ({metric})"),
+        color=_keyed("part", parts),
+        tooltip=tips("value", "low", "high", texts=("label", "part")),
+    )
+    remarks = _remarks(base.transform_filter("datum.part == 'direct'"), "value")
+    return alt.layer(remarks, bars, _whiskers(paired, "low", "high")).properties(
+        height={"step": 34, "for": "position"}
+    )
+
+
+def gammas() -> Drawing:
+    """Dots of `gamma` with `gamma_low` to `gamma_high`, coloured by `standing`."""
+    base = _listed()
+    dots = base.mark_circle(size=110, opacity=1).encode(
+        x=_along("gamma", "gamma"),
+        color=_keyed("standing", {"within the model": BLUE, "outside the model": ORANGE}),
+        tooltip=tips("gamma", "gamma_low", "gamma_high", "delta_e1", "delta_e2", "delta_e3"),
+    )
+    return alt.layer(_remarks(base, "gamma"), _whiskers(base, "gamma_low", "gamma_high"), dots).properties(
+        height=alt.Step(34)
+    )
+
+
+def ranked_scores(title: str) -> Drawing:
+    """Dots of `score`, on an axis that need not start at zero."""
+    dots = rows().mark_circle(size=90, color=BLUE, opacity=1)
+    axis = alt.Axis(grid=True, labelLimit={"expr": "max(150, 0.9 * width)"})
+    return dots.encode(
+        x=_along("score", title, zero=False),
+        y=alt.Y("label:N", sort=None, title=None, axis=axis),
+        tooltip=tips("score"),
+    ).properties(height=alt.Step(24))
+
+
+def _by_searcher(searchers: Sequence[str], reference: str | None = None) -> alt.Color:
+    colours = {name: _SEARCHERS[index % len(_SEARCHERS)] for index, name in enumerate(searchers)}
+    return _keyed("searcher", ({reference: MUTED} if reference else {}) | colours)
+
+
+def compared(title: str, reference: str, searchers: Sequence[str]) -> Drawing:
+    """Per `label`, a bar of `value` for each `searcher`, with `low` to `high`."""
+    base = _listed().encode(
+        yOffset=alt.YOffset("searcher:N", scale=alt.Scale(domain=[reference, *searchers]))
+    )
+    bars = base.mark_bar().encode(
+        x=_along("value", title),
+        color=_by_searcher(searchers, reference),
+        tooltip=tips("value", "low", "high", texts=("label", "searcher")),
+    )
+    return alt.layer(bars, _whiskers(base, "low", "high")).properties(
+        height={"step": 11 * (len(searchers) + 2), "for": "position"}
+    )
+
+
+def progress(title: str, searchers: Sequence[str]) -> Drawing:
+    """A line of `value` by `trials` for each `searcher`, in a band from `low` to `high`."""
+    base = rows().encode(x=_along("trials", "trials", type="log", nice=False), color=_by_searcher(searchers))
+    band = base.mark_area(opacity=0.15).encode(y="low:Q", y2="high:Q")
+    line = base.mark_line(point=True).encode(
+        y=alt.Y("value:Q", title=title, axis=alt.Axis(**_TICKS)),
+        tooltip=tips("trials", "value", "low", "high", texts=("searcher",)),
+    )
+    return alt.layer(band, line).properties(height=200)
+
+
+def _fit_lines(base: alt.Chart, metric: str) -> list[Drawing]:
+    """`value` for each `part`, training and validation, in a band from `low` to `high`."""
+    base = base.encode(color=_keyed("part", {"train": ORANGE, "validation": BLUE}))
+    score = alt.Y("value:Q", title=metric, axis=alt.Axis(**_TICKS), scale=alt.Scale(zero=False))
+    return [
+        base.mark_area(opacity=0.15).encode(y="low:Q", y2="high:Q"),
+        base.mark_line().encode(y=score),
+        base.mark_circle(opacity=1).encode(y=score, tooltip=tips("value", texts=("label", "part"))),
+    ]
+
+
+def validation_curves(metric: str) -> Drawing:
+    """One panel per `hyperparameter`, with its values (`label`) in order and the `chosen` one shaded."""
+    base = alt.Chart().encode(
+        x=alt.X("label:O", sort=None, title=None, axis=alt.Axis(labelAngle=0, labelOverlap=True))
+    )
+    chosen = base.mark_rule(color=FAINT, strokeWidth=16).transform_filter("datum.chosen")
+    panel = alt.layer(chosen, *_fit_lines(base, metric), data=alt.NamedData(ROWS))
+    return (
+        panel.properties(width=230, height=150)
+        .facet(facet=alt.Facet("hyperparameter:N", sort=None, title=None))
+        .resolve_scale(x="independent")
+    )
+
+
+def learning_curve(metric: str) -> Drawing:
+    """The two scores by training `rows`, with those `projected` past the data as hollow dots."""
+    base = rows().encode(x=_along("rows", "training rows", zero=False))
+    ahead = base.transform_filter("datum.projected && datum.part == 'validation'")
+    return alt.layer(
+        *_fit_lines(base.transform_filter("!datum.projected"), metric),
+        ahead.mark_rule(color=BLUE).encode(y="low:Q", y2="high:Q"),
+        ahead.mark_point(color=BLUE, fill="white", opacity=1).encode(
+            y="value:Q", tooltip=tips("rows", "value", "low", "high", texts=())
+        ),
+    ).properties(height=240)
+
+
+def confusion(classes: int) -> Drawing:
+    """Counts of `rows` by `actual` and `predicted` class, shaded by their `share` of the actual class."""
+    base = rows().encode(
+        x=alt.X("predicted:N", sort=None, axis=alt.Axis(labelAngle=-35 if classes > 3 else 0, labelLimit=90)),
+        y=alt.Y("actual:N", sort=None, axis=alt.Axis(labelLimit=110)),
+        tooltip=tips("rows", "share", texts=("actual", "predicted")),
+    )
+    shade = alt.Color("share:Q", scale=alt.Scale(type="sqrt", range=["#f5f8fc", BLUE]), legend=None)
+    counts = base.mark_text(fontSize=11).transform_filter("datum.rows > 0")
+    ink = alt.condition("datum.share > 0.5", alt.value("white"), alt.value(INK))
+    return alt.layer(
+        base.mark_rect(stroke="white").encode(color=shade), counts.encode(text="rows:Q", color=ink)
+    ).properties(height=alt.Step(max(18, min(56, 240 // classes))))

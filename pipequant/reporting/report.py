@@ -1,0 +1,144 @@
+"""`report`: one HTML file that opens offline."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from vl_convert import javascript_bundle
+
+from pipequant import __version__
+from pipequant.notes import progress
+from pipequant.reporting.blocks import Figure, Section
+from pipequant.reporting.drawings import styled
+from pipequant.reporting.sections.contribution import contribution, propagation
+from pipequant.reporting.sections.diagnosis import diagnosis
+from pipequant.reporting.sections.origin import origin
+from pipequant.reporting.sections.pipeline import pipeline
+from pipequant.reporting.sections.searchers import searchers
+from pipequant.reporting.subject import ReportOptions, Subject, subject_of
+from pipequant.table.reading import Source
+from pipequant.table.writing import check_output, replacing
+
+_SIGNATURE = b'<meta name="generator" content="pipequant'
+_ORDER = ("pipeline", "contribution", "propagation", "searchers", "regret", "diagnosis", "origin")
+_DIGITS = 5
+
+
+def report(
+    table: Source,
+    data: Any = None,
+    y: Any = None,
+    *,
+    out: str | os.PathLike[str] = "report.html",
+    title: str | None = None,
+    force: bool = False,
+    **options: Unpack[ReportOptions],
+) -> Path:
+    """Write a table's findings and figures as one HTML file, and return its path.
+
+    data, y       What filled the table. It adds a learning curve, and the worst mistakes with their images or rows.
+    out           An earlier report is replaced; any other file only with `force`.
+    path          The path to open with and to replay searches on; by default the best that has hyperparameters.
+    searchers     Those to compare with the grid, by default random and smac, with 5 `runs` each (0 for none).
+    target_error  The value of the metric that is good enough, for the diagnosis.
+    """
+    target = Path(out)
+    check_output(target, force=force or _is_report(target))
+    subject = subject_of(table, data, y, **options)
+    # The diagnosis can refuse the data or the target, so it goes ahead of the slow searches.
+    builders = (diagnosis, pipeline, contribution, propagation, origin, searchers)
+    sections: list[Section] = []
+    with progress(len(builders), "report", "section") as bar:
+        for build in builders:
+            sections += build(subject)
+            bar.update()
+    page = _page(subject, sorted(sections, key=lambda each: _ORDER.index(each.name)), title)
+    with replacing(target) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+    return target
+
+
+def _is_report(file: Path) -> bool:
+    if not file.is_file():
+        return False
+    with file.open("rb") as opened:
+        return _SIGNATURE in opened.read(512)
+
+
+def _page(subject: Subject, sections: Sequence[Section], title: str | None) -> str:
+    table = subject.table
+    figures = [
+        block
+        for section in sections
+        for blocks in (section.blocks, *section.by_dataset.values())
+        for block in blocks
+        if isinstance(block, Figure)
+    ]
+    environment = Environment(
+        loader=PackageLoader("pipequant.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"cell": _cell, "png": _base64, "filled": _filled}
+    numbers = {id(figure): number for number, figure in enumerate(figures)}
+    return environment.get_template("report.html").render(
+        title=title or subject.opening or f"{len(table.datasets):,} datasets",
+        table=table,
+        subject=subject,
+        sections=sections,
+        number_of=lambda figure: numbers[id(figure)],
+        payload=_base64(gzip.compress(_payload(subject, sections, figures).encode(), 6, mtime=0)),
+        vega=javascript_bundle(),  # type: ignore[call-arg]
+        version=__version__,
+    )
+
+
+def _payload(subject: Subject, sections: Sequence[Section], figures: Sequence[Figure]) -> str:
+    """What the page's script draws from. It travels compressed, which also keeps markup in names inert."""
+    best = subject.path_errors.filter(pl.col("path").is_in(subject.paths))
+    return json.dumps(
+        {
+            "datasets": [None, *subject.table.datasets] if subject.several else subject.table.datasets,
+            "paths": subject.paths,
+            "bestPaths": []
+            if subject.wanted_path
+            else best.unique("dataset", keep="first", maintain_order=True)["dataset", "path"].rows(),
+            "covers": {section.name: section.covers for section in sections},
+            "figures": [
+                {
+                    "spec": styled(figure.drawing).to_dict(validate=False),
+                    "leastWidth": figure.least_width,
+                    "rows": figure.frame.with_columns(
+                        pl.col(pl.Float64).round_sig_figs(_DIGITS)
+                    ).write_json(),
+                }
+                for figure in figures
+            ],
+        }
+    )
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def _filled(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.select(column for column in frame if column.count())
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    return "" if value is None else str(value)

@@ -1,0 +1,134 @@
+"""Error contribution and propagation, at the three levels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from pipequant.analysis import contribution as analysis
+from pipequant.analysis import wording
+from pipequant.errors import PipequantError
+from pipequant.reporting import drawings
+from pipequant.reporting.blocks import Block, Figure, Section, Text, needs
+from pipequant.reporting.subject import Subject
+
+_CHOICES = {
+    "step": "picking that step's algorithm at random",
+    "algorithm": "leaving all of that algorithm's hyperparameters to chance",
+    "hyperparameter": "picking that hyperparameter's value at random",
+}
+_UNTUNED = (
+    "The algorithm and hyperparameter levels need an algorithm with hyperparameters, and this table has none."
+)
+_NO_PATH = "This dataset has no result on this path."
+
+
+def contribution(subject: Subject) -> Iterator[Section]:
+    table = subject.table
+    judged = bool(subject.ec["noise_floor"].count())
+    doubt = (
+        " The black line is its 95% interval. Noise alone passes the orange mark one time in twenty."
+        if judged
+        else ""
+    )
+    blocks: list[Block] = []
+    for level, rows in subject.by_level(subject.ec).items():
+        clear = pl.col("ec") > pl.col("noise_floor")
+        rows = rows.select(
+            pl.col("^(dataset|path)$"),
+            *("label", "ec", "coverage", "reason"),
+            *(("ec_low", "ec_high", "noise_floor") if judged else ()),
+            standing=pl.when(clear).then(pl.lit("above noise")).otherwise(pl.lit("within noise")),
+        )
+        blocks.append(
+            Figure(
+                f"ec_{level}s",
+                f"EC of the {level}s",
+                f"A bar is the {table.metric} lost by {_CHOICES[level]}, with all else tuned.{doubt}",
+                f"pq.ec(table, level={level!r}, seed={subject.seed})",
+                rows.sort("ec", descending=True, nulls_last=True, maintain_order=True),
+                drawings.contributions(table.metric, judged=judged),
+                sql=f"FROM ec('results') WHERE level = '{level}'",
+                wide=level == "step",
+                empty=_NO_PATH,
+            )
+        )
+    if not judged:
+        blocks.append(needs("Intervals and the noise floor need a score on each of two folds or more."))
+    if not subject.paths:
+        blocks.append(needs(_UNTUNED))
+    elif len(subject.paths) < len(subject.all_paths):
+        listed = f"The list of paths has the best {len(subject.paths):,} of {len(subject.all_paths):,}."
+        blocks.append(Text([f"{listed} For another, make the report with --path."]))
+    if scope := wording.scope_sentences(subject.ec):
+        blocks.append(Text(scope))
+    findings = wording.ranking_sentences(subject.ec)
+    yield Section("contribution", "Error contribution", blocks, findings=findings)
+
+
+def propagation(subject: Subject) -> Iterator[Section]:
+    table, title = subject.table, "Propagation"
+    if len(table.steps) == 1:
+        yield Section(
+            "propagation", title, [needs("This needs two steps or more: with one, all error is direct.")]
+        )
+        return
+    try:
+        figures = analysis.propagation(table, level=None if subject.paths else "step", seed=subject.seed)
+    except PipequantError as problem:
+        yield Section("propagation", title, [needs(str(problem))])
+        return
+    blocks: list[Block] = []
+    for level, rows in subject.by_level(figures).items():
+        query = f"pq.propagation(table, level={level!r}, seed={subject.seed})"
+        sql = f"FROM propagation('results') WHERE level = '{level}'"
+        blocks += [_split(level, rows, table.metric, query, sql), _gamma(level, rows, query, sql)]
+    if reasons := figures["reason"].drop_nulls().value_counts(sort=True).head(3)["reason"].to_list():
+        blocks.append(needs(*(f"Some components have no figure, as {reason}." for reason in reasons)))
+    yield Section("propagation", title, blocks, findings=wording.propagation_sentences(figures))
+
+
+def _split(level: str, rows: pl.DataFrame, metric: str, query: str, sql: str) -> Figure:
+    parts = [
+        rows.select(
+            pl.col("^(dataset|path)$"),
+            "label",
+            "reason",
+            part=pl.lit(part),
+            value=column,
+            low=f"{column}_low",
+            high=f"{column}_high",
+        )
+        for part, column in (("direct", "e_direct"), ("propagated", "e_propagation"))
+    ]
+    return Figure(
+        f"propagation_{level}s",
+        f"Direct and propagated error of the {level}s",
+        f"The two bars add up to the EC. Direct error arises in the {level} itself, and later steps add the "
+        "propagated error. Lines are 95% intervals.",
+        query,
+        pl.concat(parts),
+        drawings.split(metric),
+        sql=sql,
+        empty=_NO_PATH,
+    )
+
+
+def _gamma(level: str, rows: pl.DataFrame, query: str, sql: str) -> Figure:
+    outside = pl.when("outside_model").then(pl.lit("outside the model"))
+    return Figure(
+        f"gamma_{level}s",
+        f"Gamma of the {level}s",
+        "Gamma is the propagated error per unit of direct error, and 0 at the last step. "
+        "Where it or ΔE3 is negative the model does not hold, so don't rely on that split.",
+        query,
+        rows.select(
+            pl.col("^(dataset|path)$"),
+            *("label", "reason", "gamma", "gamma_low", "gamma_high", "delta_e1", "delta_e2", "delta_e3"),
+            standing=outside.otherwise(pl.lit("within the model")),
+        ),
+        drawings.gammas(),
+        sql=sql,
+        empty=_NO_PATH,
+    )

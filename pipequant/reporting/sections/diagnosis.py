@@ -1,0 +1,127 @@
+"""The diagnosis of each dataset's best configuration."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from pipequant.reporting import drawings
+from pipequant.reporting.blocks import Block, Figure, Listing, Section, Text, needs
+from pipequant.reporting.subject import Subject
+from pipequant.studies.diagnosis import diagnose
+from pipequant.studies.diagnosis_result import Diagnosis
+
+_MOST_CLASSES = 24
+_WITH_DATA = "Learning curves and error analysis need the data: pipequant report TABLE DATA."
+
+
+def diagnosis(subject: Subject) -> Iterator[Section]:
+    if not subject.detailed:
+        yield Section("diagnosis", "Diagnosis", [needs("This needs a regular configuration with an error.")])
+        return
+    found = {
+        name: diagnose(
+            subject.table,
+            subject.data,
+            subject.y,
+            target_error=subject.target_error,
+            jobs=subject.jobs,
+            dataset=name if subject.several else None,
+        )
+        for name in subject.detailed
+    }
+    yield Section(
+        "diagnosis",
+        "Diagnosis",
+        by_dataset={name: list(_blocks(subject, each)) for name, each in found.items()},
+        covers=subject.detailed,
+        findings=[] if subject.several else _findings(*found.values()),
+    )
+
+
+def _findings(found: Diagnosis) -> list[str]:
+    verdict = found.summary[:1] if found.verdict != "unknown" else []
+    return [*verdict, *(f"First thing to try: {text}" for text in found.advice["advice"].head(1))]
+
+
+def _blocks(subject: Subject, found: Diagnosis) -> Iterator[Block]:
+    has_data = subject.data is not None
+    query = f"pq.diagnose(table, {'data' if has_data else f'dataset={found.dataset!r}'})"
+    yield Text(found.summary, title=found.description)
+    if len(found.advice):
+        yield Text(found.advice["advice"].to_list(), title="What to try, in this order", style="ranked")
+    yield Listing(
+        "Scores side by side",
+        found.errors.rename({"validation_se": "± standard error", "constant": "constant predictor"}),
+        "Only the validation score took part in choosing the configuration.",
+    )
+    if len(found.validation_curves):
+        yield _validation_curves(found, query)
+    if found.learning_curve is not None:
+        yield _learning_curve(found.learning_curve, found.metric, query)
+    if found.confusion is not None and found.classes is not None:
+        yield _confusion(found.confusion, found.classes, query)
+        yield Listing("Errors by class", found.classes, "Validation rows, the worst class first.")
+    if found.mistakes is not None:
+        yield Listing(
+            "The worst mistakes", found.mistakes, "Look for wrong labels, and for what these share."
+        )
+    lacking = [text for name, text in found.needs.items() if has_data or name == "validation_curves"]
+    if lacking := list(dict.fromkeys(lacking if has_data else [*lacking, _WITH_DATA])):
+        yield needs(*lacking)
+
+
+def _by_part(curve: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    """The training and validation scores as rows of their own; the band belongs to the latter."""
+    train = curve.select(*keys, part=pl.lit("train"), value="train").drop_nulls("value")
+    validation = curve.select(*keys, "low", "high", part=pl.lit("validation"), value="validation")
+    return pl.concat([validation, train], how="diagonal")
+
+
+def _validation_curves(found: Diagnosis, query: str) -> Figure:
+    score, spread = pl.col("validation"), pl.col("validation_se")
+    curves = found.validation_curves.with_columns(
+        hyperparameter=pl.format("{}: {}.{}", "step", "algorithm", "hyperparameter"),
+        low=score - spread,
+        high=score + spread,
+    )
+    return Figure(
+        "validation_curves",
+        "Validation curves",
+        "The score as one hyperparameter moves, with one standard error; the chosen value is shaded. "
+        "A wide gap to the training score means overfitting. A best value at an edge asks for a wider grid.",
+        f"{query}.validation_curves",
+        _by_part(curves, "hyperparameter", "label", "chosen"),
+        drawings.validation_curves(found.metric),
+        sql="FROM validation_curves('results')",
+        wide=True,
+    )
+
+
+def _learning_curve(curve: pl.DataFrame, metric: str, query: str) -> Figure:
+    rows = curve.filter(metric=metric).with_columns(label=pl.format("{} rows", "rows"))
+    return Figure(
+        "learning_curve",
+        "Learning curve",
+        "If the validation score still improves at the right, more data should help. Hollow dots are projected.",
+        f"{query}.learning_curve",
+        _by_part(rows, "rows", "label", "projected"),
+        drawings.learning_curve(metric),
+    )
+
+
+def _confusion(pairs: pl.DataFrame, classes: pl.DataFrame, query: str) -> Figure:
+    worst = classes["class"].head(_MOST_CLASSES).implode()
+    rows = pairs.with_columns(share=pl.col("rows") / pl.sum("rows").over("actual")).filter(
+        pl.col("actual").is_in(worst), pl.col("predicted").is_in(worst)
+    )
+    part = f" These are the {_MOST_CLASSES} worst classes." if len(classes) > _MOST_CLASSES else ""
+    return Figure(
+        "confusion",
+        "Confusion matrix",
+        f"Validation rows by their true and their predicted class. Counts off the diagonal are mistakes.{part}",
+        f"{query}.confusion",
+        rows,
+        drawings.confusion(min(len(classes), _MOST_CLASSES)),
+    )

@@ -1,0 +1,182 @@
+"""The table under report, and the answers of the API that several sections share."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Unpack
+
+import polars as pl
+
+from pipequant.analysis import wording
+from pipequant.analysis.contribution import COMPONENT, ec
+from pipequant.analysis.overview import best_configurations
+from pipequant.errors import PipequantError
+from pipequant.searching.replay import Searchers
+from pipequant.searching.runner import check_count
+from pipequant.table.reading import Source, TableOptions, open_table
+from pipequant.table.table import Table
+
+MOST_DETAILED = 4
+"""Searches and diagnoses take seconds for each dataset, so they cover this many."""
+_MOST_PATHS = 200
+_MOST_ROWS = 60_000
+
+PATH_ERRORS = """\
+SELECT dataset, concat_ws('/', *COLUMNS(layout_steps())) AS path,
+       list_value(*COLUMNS(layout_steps())) AS algorithms, min(error) AS error
+FROM {errors}
+WHERE error IS NOT NULL
+  AND COLUMNS(layout_steps()) IS DISTINCT FROM layout_naive()[alias(COLUMNS(layout_steps()))]
+GROUP BY ALL ORDER BY dataset, error, path"""
+
+
+class ReportOptions(TableOptions, total=False):
+    """The keywords of `report` and `figures`."""
+
+    path: str | None
+    target_error: float | None
+    searchers: Searchers
+    runs: int
+    seed: int
+    jobs: int
+
+
+def subject_of(
+    table: Source,
+    data: Any,
+    y: Any,
+    *,
+    path: str | None = None,
+    target_error: float | None = None,
+    searchers: Searchers = ("random", "smac"),
+    runs: int = 5,
+    seed: int = 0,
+    jobs: int = -1,
+    **options: Unpack[TableOptions],
+) -> Subject:
+    return Subject(open_table(table, **options), data, y, path, target_error, searchers, runs, seed, jobs)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Frames for drawing have one block of rows per dataset and, with several, their mean with no dataset."""
+
+    table: Table
+    data: Any
+    y: Any
+    wanted_path: str | None
+    target_error: float | None
+    searchers: Searchers
+    runs: int
+    seed: int
+    jobs: int
+
+    def __post_init__(self) -> None:
+        name = self.table.stored.name
+        if self.table.metadata.kind == "runs":
+            raise PipequantError(
+                f"{name} holds replayed runs. Report on the table that was replayed; "
+                "--searcher names the searchers to compare on it."
+            )
+        check_count("runs", self.runs, 0)
+        check_count("seed", self.seed, 0)
+        if self.data is not None and self.several:
+            raise PipequantError(f"{name} has several datasets. Name the data's own with --dataset.")
+        if self.wanted_path:
+            self.table.space.searched(self.wanted_path)
+            if self.wanted_path not in self.path_errors["path"]:
+                raise PipequantError(f"{name} has no result on {self.wanted_path!r}. Name another path.")
+
+    @property
+    def several(self) -> bool:
+        return len(self.table.datasets) > 1
+
+    @property
+    def opening(self) -> str | None:
+        """The dataset that a report opens with; of several, none, which stands for their mean."""
+        return None if self.several else self.table.datasets[0]
+
+    @cached_property
+    def detailed(self) -> list[str]:
+        """The datasets to search and diagnose: all that have a result, or a few spread evenly over them."""
+        names = self.winners["dataset"].to_list()
+        count = min(len(names), MOST_DETAILED)
+        return [names[index * len(names) // count] for index in range(count)]
+
+    @cached_property
+    def tunable(self) -> bool:
+        return bool(self.table.space.regular().hyperparameters)
+
+    @cached_property
+    def ec(self) -> pl.DataFrame:
+        return ec(self.table, level=None if self.tunable else "step", seed=self.seed)
+
+    @cached_property
+    def winners(self) -> pl.DataFrame:
+        """Per dataset, the `path` of its best configuration."""
+        steps = pl.selectors.by_name(self.table.steps)
+        return best_configurations(self.table).select("dataset", path=pl.concat_str(steps, separator="/"))
+
+    @cached_property
+    def path_errors(self) -> pl.DataFrame:
+        """Per dataset, the regular paths from best to worst: `algorithms`, least `error` and `rank`.
+
+        Over several datasets the path that wins most often comes first, and `rank` is the mean rank.
+        """
+        each = (
+            self.table.query(PATH_ERRORS.format(errors=self.table.scored))
+            .join(
+                self.winners.with_columns(wins=1), on=["dataset", "path"], how="left", maintain_order="left"
+            )
+            .with_columns(pl.col("wins").fill_null(0), rank=pl.col("error").rank().over("dataset"))
+            .sort("dataset", "rank", -pl.col("wins"), maintain_order=True)
+        )
+        if not self.several:
+            return each
+        overall = each.group_by("path").agg(pl.first("algorithms"), pl.sum("wins"), pl.mean("rank"))
+        return pl.concat([overall.sort(-pl.col("wins"), "rank", "path"), each], how="diagonal_relaxed")
+
+    @cached_property
+    def all_paths(self) -> list[str]:
+        """The paths that have a hyperparameter: the one asked for, then from best to worst."""
+        tuned = set(self.ec.filter(level="hyperparameter")["path"])
+        ranked = self.path_errors["path"].unique(maintain_order=True).to_list()
+        return [path for path in dict.fromkeys([self.wanted_path, *ranked]) if path in tuned]
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """Those that the reader can pick, few enough for a small page."""
+        affordable = _MOST_ROWS * len(self.all_paths) // len(self.ec)
+        return self.all_paths[: max(1, min(_MOST_PATHS, affordable))]
+
+    @property
+    def path(self) -> str | None:
+        return self.paths[0] if self.paths else None
+
+    def with_mean(self, figures: pl.DataFrame) -> pl.DataFrame:
+        """EC or propagation, with the mean over datasets added if there are several."""
+        if not self.several:
+            return figures
+        mean = wording.averaged(figures).with_columns(dataset=pl.lit(None, pl.String))
+        return pl.concat([mean, figures], how="diagonal_relaxed")
+
+    def labelled(self, figures: pl.DataFrame) -> pl.DataFrame:
+        """With each component's `label`, which names the step too where two steps have an algorithm alike."""
+        uses = Counter(each.name for step in self.table.space.regular().steps for each in step.algorithms)
+        components = figures.select(COMPONENT).unique()
+        labels = [
+            (f"{row['step']}: " if uses[row["algorithm"]] > 1 else "") + wording.component_name(row)
+            for row in components.iter_rows(named=True)
+        ]
+        named = components.with_columns(label=pl.Series(labels, dtype=pl.String))
+        return figures.join(named, on=COMPONENT, nulls_equal=True, maintain_order="left")
+
+    def by_level(self, figures: pl.DataFrame) -> dict[str, pl.DataFrame]:
+        """EC or propagation as the rows to draw at each level that has any."""
+        shown = figures.filter(pl.col("path").is_null() | pl.col("path").is_in(self.paths))
+        levels = self.labelled(self.with_mean(shown)).partition_by("level", as_dict=True)
+        return {
+            str(level): rows.drop("path") if level == "step" else rows for (level,), rows in levels.items()
+        }
