@@ -92,9 +92,17 @@ def fit_transform(transformer: Any, X: Any, y: np.ndarray) -> Any:
     return transformer.fit(X, y).transform(X)
 
 
+def is_sampler(estimator: Any) -> bool:
+    """Whether it changes the training rows and leaves all others alone, as imbalanced-learn's samplers do."""
+    return hasattr(estimator, "fit_resample")
+
+
 def transform_plainly(transformer: Any, inputs: Inputs) -> Transformed:
     start = perf_counter()
     seed_globals(inputs.seed)
+    if is_sampler(transformer):
+        X, y = transformer.fit_resample(copied(inputs.X), copied(inputs.y))
+        return Transformed(Inputs(X, np.asarray(y), inputs.parts, inputs.seed), perf_counter() - start)
     X = fit_transform(transformer, copied(inputs.X), copied(inputs.y))
     parts = for_parts(lambda rows: transformer.transform(copied(rows)), inputs.parts)
     return Transformed(Inputs(X, inputs.y, parts, inputs.seed), perf_counter() - start, transformer)

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from sklearn import pipeline as sklearn_pipeline
-from sklearn.base import is_classifier, is_regressor
 
 from pipequant.errors import PipequantError
 from pipequant.evaluation.definitions.definition import Definition
 from pipequant.evaluation.definitions.files import find_file, read_file
-from pipequant.evaluation.definitions.names import modules_in, uses_folder
-from pipequant.evaluation.definitions.param_grid import Part, Steps, from_param_grid, name_among, with_naive
-from pipequant.evaluation.definitions.syntax import define, links, located
-from pipequant.evaluation.fitting import copied, fit_transform
+from pipequant.evaluation.definitions.names import modules_in
+from pipequant.evaluation.definitions.param_grid import (
+    Part,
+    Steps,
+    from_param_grid,
+    holds,
+    narrowed,
+    with_naive,
+)
+from pipequant.evaluation.definitions.steps import checked_task, defined
+from pipequant.evaluation.definitions.syntax import links, located
+from pipequant.evaluation.fitting import copied, fit_transform, is_sampler
 from pipequant.evaluation.seeding import seed_globals, seeded, unchanged_globals
-from pipequant.space import Algorithm, Configuration, Space, Step, Value, column_name
+from pipequant.space import Configuration, Space, Step, Value, column_name
 
 MAX_CONFIGURATIONS = 1_000_000
 
@@ -40,7 +47,7 @@ class Pipeline:
                 for step, algorithms in steps.items()
             )
         )
-        self.task = _checked_task(steps)
+        self.task = checked_task(steps)
 
     def configurations(self) -> Iterator[Configuration]:
         """The space's configurations; for a list of param_grids, only those that one of them names."""
@@ -50,7 +57,7 @@ class Pipeline:
         spaces = self._part_spaces()
         for index, space in enumerate(spaces):
             for configuration in space.configurations():
-                if not any(_holds(earlier, configuration) for earlier in spaces[:index]):
+                if not any(holds(earlier, configuration) for earlier in spaces[:index]):
                     yield configuration
 
     @cached_property
@@ -62,8 +69,7 @@ class Pipeline:
 
     def _part_spaces(self) -> list[Space]:
         return [
-            Space(tuple(_narrowed(step, part[step.name]) for step in self.space.steps))
-            for part in self._parts
+            Space(tuple(narrowed(step, part[step.name]) for step in self.space.steps)) for part in self._parts
         ]
 
     def check_grid(self) -> None:
@@ -97,22 +103,28 @@ class Pipeline:
 
     def build(self, configuration: Mapping[str, Value], seed: int = 0) -> sklearn_pipeline.Pipeline:
         """The unfitted scikit-learn Pipeline whose scores the table holds."""
-        return sklearn_pipeline.Pipeline(
-            [(step, self.build_step(step, configuration, seed)) for step in self._steps]
-        )
+        steps = [(step, self.build_step(step, configuration, seed)) for step in self._steps]
+        if any(is_sampler(link) for _, each in steps for link in links(each)):
+            from imblearn.pipeline import make_pipeline
+
+            return make_pipeline(*(link for _, each in steps for link in links(each)))
+        return sklearn_pipeline.Pipeline(steps)
 
     def fit(self, configuration: Mapping[str, Value], X: Any, y: Any, seed: int = 0) -> Any:
-        """`build`, fitted with the global generators seeded before each estimator, as in a grid."""
-        model = self.build(configuration, seed)
-        *transformers, learner = links(model)
+        """A fitted Pipeline, with the global generators seeded before each estimator, as in a grid.
+
+        Samplers have done their work by then, and are left out.
+        """
+        steps = [(step, self.build_step(step, configuration, seed)) for step in self._steps]
+        *transformers, learner = (link for _, each in steps for link in links(each))
         X = copied(X)
         with unchanged_globals():
             for each in transformers:
                 seed_globals(seed)
-                X = fit_transform(each, X, y)
+                X, y = each.fit_resample(X, y) if is_sampler(each) else (fit_transform(each, X, y), y)
             seed_globals(seed)
             learner.fit(X, y)
-        return model
+        return sklearn_pipeline.Pipeline([(step, _without_samplers(each)) for step, each in steps])
 
     def extractor(self, configuration: Mapping[str, Value]) -> Any:
         """The first estimator if it learns nothing from the data, so that its output can be cached."""
@@ -158,7 +170,8 @@ class Pipeline:
             {"name": step, "algorithms": [{"name": k, **v.to_json()} for k, v in algorithms.items()]}
             for step, algorithms in self._steps.items()
         ]
-        folder = self._folder and str(self._folder)
+        has_own_code = '"code": ' in json.dumps(steps)
+        folder = str(self._folder) if self._folder and has_own_code else None
         return {"name": self.name, "steps": steps, "parts": self._parts, "modules": folder}
 
     @classmethod
@@ -199,7 +212,7 @@ def load_pipeline(source: Any, *, param_grid: Any = None, naive: Mapping[str, An
             return source
         return Pipeline(with_naive(source._steps, naive), source.name, source._parts, source._folder)
     if isinstance(source, Mapping):
-        return Pipeline(with_naive(_defined(source), naive or {}))._described()
+        return Pipeline(with_naive(defined(source), naive or {}))._described()
     if not isinstance(source, str | Path):
         raise PipequantError(
             f"A {type(source).__name__} is no pipeline. Pass a file, a built-in name, a dictionary of steps, "
@@ -209,72 +222,12 @@ def load_pipeline(source: Any, *, param_grid: Any = None, naive: Mapping[str, An
     tables = read_file(path)
     with located(path.name):
         with modules_in(path.parent):
-            steps = with_naive(_defined(tables), naive or {})
-        return Pipeline(
-            steps, path.stem, folder=path.parent if uses_folder(path.parent) else None
-        )._described()
-
-
-def _defined(source: Mapping[str, Any]) -> Steps:
-    steps: Steps = {}
-    for step, algorithms in source.items():
-        if not isinstance(algorithms, Mapping):
-            templates: dict[str, Any] = {}
-            with located(step):
-                found = [define(each) for each in (algorithms if type(algorithms) is list else [algorithms])]
-            steps[step] = {}
-            for each in found:
-                templates = dict.fromkeys(templates, "taken")
-                steps[step][name_among(templates, each.template)] = each
-            continue
-        if "use" in algorithms:
-            raise PipequantError(f"[{step}] names no algorithm. Head each table with [{step}.NAME].")
-        steps[step] = {}
-        for name, spec in algorithms.items():
-            with located(f"[{step}.{name}]"):
-                steps[step][name] = define(spec)
-    return steps
-
-
-def _checked_task(steps: Steps) -> str:
-    """Check that transformers lead up to learners of one kind, and say which."""
-    if not steps:
-        raise PipequantError("The pipeline has no steps. Add one table per algorithm, as in [learner.svm].")
-    tasks = {}
-    for index, (step, algorithms) in enumerate(steps.items(), 1):
-        if all(each.naive for each in algorithms.values()):
-            raise PipequantError(f"Step {step!r} has no regular algorithm. Add one that is not naive.")
-        for name, definition in algorithms.items():
-            with located(f"[{step}.{name}]"):
-                chain = links(definition.example())
-                if index == len(steps):
-                    tasks[_task(chain.pop() if chain else "passthrough")] = name
-                for each in chain:
-                    if not hasattr(each, "transform"):
-                        raise PipequantError(
-                            f"{type(each).__name__} has no `transform`, so nothing can follow it. "
-                            "Steps run in the order in which they first appear: put the learners last."
-                        )
-    if len(tasks) > 1:
-        raise PipequantError(
-            f"The last step mixes a classifier ({tasks['classification']}) and a regressor "
-            f"({tasks['regression']}). Keep one kind."
-        )
-    return next(iter(tasks))
-
-
-def _task(learner: Any) -> str:
-    if hasattr(learner, "__sklearn_tags__") and (is_classifier(learner) or is_regressor(learner)):
-        return "classification" if is_classifier(learner) else "regression"
-    name = learner if isinstance(learner, str) else type(learner).__name__
-    raise PipequantError(
-        f"The last step needs a classifier or a regressor, and {name} is neither. Put the learners last; "
-        "derive a class of your own from ClassifierMixin or RegressorMixin, ahead of BaseEstimator."
-    )
+            steps = with_naive(defined(tables), naive or {})
+        return Pipeline(steps, path.stem, folder=path.parent)._described()
 
 
 def _with_probabilities(learner: Any) -> Any:
-    if type(learner) is sklearn_pipeline.Pipeline:
+    if isinstance(learner, sklearn_pipeline.Pipeline):
         name, last = learner.steps[-1]
         learner.steps[-1] = (name, _with_probabilities(last))
     elif not hasattr(learner, "predict_proba") and hasattr(learner, "decision_function"):
@@ -284,27 +237,8 @@ def _with_probabilities(learner: Any) -> Any:
     return learner
 
 
-def _narrowed(step: Step, chosen: Mapping[str, Mapping[str, Sequence[int]]]) -> Step:
-    """A step as one dictionary of a param_grid has it. The naive algorithm belongs to every one."""
-
-    def narrow(algorithm: Algorithm) -> Algorithm:
-        positions = chosen[algorithm.name]
-        kept = [
-            replace(each, values=tuple(each.values[at] for at in positions[each.name]))
-            for each in algorithm.hyperparameters
-        ]
-        return replace(algorithm, hyperparameters=tuple(kept))
-
-    kept = [narrow(e) if e.name in chosen else e for e in step.algorithms if e.name in chosen or e.naive]
-    return Step(step.name, tuple(kept))
-
-
-def _holds(space: Space, configuration: Configuration) -> bool:
-    return all(
-        any(
-            configuration[step.name] == algorithm.name
-            and all(configuration[column] in each.values for column, each in step.columns(algorithm).items())
-            for algorithm in step.algorithms
-        )
-        for step in space.steps
-    )
+def _without_samplers(estimator: Any) -> Any:
+    kept = [each for each in links(estimator) if not is_sampler(each)]
+    if len(kept) == len(links(estimator)):
+        return estimator
+    return sklearn_pipeline.make_pipeline(*kept) if kept else "passthrough"

@@ -229,7 +229,9 @@ class Planner:
 
     def _by_scorers(self, result: Predicted, branch: _Branch, X: Any, part: str, y: np.ndarray) -> Row:
         if self.scores.needs_models:
-            model = sklearn_pipeline.make_pipeline(*branch.models, result.model)
+            model = sklearn_pipeline.make_pipeline(
+                *(each for each in branch.models if each is not None), result.model
+            )
             return self.scores.by_scorers(result, model, X, part, y)
         return self.scores.by_scorers(result, result.model, branch.inputs.parts[part], part, y)
 

@@ -31,6 +31,17 @@ def has_valid_parameters(estimator: Any) -> bool:
     return True
 
 
+def word_options(estimator: Any, parameter: str) -> list[str]:
+    """The words that a parameter takes, if it takes no others."""
+    from sklearn.utils._param_validation import Hidden, StrOptions
+
+    allowed = getattr(estimator, "_parameter_constraints", {}).get(parameter, [])
+    allowed = [each.constraint if isinstance(each, Hidden) else each for each in allowed]
+    if not type(estimator).__module__.startswith("sklearn.") or any(each is str for each in allowed):
+        return []
+    return sorted(word for each in allowed if isinstance(each, StrOptions) for word in each.options)
+
+
 class _Draw:
     """Takes the place of a tree's generator, which is asked for one number only."""
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import cloudpickle
 import numpy as np
@@ -11,10 +12,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from planning import classes, evaluated, fold_of
+from scipy.special import expit
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, chi2, f_classif
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, KFold, ParameterGrid
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -207,6 +210,14 @@ def test_a_class_of_ones_own_has_the_same_fingerprint_in_another_process(load, t
     assert other.stdout.strip() == str(pipeline.fingerprints())
 
 
+def test_functions_inside_objects_count_towards_a_digest():
+    def scorer(factor):
+        return make_scorer(partial(lambda y, predicted, by: by * factor, by=2))
+
+    assert stored.digest(scorer(1)) == stored.digest(scorer(1)) != stored.digest(scorer(2))
+    assert stored.decode({"ref": stored.encode(expit)["ref"]}) is expit
+
+
 def test_a_leading_function_is_applied_to_each_image(load, tmp_path):
     (tmp_path / "mine.py").write_text(MINE)
     wrapped = load(USES_MINE).for_images()
@@ -234,6 +245,9 @@ def test_files_as_editors_save_them(load, encoding, ending):
         (SVM.replace("sklearn.svm", "sklearn.tree"), "Did you mean 'sklearn.svm.SVC'"),
         (SVM.replace("sklearn.svm.", ""), "Did you mean 'sklearn.svm.SVC'"),
         (SVM + "gama = [1]", "Did you mean 'gamma'"),
+        (SVM + "kernel = ['linear', 'RBF']", "kernel can't be 'RBF'. Did you mean 'rbf'"),
+        (SVM + "before = { use = 'sklearn.impute.SimpleImputer', strategy = 'meadian' }", "mean 'median'"),
+        (SVM + "before = { use = 'sklearn.preprocessing.MinMaxScaler', feature_range = [0, 2] }", "pairs"),
         (SVM + "niave = true", "Did you mean 'naive'"),
         (SVM + "naive = 'yes'", "true or false"),
         (SVM + "naive = true", "no regular algorithm"),

@@ -144,6 +144,23 @@ def test_training_scores_come_from_transform_not_fit_transform():
     assert row["train_loss"] == pytest.approx(plain_losses(pipeline.build(row), fold)["train_loss"])
 
 
+class EverySecond(BaseEstimator):
+    def fit(self, X, y):
+        return self
+
+    def fit_resample(self, X, y):
+        return X[::2], y[::2]
+
+
+def test_a_sampler_changes_the_training_rows_only():
+    fold = fold_of(*classes())
+    pipeline, (row,) = evaluated({"sample": EverySecond(), "learner": GaussianNB()}, fold)
+    X, y = fold.train
+    expected = plain_losses(GaussianNB(), Fold((X[::2], y[::2]), fold.validation, fold.test))
+    assert (row["loss"], row["test_loss"]) == pytest.approx((expected["loss"], expected["test_loss"]))
+    assert pipeline.fit(row, X, y).score(X, y) == pytest.approx(1 - row["train_misclassification"])
+
+
 def counted_steps():
     return {
         "first": {"a": Counted("a"), "b": Counted("b")},

@@ -5,7 +5,9 @@ import inspect
 import re
 import sys
 from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from contextlib import suppress
+from functools import partial
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import joblib
@@ -17,7 +19,10 @@ def is_users(thing: Any) -> bool:
     top = name.partition(".")[0]
     if top in ("", "pipequant") or top in sys.stdlib_module_names:
         return False
-    file = getattr(sys.modules.get(top), "__file__", None) or ""
+    return _is_users_file(getattr(sys.modules.get(top), "__file__", None) or "")
+
+
+def _is_users_file(file: str) -> bool:
     return "site-packages" not in file and "dist-packages" not in file
 
 
@@ -29,8 +34,10 @@ def code_digest(thing: Any) -> str:
 def _facts(thing: Any, seen: set[int]) -> Iterator[str]:
     if isinstance(thing, staticmethod | classmethod | property):
         thing = thing.fget if isinstance(thing, property) else thing.__func__
-    if callable(thing) and not isinstance(thing, type):
-        thing = inspect.unwrap(thing) if not (inspect.isfunction(thing) and is_users(thing)) else thing
+    if callable(thing) and not isinstance(thing, type) and hasattr(thing, "__wrapped__"):
+        yield from _facts(thing.__wrapped__, seen)
+        if not inspect.isfunction(thing) or not _is_users_file(thing.__code__.co_filename):
+            return  # a library's decorator, such as a cache or a compiler
     if isinstance(thing, FunctionType | type | ModuleType):
         yield thing.__name__
         if is_users(thing) and id(thing) not in seen:
@@ -47,12 +54,25 @@ def _facts(thing: Any, seen: set[int]) -> Iterator[str]:
         yield repr(sorted(map(repr, thing)))
     elif thing is None or isinstance(thing, int | float | str | bytes):
         yield repr(thing)
+    elif isinstance(thing, partial):
+        yield from _facts([thing.func, thing.args, thing.keywords], seen)
+    elif isinstance(thing, MethodType):
+        yield from _facts([thing.__func__, thing.__self__], seen)
     else:
-        yield from _facts(type(thing), seen)
-        try:
+        yield from _object_facts(thing, seen)
+
+
+def _object_facts(thing: Any, seen: set[int]) -> Iterator[str]:
+    """A pickle only names the functions in it, so objects that may hold the user's are taken apart."""
+    kind = type(thing)
+    yield from _facts(kind, seen)
+    if not hasattr(thing, "__dict__") or not (is_users(kind) or kind.__module__.startswith("sklearn.")):
+        with suppress(Exception):  # a lock, an open file or a local function can't be pickled
             yield joblib.hash(thing)
-        except Exception:  # a lock, an open file or a local function: its class must do
-            yield "unhashable"
+            return
+    if hasattr(thing, "__dict__") and id(thing) not in seen:
+        seen.add(id(thing))
+        yield from _facts(dict(sorted(vars(thing).items())), seen)
 
 
 def _function_facts(function: FunctionType, seen: set[int]) -> Iterator[str]:
@@ -65,7 +85,8 @@ def _function_facts(function: FunctionType, seen: set[int]) -> Iterator[str]:
     yield from _facts([function.__defaults__, function.__kwdefaults__], seen)
     used = {name: function.__globals__[name] for name in names if name in function.__globals__}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        used[name] = cell.cell_contents
+        with suppress(ValueError):  # not assigned yet
+            used[name] = cell.cell_contents
     source = _source(function)
     for name, value in used.items():
         if not _is_written(name, source):

@@ -1,6 +1,7 @@
 """Finds classes and functions by their dotted names, and names them in turn."""
 
 import importlib
+import pickle
 import pkgutil
 import sys
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import cloudpickle
 
 from pipequant.errors import PipequantError, unknown
 
-_beside: dict[str, Path] = {}
+_beside: set[str] = set()
 """The modules that were imported from the folder of a pipeline file."""
 
 
@@ -38,17 +39,12 @@ def modules_in(folder: Path | None) -> Iterator[None]:
         for name in set(sys.modules) - known:
             file, top = getattr(sys.modules[name], "__file__", None), folder / name.partition(".")[0]
             if file and top != Path(__file__).parents[2] and _lies_at(Path(file), top):
-                _beside[name] = folder
+                _beside.add(name)
                 cloudpickle.register_pickle_by_value(sys.modules[name])
 
 
 def _lies_at(file: Path, top: Path) -> bool:
     return file == top.with_suffix(".py") or file.is_relative_to(top)
-
-
-def uses_folder(folder: Path) -> bool:
-    """Whether the latest `modules_in(folder)` imported anything from there."""
-    return folder in _beside.values()
 
 
 def find(dotted: str) -> Any:
@@ -113,10 +109,10 @@ def _in_scikit_learn(name: str, exact: bool = False) -> str:
 
 def name_of(thing: Any) -> str | None:
     """The shortest dotted name under which a class or function can be imported, if any."""
-    module, name = getattr(thing, "__module__", None), getattr(thing, "__name__", None)
-    if not isinstance(module, str) or not isinstance(name, str):
+    name = getattr(thing, "__name__", None)
+    if not isinstance(name, str):
         return None
-    packages = module.split(".")
+    packages = pickle.whichmodule(thing, name).split(".")  # compiled functions may have no __module__
     homes = [".".join(packages[:count]) for count in range(1, len(packages) + 1)]
     if packages[0] == "pipequant":
         homes.insert(0, importlib.import_module("pipequant.features").__name__)

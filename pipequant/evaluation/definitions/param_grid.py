@@ -19,6 +19,7 @@ from pipequant.evaluation.definitions.definition import (
 )
 from pipequant.evaluation.definitions.stored import digest
 from pipequant.evaluation.definitions.syntax import define, links, located
+from pipequant.space import Algorithm, Configuration, Space, Step
 
 Steps = dict[str, dict[str, Definition]]
 Part = dict[str, dict[str, dict[str, list[int]]]]
@@ -160,3 +161,29 @@ def _naive_name(algorithms: dict[str, Definition], wanted: Any) -> str:
 
 def _squeezed(name: str) -> str:
     return name.replace("_", "").casefold()
+
+
+def narrowed(step: Step, chosen: Mapping[str, Mapping[str, Sequence[int]]]) -> Step:
+    """A step as one dictionary of a param_grid has it. The naive algorithm belongs to every one."""
+
+    def narrow(algorithm: Algorithm) -> Algorithm:
+        positions = chosen[algorithm.name]
+        kept = [
+            replace(each, values=tuple(each.values[at] for at in positions[each.name]))
+            for each in algorithm.hyperparameters
+        ]
+        return replace(algorithm, hyperparameters=tuple(kept))
+
+    kept = [narrow(e) if e.name in chosen else e for e in step.algorithms if e.name in chosen or e.naive]
+    return Step(step.name, tuple(kept))
+
+
+def holds(space: Space, configuration: Configuration) -> bool:
+    return all(
+        any(
+            configuration[step.name] == algorithm.name
+            and all(configuration[column] in each.values for column, each in step.columns(algorithm).items())
+            for algorithm in step.algorithms
+        )
+        for step in space.steps
+    )

@@ -159,6 +159,8 @@ def _split(
             elif isinstance(value, list | range | np.ndarray):
                 if not 0 < len(value) <= MAX_VALUES:
                     raise PipequantError(f"The list has {len(value):,} values. Give 1 to {MAX_VALUES:,}.")
+                if as_tuple and len(value) == len(defaults[name]) == 2 and all(map(_is_number, value)):
+                    raise PipequantError(f"A list is searched, and this takes pairs. Write [{list(value)}].")
                 searched[name] = Searched(name, tuple(_value(each, as_tuple) for each in value))
             elif not isinstance(value, Mapping):
                 fixed[name] = _value(value, as_tuple)
@@ -255,6 +257,6 @@ def _columns(spec: Any) -> Any:
 
 def links(estimator: Any) -> list[Any]:
     """The estimators that run one after another inside nested Pipelines, less any passthrough."""
-    if type(estimator) is Pipeline:
+    if isinstance(estimator, Pipeline) and type(estimator).__module__.startswith(("sklearn.", "imblearn.")):
         return [link for _, each in estimator.steps for link in links(each)]
     return [] if is_passthrough(estimator) else [estimator]

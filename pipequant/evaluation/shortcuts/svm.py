@@ -15,8 +15,8 @@ from pipequant.evaluation.fitting import TEST, Inputs, Predicted, for_parts
 from pipequant.evaluation.shortcuts import parameters_except
 from pipequant.evaluation.shortcuts.sigmoid import calibrate, probabilities
 
-MAX_KERNEL_ENTRIES = 36_000_000
-"""Training rows times training and validation rows. Up to three such matrices of float64 are held."""
+MAX_KERNEL_ENTRIES = 25_000_000
+"""Training rows times training and validation rows. Up to four such matrices of float64 are held."""
 _INNER_FOLDS = 5
 _TEST_BLOCK = 2048
 
