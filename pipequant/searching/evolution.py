@@ -5,7 +5,12 @@ from __future__ import annotations
 import math
 from collections import deque
 
-from pipequant.searching.sampling import random_configuration, random_setting, value_at
+from pipequant.searching.sampling import (
+    distinct_configurations,
+    random_configuration,
+    random_setting,
+    value_at,
+)
 from pipequant.searching.searcher import Searcher, Task
 from pipequant.space import Configuration
 
@@ -37,8 +42,7 @@ class EvolutionSearcher(Searcher):
             if (key := frozenset(configuration.items())) not in self._asked:
                 self._asked.add(key)
                 return configuration
-        exhausted = not self.space.continuous and len(self._asked) == self.space.size
-        return None if exhausted else configuration
+        return None if len(self._asked) == distinct_configurations(self.space) else configuration
 
     def _child(self) -> Configuration:
         rivals = self.rng.permutation(self._size)[: self._tournament].tolist()

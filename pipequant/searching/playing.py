@@ -61,8 +61,8 @@ def _one_by_one(batch: Batch) -> Trials:
         del trials["folds"], trials["spent"]
     if lookup.seconds is None:
         del trials["seconds"]
-        if batch.workers == 1:
-            del trials["clock"]
+    if batch.workers == 1:
+        del trials["clock"]
     return trials
 
 
@@ -92,7 +92,6 @@ def _all_at_once(batch: Batch) -> Trials:
     }
     if lookup.seconds is not None:
         trials["seconds"] = lookup.seconds.take(rows)
-        trials["clock"] = trials["seconds"].cumsum(axis=1)
     full = {name: np.broadcast_to(values, numbers.shape) for name, values in trials.items()}
     if ended is None:
         return {name: values.ravel() for name, values in full.items()}

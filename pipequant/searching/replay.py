@@ -11,14 +11,14 @@ from pipequant.errors import PipequantError
 from pipequant.searching.lookup import Lookup, lookups
 from pipequant.searching.playing import PLANNED, Batch
 from pipequant.searching.registry import Factory, SearcherSource, find_searcher, searcher_name
-from pipequant.searching.run_rows import OWN_COLUMNS, run_rows
+from pipequant.searching.run_rows import OWN_COLUMNS, as_text, run_rows, write_runs
 from pipequant.searching.runner import check_count, run_seed
 from pipequant.searching.searcher import Task
 from pipequant.searching.sharing import play_all
 from pipequant.table.metadata import Metadata
 from pipequant.table.reading import Source, TableOptions, open_frame, open_table
 from pipequant.table.table import Table
-from pipequant.table.writing import check_output, write_table
+from pipequant.table.writing import check_output
 
 Searchers: TypeAlias = SearcherSource | Sequence[SearcherSource] | Mapping[str, SearcherSource]
 """One searcher, a list of them, or a dict that names each."""
@@ -90,7 +90,10 @@ def replayed(
     by_fold = any(each not in PLANNED for each in factories.values())
     found = lookups(table, settings.path, propagation=settings.propagation, by_fold=by_fold)
     batches = list(_batches(found, factories, settings))
-    rows = run_rows(table.space, batches, play_all(batches, jobs), settings.propagation)
+    played = play_all(batches, jobs)
+    if not any(len(trials["run"]) for trials in played):
+        raise PipequantError(f"{', '.join(factories)} asked for nothing. Let ask() return a configuration.")
+    rows = run_rows(table.space, batches, played, settings.propagation)
     origin = {
         **asdict(settings),
         "searchers": list(factories),
@@ -101,8 +104,8 @@ def replayed(
     }
     metadata = Metadata(kind="runs", space=table.space, origin=origin)
     if out is None:
-        return open_frame(rows.collect(), metadata), found
-    write_table(rows, metadata, out)
+        return open_frame(as_text(rows).collect(), metadata), found
+    write_runs(rows, metadata, out)
     return open_table(out), found
 
 

@@ -2,50 +2,89 @@
 
 from __future__ import annotations
 
+import io
+import os
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby
 
 import numpy as np
 import polars as pl
 
+from pipequant.searching.numbering import Numbering
 from pipequant.searching.playing import Batch, Trials
 from pipequant.space import Space
-from pipequant.table.writing import configuration_schema
+from pipequant.table.metadata import KEY, Metadata
+from pipequant.table.writing import configuration_schema, replacing
 
 OWN_COLUMNS = ("searcher", "run", "pool", "trial", "best", "folds", "spent", "clock")
 _FIGURES = ("loss", "best", "folds", "spent", "seconds", "clock")
 
 
 def run_rows(space: Space, batches: Sequence[Batch], played: Sequence[Trials], pools: bool) -> pl.LazyFrame:
-    """One row per trial. Labels and configurations are spelt out piece by piece, as the rows are written."""
+    """One row per trial. Labels and configurations are spelt out piece by piece, as the rows are written.
+
+    Text comes as enums, which are far quicker to copy and to write. `as_text` undoes that.
+    """
     figures = [name for name in _FIGURES if any(name in trials for trials in played)]
-    schema = configuration_schema(space)
-    catalogues, frames, listed = [pl.DataFrame(schema=schema)], [], 0
-    pairs = zip(batches, played, strict=True)
-    for (lookup, searcher), group in groupby(pairs, lambda pair: (pair[0].lookup, pair[0].searcher)):
-        parts = [trials for _, trials in group]
-        if (size := lookup.numbering.size) <= sum(len(each["number"]) for each in parts):
-            distinct, places = np.arange(size), [each["number"] for each in parts]
-        else:
-            distinct = np.unique(np.concatenate([each["number"] for each in parts]))
-            places = [distinct.searchsorted(each["number"]) for each in parts]
-        labels = {
-            "dataset": pl.lit(lookup.dataset),
-            "searcher": pl.lit(searcher),
-            "pool": pl.lit(lookup.pool),
-        }
-        catalogues.append(lookup.numbering.frame(distinct).with_columns(**labels))
-        for trials, place in zip(parts, places, strict=True):
-            columns = {name: _column(trials, name, lookup.folds) for name in ("run", "trial", *figures)}
-            frames.append(pl.DataFrame({**columns, "__": place.astype(np.uint32) + listed}, nan_to_null=True))
-        listed += len(distinct)
-    catalogue, slim = pl.concat(catalogues, how="diagonal", rechunk=True), pl.concat(frames, rechunk=False)
-    order = ["dataset", "searcher", "run", *["pool"] * pools, "trial", *schema, *figures]
+    catalogue, places = _catalogue(space, batches, played)
+    labels = pl.DataFrame(
+        [(each.lookup.dataset, each.searcher, each.lookup.pool) for each in batches],
+        dict.fromkeys(("dataset", "searcher", "pool"), pl.String),
+        orient="row",
+    ).drop([] if pools else ["pool"])
+    parts = [
+        {name: _column(trials, name, batch.lookup.folds) for name in ("run", "trial", *figures)}
+        | {"__label": np.full(len(place), index, np.uint32), "__place": place}
+        for index, (batch, trials, place) in enumerate(zip(batches, played, places, strict=True))
+    ]
+    slim = pl.concat([pl.DataFrame(each, nan_to_null=True) for each in parts], rechunk=len(parts) > 1000)
+    labels, catalogue = _coded(labels), _coded(catalogue)
+    order = ["dataset", "searcher", "run", *["pool"] * pools, "trial", *catalogue.columns, *figures]
 
     def spelt_out(part: pl.DataFrame) -> pl.DataFrame:
-        return part.hstack(catalogue[part["__"]]).select(pl.selectors.by_name(order))
+        whole = part.hstack(labels[part["__label"]]).hstack(catalogue[part["__place"]])
+        return pl.DataFrame([whole[name] for name in order])
 
     return slim.lazy().map_batches(spelt_out, schema=spelt_out(slim.clear()).schema, streamable=True)
+
+
+def _coded(frame: pl.DataFrame) -> pl.DataFrame:
+    texts = [each for each in frame if each.dtype == pl.String]
+    return frame.with_columns(each.cast(pl.Enum(each.drop_nulls().unique().sort())) for each in texts)
+
+
+def as_text(rows: pl.LazyFrame) -> pl.LazyFrame:
+    return rows.with_columns(pl.selectors.enum().cast(pl.String))
+
+
+def write_runs(rows: pl.LazyFrame, metadata: Metadata, path: str | os.PathLike[str]) -> None:
+    """Parquet stores enums as text anyway. With the Arrow schema of text beside them, readers see no difference."""
+    empty = io.BytesIO()
+    pl.DataFrame(schema=as_text(rows).collect_schema()).write_parquet(empty)
+    stored = {**pl.read_parquet_metadata(io.BytesIO(empty.getvalue())), KEY: metadata.to_json()}
+    with replacing(path) as scratch:
+        rows.sink_parquet(scratch, metadata=stored, compression_level=1)
+
+
+def _catalogue(
+    space: Space, batches: Sequence[Batch], played: Sequence[Trials]
+) -> tuple[pl.DataFrame, list[np.ndarray]]:
+    """The configurations that the trials refer to, and for each batch its trials' rows among them."""
+    sharing: dict[Numbering, list[int]] = defaultdict(list)
+    for index, batch in enumerate(batches):
+        sharing[batch.lookup.numbering].append(index)
+    frames, places, listed = [pl.DataFrame(schema=configuration_schema(space))], {}, 0
+    for numbering, indices in sharing.items():
+        parts = [played[index]["number"] for index in indices]
+        if numbering.size <= sum(map(len, parts)):
+            distinct = np.arange(numbering.size)
+        else:
+            distinct = np.unique(np.concatenate(parts))
+            parts = [distinct.searchsorted(each) for each in parts]
+        frames.append(numbering.frame(distinct))
+        places.update(zip(indices, (each.astype(np.uint32) + listed for each in parts), strict=True))
+        listed += len(distinct)
+    return pl.concat(frames, how="diagonal", rechunk=True), [places[index] for index in range(len(batches))]
 
 
 def _column(trials: Trials, name: str, folds: int) -> np.ndarray:

@@ -38,3 +38,18 @@ def ordered_values(hyperparameter: Hyperparameter) -> list[Value]:
     """Its values: ascending if they are numbers, else as listed."""
     keys = hyperparameter.numbers or range(len(hyperparameter.values))
     return [hyperparameter.values[index] for index in sorted(range(len(keys)), key=keys.__getitem__)]
+
+
+def distinct_configurations(space: Space) -> float:
+    """How many there are, counting the values of ranges: infinite if one is not of integers."""
+
+    def values(each: Hyperparameter) -> float:
+        if each.range is None:
+            return len(each.values)
+        width = each.range.high - each.range.low
+        return width + 1 if each.range.integer or not width else math.inf
+
+    return math.prod(
+        sum(math.prod(map(values, algorithm.hyperparameters)) for algorithm in step.algorithms)
+        for step in space.steps
+    )

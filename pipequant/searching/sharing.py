@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -26,7 +28,11 @@ def play_all(batches: Sequence[Batch], jobs: int) -> list[Trials]:
     """
     if isinstance(jobs, bool) or not isinstance(jobs, int) or jobs == 0:
         raise PipequantError(f"--jobs must be a number of processes, or -1 for one per core, not {jobs!r}.")
-    done = {index: batch.play() for index, batch in enumerate(batches) if batch.planned}
+    planned = [index for index, batch in enumerate(batches) if batch.planned]
+    with ThreadPoolExecutor(
+        jobs if jobs > 0 else min(os.cpu_count() or 1, 4)
+    ) as threads:  # NumPy frees the GIL
+        done = dict(zip(planned, threads.map(lambda index: batches[index].play(), planned), strict=True))
     waiting = deque(index for index in range(len(batches)) if index not in done)
     if waiting:
         _share(batches, waiting, done, jobs)

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from pipequant.searching.sampling import ordered_values, random_configuration
+from pipequant.searching.sampling import distinct_configurations, ordered_values, random_configuration
 from pipequant.searching.searcher import Searcher, Task
 from pipequant.space import Configuration, Hyperparameter, Space
 
@@ -49,7 +49,8 @@ def _converted(column: str, each: Hyperparameter) -> Any:
 
 def initial_size(task: Task, hyperparameters: int) -> int:
     """SMAC's own rule (10 per hyperparameter, at most a quarter of the budget), and a fifth of the patience."""
-    return max(1, min(10 * hyperparameters, task.budget // 4, task.patience // 5 or task.patience or 10**9))
+    size = min(10 * hyperparameters, task.budget // 4)
+    return max(1, min(size, task.patience // 5) if task.patience else size)
 
 
 class SmacSearcher(Searcher):
@@ -58,7 +59,7 @@ class SmacSearcher(Searcher):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self._facade: Any = None
-        self._asked = 0
+        self._left = distinct_configurations(self.space)
         self._running: dict[int, Any] = {}
         self._failed: list[Any] = []
         self._errors: list[float] = []
@@ -84,9 +85,12 @@ class SmacSearcher(Searcher):
             self._facade = quick_facade(scenario, initial_size(task, len(converted)))
 
     def ask(self) -> Configuration | None:
-        self._asked += 1
+        # While it has no result, SMAC would draw for ever from a space that it has used up.
+        if not self._left:
+            return None
+        self._left -= 1
         if self._facade is None:
-            return random_configuration(self.space, self.rng) if self._asked == 1 else None
+            return random_configuration(self.space, self.rng)
         from smac.main.exceptions import ConfigurationSpaceExhaustedException
 
         try:

@@ -20,6 +20,8 @@ def run_trials(runs: Table) -> pl.DataFrame:
     """The runs' rows, with the columns that a replay leaves out where they say nothing."""
     trials = runs.frame()
     usual = {"spent": pl.col("trial").cast(pl.Float64), "pool": pl.lit("r")}
+    if "seconds" in trials.columns:
+        usual["clock"] = pl.col("seconds").cum_sum().over(*RUN, *{"pool"} & set(trials.columns))
     return trials.with_columns(**{name: each for name, each in usual.items() if name not in trials.columns})
 
 

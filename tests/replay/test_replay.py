@@ -1,0 +1,173 @@
+import os
+import random
+import re
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+from replay_kit import REGULAR, SPACE, grid_rows, table_of
+
+import pipequant as pq
+from pipequant.searching import sharing
+from pipequant.searching.blind import GridSearcher, RandomSearcher, UniformSearcher
+
+EXAMPLE = Path(__file__).parents[1] / "files/example/table.csv"
+NAIVE = {"extraction": "inception_v3", "transform": "none", "learner": "nearest_neighbor"}
+
+
+@pytest.fixture(scope="module")
+def table():
+    return table_of(grid_rows("a"), grid_rows("b", seed=1))
+
+
+@pytest.fixture(scope="module")
+def holed():
+    """Without the SVMs after `scale`, and with one failed fold in each forest of depth 2."""
+    failed = (pl.col("learner__forest__depth") == 2) & (pl.col("fold") == 2)
+    rows = grid_rows().filter((pl.col("prepare") != "scale") | (pl.col("learner") != "svm"))
+    return table_of(rows.with_columns(loss=pl.when(failed).then(None).otherwise("loss")))
+
+
+def test_each_loss_is_the_tables_and_best_is_the_running_minimum(holed):
+    runs = pq.replay(holed, ["random", "evolution"], runs=3).frame()
+    rows = runs.join(holed.errors("seconds"), on=["dataset", *SPACE.columns], how="left", nulls_equal=True)
+    assert rows["loss"].equals(rows["error"]) and 0 < rows["loss"].null_count() < len(rows)
+    assert (rows["seconds"] - 3 * rows["seconds_right"]).abs().max() < 1e-9
+    assert rows["seconds"].null_count() == 0 < rows["seconds_right"].null_count()
+    lowest = pl.col("loss").cum_min().forward_fill().over("searcher", "run")
+    assert runs.select(pl.col("best").eq_missing(lowest).all()).item()
+
+
+@settings(max_examples=12)
+@given(
+    st.sampled_from([GridSearcher, RandomSearcher, UniformSearcher]),
+    st.sampled_from([None, 1, 7, 300]),
+    st.sampled_from([0, 1, 3, 20]),
+    st.integers(0, 2**40),
+)
+def test_runs_laid_out_at_once_equal_the_runners(holed, kind, budget, patience, seed):
+    stepwise = type("Stepwise", (kind,), {})
+    searchers = {"at once": kind, "stepwise": stepwise}
+    runs = pq.replay(holed, searchers, runs=6, budget=budget, patience=patience, seed=seed, jobs=1).frame()
+    assert_frame_equal(*runs.partition_by("searcher", include_key=False))
+    assert (runs["best"].min() or 9) >= holed.errors().filter(pl.col("prepare") != "none")["error"].min()
+
+
+def test_a_run_depends_on_nothing_but_its_seed_and_number(table):
+    few = pq.replay(table, ["halving", "random"], runs=2, dataset="b", budget=200).frame()
+    many = pq.replay(table, {"random": "random"}, runs=700, propagation=True, budget=200).frame()
+    same = many.filter(pl.col("run") < 2, dataset="b", pool="rr").drop("pool")
+    assert_frame_equal(few.filter(searcher="random").drop("folds", "spent"), same)
+    firsts = many.filter(pl.col("trial") < 9, run=0, pool="rr").select("dataset", *SPACE.columns)
+    assert not pl.DataFrame.equals(*firsts.partition_by("dataset", include_key=False))
+
+
+def test_helper_processes_change_nothing(table, tmp_path, monkeypatch):
+    parent = os.getpid()
+
+    class Global(pq.Searcher):
+        def __init__(self, task):
+            import time
+
+            super().__init__(task)
+            (tmp_path / str(os.getpid())).touch()
+            for _ in range(600):  # the parent lets a helper take its share
+                if os.getpid() != parent or not waits or len(list(tmp_path.iterdir())) > 1:
+                    break
+                time.sleep(0.1)
+
+        def ask(self):
+            return random.choice(list(self.space.configurations()))
+
+    monkeypatch.setattr(sharing, "_ALONE", 0)
+    waits, state = False, random.getstate()
+    alone = pq.replay(table, Global, budget=5, jobs=1).frame()
+    assert random.getstate() == state
+    waits = True
+    assert_frame_equal(pq.replay(table, Global, budget=5, jobs=2).frame(), alone)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_halving_is_told_the_mean_of_the_first_folds(holed):
+    told = []
+
+    class Twice(pq.Searcher):
+        def ask(self):
+            return pq.Partial(next(self.space.configurations()), len(told) + 1) if len(told) < 3 else None
+
+        def tell(self, configuration, error):
+            told.append(error)
+
+    runs = pq.replay(holed, Twice, runs=1, maximize=True).frame()
+    first, second, _ = grid_rows()["loss"][:3]
+    assert told == pytest.approx([-first, -(first + second) / 2, None])
+    assert runs["spent"].to_list() == pytest.approx([1 / 3, 2 / 3, 1])
+    assert runs["seconds"].to_list() == pytest.approx([grid_rows()["seconds"][0]] * 3)
+
+
+@pytest.mark.parametrize("path", [None, "haralick/isomap/random_forest"])
+def test_a_full_replay_gives_the_grids_figures(path):
+    table = pq.open_table(EXAMPLE, naive=NAIVE)
+    runs = pq.replay(table, "uniform", path=path, runs=1, patience=0, propagation=True)
+    expected = pq.propagation(table, path=path, level=None if path else "step", uncertainty=False)
+    names = ["level", "step", "hyperparameter", "delta_e1", "delta_e2", "delta_e3", "gamma"]
+    assert_frame_equal(pq.propagation(runs, uncertainty=False).select(names), expected.select(names))
+
+
+def test_datasets_with_spaces_of_their_own(capsys):
+    rows = pl.concat([grid_rows("a"), grid_rows("b").filter(pl.col("learner") != "svm")]).drop("seconds")
+    naive = {"prepare": "none", "learner": "guess"}
+    runs = pq.replay(rows, "grid", runs=1, naive=naive).frame()
+    assert dict(runs.group_by("dataset").len().rows()) == {"a": REGULAR.size, "b": 63}
+    assert pq.replay(rows, "grid", path="pca/svm", naive=naive).datasets == ["a"]
+    assert "Left out 1 of the datasets, such as 'b'" in capsys.readouterr().err
+
+
+def test_the_command_writes_runs_that_ec_reads(cli, table, tmp_path):
+    source, out = tmp_path / "grid.parquet", tmp_path / "runs.parquet"
+    table.save(source)
+    for _ in range(2):  # runs may replace runs
+        assert cli("replay", source, "--searcher", "Random", "--budget", 9, "-o", out).status == 0
+    assert_frame_equal(pl.read_parquet(out), pq.replay(table, budget=9).frame())
+    assert len(pq.ec(out)) == 2 * 5 * 2
+    assert "already exists" in cli("replay", source, "--searcher", "random", "-o", source).err
+    assert "holds replayed runs" in cli("replay", out, "--searcher", "random", "-o", tmp_path / "x").err
+
+
+def test_the_documented_searcher_works_from_the_command_line(cli, table, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/searchers.md").read_text(encoding="utf-8")
+    (tmp_path / "climb.py").write_text(re.search(r"```python\n(# climb.py.*?)```", page, re.S)[1])
+    table.save(tmp_path / "grid.parquet")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert cli("replay", "grid.parquet", "--searcher", "climb:Climber", "--jobs", 1, "-o", "r").status == 0
+    assert pl.read_parquet("r")["searcher"].unique().to_list() == ["climb:Climber"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"runs": 0}, "--runs must be"),
+        ({"budget": 2.5}, "--budget must be"),
+        ({"patience": -1}, "--patience must be"),
+        ({"jobs": 0}, "--jobs must be"),
+        ({"runs": 10**9}, "limit of one replay"),
+        ({"path": "pca/svn"}, "Did you mean 'svm'"),
+        ({"path": "none/svm"}, "naive algorithm"),
+        ({"searcher": ["random", "Random"]}, "named twice"),
+        ({"searcher": []}, "at least one"),
+        ({"where": "prepare = 'none'"}, "No regular configuration"),
+    ],
+)
+def test_bad_settings_are_explained(table, options, message):
+    with pytest.raises(pq.PipequantError, match=message):
+        pq.replay(table, **options)
+
+
+def test_propagation_needs_naive_algorithms():
+    with pytest.raises(pq.PipequantError, match="--naive"):
+        pq.replay(EXAMPLE, propagation=True)
