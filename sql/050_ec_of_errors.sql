@@ -12,7 +12,8 @@ WITH _judged AS (
             WHEN choices = 0 THEN 'no configuration has an error'
             WHEN NOT sampled THEN NULL
             WHEN unbinned THEN 'too few trials to bin a continuous hyperparameter'
-            WHEN choices = 1 AND coverage < 1 THEN 'too few trials: only one of its choices has an error'
+            WHEN choices = 1 AND (coverage < 1 OR level = 'hyperparameter')
+                THEN 'too few trials: only one of its choices has an error'
             WHEN configurations = 1 AND level <> 'algorithm' THEN 'too few trials: only one has an error'
             WHEN choices > 1 AND choices = configurations
                 AND count(*) FILTER (choices > 1) OVER (PARTITION BY dataset, replicate, level, path) > 1

@@ -46,11 +46,17 @@ def info(table: Source, **options: Unpack[TableOptions]) -> Info:
     opened = open_table(table, **options)
     metadata = opened.metadata
     failures = pl.DataFrame(schema={"dataset": pl.String, "failure": pl.String, "rows": pl.Int64})
-    origin = {"kind": metadata.kind, "metric": opened.metric, "maximize": opened.maximize, **metadata.origin}
-    if metadata.datasets:
-        origin["datasets"] = {
-            name: facts for name, facts in metadata.datasets.items() if name in opened.datasets
-        }
+    origin = {"kind": metadata.kind, "metric": opened.metric, "maximize": opened.maximize}
+    origin |= _without(metadata.origin, "definitions", "scores", "first_seeds", "steps", "naive")
+    if datasets := {
+        name: _without(facts, "constant")
+        for name, facts in metadata.datasets.items()
+        if name in opened.datasets
+    }:
+        for facts in datasets.values():
+            if "splits" in facts:
+                facts["splits"] = _without(facts["splits"], "rows", "sizes")
+        origin["datasets"] = datasets
     return Info(
         datasets=_datasets(opened),
         space=_space(opened.space),
@@ -62,6 +68,10 @@ def info(table: Source, **options: Unpack[TableOptions]) -> Info:
 def best_configurations(table: Table) -> pl.DataFrame:
     """Per dataset, the regular configuration with the least `error` (the metric, negated if maximised)."""
     return table.query("FROM best_configs($errors)", errors=table.scored)
+
+
+def _without(facts: dict[str, Any], *bookkeeping: str) -> dict[str, Any]:
+    return {name: value for name, value in facts.items() if name not in bookkeeping and value is not None}
 
 
 def _datasets(table: Table) -> pl.DataFrame:
