@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import TypeAlias, Unpack
 
 from pipequant.errors import PipequantError
+from pipequant.searching.blind import GridSearcher
 from pipequant.searching.lookup import Lookup, lookups
 from pipequant.searching.playing import PLANNED, Batch
 from pipequant.searching.registry import Factory, SearcherSource, find_searcher, searcher_name
@@ -128,21 +129,25 @@ def _factories(searchers: Searchers) -> dict[str, Factory]:
 def _batches(found: list[Lookup], factories: dict[str, Factory], settings: Settings) -> Iterator[Batch]:
     total = 0
     for lookup in found:
-        budget = settings.budget or lookup.numbering.size
-        seed = run_seed(settings.seed, lookup.dataset)
-        task = Task(lookup.space, budget, seed, settings.patience, lookup.folds, settings.path)
+        seed, size = run_seed(settings.seed, lookup.dataset), lookup.numbering.size
         for name, factory in factories.items():
-            patience = 0 if getattr(factory, "patient", False) else settings.patience
-            length = min(budget, 2 * patience or budget)
-            if not getattr(factory, "ranges", True):  # those that list a space never repeat themselves
-                length = min(length, lookup.numbering.size)
+            # Patience ends a typical run after about twice as many trials.
+            typical = min(settings.budget or size, 2 * settings.patience or MOST_TRIALS + 1)
+            budget = settings.budget or size
+            if factory is GridSearcher:
+                length = min(budget, size)
+            elif getattr(factory, "patient", False):  # left to itself it would be the grid again
+                length = budget = settings.budget or typical
+            else:
+                length = typical
+            task = Task(lookup.space, budget, seed, settings.patience, lookup.folds, settings.path)
             if (total := total + length * settings.runs) > MOST_TRIALS:
                 raise PipequantError(
                     f"These runs would make more than {MOST_TRIALS:,} trials, the limit of one replay. "
                     "Lower --runs or --budget, or choose datasets with --dataset."
                 )
             planned = factory in PLANNED and settings.workers == 1
-            size = max(1, _TRIALS_AT_ONCE // length if planned else settings.runs // 256)
-            for start in range(0, settings.runs, size):
-                runs = range(start, min(start + size, settings.runs))
+            share = max(1, _TRIALS_AT_ONCE // length if planned else settings.runs // 256)
+            for start in range(0, settings.runs, share):
+                runs = range(start, min(start + share, settings.runs))
                 yield Batch(name, factory, lookup, task, runs, settings.workers)

@@ -74,7 +74,8 @@ def test_a_searcher_that_asks_nothing_has_the_worst_regret(table):
     with pytest.raises(pq.PipequantError, match="asked for nothing"):
         pq.benchmark(table, Idle)
     row = pq.benchmark(table, [Idle, "random"], runs=1).summary.row(0, named=True)
-    assert (row["scaled_regret"], row["relative_ec_error"], row["coverage"], row["cost"]) == (1, 1, 0, 0)
+    measures = [row[name] for name in ("scaled_regret", "relative_ec_error", "coverage", "cost")]
+    assert measures == pytest.approx([1, 1, 0, 0])
     assert row["regret_low"] is None
 
 

@@ -1,0 +1,127 @@
+"""Replay and benchmark on the paper's table, beside Optuna's `RandomSampler` and stock SMAC3.
+
+A peer makes a few runs, one after another, on the same look-up. `speedup` compares the time per run: ours with
+start-up and writing, the peer's without either.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import pipequant as pq
+from benchmarks.harness import Timing, cli, measure, python, run_cases, show
+from pipequant.space import Configuration, Space
+
+TABLE = "white-cells-tecom"
+Error = Callable[[Configuration], float]
+
+
+def _optuna(space: Space, error: Error, seed: int) -> None:
+    import optuna
+
+    def objective(trial: optuna.Trial) -> float:
+        configuration: Configuration = {}
+        for step, algorithms in choices.items():
+            name = configuration[step] = trial.suggest_categorical(step, list(algorithms))
+            for column, each in algorithms[name].items():
+                configuration[column] = trial.suggest_categorical(column, each.values)
+        return error(configuration)
+
+    choices = {step.name: {each.name: step.columns(each) for each in step.algorithms} for step in space.steps}
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    optuna.create_study(sampler=optuna.samplers.RandomSampler(seed)).optimize(objective, n_trials=200)
+
+
+def _smac(space: Space, error: Error, seed: int) -> None:
+    from smac import HyperparameterOptimizationFacade, Scenario
+    from smac.runhistory import TrialValue
+
+    from pipequant.searching.smac_searcher import configuration_space
+
+    with tempfile.TemporaryDirectory() as folder:
+        scenario = Scenario(
+            configuration_space(space),
+            output_directory=Path(folder),
+            deterministic=True,
+            n_trials=100,
+            seed=seed,
+        )
+        facade = HyperparameterOptimizationFacade(scenario, logging_level=False)
+        for _ in range(100):
+            trial = facade.ask()
+            facade.tell(trial, TrialValue(error(dict(trial.config))), save=False)
+
+
+def _time_peer(name: str, runs: int) -> None:
+    """Print the wall and CPU seconds of one run."""
+    __import__(name)
+    table = pq.open_table(TABLE)
+    space, columns = table.space.regular(), table.space.columns
+    errors = {
+        row[:-1]: row[-1] for row in table.errors().drop_nulls("error").select(*columns, "error").rows()
+    }
+    worst = max(errors.values())
+    wall, cpu = time.perf_counter(), time.process_time()
+    for seed in range(runs):
+        {"optuna": _optuna, "smac": _smac}[name](
+            space, lambda each: errors.get(tuple(map(each.get, columns)), worst), seed
+        )
+    print((time.perf_counter() - wall) / runs, (time.process_time() - cpu) / runs)
+
+
+def _peer(name: str, timed: int) -> Callable[[int], Timing]:
+    """The peer's time for any number of runs, from `timed` of them."""
+    code = f"from benchmarks.replay import _time_peer; _time_peer({name!r}, {timed})"
+    wall, cpu = map(
+        float, subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.split()
+    )
+    return lambda runs: Timing(wall * runs, cpu * runs, 0)
+
+
+def _replay(searcher: str, runs: int, budget: int, out: Path) -> tuple:
+    words = ("--searcher", searcher, "--runs", runs, "--budget", budget, "--patience", 0, "-o", out)
+    return tuple(cli("replay", TABLE, *words))
+
+
+def _api(function: str, searchers: object, runs: int, budget: int) -> tuple:
+    call = f"pq.{function}({TABLE!r}, {searchers!r}, runs={runs}, budget={budget}, patience=0)"
+    return tuple(python(f"import pipequant as pq; {call}"))
+
+
+def random_search(scratch: Path) -> None:
+    peer, out = _peer("optuna", 60), scratch / "runs.parquet"
+    for runs in (2_000, 20_000):
+        ours = measure(_replay("random", runs, 200, out), runs=3)
+        show(f"replay random, {runs} runs of 200, CLI", ours, peer(runs), "RandomSampler")
+        api = measure(_api("replay", "random", runs, 200))
+        show(f"replay random, {runs} runs of 200, API", api, peer(runs), "RandomSampler")
+        ec = measure(cli("ec", out, "--format", "csv"))
+        show(f"step ECs of {runs} runs, CLI", ec, times_the_replay=round(ec.wall / ours.wall, 2))
+
+
+def smac(scratch: Path) -> None:
+    peer = _peer("smac", 2)
+    show("replay smac, 3 runs of 100, API", measure(_api("replay", "smac", 3, 100)), peer(3), "stock SMAC3")
+    ours = measure(_replay("smac", 32, 100, scratch / "runs.parquet"))
+    show("replay smac, 32 runs of 100, CLI", ours, peer(32), "stock SMAC3")
+
+
+def benchmark(scratch: Path) -> None:
+    searchers = ["random", "evolution", "halving"]
+    words = [word for name in searchers for word in ("--searcher", name)]
+    for runs in (10, 100):
+        ours = measure(cli("benchmark", TABLE, *words, "--runs", runs, "--budget", 100, "--patience", 0))
+        show(f"benchmark of 3 searchers with propagation, {runs} runs of 100, CLI", ours)
+    show(
+        "benchmark of 3 searchers with propagation, 10 runs of 100, API",
+        measure(_api("benchmark", searchers, 10, 100)),
+    )
+
+
+CASES = {"random": random_search, "smac": smac, "benchmark": benchmark}
+
+if __name__ == "__main__":
+    run_cases(CASES)
