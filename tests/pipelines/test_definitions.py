@@ -280,6 +280,15 @@ def test_mistakes_are_named_before_any_work(load, text, message):
         load(text)
 
 
+def test_an_estimator_that_cannot_be_cloned_is_named():
+    class Forgetful(GaussianNB):
+        def __init__(self, depth=1):
+            self.depth = depth + 1
+
+    with pytest.raises(PipequantError, match=r"\[learner.mine\]: RuntimeError: Cannot clone"):
+        load_pipeline({"learner": {"mine": Forgetful()}})
+
+
 def test_an_unknown_pipeline_is_named():
     with pytest.raises(PipequantError, match="Did you mean 'paper'"):
         load_pipeline("papr")

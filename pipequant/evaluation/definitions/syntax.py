@@ -34,11 +34,16 @@ _NAMED_PARTS = ("transformers", "transformer_list", "estimators", "steps")
 
 @contextmanager
 def located(place: str) -> Iterator[None]:
-    """Say where in the pipeline an error lies."""
+    """Say where in the pipeline an error lies, also one that an estimator raises as it is set up."""
     try:
         yield
     except PipequantError as problem:
         raise PipequantError(f"{place}: {problem}") from problem
+    except Exception as problem:
+        reason = str(problem).rstrip(".")
+        raise PipequantError(
+            f"{place}: {type(problem).__name__}: {reason}. Mend its definition."
+        ) from problem
 
 
 def define(spec: Any) -> Definition:

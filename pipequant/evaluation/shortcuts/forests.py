@@ -44,7 +44,7 @@ def run(forests: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]
         count = _feature_count(forest.max_features, X.shape[1])
         by_count.setdefault(count, {}).setdefault(forest.n_estimators, []).append(index)
     for count, by_size in by_count.items():
-        results = {}
+        results: dict[int, Predicted] = {}
         total = np.zeros((rows.shape[0], 1 if classes is None else len(classes)))
         seconds = set_up
         for size, (tree, its_rows, growing) in enumerate(
@@ -71,7 +71,7 @@ def _trees(
         seconds = (perf_counter() - start) / size
         yield from ((each.tree_, rows, seconds) for each in largest.estimators_)
         return
-    key = type(forest), identity(shared(forest)), features
+    key = identity((type(forest).__name__, shared(forest), features))
     keeps = (
         not sparse.issparse(X) and not _splits_at_random(forest) and rescaling.fits_in_memory(size, X, rows)
     )

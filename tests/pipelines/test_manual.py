@@ -1,0 +1,32 @@
+"""The examples in docs/pipelines.md work."""
+
+import re
+import tomllib
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils import all_estimators
+
+from pipequant.evaluation.pipeline import load_pipeline
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "pipelines.md").read_text(encoding="utf-8")
+
+
+def examples(language):
+    return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.S)
+
+
+def test_files():
+    assert [load_pipeline(tomllib.loads(each)).size for each in examples("toml")] == [21, 2]
+
+
+def test_python():
+    pq = SimpleNamespace(grid=lambda source, X, y, **options: load_pipeline(source, **options))
+    names = dict(all_estimators(), Pipeline=Pipeline, np=np, pq=pq, X=None, y=None)
+    sizes = []
+    for each in examples("python"):
+        exec(each, names)
+        sizes.append(names["table"].size)
+    assert sizes == [9, 15]
