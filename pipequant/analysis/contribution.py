@@ -102,7 +102,12 @@ def _answer(
             f"{table.stored.name} has no regular configuration{f' on the path {path!r}' if path else ''}. "
             "`pipequant info` shows what it holds."
         )
-    return figures.unnest("replicate") if runs else figures.drop("replicate")
+    figures = figures.unnest("replicate") if runs else figures.drop("replicate")
+    if not uncertainty:
+        return figures
+    from pipequant.analysis.uncertainty import with_uncertainty
+
+    return with_uncertainty(table, figures, propagation=propagation, seed=seed)
 
 
 def _searched(runs: Table, level: str | None, path: str | None) -> tuple[str | None, str | None]:

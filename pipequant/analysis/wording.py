@@ -14,6 +14,7 @@ from pipequant.table.table import Table
 
 _DATASETS_NAMED = 6
 _RANKS_NAMED = 8
+_ROUNDING = 1e-9  # an EC must pass its floor by this share, or a tie could be won in the last digit
 
 
 def component_name(row: Mapping[str, Any]) -> str:
@@ -34,9 +35,30 @@ def averaged(figures: pl.DataFrame) -> pl.DataFrame:
         return figures
     return figures.group_by(keys, maintain_order=True).agg(
         pl.col(pl.Float64).mean(),
-        pl.col("^(configurations|failed)$").sum(),
+        pl.col("^(configurations|failed|tested|passed)$").sum(),
         pl.col("^outside_model$").any(),
         pl.when(pl.col("reason").is_not_null().all()).then(pl.col("reason").first()).alias("reason"),
+    )
+
+
+def judged(figures: pl.DataFrame) -> pl.DataFrame:
+    """`averaged`, with a `verdict` and in how many datasets a component was `tested` and `passed` its floor."""
+    ec = pl.col("ec" if "ec" in figures.columns else "delta_e1")
+    floor = pl.col("noise_floor") if "noise_floor" in figures.columns else pl.lit(None, pl.Float64)
+    passes = ec > floor * (1 + _ROUNDING)
+    counted = figures.with_columns(
+        tested=passes.is_not_null().cast(pl.Int64), passed=passes.cast(pl.Int64).fill_null(0)
+    )
+    return averaged(counted).with_columns(
+        verdict=pl.when(pl.col("tested") == 0)
+        .then(None)
+        .when((ec == 0) & (floor == 0))
+        .then(pl.lit("no effect"))
+        .when(pl.col("tested") > 1)
+        .then(pl.format("matters in {} of {}", "passed", "tested"))
+        .when(pl.col("passed") == 1)
+        .then(pl.lit("matters"))
+        .otherwise(pl.lit("within noise"))
     )
 
 
@@ -62,9 +84,13 @@ def best_sentences(table: Table) -> list[str]:
 
 
 def ranking_sentences(figures: pl.DataFrame) -> list[str]:
-    """The components in order of EC: the steps, or else those of the one path that `figures` covers."""
+    """The components in order of EC, which of them matter, and whether the order is settled.
+
+    They are the steps, or else those of the one path that `figures` (of `ec` or `propagation`) covers.
+    """
+    figures = figures.rename({f"delta_e1{end}": f"ec{end}" for end in ("", "_low", "_high")}, strict=False)
     sentences = []
-    for searcher, rows in _by_searcher(averaged(figures)):
+    for searcher, rows in _by_searcher(judged(figures)):
         for level, ranked in _headline_levels(rows, "ec"):
             named = [
                 f"{component_name(row)} ({row['ec']:.3g})" for row in ranked.head(_RANKS_NAMED).to_dicts()
@@ -73,7 +99,44 @@ def ranking_sentences(figures: pl.DataFrame) -> list[str]:
             sentences.append(
                 f"{level.capitalize()}s by error contribution{searcher}: {', '.join(named)}{more}."
             )
+            tested = ranked.filter(pl.col("verdict") != "no effect").to_dicts()
+            sentences += [*_noise_sentences(tested), *_order_sentences(tested)]
     return sentences
+
+
+def _noise_sentences(ranked: list[dict[str, Any]]) -> list[str]:
+    if any(row["tested"] > 1 for row in ranked):
+        counts = [f"{component_name(row)} in {row['passed']} of {row['tested']}" for row in ranked]
+        return [f"Above the noise floor: {_listed(counts)} datasets. Noise alone passes it in one of twenty."]
+    real, unclear = ([component_name(row) for row in ranked if row["passed"] == passed] for passed in (1, 0))
+    parts = [f"{_listed(real)} {'matter' if len(real) > 1 else 'matters'}"] if real else []
+    parts += [f"{_listed(unclear)} can't be told from noise"] if unclear else []
+    return [f"Against the noise between folds, {'; '.join(parts)}."] if parts else []
+
+
+def _order_sentences(ranked: list[dict[str, Any]]) -> list[str]:
+    """A place is settled if its interval lies wholly above those of all that follow."""
+    if len(ranked) < 2:
+        return []
+    settled = next(
+        at
+        for at, row in enumerate(ranked)
+        if at == len(ranked) - 1 or any(row["ec_low"] <= later["ec_high"] for later in ranked[at + 1 :])
+    )
+    if settled == len(ranked) - 1:
+        return ["The ranking is settled: no two intervals overlap."]
+    names = [component_name(row) for row in ranked]
+    rivals = [
+        name for name, row in zip(names, ranked, strict=True) if row["ec_high"] >= ranked[settled]["ec_low"]
+    ]
+    after = f" after {_listed(names[:settled])}" if settled else ""
+    return [f"The ranking is not settled{after}: the intervals of {_listed(rivals[settled:])} overlap."]
+
+
+def _listed(names: list[str]) -> str:
+    if len(names) > _RANKS_NAMED:
+        names = [*names[:_RANKS_NAMED], f"{len(names) - _RANKS_NAMED} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def propagation_sentences(figures: pl.DataFrame) -> list[str]:
@@ -90,7 +153,18 @@ def propagation_sentences(figures: pl.DataFrame) -> list[str]:
                     f"{start}: {row['e_direct']:.3g} is direct and {row['e_propagation']:.3g} is propagated "
                     f"(gamma {row['gamma']:.3g}{', outside the model' if row['outside_model'] else ''})."
                 )
+                sentences += _split_sentences(row)
     return sentences
+
+
+def _split_sentences(row: Mapping[str, Any]) -> list[str]:
+    if row.get("gamma_low") is None or row["gamma_low"] == row["gamma_high"]:
+        return []
+    if row["delta_e3_low"] <= 0 <= row["delta_e3_high"]:
+        return ["The split is not settled: delta_e3, which it divides by, can't be told from 0."]
+    low, high = row["e_propagation_low"], row["e_propagation_high"]
+    doubt = ", so it can't be told from 0" if low <= 0 <= high else ""
+    return [f"The propagated part lies between {low:.3g} and {high:.3g} (95% interval){doubt}."]
 
 
 def scope_sentences(figures: pl.DataFrame) -> list[str]:
@@ -109,6 +183,14 @@ def scope_sentences(figures: pl.DataFrame) -> list[str]:
         sentences.append(f"{failed:,} of {total:,} {noun} failed or lack a fold, and take no part.")
     if (figures["coverage"] < 1).any():
         sentences.append("Where coverage is below 1, a figure rests only on the choices that were seen.")
+    if (
+        "noise_floor" in figures.columns
+        and "run" not in figures.columns
+        and figures["noise_floor"].is_null().all()
+    ):
+        sentences.append(
+            "Without two or more folds the noise is unknown, so any of these figures may be chance."
+        )
     return sentences
 
 

@@ -16,25 +16,35 @@ _PROPAGATION = ("delta_e1", "delta_e2", "delta_e3", "e_direct", "e_propagation",
 
 def ec_text(table: Table, figures: pl.DataFrame) -> str:
     lead = [*wording.best_sentences(table), *wording.ranking_sentences(figures)]
-    legend = (
+    legend = [
         f"EC is the {table.metric} that picking a component's choice at random costs, with all else tuned."
-    )
-    return _page(table, figures, lead, _EC, [legend])
+    ]
+    if _has_intervals(figures):
+        legend.append(
+            "Noise alone passes noise_floor one time in twenty; ec_low to ec_high is a 95% interval."
+        )
+    return _page(table, figures, lead, _EC, legend)
 
 
 def propagation_text(table: Table, figures: pl.DataFrame) -> str:
-    ranking = wording.ranking_sentences(figures.rename({"delta_e1": "ec"}))
+    ranking = wording.ranking_sentences(figures)
     lead = [*wording.best_sentences(table), *ranking, *wording.propagation_sentences(figures)]
     legend = ["delta_e1 is the EC: e_direct arises in the component, and the later steps add e_propagation."]
+    if _has_intervals(figures):
+        legend.append("In brackets: 95% intervals.")
     if figures["outside_model"].any():
         legend.append("Outside the model: gamma or delta_e3 is negative, so don't rely on the split.")
     return _page(table, figures, lead, _PROPAGATION, legend)
 
 
+def _has_intervals(figures: pl.DataFrame) -> bool:
+    return "noise_floor" in figures.columns and figures["noise_floor"].is_not_null().any()
+
+
 def _page(
     table: Table, figures: pl.DataFrame, lead: list[str], columns: tuple[str, ...], legend: list[str]
 ) -> str:
-    means = wording.averaged(figures)
+    means = wording.judged(figures)
     paths = _paths(table, means)
     blocks = ["\n".join(lead)]
     if len(steps := means.filter(level="step")):
@@ -78,10 +88,22 @@ def _listing(rows: pl.DataFrame, columns: tuple[str, ...]) -> str:
     shown = rows.select(
         pl.col("^searcher$"),
         pl.Series("component", names),
-        *(name for name in columns if name in rows.columns),
+        *(_with_interval(rows, name) for name in columns if name in rows.columns),
         pl.when((pl.col("coverage") < 1).any()).then("coverage"),
+        "verdict",
         remark.alias("note"),
     )
     return as_text(
         shown.select(each for each in shown if each.name == columns[0] or each.null_count() < len(each)), 3
     )
+
+
+def _with_interval(rows: pl.DataFrame, name: str) -> pl.Series:
+    """A propagation figure with its interval in the same cell, as eighteen columns would not fit a screen."""
+    if name not in _PROPAGATION or f"{name}_low" not in rows.columns:
+        return rows[name]
+    cells = [
+        None if value is None else f"{value:.3g}" + ("" if low == high else f" [{low:.2g}, {high:.2g}]")
+        for value, low, high in rows.select(name, f"{name}_low", f"{name}_high").iter_rows()
+    ]
+    return pl.Series(name, cells, pl.String)

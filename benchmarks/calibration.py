@@ -1,0 +1,263 @@
+"""How often noise floors raise a false alarm, find a real EC, and intervals hold the truth.
+
+    python -m benchmarks.calibration [CASE ...] [--tables N]
+
+Each case plants a known truth under a known noise and prints one line of JSON per level. Rates are in per cent.
+"""
+
+import argparse
+import json
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+import pipequant as pq
+from pipequant.analysis.uncertainty import with_uncertainty
+from pipequant.space import Algorithm, Hyperparameter, Space, Step
+from pipequant.table.writing import configuration_frame
+
+
+def _algorithm(name: str, **sizes: int) -> Algorithm:
+    return Algorithm(name, tuple(Hyperparameter(each, tuple(range(size))) for each, size in sizes.items()))
+
+
+NAIVE = {"extract": "plain", "reduce": "plain", "learn": "plain"}
+SPACE = Space(
+    (
+        Step("extract", (_algorithm("texture", distance=3), _algorithm("network"), _algorithm("plain"))),
+        Step("reduce", (_algorithm("linear", whiten=2), _algorithm("curved", rank=3), _algorithm("plain"))),
+        Step(
+            "learn",
+            (
+                _algorithm("forest", trees=3, depth=2),
+                _algorithm("kernel", cost=4),
+                _algorithm("bayes"),
+                _algorithm("plain"),
+            ),
+        ),
+    )
+).with_naive(NAIVE)
+PATH = "texture/curved/forest"
+CHOICES = {
+    "step": ["learn"],
+    "algorithm": ["learn__forest__trees", "learn__forest__depth"],
+    "hyperparameter": ["learn__forest__trees"],
+}
+EFFECT = 3.5
+"""The planted EC. The unit is the standard error of one configuration's mean; under unequal noise, the largest."""
+
+
+@dataclass(frozen=True)
+class Case:
+    noise: str = "gaussian"
+    folds: int = 5
+    kept: float = 1.0
+    """The share of configurations in the table."""
+    lean: bool = False
+
+
+CASES = {
+    **{noise: Case(noise) for noise in ("gaussian", "heavy-tailed", "skewed", "unequal")},
+    **{noise: Case(noise) for noise in ("shared-prefix", "shared-setting", "shared-neighbours")},
+    "partial": Case(kept=0.4),
+    "three-folds": Case(folds=3),
+    "two-folds": Case(folds=2),
+    "ten-folds": Case(folds=10),
+    "lean": Case(lean=True),
+}
+
+
+@cache
+def configurations(space: Space) -> pl.DataFrame:
+    return configuration_frame(space, list(space.configurations()))
+
+
+def groups(frame: pl.DataFrame, *columns: str) -> np.ndarray:
+    return frame.select(pl.struct(*columns).rank("dense") - 1).to_series().to_numpy()
+
+
+class Planter:
+    """Draws effects and noise for the configurations of a space."""
+
+    def __init__(self, space: Space, case: Case, seed: int) -> None:
+        self.frame, self.case, self.rng = configurations(space), case, np.random.default_rng(seed)
+        self.settings = [groups(self.frame, f"^{step}.*$") for step in space.step_names]
+        self.prefixes = groups(self.frame, "^(extract|reduce).*$")
+        paths = groups(self.frame, *space.step_names)
+        values = self.frame.select(list(space.hyperparameters)).fill_null(0).to_numpy()
+        distances = np.abs(values[:, None] - values).sum(2)
+        self.smoother = np.linalg.cholesky((paths[:, None] == paths) * 0.7**distances)
+        levels = {"forest": 1, "kernel": 0.25, "bayes": 0.5, "plain": 1, "texture": 1, "network": 0.5}
+        self.scales = np.prod(
+            [[levels[name] for name in self.frame[step]] for step in ("extract", "learn")], 0
+        )
+
+    def white(self) -> np.ndarray:
+        return self.rng.standard_normal((len(self.frame), self.case.folds))
+
+    def noise(self) -> np.ndarray:
+        """Noise of one standard error, on top of a much larger difficulty that each fold has for all."""
+        white = self.white()
+        drawn = {
+            "gaussian": lambda: white,
+            "heavy-tailed": lambda: self.rng.standard_t(3, white.shape) / 3**0.5,
+            "skewed": lambda: self.rng.exponential(size=white.shape) - 1,
+            "unequal": lambda: white * self.scales[:, None],
+            "shared-prefix": lambda: 0.5 * white + 0.75**0.5 * self.white()[self.prefixes],
+            "shared-setting": lambda: (white + sum(self.white()[each] for each in self.settings)) / 2,
+            "shared-neighbours": lambda: self.smoother @ white,
+        }[self.case.noise]()
+        return drawn * self.case.folds**0.5 + 10 * self.rng.standard_normal(self.case.folds)
+
+    def landscape(self, relief: float, steps: int) -> np.ndarray:
+        """Real effects of the first steps' settings."""
+        return relief * sum(self.rng.standard_normal(len(self.frame))[each] for each in self.settings[:steps])
+
+    def table(self, scores: list[np.ndarray]) -> pl.DataFrame:
+        """One dataset per matrix of configurations by folds, without the configurations that hold NaN."""
+        datasets, rows, folds = np.indices(np.shape(scores)).reshape(3, -1)
+        return (
+            self.frame[rows]
+            .with_columns(
+                dataset=pl.Series(datasets).cast(pl.String).str.zfill(6), fold=folds, loss=np.ravel(scores)
+            )
+            .drop_nans("loss")
+        )
+
+
+def trials(case: Case, level: str, effect: float, tables: int, seed: int = 0) -> pl.DataFrame:
+    """The figures of one component whose true EC is `effect`, in so many tables.
+
+    Every other table is flat elsewhere; in the rest, the other steps have strong effects. The planted choices
+    alternate between one that leads all others and an even ladder.
+    """
+    batch = 10_000 if case.lean else 250
+    space = SPACE.searched(None if level == "step" else PATH)
+    planter = Planter(space, case, seed)
+    choices, rng = groups(planter.frame, *CHOICES[level]), planter.rng
+    count = int(choices.max()) + 1
+    scores = []
+    for table in range(tables):
+        kept = rng.random(len(choices)) < case.kept
+        kept[[rng.choice((choices == choice).nonzero()[0]) for choice in range(count)]] = True
+        truth = np.where(kept, planter.landscape(4 * (table % 2), steps=2), np.nan)
+        truth -= np.array([np.nanmin(truth[choices == choice]) for choice in range(count)])[choices]
+        ranks = rng.permutation(count)
+        gaps = ranks if table % 4 < 2 else np.sign(ranks)
+        scores.append((truth + effect * gaps[choices] / gaps.mean())[:, None] + planter.noise())
+    wanted = pl.col("step").eq("learn") & pl.col("hyperparameter").fill_null("trees").eq("trees")
+    # Few datasets at a time, or the figures would be those of the leaner resampling that large tables get.
+    batches = (pq.open_table(planter.table(scores[at : at + batch])) for at in range(0, tables, batch))
+    return pl.concat(
+        with_uncertainty(
+            each, pq.ec(each, level=level, uncertainty=False).filter(wanted), propagation=False, seed=seed
+        )
+        for each in batches
+    )
+
+
+def calibration(case: Case, level: str, tables: int) -> dict[str, float]:
+    inert, real = trials(case, level, 0, tables), trials(case, level, EFFECT, tables, seed=1)
+    small = trials(case, level, 1, tables // 2, seed=2)
+    alarms = pl.col("ec") > pl.col("noise_floor")
+
+    def covered(figures: pl.DataFrame, truth: float) -> float:
+        return _rate(figures, pl.lit(truth).is_between("ec_low", "ec_high"))
+
+    return {
+        "false_alarms": _rate(inert, alarms),
+        "found": _rate(real, alarms),
+        "covers_0": covered(inert, 0),
+        "covers_1": covered(small, 1),
+        "covers_3.5": covered(real, EFFECT),
+    }
+
+
+def propagation_coverage(case: Case, tables: int) -> Iterator[dict[str, object]]:
+    """Per level, how often each interval of the first two steps holds the figure of the noise-free table."""
+    planter = Planter(SPACE, case, 3)
+    naive = [planter.frame[step].eq("plain").to_numpy() for step in SPACE.step_names]
+    truths = [
+        planter.landscape(3, steps=3) * np.where(naive[2], 2, 1) + 25 * sum(naive) * (1 + naive[2])
+        for _ in range(tables)
+    ]
+    clean = planter.table([each[:, None] for each in truths])
+    noisy = planter.table([each[:, None] + planter.noise() for each in truths])
+    for level in CHOICES:
+        asked = {"naive": NAIVE, "level": level, "path": None if level == "step" else PATH}
+        truth = pq.propagation(clean, uncertainty=False, **asked)
+        found = pq.propagation(noisy, **asked)
+        earlier = found["step"] != "learn"
+        yield {"level": level} | {
+            name: _rate(
+                found.with_columns(truth=truth[name]).filter(earlier),
+                pl.col("truth").is_between(f"{name}_low", f"{name}_high"),
+            )
+            for name in ("delta_e1", "delta_e2", "delta_e3", "e_direct", "e_propagation", "gamma")
+        }
+
+
+def inert_seed(repeats: int) -> Iterator[dict[str, object]]:
+    """False alarms on real data, where `random_state` is searched like any hyperparameter."""
+    from sklearn import datasets, ensemble, tree
+
+    learners = {
+        "forest": (ensemble.RandomForestClassifier(n_estimators=10), {"max_depth": [2, 4, None]}),
+        "extra": (ensemble.ExtraTreesClassifier(n_estimators=10), {"min_samples_leaf": [1, 5]}),
+        "tree": (tree.DecisionTreeClassifier(splitter="random"), {"max_depth": [3, 5, 8]}),
+    }
+    found = []
+    for repeat in range(repeats):
+        states = {"random_state": list(range(4 * repeat, 4 * repeat + 4))}
+        pipeline = {"learn": {name: (learner, grid | states) for name, (learner, grid) in learners.items()}}
+        for load in (datasets.load_breast_cancer, datasets.load_wine, datasets.load_digits):
+            X, y = load(return_X_y=True)
+            rows = np.random.default_rng(repeat).permutation(len(y))[:400]
+            table = pq.grid(pipeline, X[rows], y[rows], test_size=0, seed=repeat)
+            for metric in ("loss", "brier", "misclassification"):
+                figures = pq.ec(table, metric=metric, level="hyperparameter")
+                found.append(figures.with_columns(metric=pl.lit(metric)))
+    alarms = pl.col("ec") > pl.col("noise_floor")
+    for (metric,), figures in pl.concat(found).group_by("metric", maintain_order=True):
+        seeds, depths = (figures.filter(hyperparameter=name) for name in ("random_state", "max_depth"))
+        yield {
+            "metric": metric,
+            "tests": len(seeds),
+            "false_alarms": _rate(seeds, alarms),
+            "max_depth": _rate(depths, alarms),
+        }
+
+
+def _rate(figures: pl.DataFrame, event: pl.Expr) -> float:
+    return round(100 * figures.select(event.fill_null(False).mean()).item(), 1)
+
+
+def main() -> None:
+    names = [*CASES, "propagation", "random-state"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: all of {', '.join(names)}")
+    parser.add_argument("--tables", type=int, default=400, help="per rate (default: 400)")
+    args = parser.parse_args()
+    logging.getLogger("pipequant").setLevel(logging.WARNING)
+    for name in args.cases or names:
+        if name == "propagation":
+            noises = ("gaussian", "heavy-tailed", "unequal", "shared-setting")
+            rows = (
+                {"noise": each} | row
+                for each in noises
+                for row in propagation_coverage(CASES[each], args.tables // 4)
+            )
+        elif name == "random-state":
+            rows = inert_seed(args.tables // 20)
+        else:
+            rows = ({"level": level} | calibration(CASES[name], level, args.tables) for level in CHOICES)
+        for row in rows:
+            print(json.dumps({"case": name} | row), flush=True)
+
+
+if __name__ == "__main__":
+    main()

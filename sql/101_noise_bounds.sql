@@ -1,0 +1,11 @@
+-- One row per comparison: its `noise_floor`, which one no-effect resample in twenty passes, and how far `below` and
+-- `above` its EC the 95% interval reaches. The interval holds 0 whenever the EC is within the floor.
+-- Input: resampled_errors. Ties and NULLs: none.
+CREATE OR REPLACE MACRO noise_bounds(resampled_table) AS TABLE
+SELECT
+    comparison,
+    quantile_disc(inert, 0.95) AS noise_floor,
+    greatest(noise_floor, quantile_disc(slip, 0.975)) AS below,
+    greatest(quantile_disc(lost, 0.975), 0) AS above
+FROM query_table(resampled_table)
+GROUP BY comparison;
