@@ -91,6 +91,10 @@ def load_dataset(
         return data
     if isinstance(data, tuple) and len(data) == 2 and y is None:
         data, y = data
+    elif (
+        isinstance(data, dict) and {"data", "target"} <= data.keys() and y is None
+    ):  # as scikit-learn's loaders give
+        data, y = data["data"], data["target"]
     if isinstance(y, str) and target is None:
         target, y = y, None
     if y is not None and target is not None:
@@ -183,8 +187,8 @@ def _from_frame(frame: pd.DataFrame, target: str | None, groups: Any, file: Path
     X, y = frame.drop(columns=target)[y.notna()], y.dropna().infer_objects()
     images = columns.path_column(X)
     if groups is None:
-        others = X if images is None else columns.without_leaks(X.drop(columns=images), y)
-        groups = columns.implied_groups(others, of_images=images is not None)
+        others = X if images is None else X.drop(columns=images)
+        groups = columns.implied_groups(others, y, of_images=images is not None)
     elif isinstance(groups, str) and groups.casefold() == str(target).casefold():
         raise PipequantError(f"The column {target!r} can't be both the target and the groups. Name another.")
     X, groups, group_column = _split_groups(X, groups)
@@ -218,10 +222,8 @@ def _from_objects(X: Any, y: Any, groups: Any) -> _Rows:
     X, groups, group_column = _split_groups(X, groups)
     kind, X = features_in_memory(X)
     y = _per_row(y, X.shape[0], "y")
-    if kind == "table" and y.ndim == 1:
-        for name, column in X.items():
-            if columns.is_copy(column, y):
-                raise PipequantError(f"The column {name!r} of X equals y, and would give it away. Drop it.")
+    if kind == "table" and y.ndim == 1 and (copies := columns.copies(X, y)):
+        raise PipequantError(f"The column {copies[0]!r} of X equals y, and would give it away. Drop it.")
     names = [each.path or f"row {row}" for row, each in enumerate(X)] if kind == "images" else []
     return _Rows(kind, X, y, groups, names, None, group_column)
 
@@ -229,7 +231,11 @@ def _from_objects(X: Any, y: Any, groups: Any) -> _Rows:
 def features_in_memory(X: Any) -> tuple[Kind, Any]:
     """The kind of `X`, and `X` in the form that `Dataset.X` has for that kind."""
     if isinstance(X, pd.DataFrame):
-        return "table", X
+        return (
+            ("images", references(X))
+            if X.shape[1] == 1 and columns.path_column(X) is not None
+            else ("table", X)
+        )
     if sparse.issparse(X):
         return "array", X.tocsr()
     if not hasattr(X, "__len__") or isinstance(X, dict | set):
@@ -321,7 +327,7 @@ def _check_one_label_each(duplicates: np.ndarray, y: np.ndarray, names: Sequence
     firsts = np.unique(duplicates, return_index=True)[1][duplicates]
     clashes = [
         f"{names[firsts[row]]} ({y[firsts[row]]}) and {names[row]} ({y[row]})"
-        for row in np.flatnonzero(y != y[firsts])
+        for row in np.flatnonzero(y != y[firsts]).tolist()
     ]
     if clashes:
         raise PipequantError(f"The same image has two labels. Remove the wrong one of each:{listed(clashes)}")

@@ -5,7 +5,6 @@ import struct
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import cloudpickle
@@ -15,7 +14,7 @@ from joblib import cpu_count
 
 from pipequant.errors import PipequantError
 from pipequant.evaluation import store
-from pipequant.evaluation.extractors import networks, tasks
+from pipequant.evaluation.extractors import tasks
 from pipequant.evaluation.extractors.base import Extractor
 from pipequant.evaluation.extractors.network_process import NetworkProcess
 from pipequant.evaluation.images import ImageRef
@@ -27,7 +26,7 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 _IMAGES_PER_THREAD = 8
 _NETWORK_THREADS = 16  # each holds about 100 MB of activations
-_IMAGES_IN_FLIGHT = 512  # the most that are read into memory for remote workers at one time
+_SECONDS_BETWEEN_SAVES = 1
 _HEADER = struct.Struct("<dc")  # an entry's uncached seconds and its dtype, ahead of its features
 _network_process = NetworkProcess()
 
@@ -69,7 +68,7 @@ def extract_timed(
     for each in extractors:
         each.check()
     identities = {id(each): f"{each.identity()}, Pillow {PIL.__version__}" for each in extractors}
-    images = references(X) if extractors else []
+    images: Iterable[ImageRef] = references(X) if extractors else []
     work = _Work({identities[id(each)]: each for each in extractors}, images)
     try:
         work.complete(map, min(jobs if jobs and jobs > 0 else cpu_count(), _NETWORK_THREADS), remote)
@@ -91,25 +90,28 @@ class _Work:
         keys = list({each.key for each in self.images})
         self.entries = {identity: store.fetch(identity, keys) for identity in extractors}
         self.failures: dict[str, str] = {}
+        self.unsaved: dict[tuple[str, str], bytes] = {}
+        self.saved_at = time.monotonic()
 
     def complete(self, map: Map, threads: int, remote: bool) -> None:
         light, heavy = self._lacking(is_network=False), self._lacking(is_network=True)
         if not light and not heavy:
             return
-        for identity in (
-            {identity for _, identities in heavy for identity in identities} if not remote else ()
-        ):
-            networks.weight_files(**self.extractors[identity].function().keywords)  # type: ignore[attr-defined]
-        done = chain(self._mapped(map, light, remote), self._mapped(map, heavy, remote) if remote else ())
-        if not remote:
-            done = chain(
-                done, builtins.map(_network_process.run, self._tasks(heavy, threads, portable=False))
-            )
+        if remote:
+            batches = [(map, light, 1), (map, heavy, 1)]
+        else:
+            batches = [(map, light, 1), (_in_network_process, heavy, threads)]
+            for identity in {identity for _, identities in heavy for identity in identities}:
+                self.extractors[identity].prepare()
         total = sum(len(identities) for _, identities in light + heavy)
         with progress(total, "Extracting features", "vector") as bar:
-            for outcomes in done:
-                self._record(outcomes)
-                bar.update(len(outcomes))
+            try:
+                for run, lacking, width in batches:
+                    for outcomes in run(tasks.run, self._tasks(lacking, width, remote)) if lacking else ():
+                        self._record(outcomes)
+                        bar.update(len(outcomes))
+            finally:
+                self._save()
 
     def result(self, identity: str) -> Extracted:
         if identity in self.failures:
@@ -135,14 +137,6 @@ class _Work:
         )
         return [each for each in lacking if each[1]]
 
-    def _mapped(
-        self, map: Map, lacking: list[tuple[ImageRef, list[str]]], remote: bool
-    ) -> Iterator[list[tasks.Outcome]]:
-        for start in range(0, len(lacking), _IMAGES_IN_FLIGHT):
-            yield from map(
-                tasks.run, list(self._tasks(lacking[start : start + _IMAGES_IN_FLIGHT], 1, remote))
-            )
-
     def _tasks(
         self, lacking: list[tuple[ImageRef, list[str]]], threads: int, portable: bool
     ) -> Iterator[tasks.Task]:
@@ -156,15 +150,24 @@ class _Work:
             )
 
     def _record(self, outcomes: list[tasks.Outcome]) -> None:
-        fresh = {}
         for each in outcomes:
             if each.features is None:
                 self.failures.setdefault(each.identity, each.failure or "")
             else:
                 values = each.features.astype(each.features.dtype.newbyteorder("<"))
                 entry = _HEADER.pack(each.seconds, values.dtype.char.encode()) + values.tobytes()
-                fresh[each.identity, each.key] = self.entries[each.identity][each.key] = entry
-        store.keep(fresh)
+                self.unsaved[each.identity, each.key] = self.entries[each.identity][each.key] = entry
+        if time.monotonic() > self.saved_at + _SECONDS_BETWEEN_SAVES:
+            self._save()
+
+    def _save(self) -> None:
+        store.keep(self.unsaved)
+        self.unsaved, self.saved_at = {}, time.monotonic()
+
+
+def _in_network_process(function: Callable[[Any], Any], work: Iterable[tasks.Task]) -> Iterable[Any]:
+    """A `Map` for `tasks.run`, which is all that the process does."""
+    return builtins.map(_network_process.run, work)
 
 
 def _uncached(transformer: Any, X: Any) -> Extracted:

@@ -37,6 +37,7 @@ class ImageRef:
     extremes: tuple[float, float] | None = None
     """The lowest and highest value, if the image is deeper than 8 bits."""
     scale: Scale | None = None
+    has_pages: bool = False
 
     def __fspath__(self) -> str:
         if self.path is None:
@@ -83,6 +84,12 @@ def decode(encoded: bytes) -> np.ndarray:
         return canonical(np.moveaxis(values, 0, -1) if planar else values)
 
 
+def has_pages(encoded: bytes) -> bool:
+    """Whether a file is a stack or an animation. A camera's JPEG may carry a preview, which is neither."""
+    with Image.open(io.BytesIO(encoded), formats=_FORMATS) as image:
+        return image.format != "MPO" and getattr(image, "is_animated", False)
+
+
 def _is_deep_colour(image: Image.Image, encoded: bytes) -> bool:
     if image.mode not in ("RGB", "RGBA", "LA"):
         return False
@@ -123,7 +130,7 @@ def extremes_of(values: np.ndarray) -> tuple[float, float] | None:
     if values.dtype == np.uint8:
         return None
     finite = values[np.isfinite(values)] if values.dtype.kind == "f" else values
-    return (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    return (finite.min().item(), finite.max().item()) if finite.size else (0.0, 0.0)
 
 
 def common_scale(images: Iterable[ImageRef]) -> Scale | None:
@@ -136,6 +143,8 @@ def common_scale(images: Iterable[ImageRef]) -> Scale | None:
     if not extremes:
         return None
     low, high = min(each[0] for each in extremes), max(each[1] for each in extremes)
+    if 0 <= low <= high < 256 and all(isinstance(each[1], int) for each in extremes):
+        return 0.0, 256.0  # 8-bit values in a wider type
     if low == high:
         low, high = min(low, 0.0), max(high, 1.0)
     if 0 <= low < 0.75 * high:

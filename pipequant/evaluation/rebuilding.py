@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from pipequant import features
 from pipequant.errors import PipequantError
-from pipequant.evaluation.datasets import Dataset, as_pandas, load_dataset
+from pipequant.evaluation.datasets import Dataset, load_dataset
 from pipequant.evaluation.definitions.names import find
 from pipequant.evaluation.pipeline import Pipeline, load_pipeline
 from pipequant.notes import note
@@ -19,7 +18,9 @@ from pipequant.space import Configuration
 from pipequant.table.reading import open_table
 from pipequant.table.table import Table
 
-_SCIKIT_LEARN = re.compile(r"sklearn(\.(?!conftest|tests|externals)[a-z][a-z_]*){1,2}\.[A-Za-z]\w*")
+_ESTIMATOR = re.compile(
+    r"sklearn(\.(?!conftest|tests|externals)[a-z][a-z_]*){1,2}\.[A-Z]\w*|pipequant\.features\.[A-Z]\w*"
+)
 _PLAIN_HELPERS = re.compile(
     r"sklearn\.(compose\.make_column_selector|gaussian_process\.kernels\.[A-Z]\w+"
     r"|model_selection\.\w+(Fold|Split)|feature_selection\.(chi2|[fr]_\w+|mutual_info_\w+))"
@@ -31,13 +32,15 @@ _READS_FILES = re.compile(r"(.*__)?memory|filename")
 
 def with_data(table: Table, data: Any, y: Any, target: str | None, groups: Any) -> tuple[Table, Dataset]:
     """The data, read as the grid read it, and the table narrowed to that dataset."""
+    if isinstance(data, tuple) and len(data) == 2 and y is None:
+        data, y = data
     stored = {name: table.metadata.datasets.get(name, {}) for name in table.datasets}
     ways = list(dict.fromkeys((each.get("target"), each.get("group_column")) for each in stored.values()))
     problems: list[PipequantError] = []
     dataset = None
     for its_target, its_groups in ways or [(None, None)]:
         try:
-            if y is not None and its_groups not in getattr(as_pandas(data), "columns", ()):
+            if y is not None and its_groups not in getattr(data, "columns", ()):
                 its_groups = None
             dataset = load_dataset(
                 data,
@@ -130,17 +133,15 @@ def _doubts(stored: Any) -> Iterator[str]:
 
 
 def _is_safe(name: str) -> bool:
-    """Nothing outside scikit-learn is imported to find out."""
+    """Nothing outside scikit-learn and pipequant is imported to find out."""
     if name.startswith("numpy."):
         found = vars(np).get(name.removeprefix("numpy."))
         return isinstance(found, np.ufunc) or (isinstance(found, type) and issubclass(found, np.number))
-    if name.startswith("pipequant."):
-        return name.removeprefix("pipequant.features.") in features.__all__
     if _PLAIN_HELPERS.fullmatch(name):
         return True
-    found = find(name) if _SCIKIT_LEARN.fullmatch(name) else None
+    found = find(name) if _ESTIMATOR.fullmatch(name) else None
     return (
         isinstance(found, type)
         and issubclass(found, BaseEstimator)
-        and found.__module__.startswith("sklearn.")
+        and found.__module__.startswith(("sklearn.", "pipequant."))
     )

@@ -23,18 +23,16 @@ _SHEETS = (".csv", ".tsv", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods")
 
 def load_unlabelled(new: Any, like: Dataset) -> tuple[Any, list[str]]:
     """X and its rows' names. `new` is files or folders, or objects as `like` was made from."""
-    if isinstance(new, str | os.PathLike | Image.Image):
-        new = [new]
-    new = datasets.as_pandas(new)
+    if isinstance(new, str) and (like.kind != "text" or os.path.exists(new)):
+        new = Path(new)
+    new = [new] if isinstance(new, str | os.PathLike | Image.Image) else datasets.as_pandas(new)
     if not (new.shape[0] if hasattr(new, "shape") else len(new)):
         raise PipequantError("There is nothing to predict. Pass at least one row, text or image.")
-    named = isinstance(new, list | tuple) and all(isinstance(each, str | os.PathLike) for each in new)
-    if named and (
-        like.kind != "text" or all(isinstance(each, os.PathLike) or os.path.exists(each) for each in new)
-    ):
+    paths = os.PathLike if like.kind == "text" else str | os.PathLike
+    if isinstance(new, list | tuple) and all(isinstance(each, paths) for each in new):
         parts = [_from_path(datasets.existing(each), like, len(new) > 1) for each in new]
         names = [name for _, each in parts for name in each]
-        X = pd.concat([each for each, _ in parts], ignore_index=True) if parts else None
+        X = pd.concat([each for each, _ in parts], ignore_index=True)
     else:
         X = _from_frame(new, like, None) if isinstance(new, pd.DataFrame) else new
         names = [f"row {row}" for row in range(X.shape[0] if hasattr(X, "shape") else len(X))]

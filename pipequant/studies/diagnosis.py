@@ -21,6 +21,7 @@ from pipequant.table.database import quoted
 from pipequant.table.reading import Source, TableOptions, open_table
 from pipequant.table.table import Table
 
+_LABELS = "misclassification"
 _WITH_DATA = ("learning_curve", "confusion", "classes", "mistakes")
 _ERRORS = {"metric": pl.String} | dict.fromkeys(
     ("train", "validation", "validation_se", "test", "constant"), pl.Float64
@@ -61,14 +62,17 @@ def diagnose(
     constant = (refits.constant if refits else {}) | facts.get("constant", {})
     winner = _winner(opened, row) if configuration else row
     errors = _errors(opened, row, constant)
-    readings = _readings(opened, errors, _errors(opened, winner, constant) if winner != row else errors)
-    verdict = judge(readings, target_error)
-    optimism, flattery = _optimism(opened, readings[0], is_best=winner == row)
+    best = _errors(opened, winner, constant) if winner != row else errors
+    reading = _reading(opened.metric, opened.maximize, errors, best)
+    labels = _reading(_LABELS, False, errors, best) if _LABELS in errors["metric"] else None
+    verdict = judge(reading, labels, target_error)
+    optimism, flattery = _optimism(opened, reading, is_best=winner == row)
     curves = _curves(opened, row)
     chosen = configuration_of(opened, row)
+    frames = refits.frames if refits else {}
     findings = Findings(
         verdict=verdict,
-        reading=readings[0],
+        reading=reading,
         path={step: row[step] for step in opened.steps},
         configuration=chosen,
         estimators=estimators_of(opened.metadata.pipeline, chosen),
@@ -76,10 +80,9 @@ def diagnose(
         contributions=_contributions(opened, row),
         curves=curves.filter(pl.col("chosen").any().over("step", "algorithm", "hyperparameter")),
         better=describe(opened.steps, winner) if winner["error"] < row["error"] else None,
-        outlook=refits and refits.outlook,
-        classes=refits and refits.frames.get("classes"),
+        outlook=refits.outlook if refits else None,
+        classes=frames.get("classes"),
     )
-    frames = refits.frames if refits else {}
     outlook = [refits.outlook.sentence] if refits and refits.outlook else []
     return Diagnosis(
         dataset=row["dataset"],
@@ -112,7 +115,7 @@ def _check(table: Table, target_error: float | None, jobs: int) -> None:
         raise PipequantError(f"The target error is {target_error!r}. Give a value of {table.metric}.")
     perfect = perfect_score(table.metric, table.maximize) if table.metadata.pipeline else None
     beyond = perfect is not None and (target_error > perfect if table.maximize else target_error < perfect)
-    if beyond or (table.metric == "misclassification" and target_error > 1):
+    if beyond or (table.metric == _LABELS and target_error > 1):
         raise PipequantError(
             f"No {table.metric} can be {target_error:g}; a perfect one is {perfect or 0:g}. "
             "Give the target on that scale, not in percent."
@@ -151,15 +154,10 @@ def _errors(table: Table, row: Mapping[str, Any], constant: Mapping[str, float])
     return pl.DataFrame(rows, _ERRORS, orient="row")
 
 
-def _readings(table: Table, errors: pl.DataFrame, best: pl.DataFrame) -> list[Reading]:
-    """The table's metric and, beside a classifier's loss, the share of its predictions that are wrong."""
+def _reading(metric: str, maximize: bool, errors: pl.DataFrame, best: pl.DataFrame) -> Reading:
+    row = errors.row(by_predicate=pl.col("metric") == metric, named=True)
     attained = dict(best.select("metric", "validation").rows())
-    return [
-        Reading(**row, best=attained.get(row["metric"], row["validation"]), maximize=table.maximize)
-        for row in errors.iter_rows(named=True)
-        if row["metric"] == table.metric
-        or (row["metric"] == "misclassification" and table.metric in ("loss", "brier") and not table.maximize)
-    ]
+    return Reading(**row, best=attained.get(metric, row["validation"]), maximize=maximize)
 
 
 def _optimism(table: Table, reading: Reading, is_best: bool) -> tuple[float | None, list[str]]:
@@ -195,7 +193,8 @@ def _curves(table: Table, row: Mapping[str, Any]) -> pl.DataFrame:
 def _contributions(table: Table, row: Mapping[str, Any]) -> pl.DataFrame:
     """EC of the steps, and of the hyperparameters on the diagnosed path."""
     parts = [ec(table, level="step")]
-    if not any(row[step] == naive for step, naive in table.naive.items()):
+    is_naive = any(row[step] == naive for step, naive in table.naive.items())
+    if not is_naive and len(configuration_of(table, row)) > len(table.steps):
         path = "/".join(row[step] for step in table.steps)
         parts.append(ec(table, level="hyperparameter", path=path, uncertainty=False))
     return (

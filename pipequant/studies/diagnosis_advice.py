@@ -179,7 +179,14 @@ def _remedy(
     if value is None and way > 0:
         return None
     if edge == way:
-        return _Advice(_Rank.MEASURED, action, f"{move}; {_at_edge(label, curve, edge)}.", slope, step, name)
+        return _Advice(
+            _Rank.MEASURED,
+            action,
+            f"{move} beyond {value}, its best value, which is on the edge of its grid.",
+            slope,
+            step,
+            name,
+        )
     return _Advice(_Rank.LIKELY, action, f"{move} from {value}.", 0, step, name)
 
 

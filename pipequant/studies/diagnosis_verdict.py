@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
 from dataclasses import dataclass
 
 GOOD_SHARE = 0.25
@@ -11,7 +11,9 @@ CLEARLY_WORSE = 0.1
 """A named configuration is held to the best one's error if it trails by this share of a constant predictor's."""
 CAUSE_SHARE = 1 / 3
 """Bias or variance is named if it makes up this much of the distance to the target."""
+_UNLIKE = 0.25  # an underfitted classifier errs alike on rows that it has and has not seen
 
+_BIASED = ("high bias", "both")
 _HEADLINES = {
     "high bias": "Verdict: high bias (underfitting).",
     "high variance": "Verdict: high variance (overfitting).",
@@ -55,11 +57,13 @@ class Reading:
             return None
         if self.sign * (self.validation - perfect) < 0:  # a scorer with a scale of its own
             return None
-        usual = perfect + self.sign * GOOD_SHARE * span
+        is_linear = bool(re.search("^(rmse|mae)$|root_mean|absolute", self.metric))  # as strict as on squares
+        usual = perfect + self.sign * span * (GOOD_SHARE**0.5 if is_linear else GOOD_SHARE)
         trailing = self.sign * (self.validation - self.best)
         if trailing > max(CLEARLY_WORSE * span, 2 * (self.validation_se or 0)) and self.meets(usual):
             return self.best, "what the table's best configuration reaches"
-        return usual, "a quarter of a constant predictor's error; --target-error sets your own"
+        share = "half" if is_linear else "a quarter of"
+        return usual, f"{share} a constant predictor's error; --target-error sets your own"
 
 
 @dataclass(frozen=True)
@@ -72,16 +76,15 @@ class Verdict:
 
     @property
     def bias(self) -> bool:
-        return self.name in ("high bias", "both")
+        return self.name in _BIASED
 
     @property
     def variance(self) -> bool:
         return self.name in ("high variance", "both")
 
 
-def judge(readings: Sequence[Reading], target_error: float | None) -> Verdict:
-    """The first reading decides. A second, of misclassification, can clear a classifier if no target is given."""
-    reading, *others = readings
+def judge(reading: Reading, labels: Reading | None, target_error: float | None) -> Verdict:
+    """`reading` decides. `labels` is a classifier's misclassification rate, which its loss can hide."""
     evidence = [_scores(reading)]
     aim = reading.default_target() if target_error is None else (target_error, "yours")
     if aim is None:
@@ -93,25 +96,42 @@ def judge(readings: Sequence[Reading], target_error: float | None) -> Verdict:
         return _verdict(
             "neither", target, [*evidence, f"Validation meets {stated}.", *_harmless_gap(reading)]
         )
-    for labels in others if target_error is None else ():
-        if (its_aim := labels.default_target()) and labels.meets(its_aim[0]):
-            sentence = (
-                f"Only {labels.validation:.1%} of validation rows are misclassified, against {labels.constant:.1%} "
-                f"for a constant predictor. That {reading.metric} misses {stated} lies with the probabilities."
-            )
-            return _verdict("neither", target, [*evidence, sentence], overconfident=True)
     if reading.train is None:
         missing = (
             f"Validation misses {stated}. Telling bias from variance needs a column train_{reading.metric}."
         )
         return _verdict("unknown", target, [*evidence, missing])
-    name, reasons = _causes(reading, reading.train, target, stated)
-    if target_error is None and name in ("high bias", "both"):
-        reasons.append("If the labels are this noisy, no model can do better, and the target should say so.")
-    return _verdict(name, target, [*evidence, *reasons])
+    name, reason = _causes(reading, reading.train, target, stated)
+    if labels and name == "high bias" and (memorised := _memorised(reading, labels)):
+        return _verdict("high variance", target, [*evidence, f"Validation misses {stated}.", memorised])
+    if labels and name != "high bias" and target_error is None and (cleared := _good_labels(reading, labels)):
+        sentences = [*evidence, cleared, f"Only its probabilities make {reading.metric} miss {stated}."]
+        return _verdict("neither", target, sentences, overconfident=True)
+    caveat = ["If the labels are this noisy, no model can do better: then set a target that allows for it."]
+    return _verdict(name, target, [*evidence, reason, *caveat * (target_error is None and name in _BIASED)])
 
 
-def _causes(reading: Reading, train: float, target: float, stated: str) -> tuple[str, list[str]]:
+def _memorised(reading: Reading, labels: Reading) -> str | None:
+    """If a model memorises, its calibration on held-out rows can make the training loss worse than chance."""
+    if labels.train is None or abs(labels.train - labels.validation) <= _UNLIKE:
+        return None
+    return (
+        f"The model gets {labels.train:.0%} of training rows and {labels.validation:.0%} of others wrong: "
+        f"it has memorised the former, and its calibration distorts their {reading.metric}."
+    )
+
+
+def _good_labels(reading: Reading, labels: Reading) -> str | None:
+    aim = labels.default_target()
+    if reading.metric not in ("loss", "brier") or not aim or not labels.meets(aim[0]):
+        return None
+    return (
+        f"It misclassifies {labels.validation:.1%} of validation rows, against {labels.constant:.1%} "
+        "for a constant predictor."
+    )
+
+
+def _causes(reading: Reading, train: float, target: float, stated: str) -> tuple[str, str]:
     shortfall = reading.sign * (reading.validation - target)
     bias = min(max(reading.sign * (train - target), 0), shortfall)
     gap, noise = reading.sign * (reading.validation - train), reading.validation_se or 0
@@ -119,17 +139,16 @@ def _causes(reading: Reading, train: float, target: float, stated: str) -> tuple
     has_bias = bias >= CAUSE_SHARE * shortfall or (bias > 0 and not has_variance)
     missed = f"Validation misses {stated} by {shortfall:.3g}"
     if has_bias and has_variance:
-        return "both", [
-            f"{missed}: training misses it by {bias:.3g}, and validation trails training by {gap:.3g}."
-        ]
+        return "both", f"{missed}: training misses it by {bias:.3g}, and the gap between them is {gap:.3g}."
     if has_bias:
-        return "high bias", [
-            f"{missed}, and {bias / shortfall:.0%} of that is missed on the training rows too."
-        ]
+        return (
+            "high bias",
+            f"{missed}, and {bias / shortfall:.0%} of that is missed on the training rows too.",
+        )
     if has_variance:
         training = f"misses it by only {bias:.3g}" if bias else "meets it"
-        return "high variance", [f"{missed}, while training {training}: a gap of {gap:.3g}."]
-    return "neither", [f"{missed}, which is within the folds' standard error ({noise:.2g})."]
+        return "high variance", f"{missed}, while training {training}: a gap of {gap:.3g}."
+    return "neither", f"{missed}, which is within the folds' standard error ({noise:.2g})."
 
 
 def _scores(reading: Reading) -> str:

@@ -30,6 +30,9 @@ class Extractor(TransformerMixin, BaseEstimator):
     def check(self) -> None:
         """Raise a `PipequantError` for a bad parameter or a missing package."""
 
+    def prepare(self) -> None:
+        """Fetch what `function` needs. It is called only if some image's features are not cached."""
+
     def fit(self, X: Any, y: Any = None) -> Self:
         from pipequant.evaluation.loading.scanning import references
 

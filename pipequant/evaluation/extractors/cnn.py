@@ -30,6 +30,9 @@ class _Network(Extractor):
                 )
         self._folder()
 
+    def prepare(self) -> None:
+        networks.weight_files(self.architecture, self._folder())
+
     def function(self) -> Callable[[np.ndarray], Any]:
         return partial(networks.features, architecture=self.architecture, folder=self._folder())
 

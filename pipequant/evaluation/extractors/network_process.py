@@ -76,11 +76,12 @@ class NetworkProcess:
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with os.fdopen(os.dup(1), "wb") as answers:
+    with os.fdopen(os.dup(1), "wb") as answers, suppress(EOFError):
         os.dup2(2, 1)  # whatever a library prints must not land among the answers
-        while sys.stdin.buffer.peek(1):
+        while True:
+            task = pickle.load(sys.stdin.buffer)
             try:
-                pickle.dump(tasks.run(pickle.load(sys.stdin.buffer)), answers)
+                pickle.dump(tasks.run(task), answers)
             except PipequantError as problem:
                 pickle.dump(problem, answers)
             answers.flush()

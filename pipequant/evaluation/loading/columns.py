@@ -1,10 +1,11 @@
 """Tells a table's target, groups and features apart, so that the first two never leak into the third."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import polars as pl
 
@@ -18,6 +19,7 @@ _PERSON = re.compile(r"(patient|subject|participant|donor)(id|no|nr|number)|pati
 _IMAGE_GROUP = re.compile(rf"{_PERSON.pattern}|groups?|(subject|donor|slide|case|specimen|animal)(id)?")
 _ROW_NUMBER = re.compile(r"|unnamed\d+|id|idx|index|row(id|no|number)?|indexlevel0")
 _NO_LABEL = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?")
+_GLANCE = 16
 _KEY = re.compile(r"(.*[ _.-](id|ID|Id)|.*[a-z](Id|ID))")
 
 
@@ -34,7 +36,7 @@ def find_column(frame: pd.DataFrame, name: Any, role: str) -> Any:
 def target_column(frame: pd.DataFrame, target: Any, source: str) -> Any:
     if target is not None:
         return find_column(frame, target, "target column")
-    usual = _named(frame, _TARGET)
+    usual = _named(frame.columns, _TARGET)
     if not usual and frame.shape[1] == 2 and (paths := path_column(frame)) is not None:
         usual = [each for each in frame.columns if each != paths]
     if len(usual) != 1:
@@ -48,62 +50,73 @@ def target_column(frame: pd.DataFrame, target: Any, source: str) -> Any:
 
 def path_column(frame: pd.DataFrame) -> Any:
     """The first column that lists image files, or None."""
-    for name in frame.columns:
-        sample = frame[name].dropna()[:50]
-        if 2 * sum(is_image_path(each.strip() if isinstance(each, str) else each) for each in sample) > len(
-            sample
-        ):
+    for name, column in frame.select_dtypes(exclude="number").items():
+        sample = [str(each).strip() for each in column.dropna()[:50]]
+        if 2 * sum(map(is_image_path, sample)) > len(sample):
             return name
     return None
 
 
-def implied_groups(features: pd.DataFrame, *, of_images: bool) -> Any:
-    """The column that ties rows to one person or specimen, or None."""
-    repeating = features.loc[:, [1 < features[each].nunique() < features[each].count() for each in features]]
-    usual = _named(repeating, _IMAGE_GROUP if of_images else _PERSON)
+def implied_groups(features: pd.DataFrame, y: pd.Series, *, of_images: bool) -> Any:
+    """The column that ties rows to one person or specimen, or None. Beside images, any column might."""
+    repeating = [
+        name
+        for name in (features.columns if of_images else _named(features.columns, _PERSON))
+        if 1 < features[name].nunique() < features[name].count()
+    ]
+    usual = _named(repeating, _IMAGE_GROUP)
     if len(usual) == 1:
         note(f"Rows that share their {usual[0]!r} stay on one side of every split; --groups changes that.")
         return usual[0]
-    if usual or (of_images and repeating.shape[1]):
+    if doubtful := usual or [name for name in repeating if name not in _recodings(features[repeating], y)]:
         raise PipequantError(
-            f"Rows share values of {', '.join(map(repr, usual or repeating.columns))}. If such rows belong "
-            "together, as one patient's do, name the column with --groups COLUMN; if not, pass --groups none."
+            f"Rows share values of {', '.join(map(repr, doubtful))}. If such rows belong together, "
+            "as one patient's do, name the column with --groups COLUMN; if not, pass --groups none."
         )
     return None
 
 
 def without_leaks(features: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
-    """Drops copies of the target, and row numbers, which give the target away in a sorted file."""
-    reasons = {}
-    for name in features.columns:
-        column = features[name]
-        if is_copy(column, y):
-            reasons[name] = "a copy of the target"
-        elif _is_identifier(name, column):
-            reasons[name] = "it only identifies the row"
-        elif _is_recoding(column, y):
+    """Drops the target under another name, and row numbers, which give it away in a sorted file."""
+    reasons = dict.fromkeys(copies(features, y.to_numpy()), "a copy of the target")
+    for name in _recodings(features.drop(columns=list(reasons)), y):
+        plain, target = _plain(name), _plain(y.name)
+        if re.search("target|label|class", plain) or plain.startswith(target) or target.startswith(plain):
+            reasons[name] = "the target in other words"
+        else:
             note(f"The column {name!r} matches the target one to one. If it is derived from it, remove it.")
+    for name in features.columns:
+        named = isinstance(name, str) and (_ROW_NUMBER.fullmatch(_plain(name)) or _KEY.fullmatch(name))
+        if named and features[name].dtype.kind != "f" and features[name].is_unique:
+            reasons.setdefault(name, "it only identifies the row")
     for name, reason in reasons.items():
         note(f"Left the column {name!r} out of the features: {reason}.")
     return features.drop(columns=list(reasons))
 
 
-def is_copy(column: pd.Series, y: Any) -> bool:
-    ours, theirs = column.to_numpy(), pd.Series(y).to_numpy()
-    return all(
-        pd.Series(ours[rows], dtype=object).eq(pd.Series(theirs[rows], dtype=object)).all()
-        for rows in (slice(20), slice(None))
+def copies(features: pd.DataFrame, y: np.ndarray) -> list[Any]:
+    """The columns that equal `y`."""
+
+    def equal(frame: pd.DataFrame) -> np.ndarray:
+        return (frame.to_numpy(object, copy=True, na_value=None) == y[: len(frame), None].astype(object)).all(
+            axis=0
+        )
+
+    likely = features.loc[:, equal(features.iloc[:_GLANCE])]
+    return list(likely.columns[equal(likely)])
+
+
+def _recodings(features: pd.DataFrame, y: pd.Series) -> list[Any]:
+    """The columns whose values stand for the classes, one each."""
+    codes, classes = pd.factorize(y)
+    if not 1 < len(classes) <= len(y) / 5:
+        return []
+    # Two rows of one class must agree, which rules most columns out at a glance.
+    alike = features.iloc[np.flatnonzero(codes == codes[0])[:_GLANCE]].to_numpy(
+        object, copy=True, na_value=None
     )
-
-
-def _is_identifier(name: Any, column: pd.Series) -> bool:
-    named = _ROW_NUMBER.fullmatch(_plain(name)) or _KEY.fullmatch(str(name))
-    return isinstance(name, str) and bool(named) and column.dtype.kind != "f" and column.is_unique
-
-
-def _is_recoding(column: pd.Series, y: pd.Series) -> bool:
-    head = pd.DataFrame({"column": column[:2000], "y": y[:2000]}).astype(str)
-    return 1 < head.y.nunique() == head.column.nunique() == len(head.drop_duplicates()) <= len(head) / 5
+    likely = features.loc[:, (alike == alike[0]).all(axis=0)]
+    return [name for name, column in likely.items() if (pd.factorize(column.astype(str))[0] == codes).all()]
 
 
 def tidy_labels(labels: pd.Series) -> pd.Series:
@@ -154,8 +167,7 @@ def is_prose(column: pd.Series) -> bool:
     return bool(values.nunique() > len(values) / 2 or values.str.count(r"\S+").mean() >= 3)
 
 
-def _named(frame: pd.DataFrame, pattern: re.Pattern[str]) -> list[Any]:
-    names: Collection[Any] = frame.columns
+def _named(names: Iterable[Any], pattern: re.Pattern[str]) -> list[Any]:
     return [each for each in names if pattern.fullmatch(_plain(each))]
 
 

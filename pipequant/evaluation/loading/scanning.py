@@ -15,12 +15,12 @@ from joblib import cpu_count
 from pipequant.errors import PipequantError
 from pipequant.evaluation import images, store
 from pipequant.evaluation.images import ImageRef, Scale
-from pipequant.notes import progress
+from pipequant.notes import note, progress
 
 MAX_IMAGES = 200_000
 _BATCH = 256
 _THREADS = 4  # each holds one decoded image
-_SECTION = f"scan 1, Pillow {PIL.__version__}"
+_SECTION = f"scan 2, Pillow {PIL.__version__}"
 
 
 def references(X: Any, scale: Scale | None = None) -> np.ndarray:
@@ -62,7 +62,7 @@ def _scan(sources: list[Any]) -> list[ImageRef]:
             found += pool.map(_reference, batch, [known.get(key or "") for key in keys])
             store.keep(
                 {
-                    (_SECTION, key): json.dumps([each.digest, each.extremes]).encode()
+                    (_SECTION, key): json.dumps([each.digest, each.extremes, each.has_pages]).encode()
                     for key, each in zip(keys, found[start:], strict=True)
                     if key and key not in known and isinstance(each, ImageRef)
                 }
@@ -77,7 +77,10 @@ def _scan(sources: list[Any]) -> list[ImageRef]:
         raise PipequantError(
             f"{len(problems)} of {len(sources)} images can't be read. Replace or remove:{listed(problems)}"
         )
-    return [each for each in found if isinstance(each, ImageRef)]
+    read = [each for each in found if isinstance(each, ImageRef)]
+    if stacks := [each for each in read if each.has_pages]:
+        note(f"{len(stacks):,} file(s), like {stacks[0]}, hold several pages. The first of each is used.")
+    return read
 
 
 def _is_file(source: Any) -> bool:
@@ -100,12 +103,16 @@ def _reference(source: Any, known: bytes | None) -> ImageRef | str:
         return source
     path = os.path.abspath(source) if _is_file(source) else None
     if known:
-        digest, extremes = json.loads(known)
-        return ImageRef(digest, path, extremes=extremes and tuple(extremes))
+        digest, extremes, has_pages = json.loads(known)
+        return ImageRef(digest, path, extremes=extremes and tuple(extremes), has_pages=has_pages)
     try:
-        values = images.decode(Path(path).read_bytes()) if path else images.canonical(source)
+        if path is None:
+            values = images.canonical(source)
+            return ImageRef(images.digest_of(values), content=values, extremes=images.extremes_of(values))
+        encoded = Path(path).read_bytes()
+        values, has_pages = images.decode(encoded), images.has_pages(encoded)
     except PIL.UnidentifiedImageError:
         return "damaged, or not a JPEG, PNG, BMP, TIFF, GIF, WebP or PPM image of a kind that Pillow reads"
     except Exception as problem:  # decoders raise many types for a damaged file
         return getattr(problem, "strerror", None) or str(problem) or type(problem).__name__
-    return ImageRef(images.digest_of(values), path, None if path else values, images.extremes_of(values))
+    return ImageRef(images.digest_of(values), path, extremes=images.extremes_of(values), has_pages=has_pages)

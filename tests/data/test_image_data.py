@@ -1,0 +1,209 @@
+import shutil
+import unicodedata
+
+import imagecodecs
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from pictures import class_folders, picture, save
+from PIL import Image
+
+from pipequant import PipequantError
+from pipequant.evaluation.datasets import load_dataset
+from pipequant.evaluation.loading import scanning
+from pipequant.evaluation.loading.scanning import references
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return class_folders(tmp_path / "cells", 3)
+
+
+def test_a_folder_gives_its_classes_whatever_else_lies_there(folder):
+    clean = load_dataset(folder)
+    for stray in (".DS_Store", "fine/Thumbs.db", "fine/._00.png", "wide/notes.txt", "__MACOSX/fine/00.png"):
+        (folder / stray).parent.mkdir(parents=True, exist_ok=True)
+        (folder / stray).write_bytes(b"\0junk")
+    save(picture(7), folder / ".ipynb_checkpoints/00.png")
+    save(picture(8), folder / "overview.png")
+    (folder / "fine/loop").symlink_to(folder)
+    (folder / "fine/01.png").rename(folder / "fine/01.PNG")
+    found = load_dataset(folder)
+    assert (found.name, found.kind, found.y.tolist()) == ("cells", "images", ["fine"] * 3 + ["wide"] * 3)
+    assert found.fingerprint == clean.fingerprint
+
+
+def test_the_fingerprint_follows_pixels_and_not_places(folder, tmp_path):
+    before = load_dataset(folder).fingerprint
+    assert load_dataset(shutil.copytree(folder, tmp_path / "copy")).fingerprint == before
+    pixels = np.array(Image.open(folder / "wide/02.png"))
+    pixels[0, 0] ^= 1
+    save(pixels, folder / "wide/02.png")
+    assert load_dataset(folder).fingerprint != before
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        ("a.bmp", "L"),
+        ("a.TIF", "RGB"),
+        ("a.png", "P"),
+        ("a.png", "RGBA"),
+        ("a.png", "LA"),
+        ("a.tiff", "CMYK"),
+    ],
+)
+def test_every_lossless_form_gives_the_same_pixels(tmp_path, name, mode):
+    [image] = references([save(Image.fromarray(picture(0)).convert(mode), tmp_path / name)])
+    assert np.array_equal(image.pixels(), picture(0))
+
+
+def test_a_palette_gives_its_colours_and_not_its_indices(tmp_path):
+    image = Image.fromarray(np.dstack([picture(seed) for seed in range(3)])).quantize(16)
+    [found] = references([save(image, tmp_path / "a.png", transparency=bytes(range(16)))])
+    assert np.array_equal(found.pixels(), np.asarray(image.convert("RGB")))
+
+
+def test_a_photograph_is_turned_upright(tmp_path):
+    exif = Image.Exif()
+    exif[274] = 6
+    [image] = references([save(picture(0)[:10], tmp_path / "a.JPG", exif=exif)])
+    assert image.pixels().shape == (24, 10)
+
+
+@pytest.mark.parametrize("factor", [1, 4, 16, 257])
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_deep_images_share_one_scale(tmp_path, factor, suffix):
+    originals = [picture(0), picture(1) // 8]
+    paths = [
+        save(each.astype(np.uint16) * factor, tmp_path / f"{i}{suffix}") for i, each in enumerate(originals)
+    ]
+    for image, original in zip(references(paths), originals, strict=True):
+        assert np.array_equal(image.pixels(), original)
+
+
+@pytest.mark.parametrize("form", ["png", "tiff", "planar tiff"])
+def test_twelve_bit_colour_keeps_256_levels(tmp_path, form):
+    original = np.dstack([picture(seed) for seed in range(3)])
+    deep = original.astype(np.uint16) * 16
+    if form == "png":
+        encoded = imagecodecs.png_encode(deep)
+    elif form == "tiff":
+        encoded = imagecodecs.tiff_encode(deep, photometric="rgb")
+    else:
+        encoded = imagecodecs.tiff_encode(
+            np.moveaxis(deep, 2, 0).copy(), photometric="rgb", planarconfig="separate"
+        )
+    (tmp_path / "a.tif").write_bytes(encoded)
+    assert np.array_equal(references([tmp_path / "a.tif"])[0].pixels(), original)
+
+
+@given(
+    st.sampled_from([np.uint16, np.int16, np.int32, np.float32]).flatmap(
+        lambda dtype: arrays(
+            dtype,
+            (3, 2, 2),
+            elements={"allow_nan": False, "allow_infinity": False} if dtype is np.float32 else None,
+        )
+    )
+)
+def test_scaling_keeps_order_across_images_and_clips_nothing(stack):
+    images = references(stack)
+    low, high = images[0].scale
+    assert low <= stack.min().item() and stack.max().item() <= high
+    levels = np.ravel([each.pixels() for each in images])[np.argsort(stack, axis=None)]
+    assert (np.diff(levels.astype(int)) >= 0).all()
+
+
+def test_a_narrow_band_far_from_zero_keeps_its_contrast():
+    [image] = references([picture(0).astype(np.uint16) + 33000])
+    assert len(np.unique(image.pixels())) > 100
+
+
+def test_all_unreadable_images_are_named_at_once(folder):
+    whole = (folder / "fine/00.png").read_bytes()
+    (folder / "fine/cut.png").write_bytes(whole[: len(whole) // 2])
+    (folder / "wide/empty.jpg").touch()
+    with pytest.raises(PipequantError, match=r"(?s)2 of 8 images.*cut\.png.*empty\.jpg"):
+        load_dataset(folder)
+
+
+def test_one_image_under_two_labels_is_named_even_in_another_format(folder):
+    save(Image.open(folder / "fine/01.png").convert("RGB"), folder / "wide/again.bmp")
+    with pytest.raises(PipequantError, match=r"fine/01\.png \(fine\) and wide/again\.bmp \(wide\)"):
+        load_dataset(folder)
+
+
+def test_identical_images_are_marked(folder):
+    save(Image.open(folder / "fine/01.png"), folder / "fine/again.tif")
+    assert load_dataset(folder).duplicates.tolist() == [0, 1, 2, 1, 3, 4, 5]
+
+
+def test_a_stack_is_noted(tmp_path, capsys):
+    path = save(picture(0), tmp_path / "a.tif", save_all=True, append_images=[Image.fromarray(picture(1))])
+    assert np.array_equal(references([path])[0].pixels(), picture(0))
+    assert "several pages" in capsys.readouterr().err
+
+
+def test_folders_that_are_no_classes_are_refused(tmp_path):
+    for split in ("train", "test"):
+        class_folders(tmp_path / "split" / split, 1)
+    class_folders(tmp_path / "wrapped/inner", 1)
+    (tmp_path / "empty").mkdir()
+    causes = {
+        "split": "look like splits",
+        "wrapped": "inner",
+        "empty": "no images",
+        "absent": "no file or folder",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(PipequantError, match=cause):
+            load_dataset(tmp_path / name)
+
+
+def test_too_many_images_are_refused_unread(folder, monkeypatch):
+    monkeypatch.setattr(scanning, "MAX_IMAGES", 5)
+    (folder / "fine/00.png").write_bytes(b"")
+    with pytest.raises(PipequantError, match="limit of 5"):
+        load_dataset(folder)
+
+
+def listing(folder, header, separator="/"):
+    rows = [f"{label}{separator}0{n}.png,{label},P{n}" for label in ("fine", "wide") for n in range(3)]
+    (folder / "list.csv").write_text("\n".join([header, *rows]))
+    return folder / "list.csv"
+
+
+@pytest.mark.parametrize("column", ["patient", "Patient ID", "group"])
+def test_a_list_of_images_keeps_patients_together_unasked(folder, column):
+    found = load_dataset(listing(folder, f"file,Label,{column}", separator="\\"))
+    assert (found.kind, found.group_column, found.groups.tolist()) == (
+        "images",
+        column,
+        ["P0", "P1", "P2"] * 2,
+    )
+    assert [each.digest for each in found.X] == [each.digest for each in load_dataset(folder).X]
+
+
+def test_an_unknown_repeating_column_beside_images_needs_a_decision(folder):
+    path = listing(folder, "file,label,well")
+    with pytest.raises(PipequantError, match=r"'well'.*--groups"):
+        load_dataset(path)
+    assert len(set(load_dataset(path, groups="WELL").groups)) == 3
+    assert load_dataset(path, groups="none").groups is None
+
+
+def test_a_listed_image_that_is_missing_is_named(folder):
+    (folder / "wide/01.png").unlink()
+    with pytest.raises(PipequantError, match=r"wide/01\.png: No such file"):
+        load_dataset(listing(folder, "file,label,patient"))
+
+
+def test_accents_in_file_names_match_however_they_are_composed(tmp_path):
+    names = [unicodedata.normalize("NFD", each) for each in ("é.png", "ü.png")]
+    for seed, name in enumerate(names):
+        save(picture(seed), tmp_path / name)
+    (tmp_path / "list.csv").write_text(f"file,kind\n{names[0]},a\n{names[1]},b\n", encoding="utf-8")
+    assert load_dataset(tmp_path / "list.csv").y.tolist() == ["a", "b"]

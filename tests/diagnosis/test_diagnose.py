@@ -1,0 +1,259 @@
+import io
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from pictures import class_folders, picture, save
+from PIL import Image
+from sklearn.datasets import load_breast_cancer, make_circles, make_classification
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import confusion_matrix
+from sklearn.model_selection import KFold, cross_val_predict, cross_validate
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.preprocessing import PolynomialFeatures
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeRegressor
+
+import pipequant as pq
+from pipequant import PipequantError
+from pipequant.evaluation.datasets import load_dataset
+from pipequant.evaluation.splits import stored_splits
+from pipequant.features import Haralick
+from pipequant.studies.diagnosis_refits import _growing
+from pipequant.table.reading import open_frame
+
+EXAMPLE = Path(__file__).parents[1] / "files/example/table.csv"
+FOR_BIAS = {"less regularisation", "more features", "polynomial terms", "larger network"}
+FOR_VARIANCE = {
+    "more regularisation",
+    "fewer features",
+    "fewer polynomial terms",
+    "smaller network",
+    "more data",
+}
+
+
+def diagnosed(learner, values, X, y, *, run=None, **options):
+    table = pq.grid({"learner": {"model": (learner, values)}}, X, y, jobs=1, **run or {})
+    return pq.diagnose(table, X, y, jobs=1, **options)
+
+
+def advice(found, action):
+    return " ".join(found.advice.filter(action=action)["advice"])
+
+
+def noisy_line(rows, columns):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, columns))
+    return X, X[:, :5].sum(axis=1) + random.normal(size=rows) / 2
+
+
+def test_a_line_through_a_parabola_is_biased():
+    X = np.random.default_rng(0).uniform(-2, 2, (400, 2))
+    found = diagnosed(Ridge(), {"alpha": [0.1, 1.0]}, X, X[:, 0] ** 2 + X[:, 1] / 2)
+    assert found.verdict == "high bias"
+    assert "polynomial terms" in found.advice["action"] and not FOR_VARIANCE & set(found.advice["action"])
+    assert found.summary[-1].startswith("More data is unlikely to help")
+
+
+def test_too_strong_a_penalty_is_named_with_the_edge_of_its_grid():
+    X, y = make_classification(200, 6, class_sep=2, random_state=0)
+    found = diagnosed(LogisticRegression(), {"C": [1e-4, 1e-3]}, X, y)
+    assert found.verdict == "high bias"
+    assert "raise model.C beyond 0.001" in advice(found, "less regularisation")
+    assert "edge" in advice(found, "less regularisation")
+
+
+def test_more_features_than_rows_is_variance_and_more_data_helps_as_foretold():
+    X, y = noisy_line(200, 100)
+    found = diagnosed(Ridge(), {"alpha": [1.0, 3.0]}, X[:100], y[:100])
+    assert found.verdict == "high variance"
+    assert {"more data", "fewer features"} <= set(found.advice["action"]) and not FOR_BIAS & set(
+        found.advice["action"]
+    )
+    assert "raise model.alpha beyond 3.0" in advice(found, "more regularisation")
+    now, doubled = found.learning_curve["validation"][-3:-1]
+    assert diagnosed(Ridge(), {"alpha": [3.0]}, X, y).errors["validation"][0] < doubled < now
+
+
+def test_a_shallow_tree_on_few_rows_has_both():
+    found = diagnosed(DecisionTreeRegressor(), {"max_depth": [2]}, *noisy_line(150, 10), target_error=0.25)
+    assert found.verdict == "both"
+
+
+@pytest.mark.parametrize("metric", ["loss", "misclassification", "balanced_accuracy"])
+def test_a_forest_that_fits_perfectly_and_validates_well_is_healthy(metric):
+    found = diagnosed(
+        RandomForestClassifier(30), {"max_features": [3]}, *load_breast_cancer(return_X_y=True), metric=metric
+    )
+    assert found.errors.filter(metric="misclassification")["train"].item() < 0.002
+    assert found.verdict == "neither"
+    assert set(found.advice["action"]) <= {"inspect mistakes", "more data"}
+
+
+def test_good_labels_with_bad_probabilities_need_calibration_only():
+    found = diagnosed(
+        KNeighborsClassifier(), {"n_neighbors": [1]}, *make_circles(200, noise=0.05, random_state=0)
+    )
+    assert found.errors["validation"][0] > found.target
+    assert (found.verdict, found.advice["action"][0]) == ("neither", "calibrate")
+
+
+def test_an_svm_that_memorises_is_variance_though_calibration_spoils_its_training_loss():
+    found = diagnosed(SVC(), {"gamma": [10.0]}, *make_classification(150, 20, random_state=0))
+    assert found.verdict == "high variance"
+    assert "lower model.gamma" in advice(found, "more regularisation")
+
+
+def test_a_network_of_one_unit_should_grow():
+    network = MLPClassifier(solver="lbfgs", max_iter=15)
+    found = diagnosed(
+        network, {"hidden_layer_sizes": [(1,)]}, *make_circles(200, random_state=0), run={"cv": 3}
+    )
+    assert "raise model.hidden_layer_sizes" in advice(found, "larger network")
+
+
+@pytest.fixture(scope="module")
+def polynomials():
+    random = np.random.default_rng(1)
+    X = random.uniform(-1, 1, (70, 2))
+    y = 3 * X[:, 0] ** 2 + random.normal(size=70) / 4
+    steps = {
+        "expand": {"poly": (PolynomialFeatures(), {"degree": [1, 2, 9]})},
+        "learner": {"ridge": Ridge(1e-9)},
+    }
+    return pq.grid(steps, X, y, jobs=1), X, y
+
+
+@pytest.mark.parametrize("metric", ["loss", "rmse", "r2"])
+def test_each_degree_gets_its_own_verdict_and_way_out(polynomials, metric):
+    table, X, y = polynomials
+    low, right, high = (
+        pq.diagnose(table, X, y, configuration={"degree": each}, metric=metric) for each in (1, 2, 9)
+    )
+    assert [each.verdict for each in (low, right, high)] == ["high bias", "neither", "high variance"]
+    assert "raise poly.degree from 1 to 2" in advice(low, "polynomial terms")
+    assert "lower poly.degree from 9 to 2" in advice(high, "fewer polynomial terms")
+    assert low.advice["action"][0] == "switch" and "switch" not in right.advice["action"]
+
+
+def test_the_users_target_decides(polynomials):
+    table, *_ = polynomials
+    assert pq.diagnose(table, target_error=0.001).verdict == "high bias"
+    assert pq.diagnose(table, target_error=5, configuration={"degree": 1}).verdict == "neither"
+    assert pq.diagnose(table, target_error=0.999, metric="r2").verdict != "neither"
+    with pytest.raises(PipequantError, match="not in percent"):
+        pq.diagnose(table, target_error=95, metric="r2")
+
+
+def test_test_scores_change_no_choice_verdict_or_advice(polynomials):
+    table, *_ = polynomials
+    spoilt = open_frame(table.frame().with_columns(test_loss=1 / pl.col("test_loss")), table.metadata)
+    before, after = pq.diagnose(table, target_error=0.2), pq.diagnose(spoilt, target_error=0.2)
+    assert (before.configuration, before.verdict) == (after.configuration, after.verdict)
+    assert before.advice.equals(after.advice) and before.errors["test"][0] != after.errors["test"][0]
+
+
+def test_other_data_is_refused(polynomials):
+    table, X, y = polynomials
+    with pytest.raises(PipequantError, match="not what the table was made from"):
+        pq.diagnose(table, X[1:], y[1:])
+
+
+def test_figures_equal_scikit_learns():
+    X, y = make_classification(120, 8, n_informative=4, n_classes=3, random_state=0)
+    folds, model = KFold(4), LogisticRegression()
+    found = diagnosed(model, {"C": [1.0]}, X, y, run={"cv": folds, "test_size": 0})
+    scores, constant = (
+        cross_validate(each, X, y, cv=folds, scoring="neg_log_loss", return_train_score=True)
+        for each in (model, DummyClassifier())
+    )
+    expected = [-scores["train_score"].mean(), -scores["test_score"].mean()]
+    assert found.errors.select("train", "validation").row(0) == pytest.approx(expected)
+    assert found.learning_curve.filter(rows=90).select("train", "validation").row(0) == pytest.approx(
+        expected
+    )
+    assert found.errors["constant"][0] == pytest.approx(-constant["test_score"].mean())
+    chances = cross_val_predict(model, X, y, cv=folds, method="predict_proba")
+    matrix = confusion_matrix(y, chances.argmax(axis=1))
+    assert found.confusion["rows"].to_list() == matrix.ravel().tolist()
+    assert found.classes.sort("class")["error_rate"].to_numpy() == pytest.approx(
+        1 - matrix.diagonal() / matrix.sum(axis=1)
+    )
+    assert found.mistakes["row"][0] == chances[np.arange(120), y].argmin()
+
+
+def test_a_mislabelled_image_is_the_worst_mistake_and_no_test_image_is_shown(tmp_path):
+    folder = class_folders(tmp_path / "cells", 12)
+    for seed in range(5):
+        save(picture(seed, width=4), folder / f"fine/wrong{seed}.png")
+    table = pq.grid(
+        {"extraction": Haralick(), "learner": RandomForestClassifier(10, max_depth=1)}, folder, jobs=1
+    )
+    found, dataset = pq.diagnose(table, folder), load_dataset(folder)
+    test = stored_splits(table.metadata, dataset).test
+    assert any("wrong" in dataset.row_names[row] for row in test)
+    assert not set(found.mistakes["row"]) & set(test)
+    assert found.confusion["rows"].sum() == len(dataset) - len(test)
+    worst = found.mistakes.row(0, named=True)
+    assert worst["name"].startswith("fine/wrong")
+    assert np.array_equal(Image.open(io.BytesIO(worst["thumbnail"])), Image.open(folder / worst["name"]))
+
+
+def test_learning_curves_grow_by_whole_groups():
+    dataset = load_dataset(np.zeros((80, 1)), np.arange(80) % 2, groups=np.arange(80) // 5)
+    parts = list(_growing(dataset, np.arange(80), "classification", 0))
+    assert [len(each) for each in parts] == [10, 20, 35, 55, 80]
+    assert all(len(each) == 5 * len(set(dataset.groups[each])) for each in parts)
+    shares = _growing(replace(dataset, groups=None), np.arange(80), "classification", 0)
+    assert {dataset.y[each].mean() for each in shares} == {0.5}
+
+
+def test_a_plain_table_gets_what_it_can_and_says_what_it_lacks():
+    found = pq.diagnose(EXAMPLE)
+    assert (found.verdict, found.learning_curve) == ("unknown", None)
+    assert "need the data" in found.needs["mistakes"] and "train_loss" in found.summary[2]
+    assert found.advice.row(0, named=True)["step"] == pq.ec(EXAMPLE, level="step").sort("ec")["step"][-1]
+    assert "n_estimators (100) is on the upper edge" in advice(found, "extend grid")
+    assert (
+        pq.diagnose(pl.DataFrame({"learner": ["a", "b"], "loss": [0.2, 0.1]}), target_error=0.1).verdict
+        == "neither"
+    )
+
+
+def test_the_command_line_prints_every_format(tmp_path, cli):
+    X, y = make_classification(80, 4, random_state=0)
+    pd.DataFrame(X).add_prefix("x").assign(kind=np.where(y, "=1+1", "actual")).to_csv(tmp_path / "d.csv")
+    steps = {"learner": {"logistic": (LogisticRegression(), {"C": [0.1, 1.0]})}}
+    pq.grid(steps, tmp_path / "d.csv", target="kind", jobs=1, out=tmp_path / "t.parquet")
+    both = (tmp_path / "t.parquet", tmp_path / "d.csv")
+    text = cli("diagnose", *both, "--set", "C=0.1").out
+    for part in (
+        "logistic(C=0.1)",
+        "Verdict",
+        "Advice",
+        "0.1 *",
+        "Learning curve",
+        "Confusion",
+        "Worst mistakes",
+        "x0=",
+    ):
+        assert part in text
+    [whole] = json.loads(cli("diagnose", *both, "--format", "json").out)
+    assert sum(each["rows"] for each in whole["confusion"]) == 64
+    assert "\n'=1+1," in cli("diagnose", *both, "--show", "classes", "--format", "csv").out
+    assert "need the data" in cli("diagnose", both[0], "--show", "mistakes").err
+
+
+def test_without_data_scikit_learn_is_not_imported():
+    code = f"import sys, pipequant as pq; pq.diagnose({str(EXAMPLE)!r}); sys.exit('sklearn' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
