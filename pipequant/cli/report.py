@@ -14,7 +14,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--force", action="store_true", help="replace FILE even if it is not a report")
     parser.add_argument("--title", help="the page's heading (default: the dataset's name)")
     parser.add_argument("--where", metavar="CONDITION", help="only the rows that meet this SQL condition")
-    parser.add_argument("--path", help="the path to open with and to search (default: the best)")
+    parser.add_argument("--path", help="the path to open with, and to replay searches on")
     parser.add_argument(
         "--searcher", action="append", metavar="NAME", help="a searcher to compare (default: random and smac)"
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -34,6 +35,7 @@ class Figure:
     sql: str | None = None
     """The same in SQL, for `pipequant sql`, where SQL alone gives the numbers."""
     least_width: int = 280
+    most_width: int = 2000
     wide: bool = False
     empty: str = "Nothing to draw for this choice."
 
@@ -47,8 +49,12 @@ class Figure:
     @property
     def chart(self) -> Any:
         """The Altair chart with its data, to restyle or to combine with others."""
-        size = {"columns": 3} if hasattr(self.drawing, "spec") else {"width": max(_WIDTH, self.least_width)}
-        rows = {ROWS: self.frame.fill_nan(None).to_dicts()}
+        size = (
+            {"columns": 3}
+            if hasattr(self.drawing, "spec")
+            else {"width": min(max(_WIDTH, self.least_width), self.most_width)}
+        )
+        rows = {ROWS: json.loads(self.frame.write_json())}
         return styled(self.drawing.properties(title=self.title, datasets=rows, **size))
 
     def save(self, file: str | os.PathLike[str]) -> None:
@@ -82,7 +88,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class Text:
-    """Sentences. The `style` is `plain`, `ranked` (a numbered list) or `needs` (why something is absent)."""
+    """Sentences. The `style` is `plain`, `points`, `ranked` (numbered points) or `needs` (why something is absent)."""
 
     sentences: Sequence[str]
     title: str = ""

@@ -13,11 +13,12 @@ import altair as alt
 Drawing: TypeAlias = Any
 
 ROWS = "rows"
+LONGEST_LABEL = 600
 INK, MUTED, FAINT = "#1f2933", "#616e7c", "#e4e7eb"
-BLUE, PALE_BLUE, ORANGE, GREY = "#2f6db5", "#a9c7ea", "#e07b28", "#c3cad2"
+BLUE, ORANGE, GREY, _SLATE = "#5794d7", "#f0913f", "#c3cad2", "#8793a1"
 _SEARCHERS = (BLUE, ORANGE, "#2a9d78", "#a455b8", "#c2a000", "#c8485a", "#4fb3d9", "#8a6a4f")
 _FONT = "system-ui, -apple-system, Segoe UI, Helvetica, Arial, sans-serif"
-_TICKS = {"tickCount": 5, "format": "~g"}
+_TICKS: dict[str, Any] = {"tickCount": 5, "labelExpr": "format(datum.value, ',.6~g')"}
 
 
 def styled(drawing: Drawing) -> Drawing:
@@ -32,7 +33,15 @@ def styled(drawing: Drawing) -> Drawing:
         axis={**text, "titleFontWeight": "normal", "gridColor": FAINT, "domain": False, "ticks": False},
         axisQuantitative={"labelColor": MUTED, "labelFontSize": 11, "labelPadding": 5},
         axisBand={"labelPadding": 8, "labelLimit": 190},
-        legend={**text, "titleFontWeight": "normal", "orient": "top", "offset": 8},
+        legend={
+            **text,
+            "titleFontWeight": "normal",
+            "orient": "top",
+            "offset": 8,
+            "symbolOpacity": 1,
+            "layout": {"anchor": "end"},
+        },
+        scale={"bandPaddingInner": 0.22, "bandPaddingOuter": 0.1},
         header={"labelFontSize": 12, "labelColor": INK, "labelLimit": 220},
     )
 
@@ -53,6 +62,12 @@ def _listed() -> alt.Chart:
 
 def _along(field: str, title: str, **scale: Any) -> alt.X:
     return alt.X(f"{field}:Q", title=title, axis=alt.Axis(**_TICKS), scale=alt.Scale(**scale))
+
+
+def _logarithmic(field: str, title: str) -> alt.X:
+    ticks = [first * 10**power for power in range(8) for first in (1, 2, 5)]
+    axis = alt.Axis(values=ticks, labelExpr=_TICKS["labelExpr"], labelFlush=False)
+    return alt.X(f"{field}:Q", title=title, axis=axis, scale=alt.Scale(type="log", nice=False, padding=10))
 
 
 def _keyed(field: str, colours: dict[str, str]) -> alt.Color:
@@ -82,7 +97,7 @@ def contributions(metric: str, *, judged: bool) -> Drawing:
         tooltip=tips("ec", *(("ec_low", "ec_high", "noise_floor") if judged else ()), "coverage"),
         **({"color": _keyed("standing", standings)} if judged else {}),
     )
-    floor = base.mark_tick(color=ORANGE, thickness=2.5, size=26, opacity=1).encode(x="noise_floor:Q")
+    floor = base.mark_tick(color="#d4600a", thickness=2.5, size=26, opacity=1).encode(x="noise_floor:Q")
     doubt = [_whiskers(base, "ec_low", "ec_high"), floor] if judged else []
     return alt.layer(_remarks(base, "ec"), bars, *doubt).properties(height=alt.Step(32))
 
@@ -107,7 +122,7 @@ def gammas() -> Drawing:
     """Dots of `gamma` with `gamma_low` to `gamma_high`, coloured by `standing`."""
     base = _listed()
     dots = base.mark_circle(size=110, opacity=1).encode(
-        x=_along("gamma", "gamma"),
+        x=_along("gamma", "gamma", padding=10),
         color=_keyed("standing", {"within the model": BLUE, "outside the model": ORANGE}),
         tooltip=tips("gamma", "gamma_low", "gamma_high", "delta_e1", "delta_e2", "delta_e3"),
     )
@@ -119,9 +134,9 @@ def gammas() -> Drawing:
 def ranked_scores(title: str) -> Drawing:
     """Dots of `score`, on an axis that need not start at zero."""
     dots = rows().mark_circle(size=90, color=BLUE, opacity=1)
-    axis = alt.Axis(grid=True, labelLimit={"expr": "max(150, 0.9 * width)"})
+    axis = alt.Axis(grid=True, labelLimit=LONGEST_LABEL)
     return dots.encode(
-        x=_along("score", title, zero=False),
+        x=_along("score", title, zero=False, padding=10),
         y=alt.Y("label:N", sort=None, title=None, axis=axis),
         tooltip=tips("score"),
     ).properties(height=alt.Step(24))
@@ -129,7 +144,7 @@ def ranked_scores(title: str) -> Drawing:
 
 def _by_searcher(searchers: Sequence[str], reference: str | None = None) -> alt.Color:
     colours = {name: _SEARCHERS[index % len(_SEARCHERS)] for index, name in enumerate(searchers)}
-    return _keyed("searcher", ({reference: MUTED} if reference else {}) | colours)
+    return _keyed("searcher", ({reference: _SLATE} if reference else {}) | colours)
 
 
 def compared(title: str, reference: str, searchers: Sequence[str]) -> Drawing:
@@ -149,10 +164,10 @@ def compared(title: str, reference: str, searchers: Sequence[str]) -> Drawing:
 
 def progress(title: str, searchers: Sequence[str]) -> Drawing:
     """A line of `value` by `trials` for each `searcher`, in a band from `low` to `high`."""
-    base = rows().encode(x=_along("trials", "trials", type="log", nice=False), color=_by_searcher(searchers))
+    base = rows().encode(x=_logarithmic("trials", "trials"), color=_by_searcher(searchers))
     band = base.mark_area(opacity=0.15).encode(y="low:Q", y2="high:Q")
     line = base.mark_line(point=True).encode(
-        y=alt.Y("value:Q", title=title, axis=alt.Axis(**_TICKS)),
+        y=alt.Y("value:Q", title=title, axis=alt.Axis(**_TICKS), scale=alt.Scale(type="sqrt")),
         tooltip=tips("trials", "value", "low", "high", texts=("searcher",)),
     )
     return alt.layer(band, line).properties(height=200)
@@ -170,22 +185,25 @@ def _fit_lines(base: alt.Chart, metric: str) -> list[Drawing]:
 
 
 def validation_curves(metric: str) -> Drawing:
-    """One panel per `hyperparameter`, with its values (`label`) in order and the `chosen` one shaded."""
+    """One panel per `hyperparameter`, with its values (`label`) by `place` and the `chosen` one shaded."""
+    in_order = alt.EncodingSortField("place", op="min")
     base = alt.Chart().encode(
-        x=alt.X("label:O", sort=None, title=None, axis=alt.Axis(labelAngle=0, labelOverlap=True))
+        x=alt.X("label:O", sort=in_order, title=None, axis=alt.Axis(labelAngle=0, labelOverlap=True))
     )
-    chosen = base.mark_rule(color=FAINT, strokeWidth=16).transform_filter("datum.chosen")
+    chosen = base.mark_rule(color=FAINT, strokeWidth=16).encode(
+        opacity=alt.condition("datum.chosen", alt.value(1), alt.value(0))
+    )
     panel = alt.layer(chosen, *_fit_lines(base, metric), data=alt.NamedData(ROWS))
     return (
-        panel.properties(width=230, height=150)
-        .facet(facet=alt.Facet("hyperparameter:N", sort=None, title=None))
-        .resolve_scale(x="independent")
+        panel.properties(width=250, height=130)
+        .facet(facet=alt.Facet("hyperparameter:N", sort=in_order, title=None), align="all", bounds="full")
+        .resolve_scale(x="independent", y="independent")
     )
 
 
 def learning_curve(metric: str) -> Drawing:
     """The two scores by training `rows`, with those `projected` past the data as hollow dots."""
-    base = rows().encode(x=_along("rows", "training rows", zero=False))
+    base = rows().encode(x=_logarithmic("rows", "training rows"))
     ahead = base.transform_filter("datum.projected && datum.part == 'validation'")
     return alt.layer(
         *_fit_lines(base.transform_filter("!datum.projected"), metric),
@@ -198,12 +216,13 @@ def learning_curve(metric: str) -> Drawing:
 
 def confusion(classes: int) -> Drawing:
     """Counts of `rows` by `actual` and `predicted` class, shaded by their `share` of the actual class."""
+    tiles = alt.Scale(paddingInner=0, paddingOuter=0)
     base = rows().encode(
-        x=alt.X("predicted:N", sort=None, axis=alt.Axis(labelAngle=-35 if classes > 3 else 0, labelLimit=90)),
-        y=alt.Y("actual:N", sort=None, axis=alt.Axis(labelLimit=110)),
+        x=alt.X("predicted:N", sort=None, scale=tiles, axis=alt.Axis(labelAngle=-35, labelLimit=90)),
+        y=alt.Y("actual:N", sort=None, scale=tiles, axis=alt.Axis(labelLimit=110)),
         tooltip=tips("rows", "share", texts=("actual", "predicted")),
     )
-    shade = alt.Color("share:Q", scale=alt.Scale(type="sqrt", range=["#f5f8fc", BLUE]), legend=None)
+    shade = alt.Color("share:Q", scale=alt.Scale(type="sqrt", range=["#f5f8fc", "#2f6db5"]), legend=None)
     counts = base.mark_text(fontSize=11).transform_filter("datum.rows > 0")
     ink = alt.condition("datum.share > 0.5", alt.value("white"), alt.value(INK))
     return alt.layer(

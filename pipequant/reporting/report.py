@@ -46,7 +46,7 @@ def report(
 
     data, y       What filled the table. It adds a learning curve, and the worst mistakes with their images or rows.
     out           An earlier report is replaced; any other file only with `force`.
-    path          The path to open with and to replay searches on; by default the best that has hyperparameters.
+    path          The path to open with (by default the best) and to replay searches on (the largest).
     searchers     Those to compare with the grid, by default random and smac, with 5 `runs` each (0 for none).
     target_error  The value of the metric that is good enough, for the diagnosis.
     """
@@ -118,6 +118,7 @@ def _payload(subject: Subject, sections: Sequence[Section], figures: Sequence[Fi
                 {
                     "spec": styled(figure.drawing).to_dict(validate=False),
                     "leastWidth": figure.least_width,
+                    "mostWidth": figure.most_width,
                     "rows": figure.frame.with_columns(
                         pl.col(pl.Float64).round_sig_figs(_DIGITS)
                     ).write_json(),

@@ -8,7 +8,6 @@ import polars as pl
 
 from pipequant.analysis import contribution as analysis
 from pipequant.analysis import wording
-from pipequant.errors import PipequantError
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Section, Text, needs
 from pipequant.reporting.subject import Subject
@@ -20,6 +19,11 @@ _CHOICES = {
 }
 _UNTUNED = (
     "The algorithm and hyperparameter levels need an algorithm with hyperparameters, and this table has none."
+)
+_ONE_STEP = "This needs two steps or more: with one, all error is direct."
+_NO_NAIVE = (
+    "This needs a naive algorithm in each step to compare with. "
+    "Name them with --naive STEP=ALGORITHM, or set `naive = true` in the pipeline file."
 )
 _NO_PATH = "This dataset has no result on this path."
 
@@ -45,7 +49,7 @@ def contribution(subject: Subject) -> Iterator[Section]:
             Figure(
                 f"ec_{level}s",
                 f"EC of the {level}s",
-                f"A bar is the {table.metric} lost by {_CHOICES[level]}, with all else tuned.{doubt}",
+                f"A bar is the cost, in {table.metric}, of {_CHOICES[level]}, with all else tuned.{doubt}",
                 f"pq.ec(table, level={level!r}, seed={subject.seed})",
                 rows.sort("ec", descending=True, nulls_last=True, maintain_order=True),
                 drawings.contributions(table.metric, judged=judged),
@@ -55,7 +59,7 @@ def contribution(subject: Subject) -> Iterator[Section]:
             )
         )
     if not judged:
-        blocks.append(needs("Intervals and the noise floor need a score on each of two folds or more."))
+        blocks.append(needs("Intervals and the noise floor need scores on two folds or more."))
     if not subject.paths:
         blocks.append(needs(_UNTUNED))
     elif len(subject.paths) < len(subject.all_paths):
@@ -63,22 +67,19 @@ def contribution(subject: Subject) -> Iterator[Section]:
         blocks.append(Text([f"{listed} For another, make the report with --path."]))
     if scope := wording.scope_sentences(subject.ec):
         blocks.append(Text(scope))
-    findings = wording.ranking_sentences(subject.ec)
+    findings = wording.ranking_sentences(subject.ec.filter(level="step"))
+    if subject.path:
+        on_path = wording.ranking_sentences(subject.ec.filter(level="hyperparameter", path=subject.path))
+        findings += [f"On {subject.path}: {text[0].lower()}{text[1:]}" for text in on_path[:1]]
     yield Section("contribution", "Error contribution", blocks, findings=findings)
 
 
 def propagation(subject: Subject) -> Iterator[Section]:
     table, title = subject.table, "Propagation"
-    if len(table.steps) == 1:
-        yield Section(
-            "propagation", title, [needs("This needs two steps or more: with one, all error is direct.")]
-        )
+    if len(table.steps) == 1 or not table.naive:
+        yield Section("propagation", title, [needs(_ONE_STEP if len(table.steps) == 1 else _NO_NAIVE)])
         return
-    try:
-        figures = analysis.propagation(table, level=None if subject.paths else "step", seed=subject.seed)
-    except PipequantError as problem:
-        yield Section("propagation", title, [needs(str(problem))])
-        return
+    figures = analysis.propagation(table, level=None if subject.paths else "step", seed=subject.seed)
     blocks: list[Block] = []
     for level, rows in subject.by_level(figures).items():
         query = f"pq.propagation(table, level={level!r}, seed={subject.seed})"

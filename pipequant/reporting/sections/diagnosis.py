@@ -48,7 +48,7 @@ def _findings(found: Diagnosis) -> list[str]:
 def _blocks(subject: Subject, found: Diagnosis) -> Iterator[Block]:
     has_data = subject.data is not None
     query = f"pq.diagnose(table, {'data' if has_data else f'dataset={found.dataset!r}'})"
-    yield Text(found.summary, title=found.description)
+    yield Text(found.summary, title=found.description, style="points")
     if len(found.advice):
         yield Text(found.advice["advice"].to_list(), title="What to try, in this order", style="ranked")
     yield Listing(
@@ -57,7 +57,7 @@ def _blocks(subject: Subject, found: Diagnosis) -> Iterator[Block]:
         "Only the validation score took part in choosing the configuration.",
     )
     if len(found.validation_curves):
-        yield _validation_curves(found, query)
+        yield _validation_curves(subject, found, query)
     if found.learning_curve is not None:
         yield _learning_curve(found.learning_curve, found.metric, query)
     if found.confusion is not None and found.classes is not None:
@@ -79,10 +79,17 @@ def _by_part(curve: pl.DataFrame, *keys: str) -> pl.DataFrame:
     return pl.concat([validation, train], how="diagonal")
 
 
-def _validation_curves(found: Diagnosis, query: str) -> Figure:
+def _validation_curves(subject: Subject, found: Diagnosis, query: str) -> Figure:
     score, spread = pl.col("validation"), pl.col("validation_se")
-    curves = found.validation_curves.with_columns(
-        hyperparameter=pl.format("{}: {}.{}", "step", "algorithm", "hyperparameter"),
+    on_path = pl.col("chosen").any().over("step", "algorithm", "hyperparameter")
+    curves = subject.labelled(
+        found.validation_curves.sort(~on_path, maintain_order=True)
+        .rename({"label": "tick"})
+        .with_columns(level=pl.lit("hyperparameter"), path=pl.lit(None, pl.String))
+    ).with_columns(
+        hyperparameter="label",
+        label="tick",
+        place=pl.int_range(pl.len()),
         low=score - spread,
         high=score + spread,
     )
@@ -92,7 +99,7 @@ def _validation_curves(found: Diagnosis, query: str) -> Figure:
         "The score as one hyperparameter moves, with one standard error; the chosen value is shaded. "
         "A wide gap to the training score means overfitting. A best value at an edge asks for a wider grid.",
         f"{query}.validation_curves",
-        _by_part(curves, "hyperparameter", "label", "chosen"),
+        _by_part(curves, "hyperparameter", "label", "place", "chosen"),
         drawings.validation_curves(found.metric),
         sql="FROM validation_curves('results')",
         wide=True,

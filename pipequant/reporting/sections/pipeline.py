@@ -11,12 +11,12 @@ import polars as pl
 from pipequant.analysis import wording
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Section, Text, needs
-from pipequant.reporting.drawings import GREY, INK, MUTED, Drawing
+from pipequant.reporting.drawings import GREY, INK, MUTED, ORANGE, Drawing
 from pipequant.reporting.subject import PATH_ERRORS, Subject
 
 _MOST_ALGORITHMS = 16
 _BEST_PATHS = 10
-_HALF_WIDTH, _HALF_HEIGHT = 0.37, 0.39
+_HALF_WIDTH, _HALF_HEIGHT = 0.4, 0.39
 _ROW_PIXELS, _STEP_PIXELS = 48, 104
 _FIRST_ROW = 1.35
 
@@ -97,7 +97,7 @@ def _graph(subject: Subject, places: pl.DataFrame) -> Figure:
         "Steps and algorithms, coloured by error contribution",
         "Data flows from left to right, and the heavy line is the best path. The darker a box, the more it costs "
         "to choose carelessly there: among a step's algorithms (top row), or among an algorithm's settings "
-        "on the best path through it."
+        "on the best path through it. An algorithm with no settings stays white."
         + (
             " Dashed boxes are naive algorithms, which only measure propagation."
             if subject.table.naive
@@ -108,6 +108,7 @@ def _graph(subject: Subject, places: pl.DataFrame) -> Figure:
         _drawing(places),
         sql="FROM ec('results') WHERE level <> 'hyperparameter'",
         least_width=_STEP_PIXELS * len(subject.table.steps),
+        most_width=_STEP_PIXELS * len(subject.table.steps) * 4,
         wide=True,
     )
 
@@ -143,19 +144,20 @@ def _drawing(places: pl.DataFrame) -> Drawing:
     boxes = placed(nodes, left, f"datum.y - {_HALF_HEIGHT}", right, f"datum.y + {_HALF_HEIGHT}")
     shade = alt.Fill(
         "ec:Q",
-        scale=alt.Scale(range=["#fff7ec", "#f0913f"], zero=True, interpolate="rgb"),
+        scale=alt.Scale(range=["#fff7ec", ORANGE], zero=True, interpolate="rgb"),
         legend=None,
     )
-    outlines = boxes.mark_rect(cornerRadius=6, fillOpacity=0).encode(
+    dashes = alt.ExprRef("datum.naive ? [4, 3] : [1, 0]")
+    outlines = boxes.mark_rect(cornerRadius=6, fillOpacity=0, strokeDash=dashes).encode(
         stroke=alt.condition("datum.best", alt.value(INK), alt.value(GREY)),
         strokeWidth=alt.condition("datum.best", alt.value(2.5), alt.value(1)),
-        strokeDash=alt.condition("datum.naive", alt.value([4, 3]), alt.value([1, 0])),
     )
     texts = placed(nodes, "datum.x", "datum.y").transform_calculate(
         second="datum.naive ? 'naive' : isValid(datum.ec) ? 'EC ' + format(datum.ec, '.3~g') : ''"
     )
     name = {
         "limit": {"expr": f"width / {columns} * {2 * _HALF_WIDTH} - 6"},
+        "fontSize": {"expr": f"width / {columns} < 125 ? 10.5 : 13"},
         "dy": {"expr": "datum.second ? -7 : 0"},
         "fontWeight": {"expr": "datum.head ? 'bold' : 'normal'"},
     }
@@ -166,7 +168,7 @@ def _drawing(places: pl.DataFrame) -> Drawing:
         ),
         boxes.transform_filter("isValid(datum.ec)").mark_rect(cornerRadius=6).encode(fill=shade),
         outlines,
-        texts.mark_text(fontSize=13, **name).encode(
+        texts.mark_text(**name).encode(
             text="label:N", color=alt.condition("datum.naive", alt.value(MUTED), alt.value(INK))
         ),
         texts.mark_text(fontSize=11, dy=9, color=INK, opacity=0.8).encode(text="second:N"),
@@ -190,5 +192,6 @@ def _best_paths(subject: Subject) -> Figure:
         rows.filter(pl.int_range(pl.len()).over("dataset") < _BEST_PATHS),
         drawings.ranked_scores(f"{table.metric}, or mean rank" if subject.several else table.metric),
         sql=sql,
+        least_width=120 + min(drawings.LONGEST_LABEL, 7 * max(map(len, rows["label"]))),
         wide=True,
     )

@@ -17,12 +17,16 @@ from pipequant.table.reading import open_table
 _GRID = "full grid"
 _LEAST_FILLED = 0.5
 _TITLES = {"searchers": "Searchers", "regret": "Regret"}
-_FIGURES = {"ec": "EC", "e_direct": "Direct error", "e_propagation": "Propagated error", "gamma": "Gamma"}
+_FIGURES = {"ec": "EC", "e_propagation": "Propagated error", "gamma": "Gamma"}
 _COSTS = {"cost": "trials", "time_cost": "time", "propagation_cost": "with propagation"}
 _CURVES = {
     "regret": ("Regret", "scaled_regret", "How far the best error so far lies above the grid's best."),
     "ec_error": ("Error of the EC", "relative_ec_error", "How far the EC from the trials so far is off."),
 }
+_INTRODUCTION = (
+    "Each run is replayed from the table, and ends when it stops improving. "
+    "CASH searches all paths at once, and HPO the hyperparameters of one."
+)
 _SPREAD = "Bars are means over the runs, and lines span the runs."
 
 
@@ -54,10 +58,12 @@ def searchers(subject: Subject) -> Iterator[Section]:
         return
     searches = list(_searches(subject))
     covers = [None, *subject.detailed] if subject.several else None
-    compared: list[Block] = [Text(search.result.verdict.splitlines()) for search in searches]
-    for figure in _FIGURES:
-        compared += [_estimates(each, figure) for each in searches if figure in each.result.figures.columns]
-    compared += map(_costs, searches)
+    compared: list[Block] = [Text([_INTRODUCTION])]
+    for search in searches:
+        heading, *verdict = search.result.verdict.splitlines()
+        compared.append(Text(verdict, title=heading.removesuffix("."), style="points"))
+        compared += [_estimates(search, name) for name in _FIGURES if name in search.result.figures.columns]
+        compared.append(_costs(search))
     if "gamma" not in searches[0].result.figures.columns:
         compared.append(needs("Comparing propagation needs two steps or more, with naive algorithms."))
     curves = [_curve(search, measure) for measure in _CURVES for search in searches]
@@ -68,8 +74,12 @@ def searchers(subject: Subject) -> Iterator[Section]:
 def _searches(subject: Subject) -> Iterator[_Search]:
     narrowing = {"dataset": subject.detailed} if subject.detailed != subject.table.datasets else {}
     table = open_table(subject.table, **narrowing)  # type: ignore[arg-type]
-    paths = [None] if subject.path_errors["path"].n_unique() > 1 else []
-    for path in [*paths, *subject.paths[:1]]:
+    paths: list[str | None] = [None] if subject.path_errors["path"].n_unique() > 1 else []
+    if subject.paths:  # the largest path, as a search saves nothing on a small one
+        paths.append(
+            subject.wanted_path or max(subject.paths, key=lambda each: table.space.on_path(each).size)
+        )
+    for path in paths:
         settings = {"path": path, "runs": subject.runs, "seed": subject.seed}
         result = benchmark(table, subject.searchers, jobs=subject.jobs, **settings)  # type: ignore[arg-type]
         keywords = ", ".join(f"{name}={value!r}" for name, value in (settings | narrowing).items())
@@ -81,7 +91,7 @@ def _obstacle(subject: Subject) -> str | None:
     if not (subject.runs and subject.searchers):
         return "This needs replayed searches, which were turned off. Use --runs 1 or more."
     space = subject.table.space.regular()
-    if space.size == 1 or not subject.detailed:
+    if subject.path_errors["path"].n_unique() < 2 and not (subject.paths and space.size != 1):
         return "A search needs two regular configurations or more to choose from."
     steps = subject.ec.filter(pl.col("dataset").is_in(subject.detailed), level="step")
     for name, held in steps.select("dataset", pl.col("configurations") + pl.col("failed")).unique().rows():
@@ -97,10 +107,12 @@ def _obstacle(subject: Subject) -> str | None:
 
 def _findings(search: _Search) -> list[str]:
     told = [
-        f"{row['searcher']} misses by {row['relative_ec_error']:.0%} with {row['cost']:.0%} of the trials"
+        f"{row['searcher']} is {row['relative_ec_error']:.0%} off after {row['cost']:.1%} of the grid's trials"
         for row in search.result.summary.drop_nulls("relative_ec_error").iter_rows(named=True)
     ]
-    return [f"Estimating these ECs without the full grid, {', and '.join(told)}."] if told else []
+    count, total = len(search.subject.detailed), len(search.subject.table.datasets)
+    where = f", on {count} of the datasets" if count < total else ""
+    return [f"As a stand-in for the grid's ECs{where}, {', and '.join(told)}."] if told else []
 
 
 def _over_runs(search: _Search, values: pl.DataFrame, reference: pl.DataFrame) -> pl.DataFrame:
@@ -160,7 +172,7 @@ def _curve(search: _Search, measure: str) -> Figure:
     return Figure(
         f"{measure}_{search.suffix}",
         f"{title}, {search.scope}",
-        f"{reading} Lower is better. Lines are means, in 95% bands."
+        f"{reading} Lower is better. Lines are means in 95% bands, on a square-root scale."
         + (" To compare datasets, each is scaled by its own size of error." if several else ""),
         f"{search.query}.dataset_curves",
         rows.select(

@@ -5,7 +5,8 @@ const datasetPicker = document.getElementById("dataset");
 const pathPicker = document.getElementById("path");
 const bestPaths = new Map(report.bestPaths);
 const datasetCount = report.datasets.length - 1;
-const FACET_WIDTH = 270;
+const FACET_WIDTH = 330;
+const ERRORS_ONLY = 1; // Vega warns of each layer that has no rows for the pick
 
 function nameOf(dataset, count) {
   return dataset ?? `mean of ${count.toLocaleString("en")} datasets`;
@@ -26,13 +27,17 @@ async function draw(card, pick) {
   card.querySelector(".on-path")?.replaceChildren(`on ${pick.path}`);
   if (chart.hidden) return;
 
-  const width = Math.max(figure.leastWidth, chart.parentElement.clientWidth);
-  const size = figure.spec.facet
-    ? { columns: Math.max(1, Math.floor(width / FACET_WIDTH)) }
-    : { width, autosize: { type: "fit-x", contains: "padding" } };
+  const width = Math.min(Math.max(figure.leastWidth, chart.parentElement.clientWidth), figure.mostWidth);
+  const size = figure.spec.facet ? { columns: Math.max(1, Math.floor(width / FACET_WIDTH)) } : { width };
+  const fitted = figure.spec.facet ? {} : { autosize: { type: "fit-x", contains: "padding" } };
   const spec = { ...figure.spec, ...size, datasets: { ...figure.spec.datasets, rows: structuredClone(rows) } };
   figure.embedded?.finalize();
-  figure.embedded = await vegaEmbed(chart, spec, { actions: false, renderer: "svg", logLevel: vega.Error });
+  figure.embedded = await vegaEmbed(chart, spec, {
+    actions: false,
+    renderer: "svg",
+    logLevel: ERRORS_ONLY,
+    patch: (compiled) => ({ ...compiled, ...fitted }),
+  });
 }
 
 async function drawAll() {
