@@ -31,14 +31,16 @@ def has_valid_parameters(estimator: Any) -> bool:
     return True
 
 
-def word_options(estimator: Any, parameter: str) -> list[str]:
-    """The words that a parameter takes, if it takes no others."""
+def word_options(estimator: Any, parameter: str) -> list[str] | None:
+    """The words that a parameter takes; None if it may take any."""
     from sklearn.utils._param_validation import Hidden, StrOptions
 
     allowed = getattr(estimator, "_parameter_constraints", {}).get(parameter, [])
+    allowed = [allowed] if isinstance(allowed, str) else allowed
     allowed = [each.constraint if isinstance(each, Hidden) else each for each in allowed]
-    if not type(estimator).__module__.startswith("sklearn.") or any(each is str for each in allowed):
-        return []
+    is_open = not allowed or any(each in (str, object) or each == "no_validation" for each in allowed)
+    if is_open or not type(estimator).__module__.startswith("sklearn."):
+        return None
     return sorted(word for each in allowed if isinstance(each, StrOptions) for word in each.options)
 
 

@@ -40,7 +40,7 @@ def read_file(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads("\n".join(str(text).splitlines()))
     except (tomllib.TOMLDecodeError, RecursionError) as problem:
-        raise PipequantError(
-            f"{path} is not valid TOML: {problem}. "
-            'Text and "None" stand in straight quotes; true and false are in lower case.'
-        ) from problem
+        hint = 'Text and "None" stand in straight quotes; true and false are in lower case.'
+        if "\N{NO-BREAK SPACE}" in str(text):
+            hint = "It holds no-break spaces, as text copied from a page often does: retype them."
+        raise PipequantError(f"{path} is not valid TOML: {problem}. {hint}") from problem

@@ -1,5 +1,6 @@
 """Reads a pipeline's steps from a dictionary, and checks that they fit together."""
 
+import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -84,6 +85,15 @@ def _check_spelling(definition: Definition) -> None:
         owner, _, name = path.rpartition("__")
         for word in searched.get(path, [value]):
             if isinstance(word, str):
-                options = private.word_options(parameters[owner] if owner else example, name)
-                if word not in options and (nearest := get_close_matches(word.lower(), options, n=1)):
-                    raise PipequantError(f"{name} can't be {word!r}. Did you mean {nearest[0]!r}?")
+                _check_word(name, word, private.word_options(parameters[owner] if owner else example, name))
+
+
+def _check_word(name: str, word: str, options: list[str] | None) -> None:
+    if options is None or word in options:
+        return
+    if re.fullmatch(r"true|false|[-+]?[\d.]+(e[-+]?\d+)?", word.strip(), re.IGNORECASE):
+        raise PipequantError(f"{name} can't be the text {word!r}. Write it without quotes.")
+    if nearest := get_close_matches(word.lower(), options, n=1):
+        raise PipequantError(f"{name} can't be {word!r}. Did you mean {nearest[0]!r}?")
+    if word.lower() in ("none", "null"):
+        raise PipequantError(f"{name} can't be {word!r}. Did you mean 'None'?")
