@@ -33,14 +33,7 @@ def styled(drawing: Drawing) -> Drawing:
         axis={**text, "titleFontWeight": "normal", "gridColor": FAINT, "domain": False, "ticks": False},
         axisQuantitative={"labelColor": MUTED, "labelFontSize": 11, "labelPadding": 5},
         axisBand={"labelPadding": 8, "labelLimit": 190},
-        legend={
-            **text,
-            "titleFontWeight": "normal",
-            "orient": "top",
-            "offset": 8,
-            "symbolOpacity": 1,
-            "layout": {"anchor": "end"},
-        },
+        legend={**text, "titleFontWeight": "normal", "orient": "top", "offset": 8, "symbolOpacity": 1},
         scale={"bandPaddingInner": 0.22, "bandPaddingOuter": 0.1},
         header={"labelFontSize": 12, "labelColor": INK, "labelLimit": 220},
     )

@@ -35,7 +35,7 @@ def contribution(subject: Subject) -> Iterator[Section]:
         " The black line is its 95% interval. Noise alone passes the orange mark one time in twenty."
         if judged
         else ""
-    )
+    ) + (" With all datasets picked, each of these is a mean." if judged and subject.several else "")
     blocks: list[Block] = []
     for level, rows in subject.by_level(subject.ec).items():
         clear = pl.col("ec") > pl.col("noise_floor")

@@ -36,7 +36,10 @@ async function draw(card, pick) {
     actions: false,
     renderer: "svg",
     logLevel: ERRORS_ONLY,
-    patch: (compiled) => ({ ...compiled, ...fitted }),
+    patch: (compiled) => {
+      compiled.config.legend.layout = { anchor: "end" }; // on a phone, a legend then runs on above the labels
+      return { ...compiled, ...fitted };
+    },
   });
 }
 
