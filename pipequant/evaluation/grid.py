@@ -13,6 +13,7 @@ from pipequant.evaluation.backlog import Backlog
 from pipequant.evaluation.forecast import Forecast, duration, worker_seconds
 from pipequant.evaluation.journal import count
 from pipequant.evaluation.session import RunOptions, Session
+from pipequant.evaluation.settings import FOLDS
 from pipequant.notes import logger, note, progress
 from pipequant.table.table import Table
 
@@ -32,7 +33,7 @@ def grid(
     X: Any,
     y: Any = None,
     *,
-    cv: Any = 5,
+    cv: Any = FOLDS,
     test_size: float = 0.2,
     groups: Any = None,
     scoring: Any = None,

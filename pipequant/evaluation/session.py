@@ -50,7 +50,7 @@ class Session:
         read_only: bool = False,
         **options: Unpack[RunOptions],
     ) -> None:
-        self.options = checked(options)
+        self.options = checked(options, pipeline)
         self.pipeline = load_pipeline(
             pipeline, param_grid=options.get("param_grid"), naive=options.get("naive")
         )
@@ -60,7 +60,7 @@ class Session:
         self.computed = 0
         """How many rows this session has added."""
         self._read_only = read_only
-        seed, scores = self.options["seed"], Scores(self.pipeline.task, options.get("scoring"))
+        seed, scores = self.options["seed"], Scores(self.pipeline.task, self.options.get("scoring"))
         with ExitStack() as stack:
             self.executor = stack.enter_context(closing(self._executor()))
             self._table = self._open(stack)

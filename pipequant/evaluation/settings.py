@@ -7,11 +7,13 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
 from joblib import cpu_count
+from sklearn.model_selection import GridSearchCV
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluation.datasets import Dataset, load_dataset
@@ -40,14 +42,25 @@ class RunOptions(TypedDict, total=False):
     retry: bool
 
 
-_DEFAULTS = RunOptions(cv=5, test_size=0.2, seed=0, jobs=-1)
+class _Default(int):
+    """A number that the caller did not give."""
 
 
-def checked(options: RunOptions) -> RunOptions:
-    """The options with their defaults. None stands for the default."""
+FOLDS = _Default(5)
+_DEFAULTS = RunOptions(cv=FOLDS, test_size=0.2, seed=0, jobs=-1)
+
+
+def checked(options: RunOptions, pipeline: Any) -> RunOptions:
+    """The options with their defaults, which a `GridSearchCV` given as the pipeline may set. None is no value."""
     for name in options.keys() - RunOptions.__annotations__.keys():
         raise unknown("keyword", name, RunOptions.__annotations__)
-    given: Any = _DEFAULTS | {name: value for name, value in options.items() if value is not None}
+    own = {"cv": pipeline.cv, "scoring": pipeline.scoring} if isinstance(pipeline, GridSearchCV) else {}
+    pairs = (*_DEFAULTS.items(), *own.items(), *(each for each in options.items() if each[1] is not FOLDS))
+    given: Any = {name: value for name, value in pairs if value is not None}
+    if Path(given.get("out", "")).suffix.lower() in (".csv", ".tsv", ".json", ".xlsx"):
+        raise PipequantError(
+            f"A table is a Parquet file, so {given['out']} would mislead. End it in .parquet."
+        )
     seed, jobs, timeout = given["seed"], given["jobs"], given.get("timeout", 1)
     if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
         raise PipequantError(f"The seed is {seed!r}. Give a whole number from 0 to {2**32 - 1}.")

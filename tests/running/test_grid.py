@@ -35,6 +35,14 @@ def test_losses_equal_those_of_grid_search_on_the_same_splitter():
     assert table.live_pipeline.space == table.space
 
 
+def test_a_search_objects_folds_and_scoring_apply_unless_others_are_given():
+    X, y = make_regression(60, 5, noise=5, random_state=0)
+    search = GridSearchCV(Ridge(), {"alpha": [1.0]}, cv=3, scoring="explained_variance")
+    table = pq.grid(search, X, y, jobs=1)
+    assert (len(table), table.metric) == (3, "explained_variance")
+    assert len(pq.grid(search, X, y, cv=5, jobs=1)) == 5
+
+
 def assert_only_test_scores_differ(before, after):
     for old, new in zip(scores(before), scores(after), strict=True):
         assert old["test_loss"] != new["test_loss"]
@@ -142,6 +150,7 @@ def test_a_dry_run_on_images_extracts_only_a_sample(tmp_path):
         (["--cv", "1"], "2 or more folds"),
         (["--cv", "18"], "class rose (20), tulip (20)"),
         (["--name", "a", "--name", "b"], "2 names were given"),
+        (["-o", "t.csv"], "Parquet"),
         (["-o", "."], "is a folder"),
     ],
 )

@@ -152,7 +152,7 @@ def test_a_foreign_file_is_replaced_only_by_force(project, write):
     assert len(project.grid(force=True)) == 6
 
 
-def test_grid_completes_what_a_search_began(project):
+def test_a_session_computes_each_row_once(project):
     options = {"out": project.out, "cv": 2, "jobs": 1, "target": "kind"}
     with Session(project.pipeline, project.data, **options) as session:
         first, second, _ = session.space.configurations()
@@ -166,6 +166,22 @@ def test_grid_completes_what_a_search_began(project):
     table = project.grid()
     assert project.fits() == list("33")
     assert table.metadata.kind == "grid"
+    assert scores(table) == project.unbroken()
+
+
+@pytest.mark.parametrize("command", ["search", "estimate", "replayed estimate"])
+def test_grid_completes_the_table_of_another_command(project, cli, command):
+    project.define(list(range(1, 10)))
+    _, *arguments = project.words("--budget", 4, "--jobs", 1)
+    if command == "replayed estimate":
+        project.grid(out=project.folder / "whole.parquet")
+        arguments = [project.folder / "whole.parquet", "--budget", 4, "-o", project.out]
+    more = ["--searcher", "uniform"] if command == "search" else []
+    assert cli(command.split()[-1], *arguments, *more).status == 0
+    assert len(pl.read_parquet(project.out)) == 8
+    project.fits()
+    table = project.grid()
+    assert len(project.fits()) == 10
     assert scores(table) == project.unbroken()
 
 
