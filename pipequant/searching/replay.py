@@ -12,7 +12,7 @@ from pipequant.searching.blind import GridSearcher
 from pipequant.searching.lookup import Lookup, lookups
 from pipequant.searching.playing import PLANNED, Batch
 from pipequant.searching.registry import Factory, SearcherSource, find_searcher, searcher_name
-from pipequant.searching.run_rows import OWN_COLUMNS, as_text, run_rows, write_runs
+from pipequant.searching.run_rows import OWN_COLUMNS, run_rows, write_runs
 from pipequant.searching.runner import check_count, run_seed
 from pipequant.searching.searcher import Task
 from pipequant.searching.sharing import play_all
@@ -44,7 +44,7 @@ class Settings:
         for name, least in {"runs": 1, "budget": 1, "patience": 0, "seed": 0, "workers": 1}.items():
             if (value := getattr(self, name)) is not None or name != "budget":
                 check_count(name, value, least)
-                object.__setattr__(self, name, int(value))  # type: ignore[arg-type]
+                object.__setattr__(self, name, int(value))
 
 
 def replay(
@@ -105,7 +105,7 @@ def replayed(
     }
     metadata = Metadata(kind="runs", space=table.space, origin=origin)
     if out is None:
-        return open_frame(as_text(rows).collect(), metadata), found
+        return open_frame(rows.collect(), metadata), found
     write_runs(rows, metadata, out)
     return open_table(out), found
 

@@ -23,7 +23,7 @@ _FIGURES = ("loss", "best", "folds", "spent", "seconds", "clock")
 def run_rows(space: Space, batches: Sequence[Batch], played: Sequence[Trials], pools: bool) -> pl.LazyFrame:
     """One row per trial. Labels and configurations are spelt out piece by piece, as the rows are written.
 
-    Text comes as enums, which are far quicker to copy and to write. `as_text` undoes that.
+    Text comes as enums, which are far quicker to copy and to write. A `Table` reads them as text.
     """
     figures = [name for name in _FIGURES if any(name in trials for trials in played)]
     catalogue, places = _catalogue(space, batches, played)
@@ -53,14 +53,10 @@ def _coded(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(each.cast(pl.Enum(each.drop_nulls().unique().sort())) for each in texts)
 
 
-def as_text(rows: pl.LazyFrame) -> pl.LazyFrame:
-    return rows.with_columns(pl.selectors.enum().cast(pl.String))
-
-
 def write_runs(rows: pl.LazyFrame, metadata: Metadata, path: str | os.PathLike[str]) -> None:
     """Parquet stores enums as text anyway. With the Arrow schema of text beside them, readers see no difference."""
     empty = io.BytesIO()
-    pl.DataFrame(schema=as_text(rows).collect_schema()).write_parquet(empty)
+    pl.DataFrame(schema=rows.cast({pl.selectors.enum(): pl.String}).collect_schema()).write_parquet(empty)
     stored = {**pl.read_parquet_metadata(io.BytesIO(empty.getvalue())), KEY: metadata.to_json()}
     with replacing(path) as scratch:
         rows.sink_parquet(scratch, metadata=stored, compression_level=1)

@@ -103,19 +103,10 @@ def search_states(
         test=pl.col("test").gather(pl.when(chosen).then(pl.int_range(pl.len())).forward_fill()),
     )
     wanted = runs.join(points, on="dataset", maintain_order="left_right").with_row_index("replicate")
-    states = pl.concat(
-        part.sort("at").join_asof(
-            progress.with_columns(at=POSITIONS[str(axis)]).drop_nulls("at").sort("at", maintain_order=True),
-            on="at",
-            by=RUN,
-            check_sortedness=False,
-        )
-        for (axis,), part in wanted.group_by("axis")
-    )
     regret = pl.col("best").fill_null(pl.col("worst")) - pl.col("optimum")
     return (
-        states.join(grid, on="dataset")
-        .sort("replicate")
+        latest_by_then(wanted, progress)
+        .join(grid, on="dataset", maintain_order="left")
         .with_columns(
             regret=regret,
             scaled_regret=(regret / (pl.col("worst") - pl.col("optimum"))).fill_nan(0),
@@ -126,6 +117,19 @@ def search_states(
             time_cost=pl.col("seconds").fill_null(0) / pl.col("grid_seconds"),
         )
     )
+
+
+def latest_by_then(states: pl.DataFrame, trials: pl.DataFrame) -> pl.DataFrame:
+    """Each state with the last of its run's `trials` that had ended by its checkpoint."""
+    return pl.concat(
+        part.sort("at").join_asof(
+            trials.with_columns(at=POSITIONS[str(axis)]).drop_nulls("at").sort("at", maintain_order=True),
+            on="at",
+            by=RUN,
+            check_sortedness=False,
+        )
+        for (axis,), part in states.group_by("axis")
+    ).sort("replicate")
 
 
 def _with_test_scores(table: Table, trials: pl.DataFrame) -> pl.DataFrame:
