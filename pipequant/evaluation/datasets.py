@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -17,11 +17,11 @@ from scipy import sparse
 
 from pipequant.errors import PipequantError
 from pipequant.evaluation.images import ImageRef, Scale, is_image_path
-from pipequant.evaluation.loading import columns, folders
+from pipequant.evaluation.loading import columns, folders, spelling
 from pipequant.evaluation.loading.fingerprints import fingerprint
 from pipequant.evaluation.loading.scanning import listed, references
 from pipequant.notes import note
-from pipequant.table.sheets import Text, read_sheet
+from pipequant.table.sheets import read_sheet
 
 Kind = Literal["images", "table", "text", "array"]
 
@@ -128,12 +128,14 @@ def as_pandas(data: Any) -> Any:
     return data.lazy().with_columns(pl.selectors.decimal().cast(pl.Float64)).collect().to_pandas()
 
 
-def read_frame(path: Path, text: Text = False) -> pd.DataFrame:
+def read_frame(path: Path, text: Collection[str] = ()) -> pd.DataFrame:
+    """`text` names columns that stay text even if all their cells are numbers."""
     sheet = read_sheet(path, text=text)
-    columns.check_stray_words(
-        sheet.select(pl.col(pl.String).exclude(text if isinstance(text, list) else [])), path
-    )
-    return as_pandas(sheet)
+    words = [each for each in sheet if each.dtype == pl.String]
+    for column in words:
+        if column.name not in text:
+            spelling.check_stray_words(column, path)
+    return as_pandas(sheet.with_columns(spelling.iso_dates(each, path) for each in words))
 
 
 def listed_images(paths: pd.Series, file: Path | None) -> list[Path]:

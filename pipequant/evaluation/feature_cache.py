@@ -100,9 +100,12 @@ class _Work:
         if remote:
             batches = [(map, light, 1), (map, heavy, 1)]
         else:
-            batches = [(map, light, 1), (_in_network_process, heavy, threads)]
+            # Without an executor, threads do the sharing, unless a user's function might not bear them.
+            threaded = map is builtins.map and all(each.is_thread_safe for each in self.extractors.values())
+            batches = [(map, light, threads if threaded else 1), (_in_network_process, heavy, threads)]
             for identity in {identity for _, identities in heavy for identity in identities}:
                 self.extractors[identity].prepare()
+                _network_process.start()
         total = sum(len(identities) for _, identities in light + heavy)
         with progress(total, "Extracting features", "vector") as bar:
             try:

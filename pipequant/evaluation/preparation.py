@@ -20,7 +20,7 @@ class Tidy(TransformerMixin, BaseEstimator):
     """Makes every column of a frame or array either float or text, with NaN for what is missing.
 
     Truth values become 0 and 1, dates become days, durations become seconds, and infinities count as
-    missing. Text loses its outer spaces and its letter case. Columns that were not fitted are ignored.
+    missing. Text loses outer spaces, a final stop and its case. Columns that were not fitted are ignored.
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -85,4 +85,12 @@ def _tidied(column: pd.Series, kind: str) -> pd.Series:
         return (moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
     if kind == "duration":
         return pd.to_timedelta(column).dt.total_seconds()
-    return column.astype("str").str.strip().str.lower().astype(object).where(column.notna(), np.nan)
+    return (
+        column.astype("str")
+        .str.normalize("NFKC")
+        .str.strip()
+        .str.removesuffix(".")
+        .str.lower()
+        .astype(object)
+        .where(column.notna(), np.nan)
+    )

@@ -15,6 +15,7 @@ from pictures import class_folders, picture, save
 from PIL import Image
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
 
 from pipequant import PipequantError
 from pipequant.evaluation import images, store
@@ -103,7 +104,8 @@ def test_more_images_cost_only_themselves_and_each_is_decoded_once(tmp_path, dec
 
 def test_tasks_for_other_machines_carry_their_images_and_may_finish_in_any_order(tmp_path):
     X = load_dataset(class_folders(tmp_path / "cells")).X
-    expected = [Haralick().function()(each.pixels()) for each in X]
+    with threadpool_limits(1):
+        expected = [Haralick().function()(each.pixels()) for each in X]
 
     def elsewhere(function, tasks):
         sent = pickle.dumps(list(tasks))

@@ -94,6 +94,23 @@ def test_a_word_among_measurements_is_named(frame, tmp_path):
         load_dataset(tmp_path / "a.csv", target="kind")
 
 
+@pytest.mark.parametrize(
+    "spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y"]
+)
+def test_dates_mean_the_same_however_they_are_written(frame, tmp_path, spelling):
+    days = pd.date_range("2020-01-01", periods=80)
+    frame.assign(day=days.strftime(spelling)).to_csv(tmp_path / "a.csv", index=False)
+    assert (
+        load_dataset(tmp_path / "a.csv", target="kind").X.day.tolist() == days.strftime("%Y-%m-%d").tolist()
+    )
+
+
+def test_dates_that_could_be_read_both_ways_are_refused(frame, tmp_path):
+    frame.assign(day=["01/02/2020", "03/04/2020"] * 40).to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(PipequantError, match=r"'day'.*01/02/2020.*YYYY-MM-DD"):
+        load_dataset(tmp_path / "a.csv", target="kind")
+
+
 def test_too_many_rows_are_refused(frame, monkeypatch):
     monkeypatch.setattr(datasets, "MAX_ROWS", 79)
     with pytest.raises(PipequantError, match="limit of 79"):

@@ -18,6 +18,7 @@ class Extractor(TransformerMixin, BaseEstimator):
 
     stateless: ClassVar[bool] = True
     is_network: ClassVar[bool] = False
+    is_thread_safe: ClassVar[bool] = False
 
     def function(self) -> Callable[[np.ndarray], Any]:
         """A picklable function from 8-bit pixels to features."""

@@ -15,7 +15,7 @@ from pipequant.evaluation.extractors.base import Extractor
 
 
 class _Network(Extractor):
-    is_network = True
+    is_network = is_thread_safe = True
     architecture: ClassVar[str]
 
     def __init__(self, weights: str | None = None) -> None:

@@ -15,7 +15,7 @@ import threading
 from contextlib import suppress
 
 from pipequant.errors import PipequantError
-from pipequant.evaluation.extractors import tasks
+from pipequant.evaluation.extractors import networks, tasks
 
 
 class NetworkProcess:
@@ -57,17 +57,23 @@ class NetworkProcess:
                     child.communicate()
                 self._log.close()
 
+    def start(self) -> subprocess.Popen[bytes]:
+        """Called ahead of `run`, it lets TensorFlow load while other work goes on."""
+        with self._lock:
+            if self._child is None:
+                self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `stop`)
+                self._child = subprocess.Popen(
+                    [sys.executable, "-P", "-m", __name__],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=self._log,
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                )
+            return self._child
+
     def _ask(self, task: tasks.Task) -> list[tasks.Outcome] | PipequantError:
-        if self._child is None:
-            self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `stop`)
-            self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._log,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            )
-        requests, answers = self._child.stdin, self._child.stdout
+        child = self.start()
+        requests, answers = child.stdin, child.stdout
         assert requests and answers
         pickle.dump(task, requests)
         requests.flush()
@@ -78,6 +84,7 @@ def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with os.fdopen(os.dup(1), "wb") as answers, suppress(EOFError):
         os.dup2(2, 1)  # whatever a library prints must not land among the answers
+        networks.import_tensorflow()
         while True:
             task = pickle.load(sys.stdin.buffer)
             try:

@@ -78,7 +78,7 @@ def _load(architecture: str, folder: str | None) -> Callable[[np.ndarray], Any]:
 
     config, weights = weight_files(architecture, folder)
     mean, std = read_config(config, architecture)
-    tf = _tensorflow()
+    tf = import_tensorflow()
     from pipequant.evaluation.extractors import architectures
 
     side = _SIDES[architecture]
@@ -100,7 +100,7 @@ def _load(architecture: str, folder: str | None) -> Callable[[np.ndarray], Any]:
     return call
 
 
-def _tensorflow() -> Any:
+def import_tensorflow() -> Any:
     fresh = "tensorflow" not in sys.modules
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     import tensorflow as tf

@@ -19,6 +19,8 @@ from pipequant.evaluation.extractors.base import Extractor
 class Haralick(Extractor):
     """The 13 Haralick texture features of the grey image at `distance` pixels, averaged over directions."""
 
+    is_thread_safe = True
+
     def __init__(self, distance: int = 1) -> None:
         self.distance = distance
 
@@ -34,6 +36,8 @@ class Haralick(Extractor):
 
 class Pixels(Extractor):
     """The image resized to `size` × `size`, grey unless `colour`, as values from 0 to 1."""
+
+    is_thread_safe = True
 
     def __init__(self, size: int = 32, colour: bool = False) -> None:
         self.size = size

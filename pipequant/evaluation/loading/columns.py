@@ -1,18 +1,16 @@
 """Tells a table's target, groups and features apart, so that the first two never leak into the third."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import polars as pl
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluation.images import is_image_path
 from pipequant.notes import note
-from pipequant.table.cells import MISSING
 
 _TARGET = re.compile(r"target|labels?|class|y")
 _PERSON = re.compile(r"(patient|subject|participant|donor)(id|no|nr|number)|patient|participant|groupid")
@@ -38,7 +36,7 @@ def target_column(frame: pd.DataFrame, target: Any, source: str) -> Any:
         return find_column(frame, target, "target column")
     usual = _named(frame.columns, _TARGET)
     if not usual and frame.shape[1] == 2 and (paths := path_column(frame)) is not None:
-        usual = [each for each in frame.columns if each != paths]
+        usual = [each for each in frame.columns if each != paths and not _IMAGE_GROUP.fullmatch(_plain(each))]
     if len(usual) != 1:
         raise PipequantError(
             f"Name the column of {source} to predict with --target COLUMN (target= in Python). "
@@ -120,7 +118,7 @@ def _recodings(features: pd.DataFrame, y: pd.Series) -> list[Any]:
 
 
 def tidy_labels(labels: pd.Series) -> pd.Series:
-    """Text labels without outer spaces, blanks as missing, and `Cat` and `cat` as one class.
+    """Text labels without outer spaces, blanks as missing, and `Cat`, `cat` and `cat.` as one class.
 
     Labels of one or two letters keep their case, which there tends to carry meaning (`Aa`, `aa`).
     """
@@ -132,31 +130,15 @@ def tidy_labels(labels: pd.Series) -> pd.Series:
     commonest: dict[str, str] = {}
     renamed = {}
     for label in labels.value_counts().index:
-        if len(label) > 2 or label.casefold() in ("no", "ok"):
-            first = commonest.setdefault(label.casefold(), label)
-            if first != label:
-                renamed[label] = first
+        key = unicodedata.normalize("NFKC", label).removesuffix(".")
+        first = commonest.setdefault(
+            key.casefold() if len(key) > 2 or key.lower() in ("no", "ok") else key, label
+        )
+        if first != label:
+            renamed[label] = first
     if renamed:
         note("Read " + ", ".join(f"{old!r} as {new!r}" for old, new in list(renamed.items())[:10]) + ".")
     return labels.replace(renamed)
-
-
-def check_stray_words(words: pl.DataFrame, file: Path) -> None:
-    """Refuse a column of measurements that a few words have turned into one of categories."""
-    for column in words:
-        filled = column.filter(~column.str.to_lowercase().is_in(MISSING))
-        is_number = filled.str.contains(r"^[+-]?\d*[.,]?\d+([eE][+-]?\d+)?$")
-        strays = filled.filter(~is_number)
-        if 0 < len(strays) <= len(filled) / 20 and filled.n_unique() > 20 and not _is_code(column.name):
-            row = (column.index_of(strays[0]) or 0) + 1
-            raise PipequantError(
-                f"The column {column.name!r} of {file} holds numbers, but row {row} has "
-                f"{strays[0]!r} ({len(strays)} such in all). Make those cells numbers or leave them blank."
-            )
-
-
-def _is_code(name: str) -> bool:
-    return bool(_KEY.fullmatch(name) or re.search(r"^id$|code|zip|ticket|diag|n(o|r|umber)$", _plain(name)))
 
 
 def is_prose(column: pd.Series) -> bool:

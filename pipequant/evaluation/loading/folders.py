@@ -1,7 +1,7 @@
 """One folder per class, holding images or text files."""
 
-import codecs
 import os
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -57,11 +57,11 @@ def labelled_files(folder: Path) -> tuple[str, list[Path]]:
 
 
 def read_text(path: Path) -> str:
-    """Plain ASCII, which most files are, is spared the search for an encoding."""
-    content = path.read_bytes()
-    if (content.isascii() and b"\0" not in content) or content == codecs.BOM_UTF8:
-        return content.decode("utf-8-sig")
-    return sheets.read_text(path).decode()
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = sheets.read_text(path).decode().replace("\r\n", "\n")
+    return unicodedata.normalize("NFC", text)
 
 
 def _walk(folder: Path, inside: Path = Path(), above: frozenset[str] = frozenset()) -> list[Path]:
