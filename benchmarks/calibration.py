@@ -217,7 +217,7 @@ def inert_seed(repeats: int) -> Iterator[dict[str, object]]:
         for load in (datasets.load_breast_cancer, datasets.load_wine, datasets.load_digits):
             X, y = load(return_X_y=True)
             rows = np.random.default_rng(repeat).permutation(len(y))[:400]
-            table = pq.grid(pipeline, X[rows], y[rows], test_size=0, seed=repeat)
+            table = pq.grid(pipeline, X[rows], y[rows], test_size=0, seed=repeat, jobs=1)
             for metric in ("loss", "brier", "misclassification"):
                 figures = pq.ec(table, metric=metric, level="hyperparameter")
                 found.append(figures.with_columns(metric=pl.lit(metric)))

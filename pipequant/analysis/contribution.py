@@ -7,6 +7,7 @@ from typing import Unpack
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
+from pipequant.table.binned import binned
 from pipequant.table.reading import Source, TableOptions, open_table
 from pipequant.table.table import Table
 
@@ -87,6 +88,7 @@ def _answer(
 ) -> pl.DataFrame:
     if level is not None and level not in LEVELS:
         raise unknown("level", level, LEVELS)
+    table = binned(table)
     runs = table.metadata.kind == "runs"
     if runs:
         level, path = _searched(table, level, path)
@@ -96,7 +98,9 @@ def _answer(
             "Leave out the path, or ask for the level algorithm or hyperparameter."
         )
     figures = figures_of(table, table.scored, propagation=propagation, level=level, path=path)
-    if figures.is_empty():
+    if figures.is_empty() and (
+        level != "hyperparameter" or figures_of(table, table.scored, path=path).is_empty()
+    ):
         table.space.searched(path)
         raise PipequantError(
             f"{table.stored.name} has no regular configuration{f' on the path {path!r}' if path else ''}. "

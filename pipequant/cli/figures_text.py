@@ -44,6 +44,8 @@ def _has_intervals(figures: pl.DataFrame) -> bool:
 def _page(
     table: Table, figures: pl.DataFrame, lead: list[str], columns: tuple[str, ...], legend: list[str]
 ) -> str:
+    if figures.is_empty():
+        return "There are no hyperparameters to compare. Leave out --level to see the steps and algorithms."
     means = wording.judged(figures)
     paths = _paths(table, means)
     blocks = ["\n".join(lead)]

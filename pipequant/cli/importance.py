@@ -1,0 +1,171 @@
+"""`importance`."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+import pipequant as pq
+from pipequant.cli.options import Commands, add_format, add_table, assignment, command, table_options
+from pipequant.cli.output import as_text, emit
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from pipequant.table.table import Table
+
+_SETS_SHOWN = 8
+_LEGEND = {
+    "variance": "variance: the part of the spread in {metric} that is due to a component alone, or to an interaction.",
+    "ec": "ec: the {metric} lost by choosing a component, or a set of them, at random and tuning the rest.",
+    "shapley": "shapley: a fair part of the {metric} lost by choosing everything at random. The parts add up to it.",
+}
+
+
+def register(commands: Commands) -> None:
+    summary = "show exact variance shares, joint EC, Shapley shares and the way from a baseline to the best"
+    parser = command(commands, "importance", summary, _run)
+    add_table(parser)
+    parser.add_argument("--path", help="compare this path's hyperparameters (default: compare the steps)")
+    parser.add_argument(
+        "--measure",
+        action="append",
+        choices=("variance", "joint_ec", "shapley", "ablation"),
+        help="only this measure (repeatable)",
+    )
+    parser.add_argument(
+        "--joint",
+        action="append",
+        metavar="COMPONENT",
+        help="a member of the set whose joint EC is wanted (repeatable)",
+    )
+    parser.add_argument(
+        "--baseline",
+        action="append",
+        type=assignment,
+        default=[],
+        metavar="NAME=VALUE",
+        help="where the ablation starts, as in learner=svm or svm.C=1 (repeatable; default: naive, else typical)",
+    )
+    parser.add_argument(
+        "--where", metavar="CONDITION", help='only the rows that meet it, as in "seconds < 2"'
+    )
+    add_format(parser)
+
+
+def _run(args: argparse.Namespace) -> None:
+    table = pq.open_table(args.table, where=args.where, **table_options(args))
+    rows = pq.importance(
+        table, path=args.path, measure=args.measure, joint=args.joint, baseline=dict(args.baseline)
+    )
+    emit(rows, args.format, lambda: _text(table, rows))
+
+
+def _text(table: Table, rows: pl.DataFrame) -> str:
+    import polars as pl
+
+    from pipequant.analysis.importance_names import SEPARATOR, short_name
+
+    def short(names: str) -> str:
+        return SEPARATOR.join(map(short_name, names.split(SEPARATOR)))
+
+    names = {each: short(each) for each in rows["component"].drop_nulls().unique()}
+    if len(set(names.values())) == len(names):
+        rows = rows.with_columns(pl.col("component").replace(names))
+    shares, datasets = rows.filter(pl.col("measure") != "ablation"), rows["dataset"].n_unique()
+    sets = _side_by_side(shares)
+    single, several = sets.filter(size=1), sets.filter(pl.col("size").ne_missing(1))
+    pairs = several.filter(size=2)
+    several = pl.concat([pairs.head(_SETS_SHOWN), several.filter(pl.col("size").ne_missing(2))])
+    whole = (pl.col("size") == len(single)) & (pl.col("size") > 2)
+    several = several.with_columns(component=pl.when(whole).then(pl.lit("(all)")).otherwise("component"))
+    cut = f" ({_SETS_SHOWN} of {len(pairs)} pairs)" if len(pairs) > _SETS_SHOWN else ""
+    blocks = [
+        "\n".join(_headline(single)),
+        _listing("Hyperparameters" if rows["path"][0] else "Steps", single),
+        _listing(f"Together{cut}", several),
+        _ablation(rows.filter(measure="ablation"), table.metric, datasets),
+    ]
+    footer = [f"Figures are means over {datasets:,} datasets."] if datasets > 1 else []
+    footer += _gaps(shares, datasets)
+    footer += [line.format(metric=table.metric) for name, line in _LEGEND.items() if sets[name].count()]
+    return "\n\n".join(filter(None, [*blocks, "\n".join(footer)]))
+
+
+def _side_by_side(shares: pl.DataFrame) -> pl.DataFrame:
+    """One row per set of components, with each measure's mean over datasets, the weightiest first."""
+    import polars as pl
+
+    def mean(measure: str, column: str) -> pl.Expr:
+        return pl.col(column).filter(pl.col("measure") == measure).mean()
+
+    sets = shares.group_by("component", "size", maintain_order=True).agg(
+        variance=mean("variance", "share"),
+        ec=mean("joint_ec", "value"),
+        shapley=mean("shapley", "value"),
+        share=mean("shapley", "share"),
+    )
+    return sets.filter(pl.any_horizontal(pl.col(_LEGEND).is_not_null())).sort(
+        "shapley", "variance", "ec", descending=True, nulls_last=True, maintain_order=True
+    )
+
+
+def _headline(single: pl.DataFrame) -> list[str]:
+    sentences = []
+    for column, whole in (("share", "of what tuning gains"), ("variance", "of the variance")):
+        for row in (
+            single.drop_nulls(column).sort(column, descending=True, maintain_order=True).head(1).to_dicts()
+        ):
+            sentences.append(f"The largest part {whole} is that of {row['component']}: {row[column]:.0%}.")
+    return sentences
+
+
+def _listing(title: str, rows: pl.DataFrame) -> str:
+    import polars as pl
+
+    if rows.is_empty():
+        return ""
+    shown = rows.drop("size", strict=False).with_columns(
+        pl.col("component").fill_null("(interactions of three or more)")
+    )
+    for name in {"variance", "share"}.intersection(shown.columns):
+        shown = shown.with_columns(
+            pl.Series(name, [None if each is None else f"{each:.1%}" for each in rows[name]])
+        )
+    return f"{title}\n{as_text(shown.select(each for each in shown if each.count()), 3)}"
+
+
+def _ablation(moves: pl.DataFrame, metric: str, datasets: int) -> str:
+    import polars as pl
+
+    if moves.is_empty():
+        return ""
+    start, made = moves.row(0, named=True), moves.filter(pl.col("size") > 0)
+    if datasets > 1:
+        gains = made.group_by("component", maintain_order=True).agg(
+            gain=pl.col("value").sum() / moves["dataset"].n_unique()
+        )
+        return _listing(
+            "From the baseline to the best", gains.sort("gain", descending=True, maintain_order=True)
+        )
+    title = f"{start['after']}, with {metric} {start['score']:.4g}"
+    listed = made.select("component", "before", "after", "score", gain="value", share="share")
+    return _listing(f"From the baseline {title}", listed) or f"The baseline is the best already: {title}."
+
+
+def _gaps(shares: pl.DataFrame, datasets: int) -> list[str]:
+    """What an incomplete table lacks, and what that means for each measure."""
+    lacking = shares.filter(shares["coverage"] < 1)
+    if lacking.is_empty():
+        return []
+    where = f" in {lacking['dataset'].n_unique():,} of {datasets:,} datasets" if datasets > 1 else ""
+    sentences = [
+        f"The table is incomplete{where}, so ec and shapley rest on the combinations that have an error."
+    ]
+    for row in lacking.drop_nulls("reason").head(1).to_dicts():
+        example = f"in {row['dataset']}, " if datasets > 1 else ""
+        sentences.append(
+            f"Variance shares need them all, and {example}{row['reason']}. "
+            "Complete the grid, or keep a complete part with --where."
+        )
+    return sentences
