@@ -12,16 +12,18 @@ import polars as pl
 from pipequant.analysis import wording
 from pipequant.analysis.contribution import COMPONENT, ec
 from pipequant.analysis.overview import best_configurations
+from pipequant.analysis.uncertainty import with_uncertainty
 from pipequant.errors import PipequantError
 from pipequant.searching.replay import Searchers
 from pipequant.searching.runner import check_count
+from pipequant.table.binned import binned
 from pipequant.table.reading import Source, TableOptions, open_table
 from pipequant.table.table import Table
 
 MOST_DETAILED = 4
 """Searches and diagnoses take seconds for each dataset, so they cover this many."""
 _MOST_PATHS = 200
-_MOST_ROWS = 60_000
+_MOST_ROWS, _MOST_ROWS_WITH_INTERVALS = 60_000, 800
 
 PATH_ERRORS = """\
 SELECT dataset, concat_ws('/', *COLUMNS(layout_steps())) AS path,
@@ -111,7 +113,8 @@ class Subject:
 
     @cached_property
     def ec(self) -> pl.DataFrame:
-        return ec(self.table, level=None if self.tunable else "step", seed=self.seed)
+        """Of all components, and so without intervals."""
+        return ec(self.table, level=None if self.tunable else "step", uncertainty=False)
 
     @cached_property
     def winners(self) -> pl.DataFrame:
@@ -147,8 +150,9 @@ class Subject:
 
     @cached_property
     def paths(self) -> list[str]:
-        """Those that the reader can pick, few enough for a small page."""
-        affordable = _MOST_ROWS * len(self.all_paths) // len(self.ec)
+        """Those that the reader can pick, few enough for a small page that is quick to make."""
+        rows = _MOST_ROWS_WITH_INTERVALS if self.table.has_folds else _MOST_ROWS
+        affordable = rows * len(self.all_paths) // len(self.ec)
         return self.all_paths[: max(1, min(_MOST_PATHS, affordable))]
 
     @property
@@ -173,10 +177,14 @@ class Subject:
         named = components.with_columns(label=pl.Series(labels, dtype=pl.String))
         return figures.join(named, on=COMPONENT, nulls_equal=True, maintain_order="left")
 
+    def shown(self, figures: pl.DataFrame) -> pl.DataFrame:
+        """EC or propagation of the steps and of the paths to pick from, with intervals."""
+        rows = figures.filter(pl.col("path").is_null() | pl.col("path").is_in(self.paths))
+        return with_uncertainty(binned(self.table), rows, propagation="gamma" in rows.columns, seed=self.seed)
+
     def by_level(self, figures: pl.DataFrame) -> dict[str, pl.DataFrame]:
         """EC or propagation as the rows to draw at each level that has any."""
-        shown = figures.filter(pl.col("path").is_null() | pl.col("path").is_in(self.paths))
-        levels = self.labelled(self.with_mean(shown)).partition_by("level", as_dict=True)
+        levels = self.labelled(self.with_mean(figures)).partition_by("level", as_dict=True)
         return {
             str(level): rows.drop("path") if level == "step" else rows for (level,), rows in levels.items()
         }

@@ -29,15 +29,15 @@ _NO_PATH = "This dataset has no result on this path."
 
 
 def contribution(subject: Subject) -> Iterator[Section]:
-    table = subject.table
-    judged = bool(subject.ec["noise_floor"].count())
+    table, figures = subject.table, subject.shown(subject.ec)
+    judged = bool(figures["noise_floor"].count())
     doubt = (
         " The black line is its 95% interval. Noise alone passes the orange mark one time in twenty."
         if judged
         else ""
     ) + (" With all datasets picked, each of these is a mean." if judged and subject.several else "")
     blocks: list[Block] = []
-    for level, rows in subject.by_level(subject.ec).items():
+    for level, rows in subject.by_level(figures).items():
         clear = pl.col("ec") > pl.col("noise_floor")
         rows = rows.select(
             pl.col("^(dataset|path)$"),
@@ -65,11 +65,11 @@ def contribution(subject: Subject) -> Iterator[Section]:
     elif len(subject.paths) < len(subject.all_paths):
         listed = f"The list of paths has the best {len(subject.paths):,} of {len(subject.all_paths):,}."
         blocks.append(Text([f"{listed} For another, make the report with --path."]))
-    if scope := wording.scope_sentences(subject.ec):
+    if scope := wording.scope_sentences(figures):
         blocks.append(Text(scope))
-    findings = wording.ranking_sentences(subject.ec.filter(level="step"))
+    findings = wording.ranking_sentences(figures.filter(level="step"))
     if subject.path:
-        on_path = wording.ranking_sentences(subject.ec.filter(level="hyperparameter", path=subject.path))
+        on_path = wording.ranking_sentences(figures.filter(level="hyperparameter", path=subject.path))
         findings += [f"On {subject.path}: {text[0].lower()}{text[1:]}" for text in on_path[:1]]
     yield Section("contribution", "Error contribution", blocks, findings=findings)
 
@@ -79,7 +79,9 @@ def propagation(subject: Subject) -> Iterator[Section]:
     if len(table.steps) == 1 or not table.naive:
         yield Section("propagation", title, [needs(_ONE_STEP if len(table.steps) == 1 else _NO_NAIVE)])
         return
-    figures = analysis.propagation(table, level=None if subject.paths else "step", seed=subject.seed)
+    figures = subject.shown(
+        analysis.propagation(table, level=None if subject.paths else "step", uncertainty=False)
+    )
     blocks: list[Block] = []
     for level, rows in subject.by_level(figures).items():
         query = f"pq.propagation(table, level={level!r}, seed={subject.seed})"

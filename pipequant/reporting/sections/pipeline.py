@@ -103,7 +103,7 @@ def _graph(subject: Subject, places: pl.DataFrame) -> Figure:
             if subject.table.naive
             else ""
         ),
-        "pq.ec(table)",
+        "pq.ec(table, uncertainty=False)",
         frame,
         _drawing(places),
         sql="FROM ec('results') WHERE level <> 'hyperparameter'",
