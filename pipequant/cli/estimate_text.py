@@ -37,7 +37,7 @@ def estimate_text(figures: pl.DataFrame) -> str:
             as_text(shown, 3),
             "",
             "ec is what the full grid would give, with a 95% interval; ec_seen uses the evaluations alone.",
-            "The interval covers what was not evaluated. For fold-to-fold noise, see `pipequant ec`.",
+            "The interval allows for what was not evaluated, not for the noise between folds (see `pipequant ec`).",
         ]
     )
 

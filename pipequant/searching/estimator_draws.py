@@ -15,7 +15,9 @@ _WARM_UP, _MODELS, _PER_MODEL = 2, 16, 12
 DRAWS = _MODELS * _PER_MODEL
 
 # Real errors are no Gaussian process, so each draw doubts the model's deviations by a log-normal factor.
+# It stays below 1 + _DOUBT_FADING / evaluations, as each evaluation also tests the model.
 _DOUBT_MEDIAN, _DOUBT_SHARED, _DOUBT_BY_ALGORITHM = 0.85, 0.6, 0.5
+_DOUBT_FADING = 100
 _HOPELESS = 2  # failures without one success, after which a choice is taken to have no error
 _PANEL = 1_000  # the most tuples of one algorithm in a draw
 
@@ -71,7 +73,8 @@ def _tables(
         for each in steps:
             by_algorithm = rng.standard_normal((_PER_MODEL, len(each))) / np.sqrt(len(steps))
             doubt = doubt + _DOUBT_BY_ALGORITHM * by_algorithm[:, each.made]
-        yield from belief.posterior(point, rows, values).draws(_DOUBT_MEDIAN * np.exp(doubt), rng)
+        spread = np.minimum(_DOUBT_MEDIAN * np.exp(doubt), 1 + _DOUBT_FADING / len(rows))
+        yield from belief.posterior(point, rows, values).draws(spread, rng)
 
 
 def _hopeless(candidates: Candidates, rows: np.ndarray, scored: np.ndarray) -> np.ndarray:

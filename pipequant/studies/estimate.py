@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from pipequant.analysis.contribution import COMPONENT, ec
 from pipequant.errors import PipequantError
 from pipequant.notes import note, progress
 from pipequant.searching.estimator import EstimateSearcher
@@ -19,9 +20,10 @@ from pipequant.searching.runner import check_count, run_search, run_seed
 from pipequant.searching.searcher import Task
 from pipequant.space import Space
 from pipequant.studies.estimate_figures import Figures, half_width
-from pipequant.table.reading import open_table
+from pipequant.table.metadata import Metadata
+from pipequant.table.reading import open_frame, open_table
 from pipequant.table.table import Table
-from pipequant.table.writing import check_output, configuration_frame, write_table
+from pipequant.table.writing import check_output, configuration_frame
 
 if TYPE_CHECKING:
     from pipequant.studies.live import Live
@@ -96,15 +98,11 @@ def _replayed(table: Table, plan: _Plan, out: str | os.PathLike[str] | None, for
     found = lookups(table, plan.path, propagation=plan.propagation)
     spaces = {each.dataset: table.space_of(each.dataset) for each in found}
     figures, asked = _estimated(found, spaces, plan)
+    metadata = replace(table.metadata, space=table.space, maximized=tuple(table.layout["maximized"]))
+    evaluated = _evaluated(table.frame().lazy(), asked, metadata, table.metric, table.maximize)
     if out is not None:
-        keys = [name for name in asked.columns if name in table.configuration_columns or name == "dataset"]
-        rows = table.frame()
-        known = asked.cast({name: rows.schema[name] for name in keys}, strict=False)
-        rows = rows.join(known, on=keys, how="semi", nulls_equal=True, maintain_order="left")
-        maximized = tuple(table.layout["maximized"])
-        metadata = replace(table.metadata, kind="search", space=table.space, metric=table.metric)
-        write_table(rows, replace(metadata, maximized=maximized), out)
-    return figures
+        evaluated.save(out, force=force)
+    return _with_noise_floor(figures, evaluated, plan)
 
 
 def _live(pipeline: Any, X: Any, y: Any, plan: _Plan, options: dict[str, Any]) -> pl.DataFrame:
@@ -121,7 +119,29 @@ def _live(pipeline: Any, X: Any, y: Any, plan: _Plan, options: dict[str, Any]) -
                 f"{column} is a range, so there is no grid whose figures could be estimated. "
                 "Add `count` to the range, or use `pipequant search`."
             )
-        return _estimated(pools, dict.fromkeys(session.datasets, session.space), plan)[0]
+        figures, asked = _estimated(pools, dict.fromkeys(session.datasets, session.space), plan)
+        evaluated = _evaluated(session.rows(), asked, session.metadata, pools[0].metric, pools[0].sign < 0)
+    return _with_noise_floor(figures, evaluated, plan)
+
+
+def _evaluated(
+    rows: pl.LazyFrame, asked: pl.DataFrame, metadata: Metadata, metric: str, maximize: bool
+) -> Table:
+    """The rows of the configurations asked for, as a table."""
+    schema = rows.collect_schema()
+    keys = asked.lazy().cast({name: schema[name] for name in asked.columns}, strict=False)
+    own = rows.join(keys, on=asked.columns, how="semi", nulls_equal=True, maintain_order="left").collect()
+    if own.is_empty():
+        raise PipequantError("None of the configurations asked for is in the table. Raise --budget.")
+    return open_table(open_frame(own, replace(metadata, kind="search", metric=metric)), maximize=maximize)
+
+
+def _with_noise_floor(figures: pl.DataFrame, evaluated: Table, plan: _Plan) -> pl.DataFrame:
+    """The floor is that of `ec_seen`: what `ec` gives on the rows evaluated."""
+    floors = ec(evaluated, level=None if plan.path else "step", path=plan.path, seed=plan.seed)
+    key = ["dataset", *COMPONENT]
+    floor = figures.join(floors, on=key, how="left", nulls_equal=True, maintain_order="left")["noise_floor"]
+    return figures.insert_column(figures.columns.index("ec_seen") + 1, floor)
 
 
 def _estimated(
@@ -133,7 +153,8 @@ def _estimated(
             f"A budget of {most:,} is over the limit of {MOST_EVALUATIONS:,}. Lower it, or run `pipequant grid`."
         )
     figures, asked = [], []
-    with progress(sum(min(plan.budget, each.space.size) for each in pools), "estimate", "evaluation") as bar:
+    total = 0 if plan.precision else sum(min(plan.budget, each.space.size) for each in pools)
+    with progress(total, "estimate", " evaluations") as bar:
         for dataset, own in groupby(pools, lambda each: each.dataset):
             answer, configurations = _of_dataset(list(own), spaces[dataset], plan, bar)
             figures.append(answer)

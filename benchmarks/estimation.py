@@ -1,0 +1,198 @@
+"""`estimate` and `search`: accuracy beside the paper's random search, and timings.
+
+SEEDS in the environment sets the seeds per table (default 5). The cases that read PIPEQUANT_SHARED print
+nothing without it.
+"""
+
+import json
+import logging
+import os
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import pipequant as pq
+from benchmarks.harness import cli, measure, python, run_cases, show
+from pipequant.analysis.contribution import COMPONENT
+from pipequant.searching.estimator import EstimateSearcher
+from pipequant.searching.lookup import lookups
+from pipequant.searching.runner import run_search, run_seed
+from pipequant.searching.searcher import Task
+from pipequant.studies.estimate_figures import Figures
+from pipequant.table.table import Table
+
+PATH = "haralick/isomap/random_forest"
+NAIVE = {"extraction": "inception_v3", "transform": "none", "learner": "nearest_neighbor"}
+KEY = ["dataset", *COMPONENT]
+SEEDS = int(os.environ.get("SEEDS", "5"))
+SHARED = os.environ.get("PIPEQUANT_SHARED")
+TABLES = sorted((Path(__file__).parents[1] / "tables").glob("*.parquet"))
+
+
+def estimates(table: Table, path: str | None, budgets: tuple[int, ...], seeds: int) -> pl.DataFrame:
+    """What `pq.estimate` gives at each budget. Its asks don't depend on the budget, so one run serves all."""
+    frames = []
+    for lookup in lookups(table, path):
+        figures = Figures(lookup.dataset, table.space_of(lookup.dataset), path, propagation=False)
+        for seed in range(seeds):
+            task = Task(lookup.space, budgets[-1], run_seed(seed, lookup.dataset), 0, lookup.folds, path)
+            searcher = EstimateSearcher(task)
+            run = run_search(searcher, lookup)
+            for budget in budgets:
+                list(islice(run, budget - len(searcher.rows)))
+                frames.append(figures.of([searcher]).with_columns(budget=budget))
+    return pl.concat(frames)
+
+
+def accuracy(
+    name: str, table: Table, path: str | None = None, budgets: tuple[int, ...] = (50, 100), seeds: int = SEEDS
+) -> None:
+    """Mean absolute error against the grid's ECs, beside that of four times (on a path, twice) the trials."""
+    grid = pq.ec(table, level=None if path else "step", path=path, uncertainty=False).select(*KEY, grid="ec")
+    missed = (pl.col("ec") - pl.col("grid")).abs().mean()
+    trials = budgets[-1] * (2 if path else 4)
+    runs = pq.replay(table, "random", path=path, runs=200, budget=trials, patience=0, jobs=1)
+    random = pq.ec(runs, uncertainty=False).join(grid, on=KEY, nulls_equal=True).select(missed).item()
+    row = {
+        "case": f"accuracy {name} {path or 'steps'}",
+        "mean_ec": grid["grid"].mean(),
+        f"random_{trials}": random,
+    }
+    found = estimates(table, path, budgets, seeds).join(grid, on=KEY, nulls_equal=True)
+    covered = pl.col("grid").is_between(pl.col("ec_low") - 1e-12, pl.col("ec_high") + 1e-12).mean()
+    for budget in budgets:
+        error, share = found.filter(budget=budget).select(missed, covered).row(0)
+        row |= {f"estimate_{budget}": error, f"ratio_{budget}": error / random, f"covered_{budget}": share}
+    print(
+        json.dumps({k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in row.items()}), flush=True
+    )
+
+
+def shipped(_: Path) -> None:
+    for file in TABLES:
+        for path in (None, PATH):
+            accuracy(file.stem, pq.open_table(file), path)
+
+
+def development(_: Path) -> None:
+    for file in sorted(Path(SHARED, "tables").glob("prototype-*.parquet")) if SHARED else ():
+        for path in (None, PATH):
+            accuracy(file.stem, pq.open_table(file, naive=NAIVE), path)
+
+
+def other_fields(_: Path) -> None:
+    if SHARED:
+        folder = Path(SHARED, "tables")
+        accuracy("nas-bench-macro", pq.open_table(folder / "nas-bench-macro.parquet"))
+        oboe = pq.open_table(folder / "oboe.parquet")
+        accuracy("oboe", pq.open_table(oboe, dataset=oboe.datasets[::14]), budgets=(25, 50), seeds=1)
+
+
+def synthetic(file: Path, values: int) -> Path:
+    """Two steps of two algorithms with two hyperparameters each: `4 * values**4` configurations."""
+    rng, rows = np.random.default_rng(0), pl.DataFrame({"loss": [0.0]})
+    for step in ("first", "second"):
+        settings = [
+            {
+                step: name,
+                f"{step}__{name}__x": x,
+                f"{step}__{name}__y": y,
+                "own": base + (x - y) ** 2 / 50 + x / 90,
+            }
+            for name, base in (("a", 0.1), ("b", 0.15))
+            for x in range(values)
+            for y in range(values)
+        ]
+        rows = rows.join(pl.DataFrame(settings, infer_schema_length=None), how="cross")
+        rows = rows.select(pl.exclude("loss", "own"), loss=pl.col("loss") + pl.col("own"))
+    rows.with_columns(pl.col("loss") * rng.lognormal(0, 0.05, len(rows))).write_parquet(file)
+    return file
+
+
+def overhead(scratch: Path) -> None:
+    """A look-up costs nothing, so the whole time is the estimator's. The limit is 5 s per 100 evaluations."""
+    small, large = synthetic(scratch / "small.parquet", 5), synthetic(scratch / "large.parquet", 9)
+    code = "import sys, pipequant as pq; pq.estimate(sys.argv[1], budget=int(sys.argv[2]))"
+    for size, table, budget in (("2,500", small, 100), ("2,500", small, 1000), ("26,244", large, 100)):
+        peer = None
+        if budget == 100:
+            replay = cli(
+                "replay", table, "--searcher", "smac", "--runs", 1, "--budget", budget, "--patience", 0
+            )
+            peer = measure([*replay, "-o", scratch / "runs.parquet"])
+        for way, command in (
+            ("CLI", cli("estimate", table, "--budget", budget)),
+            ("API", python(code, table, budget)),
+        ):
+            ours = measure(command)
+            case = f"estimate {way}, {budget} of {size} configurations"
+            show(case, ours, peer, "replay with smac", per_100=round(100 * ours.wall / budget, 2))
+
+
+PIPELINE = """
+[scale.standard]
+use = "sklearn.preprocessing.StandardScaler"
+[learner.logistic]
+use = "sklearn.linear_model.LogisticRegression"
+C = { low = 0.001, high = 100.0, log = true }
+"""
+OURS = """
+import sys, pandas, pipequant as pq
+X = pandas.read_csv(sys.argv[2])
+pq.search(sys.argv[1], X, target="target", budget=int(sys.argv[3]), patience=0)
+"""
+PEER = """
+import sys, pandas
+from scipy.stats import loguniform
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import RandomizedSearchCV, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+X = pandas.read_csv(sys.argv[1])
+X, _ = train_test_split(X, test_size=0.2, stratify=X["target"], random_state=0)
+y = X.pop("target")
+RandomizedSearchCV(
+    make_pipeline(StandardScaler(), LogisticRegression()), {"logisticregression__C": loguniform(0.001, 100)},
+    n_iter=int(sys.argv[2]), scoring=["neg_log_loss", "accuracy"], return_train_score=True, refit=False,
+).fit(X, y)
+"""
+
+
+def live(scratch: Path) -> None:
+    """Fits of a few milliseconds, so that bookkeeping shows. On those the peer is fastest in one process."""
+    from sklearn.datasets import load_breast_cancer
+
+    pipeline, data, out = scratch / "pipeline.toml", scratch / "data.csv", scratch / "out.parquet"
+    pipeline.write_text(PIPELINE)
+    load_breast_cancer(as_frame=True).frame.to_csv(data, index=False)
+    for budget in (30, 300):
+        peer = measure(python(PEER, data, budget))
+        words = ("--target", "target", "--budget", budget, "--patience", 0, "--force", "-o", out)
+        show(
+            f"search CLI, {budget} trials",
+            measure(cli("search", pipeline, data, *words)),
+            peer,
+            "RandomizedSearchCV",
+        )
+        show(
+            f"search API, {budget} trials",
+            measure(python(OURS, pipeline, data, budget)),
+            peer,
+            "RandomizedSearchCV",
+        )
+
+
+CASES: dict[str, Callable[[Path], None]] = {
+    "overhead": overhead,
+    "live": live,
+    "shipped": shipped,
+    "development": development,
+    "other_fields": other_fields,
+}
+
+if __name__ == "__main__":
+    logging.getLogger("pipequant").setLevel(logging.WARNING)
+    run_cases(CASES)

@@ -1,0 +1,150 @@
+import numpy as np
+import pytest
+from estimating_kit import PATH, SPACE, bowl, listed
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import approx_fprime
+
+from pipequant.searching import estimator
+from pipequant.searching.estimator import EstimateSearcher
+from pipequant.searching.estimator_candidates import Candidates, Choices
+from pipequant.searching.estimator_draws import DRAWS, draw_minima
+from pipequant.searching.estimator_model import Evidence, Posterior, Prior, Scale
+from pipequant.searching.runner import run_search
+from pipequant.searching.searcher import Task
+from pipequant.space import Algorithm, Hyperparameter, Space, Step
+
+
+def searched(error, budget, space=SPACE, path=None, workers=1):
+    searcher = EstimateSearcher(Task(space.searched(path), budget, path=path))
+    return searcher, list(run_search(searcher, lambda each, _: (error(each), None), workers))
+
+
+@pytest.fixture(scope="module")
+def process():
+    rng = np.random.default_rng(0)
+    candidates = Candidates(SPACE.regular(), False, rng)
+    errors = np.array([bowl(candidates.configuration(row)) for row in range(len(candidates))])
+    prior = Prior(candidates.columns)
+    return (
+        candidates.features,
+        errors,
+        rng.permutation(len(errors))[:20],
+        prior,
+        rng.normal(0, 0.5, len(prior.centre)),
+    )
+
+
+@pytest.mark.parametrize("warped", [True, False])
+def test_the_gradient_is_the_energys(process, warped):
+    features, errors, rows, prior, point = process
+    evidence = Evidence(prior, Scale(errors[rows], warped), features[rows], errors[rows])
+    numeric = approx_fprime(point, lambda at: evidence.energy(at)[0], 1e-6)
+    assert evidence.energy(point)[1] == pytest.approx(numeric, abs=1e-3)
+
+
+def test_observing_one_more_equals_starting_with_it(process):
+    features, errors, rows, prior, point = process
+    start = prior.parameters(point), Scale(errors[rows]), features
+    whole, grown = Posterior(*start, rows, errors[rows]), Posterior(*start, rows[:-3], errors[rows[:-3]])
+    for row in rows[-3:]:
+        grown.observe(row, errors[row])
+    assert grown.mean == pytest.approx(whole.mean)
+    assert grown.deviation == pytest.approx(whole.deviation)
+
+
+def test_draws_have_the_posteriors_mean_and_deviation(process):
+    features, errors, rows, prior, point = process
+    scale = Scale(errors[rows], warped=False)
+    posterior = Posterior(prior.parameters(point), scale, features, rows, errors[rows])
+    rng, unseen = np.random.default_rng(0), np.setdiff1d(np.arange(len(errors)), rows)
+    draws = posterior.warp(np.vstack([posterior.draws(np.ones((50, 1)), rng) for _ in range(40)]))[:, unseen]
+    assert np.abs((draws.mean(axis=0) - posterior.mean[unseen]) / posterior.deviation[unseen]).max() < 0.15
+    assert draws.std(axis=0) == pytest.approx(posterior.deviation[unseen], rel=0.15)
+
+
+@given(
+    st.lists(st.floats(-1e6, 1e6).map(lambda x: round(x, 3)), min_size=2, unique=True), st.floats(0.01, 10)
+)
+def test_the_warp_can_be_undone(errors, shift):
+    scale = Scale(np.array(errors))
+    assert scale.back(scale.forward(np.array(errors), shift), shift) == pytest.approx(errors, abs=1e-6)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from([0.0, 1.0, 2.0, np.inf])), min_size=1))
+def test_leaders_attain_each_choices_minimum(pairs):
+    codes, values = map(np.array, zip(*pairs, strict=True))
+    leaders = Choices(codes[:, None]).leaders(values)
+    expected = {code: min(value for other, value in pairs if other == code) for code in codes}
+    assert dict(zip(codes[leaders], values[leaders], strict=True)) == expected
+
+
+def test_a_small_space_is_listed_whole():
+    candidates = Candidates(SPACE, False, np.random.default_rng(0))
+    found = [candidates.configuration(row) for row in range(len(candidates))]
+    assert found == list(SPACE.configurations())
+
+
+def test_it_finds_the_minimum_of_every_algorithm():
+    _, trials = searched(bowl, 45)
+    for step in SPACE.regular().steps:
+        for name in (each.name for each in step.algorithms):
+            least = min(bowl(each) for each in SPACE.regular().configurations() if each[step.name] == name)
+            found = min(trial.loss for trial in trials if trial.configuration[step.name] == name)
+            assert found == pytest.approx(least, abs=0.021)
+
+
+def test_neither_the_budget_nor_draws_change_the_asks():
+    searcher, asked = EstimateSearcher(Task(SPACE.regular(), 1000)), []
+    for number in range(30):
+        asked.append(searcher.ask())
+        searcher.tell(asked[-1], bowl(asked[-1]))
+        if number == 15:
+            draw_minima(searcher)
+    assert asked == [trial.configuration for trial in searched(bowl, 30)[1]]
+
+
+@pytest.mark.parametrize("workers", [1, 4, 100])
+def test_it_never_repeats_itself_and_stops_with_the_space(workers, monkeypatch):
+    monkeypatch.setattr(estimator, "_REMEMBERED", 40)
+    _, trials = searched(bowl, 500, path="wide/flat", workers=workers)
+    assert len({tuple(each.configuration.values()) for each in trials}) == len(trials) == 144
+
+
+def test_it_learns_to_avoid_what_fails():
+    def error(each):
+        return None if each.get("second__deep__d", 0) >= 2 or each["second"] == "flat" else bowl(each)
+
+    searcher, trials = searched(error, 60)
+    assert sum(each.loss is None for each in trials[20:]) <= 10  # blindly, 27 of these 40
+    drawn = draw_minima(searcher)
+    assert {searcher.candidates.configuration(row)["second"] for row in drawn.row} == {"deep"}
+
+
+@pytest.mark.parametrize("factor", [1e-9, 1e12])
+def test_the_unit_of_the_error_does_not_matter(factor):
+    best = min(each.loss for each in searched(lambda each: factor * bowl(each), 45)[1])
+    assert best == pytest.approx(factor * 0.3, rel=0.07)
+
+
+def test_a_space_too_large_to_list():
+    deep = Algorithm("deep", listed(*"abcdefg", count=5))
+    space = Space((Step("first", (Algorithm("wide", listed("h", "i")),)), Step("second", (deep,))))
+    searcher, trials = searched(bowl, 70, space, PATH)
+    assert not searcher.candidates.whole
+    assert len({tuple(each.configuration.values()) for each in trials}) == 70
+    assert min(each.loss for each in trials) < 0.3 + 0.13  # the mean is 0.78
+    drawn = draw_minima(searcher)
+    assert len(drawn.row) < DRAWS * 1100
+
+
+@pytest.mark.parametrize(
+    "values", [tuple(range(300)), tuple(map("v{}".format, range(300))), (1, 2, None), (7,)]
+)
+def test_any_list_of_values(values):
+    space = Space((Step("second", (Algorithm("deep", (Hyperparameter("x", values), *listed("y"))),)),))
+    searcher, trials = searched(
+        lambda each: values.index(each["second__deep__x"]) + each["second__deep__y"], 15, space
+    )
+    assert len(trials) == min(15, space.size)
+    assert np.isfinite(draw_minima(searcher).error).all()
