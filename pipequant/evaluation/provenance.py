@@ -5,6 +5,7 @@ from __future__ import annotations
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
@@ -16,6 +17,7 @@ from pipequant.evaluation.datasets import Dataset
 from pipequant.evaluation.pipeline import Pipeline
 from pipequant.evaluation.scores import Scores
 from pipequant.evaluation.splits import Splits
+from pipequant.notes import note
 from pipequant.space import Space
 from pipequant.table.metadata import Metadata
 from pipequant.table.writing import configuration_schema
@@ -60,6 +62,17 @@ def describe(
         datasets=datasets,
         origin={**origin, **repeatable, "versions": versions()},
     )
+
+
+def with_versions(metadata: Metadata, now: dict[str, str]) -> Metadata:
+    """The metadata of a table that gets more rows from these versions."""
+    before = metadata.origin["versions"]
+    if changed := [name for name in now if before.get(name, now[name]) != now[name]]:
+        note(
+            f"The stored rows come from another version of {', '.join(changed)}. --force computes them again."
+        )
+    earlier = [*metadata.origin.get("earlier_versions", []), before]
+    return replace(metadata, origin=metadata.origin | {"versions": now, "earlier_versions": earlier})
 
 
 def is_resumable(metadata: Metadata | None) -> bool:

@@ -8,7 +8,6 @@ from functools import reduce
 from itertools import islice, product
 from operator import or_
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -199,8 +198,6 @@ def _report(rows: pl.LazyFrame, misfits: list[Misfit], path: Path, prune: bool) 
 
 
 def _merged(old: Metadata, new: Metadata) -> Metadata:
-    origin: dict[str, Any] = old.origin | new.origin
-    if old.origin["versions"] != new.origin["versions"]:
-        origin["earlier_versions"] = [*old.origin.get("earlier_versions", []), old.origin["versions"]]
+    origin = old.origin | new.origin | {"versions": old.origin["versions"]}
     datasets = old.datasets | {name: old.datasets.get(name, {}) | each for name, each in new.datasets.items()}
     return replace(new, kind="grid" if old.kind == "grid" else new.kind, datasets=datasets, origin=origin)

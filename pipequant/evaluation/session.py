@@ -18,7 +18,7 @@ from pipequant.evaluation.executors.jobs import Executor
 from pipequant.evaluation.executors.local import LocalExecutor
 from pipequant.evaluation.journal import JournaledTable, count, locked
 from pipequant.evaluation.pipeline import load_pipeline
-from pipequant.evaluation.provenance import describe, is_resumable, table_schema
+from pipequant.evaluation.provenance import describe, is_resumable, table_schema, with_versions
 from pipequant.evaluation.resume import StoredRows, carry_over, crossed
 from pipequant.evaluation.scores import Scores
 from pipequant.evaluation.settings import RunOptions, checked, for_task, load_datasets
@@ -70,6 +70,7 @@ class Session:
             engine = Engine(self.pipeline, scores, seed, self.executor, self.options.get("timeout"))
             self._workloads = {dataset.name: Workload(engine, dataset, splits) for dataset, splits in data}
             metadata = describe(kind, self.pipeline, scores, data, seed, origin or {})
+            self._versions = metadata.origin["versions"]
             self._continue(metadata, table_schema(self.space, scores))
             self._cleanup = stack.pop_all()
 
@@ -135,6 +136,8 @@ class Session:
     def fill(self, backlog: Backlog, on_row: Callable[[], object] = lambda: None) -> None:
         """Compute and store a backlog's rows."""
         workload = backlog.workload
+        if backlog and self.metadata.origin["versions"] != self._versions:
+            self._table.restate(with_versions(self.metadata, self._versions))
         for extractions in chunks(backlog.counts, EXTRACTIONS_HELD):
             workload.prepare(extractions)
             with closing(self.executor.run(backlog.jobs(extractions))) as rows:

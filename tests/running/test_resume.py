@@ -127,6 +127,17 @@ def test_pruning_keeps_the_algorithms_that_did_not_change(finished):
     assert "learner__knn__n_neighbors" not in finished.grid(prune=True).columns
 
 
+def test_an_upgrade_is_recorded_only_once_it_has_computed_rows(finished, monkeypatch, capsys):
+    before = finished.grid().metadata.origin["versions"]
+    upgraded = before | {"scikit-learn": "99.0"}
+    monkeypatch.setattr("pipequant.evaluation.provenance.versions", lambda: upgraded)
+    assert finished.grid().metadata.origin["versions"] == before
+    finished.define([1, 2, 3, 4])
+    origin = finished.grid().metadata.origin
+    assert (origin["versions"], origin["earlier_versions"]) == (upgraded, [before])
+    assert "another version of scikit-learn" in capsys.readouterr().err
+
+
 def test_force_computes_everything_again_each_time(finished):
     for _ in range(2):
         finished.grid(force=True)
