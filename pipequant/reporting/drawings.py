@@ -32,7 +32,7 @@ def styled(drawing: Drawing) -> Drawing:
         title={"anchor": "start", "color": INK, "fontSize": 14},
         axis={**text, "titleFontWeight": "normal", "gridColor": FAINT, "domain": False, "ticks": False},
         axisQuantitative={"labelColor": MUTED, "labelFontSize": 11, "labelPadding": 5},
-        axisBand={"labelPadding": 8, "labelLimit": 190},
+        axisBand={"labelPadding": 8, "labelLimit": 240},
         legend={**text, "titleFontWeight": "normal", "orient": "top", "offset": 8, "symbolOpacity": 1},
         scale={"bandPaddingInner": 0.22, "bandPaddingOuter": 0.1},
         header={"labelFontSize": 12, "labelColor": INK, "labelLimit": 220},
@@ -50,7 +50,8 @@ def tips(*numbers: str, texts: Sequence[str] = ("label",)) -> list[alt.Tooltip]:
 
 def _listed() -> alt.Chart:
     """One line per `label`, in the order of the rows."""
-    return rows().encode(y=alt.Y("label:N", sort=None, title=None))
+    shortened = alt.Axis(labelExpr="truncate(datum.value, 30, 'center')")  # the end names the hyperparameter
+    return rows().encode(y=alt.Y("label:N", sort=None, title=None, axis=shortened))
 
 
 def _along(field: str, title: str, **scale: Any) -> alt.X:
@@ -181,7 +182,12 @@ def validation_curves(metric: str) -> Drawing:
     """One panel per `hyperparameter`, with its values (`label`) by `place` and the `chosen` one shaded."""
     in_order = alt.EncodingSortField("place", op="min")
     base = alt.Chart().encode(
-        x=alt.X("label:O", sort=in_order, title=None, axis=alt.Axis(labelAngle=0, labelOverlap=True))
+        x=alt.X(
+            "label:O",
+            sort=in_order,
+            title=None,
+            axis=alt.Axis(labelAngle=0, labelOverlap=True, labelLimit=72),
+        )
     )
     chosen = base.mark_rule(color=FAINT, strokeWidth=16).encode(
         opacity=alt.condition("datum.chosen", alt.value(1), alt.value(0))

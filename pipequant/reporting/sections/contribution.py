@@ -70,7 +70,7 @@ def contribution(subject: Subject) -> Iterator[Section]:
     findings = wording.ranking_sentences(figures.filter(level="step"))
     if subject.path:
         on_path = wording.ranking_sentences(figures.filter(level="hyperparameter", path=subject.path))
-        findings += [f"On {subject.path}: {text[0].lower()}{text[1:]}" for text in on_path[:1]]
+        findings += [text.replace(":", f" on {subject.path}:", 1) for text in on_path[:1]]
     yield Section("contribution", "Error contribution", blocks, findings=findings)
 
 

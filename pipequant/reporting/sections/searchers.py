@@ -93,15 +93,14 @@ def _obstacle(subject: Subject) -> str | None:
     space = subject.table.space.regular()
     if subject.path_errors["path"].n_unique() < 2 and not (subject.paths and space.size != 1):
         return "A search needs two regular configurations or more to choose from."
+    by_lookup = "Searches are replayed by look-up, which needs a grid that is mostly filled"
+    if space.continuous:
+        return f"{by_lookup}. This table searched ranges; list their values and run `pipequant grid`."
     steps = subject.ec.filter(pl.col("dataset").is_in(subject.detailed), level="step")
-    for name, held in steps.select("dataset", pl.col("configurations") + pl.col("failed")).unique().rows():
-        possible = subject.table.space_of(name).regular().size
-        if space.continuous or held < _LEAST_FILLED * possible:
-            return (
-                f"Searches are replayed by look-up, which needs a grid that is mostly filled; {name} has {held:,} "
-                f"of {'endlessly many' if space.continuous else f'{possible:,}'} configurations. "
-                "`pipequant grid` fills one."
-            )
+    counts = steps.select("dataset", pl.col("configurations") + pl.col("failed")).unique(maintain_order=True)
+    for name, held in counts.rows():
+        if held < _LEAST_FILLED * (possible := subject.table.space_of(name).regular().size):
+            return f"{by_lookup}, and {name} has {held:,} of {possible:,} configurations. `pipequant grid` fills one."
     return None
 
 
@@ -109,6 +108,7 @@ def _findings(search: _Search) -> list[str]:
     told = [
         f"{row['searcher']} is {row['relative_ec_error']:.0%} off after {row['cost']:.1%} of the grid's trials"
         for row in search.result.summary.drop_nulls("relative_ec_error").iter_rows(named=True)
+        if row["cost"] < 1
     ]
     count, total = len(search.subject.detailed), len(search.subject.table.datasets)
     where = f", on {count} of the datasets" if count < total else ""
