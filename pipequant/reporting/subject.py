@@ -146,7 +146,7 @@ class Subject:
         """The paths that have a hyperparameter: the one asked for, then from best to worst."""
         tuned = set(self.ec.filter(level="hyperparameter")["path"])
         ranked = self.path_errors["path"].unique(maintain_order=True).to_list()
-        return [path for path in dict.fromkeys([self.wanted_path, *ranked]) if path in tuned]
+        return [path for path in dict.fromkeys([self.wanted_path, *ranked]) if path and path in tuned]
 
     @cached_property
     def paths(self) -> list[str]:

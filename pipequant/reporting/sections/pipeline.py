@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import pairwise, product
+from typing import Any
 
 import altair as alt
 import polars as pl
@@ -155,7 +156,7 @@ def _drawing(places: pl.DataFrame) -> Drawing:
     texts = placed(nodes, "datum.x", "datum.y").transform_calculate(
         second="datum.naive ? 'naive' : isValid(datum.ec) ? 'EC ' + format(datum.ec, '.3~g') : ''"
     )
-    name = {
+    name: dict[str, Any] = {
         "limit": {"expr": f"width / {columns} * {2 * _HALF_WIDTH} - 6"},
         "fontSize": {"expr": f"width / {columns} < 125 ? 10.5 : 13"},
         "dy": {"expr": "datum.second ? -7 : 0"},
