@@ -45,7 +45,7 @@ def register(commands: Commands) -> None:
     )
     add("--bins", type=int, metavar="N", help="bins per continuous hyperparameter; 0 keeps every value")
     add("--study", metavar="NAME", help="the Optuna study, where the file holds several")
-    add("--sheet", metavar="NAME", help="the workbook's sheet (default: the first with a table)")
+    add("--sheet", metavar="NAME", help="the workbook's sheet (default: the largest)")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import polars as pl
 
 from pipequant.errors import PipequantError
@@ -17,6 +19,7 @@ _SPELLINGS = {
     ".": r"(?i)^[+-]?(([1-9]\d{0,2}([, '’]\d{3})+|\d+)(\.\d*)?|\.\d+|nan|inf)(e[+-]?\d+)?$",
     ",": r"(?i)^[+-]?(([1-9]\d{0,2}([. '’]\d{3})+|\d+)(,\d+)?|,\d+|nan|inf)(e[+-]?\d+)?$",
 }
+_NO_WORD = re.compile(r"true|false|[+-]?(nan|inf|infinity)|[\W\deｅ]+")
 _GLANCE = 64
 
 
@@ -28,10 +31,9 @@ def typed(column: pl.Series, decimal: str | None = ".", name: str = "") -> pl.Se
     """
     if column.dtype != pl.String or column.null_count() == len(column):
         return column
-    if len(column) > _GLANCE:
-        glance = column.drop_nulls().head(_GLANCE)
-        if not _missing(glance).all() and typed(glance, decimal or ".").dtype == pl.String:
-            return column
+    glance = (each.lower() for each in column.head(_GLANCE).to_list() if each)
+    if any(each not in MISSING and not _NO_WORD.fullmatch(each) for each in glance):
+        return column
     if (numbers := _plain_numbers(column)) is not None:
         return numbers
     filled = column.set(_missing(column), None)

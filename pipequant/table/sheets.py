@@ -18,15 +18,14 @@ import polars as pl
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.table.cells import typed
+from pipequant.table.text import check_size, read_text
 
-MAX_TEXT_BYTES = 2 << 30
 MAX_WORKBOOK_BYTES = 200 << 20
 MAX_COLUMNS = 50_000
 
 Text = bool | Collection[str] | Callable[[str], bool]
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "cp1252"]
 _SEPARATORS = "\t;,|"  # the earlier wins a tie: a comma may be a decimal mark
 _DECIMAL = {",": ".", ";": ","}
 _HEAD_BYTES, _HEAD_ROWS = 4 << 20, 200
@@ -45,7 +44,7 @@ def read_sheet(path: str | os.PathLike[str], *, text: Text = False, sheet: str |
 
     `text` keeps columns as they are written, so that `1` and `1.0` or `007` survive: True for all, their
     names, or a test of a name. `cells.typed` can type them later. Parquet columns keep their stored types.
-    `sheet` names a workbook's sheet; the default is the first that holds a table.
+    `sheet` names a workbook's sheet; the default is the largest.
     """
     file = Path(path)
     if not file.is_file():
@@ -64,37 +63,6 @@ def read_sheet(path: str | os.PathLike[str], *, text: Text = False, sheet: str |
     return frame
 
 
-def read_text(file: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
-    """A text file's content as UTF-8, without a byte-order mark."""
-    from charset_normalizer import from_bytes
-
-    _check_size(file, limit)
-    with file.open("rb") as opened:
-        binary = re.search(
-            rb"\0\0\0\0|^(\x80[\x02-\x05]|\x1f\x8b|\x89PNG|\xff\xd8\xff|%PDF)", opened.read(4096)
-        )
-    raw = b"" if binary else file.read_bytes()
-    found = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False).best()
-    if binary or found is None:
-        raise PipequantError(
-            f"{file} is not text in UTF-8, UTF-16 or Windows-1252, nor an Excel or Parquet file. "
-            "Unpack it if it is compressed, or save it as CSV in UTF-8."
-        )
-    content = raw if found.encoding in ("ascii", "utf_8") else str(found).encode()
-    content = content.removeprefix(b"\xef\xbb\xbf")
-    if not content or content.isspace():
-        raise PipequantError(f"{file} is empty. Export it again.")
-    return content
-
-
-def _check_size(file: Path, limit: int) -> None:
-    if (size := file.stat().st_size) > limit:
-        raise PipequantError(
-            f"{file} has {size >> 20:,} MiB, and the limit for its kind is {limit >> 20:,} MiB. "
-            "Convert it to Parquet, or split it."
-        )
-
-
 def _first_line(problem: Exception) -> str:
     return str(problem).strip().partition("\n")[0][:160]
 
@@ -111,16 +79,18 @@ def _read_parquet(file: Path) -> pl.DataFrame:
 def _read_workbook(file: Path, sheet: str | None) -> tuple[list[str], pl.DataFrame]:
     import fastexcel
 
-    _check_size(file, MAX_WORKBOOK_BYTES)
+    check_size(file, MAX_WORKBOOK_BYTES)
     try:
         book = fastexcel.read_excel(file.read_bytes())
         if sheet is not None and sheet not in book.sheet_names:
             raise unknown("sheet", sheet, book.sheet_names)
-        for name in [sheet] if sheet else book.sheet_names:
-            words = book.load_sheet(name, header_row=None, dtypes="string").to_polars()
-            if words.height > 1:
-                break
-        else:
+        sheets = {
+            name: book.load_sheet(name, header_row=None, dtypes="string")
+            for name in ([sheet] if sheet else book.sheet_names)
+        }
+        name = max(sheets, key=lambda each: sheets[each].height * sheets[each].width)
+        words = sheets[name].to_polars()
+        if words.height < 2:
             raise PipequantError(f"{file} has no sheet with a header and rows. Export it again.")
         numbers = book.load_sheet(name, header_row=None, dtypes="float").to_polars()
     except fastexcel.FastExcelError as problem:
@@ -132,10 +102,12 @@ def _read_workbook(file: Path, sheet: str | None) -> tuple[list[str], pl.DataFra
         note(f"Reading sheet {name!r}, of {len(book.sheet_names)} in {file.name}.")
     # As text, fastexcel rounds a number to nine decimals, so fractions come from the second reading.
     exact = pl.DataFrame(
-        number.cast(pl.String).zip_with(
-            (number != word.cast(pl.Float64, strict=False)).fill_null(False), word
-        )
-        for word, number in zip(words, numbers, strict=True)
+        [
+            number.cast(pl.String).zip_with(
+                (number != word.cast(pl.Float64, strict=False)).fill_null(False), word
+            )
+            for word, number in zip(words, numbers, strict=True)
+        ]
     )
     head = [[(cell or "").strip() for cell in row] for row in exact.head(_HEAD_ROWS).rows()]
     header = _header_row(head)
@@ -231,20 +203,21 @@ def _parse(
             has_header=False,
             skip_lines=lines,
             schema=schema,
+            decimal_comma=commas,
             raise_if_empty=False,
             missing_columns="insert",
         )
 
     def likely(index: int, name: str) -> type[pl.DataType]:
         cells = [row[index] for row in sample[:20] if index < len(row) and row[index]]
-        if (
-            not cells
-            or as_text(name)
-            or not all(_NUMBER.fullmatch(cell) and "," not in cell for cell in cells)
-        ):
+        if not cells or as_text(name) or not all(map(_NUMBER.fullmatch, cells)):
             return pl.String
-        return pl.Int64 if all(cell.lstrip("+-").isdigit() for cell in cells) else pl.Float64
+        if all(cell.lstrip("+-").isdigit() for cell in cells):
+            return pl.Int64
+        return pl.Float64 if commas or not any("," in cell for cell in cells) else pl.String
 
+    # polars would take the point of 1.234 for a decimal mark too, where it marks thousands
+    commas = separator == ";" and not re.search(rb"\.\d\d\d", content)
     with suppress(pl.exceptions.PolarsError):
         return read([likely(index, name) for index, name in enumerate(names)])
     spare = max((len(row) for row in sample if not any(row[len(names) :])), default=0)
@@ -286,8 +259,10 @@ def _without_margins(body: pl.DataFrame, file: Path) -> pl.DataFrame:
 def _tidy(
     names: Sequence[str], body: pl.DataFrame, as_text: Callable[[str], bool], decimal: str | None, file: Path
 ) -> pl.DataFrame:
-    words = pl.col(pl.String).str.strip_chars(" \t\n\0\xa0\u200b\ufeff").str.normalize("NFC")
-    body = body.with_columns(pl.when(words != "").then(words).name.keep())
+    body = body.with_columns(pl.col(pl.String).str.strip_chars(" \t\n\0\xa0\u200b\ufeff"))
+    body = body.with_columns(pl.when(pl.col(pl.String) != "").then(pl.col(pl.String)).name.keep())
+    accented = body.select((pl.col(pl.String).str.len_bytes() > pl.col(pl.String).str.len_chars()).any())
+    body = body.with_columns(pl.col(each.name).str.normalize("NFC") for each in accented if each.item())
     if all(body.null_count().row(0)):
         body = body.filter(pl.any_horizontal(pl.all().is_not_null()))
     body = _without_margins(body, file)

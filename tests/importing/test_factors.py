@@ -158,3 +158,20 @@ def test_any_names_stay_data(header, algorithms):
     figures = pq.ec(table, uncertainty=False)
     assert figures.filter(level="step")["ec"].max() == len(algorithms) - 1
     assert set(figures.filter(level="hyperparameter")["ec"]) == {2}
+
+
+def test_a_factor_may_be_named_like_a_result(tmp_path):
+    table = imported(tmp_path, TABLE.replace("heat", "Time (h)"), metric="purity", maximize=True)
+    assert table.space.step_names == ["solvent", "dose", "Time (h)"]
+
+
+def test_a_slip_in_spelling_is_named(tmp_path):
+    text, options = TABLE.replace("water", "Water", 1), {"metric": "purity", "maximize": True}
+    with pytest.raises(pq.PipequantError, match="'Water' once, and 'water' elsewhere"):
+        imported(tmp_path, text, **options)
+    assert len(shape(imported(tmp_path, text, steps=["solvent"], **options))["solvent"]) == 3
+
+
+def test_a_number_is_one_choice_however_it_is_spelled(tmp_path):
+    table = imported(tmp_path, TABLE.replace(",0.5,", ",0.50,", 1), metric="purity", maximize=True)
+    assert list(shape(table)["dose"]) == ["0.5", "1.5"]

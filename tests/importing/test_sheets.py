@@ -13,6 +13,7 @@ from pipequant import PipequantError
 from pipequant.table import sheets
 from pipequant.table.cells import typed
 from pipequant.table.sheets import read_sheet
+from pipequant.table.text import read_text
 
 CLEAN = "scaler,depth,whiten,loss\nNone,4,true,0.5\nGröße µ,,false,1.25\nNA,16,true,0.001\n"
 EXPECTED = pl.DataFrame(
@@ -78,6 +79,13 @@ def test_a_workbook_reads_alike_and_keeps_every_digit(tmp_path):
         read_sheet(tmp_path / "book.xlsx", sheet="result")
 
 
+def test_valid_utf8_is_never_taken_for_something_else(tmp_path):
+    assert (
+        read_sheet(saved(tmp_path, "file,label\n" + "a.png,cat\n" * 9 + "b.png,瓣猜勾禾\n"))[-1, 1]
+        == "瓣猜勾禾"
+    )
+
+
 def test_the_kind_is_told_by_content(tmp_path):
     EXPECTED.write_parquet(tmp_path / "table [1].csv")
     assert_frame_equal(read_sheet(tmp_path / "table [1].csv"), EXPECTED)
@@ -139,7 +147,7 @@ def test_refusals_name_the_cause(tmp_path, content, cause):
 
 def test_limits(tmp_path, monkeypatch):
     with pytest.raises(PipequantError, match="the limit"):
-        sheets.read_text(saved(tmp_path, CLEAN), limit=10)
+        read_text(saved(tmp_path, CLEAN), limit=10)
     monkeypatch.setattr(sheets, "MAX_COLUMNS", 3)
     with pytest.raises(PipequantError, match="the limit is 3"):
         read_sheet(saved(tmp_path, CLEAN))

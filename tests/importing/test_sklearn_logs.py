@@ -213,3 +213,20 @@ def test_a_repr_is_never_evaluated(tmp_path):
         tmp_path, f"params,mean_test_score\n\"{{'clf': {code}}}\",0.5\n\"{{'clf': SVC()}}\",0.6\n"
     )
     assert set(shape(table)["clf"]) == {"Model", "SVC"} and not marker.exists()
+
+
+def test_stacked_searches_keep_the_column_that_tells_them_apart(tmp_path):
+    rows = [
+        f"{c},{cleaning},{data},0.{c}{len(cleaning)}"
+        for c in (1, 2)
+        for cleaning in ("raw", "full")
+        for data in "ab"
+    ]
+    table = imported(tmp_path, "\n".join(["param_C,cleaning,dataset,mean_test_score", *rows]))
+    assert table.datasets == ["a", "b"] and outline(table) == {"model": {"model": {"C", "cleaning"}}}
+
+
+def test_steps_without_a_column_can_be_put_in_order(tmp_path):
+    text = "param_a__x,param_b__c__y,mean_test_score\n1,1,0.1\n1,2,0.2\n2,1,0.3\n2,2,0.4\n"
+    assert "order of the steps" in said(imported(tmp_path, text))
+    assert imported(tmp_path, text, steps=["b.c", "a"]).space.step_names == ["b.c", "a"]

@@ -115,3 +115,9 @@ def test_a_ray_folder(tmp_path):
         ("mlp", 1.5),
         ("linear", 3),
     ]
+
+
+def test_an_export_with_over_a_thousand_results(tmp_path):
+    header = ",".join(["Name,State,Created,lr", *(f"loss/{index}" for index in range(1100))])
+    rows = [",".join([f"r{lr},finished,today,{lr}", *[f"{lr}"] * 1100]) for lr in (1, 2)]
+    assert ec(imported(tmp_path, "\n".join([header, *rows]), metric="loss/7"))["model", "model", "lr"] == 0.5

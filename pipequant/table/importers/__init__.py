@@ -65,7 +65,7 @@ def convert(
     _check(options)
     path = source_path(source)
     if out is not None:
-        if path and path.exists() and Path(out).exists() and _within(Path(out), path):
+        if path and _belongs(Path(out), path):
             raise PipequantError(f"{out} is part of the log itself. Name another file to write.")
         check_output(out, force=force, replaces="import")
     frame, metadata = _tabulate(read_log(source, options), path, options)
@@ -74,9 +74,12 @@ def convert(
     return frame, metadata
 
 
-def _within(out: Path, source: Path) -> bool:
+def _belongs(out: Path, source: Path) -> bool:
+    """Whether `out` is the log or, in a log's folder, anything but a table."""
+    if not (out.exists() and source.exists()):
+        return False
     return out.samefile(source) or (
-        source.is_dir() and out.suffix != ".parquet" and source.resolve() in out.resolve().parents
+        out.suffix != ".parquet" and out.resolve().is_relative_to(source.resolve())
     )
 
 
@@ -95,7 +98,7 @@ def _check(options: ImportOptions) -> None:
 def _tabulate(log: Log, path: Path | None, options: ImportOptions) -> tuple[pl.DataFrame, Metadata]:
     if log.results.is_empty() and log.results.width:
         raise PipequantError("The log holds no trials. Import it once the search has run.")
-    selection.apply_roles(log, options)
+    steps, hyperparameters = selection.apply_roles(log, options)
     metric, maximize, evidence = selection.choose_metric(log, options)
     tidy_settings(log)
     reasons = selection.leave_out(log, metric)
@@ -105,15 +108,15 @@ def _tabulate(log: Log, path: Path | None, options: ImportOptions) -> tuple[pl.D
             f"No finished trial has a {metric}. {summary.trial_line(reasons)} Name another --metric, "
             "or import the log once trials have finished."
         )
-    steps, hyperparameters = (
-        [selection.resolve(log, name, log.settings.columns, "column") for name in given or ()]
-        for given in (options.get("steps"), options.get("hyperparameters"))
-    )
     parts = find_parts(log, usable, steps, hyperparameters) if log.settings.width else []
     if not parts:
         raise PipequantError(
             "No setting varies between the finished trials, so there is nothing to compare. "
             "If a column was taken for a result or a label, name it with --step or --hyperparameter."
+        )
+    if len(parts) > 1 and not (steps or log.ordered or log.estimators):
+        log.notes.append(
+            "The log does not record the order of the steps. Only propagation needs it; --step sets it."
         )
     reasons = selection.choose_budget(log, metric, reasons, [part.choice for part in parts], options)
     kept, bins = reasons.is_null(), options.get("bins")
@@ -132,7 +135,7 @@ def _tabulate(log: Log, path: Path | None, options: ImportOptions) -> tuple[pl.D
     logged = next((alias for alias, name in log.aliases.items() if name == metric != alias), None)
     better = "higher" if maximize else "lower"
     lines = [
-        f"Read {path or 'the results'} as {log.format}.",
+        f"Read {path.resolve().name if path else 'the results'} as {log.format}.",
         f"Metric: {results[metric]}{f' ({logged})' if logged else ''}; {better} is better, {evidence}.",
         summary.trial_line(reasons),
         *log.notes,
@@ -159,8 +162,8 @@ def _dataset_name(path: Path | None) -> str:
     if path is None:
         return "data"
     return (
-        path.resolve().parent if path.name in ("runhistory.json", "result.json") else path.resolve()
-    ).stem or "data"
+        path.resolve().parent.name if path.name in ("runhistory.json", "result.json") else path.resolve().stem
+    )
 
 
 def _with_loss(frame: pl.DataFrame, metric: str, maximize: bool) -> pl.DataFrame:

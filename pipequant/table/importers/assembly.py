@@ -155,9 +155,9 @@ def with_results(
     frame = layout.frame.select(
         named.alias("dataset") if isinstance(named, pl.Expr) else pl.lit(named).alias("dataset"), pl.all()
     )
-    if "fold" in marks and marks["fold"].n_unique() > 1:
+    if "fold" in marks and marks["fold"].n_unique() > 1 and not marks["fold"].has_nulls():
         folds = typed(columns.as_text(marks["fold"])).rank("dense").cast(pl.Int64)
-        frame = frame.with_columns(fold=folds.fill_null(0) - (0 if folds.has_nulls() else 1))
+        frame = frame.with_columns(fold=folds - 1)
     splits = {} if "fold" in frame.columns or metric not in log.splits else log.splits
     taken = Names(
         *layout.space.step_names, "dataset", "fold", "replicate", "failure", "trial", "trials", "budget"

@@ -67,11 +67,11 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String)
 
 
-def as_numbers(column: pl.Series) -> pl.Series | None:
+def as_numbers(column: pl.Series, decimal: str | None = ".") -> pl.Series | None:
     """The column as floats, or None if it holds anything else."""
     if column.dtype == pl.String and column.drop_nulls().head(1).str.ends_with("%").any():
         column = column.str.strip_chars_end("% ")
-    column = typed(column, None)
+    column = typed(column, decimal)
     return (
         column.cast(pl.Float64) if column.dtype.is_numeric() or column.null_count() == len(column) else None
     )

@@ -14,6 +14,8 @@ from pipequant.table.importers.reprs import are_estimators, tidy
 
 PLAIN = "a table of factors"
 
+_FEW = 20
+_DATASETS = ("dataset", "dataset_name")
 _FOLDS = ("fold", "cv_fold", "fold_id", "fold_index")
 _REPLICATES = ("seed", "random_seed", "random_state", "rep", "repeat", "repetition", "replicate")
 
@@ -50,9 +52,15 @@ def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
         and columns.as_numbers(budget) is not None
     ):
         log.marks["budget"] = log.settings.drop_in_place(budget.name)
-    if any("__" in each.name or _holds_estimators(each) for each in log.settings):
-        log.format = "a reshaped search log"
-        log.objectives = [name for name in log.objectives if names.key(name) == "loss"] or log.objectives
+    for column in log.settings:
+        if column.name not in named_settings(options):
+            _check_spellings(column)
+    means = [name for name in log.objectives if names.key(name).startswith("mean_test_")]
+    if means or any("__" in each.name or _holds_estimators(each) for each in log.settings):
+        log.format, log.ordered = "a reshaped search log", not means
+        log.objectives = (
+            means or [name for name in log.objectives if names.key(name) == "loss"] or log.objectives
+        )
     elif options.get("metric") is None:
         numeric = objectives(frame.drop(log.ignored))
         if not numeric:
@@ -73,7 +81,7 @@ def take_replicates(log: Log, options: ImportOptions) -> None:
     """Columns named for a dataset, a fold or a seed say where a configuration ran, and are no part of it."""
     named = named_settings(options)
     free = log.settings.drop([name for name in log.settings.columns if name in named])
-    for mark, keys in (("dataset", ("dataset", "dataset_name")), ("fold", _FOLDS)):
+    for mark, keys in (("dataset", _DATASETS), ("fold", _FOLDS)):
         if not options.get(mark) and (found := columns.find(free, *keys)) is not None:
             log.marks[mark] = log.settings.drop_in_place(found.name)
     seed = columns.find(free, *_REPLICATES)
@@ -117,10 +125,56 @@ def from_unmarked(frame: pl.DataFrame, form: str, options: ImportOptions, *, exp
         results |= {each.name for each in candidates[_first_result(candidates, numeric, results) :]}
     else:
         results |= _unnamed_results(candidates, numeric, results)
+        chosen = pl.DataFrame([each for each in candidates if each.name not in results])
+        # A reaction's time or an SVM's cost is named like a result, but is set to a few values.
+        results -= {
+            each.name
+            for each in candidates
+            if each.name in results and names.key(each.name) != metric and _is_overlooked(each, chosen)
+        }
     results = {name for name in results if names.key(name) not in named}
     measured = pl.DataFrame([each for each in candidates if each.name in results])
     settings = pl.DataFrame([columns.as_text(each) for each in candidates if each.name not in results])
     return Log(form, settings, measured, objectives(measured), ignored=ignored)
+
+
+def add_extras(log: Log, extras: Sequence[pl.Series]) -> None:
+    """Columns that someone added to a tool's own, as when the results of several searches are stacked."""
+    for column in extras:
+        key = names.key(column.name)
+        if names.is_label(column.name) or column.name in (*log.settings.columns, *log.results.columns):
+            log.ignored.append(column.name)
+        elif key in _DATASETS:
+            log.marks["dataset"] = column
+        elif key not in (*_FOLDS, *_REPLICATES) and (
+            names.is_step(column.name)
+            or (not names.is_result(column.name) and _is_overlooked(column, log.settings))
+        ):
+            log.settings = log.settings.hstack([columns.as_text(column)])
+        else:
+            log.results = log.results.hstack([column])
+
+
+def _is_overlooked(column: pl.Series, settings: pl.DataFrame) -> bool:
+    """Whether a column has a few recurring values, and parts rows that the settings do not."""
+    if not 1 < column.n_unique() <= _FEW or (column.unique_counts() < 2).any() or settings.is_empty():
+        return False
+    return settings.hstack([column]).n_unique() >= 1.5 * settings.n_unique()
+
+
+def _check_spellings(column: pl.Series) -> None:
+    """A value typed once, which but for its case or a final period is a common one, is likely a slip."""
+    counts = column.rename("value").drop_nulls().value_counts()
+    folded = pl.col("value").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    usual = pl.col("value").sort_by("count").last().over(folded)
+    slips = counts.with_columns(usual=usual).filter(
+        pl.col("count") == 1, pl.col("count").max().over(folded) > 2
+    )
+    if slips.height and not _is_numeric(column):
+        raise PipequantError(
+            f"Column {column.name!r} holds {slips['value'][0]!r} once, and {slips['usual'][0]!r} elsewhere. "
+            "Spell them alike or, if they do differ, name the column with --step or --hyperparameter."
+        )
 
 
 def _is_numeric(column: pl.Series) -> bool:

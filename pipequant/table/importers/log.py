@@ -77,8 +77,12 @@ def text_frame(records: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
     """A column of text per key of the records; NULL where a record lacks it."""
     names = dict.fromkeys(name for record in records for name in record)
     return pl.DataFrame(
-        pl.Series(str(name), [text_of(each[name]) if name in each else None for each in records], pl.String)
-        for name in names
+        [
+            pl.Series(
+                str(name), [text_of(each[name]) if name in each else None for each in records], pl.String
+            )
+            for name in names
+        ]
     )
 
 

@@ -95,6 +95,8 @@ def is_time(name: str) -> bool:
 def is_label(name: str) -> bool:
     """Whether this names or annotates a row."""
     found = set(words(name))
+    if name == "level_0" or name.startswith("Unnamed: "):
+        return True  # what pandas calls an index
     return bool(found & _LABELS) and found <= _LABELS | {"at", "name", "exp", "experiment", "config"}
 
 

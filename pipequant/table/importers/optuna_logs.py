@@ -19,11 +19,14 @@ from typing import Any
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.table.importers import columns
+from pipequant.table.importers import columns, factors
 from pipequant.table.importers.log import Log, numbers, text_frame
 
 _STATES = ("RUNNING", "COMPLETE", "PRUNED", "FAIL", "WAITING")
 _DIRECTIONS = ("NOT_SET", "MINIMIZE", "MAXIMIZE")
+_OWN = re.compile(
+    r"(?i)(params|values?|\w+_attrs|datetime|intermediate|distributions)_|(value|number|state|duration)$"
+)
 _METRIC_NAMES = "study:metric_names"
 _NEW_STUDY, _DELETE_STUDY, _STUDY_ATTRIBUTE, _NEW_TRIAL, _PARAMETER, _STATE, _TRIAL_ATTRIBUTE = (
     0,
@@ -251,7 +254,7 @@ def from_frame(frame: pl.DataFrame) -> Log:
     attributes = {column: name for column, name in attributes.items() if name not in metrics}
     log = Log(
         "Optuna's trials_dataframe()",
-        pl.DataFrame(columns.as_text(frame[column]).alias(name) for column, name in settings.items()),
+        pl.DataFrame([columns.as_text(frame[column]).alias(name) for column, name in settings.items()]),
         pl.DataFrame(
             [*map(frame.get_column, metrics), *(frame[old].alias(new) for old, new in attributes.items())]
         ),
@@ -266,4 +269,5 @@ def from_frame(frame: pl.DataFrame) -> Log:
         log.marks["trial"] = number
     if start is not None and end is not None:
         log.marks["seconds"] = numbers("duration", map(_seconds, start, end))
+    factors.add_extras(log, [each for each in frame if not _OWN.match(each.name)])
     return log

@@ -23,8 +23,8 @@ def resolve(log: Log, wanted: str, valid: Sequence[str], kind: str) -> str:
     raise unknown(kind, wanted, valid)
 
 
-def apply_roles(log: Log, options: ImportOptions) -> None:
-    """Move columns to the roles that the options give them."""
+def apply_roles(log: Log, options: ImportOptions) -> tuple[list[str], list[str]]:
+    """Move columns to the roles that the options give them. Returns the steps and hyperparameters named."""
 
     def take(wanted: str, kind: str) -> pl.Series:
         marks = {each.name: mark for mark, each in log.marks.items()}
@@ -36,21 +36,34 @@ def apply_roles(log: Log, options: ImportOptions) -> None:
             return log.results.drop_in_place(name)
         return log.marks.pop(marks[name])
 
-    for wanted in options.get("ignore") or ():
-        if names.key(wanted) not in map(names.key, log.ignored):
-            log.ignored.append(take(wanted, "column to ignore").name)
-    for wanted in (*(options.get("steps") or ()), *(options.get("hyperparameters") or ())):
+    def setting(wanted: str) -> str:
         before = log.settings.columns
         column = columns.as_text(take(wanted, "column"))
         place = before.index(column.name) if column.name in before else len(before)
-        log.settings = pl.DataFrame(
-            [*log.settings.get_columns()[:place], column, *log.settings.get_columns()[place:]]
+        others = log.settings.get_columns()
+        log.settings = pl.DataFrame([*others[:place], column, *others[place:]])
+        return column.name
+
+    def step(wanted: str) -> str:
+        """A step with one algorithm has no column, and is known by the prefix of its parameters."""
+        prefixes = {name.rpartition("__")[0] for name in log.settings.columns}.difference(
+            log.settings.columns
         )
+        return next(
+            (each for each in prefixes if each and wanted in (each, each.replace("__", "."))), ""
+        ) or setting(wanted)
+
+    for wanted in options.get("ignore") or ():
+        if names.key(wanted) not in map(names.key, log.ignored):
+            log.ignored.append(take(wanted, "column to ignore").name)
+    steps = [step(wanted) for wanted in options.get("steps") or ()]
+    hyperparameters = [setting(wanted) for wanted in options.get("hyperparameters") or ()]
     for mark, wanted_column in (("fold", options.get("fold")), ("dataset", options.get("dataset"))):
         if wanted_column:
             log.marks[mark] = take(wanted_column, f"{mark} column")
     if column_name := _budget_option(options)[0]:
         log.marks["budget"] = take(column_name, "budget column")
+    return steps, hyperparameters
 
 
 def choose_metric(log: Log, options: ImportOptions) -> tuple[str, bool, str]:
@@ -60,9 +73,14 @@ def choose_metric(log: Log, options: ImportOptions) -> tuple[str, bool, str]:
     elif len(log.objectives) == 1:
         metric = log.objectives[0]
     else:
-        shown = ", ".join(log.objectives[:20]) or "none"
+        shown = (
+            ", ".join(log.objectives[:20])
+            or "it must hold plain numbers, and none does that looks like a result"
+        )
         raise PipequantError(f"The log does not say which result counts. Name one with --metric: {shown}.")
-    measured = {each.name: columns.as_numbers(each) for each in log.results}
+    measured = {
+        each.name: columns.as_numbers(each, None if each.name == metric else ".") for each in log.results
+    }
     if measured[metric] is None:
         row, word = columns.stray_word(log.results[metric])
         raise PipequantError(
@@ -70,7 +88,7 @@ def choose_metric(log: Log, options: ImportOptions) -> tuple[str, bool, str]:
         )
     log.ignored += [name for name, each in measured.items() if each is None]
     log.results = pl.DataFrame(
-        each for name, each in measured.items() if each is not None and (name == metric or each.count())
+        [each for name, each in measured.items() if each is not None and (name == metric or each.count())]
     )
     if (given := options.get("maximize")) is not None:
         return metric, given, "as you said"

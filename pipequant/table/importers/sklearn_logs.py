@@ -8,10 +8,12 @@ from typing import Any
 import polars as pl
 
 from pipequant.errors import PipequantError
-from pipequant.table.importers import columns
+from pipequant.table.importers import columns, factors
 from pipequant.table.importers.log import Log, text_frame
 from pipequant.table.importers.reprs import entries
 
+SCORES = re.compile(r"(split\d+|mean|std|rank)_(test|train|fit|score)_", re.IGNORECASE)
+_OWN = re.compile(rf"{SCORES.pattern}|param_|(params|iter|n_resources)$", re.IGNORECASE)
 _MEAN = re.compile(r"mean_(test|train)_(.+)", re.IGNORECASE)
 
 
@@ -42,7 +44,7 @@ def from_live(results: Any) -> Log:
     live = "params" in results and all(isinstance(each, dict) for each in results["params"])
     if not live:
         return from_frame(columns.live_frame(results))
-    rest = {name: values for name, values in results.items() if not str(name).startswith("param")}
+    rest = {name: values for name, values in results.items() if not re.match("param(s$|_)", str(name))}
     return _log(columns.live_frame(rest), text_frame(list(results["params"])), exact=True)
 
 
@@ -56,7 +58,7 @@ def from_frame(frame: pl.DataFrame) -> Log:
     printed = printed.fill_null("{}")
     if not given:
         return _log(frame, text_frame([entries(each) for each in printed]), exact=True)
-    return _log(frame, pl.DataFrame(_as_printed(each, printed) for each in given), exact=True)
+    return _log(frame, pl.DataFrame([_as_printed(each, printed) for each in given]), exact=True)
 
 
 def _as_printed(column: pl.Series, printed: pl.Series) -> pl.Series:
@@ -92,6 +94,7 @@ def _log(frame: pl.DataFrame, settings: pl.DataFrame, *, exact: bool) -> Log:
         spent = columns.as_numbers(budget)
         same = [each.name for each in settings if spent is not None and spent.equals(_floats(each))]
         log.settings = settings.drop(same)  # halving over a parameter, such as n_estimators
+    factors.add_extras(log, [each for each in frame if not _OWN.match(each.name)])
     return log
 
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from pipequant.table.importers import columns
 from pipequant.table.importers.log import MAX_LOG_BYTES, Log, numbers, parse_json, text_frame
-from pipequant.table.sheets import read_text
+from pipequant.table.text import read_text
 
 _STATUS = ("RUNNING", "SUCCESS", "CRASHED", "TIMEOUT", "MEMORYOUT")
 _PLACEHOLDER = 2**31 - 1
@@ -53,8 +53,10 @@ def from_history(history: Mapping[str, Any], file: Path) -> Log:
     declared = [declared] if isinstance(declared, str) else declared or []
     metrics = ["cost"] if count == 1 else [f"cost_{index}" for index in range(count)]
     results = pl.DataFrame(
-        numbers(name, (cost[index] if index < len(cost) else None for cost in costs))
-        for index, name in enumerate(metrics)
+        [
+            numbers(name, (cost[index] if index < len(cost) else None for cost in costs))
+            for index, name in enumerate(metrics)
+        ]
     )
     reasons = columns.unfinished(pl.Series([_status(run.status) for run in runs], dtype=pl.String))
     placeholder = results.max_horizontal() == _PLACEHOLDER

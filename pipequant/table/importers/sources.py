@@ -21,7 +21,8 @@ from pipequant.table.importers.log import (
     parse_json_lines,
     text_frame,
 )
-from pipequant.table.sheets import read_sheet, read_text
+from pipequant.table.sheets import read_sheet
+from pipequant.table.text import read_text
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
 _LOGS = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".db", ".sqlite", ".sqlite3", ".log", ".json")
@@ -116,12 +117,11 @@ def _read_file(file: Path, options: ImportOptions) -> Log:
     if re.match(rb'[\xef\xbb\xbf\xfe\xff\s]*\[?\s*\{\s*"', start.replace(b"\0", b"")):
         with _understood(file):
             return _read_json(file, options)
-    return _read_frame(read_sheet(file, text=_is_not_score, sheet=options.get("sheet")), options)
 
+    def as_written(name: str) -> bool:
+        return name != options.get("metric") and not sklearn_logs.SCORES.match(name)
 
-def _is_not_score(name: str) -> bool:
-    """scikit-learn's scores are most of its table, and are sure to be numbers."""
-    return not re.match(r"(split\d+|mean|std|rank)_(test|train|fit|score)_", name)
+    return _read_frame(read_sheet(file, text=as_written, sheet=options.get("sheet")), options)
 
 
 def _read_json(file: Path, options: ImportOptions) -> Log:

@@ -10,6 +10,7 @@ from functools import cached_property
 import polars as pl
 
 from pipequant.errors import PipequantError
+from pipequant.table.cells import typed
 from pipequant.table.importers import names, values
 from pipequant.table.importers.factors import PLAIN
 from pipequant.table.importers.log import Log
@@ -17,8 +18,6 @@ from pipequant.table.importers.reprs import algorithm_names, are_estimators
 
 MAX_SETTINGS = 1000
 _MOST_ALGORITHMS, _MOST_NUMBERED = 100, 8
-_CHANCE = {False: 0.2, True: 0.02}
-"""How likely blanks may be to line up with a column by accident: one of words, one of numbers."""
 
 
 @dataclass
@@ -45,6 +44,7 @@ class _Finder:
     ) -> None:
         self.log, self.given, self.never = log, list(steps), set(hyperparameters)
         self.trials = {each.name: each for each in log.settings.filter(usable) if each.count()}
+        self.groups: dict[str, list[int]] = {}
         self.count = int(usable.sum())
         if len(self.trials) > MAX_SETTINGS:
             raise PipequantError(
@@ -147,8 +147,9 @@ class _Finder:
         kin = [
             step for step in steps if "__" not in name or step.rpartition("__")[0] == name.rpartition("__")[0]
         ]
-        for group, known in ((kin, True), (others, False)):
-            fits = {step: fit for step in group if (fit := self._fit(name, step, known))}
+        blank = _bits(self.trials[name].is_null())
+        for group, rivals in ((kin, 0), (others, len(others))):
+            fits = {step: fit for step in group if (fit := self._fit(name, blank, step, rivals))}
             if fits:
                 return max(fits, key=fits.__getitem__)
         return None
@@ -166,32 +167,40 @@ class _Finder:
         # `lr_decay` or `max_depth` starts with an algorithm's name by accident, unless others do the same.
         return named if self._prefixes(step) > 1 or name.casefold().startswith(tuple(_long(named))) else None
 
-    def _fit(self, name: str, step: str, known: bool) -> tuple[int, ...] | None:
-        """How well a column's values explain a setting's blanks, or None if no better than chance."""
-        blank = self.trials[name].is_null()
-        groups = pl.DataFrame({"value": self.trials[step], "blank": blank}).group_by("value")
-        empty = groups.agg(pl.len(), pl.col("blank").all()).filter("blank")
-        explained, blanks, levels = int(empty["len"].sum()), int(blank.sum()), self.trials[step].n_unique()
-        if not explained:
+    def _groups(self, step: str) -> list[int]:
+        """The trials of each of a column's values, as bits, which makes comparing all pairs of columns quick."""
+        if step not in self.groups:
+            column = self.trials[step]
+            self.groups[step] = [_bits(column.eq_missing(each)) for each in column.unique()]
+        return self.groups[step]
+
+    def _fit(self, name: str, blank: int, step: str, rivals: int) -> tuple[int, ...] | None:
+        """How well a column's values explain a setting's blanks, or None if no better than chance.
+
+        `rivals` is how many columns are tried as a new step, and 0 if this one is known to be a step.
+        """
+        groups = self._groups(step)
+        empty = [each.bit_count() for each in groups if each & blank == each]
+        explained, blanks, levels = sum(empty), blank.bit_count(), len(groups)
+        numeric, whole = step in self.numeric, explained == blanks
+        if not explained or (numeric and rivals and not whole):
             return None
-        numeric = step in self.numeric
         chance = (
-            math.log(math.comb(levels, empty.height))
-            + _log_ways(blanks, explained)
-            - _log_ways(self.count, explained)
+            _log_ways(levels, len(empty)) + _log_ways(blanks, explained) - _log_ways(self.count, explained)
         )
-        sure = explained == blanks and (known or (self.log.exact and levels < self.count))
-        if not sure and (
-            chance > math.log(_CHANCE[numeric]) or (numeric and not known and explained < blanks)
-        ):
+        tolerated = (0.2 if not rivals or (whole and not numeric) else 0.02) / max(1, rivals / 5)
+        sure = whole and (not rivals or (self.log.exact and levels < self.count))
+        if not sure and chance > math.log(tolerated):
             return None
         prefix = any(names.prefixed(name, each) for each in self.levels[step])
-        return (explained == blanks, prefix, not numeric, names.is_learner(step), explained, -levels)
+        return (whole, prefix, not numeric, names.is_learner(step), explained, -levels)
 
     def _algorithms(self, part: Part) -> pl.Series:
         choice = part.choice.fill_null("default" if self.log.exact else "None")
         if part.name in self.numeric:
-            return choice.str.replace(r"^(-?\d+)\.0+$", "$1")
+            spelled = choice.unique()
+            plain = typed(spelled).cast(pl.String).str.strip_suffix(".0").fill_null(spelled)
+            return choice.replace_strict(spelled, plain)
         if not are_estimators(self.levels[part.name]):
             return choice
         searched: dict[str, list[str]] = {each: [] for each in choice.unique(maintain_order=True)}
@@ -261,6 +270,10 @@ def _long(algorithms: set[str]) -> list[str]:
         for mark in "_./:"
         if len(each) > 2 and each != "max"
     ]
+
+
+def _bits(mask: pl.Series) -> int:
+    return int.from_bytes(bytes(mask.to_list()))
 
 
 def _log_ways(count: int, chosen: int) -> float:

@@ -20,6 +20,10 @@ def listing(items: Sequence[object], shown: int = _SHOWN) -> str:
     return ", ".join(texts) + (f" and {len(items) - shown:,} more" if len(items) > shown else "")
 
 
+def _counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
 def trial_line(reasons: pl.Series) -> str:
     kept, counts = reasons.null_count(), reasons.drop_nulls().rename("reason").value_counts(sort=True)
     why = ", ".join(f"{count:,} {reason}" for reason, count in counts.rows())
@@ -30,8 +34,7 @@ def trial_line(reasons: pl.Series) -> str:
 
 def space_lines(space: Space, columns: Sequence[str]) -> Iterator[str]:
     for step in space.steps:
-        count = len(step.algorithms)
-        heading = f"Step {step.name}, {count:,} algorithm{'s' * (count > 1)}:"
+        heading = f"Step {step.name}, {_counted(len(step.algorithms), 'algorithm')}:"
         names = [f"{each.name} (naive)" if each.naive else each.name for each in step.algorithms]
         if not any(each.hyperparameters for each in step.algorithms):
             yield f"{heading} {listing(names, 2 * _SHOWN)}"
@@ -59,8 +62,8 @@ def row_lines(
     count = frame[keys].n_unique()
     if repeats:
         yield (
-            f"Repeats: {repeats:,} trials ran a configuration again, and {treatment} counts. If they differ in "
-            "something that has no column, add one; --repeats changes the rule."
+            f"Repeats: {_counted(repeats, 'trial')} ran a configuration again, and {treatment} counts. "
+            "If they differ in something that has no column, add one; --repeats changes the rule."
         )
     if count < unbinned:
         yield (
@@ -68,24 +71,22 @@ def row_lines(
             "which is all that a minimum needs; --bins 0 keeps them all."
         )
     if failed := frame.filter(pl.col("failure").is_not_null())[keys].n_unique():
-        yield f"Without a score: {failed:,} configurations, kept as failed. They take no part in any minimum."
+        yield f"Without a score: {_counted(failed, 'configuration')}, kept as failed and outside every minimum."
     folds = f" × {frame['fold'].n_unique():,} folds" if "fold" in frame.columns else ""
     datasets = frame["dataset"].unique(maintain_order=True).to_list()
     where = f", on the datasets {listing(datasets)}" if len(datasets) > 1 else ""
-    yield f"Rows: {frame.height:,} ({count:,} configurations{folds}{where})."
+    yield f"Rows: {frame.height:,} ({_counted(count, 'configuration')}{folds}{where})."
 
 
 def column_lines(log: Log, layout: Layout, metric: str) -> Iterator[str]:
     """What became of the columns that the steps do not show."""
-    if len(layout.space.steps) > 1 and not (log.ordered or log.estimators):
-        yield "The log does not record the order of the steps. Only propagation needs it; --step sets it."
     roles = [
         each.name + f" ({mark})" * (each.name != mark)
         for mark, each in log.marks.items()
         if mark in ("dataset", "fold")
     ]
     for heading, items in {
-        "Not always in use, which counts as a choice of its own": layout.partial,
+        "Not always in use, which counts as the choice None (or n/a, beside a real None)": layout.partial,
         "Not varied": [each.name for each in log.settings if each.name not in layout.used and each.count()],
         "Where trials ran": roles,
         "Other results": [

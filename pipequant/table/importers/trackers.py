@@ -11,7 +11,7 @@ import polars as pl
 from pipequant.table.importers import columns, factors, names
 from pipequant.table.importers.log import MAX_LOG_BYTES, ImportOptions, Log, parse_json_lines, text_frame
 from pipequant.table.importers.reprs import entries
-from pipequant.table.sheets import read_text
+from pipequant.table.text import read_text
 
 MLFLOW, WANDB, RAY = "an MLflow export", "a Weights & Biases export", "Ray Tune's results"
 
@@ -35,9 +35,7 @@ def recognised(header: Sequence[str]) -> str | None:
         "run_id" in keys and keys & {"source_type", "source_name"}
     ):
         return MLFLOW
-    if keys >= {"summary", "config"} or (
-        "name" in keys and len(keys & {"state", "created", "runtime", "sweep"}) > 1
-    ):
+    if keys >= {"summary", "config"} or (len(keys & {"name", "state", "created", "runtime", "sweep"}) > 2):
         return WANDB
     if any(name.startswith(_SETTINGS[RAY]) for name in lowered) or keys >= {"trial_id", "training_iteration"}:
         return RAY
@@ -48,16 +46,18 @@ def from_frame(frame: pl.DataFrame, form: str, options: ImportOptions) -> Log:
     frame = _spread(frame)
     own = _BOOKKEEPING[form].split()
     kept = pl.DataFrame(
-        each
-        for each in frame
-        if each.name in factors.named_settings(options)
-        or (names.key(each.name) not in own and not each.name.lower().startswith(("tags.", "mlflow.")))
+        [
+            each
+            for each in frame
+            if each.name in factors.named_settings(options)
+            or (names.key(each.name) not in own and not each.name.lower().startswith(("tags.", "mlflow.")))
+        ]
     )
     if settings := columns.under(kept, *_SETTINGS[form]):
         results = {name: name for name in kept.columns if name not in settings}
         results |= columns.under(kept, "metrics.", "summary.")
         log = Log(form, pl.DataFrame(), pl.DataFrame(), [], aliases=settings | results)
-        log.settings = pl.DataFrame(columns.as_text(kept[old]).alias(new) for old, new in settings.items())
+        log.settings = pl.DataFrame([columns.as_text(kept[old]).alias(new) for old, new in settings.items()])
         log.results = pl.DataFrame({new: kept[old] for old, new in results.items()})
         log.objectives = factors.objectives(log.results)
         tags = columns.under(frame, "tags.")
