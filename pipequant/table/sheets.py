@@ -262,7 +262,11 @@ def _tidy(
     body = body.with_columns(pl.col(pl.String).str.strip_chars(" \t\n\0\xa0\u200b\ufeff"))
     body = body.with_columns(pl.when(pl.col(pl.String) != "").then(pl.col(pl.String)).name.keep())
     accented = body.select((pl.col(pl.String).str.len_bytes() > pl.col(pl.String).str.len_chars()).any())
-    body = body.with_columns(pl.col(each.name).str.normalize("NFC") for each in accented if each.item())
+    body = body.with_columns(
+        pl.col(each.name).str.normalize("NFC").str.replace_all("\xa0", " ")
+        for each in accented
+        if each.item()
+    )
     if all(body.null_count().row(0)):
         body = body.filter(pl.any_horizontal(pl.all().is_not_null()))
     body = _without_margins(body, file)

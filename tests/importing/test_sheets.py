@@ -35,6 +35,7 @@ SAVED = {
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r"),
     "decomposed accents": CLEAN.replace("ö", "o\u0308"),
+    "no-break spaces": CLEAN.replace(" ", "\xa0"),
     "title": "Results, final\n\n" + CLEAN,
     "padded title and details": "Results,,,\nExported,2024,,\n,,,\n" + CLEAN,
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
