@@ -10,7 +10,7 @@ import json
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import polars as pl
@@ -41,6 +41,13 @@ SPACE = Space(
         ),
     )
 ).with_naive(NAIVE)
+LARGE = Space(
+    (
+        Step("extract", (_algorithm("texture", distance=10),)),
+        Step("reduce", (_algorithm("curved", rank=15),)),
+        SPACE.step("learn"),
+    )
+)
 PATH = "texture/curved/forest"
 CHOICES = {
     "step": ["learn"],
@@ -58,6 +65,9 @@ class Case:
     kept: float = 1.0
     """The share of configurations in the table."""
     lean: bool = False
+    """Whether the tables go in as one, which is large enough to be resampled with less effort."""
+    large: bool = False
+    """Whether there are more configurations than are resampled."""
 
 
 CASES = {
@@ -67,7 +77,8 @@ CASES = {
     "three-folds": Case(folds=3),
     "two-folds": Case(folds=2),
     "ten-folds": Case(folds=10),
-    "lean": Case(lean=True),
+    "lean": Case("shared-setting", lean=True),
+    "large": Case(large=True),
 }
 
 
@@ -87,14 +98,19 @@ class Planter:
         self.frame, self.case, self.rng = configurations(space), case, np.random.default_rng(seed)
         self.settings = [groups(self.frame, f"^{step}.*$") for step in space.step_names]
         self.prefixes = groups(self.frame, "^(extract|reduce).*$")
-        paths = groups(self.frame, *space.step_names)
-        values = self.frame.select(list(space.hyperparameters)).fill_null(0).to_numpy()
-        distances = np.abs(values[:, None] - values).sum(2)
-        self.smoother = np.linalg.cholesky((paths[:, None] == paths) * 0.7**distances)
+        self.paths = groups(self.frame, *space.step_names)
+        self.values = self.frame.select(list(space.hyperparameters)).fill_null(0).to_numpy()
         levels = {"forest": 1, "kernel": 0.25, "bayes": 0.5, "plain": 1, "texture": 1, "network": 0.5}
         self.scales = np.prod(
             [[levels[name] for name in self.frame[step]] for step in ("extract", "learn")], 0
         )
+        self.scales = self.scales * 0.6 ** self.frame["learn__forest__trees"].fill_null(0).to_numpy()
+
+    @cached_property
+    def smoother(self) -> np.ndarray:
+        """Gives configurations on one path a correlation of 0.7 for each grid step between them."""
+        distances = np.abs(self.values[:, None] - self.values).sum(2)
+        return np.linalg.cholesky((self.paths[:, None] == self.paths) * 0.7**distances)
 
     def white(self) -> np.ndarray:
         return self.rng.standard_normal((len(self.frame), self.case.folds))
@@ -136,7 +152,7 @@ def trials(case: Case, level: str, effect: float, tables: int, seed: int = 0) ->
     alternate between one that leads all others and an even ladder.
     """
     batch = 10_000 if case.lean else 250
-    space = SPACE.searched(None if level == "step" else PATH)
+    space = (LARGE if case.large else SPACE).searched(None if level == "step" else PATH)
     planter = Planter(space, case, seed)
     choices, rng = groups(planter.frame, *CHOICES[level]), planter.rng
     count = int(choices.max()) + 1

@@ -41,7 +41,7 @@ _near AS (
 ),
 _between AS (
     SELECT
-        dataset, error, names, _movers,
+        dataset, error, _ends.names, _movers,
         list_value(unpack(COLUMNS(lambda _name: owning_step(_name) IS NOT NULL)::VARCHAR)) AS choices,
         _start, _goal
     FROM _near

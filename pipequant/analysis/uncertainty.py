@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
-from pipequant.analysis.uncertainty_noise import Resamples, resample
+from pipequant.analysis.uncertainty_noise import Effort, Resamples, resample
 from pipequant.analysis.uncertainty_scores import Pool, Scores, fold_scores
 from pipequant.errors import PipequantError
 from pipequant.notes import progress
@@ -19,12 +20,12 @@ from pipequant.space import column_name
 from pipequant.table.table import Table
 
 _SPLIT = {"delta_e3": (), "e_direct": (1,), "e_propagation": (1,), "gamma": (1, 2)}
-_MARGINS = ("noise_floor", "below1", "above1", "below2", "above2")
+_MARGINS = ("noise_floor", "below1", "above1", "below2", "above2", "rounding")
 _ROWS_PER_QUERY = 1_000_000
 _MANY_COMPONENTS = 300
 # Counts that end in 9 make the 95th percentile of the resamples an exact one in twenty.
-_FULL_EFFORT = {"count": 399, "most": 512}
-_LEAN_EFFORT = {"count": 119, "most": 192}
+_FULL_EFFORT = Effort(resamples=399, configurations=512, kinships=40)
+_LEAN_EFFORT = Effort(resamples=119, configurations=192, kinships=10)
 
 
 @dataclass(frozen=True)
@@ -44,23 +45,27 @@ def with_uncertainty(
     if not isinstance(seed, Integral) or seed < 0:
         raise PipequantError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     numbered = figures.with_row_index("component")
-    found = list(_bounds(table, numbered, propagation, int(seed))) if _has_noise(table) else []
+    found = []
+    if table.has_folds and table.metadata.kind != "runs":
+        # The matrices are small: on a busy machine, threads that wait for one another cost ten times the work.
+        with threadpool_limits(1, "blas"):
+            found = list(_bounds(table, numbered, propagation, int(seed)))
     schema: dict[str, Any] = {"component": pl.UInt32}
     schema |= dict.fromkeys(_MARGINS, pl.Float64)
     schema |= {f"{name}_ends": pl.List(pl.Float64) for name in _SPLIT}
     bounds = pl.concat([pl.DataFrame(schema=schema), *found], how="diagonal_relaxed")
     joined = numbered.join(bounds, on="component", how="left", maintain_order="left")
+    # Equal scores summed in another order differ in their last digits, and that is noise too.
+    ec = pl.col("delta_e1" if propagation else "ec")
+    rounding = pl.when(ec <= pl.col("rounding")).then(ec)
+    joined = joined.with_columns(pl.max_horizontal(name, rounding) for name in ("noise_floor", "below1"))
     if propagation:
         last, added = "gamma", _propagation_intervals(table.steps[-1])
     else:
         last, added = "coverage", _excess_interval("ec", 1)
-    floor = pl.when(pl.col("delta_e1" if propagation else "ec").is_not_null()).then("noise_floor")
+    floor = pl.when(ec.is_not_null()).then("noise_floor")
     cut = figures.columns.index(last) + 1
     return joined.select(*figures.columns[:cut], floor, *added, *figures.columns[cut:])
-
-
-def _has_noise(table: Table) -> bool:
-    return table.has_folds and table.metadata.kind != "runs"
 
 
 def _excess_interval(figure: str, number: int) -> list[pl.Expr]:
@@ -133,16 +138,17 @@ class _Batch:
         self.components: list[tuple[Any, ...]] = []
         self.rows = 0
 
-    def add(self, row: Mapping[str, Any], scores: Scores, effort: dict[str, int]) -> None:
+    def add(self, row: Mapping[str, Any], scores: Scores, effort: Effort) -> None:
         numbers = []
         for comparison in _comparisons(row, scores, self.table.naive):
-            key = row["dataset"], comparison, effort["count"]
+            key = row["dataset"], comparison, effort
             if key not in self.numbers:
                 self.numbers[key] = comparison and self._drawn(comparison, scores, effort)
             numbers.append(self.numbers[key])
-        self.components.append((row["component"], *numbers, *(row.get(f"delta_e{at}") for at in (1, 2, 3))))
+        deltas = (row.get(f"delta_e{at}") for at in (1, 2, 3))
+        self.components.append((row["component"], *numbers, *deltas, 1e-12 * np.abs(scores.scores[0]).max()))
 
-    def _drawn(self, comparison: _Comparison, scores: Scores, effort: dict[str, int]) -> int | None:
+    def _drawn(self, comparison: _Comparison, scores: Scores, effort: Effort) -> int | None:
         rows = scores.pool(comparison.pool)
         if comparison.rival:
             rivals = scores.pool(comparison.rival)
@@ -154,7 +160,7 @@ class _Batch:
             return None
         # Seeded by what is compared, so that a figure does not depend on which others were asked for.
         rng = np.random.default_rng([self.seed, zlib.crc32(repr(comparison).encode())])
-        drawn = resample(scores.scores, rows, choices, scores.kinships, rng, **effort)
+        drawn = resample(scores.scores, rows, choices, scores.kinships, rng, effort)
         self.resamples.append(drawn)
         self.rows += drawn.minima.size
         return len(self.resamples) - 1
@@ -162,7 +168,7 @@ class _Batch:
     def bounds(self) -> pl.DataFrame:
         schema: dict[str, Any] = {"component": pl.UInt32}
         schema |= {f"comparison{at}": pl.Int32 for at in (1, 2, 3)}
-        schema |= {f"delta_e{at}": pl.Float64 for at in (1, 2, 3)}
+        schema |= {f"delta_e{at}": pl.Float64 for at in (1, 2, 3)} | {"rounding": pl.Float64}
         self.table.register("_components", pl.DataFrame(self.components, schema, orient="row"))
         self.table.register("_resamples", _stacked(self.resamples))
         return self.table.query(_PROPAGATION if self.propagation else _EC)
@@ -170,13 +176,15 @@ class _Batch:
 
 _EC = """
 WITH _noise AS (FROM resampled_errors('_resamples'))
-SELECT component, coalesce(noise_floor, 0) AS noise_floor, coalesce(below, 0) AS below1, coalesce(above, 0) AS above1
+SELECT
+    component, rounding, coalesce(noise_floor, 0) AS noise_floor,
+    coalesce(below, 0) AS below1, coalesce(above, 0) AS above1
 FROM _components LEFT JOIN noise_bounds('_noise') ON comparison = comparison1
 """
 _PROPAGATION = f"""
 WITH _noise AS MATERIALIZED (FROM resampled_errors('_resamples')), _bounds AS (FROM noise_bounds('_noise'))
 SELECT
-    component, coalesce(_first.noise_floor, 0) AS noise_floor,
+    component, rounding, coalesce(_first.noise_floor, 0) AS noise_floor,
     coalesce(_first.below, 0) AS below1, coalesce(_first.above, 0) AS above1,
     coalesce(_second.below, 0) AS below2, coalesce(_second.above, 0) AS above2,
     {", ".join(f"_split.{name} AS {name}_ends" for name in _SPLIT)}

@@ -61,10 +61,10 @@ class Grouping:
         return bool((other.codes[self.first][self.codes] == other.codes).all())
 
 
-def distinct_groupings(labels: Iterable[np.ndarray]) -> list[Grouping]:
+def distinct_groupings(groupings: Iterable[Grouping]) -> list[Grouping]:
     """The different partitions that neither join all rows nor part them all, the coarsest first."""
     found: dict[bytes, Grouping] = {}
-    for each in map(Grouping, labels):
+    for each in groupings:
         if 1 < each.count < len(each.codes):
             found.setdefault(each.first[each.codes].tobytes(), each)
     return sorted(found.values(), key=lambda each: each.count)

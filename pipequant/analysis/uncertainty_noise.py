@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist
 
 import numpy as np
 
+from pipequant.analysis.uncertainty_contenders import (
+    LEADERS,
+    chance_factor,
+    column_medians,
+    contenders,
+    fold_variances,
+    without_outliers,
+)
 from pipequant.analysis.uncertainty_groups import (
     Grouping,
     distinct_groupings,
@@ -19,14 +27,19 @@ from pipequant.analysis.uncertainty_groups import (
     surprise,
 )
 
-_LEADERS = 8  # a choice's best configurations, which set the scale of its noise
-_WITNESSES = 16  # per choice, configurations that are kept for what they say about noise, however far behind
-_REACH = 12  # standard errors; a configuration further behind its choice's best can't overtake it
-_EVIDENCE = 2.5  # standard deviations by which shared noise, or a real effect, must stand out
-_OUTLIER, _TRIMMED = 2.6, 1.7  # a fold this many standard deviations out, and where it is moved to
+_EVIDENCE = 3.3  # standard deviations by which shared noise, or a real effect, must stand out
 _BEHIND = 2  # standard errors
 _PROBES = 32
 _STRATUM = 8  # a grouping with at most this many groups may have a noise level for each
+
+
+@dataclass(frozen=True)
+class Effort:
+    """Limits that keep the cost of one comparison from growing with the table."""
+
+    resamples: int
+    configurations: int
+    kinships: int
 
 
 @dataclass(frozen=True)
@@ -63,17 +76,15 @@ def resample(
     scores: np.ndarray,
     rows: np.ndarray,
     choices: np.ndarray,
-    kinships: Callable[[np.ndarray], Iterable[np.ndarray]],
+    kinships: Callable[[np.ndarray], np.ndarray],
     rng: np.random.Generator,
-    *,
-    count: int,
-    most: int,
+    effort: Effort,
 ) -> Resamples:
-    """Draw `count` no-effect tables from some `rows` of `scores`, given best first, each with its choice.
+    """Draw no-effect tables from some `rows` of `scores`, given best first, each with its choice.
 
-    `kinships(rows)` labels those rows in each of the ways in which they may share noise. About `most`
-    configurations are drawn, so the cost does not grow with the table.
+    `kinships(rows)` labels those rows in each of the ways in which they may share noise.
     """
+    count, most = effort.resamples, effort.configurations
     choice, stretch = Grouping(choices), 1.0
     if choice.count > 2 * most:
         # An even sample of the choices stands in, with its noise stretched to the extremes that all would reach.
@@ -82,20 +93,25 @@ def resample(
         kept = np.isin(choice.codes, sampled)
         rows, choices = rows[kept], choices[kept]
         choice = Grouping(choices)
-    kept, left_out = _contenders(scores[rows], choice, most)
+    kept, left_out = contenders(scores[rows], choice, most)
     rows, choice = rows[kept], Grouping(choices[kept])
     scores = scores[rows]
-    unit = math.sqrt(_fold_variances(scores).mean())
+    unit = math.sqrt(fold_variances(scores).mean())
     if unit <= 1e-13 * np.abs(scores).max():
         least = choice.minima(scores.mean(1))
         return Resamples(np.zeros((choice.count, count)), least - least.min())
     scores = (scores - scores[0]) / unit
 
-    groupings = distinct_groupings([choice.codes, *kinships(rows)])
-    strata = [choice, *(each for each in groupings if each.count <= _STRATUM)]
-    scores, errors, freaks = _without_outliers(scores, strata)
+    groupings = distinct_groupings([choice, *map(Grouping, kinships(rows)[: effort.kinships])])
+    strata = [choice, *(each for each in groupings if each.count <= _STRATUM and each is not choice)]
+    scores, errors, freaks = without_outliers(scores, strata)
     freedom = scores.shape[1] - 1
-    weights = 1 / stratified(_fold_variances(scores), freedom, strata)
+    variances = fold_variances(scores)
+    typical = stratified(variances, freedom, strata)
+    # Weights from a few folds are rough, so only a configuration that is far noisier than its like gets its own.
+    weights = 1 / np.maximum(
+        typical * column_medians(variances / typical), variances / chance_factor(freedom)
+    )
     residuals = (scores - scores.mean(1, keepdims=True)) / math.sqrt(freedom * (freedom + 1))
     probes = np.eye(len(rows)) if len(rows) <= 2 * _PROBES else _signs(len(rows), rng)
     probes /= np.sqrt(weights)[:, None]
@@ -106,7 +122,7 @@ def resample(
 
     # Losses have long upper tails: a wide scatter does not put scores far below the best fold within reach.
     sizes = choice.medians(np.sqrt(np.einsum("ij,ij->i", noise, noise) / count))
-    levelled = scores - _column_medians(scores - errors[:, None])
+    levelled = scores - column_medians(scores - errors[:, None])
     limits = levelled.min(1) - errors - 2 * math.sqrt(1 + 8 / freedom**2) * sizes[choice.codes]
     np.maximum(noise, limits[:, None].astype(np.float32), out=noise)
 
@@ -116,49 +132,6 @@ def resample(
     return Resamples(
         (choice.minima(noise) - missed[:, None]) * (unit * stretch), (least - least.min()) * unit
     )
-
-
-def _contenders(scores: np.ndarray, choice: Grouping, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that could be their choice's best or are as noisy, and per choice how many more could be."""
-    ranks, freedom = choice.ranks(), scores.shape[1] - 1
-    rows = (ranks < max(most // choice.count, min(_LEADERS, 4 * most // choice.count))).nonzero()[0]
-    leading, codes = ranks[rows] < _LEADERS, choice.codes[rows]
-    variances = _fold_variances(scores[rows], leading)
-    typical = Grouping(codes[leading]).medians(variances[leading])
-    typical = np.maximum(
-        np.maximum(typical, _column_medians(typical)), variances[rows.searchsorted(choice.first)] / 4
-    )
-    errors = scores @ np.full(freedom + 1, 1 / (freedom + 1))
-    gaps = errors - errors[choice.first][choice.codes]
-    scales = np.sqrt(typical * (1 + 2 / freedom))[choice.codes]
-    alike = variances <= typical[codes] * (8 + 40 / freedom**2)
-    near = gaps[rows] <= scales[rows] * np.where(alike, _REACH, _REACH / 2)
-    kept = rows[near | (alike & (ranks[rows] < _WITNESSES))]
-    beyond = gaps <= scales * _REACH / 2
-    beyond[rows] = False
-    return kept, choice.sums(beyond)
-
-
-def _without_outliers(
-    scores: np.ndarray, strata: Sequence[Grouping]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Scores with a freak fold pulled in, errors without it, and what it added: noise whose size is known."""
-    count, folds = scores.shape
-    errors = scores.mean(1)
-    if folds < 3:
-        return scores, errors, np.zeros(count)
-    deviations = _deviations(scores)
-    squares = positive((deviations**2).sum(1))
-    typical = stratified(squares, folds - 1, strata)
-    typical *= np.minimum(squares / typical, 4).mean() / (folds - 1)
-    worst = np.arange(count), np.abs(deviations).argmax(1)
-    stretch = folds / (folds - 1)
-    distances = deviations[worst] * stretch  # from the mean of the other folds
-    scales = np.sqrt(np.maximum((squares - distances**2 / stretch) / (folds - 2), typical) * stretch)
-    freaks = np.where(np.abs(distances) > _OUTLIER * scales, distances, 0)
-    scores = scores.copy()
-    scores[worst] -= freaks - np.sign(freaks) * _TRIMMED * scales
-    return scores, errors - freaks / folds, freaks / folds
 
 
 def _parts(
@@ -246,8 +219,12 @@ def _noise(
         # Variances are estimates, so each resample gets its own, as in Student's t.
         drawn = _normal(len(sizes), count, rng) * sizes[:, None]
         drawn *= _student(min(white.sum() * freedom, own_freedom * choice.count), (count,), rng)
-        if not layer and sizes.max() > 1.2 * sizes.min() and choice.sizes.min() < _LEADERS:
-            drawn *= _student(2 + freedom * choice.sizes[:, None], (choice.count, count), rng)[choice.codes]
+        if not layer and choice.sizes.min() < LEADERS:
+            levels = choice.sums(typical / weights) / choice.sizes
+            borrowed = min(own_freedom - freedom, 2 if levels.max() > 2 * levels.min() else 100)
+            drawn *= _student(borrowed + freedom * choice.sizes[:, None], (choice.count, count), rng)[
+                choice.codes
+            ]
         layers.append(drawn)
 
     noise = layers.pop()
@@ -274,24 +251,6 @@ def _student(freedom: float | np.ndarray, shape: tuple[int, ...], rng: np.random
 
 def _signs(rows: int, rng: np.random.Generator) -> np.ndarray:
     return (rng.integers(2, size=(rows, _PROBES)) * 2 - 1) / math.sqrt(_PROBES)
-
-
-def _deviations(scores: np.ndarray, reference: np.ndarray | slice = slice(None)) -> np.ndarray:
-    """Scores less their configuration's mean and their fold's difficulty, as the reference rows show it."""
-    centred = scores - scores.mean(1, keepdims=True)
-    difficulty = _column_medians(centred[reference])
-    return centred - (difficulty - difficulty.mean())
-
-
-def _fold_variances(scores: np.ndarray, reference: np.ndarray | slice = slice(None)) -> np.ndarray:
-    """Each configuration's squared standard error."""
-    folds = scores.shape[1]
-    return positive((_deviations(scores, reference) ** 2).sum(1) / (folds * (folds - 1)))
-
-
-def _column_medians(values: np.ndarray) -> np.ndarray:
-    ordered = np.sort(values, axis=0)  # on short columns, several times faster than np.median
-    return (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
 
 
 def _luck(counts: np.ndarray) -> np.ndarray:

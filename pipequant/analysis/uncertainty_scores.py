@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations
+from functools import cache, cached_property
 
 import numpy as np
 import polars as pl
@@ -15,8 +14,6 @@ from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-_PAIRED_STEPS = 4
-_KINSHIPS = 40
 
 Pool = tuple[tuple[str, ...], ...]
 """Per step, the algorithms allowed."""
@@ -81,37 +78,37 @@ class Scores:
             return paths.order[paths.starts[path] :][: paths.sizes[path]]
         return wanted[paths.codes].nonzero()[0]
 
-    def kinships(self, rows: np.ndarray) -> list[np.ndarray]:
-        """Labels for the ways in which these rows can be related, and so share noise or an effect.
-
-        They may agree in one column, in one or two steps, in all steps up to one, or in all but one thing.
-        """
+    def kinships(self, rows: np.ndarray) -> np.ndarray:
+        """Labels for the ways in which these rows can be related, and so share noise or an effect."""
         steps = []
         for step, own in zip(self.steps, self.settings[:, rows], strict=True):
             columns = step.columns[:, own]
-            if len(varied := columns[(columns != columns[:, :1]).any(1)]):
-                steps.append(varied)
-        if not steps:
-            return []
-        columns = np.concatenate(steps)
-        owners = np.arange(len(steps)).repeat([len(each) for each in steps])
-        places, each_step = np.arange(len(columns)), range(len(steps))
-        subsets = [
-            *(owners == step for step in each_step),
-            *(owners != step for step in each_step),
-            *(owners <= step for step in each_step),
-            *(np.isin(owners, pair) for pair in combinations(each_step, 2) if len(steps) == _PAIRED_STEPS),
-            *(places == place for place in places),
-            *(places != place for place in places),
-        ]
-        chosen = list({each.tobytes(): each for each in subsets if 0 < each.sum() < len(each)}.values())
-        paths = self._paths[0].codes[rows]
-        return [paths, *(_joined(columns[each]) for each in chosen[:_KINSHIPS])]
+            steps.append(columns[(columns != columns[:, :1]).any(1)])
+        labels = _relations(tuple(len(each) for each in steps if len(each))) @ np.concatenate(steps)
+        return np.vstack([self._paths[0].codes[rows].astype(np.uint64), labels])
+
+
+@cache
+def _relations(widths: tuple[int, ...]) -> np.ndarray:
+    """Per relation, the weights that hash the columns which relatives agree in, for steps of so many columns.
+
+    They agree in one step, in all others, in all up to one, in one column or in all others: the likeliest first.
+    """
+    steps = np.arange(len(widths))[:, None]
+    owners, alone = steps.ravel().repeat(widths), np.eye(sum(widths), dtype=bool)
+    subsets = np.vstack([owners == steps, owners <= steps, owners != steps, alone, ~alone])
+    distinct = {each.tobytes(): each for each in subsets if each.any() and not each.all()}
+    return np.array(list(distinct.values()), np.uint64).reshape(-1, len(owners)) * _powers(len(owners))
+
+
+@cache
+def _powers(count: int) -> np.ndarray:
+    return np.cumprod(np.full(count, _MIXER))
 
 
 def _joined(columns: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     """One label per row, equal where all columns are: a polynomial hash, which can't overflow as a product can."""
-    return np.cumprod(np.full(len(columns), _MIXER)) @ np.asarray(columns, np.uint64)
+    return _powers(len(columns)) @ np.asarray(columns, np.uint64)
 
 
 def fold_scores(table: Table) -> Iterator[tuple[str | None, Scores]]:

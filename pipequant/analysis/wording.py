@@ -41,18 +41,27 @@ def averaged(figures: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def _ec_and_floor(figures: pl.DataFrame) -> tuple[pl.Expr, pl.Expr]:
+    floor = pl.col("noise_floor") if "noise_floor" in figures.columns else pl.lit(None, pl.Float64)
+    return pl.col("ec" if "ec" in figures.columns else "delta_e1"), floor
+
+
+def passes_floor(figures: pl.DataFrame) -> pl.Expr:
+    """Whether each row's EC is more than noise; NULL where the noise is unknown."""
+    ec, floor = _ec_and_floor(figures)
+    return ec > floor * (1 + _ROUNDING)
+
+
 def judged(figures: pl.DataFrame) -> pl.DataFrame:
     """`averaged`, with a `verdict` and in how many datasets a component was `tested` and `passed` its floor."""
-    ec = pl.col("ec" if "ec" in figures.columns else "delta_e1")
-    floor = pl.col("noise_floor") if "noise_floor" in figures.columns else pl.lit(None, pl.Float64)
-    passes = ec > floor * (1 + _ROUNDING)
+    (ec, floor), passes = _ec_and_floor(figures), passes_floor(figures)
     counted = figures.with_columns(
         tested=passes.is_not_null().cast(pl.Int64), passed=passes.cast(pl.Int64).fill_null(0)
     )
     return averaged(counted).with_columns(
         verdict=pl.when(pl.col("tested") == 0)
         .then(None)
-        .when((ec == 0) & (floor == 0))
+        .when(ec == floor)
         .then(pl.lit("no effect"))
         .when(pl.col("tested") > 1)
         .then(pl.format("matters in {} of {}", "passed", "tested"))

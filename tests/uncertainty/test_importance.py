@@ -156,6 +156,12 @@ def test_the_ablation_starts_from_the_naive_algorithms_and_ends_at_the_best():
     assert moves["score"][-1] == pytest.approx(0.195)
 
 
+def test_steps_may_bear_the_names_that_the_macros_use():
+    table = factorial(lambda a, b, c: a + 2 * b + 4 * c, 2, 2, 2)
+    renamed = table.rename({"a": "components", "b": "choices", "c": "names"})
+    assert pq.importance(renamed)["value"].equals(pq.importance(table)["value"])
+
+
 def test_datasets_are_answered_apart():
     first, second = factorial(lambda a, b: a, 2, 2), factorial(lambda a, b: a + 3 * b, 3, 2)
     both = pl.concat([first.with_columns(dataset=pl.lit("x")), second.with_columns(dataset=pl.lit("y"))])

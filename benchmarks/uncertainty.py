@@ -1,0 +1,97 @@
+"""What noise floors and intervals cost beside `--no-uncertainty`, and `importance` beside fANOVA on a surrogate."""
+
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.analysis import NAIVE, PAPER, write_grid
+from benchmarks.calibration import PATH, SPACE, Case, Planter
+from benchmarks.harness import cli, measure, python, run_cases, show
+
+PAPER_PATH = "haralick/isomap/random_forest"
+API = "import pipequant as pq, sys; pq.ec(sys.argv[1], uncertainty=sys.argv[2] == 'yes')"
+
+# Optuna's fANOVA gives main effects only, from a forest fitted to the same configurations.
+FANOVA = """
+import sys, optuna, polars as pl
+optuna.logging.disable_default_handler()
+rows = pl.read_parquet(sys.argv[1])
+names = [name for name in rows.columns if name != "error"]
+choices = {name: optuna.distributions.CategoricalDistribution(rows[name].unique().to_list()) for name in names}
+study = optuna.create_study()
+study.add_trials(
+    optuna.trial.create_trial(value=row.pop("error"), params=row, distributions=choices) for row in rows.to_dicts()
+)
+optuna.importance.get_param_importances(study, evaluator=optuna.importance.FanovaImportanceEvaluator(seed=0))
+"""
+
+
+def _beside_plain(case: str, *words: str | Path, runs: int = 1) -> None:
+    plain = measure(cli(*words, "--no-uncertainty"), runs)
+    ours = measure(cli(*words), runs)
+    show(case, ours, plain, "--no-uncertainty", times_as_long=round(ours.wall / plain.wall, 2))
+
+
+def paper(scratch: Path) -> None:
+    for command in ("ec", "propagation"):
+        _beside_plain(f"{command}, paper's table", command, PAPER, runs=5)
+    ours, plain = (measure(python(API, PAPER, answer), runs=5) for answer in ("yes", "no"))
+    show(
+        "pq.ec, paper's table",
+        ours,
+        plain,
+        "uncertainty=False",
+        times_as_long=round(ours.wall / plain.wall, 2),
+    )
+
+
+def large(scratch: Path) -> None:
+    """Pure noise is the dearest case, as every configuration could be its choice's best."""
+    for rows, sizes in (("1 million", (25, 13, 25, 25)), ("10 million", (37, 37, 37, 40))):
+        _beside_plain(f"ec, {rows} rows", "ec", write_grid(scratch / "grid.parquet", sizes), *NAIVE)
+
+
+def many_datasets(scratch: Path) -> None:
+    planter = Planter(SPACE.searched(PATH), Case(), 0)
+    for count in (30, 300):
+        scores = [planter.landscape(4, steps=3)[:, None] + planter.noise() for _ in range(count)]
+        planter.table(scores).write_parquet(scratch / "many.parquet")
+        _beside_plain(f"ec, {count} datasets", "ec", scratch / "many.parquet")
+
+
+def many_paths(scratch: Path) -> None:
+    import polars as pl
+
+    *choices, folds = np.indices((3,) * 9).reshape(9, -1)
+    loss = np.dot(range(8), choices) + np.random.default_rng(0).standard_normal(len(folds))
+    steps = {f"layer{at}": each.astype(str) for at, each in enumerate(choices)}
+    pl.DataFrame(steps | {"fold": folds, "loss": loss}).write_parquet(scratch / "paths.parquet")
+    _beside_plain("ec, 6,561 paths", "ec", scratch / "paths.parquet", runs=3)
+    show("importance, 6,561 paths", measure(cli("importance", scratch / "paths.parquet"), runs=3))
+
+
+def importance(scratch: Path) -> None:
+    import pipequant as pq
+
+    table = pq.open_table(PAPER)
+    space = table.space.searched(PAPER_PATH)
+    on_path = table.errors().filter(**dict(zip(space.step_names, PAPER_PATH.split("/"), strict=True)))
+    on_path.select(*space.hyperparameters, "error").drop_nulls().write_parquet(scratch / "path.parquet")
+    peer = measure(python(FANOVA, scratch / "path.parquet"))
+    ours = measure(cli("importance", PAPER, "--path", PAPER_PATH), runs=3)
+    show("importance, 900 configurations", ours, peer, "Optuna's fANOVA")
+    api = python(
+        "import pipequant as pq, sys; pq.importance(sys.argv[1], path=sys.argv[2])", PAPER, PAPER_PATH
+    )
+    show("pq.importance, 900 configurations", measure(api, runs=3), peer, "Optuna's fANOVA")
+    for rows, sizes in (("1 million", (25, 13, 25, 25)), ("10 million", (37, 37, 37, 40))):
+        show(
+            f"importance, {rows} rows",
+            measure(cli("importance", write_grid(scratch / "grid.parquet", sizes), *NAIVE)),
+        )
+
+
+CASES = {case.__name__: case for case in (paper, large, many_datasets, many_paths, importance)}
+
+if __name__ == "__main__":
+    run_cases(CASES)
