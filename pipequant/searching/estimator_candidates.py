@@ -15,8 +15,8 @@ LISTED = 10_000
 
 _SAMPLED, _CHILDREN = 1_500, 3_000
 _RANGE_VALUES = 8
-_RAMPS = 16
-_INDICATORS = 64
+_RAMPS, _INDICATORS = 16, 64  # the most features of an ordered column, and of any other
+_EVEN = 0.1  # of an ordered hyperparameter's length, the share that its gaps get in equal parts
 ABSENT = -1
 """The code of a hyperparameter whose algorithm is not chosen."""
 
@@ -47,6 +47,20 @@ class Column:
         else:
             rows = np.random.default_rng(0).integers(2, size=(count, _INDICATORS)).astype(float)
         return np.vstack([rows - 0.5, np.zeros(rows.shape[1])])
+
+    @property
+    def widths(self) -> np.ndarray:
+        """Each feature's share of the distance between the first value and the last.
+
+        Among positive numbers a gap is wide if their ratio is: 8 to 81 is likelier to matter than 227 to 300.
+        """
+        rises = np.abs(self.features[-2] - self.features[0])
+        even = np.full(len(rises), 1 / max(rises.sum(), 1))
+        numbers = np.array(Hyperparameter("", self.values).numbers or [0])
+        if not self.ordered or len(numbers) != len(even) + 1 or not 0 < numbers[0] < numbers[-1] < np.inf:
+            return even
+        gaps = np.diff(np.log(numbers))
+        return _EVEN * even + (1 - _EVEN) * gaps / gaps.sum()
 
 
 class Choices:

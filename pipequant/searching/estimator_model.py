@@ -13,12 +13,12 @@ from pipequant.searching.estimator_candidates import Column
 SPARE = 64
 """How many observations a `Posterior` can take after it was built."""
 
-# The prior of the logarithm of each parameter. A decay is a feature's inverse squared length scale.
-_STEP_DECAY, _HYPERPARAMETER_DECAY = np.log(0.7), np.log(0.2)
+# Each parameter's prior is log-normal. A decay is an inverse squared length scale.
+_STEP_DECAY, _HYPERPARAMETER_DECAY = 0.7, 0.35
 _DECAY_SPREADS = 0.5, 1.0, 1.0  # shared by all features, by those of a column, and a feature's own
-_AMPLITUDE_SPREADS = 0.8, 0.5  # shared, and per algorithm
-_ROUGHNESS, _ROUGHNESS_SPREADS = -4.5, (1.5, 0.8)
-_SHIFT, _SHIFT_SPREAD = -1.0, 1.0
+_AMPLITUDE_SPREADS = 0.8, 0.4  # shared, and per algorithm
+_ROUGHNESS, _ROUGHNESS_SPREADS = 0.007, (1.5, 0.8)
+_SHIFT, _SHIFT_SPREAD = 0.37, 1.0
 _LEVEL_VARIANCE = 0.25
 _JITTER = 1e-6
 _REACH = 4.0  # in prior standard deviations
@@ -64,16 +64,11 @@ class Prior:
     """Maps a point of a standard normal distribution to the process's parameters."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
-        widths = [each.features.shape[1] for each in columns]
-        self._owner = np.repeat(np.arange(len(columns)), widths)
+        widths = np.concatenate([each.widths for each in columns])
+        self._owner = np.repeat(np.arange(len(columns)), [each.features.shape[1] for each in columns])
         is_step = np.array([each.algorithm is None for each in columns])[self._owner]
-        # However many features a column has, two of its values lie about equally far apart.
-        apart = np.array([np.abs(each.features[0] - each.features[-2]).sum() for each in columns])[
-            self._owner
-        ]
-        self._decay = np.where(is_step, _STEP_DECAY - np.log(np.maximum(apart / 2, 1)), 0)
-        self._decay += np.where(is_step, 0, _HYPERPARAMETER_DECAY - np.log(apart))
-        per_algorithm = is_step / np.sqrt(np.maximum(apart / 2, 1))
+        self._decay = np.log(widths * np.where(is_step, _STEP_DECAY, _HYPERPARAMETER_DECAY))
+        per_algorithm = is_step * np.sqrt(widths)
         self._amplitude = np.r_[_AMPLITUDE_SPREADS[1] * per_algorithm, _AMPLITUDE_SPREADS[0]]
         self._roughness = np.r_[_ROUGHNESS_SPREADS[1] * per_algorithm, _ROUGHNESS_SPREADS[0]]
         self._columns, features = len(columns), len(self._owner)
@@ -86,9 +81,9 @@ class Prior:
         spreads = _DECAY_SPREADS
         decay = self._decay + spreads[0] * shared + spreads[1] * column[self._owner] + spreads[2] * own
         roughness = self._roughness * roughness
-        roughness[-1] += _ROUGHNESS
+        roughness[-1] += np.log(_ROUGHNESS)
         return Parameters(
-            np.exp(decay), self._amplitude * amplitude, roughness, np.exp(_SHIFT + _SHIFT_SPREAD * shift[0])
+            np.exp(decay), self._amplitude * amplitude, roughness, _SHIFT * np.exp(_SHIFT_SPREAD * shift[0])
         )
 
     def gradient(self, by: Parameters) -> np.ndarray:

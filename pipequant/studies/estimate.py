@@ -18,7 +18,7 @@ from pipequant.searching.estimator import EstimateSearcher
 from pipequant.searching.lookup import Lookup, lookups
 from pipequant.searching.runner import check_count, run_search, run_seed
 from pipequant.searching.searcher import Task
-from pipequant.space import Space
+from pipequant.space import Configuration, Space
 from pipequant.studies.estimate_figures import Figures, half_width
 from pipequant.table.metadata import Metadata
 from pipequant.table.reading import open_frame, open_table
@@ -112,11 +112,11 @@ def _live(pipeline: Any, X: Any, y: Any, plan: _Plan, options: dict[str, Any]) -
     metric, maximize = options.pop("metric", None), options.pop("maximize", None)
     with Session(pipeline, X, y, kind="search", origin={"searcher": "estimate"}, **options) as session:
         pools = live_pools(session, plan.path, plan.propagation, metric, maximize)
-        for column in (
+        if ranges := [
             name for each in pools for name, one in each.space.hyperparameters.items() if one.range
-        ):
+        ]:
             raise PipequantError(
-                f"{column} is a range, so there is no grid whose figures could be estimated. "
+                f"{ranges[0]} is a range, so there is no grid whose figures could be estimated. "
                 "Add `count` to the range, or use `pipequant search`."
             )
         figures, asked = _estimated(pools, dict.fromkeys(session.datasets, session.space), plan)
@@ -172,14 +172,15 @@ def _estimated(
 
 def _of_dataset(
     pools: Sequence[Lookup | Live], space: Space, plan: _Plan, bar: Any
-) -> tuple[pl.DataFrame, list[Any]]:
+) -> tuple[pl.DataFrame, list[Configuration]]:
     dataset = pools[0].dataset
     seed = run_seed(plan.seed, dataset)
     searchers = [
         EstimateSearcher(Task(each.space, plan.budget, seed, 0, each.folds, plan.path)) for each in pools
     ]
     runs = [run_search(*pair) for pair in zip(searchers, pools, strict=True)]
-    summary, asked, done = Figures(dataset, space, plan.path, plan.propagation), [], 0
+    summary, done = Figures(dataset, space, plan.path, plan.propagation), 0
+    asked: list[Configuration] = []
     for stop in plan.stops():
         before = len(asked)
         for run in runs:

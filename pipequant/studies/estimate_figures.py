@@ -18,7 +18,8 @@ from pipequant.table.writing import configuration_frame
 
 _SEEN = -1
 """The replicate that holds what was evaluated, and nothing drawn."""
-_TAIL = 0.025
+_TAIL, _MARGIN = 0.025, 0.1
+_NEVER_NEGATIVE = ("ec", "delta_e1", "delta_e2")
 _SPLIT = ("delta_e1", "delta_e2", "delta_e3", "e_direct", "e_propagation", "gamma")
 _OPTIMA = ("e_opt_opt", "e_naive_opt", "e_opt_naive")
 _NO_MODEL = "too few different errors for a model: the figure rests on the evaluations alone"
@@ -57,8 +58,7 @@ class Figures:
         draws = figures.filter(pl.col("replicate") != _SEEN).group_by(COMPONENT)
         summary = draws.agg(
             pl.col(*shown, *_OPTIMA * self.propagation).median(),
-            pl.col(shown).quantile(_TAIL, "lower").name.suffix("_low"),
-            pl.col(shown).quantile(1 - _TAIL, "higher").name.suffix("_high"),
+            *(bound for each in shown for bound in _interval(each)),
             drawn_reason=pl.when(pl.col("reason").is_not_null().mean() > 0.5).then(pl.col("reason").max()),
         )
         seen = figures.filter(replicate=_SEEN).select(
@@ -122,6 +122,13 @@ class Figures:
             ]
             names.append("outside_model")
         return rows.select(*names, "coverage", "evaluations", "failed", "reason")
+
+
+def _interval(name: str) -> tuple[pl.Expr, pl.Expr]:
+    """Draws pile up on the value seen, and an interval that ended there would miss the least improvement."""
+    low, high = pl.col(name).quantile(_TAIL, "lower"), pl.col(name).quantile(1 - _TAIL, "higher")
+    low, high = low - _MARGIN * (high - low), high + _MARGIN * (high - low)
+    return (low.clip(0) if name in _NEVER_NEGATIVE else low).alias(f"{name}_low"), high.alias(f"{name}_high")
 
 
 def half_width(figures: pl.DataFrame) -> float:
