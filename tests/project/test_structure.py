@@ -32,7 +32,11 @@ def test_imports_run_one_way():
     for file in (ROOT / "pipequant").rglob("*.py"):
         own = file.relative_to(ROOT / "pipequant").parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            if own != "__init__" and isinstance(node, ast.ImportFrom) and node.module.startswith("pipequant."):
+            if (
+                own != "__init__"
+                and isinstance(node, ast.ImportFrom)
+                and node.module.startswith("pipequant.")
+            ):
                 other = node.module.split(".")[1]
                 if other != own and HEIGHT[other] >= HEIGHT[own]:
                     upward.append(f"{file.name} imports {node.module}")
@@ -47,7 +51,10 @@ assert not {"duckdb", "polars", "numpy"} & sys.modules.keys()
 pq.ec(pq.replay("white-cells-tecom", "random")), pq.propagation("white-cells-tecom")
 print(*{"sklearn", "scipy", "tensorflow", "smac", "optuna", "altair"} & sys.modules.keys())
 """
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+        == "\n"
+    )
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -58,5 +65,9 @@ def test_each_command_has_help_docs_and_a_function(name):
 
 
 def test_every_option_is_in_the_manual():
-    options = {each for parser in COMMANDS.values() for action in parser._actions for each in action.option_strings}
-    assert sorted(each for each in options - {"--help", "--out"} if len(each) > 2 and each not in MANUAL) == []
+    options = {
+        each for parser in COMMANDS.values() for action in parser._actions for each in action.option_strings
+    }
+    assert (
+        sorted(each for each in options - {"--help", "--out"} if len(each) > 2 and each not in MANUAL) == []
+    )

@@ -21,7 +21,13 @@ print(pq.__file__, len(pq.ec("white-cells-tecom", level="step")), load_pipeline(
 pq.report("white-cells-cellavision", out="report.html", searchers=["random"])
 """
     environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.strip().split("|") == [str(tmp_path / "site" / "pipequant" / "__init__.py"), "3", "3348"]
+    assert done.stdout.strip().split("|") == [
+        str(tmp_path / "site" / "pipequant" / "__init__.py"),
+        "3",
+        "3348",
+    ]
     assert "white-cells-cellavision" in (tmp_path / "report.html").read_text(encoding="utf-8")
