@@ -11,10 +11,9 @@ import pandas as pd
 from PIL import Image
 
 from pipequant.errors import PipequantError
-from pipequant.evaluation import datasets
 from pipequant.evaluation.datasets import Dataset
 from pipequant.evaluation.images import is_image_path
-from pipequant.evaluation.loading import columns, folders
+from pipequant.evaluation.loading import columns, folders, sources
 from pipequant.evaluation.loading.scanning import references
 from pipequant.notes import note
 
@@ -25,12 +24,12 @@ def load_unlabelled(new: Any, like: Dataset) -> tuple[Any, list[str]]:
     """X and its rows' names. `new` is files or folders, or objects as `like` was made from."""
     if isinstance(new, str) and (like.kind != "text" or os.path.exists(new)):
         new = Path(new)
-    new = [new] if isinstance(new, str | os.PathLike | Image.Image) else datasets.as_pandas(new)
+    new = [new] if isinstance(new, str | os.PathLike | Image.Image) else sources.as_pandas(new)
     if not (new.shape[0] if hasattr(new, "shape") else len(new)):
         raise PipequantError("There is nothing to predict. Pass at least one row, text or image.")
     paths = os.PathLike if like.kind == "text" else str | os.PathLike
     if isinstance(new, list | tuple) and all(isinstance(each, paths) for each in new):
-        parts = [_from_path(datasets.existing(each), like, len(new) > 1) for each in new]
+        parts = [_from_path(sources.existing(each), like, len(new) > 1) for each in new]
         names = [name for _, each in parts for name in each]
         X = pd.concat([each for each, _ in parts], ignore_index=True)
     else:
@@ -43,7 +42,7 @@ def _from_path(path: Path, like: Dataset, one_of_several: bool) -> tuple[Any, li
     if not path.is_dir() and (like.kind in ("table", "array") or path.suffix.lower() in _SHEETS):
         # A category that happens to be all digits here stays the text that it was in training.
         words = [str(name) for name, each in like.X.items() if _is_text(each)] if like.kind == "table" else []
-        X = _from_frame(datasets.read_frame(path, words), like, path)
+        X = _from_frame(sources.read_frame(path, words), like, path)
         prefix = f"{path}, " if one_of_several else ""
         return X, list(map(str, X)) if like.kind == "images" else [
             f"{prefix}row {row + 1}" for row in range(len(X))
@@ -77,7 +76,7 @@ def _from_frame(frame: pd.DataFrame, like: Dataset, file: Path | None) -> Any:
             raise PipequantError(
                 f"No column of {file or 'the frame'} lists image files. Add one, or pass the images."
             )
-        return pd.Series(datasets.listed_images(frame[name], file))
+        return pd.Series(sources.listed_images(frame[name], file))
     if like.text_column is None and frame.shape[1] > 1:
         raise PipequantError(
             f"{file or 'The frame'} has {frame.shape[1]} columns. Keep only that of the texts."
@@ -91,12 +90,12 @@ def _from_frame(frame: pd.DataFrame, like: Dataset, file: Path | None) -> Any:
 
 def _shaped(X: Any, like: Dataset) -> Any:
     if like.kind == "text":
-        return datasets.texts(list(X))
+        return sources.texts(list(X))
     if like.kind == "images":
         return _on_training_scale(references(X, like.scale), like)
     if like.kind == "table" and isinstance(X, pd.DataFrame):
         return _with_training_types(X, like.X)
-    X = X.to_numpy() if isinstance(X, pd.DataFrame) else datasets.features_in_memory(X)[1]
+    X = X.to_numpy() if isinstance(X, pd.DataFrame) else sources.features_in_memory(X)[1]
     if X.shape[1:] != like.X.shape[1:]:
         raise PipequantError(
             f"The new data has the shape {X.shape}, and the training data {like.X.shape}. "

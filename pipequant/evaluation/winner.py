@@ -15,6 +15,7 @@ from pipequant.evaluation.choosing import Named, choose, configuration_of
 from pipequant.evaluation.datasets import Dataset
 from pipequant.evaluation.definitions.syntax import links
 from pipequant.evaluation.rebuilding import pipeline_for, with_data
+from pipequant.evaluation.settings import for_task
 from pipequant.evaluation.unlabelled import load_unlabelled
 from pipequant.notes import note
 from pipequant.space import describe
@@ -81,6 +82,7 @@ def _fitted(table: Table, dataset: Dataset, named: Named, given: Any) -> Pipelin
         )
     if stored.get("fingerprint", dataset.fingerprint) != dataset.fingerprint:
         note("The data or its groups differ from what filled the table, whose scores may not hold for it.")
+    dataset = for_task(dataset, pipeline.task)
     note(f"Fitting {describe(table.steps, row)} on {len(dataset):,} examples.")
     with _explained("Fitting"):
         return pipeline.fit(configuration, dataset.X, dataset.y, table.metadata.origin.get("seed", 0))

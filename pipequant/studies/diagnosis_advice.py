@@ -17,6 +17,7 @@ from pipequant.studies.diagnosis_knobs import (
     POLYNOMIAL,
     REGULARISATION,
     Knob,
+    is_limit,
     knob_for,
     usual_knobs,
 )
@@ -148,8 +149,8 @@ def _edge(curve: list[dict[str, Any]], sign: int) -> tuple[int, float]:
     """-1 or 1 if the lowest or highest value beats all others, else 0; and by how much it beats its neighbour."""
     errors = [sign * each["validation"] for each in curve]
     for side, end, neighbour in ((-1, 0, 1), (1, -1, -2)) if curve else ():
-        # None means no limit, and nothing lies below 0.
-        if errors[end] == min(errors) < errors[neighbour] and curve[end]["value"] not in (None, 0):
+        is_open = not is_limit(curve[end]["hyperparameter"], curve[end]["label"], side)
+        if is_open and errors[end] == min(errors) < errors[neighbour]:
             return side, errors[neighbour] - errors[end]
     return 0, 0.0
 
@@ -176,7 +177,7 @@ def _remedy(
         text = f"{move} from {value} to {best['label']}, which gives {found.reading.metric} {best['validation']:.4g}"
         text += f"; {_at_edge(label, curve, edge)}, so try beyond it too." if edge == way else "."
         return _Advice(_Rank.MEASURED, action, text, gain, step, name) if gain > 0 else None
-    if value is None and way > 0:
+    if is_limit(name, value, way):
         return None
     if edge == way:
         return _Advice(

@@ -69,6 +69,10 @@ _KNOBS = (
     Knob("min_df", "", FEATURES, -1),
     Knob("size", "pixels", FEATURES, 1, "^pixels$"),
 )
+_SHARES = re.compile(r"max_(features|samples|df)|subsample|l1_ratio|colsample_\w+")
+_WEIGHTS = re.compile(
+    "^C$|alpha|gamma|lambda|rate|reg|decay|epsilon"
+)  # these go below 1, even if typed as integers
 
 
 def knob_for(hyperparameter: str, algorithm: str, classes: list[str]) -> Knob | None:
@@ -78,6 +82,22 @@ def knob_for(hyperparameter: str, algorithm: str, classes: list[str]) -> Knob | 
     return next(
         (each for each in _KNOBS if re.fullmatch(each.names, name) and re.search(each.estimators, owners)),
         None,
+    )
+
+
+def is_limit(hyperparameter: str, value: object, way: int) -> bool:
+    """Whether no lower (-1) or higher (1) value than this exists. None stands for no limit."""
+    name, text = hyperparameter.rpartition("__")[2], str(value)
+    if way > 0:
+        return (
+            text == "None"
+            or (bool(_SHARES.fullmatch(name)) and text == "1.0")
+            or (name, text) == ("percentile", "100")
+        )
+    return (
+        text in ("0", "0.0")
+        or (text == "1" and not _WEIGHTS.search(name))
+        or (name, text) == ("min_samples_split", "2")
     )
 
 

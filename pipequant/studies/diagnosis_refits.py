@@ -24,6 +24,7 @@ from pipequant.evaluation.pipeline import Pipeline
 from pipequant.evaluation.planner import Fold, Planner, Row
 from pipequant.evaluation.rebuilding import pipeline_for
 from pipequant.evaluation.scores import Scores
+from pipequant.evaluation.settings import for_task
 from pipequant.evaluation.splits import Splits, stored_splits
 from pipequant.notes import progress
 from pipequant.space import Configuration
@@ -57,9 +58,8 @@ class _Keeping(Scores):
 def refit(table: Table, dataset: Dataset, configuration: Configuration, given: Any, jobs: int) -> Refits:
     splits = stored_splits(table.metadata, dataset, table.datasets[0])
     pipeline = pipeline_for(table, configuration, dataset, given)
-    scores = _Keeping(
-        pipeline.task, table.metric if table.metric in get_scorer_names() and table.metric != "r2" else None
-    )
+    dataset = for_task(dataset, pipeline.task)
+    scores = _Keeping(pipeline.task, table.metric if table.metric in get_scorer_names() else None)
     metric = table.metric if table.metric in scores.columns else "loss"
     seed = table.metadata.origin.get("seed", 0)
     parts = [list(_growing(dataset, train, pipeline.task, seed)) for train, _ in splits.folds]

@@ -9,8 +9,8 @@ from sklearn.datasets import load_iris
 
 import pipequant as pq
 from pipequant import PipequantError
-from pipequant.evaluation import datasets
 from pipequant.evaluation.datasets import load_dataset
+from pipequant.evaluation.loading import sources
 from pipequant.features import Text, Tidy
 
 
@@ -112,7 +112,7 @@ def test_dates_that_could_be_read_both_ways_are_refused(frame, tmp_path):
 
 
 def test_too_many_rows_are_refused(frame, monkeypatch):
-    monkeypatch.setattr(datasets, "MAX_ROWS", 79)
+    monkeypatch.setattr(sources, "MAX_ROWS", 79)
     with pytest.raises(PipequantError, match="limit of 79"):
         load_dataset(frame, target="kind")
 

@@ -230,6 +230,28 @@ def test_a_plain_table_gets_what_it_can_and_says_what_it_lacks():
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "advised"),
+    [
+        ("C", [1, 10], True),
+        ("n_layers", [1, 2], False),
+        ("max_features", [1.0, 0.5], False),
+        ("depth", [None, 4], False),
+    ],
+)
+def test_no_grid_is_extended_past_what_is_possible(name, values, advised):
+    table = pl.DataFrame({"learner": "model", f"learner__model__{name}": values, "loss": [0.1, 0.2]})
+    assert ("extend grid" in pq.diagnose(table).advice["action"]) == advised
+
+
+def test_folders_named_by_numbers_serve_a_regression(tmp_path):
+    for seed in range(20):
+        save(picture(seed, noise=5 + seed % 2 * 40), tmp_path / f"{seed % 2 + 0.5}/{seed}.png")
+    table = pq.grid({"extraction": Haralick(), "learner": DecisionTreeRegressor()}, tmp_path, cv=2, jobs=1)
+    assert pq.diagnose(table, tmp_path).verdict == "neither"
+    assert pq.predict(table, tmp_path, [picture(99, noise=45)])["prediction"].to_list() == [1.5]
+
+
 def test_the_command_line_prints_every_format(tmp_path, cli):
     X, y = make_classification(80, 4, random_state=0)
     pd.DataFrame(X).add_prefix("x").assign(kind=np.where(y, "=1+1", "actual")).to_csv(tmp_path / "d.csv")
