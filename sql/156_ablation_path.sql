@@ -8,7 +8,7 @@ CREATE OR REPLACE MACRO ablation_path(errors_table, starts_table, goals_table) A
 WITH RECURSIVE _both AS (
     SELECT
         dataset AS _dataset,
-        list_value(unpack(alias(COLUMNS(lambda _name: owning_step(_name) IS NOT NULL)))) AS names,
+        list_value(unpack(alias(COLUMNS(lambda _name: owning_step(_name) IS NOT NULL)))) AS _names,
         list_value(unpack(COLUMNS(lambda _name: owning_step(_name) IS NOT NULL)::VARCHAR)) AS _texts,
         _is_goal
     FROM (
@@ -19,17 +19,17 @@ WITH RECURSIVE _both AS (
 ),
 -- Per column, the place of the column that it moves with: its step's, its own, or NULL if start and goal agree.
 _ends AS MATERIALIZED (
-    SELECT *, list_transform(names, lambda _name, _at: CASE
+    SELECT *, list_transform(_names, lambda _name, _at: CASE
         WHEN _start[_at] IS NOT DISTINCT FROM _goal[_at] THEN NULL
-        WHEN _start[list_position(names, owning_step(_name))] = _goal[list_position(names, owning_step(_name))] THEN _at
-        ELSE list_position(names, owning_step(_name))
+        WHEN _start[list_position(_names, owning_step(_name))] = _goal[list_position(_names, owning_step(_name))] THEN _at
+        ELSE list_position(_names, owning_step(_name))
     END) AS _movers
     FROM (
         SELECT
-            _dataset, names,
+            _dataset, _names,
             any_value(_texts) FILTER (NOT _is_goal) AS _start, any_value(_texts) FILTER (_is_goal) AS _goal
         FROM _both
-        GROUP BY _dataset, names
+        GROUP BY _dataset, _names
         HAVING count(*) = 2
     )
 ),
@@ -37,25 +37,25 @@ _ends AS MATERIALIZED (
 _near AS (
     FROM query_table(errors_table)
     WHERE error IS NOT NULL AND hash(alias(COLUMNS(layout_steps())), COLUMNS(layout_steps())::VARCHAR)
-        IN (SELECT hash(unnest(names), unnest(_texts)) FROM _both)
+        IN (SELECT hash(unnest(_names), unnest(_texts)) FROM _both)
 ),
 _between AS (
     SELECT
-        dataset, error, _ends.names, _movers,
-        list_value(unpack(COLUMNS(lambda _name: owning_step(_name) IS NOT NULL)::VARCHAR)) AS choices,
+        dataset, error, _names, _movers,
+        list_value(unpack(COLUMNS(lambda _name: owning_step(_name) IS NOT NULL)::VARCHAR)) AS _choices,
         _start, _goal
     FROM _near
     JOIN _ends ON _dataset IS NOT DISTINCT FROM dataset
 ),
 _reached AS MATERIALIZED (
-    SELECT dataset, error, names, choices, _moved
+    SELECT dataset, error, _names, _choices, _moved
     FROM (
         SELECT *, list_sort(list_distinct(
-            list_filter(_movers, lambda _mover, _at: choices[_at] IS DISTINCT FROM _start[_at])
+            list_filter(_movers, lambda _mover, _at: _choices[_at] IS DISTINCT FROM _start[_at])
         )) AS _moved
         FROM _between
     )
-    WHERE choices IS NOT DISTINCT FROM list_transform(
+    WHERE _choices IS NOT DISTINCT FROM list_transform(
         _movers, lambda _mover, _at: if(list_contains(_moved, _mover), _goal[_at], _start[_at])
     )
 ),
@@ -66,7 +66,7 @@ _walk AS (
         SELECT DISTINCT ON (_next.dataset)
             _next.*,
             move + 1,
-            list_select(_next.names, list_filter(_next._moved, lambda _at: NOT list_contains(_walk._moved, _at))),
+            list_select(_next._names, list_filter(_next._moved, lambda _at: NOT list_contains(_walk._moved, _at))),
             _walk.error - _next.error
         FROM _walk
         JOIN _reached AS _next
@@ -75,6 +75,6 @@ _walk AS (
         ORDER BY _next.dataset, len(_next._moved), _next.error, _next._moved
     )
 )
-SELECT dataset, move, components, gain, error, names, choices
+SELECT dataset, move, components, gain, error, _names AS names, _choices AS choices
 FROM _walk
 ORDER BY dataset, move;

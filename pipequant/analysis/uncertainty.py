@@ -143,7 +143,7 @@ class _Batch:
         for comparison in _comparisons(row, scores, self.table.naive):
             key = row["dataset"], comparison, effort
             if key not in self.numbers:
-                self.numbers[key] = comparison and self._drawn(comparison, scores, effort)
+                self.numbers[key] = self._drawn(comparison, scores, effort) if comparison else None
             numbers.append(self.numbers[key])
         deltas = (row.get(f"delta_e{at}") for at in (1, 2, 3))
         self.components.append((row["component"], *numbers, *deltas, 1e-12 * np.abs(scores.scores[0]).max()))
