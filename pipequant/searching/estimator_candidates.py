@@ -17,6 +17,7 @@ _SAMPLED, _CHILDREN = 1_500, 3_000
 _RANGE_VALUES = 8
 _RAMPS, _INDICATORS = 16, 64  # the most features of an ordered column, and of any other
 _EVEN = 0.1  # of an ordered hyperparameter's length, the share that its gaps get in equal parts
+_STEPWISE, _SMOOTH = 0.35, 1.2  # the weights of its gaps and of its position
 ABSENT = -1
 """The code of a hyperparameter whose algorithm is not chosen."""
 
@@ -36,12 +37,15 @@ class Column:
         """A row per value, from -0.5 to 0.5, and a last row of zeros for ABSENT.
 
         An ordered value switches on one feature more than the value below it, so that each gap between
-        neighbours gets a length scale of its own.
+        neighbours gets a length scale of its own. Its position is a last feature, for smooth trends.
         """
         count = len(self.values)
-        if self.ordered or count <= 2:
-            ramps = min(count - 1, _RAMPS)
+        if self.ordered and count > 2:
+            ramps = len(self._gaps)
             rows = np.clip(np.linspace(0, ramps, count)[:, None] - np.arange(ramps), 0, 1)
+            rows = np.c_[rows, rows @ self._gaps]
+        elif count <= 2:
+            rows = np.eye(count)[:, 1:]
         elif count <= _INDICATORS:
             rows = np.eye(count)
         else:
@@ -50,14 +54,18 @@ class Column:
 
     @property
     def widths(self) -> np.ndarray:
-        """Each feature's share of the distance between the first value and the last.
-
-        Among positive numbers a gap is wide if their ratio is: 8 to 81 is likelier to matter than 227 to 300.
-        """
+        """What each feature adds to the distance between the first value and the last."""
+        if self.ordered and len(self.values) > 2:
+            return np.r_[_STEPWISE * self._gaps, _SMOOTH]
         rises = np.abs(self.features[-2] - self.features[0])
-        even = np.full(len(rises), 1 / max(rises.sum(), 1))
-        numbers = np.array(Hyperparameter("", self.values).numbers or [0])
-        if not self.ordered or len(numbers) != len(even) + 1 or not 0 < numbers[0] < numbers[-1] < np.inf:
+        return np.full(len(rises), 1 / max(rises.sum(), 1))
+
+    @property
+    def _gaps(self) -> np.ndarray:
+        """Between positive numbers a gap is wide if their ratio is: 8 to 81 outweighs 227 to 300."""
+        ramps = min(len(self.values) - 1, _RAMPS)
+        even, numbers = np.full(ramps, 1 / ramps), np.array(Hyperparameter("", self.values).numbers or [0])
+        if len(numbers) != ramps + 1 or not 0 < numbers[0] < numbers[-1] < np.inf:
             return even
         gaps = np.diff(np.log(numbers))
         return _EVEN * even + (1 - _EVEN) * gaps / gaps.sum()
