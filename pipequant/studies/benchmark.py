@@ -12,7 +12,7 @@ from pipequant.analysis.contribution import COMPONENT
 from pipequant.searching.replay import Searchers, Settings, replayed
 from pipequant.studies.benchmark_estimates import accuracy, estimates
 from pipequant.studies.benchmark_states import RUN, checkpoints, grid_facts, run_trials, search_states
-from pipequant.studies.benchmark_statistics import averaged, mean_ranks, rank
+from pipequant.studies.benchmark_statistics import across_datasets, averaged, mean_ranks, rank
 from pipequant.studies.benchmark_verdict import verdict
 from pipequant.table.reading import Source, TableOptions, open_table
 from pipequant.table.table import Table
@@ -98,7 +98,9 @@ def benchmark(
     if propagation:
         outcomes, measures = _with_all_pools(outcomes, trials), [*measures, "propagation_cost"]
     by_dataset = averaged(outcomes, ["dataset", "searcher"], measures)
-    summary = averaged(by_dataset if len(grid) > 1 else outcomes, ["searcher"], measures)
+    summary = (
+        across_datasets(by_dataset, ["searcher"], measures) if len(grid) > 1 else by_dataset.drop("dataset")
+    )
     outcomes, ranks = outcomes.select(*RUN, "best", *measures), mean_ranks(by_dataset)
     final = figures.filter(axis="end").drop("replicate", "axis", "at")
     final = final.select(*RUN, *COMPONENT, pl.exclude(*RUN, *COMPONENT))
@@ -113,7 +115,7 @@ def _curves(states: pl.DataFrame, measures: list[str]) -> tuple[pl.DataFrame, pl
     each = averaged(states, ["dataset", *keys], ["at", *measures]).with_columns(**ranks)
     if each["dataset"].n_unique() == 1:
         return each.drop("dataset", "mark"), each.drop("mark")
-    return averaged(each, keys, ["at", *measures, *ranks]).drop("mark"), each.drop("mark")
+    return across_datasets(each, keys, ["at", *measures, *ranks]).drop("mark"), each.drop("mark")
 
 
 def _with_all_pools(outcomes: pl.DataFrame, trials: pl.DataFrame) -> pl.DataFrame:

@@ -34,6 +34,26 @@ def averaged(rows: pl.DataFrame, keys: Sequence[str], measures: Sequence[str]) -
     )
 
 
+def across_datasets(rows: pl.DataFrame, keys: Sequence[str], measures: Sequence[str]) -> pl.DataFrame:
+    """As `averaged`, for rows that are datasets, but with the median of the relative EC error.
+
+    One dataset whose ECs are next to nothing would decide that mean. The median's band lies between the order
+    statistics that the binomial distribution gives.
+    """
+    from scipy.stats import binom
+
+    name = "relative_ec_error"
+    groups = rows.group_by(keys, maintain_order=True).agg(pl.col(name).drop_nulls().sort())[name]
+    outside = (
+        pl.Series(binom.ppf(ALPHA / 2, groups.list.len().to_numpy(), 0.5)).fill_nan(0).cast(pl.Int64).clip(1)
+    )
+    return averaged(rows, keys, measures).with_columns(
+        groups.list.median(),
+        groups.list.get(outside - 1, null_on_oob=True).alias(f"{name}_low"),
+        groups.list.get(-outside, null_on_oob=True).alias(f"{name}_high"),
+    )
+
+
 def rank(measure: str, *within: str) -> pl.Expr:
     """1 for the lowest. Ties share their ranks, and rounding keeps the order of a sum from breaking them."""
     return pl.col(measure).round_sig_figs(10).rank().over(within)

@@ -6,7 +6,7 @@ from replay_kit import REGULAR, SPACE, grid_rows, table_of
 from scipy import stats
 
 import pipequant as pq
-from pipequant.studies.benchmark_statistics import mean_ranks
+from pipequant.studies.benchmark_statistics import BANDED, across_datasets, mean_ranks
 from pipequant.table.metadata import Metadata
 from pipequant.table.reading import open_frame
 
@@ -89,6 +89,14 @@ def test_ranks_across_datasets():
     assert ranks["critical_difference"][0] == pytest.approx(2.343 * (3 * 4 / 36) ** 0.5, rel=1e-3)
     assert mean_ranks(rows.filter(pl.col("searcher") != "y"))["p_value"][0] == pytest.approx(2 / 2**6)
     assert mean_ranks(rows.with_columns(regret=0.0))["p_value"][0] == 1
+
+
+def test_one_dataset_with_tiny_ecs_does_not_decide_the_relative_error():
+    errors = [*range(1, 20), 1e6]
+    rows = pl.DataFrame(dict.fromkeys(BANDED, errors), strict=False).with_columns(searcher=pl.lit("x"))
+    row = across_datasets(rows, ["searcher"], BANDED).row(0, named=True)
+    band = stats.quantile_test(errors).confidence_interval()
+    assert [row[f"relative_ec_error{end}"] for end in ("", "_low", "_high")] == [10.5, band.low, band.high]
 
 
 def test_the_command_on_many_datasets_without_folds_or_seconds(cli, tmp_path):
