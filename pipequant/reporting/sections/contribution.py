@@ -38,7 +38,7 @@ def contribution(subject: Subject) -> Iterator[Section]:
     ) + (" With all datasets picked, each of these is a mean." if judged and subject.several else "")
     blocks: list[Block] = []
     for level, rows in subject.by_level(figures).items():
-        clear = pl.col("ec") > pl.col("noise_floor")
+        clear = wording.passes_floor(rows)
         rows = rows.select(
             pl.col("^(dataset|path)$"),
             *("label", "ec", "coverage", "reason"),
