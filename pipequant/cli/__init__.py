@@ -35,8 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"pipequant {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in _MODULES:
-        if os.path.exists(os.path.join(os.path.dirname(__file__), f"{name}.py")):
-            import_module(f"pipequant.cli.{name}").register(commands)
+        import_module(f"pipequant.cli.{name}").register(commands)
     return parser
 
 
