@@ -62,13 +62,19 @@ def accuracy(
         f"random_{trials}": random,
     }
     found = estimates(table, path, budgets, seeds).join(grid, on=KEY, nulls_equal=True)
-    covered = pl.col("grid").is_between(pl.col("ec_low") - 1e-12, pl.col("ec_high") + 1e-12).mean()
     for budget in budgets:
-        error, share = found.filter(budget=budget).select(missed, covered).row(0)
+        error, share = found.filter(budget=budget).select(missed, covered("ec")).row(0)
         row |= {f"estimate_{budget}": error, f"ratio_{budget}": error / random, f"covered_{budget}": share}
-    print(
-        json.dumps({k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in row.items()}), flush=True
-    )
+    report(row)
+
+
+def covered(name: str) -> pl.Expr:
+    return pl.col("grid").is_between(pl.col(f"{name}_low") - 1e-12, pl.col(f"{name}_high") + 1e-12).mean()
+
+
+def report(row: dict[str, object]) -> None:
+    rounded = {name: float(f"{each:.3g}") if isinstance(each, float) else each for name, each in row.items()}
+    print(json.dumps(rounded), flush=True)
 
 
 def shipped(_: Path) -> None:
@@ -87,8 +93,34 @@ def other_fields(_: Path) -> None:
     if SHARED:
         folder = Path(SHARED, "tables")
         accuracy("nas-bench-macro", pq.open_table(folder / "nas-bench-macro.parquet"))
+        yields = pq.import_results(folder / "direct-arylation.csv", metric="yield", maximize=True)
+        accuracy("direct-arylation", yields)
         oboe = pq.open_table(folder / "oboe.parquet")
         accuracy("oboe", pq.open_table(oboe, dataset=oboe.datasets[::14]), budgets=(25, 50), seeds=1)
+
+
+def stopping_and_propagation(_: Path) -> None:
+    """On the shipped tables' steps, with a quarter of the seeds. The last step has nothing to propagate."""
+    runs = [(pq.open_table(file), seed) for file in TABLES for seed in range(max(1, SEEDS // 4))]
+    for name, options in (("ec", {"precision": 0.01}), ("e_propagation", {"propagation": True})):
+        rows = pl.concat(
+            pq.estimate(table, seed=seed, **options).join(
+                pq.propagation(table, level="step", uncertainty=False).select(
+                    *KEY, grid="delta_e1" if name == "ec" else name
+                ),
+                on=KEY,
+                nulls_equal=True,
+            )
+            for table, seed in runs
+        ).filter((pl.col("step") != "learner") | (name == "ec"))
+        summary = rows.select(
+            evaluations=pl.col("evaluations").median(),
+            most_evaluations=pl.col("evaluations").max(),
+            mean_size=pl.col("grid").abs().mean(),
+            error=(pl.col(name) - pl.col("grid")).abs().mean(),
+            covered=covered(name),
+        )
+        report({"case": f"accuracy of {name} with {options}", **summary.row(0, named=True)})
 
 
 def synthetic(file: Path, values: int) -> Path:
@@ -189,6 +221,7 @@ CASES: dict[str, Callable[[Path], None]] = {
     "overhead": overhead,
     "live": live,
     "shipped": shipped,
+    "stopping_and_propagation": stopping_and_propagation,
     "development": development,
     "other_fields": other_fields,
 }

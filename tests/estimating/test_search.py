@@ -40,7 +40,8 @@ def test_ec_compares_a_range_in_bins(cli, tmp_path):
     assert pl.read_parquet(out)[ALPHA].n_unique() == 24
     alpha = pq.ec(out, level="hyperparameter").row(0, named=True)
     assert 2 <= alpha["choices"] <= 5
-    assert alpha["ec"] > 0.1
+    errors = pq.open_table(out).errors()["error"]
+    assert 0 < alpha["ec"] < errors.mean() - errors.min()  # the latter is the EC by value
 
 
 def test_patience_and_a_maximised_metric(tmp_path, capsys):
