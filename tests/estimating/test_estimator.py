@@ -1,7 +1,9 @@
+from itertools import cycle
+
 import numpy as np
 import pytest
 from estimating_kit import PATH, SPACE, bowl, listed
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
@@ -148,3 +150,22 @@ def test_any_list_of_values(values):
     )
     assert len(trials) == min(15, space.size)
     assert np.isfinite(draw_minima(searcher).error).all()
+
+
+@settings(max_examples=12)
+@given(
+    st.lists(
+        st.sampled_from([None, 0.0, 0.5, 0.5 + 1e-16, -3.0, 1e-30, 1e30]) | st.floats(0, 1),
+        min_size=1,
+        max_size=9,
+    ),
+    st.sampled_from([None, PATH]),
+)
+@pytest.mark.filterwarnings("error")
+def test_any_errors_give_finite_draws_that_keep_the_best_seen(values, path):
+    errors = cycle(values)
+    searcher, trials = searched(lambda _: next(errors), 20, path=path)
+    assert len({tuple(each.configuration.values()) for each in trials}) == 20
+    if drawn := draw_minima(searcher):
+        assert np.isfinite(drawn.error).all()
+        assert max(drawn.error[drawn.draw == draw].min() for draw in range(DRAWS)) <= trials[-1].best
