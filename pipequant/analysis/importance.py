@@ -76,6 +76,7 @@ def importance(
     for name in set(asked).difference(MEASURES):
         raise unknown("measure", name, MEASURES)
     wanted = [name for name in MEASURES if name in asked or not asked]
+    path = _only_path(opened) if path is None else path
     members = [full_name(opened, name, path) for name in _listed(joint)]
     if path is not None:
         opened.space.searched(path)
@@ -98,6 +99,12 @@ def importance(
         component=components.list.join(SEPARATOR).replace("", None), size=components.list.len()
     )
     return joined.select(list(_SCHEMA)).cast(pl.Schema(_SCHEMA)).sort("dataset", maintain_order=True)
+
+
+def _only_path(table: Table) -> str | None:
+    """With one regular path there are no steps to compare, so its hyperparameters are meant."""
+    paths = table.query("SELECT DISTINCT choices FROM component_cells($errors) LIMIT 2", errors=table.scored)
+    return "/".join(paths.item()) if len(paths) == 1 else None
 
 
 def _shares(
@@ -180,7 +187,7 @@ def _nothing(table: Table, path: str | None) -> str:
         )
     example = "/".join(step.algorithms[0].name for step in table.space.regular().steps if step.algorithms)
     return (
-        f"No step of {table.stored.name} has several regular algorithms with an error. "
+        "No step has several regular algorithms with an error. "
         f"For the hyperparameters, name a path: --path {example}."
     )
 

@@ -121,9 +121,7 @@ def test_every_measure_equals_brute_force(grid):
         names = [f"learner__net__{name}" for name in names]
         table.columns = [*names, "loss"]
         table = table.select(pl.lit("net").alias("learner"), pl.col(names).cast(pl.Int64), "loss")
-    rows = pq.importance(
-        table, path="net" if on_path else None, baseline=dict(zip(names, start, strict=True))
-    )
+    rows = pq.importance(table, baseline=dict(zip(names, start, strict=True)))
     measures, walk = by_hand(errors, len(sizes), start)
     for measure, expected in measures.items():
         found = {name: value for name, value in column(rows, measure).items() if name}
