@@ -29,7 +29,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--groups",
         metavar="COLUMN",
-        help="rows that share its value stay on one side of every split; or `none`",
+        help="rows that share its value stay on one side of every split; or `folder`, or `none`",
     )
     add("--name", action="append", help="the dataset's name in the table (once per dataset)")
     add("--cv", type=int, default=5, metavar="N", help="the number of folds (default: 5)")

@@ -9,6 +9,9 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from pipequant.errors import PipequantError
+from pipequant.evaluation.datasets import Dataset
+from pipequant.evaluation.extractors.base import Extractor
 from pipequant.evaluation.loading.columns import is_prose
 
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
@@ -55,6 +58,20 @@ class Text(TransformerMixin, BaseEstimator):
         texts = frame[self.columns_] if frame.shape[1] > 1 else frame
         return np.array(
             ["\n".join(map(str, row)) for row in texts.astype(object).fillna("").to_numpy()], object
+        )
+
+
+def check_suited(first: Any, dataset: Dataset) -> None:
+    """Refuse data of another kind than a pipeline's first estimator is made for."""
+    if isinstance(first, Extractor) and dataset.kind in ("table", "text"):
+        raise PipequantError(
+            f"The pipeline takes images, and {dataset.name} lists none. A list of images needs a column of file "
+            "names with their suffix (.png, .jpg, .tif, .bmp); convert other formats first. "
+            f"For data like this, use the pipeline `{'text' if dataset.kind == 'text' else 'tabular'}`."
+        )
+    if isinstance(first, Tidy | Text) and dataset.kind == "images":
+        raise PipequantError(
+            f"{dataset.name} holds images, and the pipeline takes tables or text. Use `images` or `paper`."
         )
 
 

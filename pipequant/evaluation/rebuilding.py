@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,7 @@ from sklearn.base import BaseEstimator
 from pipequant.errors import PipequantError
 from pipequant.evaluation.datasets import Dataset, load_dataset
 from pipequant.evaluation.definitions.names import find
+from pipequant.evaluation.loading.sources import BY_FOLDER, NO_GROUPS
 from pipequant.evaluation.pipeline import Pipeline, load_pipeline
 from pipequant.notes import note
 from pipequant.space import Configuration
@@ -41,6 +43,12 @@ def with_data(table: Table, data: Any, y: Any, target: str | None, groups: Any) 
     for its_target, its_groups in ways or [(None, None)]:
         try:
             if y is not None and its_groups not in getattr(data, "columns", ()):
+                its_groups = None
+            if (
+                isinstance(data, str | os.PathLike)
+                and os.path.isdir(data)
+                and its_groups not in (NO_GROUPS, BY_FOLDER)
+            ):
                 its_groups = None
             dataset = load_dataset(
                 data,

@@ -13,7 +13,7 @@ from PIL import Image
 from pipequant.errors import PipequantError
 from pipequant.evaluation.datasets import Dataset
 from pipequant.evaluation.images import is_image_path
-from pipequant.evaluation.loading import columns, folders, sources
+from pipequant.evaluation.loading import columns, folders, listings, sources
 from pipequant.evaluation.loading.scanning import references
 from pipequant.notes import note
 
@@ -24,7 +24,10 @@ def load_unlabelled(new: Any, like: Dataset) -> tuple[Any, list[str]]:
     """X and its rows' names. `new` is files or folders, or objects as `like` was made from."""
     if isinstance(new, str) and (like.kind != "text" or os.path.exists(new)):
         new = Path(new)
-    new = [new] if isinstance(new, str | os.PathLike | Image.Image) else sources.as_pandas(new)
+    is_one = isinstance(new, str | os.PathLike | Image.Image) or (
+        like.kind == "images" and _is_one_image(new)
+    )
+    new = [new] if is_one else sources.as_pandas(new)
     if not (new.shape[0] if hasattr(new, "shape") else len(new)):
         raise PipequantError("There is nothing to predict. Pass at least one row, text or image.")
     paths = os.PathLike if like.kind == "text" else str | os.PathLike
@@ -36,6 +39,12 @@ def load_unlabelled(new: Any, like: Dataset) -> tuple[Any, list[str]]:
         X = _from_frame(new, like, None) if isinstance(new, pd.DataFrame) else new
         names = [f"row {row}" for row in range(X.shape[0] if hasattr(X, "shape") else len(X))]
     return _shaped(X, like), names
+
+
+def _is_one_image(new: Any) -> bool:
+    """Whether an array is height × width, or that with channels, and not a stack of images."""
+    is_pixels = isinstance(new, np.ndarray) and new.dtype.kind in "buif"
+    return is_pixels and (new.ndim == 2 or (new.ndim == 3 and new.shape[2] <= 4))
 
 
 def _from_path(path: Path, like: Dataset, one_of_several: bool) -> tuple[Any, list[str]]:
@@ -72,11 +81,11 @@ def _from_frame(frame: pd.DataFrame, like: Dataset, file: Path | None) -> Any:
     if like.kind == "array":
         return frame
     if like.kind == "images":
-        if (name := columns.path_column(frame)) is None:
+        if (name := listings.path_column(frame)) is None:
             raise PipequantError(
                 f"No column of {file or 'the frame'} lists image files. Add one, or pass the images."
             )
-        return pd.Series(sources.listed_images(frame[name], file))
+        return pd.Series(listings.listed_images(frame[name], file))
     if like.text_column is None and frame.shape[1] > 1:
         raise PipequantError(
             f"{file or 'The frame'} has {frame.shape[1]} columns. Keep only that of the texts."

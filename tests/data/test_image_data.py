@@ -3,6 +3,7 @@ import unicodedata
 
 import imagecodecs
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ from hypothesis.extra.numpy import arrays
 from pictures import class_folders, picture, save
 from PIL import Image
 
+import pipequant as pq
 from pipequant import PipequantError
 from pipequant.evaluation.datasets import load_dataset
 from pipequant.evaluation.loading import scanning
@@ -207,3 +209,102 @@ def test_accents_in_file_names_match_however_they_are_composed(tmp_path):
         save(picture(seed), tmp_path / name)
     (tmp_path / "list.csv").write_text(f"file,kind\n{names[0]},a\n{names[1]},b\n", encoding="utf-8")
     assert load_dataset(tmp_path / "list.csv").y.tolist() == ["a", "b"]
+
+
+def sheet(folder, **columns):
+    """A list of the folder's images; a column may be given as a function of the paths."""
+    paths = sorted(each.relative_to(folder).as_posix() for each in folder.glob("*/*.png"))
+    cells = {"file": paths, "label": [each[:4] for each in paths]}
+    given = {name: list(map(each, paths)) if callable(each) else each for name, each in columns.items()}
+    pd.DataFrame(given | {name: each for name, each in cells.items() if name not in given}).to_csv(
+        folder / "list.csv", index=False
+    )
+    return folder / "list.csv"
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"file": str.upper},
+        {"file": lambda path: "D:\\Data\\run 1\\" + path.replace("/", "\\")},
+        {"file": lambda path: f"/mnt/elsewhere/{path}"},
+        {"mask": lambda path: "fine/00.png"},
+        {"name": lambda path: path[5:]},
+        {"group": lambda path: path[0]},
+    ],
+)
+def test_a_list_as_people_write_it_gives_the_same_data(tmp_path, columns):
+    folder = class_folders(tmp_path / "cells", 5)
+    assert load_dataset(sheet(folder, **columns)).fingerprint == load_dataset(folder).fingerprint
+
+
+def test_a_list_beside_its_folder_finds_the_images_unless_two_folders_fit(folder, tmp_path):
+    path = sheet(folder).rename(tmp_path / "list.csv")
+    shutil.copytree(folder, tmp_path / "masks")
+    assert {each.path.split("/")[-3] for each in load_dataset(path).X} == {"cells"}
+    shutil.copytree(folder, tmp_path / "stained")
+    with pytest.raises(PipequantError, match=r"could be .*cells.* or .*stained"):
+        load_dataset(path)
+
+
+def test_two_columns_of_images_or_no_header_are_refused(folder):
+    with pytest.raises(PipequantError, match="'before', 'file' all list images"):
+        load_dataset(sheet(folder, before=lambda path: "wide/00.png"))
+    with pytest.raises(PipequantError, match="header row"):
+        load_dataset(listing(folder, "fine/00.png,fine,P0"), target="fine")
+
+
+def test_a_patient_holds_its_slides_and_is_one_in_any_case(folder):
+    found = load_dataset(
+        sheet(folder, slide=list("aabbcd"), patient=["P1"] * 4 + ["P2"] * 2, group=list("xy" * 3))
+    )
+    assert found.group_column == "patient"
+    assert len(set(load_dataset(sheet(folder, patient=["P1", "p1", "P2"] * 2)).groups)) == 2
+
+
+def nested(root, name, subfolders):
+    for number in range(4 * subfolders):
+        unit = number // 2
+        save(picture(number), root / "ab"[unit % 2] / "40x" / f"{name}{unit}" / f"{number % 2}.png")
+    return root
+
+
+@pytest.mark.parametrize(("name", "subfolders"), [("S-", 4), ("Patient ", 2)])
+def test_a_subfolder_per_specimen_is_a_group_unasked(tmp_path, name, subfolders):
+    found = load_dataset(nested(tmp_path, name, subfolders))
+    assert found.groups.tolist() == [each.split("/")[2].lower() for each in found.row_names]
+    assert load_dataset(tmp_path, groups=found.group_column).fingerprint == found.fingerprint
+    assert load_dataset(tmp_path, groups="none").groups is None
+
+
+def test_a_few_subfolders_are_groups_only_if_asked(tmp_path, capsys):
+    assert load_dataset(nested(tmp_path, "day", 2)).groups is None
+    assert "--groups folder" in capsys.readouterr().err
+    assert len(set(load_dataset(tmp_path, groups="folder").groups)) == 4
+
+
+def test_masks_are_no_examples(folder):
+    clean = load_dataset(folder).fingerprint
+    (folder / "wide/images").mkdir()
+    for each in list(folder.glob("wide/*.png")):
+        each.rename(folder / "wide/images" / each.name)
+    for name in ("fine/00_mask.png", "fine/01_mask_2.png", "wide/masks/00.png"):
+        save(np.zeros((4, 4), np.uint8), folder / name)
+    assert load_dataset(folder).fingerprint == clean
+
+
+def test_a_pipeline_for_another_kind_of_data_is_refused(folder):
+    with pytest.raises(PipequantError, match="takes images, and list lists none"):
+        pq.grid("images", sheet(folder, file=lambda path: path[:-4]), dry_run=True)
+    with pytest.raises(PipequantError, match="holds images"):
+        pq.grid("tabular", folder, dry_run=True)
+
+
+def test_the_pipeline_without_networks_labels_new_images(tmp_path):
+    folder = class_folders(tmp_path / "cells", 12)
+    table = pq.grid("images", sheet(folder, patient=list(range(6)) * 4), cv=2, test_size=0, jobs=1)
+    assert table.frame()["failure"].drop_nulls().to_list() == []
+    new = [picture(77, 1), picture(78, 4)]
+    assert pq.predict(table, folder, new)["prediction"].to_list() == ["fine", "wide"]
+    for one in (new[1], np.dstack([new[1]] * 3)):
+        assert pq.predict(table, folder, one)["prediction"].to_list() == ["wide"]

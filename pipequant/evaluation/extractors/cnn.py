@@ -26,7 +26,8 @@ class _Network(Extractor):
             if find_spec(package) is None:
                 raise PipequantError(
                     f"{type(self).__name__} needs {package}, which is not installed. "
-                    "Install pipequant with its [cnn] extra: pip install 'pipequant[cnn]'."
+                    "Install pipequant with its [cnn] extra: pip install 'pipequant[cnn]'. "
+                    "Or use the built-in pipeline `images`, which does without it."
                 )
         self._folder()
 

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.evaluation.images import is_image_path
+from pipequant.evaluation.loading.listings import path_column
 from pipequant.notes import note
 
 _TARGET = re.compile(r"target|labels?|class|y")
 _PERSON = re.compile(r"(patient|subject|participant|donor)(id|no|nr|number)|patient|participant|groupid")
 _IMAGE_GROUP = re.compile(rf"{_PERSON.pattern}|groups?|(subject|donor|slide|case|specimen|animal)(id)?")
+_ARM = re.compile("groups?")
 _ROW_NUMBER = re.compile(r"|unnamed\d+|id|idx|index|row(id|no|number)?|indexlevel0")
 _NO_LABEL = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?")
 _GLANCE = 16
@@ -46,15 +47,6 @@ def target_column(frame: pd.DataFrame, target: Any, source: str) -> Any:
     return usual[0]
 
 
-def path_column(frame: pd.DataFrame) -> Any:
-    """The first column that lists image files, or None."""
-    for name, column in frame.select_dtypes(exclude="number").items():
-        sample = [str(each).strip() for each in column.dropna()[:50]]
-        if 2 * sum(map(is_image_path, sample)) > len(sample):
-            return name
-    return None
-
-
 def implied_groups(features: pd.DataFrame, y: pd.Series, *, of_images: bool) -> Any:
     """The column that ties rows to one person or specimen, or None. Beside images, any column might."""
     repeating = [
@@ -62,11 +54,17 @@ def implied_groups(features: pd.DataFrame, y: pd.Series, *, of_images: bool) -> 
         for name in (features.columns if of_images else _named(features.columns, _PERSON))
         if 1 < features[name].nunique() < features[name].count()
     ]
-    usual = _named(repeating, _IMAGE_GROUP)
-    if len(usual) == 1:
-        note(f"Rows that share their {usual[0]!r} stay on one side of every split; --groups changes that.")
-        return usual[0]
-    if doubtful := usual or [name for name in repeating if name not in _recodings(features[repeating], y)]:
+    recoded = _recodings(features[repeating], y)
+    # In a laboratory, a `group` with few values is a treatment, and no unit to split by.
+    arms = [name for name in _named(repeating, _ARM) if name in recoded or features[name].nunique() == 2]
+    usual = [name for name in _named(repeating, _IMAGE_GROUP) if name not in arms]
+    for name in usual:
+        # A patient's slides stay together if the patient does.
+        holds_all = all(features.groupby(each)[name].nunique().max() == 1 for each in usual if each != name)
+        if len(usual) == 1 or (holds_all and not _named([name], _ARM)):
+            note(f"Rows that share their {name!r} stay on one side of every split; --groups changes that.")
+            return name
+    if doubtful := usual or [name for name in repeating if name not in recoded]:
         raise PipequantError(
             f"Rows share values of {', '.join(map(repr, doubtful))}. If such rows belong together, "
             "as one patient's do, name the column with --groups COLUMN; if not, pass --groups none."
@@ -132,7 +130,7 @@ def tidy_labels(labels: pd.Series) -> pd.Series:
     for label in labels.value_counts().index:
         key = unicodedata.normalize("NFKC", label).removesuffix(".")
         first = commonest.setdefault(
-            key.casefold() if len(key) > 2 or key.lower() in ("no", "ok") else key, label
+            key if re.fullmatch(r"(?i)(?!no|ok)\D{1,2}", key) else key.casefold(), label
         )
         if first != label:
             renamed[label] = first

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +16,7 @@ from scipy import sparse
 
 from pipequant.errors import PipequantError
 from pipequant.evaluation.images import ImageRef, is_image_path
-from pipequant.evaluation.loading import columns, folders, spelling
+from pipequant.evaluation.loading import columns, folders, listings, spelling
 from pipequant.evaluation.loading.scanning import references
 from pipequant.notes import note
 from pipequant.table.sheets import read_sheet
@@ -27,6 +26,9 @@ Kind = Literal["images", "table", "text", "array"]
 MAX_ROWS = 10_000_000
 NO_GROUPS = "none"
 """As `groups`: no column ties rows together, whatever its name suggests."""
+BY_FOLDER = "folder"
+"""As `groups` of a folder: the subfolders inside the classes."""
+_ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
 
 
 @dataclass
@@ -57,6 +59,9 @@ def as_pandas(data: Any) -> Any:
 
 def read_frame(path: Path, text: Collection[str] = ()) -> pd.DataFrame:
     """`text` names columns that stay text even if all their cells are numbers."""
+    if is_image_path(path) or path.suffix.lower() in _ARCHIVES:
+        remedy = "Name a folder" if is_image_path(path) else "Unpack it, and name the sheet or the folder"
+        raise PipequantError(f"{path} is not a sheet. {remedy} with one subfolder per class.")
     sheet = read_sheet(path, text=text)
     words = [each for each in sheet if each.dtype == pl.String]
     for column in words:
@@ -65,36 +70,29 @@ def read_frame(path: Path, text: Collection[str] = ()) -> pd.DataFrame:
     return as_pandas(sheet.with_columns(spelling.iso_dates(each, path) for each in words))
 
 
-def listed_images(paths: pd.Series, file: Path | None) -> list[Path]:
-    """The images that a column lists. In a file, a relative path starts from the file's folder."""
-    if paths.isna().any():
-        row = int(np.argmax(paths.isna().to_numpy())) + 1
-        raise PipequantError(f"Row {row} has no image in the column {paths.name!r}. Fill it in or remove it.")
-    base = file.parent if file else Path()
-    return [_on_disk(base, str(each).strip().replace("\\", "/")) for each in paths]
-
-
-def _on_disk(base: Path, name: str) -> Path:
-    """Sheets are read with accents composed, and files that came from a Mac are named with them apart."""
-    decomposed = unicodedata.normalize("NFD", name)
-    return base / (decomposed if decomposed != name and (base / decomposed).exists() else name)
-
-
 def texts(values: Any) -> np.ndarray:
     return pd.Series(values, dtype=object).fillna("").astype(str).to_numpy(object)
 
 
 def from_folder(folder: Path, groups: Any) -> Rows:
-    if isinstance(groups, str) and groups != NO_GROUPS:
+    named = groups.casefold() if isinstance(groups, str) else None
+    if named not in (None, NO_GROUPS, BY_FOLDER):
         raise PipequantError(
-            f"The folder {folder} has no column {groups!r}. List paths, labels and groups in a CSV file."
+            f"The folder {folder} has no column {groups!r}. List paths, labels and groups in a CSV file, "
+            f"or give each group a subfolder inside its class and pass --groups {BY_FOLDER}."
         )
     kind, files = folders.labelled_files(folder)
     paths, labels = [folder / each for each in files], [each.parts[0] for each in files]
-    groups, names = None if isinstance(groups, str) else groups, [each.as_posix() for each in files]
+    if groups is None or named == BY_FOLDER:
+        groups = folders.subfolder_groups(files, asked=bool(named))
+        named = BY_FOLDER if groups else None
+    elif named:
+        groups = None
+    names = [each.as_posix() for each in files]
     if kind == "images":
-        return Rows("images", references(paths), labels, groups, names)
-    return Rows("text", texts([folders.read_text(each) for each in paths]), labels, groups, names)
+        return Rows("images", references(paths), labels, groups, names, group_column=named)
+    X = texts([folders.read_text(each) for each in paths])
+    return Rows("text", X, labels, groups, names, group_column=named)
 
 
 def from_frame(frame: pd.DataFrame, target: str | None, groups: Any, file: Path | None) -> Rows:
@@ -103,6 +101,10 @@ def from_frame(frame: pd.DataFrame, target: str | None, groups: Any, file: Path 
     if not frame.columns.is_unique:
         raise PipequantError(
             f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}. Rename one."
+        )
+    if file and (headless := [each for each in listings.path_columns(frame) if is_image_path(each)]):
+        raise PipequantError(
+            f"{file} starts with the image {headless[0]}. Add a header row, such as: file,label"
         )
     target = columns.target_column(frame, target, str(file or "the frame"))
     frame = frame.reset_index(drop=True)
@@ -114,9 +116,9 @@ def from_frame(frame: pd.DataFrame, target: str | None, groups: Any, file: Path 
     if y.isna().any():
         note(f"Left out {y.isna().sum():,} of {len(y):,} rows, which have no {target!r}.")
     X, y = frame.drop(columns=target)[y.notna()], y.dropna().infer_objects()
-    images = columns.path_column(X)
+    images = listings.path_column(X)
     if groups is None:
-        others = X if images is None else X.drop(columns=images)
+        others = X if images is None else X.drop(columns=listings.path_columns(X))
         groups = columns.implied_groups(others, y, of_images=images is not None)
     elif isinstance(groups, str) and groups.casefold() == str(target).casefold():
         raise PipequantError(f"The column {target!r} can't be both the target and the groups. Name another.")
@@ -124,7 +126,11 @@ def from_frame(frame: pd.DataFrame, target: str | None, groups: Any, file: Path 
     kind: Kind
     text_column = None
     if images is not None:
-        kind, names, X = "images", list(map(str, X[images])), references(listed_images(X[images], file))
+        kind, names, X = (
+            "images",
+            list(map(str, X[images])),
+            references(listings.listed_images(X[images], file)),
+        )
     else:
         names, X = [f"row {row + bool(file)}" for row in X.index], columns.without_leaks(X, y)
         prose = X.shape[1] == 1 and columns.is_prose(X.iloc[:, 0])
@@ -160,11 +166,7 @@ def from_objects(X: Any, y: Any, groups: Any) -> Rows:
 def features_in_memory(X: Any) -> tuple[Kind, Any]:
     """The kind of `X`, and `X` in the form that `Dataset.X` has for that kind."""
     if isinstance(X, pd.DataFrame):
-        return (
-            ("images", references(X))
-            if X.shape[1] == 1 and columns.path_column(X) is not None
-            else ("table", X)
-        )
+        return ("images", references(X)) if X.shape[1] == 1 and listings.path_columns(X) else ("table", X)
     if sparse.issparse(X):
         return "array", X.tocsr()
     if not hasattr(X, "__len__") or isinstance(X, dict | set):
