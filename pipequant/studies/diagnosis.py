@@ -22,6 +22,7 @@ from pipequant.table.reading import Source, TableOptions, open_table
 from pipequant.table.table import Table
 
 _LABELS = "misclassification"
+_NOTHING = 1e-12
 _WITH_DATA = ("learning_curve", "confusion", "classes", "mistakes")
 _ERRORS = {"metric": pl.String} | dict.fromkeys(
     ("train", "validation", "validation_se", "test", "constant"), pl.Float64
@@ -76,6 +77,10 @@ def diagnose(
         path={step: row[step] for step in opened.steps},
         configuration=chosen,
         estimators=estimators_of(opened.metadata.pipeline, chosen),
+        tried={
+            step.name: " ".join(each.name.lower() for each in step.algorithms)
+            for step in opened.space.regular().steps
+        },
         kind=facts.get("kind"),
         contributions=_contributions(opened, row),
         curves=curves.filter(pl.col("chosen").any().over("step", "algorithm", "hyperparameter")),
@@ -83,7 +88,7 @@ def diagnose(
         outlook=refits.outlook if refits else None,
         classes=frames.get("classes"),
     )
-    outlook = [refits.outlook.sentence] if refits and refits.outlook else []
+    outlook = [refits.outlook.sentence(verdict.name)] if refits and refits.outlook else []
     return Diagnosis(
         dataset=row["dataset"],
         metric=opened.metric,
@@ -164,7 +169,11 @@ def _optimism(table: Table, reading: Reading, is_best: bool) -> tuple[float | No
     optimism, sentences = None, []
     query = "SELECT optimism, configurations FROM selection_optimism('results', $errors)"
     for optimism, count in table.query(query, errors=table.scored).rows() if table.has_folds else ():
-        if count > 1:
+        if count > 1 and optimism < _NOTHING:
+            sentences.append(
+                f"The best of the {count:,} configurations shows no optimism: it wins whichever fold is left out."
+            )
+        elif count > 1:
             sentences.append(
                 f"As the best of {count:,}, the table's best validation {table.metric} ({reading.best:.4g}) is "
                 f"optimistic by about {optimism:.2g}: that much is lost when each fold scores what the others pick."

@@ -55,6 +55,8 @@ class Findings:
     path: dict[str, str]
     configuration: Configuration
     estimators: dict[str, list[str]]
+    tried: dict[str, str]
+    """By step, the names of its regular algorithms, joined and in lower case."""
     kind: str | None
     contributions: pl.DataFrame
     """EC of the steps and of the path's hyperparameters, the largest first."""
@@ -110,12 +112,20 @@ def _component(found: Findings) -> Iterator[_Advice]:
         )
         faint = row["ec"] <= (row.get("noise_floor") or 0)
         text += f", though no more than noise could ({row['noise_floor']:.3g})." if faint else "."
+        text += "" if faint else _next_candidates(found, row["step"])
         text += "".join(f" On this path, the hyperparameter that matters most is {each}." for each in tuning)
         yield _Advice(_Rank.MINOR if faint else _Rank.MEASURED, "component", text, row["ec"], row["step"])
     for row in own if not steps else ():
         text = f"Work on {tuning[0]}: it contributes most on this path, and no step's choice contributes."
         rank = _Rank.MEASURED if row["ec"] > (found.reading.validation_se or 0) else _Rank.MINOR
         yield _Advice(rank, "component", text, row["ec"], row["step"], row["hyperparameter"])
+
+
+def _next_candidates(found: Findings, step: str) -> str:
+    is_simple = {"Haralick", "Pixels", "PerImage"}.intersection(found.estimators.get(step, []))
+    if is_simple and not re.search("vgg|inception", found.tried[step]):
+        return f" Try a pretrained network against {found.path[step]}, such as pipequant.features.VGG16."
+    return f" Try more algorithms against {found.path[step]}."
 
 
 def _searched(found: Findings) -> Iterator[_Advice]:
@@ -240,13 +250,17 @@ def _general(found: Findings) -> Iterator[_Advice]:
         if not any(knob.family == REGULARISATION for _, knob in usual_knobs(found.estimators.get(last, []))):
             yield _Advice(_Rank.LIKELY, "more regularisation", text, 0, last)
     if found.verdict.bias:
-        if found.kind != "text" and not _NONLINEAR.search(names.lower()):
-            text = f"Add polynomial terms (PolynomialFeatures) ahead of {found.path[last]}, or a nonlinear learner."
-            yield _Advice(_Rank.LIKELY, "polynomial terms", text)
         richer = {"images": "a richer extractor", "text": "longer or character n-grams"}.get(
             found.kind or "", "new measurements"
         )
-        yield _Advice(_Rank.LIKELY, "more features", f"Use more features, such as {richer}.")
+        remedies = [_Advice(_Rank.LIKELY, "more features", f"Use more features, such as {richer}.")]
+        if found.kind != "text" and not _NONLINEAR.search(names.lower()):
+            # Where nonlinear learners were tried and lost, curvature is the less likely lack.
+            lost = not found.better and bool(_NONLINEAR.search(found.tried[last]))
+            text = f"Add polynomial terms (PolynomialFeatures) ahead of {found.path[last]}"
+            text += "." if lost else ", or a nonlinear learner."
+            remedies.insert(int(lost), _Advice(_Rank.LIKELY, "polynomial terms", text))
+        yield from remedies
 
 
 def _errors(found: Findings) -> Iterator[_Advice]:

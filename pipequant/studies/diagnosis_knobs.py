@@ -93,6 +93,7 @@ def is_limit(hyperparameter: str, value: object, way: int) -> bool:
             text == "None"
             or (bool(_SHARES.fullmatch(name)) and text == "1.0")
             or (name, text) == ("percentile", "100")
+            or (name == "n_components" and text.startswith("0.999"))  # of the variance
         )
     return (
         text in ("0", "0.0")

@@ -23,7 +23,12 @@ class Outlook:
     gain: float
     """What twice the data is likely to take off the error."""
     helps: bool
-    sentence: str
+    forecast: str
+
+    def sentence(self, verdict: str) -> str:
+        if self.helps and verdict == "high bias":
+            return f"More data alone won't reach the target: {self.forecast}"
+        return f"More data is {'likely' if self.helps else 'unlikely'} to help: {self.forecast}"
 
 
 def outlook(
@@ -55,12 +60,11 @@ def outlook(
     )
     gain, now, doubled = float(gains[0, 0]), len(rows) - 1, len(rows)
     helps = bool(gain > _WORTHWHILE * abs(scores[0, now] - perfect_score(metric, maximize)))
-    sentence = (
-        f"{'More data is likely to help' if helps else 'More data is unlikely to help'}: twice as much should take "
-        f"{metric} from {scores[0, now]:.4g} to about {scores[0, doubled]:.4g} "
+    forecast = (
+        f"twice as much should take {metric} from {scores[0, now]:.4g} to about {scores[0, doubled]:.4g} "
         f"({low[doubled]:.3g} to {high[doubled]:.3g})."
     )
-    return Outlook(metric, curve, gain, helps, sentence)
+    return Outlook(metric, curve, gain, helps, forecast)
 
 
 def _gains(shares: np.ndarray, errors: np.ndarray) -> np.ndarray:

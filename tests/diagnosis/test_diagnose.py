@@ -19,15 +19,15 @@ from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import KFold, cross_val_predict, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import pipequant as pq
 from pipequant import PipequantError
 from pipequant.evaluation.datasets import load_dataset
 from pipequant.evaluation.splits import stored_splits
-from pipequant.features import Haralick
+from pipequant.features import Haralick, Pixels
 from pipequant.studies.diagnosis_refits import _growing
 from pipequant.table.reading import open_frame
 
@@ -279,3 +279,18 @@ def test_the_command_line_prints_every_format(tmp_path, cli):
 def test_without_data_scikit_learn_is_not_imported():
     code = f"import sys, pipequant as pq; pq.diagnose({str(EXAMPLE)!r}); sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_advice_on_images_goes_by_what_the_table_has_tried(tmp_path):
+    folder = class_folders(tmp_path / "cells", 10)
+    for number in range(3):
+        save(picture(number, 4), folder / f"fine/odd{number}.png")
+    steps = {
+        "extraction": {"texture": [Haralick(), StandardScaler()], "grey": Pixels(1)},
+        "learner": {"logistic": LogisticRegression(C=0.1), "tree": DecisionTreeClassifier()},
+    }
+    found = pq.diagnose(pq.grid(steps, folder, test_size=0, jobs=1), folder, target_error=0.01, jobs=1)
+    actions, said = found.advice["action"].to_list(), " ".join([*found.summary, *found.advice["advice"]])
+    assert found.verdict == "high bias"
+    assert actions.index("more features") < actions.index("polynomial terms")
+    assert "nonlinear learner" not in said and "is likely to help" not in said
