@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,13 @@ class Dataset:
     """The column that `groups` came from, or "none" if the user ruled them out."""
     text_column: str | None = None
     """The column that the texts came from."""
+    series: pd.Series | None = None
+    """`y` as it was given, if that was a pandas Series."""
+
+    @property
+    def given_y(self) -> Any:
+        """`y` for estimators and scorers, which may rely on a Series' index and name."""
+        return self.y if self.series is None else pd.Series(self.y, self.series.index, name=self.series.name)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -93,7 +100,8 @@ def load_dataset(
         return _checked(name or path.stem, from_frame(read_frame(path), target, groups, path))
     data = as_pandas(data)
     if y is not None:
-        return _checked(name or "data", from_objects(data, y, groups))
+        dataset = _checked(name or "data", from_objects(data, y, groups))
+        return replace(dataset, series=y) if isinstance(y, pd.Series) else dataset
     if not isinstance(data, pd.DataFrame):
         raise PipequantError("The data has no labels. Pass y, or a frame with target=, or a folder or file.")
     return _checked(name or "data", from_frame(data, target, groups, None))

@@ -38,10 +38,15 @@ class Inputs:
 
     X: Any
     """The training rows for fitting: the output of `fit_transform`."""
-    y: np.ndarray
+    given_y: Any
+    """An array or a pandas Series, as the user's own estimators expect it."""
     parts: Mapping[str, Any]
     """The rows to score, validation first: the output of `transform`, which can differ on training rows."""
     seed: int
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        return np.asarray(self.given_y)
 
     @cached_property
     def encoded(self) -> tuple[np.ndarray, np.ndarray]:
@@ -86,7 +91,7 @@ def for_parts(function: Callable[[Any], Any], parts: Mapping[str, Any]) -> dict[
     return done
 
 
-def fit_transform(transformer: Any, X: Any, y: np.ndarray) -> Any:
+def fit_transform(transformer: Any, X: Any, y: Any) -> Any:
     if hasattr(transformer, "fit_transform"):
         return transformer.fit_transform(X, y)
     return transformer.fit(X, y).transform(X)
@@ -101,17 +106,17 @@ def transform_plainly(transformer: Any, inputs: Inputs) -> Transformed:
     start = perf_counter()
     seed_globals(inputs.seed)
     if is_sampler(transformer):
-        X, y = transformer.fit_resample(copied(inputs.X), copied(inputs.y))
-        return Transformed(Inputs(X, np.asarray(y), inputs.parts, inputs.seed), perf_counter() - start)
-    X = fit_transform(transformer, copied(inputs.X), copied(inputs.y))
+        X, y = transformer.fit_resample(copied(inputs.X), copied(inputs.given_y))
+        return Transformed(Inputs(X, y, inputs.parts, inputs.seed), perf_counter() - start)
+    X = fit_transform(transformer, copied(inputs.X), copied(inputs.given_y))
     parts = for_parts(lambda rows: transformer.transform(copied(rows)), inputs.parts)
-    return Transformed(Inputs(X, inputs.y, parts, inputs.seed), perf_counter() - start, transformer)
+    return Transformed(Inputs(X, inputs.given_y, parts, inputs.seed), perf_counter() - start, transformer)
 
 
 def predict_plainly(learner: Any, inputs: Inputs) -> Predicted:
     start = perf_counter()
     seed_globals(inputs.seed)
-    learner.fit(copied(inputs.X), copied(inputs.y))
+    learner.fit(copied(inputs.X), copied(inputs.given_y))
     if not is_classifier(learner):
         values = for_parts(lambda rows: np.asarray(learner.predict(copied(rows))), inputs.parts)
         return Predicted(values, perf_counter() - start, model=learner)

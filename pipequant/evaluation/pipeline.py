@@ -133,6 +133,12 @@ class Pipeline:
                 return found[0] if getattr(found[0], "stateless", False) else None
         return None
 
+    def first_estimators(self) -> list[Any]:
+        """What the data meets first, for each algorithm of the first step that does anything."""
+        return [
+            first for each in next(iter(self._steps.values())).values() for first in links(each.example())[:1]
+        ]
+
     def for_images(self) -> Pipeline:
         """The pipeline with each plain function that begins it applied to one image at a time."""
         first, algorithms = next(iter(self._steps.items()))
@@ -148,14 +154,6 @@ class Pipeline:
     def fingerprint_with(self, step: str, algorithm: str, fixed: Mapping[str, Value]) -> str:
         """The algorithm's fingerprint if these hyperparameters were fixed at these values."""
         return self._steps[step][algorithm].fixing(fixed).fingerprint()
-
-    @cached_property
-    def calibrates(self) -> bool:
-        """Whether some learner gets its probabilities from a calibration, with its five inner folds."""
-        learners = [links(each.example())[-1] for each in list(self._steps.values())[-1].values()]
-        return self.task == "classification" and any(
-            _with_probabilities(each) is not each for each in learners
-        )
 
     @cached_property
     def _fingerprints(self) -> dict[str, dict[str, str]]:
@@ -231,14 +229,19 @@ def _with_probabilities(learner: Any) -> Any:
         name, last = learner.steps[-1]
         learner.steps[-1] = (name, _with_probabilities(last))
     elif not hasattr(learner, "predict_proba") and hasattr(learner, "decision_function"):
-        from sklearn.calibration import CalibratedClassifierCV
+        from pipequant.evaluation.calibration import WithProbabilities
 
-        return CalibratedClassifierCV(learner, ensemble=False)
+        return WithProbabilities(learner, ensemble=False)
     return learner
 
 
 def _without_samplers(estimator: Any) -> Any:
     kept = [each for each in links(estimator) if not is_sampler(each)]
-    if len(kept) == len(links(estimator)):
-        return estimator
-    return sklearn_pipeline.make_pipeline(*kept) if kept else "passthrough"
+    return estimator if len(kept) == len(links(estimator)) else chained(kept)
+
+
+def chained(estimators: Sequence[Any]) -> Any:
+    """One step from its estimators: the inverse of `links`."""
+    if len(estimators) > 1:
+        return sklearn_pipeline.make_pipeline(*estimators)
+    return estimators[0] if estimators else "passthrough"

@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-import numpy as np
 from sklearn import pipeline as sklearn_pipeline
 from sklearn.base import clone
 
@@ -29,7 +28,7 @@ from pipequant.evaluation.fitting import (
     predict_plainly,
     transform_plainly,
 )
-from pipequant.evaluation.pipeline import Pipeline
+from pipequant.evaluation.pipeline import Pipeline, chained
 from pipequant.evaluation.scores import Scores
 from pipequant.evaluation.seeding import unchanged_globals
 from pipequant.evaluation.shortcuts import Family, family_of, identity
@@ -55,9 +54,9 @@ class Fold:
     extracted: bool = False
     """Whether X is already the output of the pipeline's extractor."""
 
-    def parts(self) -> dict[str, tuple[Any, np.ndarray]]:
+    def parts(self) -> dict[str, tuple[Any, Any]]:
         given = {VALIDATION: self.validation, TRAIN: self.train, TEST: self.test}
-        return {name: (each[0], np.asarray(each[1])) for name, each in given.items() if each and len(each[1])}
+        return {name: each for name, each in given.items() if each and len(each[1])}
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ class _Branch:
     key: tuple[Hashable, ...]
     inputs: Inputs
     seconds: tuple[tuple[str, float], ...] = ()
-    models: tuple[Any, ...] = ()
+    models: tuple[tuple[str, Any], ...] = ()
 
 
 _Job = tuple[Configuration, tuple[_Link, ...]]
@@ -175,9 +174,8 @@ class Planner:
                     yield [self._row(each, branch, head, result, result) for each, _ in members[index]]
                     continue
                 seconds = (*branch.seconds, (head.step, result.seconds))
-                deeper = _Branch(
-                    (*branch.key, head.key), result.inputs, seconds, (*branch.models, result.model)
-                )
+                models = (*branch.models, (head.step, result.model))
+                deeper = _Branch((*branch.key, head.key), result.inputs, seconds, models)
                 yield from self._descend(_advanced(members[index]), deeper, parts)
 
     def _transformed(
@@ -227,13 +225,17 @@ class Planner:
                     return [problem]
         return list(rows)
 
-    def _by_scorers(self, result: Predicted, branch: _Branch, X: Any, part: str, y: np.ndarray) -> Row:
+    def _by_scorers(self, result: Predicted, branch: _Branch, X: Any, part: str, y: Any) -> Row:
         if self.scores.needs_models:
-            model = sklearn_pipeline.make_pipeline(
-                *(each for each in branch.models if each is not None), result.model
-            )
-            return self.scores.by_scorers(result, model, X, part, y)
+            return self.scores.by_scorers(result, self._model(branch, result), X, part, y)
         return self.scores.by_scorers(result, result.model, branch.inputs.parts[part], part, y)
+
+    def _model(self, branch: _Branch, result: Predicted) -> Any:
+        """The fitted Pipeline under the user's own step names, which a scorer may look up."""
+        chains: dict[str, list[Any]] = {step: [] for step in self._steps}
+        for step, model in (*branch.models, (self._steps[-1], result.model)):
+            chains[step] += [] if model is None else [model]
+        return sklearn_pipeline.Pipeline([(step, chained(each)) for step, each in chains.items()])
 
     def _row(
         self,

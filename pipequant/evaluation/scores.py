@@ -42,8 +42,9 @@ class Scores:
         self.needs_models = any(type(each) is not _STANDARD_SCORER for each in self._scorers.values())
         """Whether a scorer is a function of the whole fitted pipeline, and not just of its predictions."""
 
-    def of(self, predictions: Sequence[Predicted], part: str, y: np.ndarray) -> list[dict[str, float | None]]:
+    def of(self, predictions: Sequence[Predicted], part: str, y: Any) -> list[dict[str, float | None]]:
         """The built-in scores on one part, for predictions that share their classes."""
+        y = np.asarray(y)
         values = np.stack([each.values[part] for each in predictions]).astype(np.float64, copy=False)
         if not np.isfinite(values).all():
             raise ValueError("The predictions hold NaN or infinity.")
@@ -59,9 +60,7 @@ class Scores:
         rows = np.column_stack(list(scores.values())).tolist()
         return [{k: v if v == v else None for k, v in zip(names, row, strict=True)} for row in rows]
 
-    def by_scorers(
-        self, predicted: Predicted, model: Any, X: Any, part: str, y: np.ndarray
-    ) -> dict[str, Any]:
+    def by_scorers(self, predicted: Predicted, model: Any, X: Any, part: str, y: Any) -> dict[str, Any]:
         """The user's own scores on one part. Without a model, scorers are answered from the predictions."""
         scores: dict[str, float | None] = {}
         if self._scorers and model is None:

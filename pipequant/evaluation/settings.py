@@ -54,7 +54,7 @@ def checked(options: RunOptions, pipeline: Any) -> RunOptions:
     """The options with their defaults, which a `GridSearchCV` given as the pipeline may set. None is no value."""
     for name in options.keys() - RunOptions.__annotations__.keys():
         raise unknown("keyword", name, RunOptions.__annotations__)
-    own = {"cv": pipeline.cv, "scoring": pipeline.scoring} if isinstance(pipeline, GridSearchCV) else {}
+    own = _options_of(pipeline) if isinstance(pipeline, GridSearchCV) else {}
     pairs = (*_DEFAULTS.items(), *own.items(), *(each for each in options.items() if each[1] is not FOLDS))
     given: Any = {name: value for name, value in pairs if value is not None}
     if Path(given.get("out", "")).suffix.lower() in (".csv", ".tsv", ".json", ".xlsx"):
@@ -71,6 +71,16 @@ def checked(options: RunOptions, pipeline: Any) -> RunOptions:
     if "timeout" in given:
         given["timeout"] = min(float(timeout), threading.TIMEOUT_MAX)
     return given | {"seed": int(seed), "jobs": int(jobs) if int(jobs) > 0 else max(1, cpu_count() + 1 + jobs)}
+
+
+def _options_of(search: GridSearchCV) -> dict[str, Any]:
+    """Of several scorers, the one that `refit` names comes first, and so becomes the table's metric."""
+    scoring = search.scoring
+    if isinstance(scoring, list | tuple | set):
+        scoring = {name: name for name in (sorted(scoring) if isinstance(scoring, set) else scoring)}
+    if isinstance(scoring, Mapping) and search.refit in scoring:
+        scoring = {search.refit: scoring[search.refit], **scoring}
+    return {"cv": search.cv, "scoring": scoring}
 
 
 def load_datasets(data: Any, y: Any, options: RunOptions) -> list[Dataset]:

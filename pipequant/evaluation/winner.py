@@ -85,7 +85,7 @@ def _fitted(table: Table, dataset: Dataset, named: Named, given: Any) -> Pipelin
     dataset = for_task(dataset, pipeline.task)
     note(f"Fitting {describe(table.steps, row)} on {len(dataset):,} examples.")
     with _explained("Fitting"):
-        return pipeline.fit(configuration, dataset.X, dataset.y, table.metadata.origin.get("seed", 0))
+        return pipeline.fit(configuration, dataset.X, dataset.given_y, table.metadata.origin.get("seed", 0))
 
 
 @contextmanager

@@ -63,13 +63,13 @@ class _Material:
     dataset: str
     extraction: Extraction | None
     X: Any
-    y: np.ndarray
+    y: Any
     splits: Splits
     extraction_seconds: np.ndarray | None = None
 
     def fold(self, number: int) -> Fold:
-        def part(rows: np.ndarray) -> tuple[Any, np.ndarray]:
-            return getattr(self.X, "iloc", self.X)[rows], self.y[rows]
+        def part(rows: np.ndarray) -> tuple[Any, Any]:
+            return getattr(self.X, "iloc", self.X)[rows], getattr(self.y, "iloc", self.y)[rows]
 
         train, validation = self.splits.folds[number]
         return Fold(
@@ -140,7 +140,7 @@ class Workload:
         return [extraction]
 
     def _packed(self, setting: Extraction | None, X: Any, seconds: np.ndarray | None) -> Parcel:
-        material = _Material(self.dataset.name, setting, X, self.dataset.y, self.splits, seconds)
+        material = _Material(self.dataset.name, setting, X, self.dataset.given_y, self.splits, seconds)
         return pack(material, remote=self.engine.executor.remote)
 
 

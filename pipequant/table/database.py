@@ -15,6 +15,14 @@ import polars as pl
 from pipequant.errors import PipequantError
 from pipequant.resources import shipped
 
+# DuckDB passes these on from its Parquet decoders as they are, without a word on what was being read.
+_DAMAGE = (
+    "TProtocolException",
+    "don't know what type",
+    "ZSTD Decompression fail",
+    "Snappy decompression fail",
+)
+
 
 @cache
 def macro_source() -> str:
@@ -26,7 +34,9 @@ def connect() -> duckdb.DuckDBPyConnection:
     # DuckDB makes the spill folder only when it needs it, and removes it. Its default is the working directory.
     spill = Path(tempfile.gettempdir(), f"pipequant-{uuid.uuid4().hex}")
     connection = duckdb.connect(config={"temp_directory": str(spill)})
-    connection.execute("SET enable_progress_bar = false")
+    # In a notebook without ipywidgets the bar is off already, and any attempt to set it raises.
+    if connection.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
+        connection.execute("SET enable_progress_bar = false")
     connection.execute(macro_source())
     return connection
 
@@ -47,4 +57,9 @@ def explained(context: str = "", remedy: str = "") -> Iterator[None]:
         cause = (
             str(problem).removeprefix("got external error: ").removeprefix("Invalid Input Error: ").strip()
         )
+        if any(sign in cause for sign in _DAMAGE):
+            cause, remedy = (
+                f"A Parquet file is damaged inside ({cause.rstrip(': ')}).",
+                "Copy or make it again.",
+            )
         raise PipequantError(" ".join(part for part in (context, cause, remedy) if part)) from problem

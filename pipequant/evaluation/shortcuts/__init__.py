@@ -17,6 +17,7 @@ import cloudpickle
 from pipequant.evaluation import private
 from pipequant.evaluation.fitting import Inputs
 
+_HOMES = ("sklearn.", "pipequant.evaluation.")
 _RULES = {
     "RandomForestClassifier": "forests",
     "RandomForestRegressor": "forests",
@@ -27,6 +28,7 @@ _RULES = {
     "HistGradientBoostingClassifier": "boosting",
     "HistGradientBoostingRegressor": "boosting",
     "CalibratedClassifierCV": "svm",
+    "WithProbabilities": "svm",
     "SVR": "svm",
     "Isomap": "isomap",
     "KNeighborsClassifier": "neighbors",
@@ -44,7 +46,7 @@ class Family:
 
 def family_of(estimator: Any) -> Family | None:
     kind = type(estimator)
-    if not (private.TESTED and kind.__module__.startswith("sklearn.") and kind.__name__ in _RULES):
+    if not (private.TESTED and kind.__module__.startswith(_HOMES) and kind.__name__ in _RULES):
         return None
     if not private.has_valid_parameters(estimator):
         return None

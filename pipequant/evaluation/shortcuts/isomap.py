@@ -47,7 +47,7 @@ def _embed(isomaps: Sequence[Any], inputs: Inputs) -> dict[int, Transformed]:
             start = perf_counter()  # the first one's eigenvectors are already counted in `in_common`
         parts = for_parts(projection.transform, kernels)
         seconds = in_common + perf_counter() - start
-        results[index] = Transformed(Inputs(embedding, inputs.y, parts, inputs.seed), seconds)
+        results[index] = Transformed(Inputs(embedding, inputs.given_y, parts, inputs.seed), seconds)
     return results
 
 

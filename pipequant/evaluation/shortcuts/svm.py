@@ -1,6 +1,7 @@
 """Support vector machines: one kernel matrix serves every `C`, and the calibration's inner folds too."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -11,6 +12,7 @@ from sklearn.svm import SVC, SVR
 from sklearn.utils import check_array, compute_class_weight
 
 from pipequant.evaluation import private
+from pipequant.evaluation.calibration import WithProbabilities
 from pipequant.evaluation.fitting import TEST, Inputs, Predicted, for_parts
 from pipequant.evaluation.shortcuts import parameters_except
 from pipequant.evaluation.shortcuts.sigmoid import calibrate, probabilities
@@ -43,7 +45,7 @@ def run(estimators: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predict
     start = perf_counter()
     machines = [_machine(each) for each in estimators]
     kernels = _Kernels(inputs, is_linear=machines[0].kernel == "linear")
-    solve = _regress if type(machines[0]) is SVR else _Classifier(inputs, machines[0].class_weight)
+    solve = _regress if type(machines[0]) is SVR else _Classifier(inputs, estimators[0])
     set_up = perf_counter() - start
     by_gamma: dict[Any, dict[int, Any]] = {}
     for index, each in enumerate(machines):
@@ -51,10 +53,9 @@ def run(estimators: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predict
     for gamma, members in by_gamma.items():
         start = perf_counter()
         own = dict.fromkeys(members, 0.0)
-        values = solve(members, kernels, gamma, own)
+        results = solve(members, kernels, gamma, own)
         in_common = set_up + perf_counter() - start - sum(own.values())
-        classes = getattr(solve, "classes", None)
-        yield {index: Predicted(values[index], in_common + own[index], classes) for index in members}
+        yield {index: replace(results[index], seconds=in_common + own[index]) for index in members}
 
 
 class _Kernels:
@@ -130,13 +131,18 @@ def _regress(members: dict[int, Any], kernels: _Kernels, gamma: Any, own: dict[i
         machines[index] = weights, intercepts
         own[index] += perf_counter() - start
     decided = kernels.decide(gamma, machines)
-    return {index: {name: each[0] for name, each in parts.items()} for index, parts in decided.items()}
+    return {
+        index: Predicted({name: each[0] for name, each in parts.items()}, 0.0)
+        for index, parts in decided.items()
+    }
 
 
 class _Classifier:
     """An SVC inside CalibratedClassifierCV(ensemble=False). Decision values have one row per class."""
 
-    def __init__(self, inputs: Inputs, class_weight: Any) -> None:
+    def __init__(self, inputs: Inputs, calibrated: Any) -> None:
+        class_weight = calibrated.estimator.class_weight
+        self._keeps_labels = type(calibrated) is WithProbabilities
         self.classes, self._y = inputs.encoded
         count = len(self.classes)
         if count < 2 or np.bincount(self._y).min() < 2 or isinstance(class_weight, dict):
@@ -165,15 +171,22 @@ class _Classifier:
                 members, columns[fitted], self._y[fitted], own
             ).items():
                 held_out[index][:, scored] = weights @ across + intercepts[:, None]
-        values = {}
+        results = {}
         for index, parts in kernels.decide(gamma, self._fit(members, kernel, self._y, own)).items():
             start = perf_counter()
             decisions = {name: self._by_class(each) for name, each in parts.items()}
             seen = np.hstack([each for name, each in decisions.items() if name != TEST])
             sigmoids = calibrate(self._by_class(held_out[index]), self._is_positive, seen)
-            values[index] = {name: probabilities(each, sigmoids) for name, each in decisions.items()}
+            values = {name: probabilities(each, sigmoids) for name, each in decisions.items()}
+            results[index] = Predicted(values, 0.0, self.classes)
+            if self._keeps_labels:
+                results[index] = replace(
+                    results[index],
+                    labels={name: self._labels(members[index], each) for name, each in parts.items()},
+                    decisions={k: each[0] if len(each) == 1 else each.T for k, each in decisions.items()},
+                )
             own[index] += perf_counter() - start
-        return values
+        return results
 
     def _fit(
         self, members: dict[int, Any], kernel: np.ndarray, y: np.ndarray, own: dict[int, float]
@@ -196,7 +209,15 @@ class _Classifier:
         """Each class's votes, with its summed margins squeezed into ±1/3 to break ties."""
         if len(self.classes) == 2:
             return -by_pair
-        wins = by_pair >= 0
-        votes = self._signs @ wins + np.arange(len(self.classes))[:, None]
         margins = self._signs @ by_pair
-        return votes + margins / (3 * (np.abs(margins) + 1))
+        return self._votes(by_pair >= 0) + margins / (3 * (np.abs(margins) + 1))
+
+    def _labels(self, svm: Any, by_pair: np.ndarray) -> np.ndarray:
+        """libsvm takes the first class with the most votes, and gives a margin of 0 to a pair's second."""
+        by_margin = svm.break_ties and len(self.classes) > 2
+        return self.classes[
+            (self._by_class(by_pair) if by_margin else self._votes(by_pair > 0)).argmax(axis=0)
+        ]
+
+    def _votes(self, first_wins: np.ndarray) -> np.ndarray:
+        return self._signs @ first_wins + np.arange(len(self.classes))[:, None]
