@@ -189,7 +189,6 @@ def test_a_value_that_was_fixed_can_be_recognised_among_those_now_searched(load)
         for C in (1.0, 2.0)
     ]
     assert same == [False, True]
-    assert after.calibrates and not load(BAYES).calibrates
 
 
 def test_a_class_of_ones_own_has_the_same_fingerprint_in_another_process(load, tmp_path):

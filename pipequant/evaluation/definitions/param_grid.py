@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -53,18 +54,24 @@ def _step(
     step: str, default: Any, grids: Sequence[Mapping[str, Any]]
 ) -> tuple[dict[str, Definition], list[dict[str, dict[str, list[int]]]]]:
     templates: dict[str, Any] = {}
-    asked = []
+    asked: list[dict[str, dict[str, list[Any]]]] = []
+    paths = {key.partition("__")[2] for grid in grids for key in grid if key.startswith(f"{step}__")}
     for grid in grids:
         own = {k.partition("__")[2]: _values(k, v) for k, v in grid.items() if k.startswith(f"{step}__")}
         options = _values(step, grid[step]) if step in grid else [default]
-        asked.append({name_among(templates, define(each).template): own for each in options})
+        # A nested estimator whose own parameters are searched is part of the algorithm, not one of its values.
+        swapped = {k: own.pop(k) for k in sorted(own) if any(path.startswith(f"{k}__") for path in paths)}
+        asked.append({})
+        for option, *nested in product(options, *swapped.values()):
+            template = _with(define(option).template, dict(zip(swapped, nested, strict=True)))
+            asked[-1][name_among(templates, template, nested)] = own
     definitions: dict[str, Definition] = {}
     chosen: list[dict[str, dict[str, list[int]]]] = [{} for _ in grids]
     for name, template in templates.items():
         users = [index for index, each in enumerate(asked) if name in each]
         searched = {}
         for index in users:
-            _check(template, asked[index][name])
+            _with(template, {path: values[0] for path, values in asked[index][name].items()})
             chosen[index][name] = {}
         for path in dict.fromkeys(path for index in users for path in asked[index][name]):
             values: dict[str, Any] = {}
@@ -85,7 +92,8 @@ def _values(key: str, values: Any) -> list[Any]:
     return list(values)
 
 
-def _check(template: Any, values: Mapping[str, list[Any]]) -> None:
+def _with(template: Any, values: Mapping[str, Any]) -> Any:
+    """A copy with these parameters, or an error that names the nearest valid one."""
     if values and is_passthrough(template):
         raise PipequantError(
             f"'passthrough' has no parameter {next(iter(values))!r}. Give it a dictionary of its own in param_grid."
@@ -93,9 +101,10 @@ def _check(template: Any, values: Mapping[str, list[Any]]) -> None:
     trial = clone(template) if values else template
     for path in sorted(values, key=lambda path: path.count("__")):
         try:
-            trial.set_params(**{path: clone(values[path][0], safe=False)})
+            trial.set_params(**{path: clone(values[path], safe=False)})
         except (ValueError, AttributeError):
             raise unknown(f"parameter of {type(template).__name__}:", path, trial.get_params()) from None
+    return trial
 
 
 def _current(template: Any, path: str) -> Any:
@@ -103,19 +112,19 @@ def _current(template: Any, path: str) -> Any:
     parameters = template.get_params()
     if path not in parameters:
         raise PipequantError(
-            f"param_grid sets {path!r}, which only some of the estimators nested there have. "
-            "List each of them, complete, as an alternative for the step itself."
+            f"Some dictionaries of param_grid set {path!r}, and {type(template).__name__} has no default for it. "
+            "Set it in every dictionary that uses this estimator."
         )
     return parameters[path]
 
 
-def name_among(templates: dict[str, Any], template: Any) -> str:
+def name_among(templates: dict[str, Any], template: Any, nested: Sequence[Any] = ()) -> str:
     """The algorithm's name, after its class or function. A new algorithm is added to `templates`."""
     wanted = digest(template)
     for name, each in templates.items():
         if digest(each) == wanted:
             return name
-    stem = "_".join(map(_class_name, links(template))) or PASSTHROUGH
+    stem = "_".join(map(_class_name, [*links(template), *nested])) or PASSTHROUGH
     names = (stem if count == 1 else f"{stem}_{count}" for count in range(1, len(templates) + 2))
     name = next(each for each in names if each not in templates)
     templates[name] = template
@@ -124,7 +133,11 @@ def name_among(templates: dict[str, Any], template: Any) -> str:
 
 def _class_name(estimator: Any) -> str:
     function = estimator.func if isinstance(estimator, FunctionTransformer) else None
-    name = getattr(function, "__name__", type(estimator).__name__)
+    name = (
+        str(estimator)
+        if isinstance(estimator, str | None)
+        else getattr(function, "__name__", type(estimator).__name__)
+    )
     return re.sub(r"[\W_]+", "_", name).strip("_").lower() or "function"
 
 
