@@ -229,6 +229,7 @@ def sheet(folder, **columns):
         {"file": lambda path: "D:\\Data\\run 1\\" + path.replace("/", "\\")},
         {"file": lambda path: f"/mnt/elsewhere/{path}"},
         {"mask": lambda path: "fine/00.png"},
+        {"scanned": [f"0{day}/01/2024" for day in range(1, 10)] + ["10/01/2024"]},
         {"name": lambda path: path[5:]},
         {"group": lambda path: path[0]},
     ],

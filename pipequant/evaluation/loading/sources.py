@@ -64,6 +64,8 @@ def read_frame(path: Path, text: Collection[str] = ()) -> pd.DataFrame:
         raise PipequantError(f"{path} is not a sheet. {remedy} with one subfolder per class.")
     sheet = read_sheet(path, text=text)
     words = [each for each in sheet if each.dtype == pl.String]
+    if listings.path_columns(as_pandas(sheet.head(50).select(pl.col(pl.String)))):
+        words = []  # beside images, no column is a feature
     for column in words:
         if column.name not in text:
             spelling.check_stray_words(column, path)
