@@ -217,6 +217,26 @@ def propagation_coverage(case: Case, tables: int) -> Iterator[dict[str, object]]
         }
 
 
+def real_residuals(repeats: int) -> Iterator[dict[str, object]]:
+    """Coverage where a real table's errors are the truth, and each new fold is a random blend of its residuals."""
+    table = pq.open_table("white-cells-tecom")
+    rows = table.frame().select(*table.configuration_columns, "fold", "loss").sort(pl.all())
+    scores = rows["loss"].to_numpy().reshape(-1, rows["fold"].n_unique())
+    errors, folds, rng = scores.mean(1, keepdims=True), scores.shape[1], np.random.default_rng(4)
+    truth, found = pq.ec(rows, naive=table.naive, uncertainty=False)["ec"], []
+    for _ in range(repeats):
+        noise = (scores - errors) @ rng.standard_normal((folds, folds)) / (folds - 1) ** 0.5
+        found.append(
+            pq.ec(rows.with_columns(loss=(errors + noise).ravel()), naive=table.naive).with_columns(
+                truth=truth
+            )
+        )
+    for (level,), figures in (
+        pl.concat(found).filter(pl.col("choices") > 1).group_by("level", maintain_order=True)
+    ):
+        yield {"level": level, "covers": _rate(figures, pl.col("truth").is_between("ec_low", "ec_high"))}
+
+
 def inert_seed(repeats: int) -> Iterator[dict[str, object]]:
     """False alarms on real data, where `random_state` is searched like any hyperparameter."""
     from sklearn import datasets, ensemble, tree
@@ -253,7 +273,7 @@ def _rate(figures: pl.DataFrame, event: pl.Expr) -> float:
 
 
 def main() -> None:
-    names = [*CASES, "propagation", "random-state"]
+    names = [*CASES, "propagation", "real-residuals", "random-state"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: all of {', '.join(names)}")
     parser.add_argument("--tables", type=int, default=400, help="per rate (default: 400)")
@@ -267,6 +287,8 @@ def main() -> None:
                 for each in noises
                 for row in propagation_coverage(CASES[each], args.tables // 4)
             )
+        elif name == "real-residuals":
+            rows = real_residuals(args.tables // 10)
         elif name == "random-state":
             rows = inert_seed(args.tables // 20)
         else:

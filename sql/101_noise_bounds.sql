@@ -6,6 +6,7 @@ SELECT
     comparison,
     quantile_disc(inert, 0.95) AS noise_floor,
     greatest(noise_floor, quantile_disc(slip, 0.975)) AS below,
-    greatest(quantile_disc(lost, 0.975), 0) AS above
+    -- Luck that usually lifts the EC is not counted on to have done so.
+    quantile_disc(lost, 0.975) - least(quantile_disc(lost, 0.5), 0) AS above
 FROM query_table(resampled_table)
 GROUP BY comparison;

@@ -1,12 +1,18 @@
--- One row per component: the middle 95% of its resampled ΔE3, gamma, direct and propagated error, each as [low, high].
+-- One row per component: intervals for its ΔE3, gamma, direct and propagated error, each as [low, high]. They span the
+-- middle 97% of the resamples, because on planted tables the middle 95% held the truth only about 93 times in 100.
 -- Input: resampled_errors; and one row per `component` with delta_e1 to delta_e3 and the comparison behind each, as
 -- comparison1 to comparison3.
 -- NULLs: a ΔE without a comparison has no noise. A component without comparison3 has no row. Resamples with a zero
 -- denominator take no part.
 CREATE OR REPLACE MACRO split_bounds(resampled_table, components_table) AS TABLE
--- `slip` trusts the estimated standings, and `lost` supposes a clear leader. Half of the resamples take each view.
+-- How much luck is in a minimum is itself an estimate. Half of the resamples trust it, and half allow for none.
 WITH _errors AS (
-    SELECT comparison, replicate, gap, if(replicate % 2 = 0, slip, -lost) AS slip FROM query_table(resampled_table)
+    SELECT
+        comparison,
+        replicate,
+        if(replicate % 2 = 0, slip, -lost) AS slip,
+        gap - if(replicate % 2 = 0, 0, avg(gap) OVER (PARTITION BY comparison)) AS gap
+    FROM query_table(resampled_table)
 ),
 _deltas AS (
     SELECT
@@ -21,9 +27,9 @@ _deltas AS (
 )
 SELECT
     component,
-    quantile_disc(_d3, [0.025, 0.975]) AS delta_e3,
-    quantile_disc(direct_of(_d1, _d2, _d3), [0.025, 0.975]) AS e_direct,
-    quantile_disc(_d1 - direct_of(_d1, _d2, _d3), [0.025, 0.975]) AS e_propagation,
-    quantile_disc(gamma_of(_d1, _d2, _d3), [0.025, 0.975]) AS gamma
+    quantile_disc(_d3, [0.015, 0.985]) AS delta_e3,
+    quantile_disc(direct_of(_d1, _d2, _d3), [0.015, 0.985]) AS e_direct,
+    quantile_disc(_d1 - direct_of(_d1, _d2, _d3), [0.015, 0.985]) AS e_propagation,
+    quantile_disc(gamma_of(_d1, _d2, _d3), [0.015, 0.985]) AS gamma
 FROM _deltas
 GROUP BY component;
