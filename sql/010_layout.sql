@@ -6,7 +6,11 @@
 --   space      the stored pipeline (JSON), which says how many choices are possible; NULL means those seen
 CREATE OR REPLACE MACRO layout(steps, naive := MAP {}, metric := 'loss', maximized := [], space := NULL) AS {
     'steps': steps::VARCHAR[],
-    'naive': naive::MAP(VARCHAR, VARCHAR),
+    'naive': if(
+        list_has_all(steps::VARCHAR[], map_keys(naive::MAP(VARCHAR, VARCHAR))),
+        naive::MAP(VARCHAR, VARCHAR),
+        error('Each key of `naive` must be one of the steps ' || steps::VARCHAR || '.')
+    ),
     'metric': metric::VARCHAR,
     'maximized': maximized::VARCHAR[],
     'space': json_transform(

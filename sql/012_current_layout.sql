@@ -1,5 +1,5 @@
 -- One value each: the layout that the other macros go by, and its parts.
--- NULLs: NULL until the variable `layout` is set, and then the other macros find no columns.
+-- NULLs: NULL until the variable `layout` is set, and then config_errors raises an error.
 CREATE OR REPLACE MACRO current_layout() AS getvariable('layout');
 CREATE OR REPLACE MACRO layout_steps() AS struct_extract(current_layout(), 'steps');
 CREATE OR REPLACE MACRO layout_naive() AS struct_extract(current_layout(), 'naive');

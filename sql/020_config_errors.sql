@@ -7,7 +7,13 @@ CREATE OR REPLACE MACRO config_errors(results_table, metric := NULL, maximize :=
 WITH _rows AS NOT MATERIALIZED (
     FROM query_table(results_table)
     UNION ALL BY NAME
-    SELECT NULL::VARCHAR AS dataset, NULL::INTEGER AS fold WHERE false
+    SELECT NULL::VARCHAR AS dataset, NULL::INTEGER AS fold
+    -- A table function's argument is evaluated before COLUMNS is, whose own complaint would be unreadable.
+    FROM range(if(current_layout() IS NOT NULL, 0, error(
+        'No layout is set. Run SET VARIABLE layout = (FROM stored_layout(''FILE.parquet'')), '
+        || 'or SET VARIABLE layout = layout([''STEP'', ...]).'
+    )))
+    WHERE false
 ),
 _folds AS (
     SELECT
@@ -43,12 +49,14 @@ SELECT
                 || json_merge_patch('{}', to_json(struct_pack(
                     *COLUMNS(lambda _name: _name = 'dataset' OR owning_step(_name) IS NOT NULL)
                 )))
-                || '. This usually means a factor that was overlooked. Give it a column, or remove the repeats.'
+                || '. This usually means a factor that was overlooked. Give it a column (text for a step, or named '
+                || 'step__algorithm__hyperparameter), remove the repeats, or convert the file with `pipequant import`.'
             )
         WHEN _seen_rows = _all_rows AND isfinite(_total)
-            THEN _total / _seen_rows * if(
-                coalesce(maximize, coalesce(metric, layout_metric()) IN layout_maximized()), -1, 1
-            )
+            THEN _total / _seen_rows * if(coalesce(
+                maximize,
+                lower(coalesce(metric, layout_metric())) IN list_transform(layout_maximized(), lambda _name: lower(_name))
+            ), -1, 1)
     END AS error
 FROM _means
 JOIN _folds ON dataset IS NOT DISTINCT FROM _dataset;

@@ -63,7 +63,8 @@ SELECT
                 layout_steps()[position]))
         WHEN list_count(texts) > list_count(list_where(texts, own))
             THEN error(printf(
-                'The column "%s" has a value where "%s" is "%s". Leave it NULL where another algorithm was chosen.',
+                'The column "%s" has a value where "%s" is "%s". Name it step__algorithm__hyperparameter, '
+                || 'and leave it NULL where another algorithm was chosen.',
                 list_filter(names, lambda _name, _at: texts[_at] IS NOT NULL AND NOT own[_at])[1],
                 layout_steps()[position], algorithms[position]
             ))

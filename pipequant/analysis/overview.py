@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import polars as pl
 
 from pipequant.space import Hyperparameter, Space
+from pipequant.table.database import quoted
 from pipequant.table.reading import Source, TableOptions, open_table
 from pipequant.table.table import Table
 
@@ -20,6 +21,12 @@ _COUNTS = """
         FROM query_table($errors) GROUP BY dataset
     ) b ON dataset IS NOT DISTINCT FROM _dataset
     ORDER BY dataset
+"""
+_BEST_ON_PATH = """
+    WITH errors AS NOT MATERIALIZED (
+        FROM query_table($errors) WHERE concat_ws('/', unpack(COLUMNS(layout_steps()))) = $path
+    )
+    FROM best_configs('errors')
 """
 _FAILURES = """
     SELECT dataset, failure::VARCHAR AS failure, count(*) AS rows FROM results
@@ -65,9 +72,24 @@ def info(table: Source, **options: Unpack[TableOptions]) -> Info:
     )
 
 
-def best_configurations(table: Table) -> pl.DataFrame:
-    """Per dataset, the regular configuration with the least `error` (the metric, negated if maximised)."""
-    return table.query("FROM best_configs($errors)", errors=table.scored)
+def best_configurations(table: Table, path: str | None = None) -> pl.DataFrame:
+    """Per dataset, the regular configuration with the least `error` (the metric, negated if maximised).
+
+    With `path`, the best on that path. A binned hyperparameter is given by the value that was tried.
+    """
+    if path:
+        best = table.query(_BEST_ON_PATH, errors=table.scored, path=path)
+    else:
+        best = table.query("FROM best_configs($errors)", errors=table.scored)
+    keys = table.configuration_columns
+    if not (binned := [name for name in keys if f"raw_{name}" in table.columns]):
+        return best
+    table.register("_best", best)
+    same = " AND ".join(f"r.{name} IS NOT DISTINCT FROM b.{name}" for name in map(quoted, ["dataset", *keys]))
+    values = ", ".join(f"r.{quoted(f'raw_{name}')} AS {quoted(name)}" for name in binned)
+    return table.query(
+        f"SELECT DISTINCT b.* REPLACE ({values}) FROM _best b JOIN results r ON {same} ORDER BY ALL"
+    )
 
 
 def _without(facts: dict[str, Any], *bookkeeping: str) -> dict[str, Any]:

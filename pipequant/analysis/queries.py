@@ -10,16 +10,40 @@ import duckdb
 import polars as pl
 
 from pipequant.errors import PipequantError
-from pipequant.table.database import explained, macro_source
+from pipequant.table.database import explained, macro_source, quoted
 from pipequant.table.reading import Source, TableOptions, open_table
 from pipequant.table.writing import check_output, replacing
+
+# A sum of integers is a HUGEINT, and JSON would quote it, as it would a DECIMAL.
+_CASTS = {
+    "hugeint": "BIGINT",
+    "decimal": "DOUBLE",
+    **dict.fromkeys(("interval", "blob", "bit", "map", "union", "variant"), "VARCHAR"),
+}
 
 
 def sql(table: Source, query: str, **options: Unpack[TableOptions]) -> pl.DataFrame:
     """Run a query with the table as `results` and the macros loaded."""
     if not query.strip():
         raise PipequantError('The query is empty. Try "SELECT count(*) FROM results".')
-    return open_table(table, **options).query(query)
+    opened = open_table(table, **options)
+    with explained():
+        answer = opened.connection.sql(query)
+        return pl.DataFrame() if answer is None else pl.DataFrame(_portable(answer))
+
+
+def _portable(answer: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """The answer with distinct column names, and in types that polars, CSV and JSON can all hold."""
+    if answer.columns == ["explain_key", "explain_value"]:  # a plan can't be selected from
+        return answer
+    answer = answer.select("*")  # numbers the repeats of a name, as a join gives them
+    columns = []
+    for name, kind in zip(answer.columns, answer.types, strict=True):
+        column = duckdb.SQLExpression(quoted(name))
+        if cast := _CASTS.get(kind.id):
+            column = column.cast(cast)
+        columns.append(column.alias(name))
+    return answer.select(*columns)
 
 
 def macros(

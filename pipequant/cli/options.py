@@ -33,10 +33,22 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dataset", action="append", metavar="NAME", help="only this dataset (repeatable)")
 
 
+class _OncePerName(argparse.Action):
+    """Collects NAME=VALUE pairs, and refuses a second value for a name."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: Any, pair: Any, option_string: str | None = None
+    ) -> None:
+        pairs, (name, value) = getattr(namespace, self.dest), pair
+        if (earlier := dict(pairs).get(name, value)) != value:
+            raise argparse.ArgumentError(self, f"{name} is given both {earlier!r} and {value!r}. Keep one.")
+        setattr(namespace, self.dest, [*pairs, pair])
+
+
 def add_naive(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--naive",
-        action="append",
+        action=_OncePerName,
         type=assignment,
         default=[],
         metavar="STEP=ALGORITHM",

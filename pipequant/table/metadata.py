@@ -11,6 +11,7 @@ from pipequant.space import Space
 
 KEY = "pipequant"
 FORMAT_VERSION = 1
+_TYPES = {"kind": str, "metric": str, "maximized": list, "pipeline": dict, "datasets": dict, "origin": dict}
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,9 @@ class Metadata:
             stored = json.loads(text)
             version = stored.pop("format_version")
             if version <= FORMAT_VERSION:
-                space = stored.pop("space")
-                maximized = tuple(stored.pop("maximized"))
-                return cls(space=space and Space.from_json(space), maximized=maximized, **stored)
+                _check_types(stored)
+                space, maximized = stored.pop("space"), tuple(stored.pop("maximized"))
+                return cls(space=Space.from_json(space) if space else None, maximized=maximized, **stored)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as problem:
             raise PipequantError(
                 f"The pipequant metadata of {source} is damaged ({problem!r}). Restore or rebuild the file."
@@ -53,3 +54,11 @@ class Metadata:
             f"{source} has table format {version}, and this pipequant reads up to {FORMAT_VERSION}. "
             "Upgrade pipequant."
         )
+
+
+def _check_types(stored: dict[str, Any]) -> None:
+    for name, kind in _TYPES.items():
+        if not isinstance(stored[name], kind):
+            raise TypeError(f"{name} is no {kind.__name__}")
+    if not all(isinstance(facts, dict) for facts in stored["datasets"].values()):
+        raise TypeError("a dataset's facts are no dict")

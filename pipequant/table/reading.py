@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import glob
 import os
+import re
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, Unpack
 
@@ -12,18 +15,20 @@ import duckdb
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
+from pipequant.notes import note
 from pipequant.space import Space, Step
 from pipequant.table.database import connect, explained, quoted
 from pipequant.table.metadata import Metadata
-from pipequant.table.sources import PLAIN, locate
+from pipequant.table.sources import PLAIN, locate, mixed_columns
 from pipequant.table.table import Stored, Table
 
 Source: TypeAlias = "str | os.PathLike[str] | Table | pl.DataFrame | Any"
 """A file, glob, folder or shipped name (or a list of them), a Table, a frame, a fitted search or a study."""
 
-_NUMERIC = ("DOUBLE", "FLOAT", "DECIMAL", "BOOLEAN")
+_NUMERIC = re.compile(r"\w*INT|U?INTEGER|DOUBLE|FLOAT|DECIMAL\(.*\)|BOOLEAN")
 _LOG_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".json", ".log")
 _IMPORT = "If this is a search log or a table of factors, convert it with `pipequant import`."
+_QUOTING = "(In SQL, text stands in single quotes, as in learner = 'svm'. Double quotes name a column.)"
 
 
 class TableOptions(TypedDict, total=False):
@@ -48,7 +53,10 @@ def open_table(source: Source, **options: Unpack[TableOptions]) -> Table:
     if isinstance(source, Table):
         return _reopened(source, given) if given else source
     if stored := _stored(source):
-        return _opened(stored, given)
+        table = _opened(stored, given)
+        if stored.metadata == PLAIN and table.metric != "loss" and "maximize" not in given:
+            note(f"Taking a lower {table.metric!r} as better. If a higher one is, add --maximize.")
+        return table
     from pipequant.table.importers import import_results
 
     understood = {name: given.pop(name) for name in ("metric", "maximize") if name in given}
@@ -104,9 +112,12 @@ def _opened(stored: Stored, options: dict[str, Any]) -> Table:
     connection, metadata = connect(), stored.metadata
     with explained(f"Can't read {stored.name}:"):
         rows = _tidied(_relation(connection, stored), stored)
-    columns = {name: str(kind) for name, kind in zip(rows.columns, rows.types, strict=True)}
-    metric = _metric(options.get("metric", metadata.metric), columns, stored.name)
+    columns = _kinds(rows)
+    metric = _metric(options.get("metric", metadata.metric), rows, stored.name)
     steps = _steps(stored, columns, metric)
+    _check_files(stored, steps, metric)
+    for step in options.get("naive", {}).keys() - steps:
+        raise unknown("step", step, steps)
     rows.create_view("_all_rows")
     _filtered(connection, rows, options).create_view("results")
     stored_naive = metadata.space.naive if metadata.space else metadata.origin.get("naive", {})
@@ -128,18 +139,32 @@ def _relation(connection: duckdb.DuckDBPyConnection, stored: Stored) -> duckdb.D
     if isinstance(stored.rows, pl.DataFrame):
         connection.register("_frame", stored.rows)
         return connection.table("_frame")
-    files = [glob.escape(str(file)) for file in stored.rows]
-    many = len(files) > 1
-    return connection.read_parquet(files, union_by_name=many, filename=many, hive_partitioning=False)
+    if len(stored.rows) == 1:
+        return connection.read_parquet(glob.escape(str(stored.rows[0])), hive_partitioning=False)
+    mixed, alike = mixed_columns(stored.schemas, stored.metadata), defaultdict(list)
+    for file, schema in stored.schemas.items():
+        alike[tuple((name, schema[name]) for name in mixed if name in schema)].append(glob.escape(str(file)))
+    parts = []
+    for types, files in alike.items():
+        texts = ", ".join(f"{quoted(name)}::VARCHAR AS {quoted(name)}" for name, _ in types)
+        parts.append(
+            f"SELECT * {texts and f'REPLACE ({texts})'} FROM read_parquet({duckdb.ConstantExpression(files)}, "
+            "union_by_name = true, filename = '_file', hive_partitioning = false)"
+        )
+    return connection.sql(" UNION ALL BY NAME ".join(parts))
+
+
+def _kinds(rows: duckdb.DuckDBPyRelation) -> dict[str, str]:
+    return {name: str(kind) for name, kind in zip(rows.columns, rows.types, strict=True)}
 
 
 def _tidied(rows: duckdb.DuckDBPyRelation, stored: Stored) -> duckdb.DuckDBPyRelation:
     """The rows with `dataset` as text, named after the file where it is absent, and with whole-number folds."""
-    kinds = {name: str(kind) for name, kind in zip(rows.columns, rows.types, strict=True)}
+    kinds = _kinds(rows)
     many = isinstance(stored.rows, tuple) and len(stored.rows) > 1
     if many:
-        del kinds["filename"]
-        stem = duckdb.SQLExpression("parse_filename(filename, true)")
+        del kinds["_file"]
+        stem = duckdb.SQLExpression("parse_filename(_file, true)")
     else:
         stem = duckdb.ConstantExpression(stored.rows[0].stem if isinstance(stored.rows, tuple) else "data")
     selected = []
@@ -157,14 +182,19 @@ def _tidied(rows: duckdb.DuckDBPyRelation, stored: Stored) -> duckdb.DuckDBPyRel
     return rows.select(*selected)
 
 
-def _metric(wanted: str, columns: dict[str, str], source: str) -> str:
-    numeric = [name for name, kind in columns.items() if "INT" in kind or kind.startswith(_NUMERIC)]
+def _metric(wanted: str, rows: duckdb.DuckDBPyRelation, source: str) -> str:
+    columns = _kinds(rows)
+    numeric = [name for name, kind in columns.items() if _NUMERIC.fullmatch(kind)]
     metric = next((name for name in columns if name.lower() == wanted.lower()), None)
     if metric in numeric:
         return metric
     if metric:
+        cells = rows.select(f"{quoted(metric)}::VARCHAR AS cell").filter("cell IS NOT NULL")
+        with explained():
+            found = cells.order("try_cast(cell AS DOUBLE) IS NOT NULL").limit(1).fetchall()
         raise PipequantError(
-            f"The column {metric!r} of {source} holds {columns[metric]}, and a metric must be numbers."
+            f"The column {metric!r} of {source} holds {f'the text {found[0][0][:80]!r}' if found else 'nothing'}, "
+            "and a metric must be numbers. Mend the column, or name another with --metric."
         )
     problem = unknown(
         "metric column", wanted, [name for name in numeric if "__" not in name and name != "fold"]
@@ -180,19 +210,41 @@ def _steps(stored: Stored, columns: dict[str, str], metric: str) -> list[str]:
                 f"{stored.name} lacks the column {missing[0]!r} that its metadata names. Rebuild it."
             )
         return metadata.space.step_names
-    names = list(columns)
-    end = "fold" if "fold" in columns else metric
-    steps: list[str] = metadata.origin.get("steps") or [
-        name
-        for name in names[: names.index(end)]
-        if columns[name] == "VARCHAR" and name != "dataset" and "__" not in name
-    ]
+    texts = {name: kind == "VARCHAR" for name, kind in columns.items()}
+    steps: list[str] = metadata.origin.get("steps") or _plain_steps(texts, metric)
     if not steps:
+        end = "fold" if "fold" in columns else metric
         raise PipequantError(
-            f"{stored.name} has no steps: no text column that names an algorithm stands before {end!r}. {_IMPORT}"
+            f"{stored.name} has no steps: no text column that names an algorithm stands before {end!r}. "
+            f"Put the steps' columns first, in pipeline order. {_IMPORT}"
         )
     Space(tuple(Step(name, ()) for name in steps))  # refuses reserved names
     return steps
+
+
+def _plain_steps(is_text: dict[str, bool], metric: str) -> list[str]:
+    """The text columns that stand before `fold` or, without one, before the metric."""
+    end = "fold" if "fold" in map(str.lower, is_text) else metric.lower()
+    before = takewhile(lambda name: name.lower() != end, is_text)
+    return [name for name in before if is_text[name] and name.lower() != "dataset" and "__" not in name]
+
+
+def _check_files(stored: Stored, steps: list[str], metric: str) -> None:
+    """Refuse many files if one lacks the metric or has other steps, which their union would hide."""
+    for file, schema in stored.schemas.items():
+        texts = {name: kind in (pl.String, pl.Categorical, pl.Enum) for name, kind in schema.items()}
+        own = _plain_steps(texts, metric)
+        if metric.lower() not in map(str.lower, schema):
+            problem = f"has no column {metric!r}"
+        elif stored.metadata.kind == "plain" and not stored.metadata.space and own != steps:
+            problem = f"has the steps {', '.join(own) or '(none)'}, and not {', '.join(steps)}"
+        elif missing := [name for name in steps if name not in schema]:
+            problem = f"lacks the step {missing[0]!r}"
+        else:
+            continue
+        raise PipequantError(
+            f"{file} {problem}, so {stored.name} can't be read as one table. Name files that belong together."
+        )
 
 
 def _filtered(
@@ -208,7 +260,7 @@ def _filtered(
             raise unknown("dataset", name, map(str, present))
         rows = rows.filter(duckdb.ColumnExpression("dataset").isin(*map(duckdb.ConstantExpression, wanted)))
     if where := options.get("where"):
-        with explained(f"Can't filter by {where!r}:"):
+        with explained(f"Can't filter by {where!r}:", _QUOTING):
             rows = rows.filter(where)
     return rows
 
@@ -222,8 +274,6 @@ def _check_rows(table: Table) -> None:
             else f"{table.stored.name} has no rows. Name a table with results in it."
         )
     for step, algorithm in table.options.get("naive", {}).items():
-        if step not in table.steps:
-            raise unknown("step", step, table.steps)
         if table.query(
             f"SELECT 1 FROM _all_rows WHERE {quoted(step)} = $name LIMIT 1", name=algorithm
         ).is_empty():

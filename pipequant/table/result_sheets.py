@@ -19,9 +19,21 @@ def read_results(file: Path) -> pl.DataFrame:
     )
     if "dataset" not in rows.columns:
         rows = rows.select(pl.lit(file.stem).alias("dataset"), pl.all())
+    _check_datasets(rows["dataset"], file)
     return pl.DataFrame(
         [_hyperparameter(rows, each, file) if each.name.count("__") > 1 else each for each in rows]
     )
+
+
+def _check_datasets(column: pl.Series, file: Path) -> None:
+    """A slip in a dataset's name would quietly take rows from it, and make a dataset of them."""
+    names = column.cast(pl.String).drop_nulls().unique().sort()
+    folded = names.str.normalize("NFKC").str.to_lowercase().str.strip_chars(" .,;")
+    if len(repeated := folded.filter(folded.is_duplicated())):
+        spellings = " and ".join(map(repr, names.filter(folded == repeated[0])))
+        raise PipequantError(
+            f"{file} spells one dataset as {spellings}. Keep one, or set them further apart."
+        )
 
 
 def _hyperparameter(rows: pl.DataFrame, column: pl.Series, file: Path) -> pl.Series:

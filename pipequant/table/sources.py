@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import glob
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
+from pipequant.notes import note
 from pipequant.resources import shipped
 from pipequant.table.metadata import KEY, Metadata
-from pipequant.table.table import Stored
+from pipequant.table.table import Schemas, Stored
 
 PLAIN = Metadata(kind="plain")
 _PARQUET = (".parquet", ".pq", ".parq")
@@ -30,10 +32,37 @@ def locate(names: Sequence[str]) -> Stored:
     each = [_metadata(file) if stored else PLAIN for file, stored in zip(files, parquet, strict=True)]
     name, metadata = ", ".join(names), _merged(each, files)
     if all(parquet):
-        return Stored(name, tuple(file.resolve() for file in files), metadata)
+        paths = tuple(file.resolve() for file in files)
+        schemas = {file: _schema(file) for file in paths} if len(paths) > 1 else {}
+        return Stored(name, paths, metadata, schemas)
     from pipequant.table.result_sheets import read_results
 
-    return Stored(name, pl.concat([read_results(file) for file in files], how="diagonal_relaxed"), metadata)
+    frames = [read_results(file) for file in files]
+    schemas = {file: frame.schema for file, frame in zip(files, frames, strict=True)}
+    mixed = mixed_columns(schemas, metadata)
+    texts = [
+        frame.cast({column: pl.String for column in mixed if column in frame.columns}) for frame in frames
+    ]
+    return Stored(name, pl.concat(texts, how="diagonal_relaxed"), metadata, schemas)
+
+
+def mixed_columns(schemas: Schemas, metadata: Metadata) -> list[str]:
+    """The hyperparameters whose type differs between files. They are read as text, so 1 and true stay apart.
+
+    So do 1 and 1.0 in our own files. In others, floats are often integers that pandas made room for NULL in.
+    """
+    whole = pl.Float64() if metadata == PLAIN else pl.Int64()
+    kinds = defaultdict(set)
+    for schema in schemas.values():
+        for name, kind in schema.items():
+            if name.count("__") > 1 and kind != pl.Null:
+                kinds[name].add(whole if kind.is_integer() else kind)
+    return [name for name, each in kinds.items() if len(each) > 1]
+
+
+def _schema(file: Path) -> Mapping[str, pl.DataType]:
+    with file.open("rb") as opened:
+        return pl.read_parquet_schema(opened)
 
 
 def _files(name: str) -> list[Path]:
@@ -44,12 +73,19 @@ def _files(name: str) -> list[Path]:
         inside = sorted(
             each for each in path.iterdir() if each.is_file() and not each.name.startswith((".", "~$"))
         )
-        for suffixes in (_PARQUET, _SHEETS):
-            if found := [each for each in inside if each.suffix.lower() in suffixes]:
-                return found
+        tables, sheets = (
+            [each for each in inside if each.suffix.lower() in suffixes] for suffixes in (_PARQUET, _SHEETS)
+        )
+        if tables and sheets:
+            note(
+                f"Reading only the Parquet files of {name}, and not {', '.join(each.name for each in sheets[:3])}."
+            )
+        if tables or sheets:
+            return tables or sheets
         if name not in shipped_tables():
             raise PipequantError(
-                f"The folder {name} holds no Parquet or CSV table. `pipequant grid` makes one."
+                f"The folder {name} holds no Parquet or CSV table. `pipequant grid` makes one from data, "
+                "and `pipequant import` from a search log."
             )
     if found := [Path(each) for each in sorted(glob.glob(str(path), recursive=True)) if Path(each).is_file()]:
         return found

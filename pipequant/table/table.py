@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import duckdb
 import polars as pl
@@ -18,6 +19,8 @@ from pipequant.table.database import explained, quoted
 from pipequant.table.metadata import Metadata
 from pipequant.table.writing import check_output, write_table
 
+Schemas: TypeAlias = Mapping[Path, Mapping[str, pl.DataType]]
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -26,6 +29,8 @@ class Stored:
     name: str
     rows: tuple[Path, ...] | pl.DataFrame
     metadata: Metadata
+    schemas: Schemas = field(default_factory=dict)
+    """Each file's own columns, where many act as one."""
 
 
 class Table:

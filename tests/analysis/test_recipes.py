@@ -88,6 +88,31 @@ def test_csv_output_holds_no_formulas_and_json_keeps_the_text(cli):
     assert json.loads(cli("sql", TABLE, query, "--format=json").out)[0]["@a"] == "=1+1"
 
 
+def test_any_answer_can_be_printed(cli):
+    query = "SELECT 1 AS a, 2 AS a, sum(3) AS s, 1.5 AS d, INTERVAL 1 DAY AS i, 'x'::BLOB AS b"
+    assert json.loads(cli("sql", TABLE, query, "--format=json").out) == [
+        {"a": 1, "a_1": 2, "s": 3, "d": 1.5, "i": "1 day", "b": "x"}
+    ]
+    assert "physical_plan" in cli("sql", TABLE, "EXPLAIN SELECT 1").out
+
+
+def test_a_metric_keeps_its_direction_in_any_letter_case(plain):
+    ec = "SELECT ec FROM ec('results', metric := ?) WHERE level = 'step'"
+    assert plain.execute(ec, ["F1_Macro"]).fetchall() == plain.execute(ec, ["f1_macro"]).fetchall()
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ("RESET VARIABLE layout; FROM ec('results')", "No layout is set"),
+        ("SELECT layout(['learner'], naive := MAP {'lerner': 'svm'})", "one of the steps"),
+    ],
+)
+def test_a_missing_or_wrong_layout_is_named(plain, mistake, message):
+    with pytest.raises(duckdb.Error, match=message):
+        plain.execute(mistake).fetchall()
+
+
 def test_a_wrong_query_gets_duckdbs_message(cli):
     done = cli("sql", TABLE, "SELECT los FROM results")
     assert done.status == 1

@@ -66,6 +66,46 @@ def test_files_that_do_not_belong_together_are_refused(tmp_path, other, cause):
         pq.open_table(tmp_path)
 
 
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        (ROWS.select(pl.Series("scaler", ["p", "q", "q"]), pl.all()), "has the steps"),
+        (ROWS.rename({"loss": "cost"}), "has no column 'loss'"),
+    ],
+)
+def test_plain_files_that_do_not_belong_together_are_refused(tmp_path, suffix, other, cause):
+    for name, rows in (("x", ROWS), ("y", other)):
+        getattr(rows, f"write_{suffix}")(tmp_path / f"{name}.{suffix}")
+    with pytest.raises(pq.PipequantError, match=cause):
+        pq.open_table(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("ours", "values", "read"),
+    [
+        (True, [1.0, 0.5, None], {"1", "2", "1.0", "0.5", None}),
+        (False, [1.0, 0.5, None], {1.0, 2.0, 0.5, None}),
+        (False, [True, False, None], {"1", "2", "true", "false", None}),
+    ],
+)
+def test_values_stay_apart_where_files_differ_in_type(tmp_path, ours, values, read):
+    other = ROWS.with_columns(model__a__k=pl.Series(values), filename=pl.lit("a column like any other"))
+    for name, rows in (("x", ROWS), ("it's [y]", other)):
+        metadata = {"pipequant": Metadata(space=SPACE).to_json()} if ours else None
+        rows.write_parquet(tmp_path / f"{name}.parquet", metadata=metadata)
+    table = pq.open_table(tmp_path)
+    assert set(table.frame()["model__a__k"]) == read
+    assert table.datasets == ["it's [y]", "x"]
+
+
+@pytest.mark.parametrize("slip", ["EXAMPLE", "example.", "ｅxample"])
+def test_a_slip_in_a_datasets_name_is_named(tmp_path, slip):
+    (tmp_path / "t.csv").write_text(EXAMPLE.read_text().replace("example", slip, 1), encoding="utf-8")
+    with pytest.raises(pq.PipequantError, match="spells one dataset as"):
+        pq.ec(tmp_path / "t.csv")
+
+
 @pytest.mark.parametrize(
     "saved",
     [
@@ -106,7 +146,7 @@ def test_a_saved_table_remembers_how_it_was_read(tmp_path):
     ("words", "message"),
     [
         (["--metric", "los"], "Did you mean 'loss'"),
-        (["--metric", "model"], "must be numbers"),
+        (["--metric", "model"], "holds the text 'a', and a metric must be numbers"),
         (["--naive", "modl=n"], "Did you mean 'model'"),
         (["--naive", "model=zzz"], "Choose from: a, n"),
         (["--dataset", "zzz"], "Choose from: d"),
@@ -121,6 +161,23 @@ def test_bad_options_name_the_cause(cli, tmp_path, words, message):
     done = cli("ec", stored(tmp_path / "t.parquet"), *words)
     assert (done.status, done.out) == (1, "")
     assert message in done.err
+
+
+def test_two_naive_algorithms_for_one_step_are_refused(cli, capsys):
+    with pytest.raises(SystemExit):
+        cli("ec", EXAMPLE, "--naive", "transform=none", "--naive", "transform=pca")
+    assert "both 'none' and 'pca'" in capsys.readouterr().err
+
+
+def test_a_metric_of_unknown_direction_gets_a_note(cli, tmp_path):
+    ROWS.rename({"loss": "accuracy"}).write_parquet(tmp_path / "t.parquet")
+    assert "--maximize" in cli("ec", tmp_path / "t.parquet", "--metric", "accuracy").err
+    assert cli("ec", tmp_path / "t.parquet", "--metric", "accuracy", "--minimize").err == ""
+
+
+def scrambled(path):
+    whole = stored(path).read_bytes()
+    path.write_bytes(whole[:4] + b"\xff" * 200 + whole[204:])
 
 
 def newer(path):
@@ -143,6 +200,11 @@ def newer(path):
         ),
         (lambda path: ROWS.write_parquet(path, metadata={"pipequant": "{"}), "damaged"),
         (newer, "Upgrade pipequant"),
+        (lambda path: stored(path, metric=None), "damaged"),
+        (lambda path: stored(path, origin=[]), "damaged"),
+        (lambda path: stored(path, datasets={"d": 3}), "damaged"),
+        (lambda path: ROWS.with_columns(loss=[1, 2]).write_parquet(path), "must be numbers"),
+        (scrambled, "damaged inside"),
     ],
 )
 def test_bad_files_name_the_cause(cli, tmp_path, make, message):
