@@ -62,6 +62,7 @@ class EstimateSearcher(Searcher):
     It never repeats itself, and its asks do not depend on the budget. A range is tried at eight values.
     """
 
+    ranges = True
     patient = True
 
     def __init__(self, task: Task) -> None:
