@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 
 from pipequant.evaluation.seeding import seed_globals
 
@@ -102,6 +102,17 @@ def is_sampler(estimator: Any) -> bool:
     return hasattr(estimator, "fit_resample")
 
 
+def task_of(learner: Any) -> str | None:
+    """What a learner says that it does. A wrapper that says nothing does what the learners inside it do."""
+    if hasattr(learner, "__sklearn_tags__") and (is_classifier(learner) or is_regressor(learner)):
+        return "classification" if is_classifier(learner) else "regression"
+    if not (hasattr(learner, "predict") and hasattr(learner, "get_params")):
+        return None
+    inner = [each for each in learner.get_params(deep=False).values() if not isinstance(each, type)]
+    tasks = set(map(task_of, inner)) - {None}
+    return tasks.pop() if len(tasks) == 1 else None
+
+
 def transform_plainly(transformer: Any, inputs: Inputs) -> Transformed:
     start = perf_counter()
     seed_globals(inputs.seed)
@@ -117,7 +128,7 @@ def predict_plainly(learner: Any, inputs: Inputs) -> Predicted:
     start = perf_counter()
     seed_globals(inputs.seed)
     learner.fit(copied(inputs.X), copied(inputs.given_y))
-    if not is_classifier(learner):
+    if task_of(learner) != "classification":
         values = for_parts(lambda rows: np.asarray(learner.predict(copied(rows))), inputs.parts)
         return Predicted(values, perf_counter() - start, model=learner)
     classes = np.asarray(getattr(learner, "classes_", inputs.encoded[0]))

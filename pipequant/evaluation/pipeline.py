@@ -20,6 +20,7 @@ from pipequant.evaluation.definitions.param_grid import (
     from_param_grid,
     holds,
     narrowed,
+    searched_by,
     with_naive,
 )
 from pipequant.evaluation.definitions.steps import checked_task, defined
@@ -196,8 +197,8 @@ def load_pipeline(source: Any, *, param_grid: Any = None, naive: Mapping[str, An
     """A pipeline from a file, a built-in name, a dictionary of steps, or what GridSearchCV takes."""
     if isinstance(source, tuple) and len(source) == 2 and param_grid is None:
         source, param_grid = source
-    elif hasattr(source, "param_grid") and hasattr(source, "estimator"):
-        source, param_grid = source.estimator, source.param_grid if param_grid is None else param_grid
+    elif (own := searched_by(source)) is not None:
+        source, param_grid = source.estimator, own if param_grid is None else param_grid
     if hasattr(source, "fit") and not isinstance(source, Pipeline):
         steps, parts = from_param_grid(source, param_grid)
         return Pipeline(with_naive(steps, naive or {}), parts=parts)._described()

@@ -13,10 +13,10 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 from joblib import cpu_count
-from sklearn.model_selection import GridSearchCV
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluation.datasets import Dataset, load_dataset
+from pipequant.evaluation.definitions.param_grid import searched_by
 
 MAX_JOBS = 1024
 
@@ -54,7 +54,7 @@ def checked(options: RunOptions, pipeline: Any) -> RunOptions:
     """The options with their defaults, which a `GridSearchCV` given as the pipeline may set. None is no value."""
     for name in options.keys() - RunOptions.__annotations__.keys():
         raise unknown("keyword", name, RunOptions.__annotations__)
-    own = _options_of(pipeline) if isinstance(pipeline, GridSearchCV) else {}
+    own = {} if searched_by(pipeline) is None else _options_of(pipeline)
     pairs = (*_DEFAULTS.items(), *own.items(), *(each for each in options.items() if each[1] is not FOLDS))
     given: Any = {name: value for name, value in pairs if value is not None}
     if Path(given.get("out", "")).suffix.lower() in (".csv", ".tsv", ".json", ".xlsx"):
@@ -73,7 +73,7 @@ def checked(options: RunOptions, pipeline: Any) -> RunOptions:
     return given | {"seed": int(seed), "jobs": int(jobs) if int(jobs) > 0 else max(1, cpu_count() + 1 + jobs)}
 
 
-def _options_of(search: GridSearchCV) -> dict[str, Any]:
+def _options_of(search: Any) -> dict[str, Any]:
     """Of several scorers, the one that `refit` names comes first, and so becomes the table's metric."""
     scoring = search.scoring
     if isinstance(scoring, list | tuple | set):

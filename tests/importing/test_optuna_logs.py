@@ -142,3 +142,20 @@ def test_too_few_trials_give_no_figure_and_the_reason(tmp_path):
     table = imported(tmp_path, "value,params_x\n1,0.31725\n2,0.77191\n4,0.12843\n", maximize=False)
     row = pq.ec(table, level="hyperparameter", uncertainty=False).row(0, named=True)
     assert row["ec"] is None and "too few trials" in row["reason"]
+
+
+@pytest.mark.parametrize("step", ["dim_red", "squeeze"])
+def test_a_step_that_may_be_none_is_a_step_in_the_data_frame_too(step):
+    def objective(trial):
+        if trial.suggest_categorical(step, ["PCA", None]):
+            trial.suggest_int("pca_size", 1, 2)
+        if trial.suggest_categorical("family", ["svm", "tree"]) == "tree":
+            return trial.suggest_int("depth", 1, 2)
+        if trial.suggest_categorical("kernel", ["poly", "rbf"]) == "poly":
+            return trial.suggest_int("poly_degree", 2, 3)
+        return 0
+
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    study.optimize(objective, 40)
+    for source in (study, study.trials_dataframe()):
+        assert set(pq.import_results(source, maximize=False).steps) == {step, "family"}

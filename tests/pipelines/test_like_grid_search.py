@@ -6,18 +6,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from planning import classes, evaluated, fold_of
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import KNNImputer, SimpleImputer
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import accuracy_score, get_scorer, log_loss, make_scorer
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 
 import pipequant as pq
+from pipequant.evaluation.pipeline import load_pipeline
 
 
 @pytest.mark.parametrize("count", [2, 4])
@@ -107,6 +108,31 @@ def test_estimators_swapped_inside_a_step_each_have_their_own_parameters():
     rows = pq.grid(search, X, y, test_size=0, jobs=1).frame().filter(fold=0)
     assert sorted(-rows["loss"]) == pytest.approx(sorted(search.cv_results_["split0_test_score"]))
     assert rows.filter(prep="columntransformer_knnimputer").height == 2
+
+
+class Switch(BaseEstimator):
+    def __init__(self, estimator=None):
+        self.estimator = estimator
+
+    def fit(self, X, y):
+        self.fitted_ = clone(self.estimator).fit(X, y)
+        return self
+
+    def predict(self, X):
+        return self.fitted_.predict(X)
+
+
+def test_a_wrapper_with_no_mixin_has_the_task_of_what_it_wraps():
+    fold = fold_of(*classes())
+    _, [row] = evaluated((Switch(), {"estimator": [RidgeClassifier()]}), fold, "accuracy")
+    assert row["accuracy"] == RidgeClassifier().fit(*fold.train).score(*fold.validation)
+    assert load_pipeline(Switch(Ridge())).task == "regression"
+
+
+def test_a_randomised_search_gives_its_lists_and_is_no_learner():
+    assert load_pipeline(RandomizedSearchCV(SVC(), {"C": [1, 2, 3]})).size == 3
+    with pytest.raises(pq.PipequantError, match="is a distribution"):
+        load_pipeline(RandomizedSearchCV(SVC(), {"C": stats.expon()}))
 
 
 NOTEBOOK = """

@@ -27,6 +27,13 @@ Part = dict[str, dict[str, dict[str, list[int]]]]
 """One dictionary of a param_grid: by step, algorithm and hyperparameter, the positions of its values."""
 
 
+def searched_by(search: Any) -> Any:
+    """The `param_grid` of one of scikit-learn's search objects, or what stands for it. Else None."""
+    if hasattr(search, "estimator"):
+        return getattr(search, "param_grid", getattr(search, "param_distributions", None))
+    return None
+
+
 def from_param_grid(estimator: Any, param_grid: Any) -> tuple[Steps, list[Part]]:
     """Every algorithm with all its values, and which of them each dictionary combines."""
     grids = [param_grid or {}] if isinstance(param_grid, Mapping | None) else param_grid
@@ -87,6 +94,10 @@ def _step(
 
 
 def _values(key: str, values: Any) -> list[Any]:
+    if hasattr(values, "rvs"):
+        raise PipequantError(
+            f"{key!r} is a distribution. List its values, or fit the search and pass that to `pq.ec`."
+        )
     if isinstance(values, str) or not isinstance(values, Sequence | np.ndarray) or not len(values):
         raise PipequantError(f"param_grid's {key!r} is {values!r}. Give a list of one or more values.")
     return list(values)

@@ -5,14 +5,12 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from sklearn.base import is_classifier, is_regressor
-
 from pipequant.errors import PipequantError
 from pipequant.evaluation import private
 from pipequant.evaluation.definitions.definition import Definition
 from pipequant.evaluation.definitions.param_grid import Steps, name_among
 from pipequant.evaluation.definitions.syntax import define, links, located
-from pipequant.evaluation.fitting import is_sampler
+from pipequant.evaluation.fitting import is_sampler, task_of
 
 
 def defined(source: Mapping[str, Any]) -> Steps:
@@ -65,8 +63,8 @@ def checked_task(steps: Steps) -> str:
 
 
 def _task(learner: Any) -> str:
-    if hasattr(learner, "__sklearn_tags__") and (is_classifier(learner) or is_regressor(learner)):
-        return "classification" if is_classifier(learner) else "regression"
+    if task := task_of(learner):
+        return task
     name = learner if isinstance(learner, str) else type(learner).__name__
     raise PipequantError(
         f"The last step needs a classifier or a regressor, and {name} is neither. Put the learners last; "

@@ -35,8 +35,8 @@ _LEARNERS = _set(
 )
 _PREPARERS = _set(
     "augmentation backbone embedding encoder extraction extractor featurizer imputation imputer normalization "
-    "normalizer oversampler pca preprocess preprocessing preprocessor reducer reduction resampler scaler scaling "
-    "selection selector transform transformer vectorizer"
+    "normalizer oversampler pca preprocess preprocessing preprocessor red reduce reducer reduction resampler "
+    "scaler scalers scaling selection selector transform transformer vectorizer"
 )
 _LEARNER_CLASS = re.compile(r"Classifier|Regress|SV[CRM]|NB\b|Ridge|Lasso|ElasticNet|Discriminant")
 _LABELS = _set(

@@ -115,15 +115,25 @@ class _Finder:
 
     @cached_property
     def candidates(self) -> list[str]:
-        """The columns that could choose an algorithm: always filled, with a few values."""
-        return [
+        """The columns that could choose an algorithm: with a few values, and no blank but for None."""
+        few = [
             name
             for name, levels in self.levels.items()
             if name not in self.never
-            and (not self.trials[name].has_nulls() or (names.is_step(name) and not self.log.exact))
             and self._varies(name)
             and len(levels) <= (_MOST_NUMBERED if name in self.numeric else _MOST_ALGORITHMS)
         ]
+        filled = [name for name in few if not self.trials[name].has_nulls()]
+        return [name for name in few if name in filled or self._blank_is_none(name, filled)]
+
+    def _blank_is_none(self, name: str, filled: Sequence[str]) -> bool:
+        """Whether a column looks like a step, by its name or a prefix, whose blanks are the algorithm None."""
+        if self.log.exact or names.is_step(name):
+            return not self.log.exact
+        if name in self.numeric or not self._prefixes(name):
+            return False
+        blank = _bits(self.trials[name].is_null())
+        return not any(self._fit(name, blank, other, len(filled)) for other in filled)
 
     def _owner(self, name: str, steps: Sequence[str]) -> str | None:
         """The step that a setting depends on; it may be a column not yet known as one."""
