@@ -1,6 +1,8 @@
 """`pipequant replay` and `pipequant benchmark`."""
 
 import argparse
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 from pipequant.cli.options import Commands, add_format, add_table, command, table_options
@@ -8,7 +10,7 @@ from pipequant.cli.output import emit
 
 _SEARCHERS = (
     "grid, random, uniform, smac, tpe, evolution, halving, estimate, optuna:SamplerName, "
-    "or your own as module:Class (repeatable)"
+    "or your own as module:Class or file.py:Class (repeatable)"
 )
 _FRAMES = ("summary", "curves", "figures", "outcomes", "ranks", "dataset_curves")
 
@@ -61,7 +63,8 @@ def _replay(args: argparse.Namespace) -> None:
 
     from pipequant.searching.replay import replay
 
-    runs = replay(args.table, args.searcher, **_keywords(args))
+    with redirect_stdout(sys.stderr):  # for searchers that print
+        runs = replay(args.table, args.searcher, **_keywords(args))
     print(
         f"Wrote {len(runs):,} trials to {args.out}. For each run's estimates: pipequant ec {quote(args.out)}"
     )
@@ -71,6 +74,7 @@ def _benchmark(args: argparse.Namespace) -> None:
     from pipequant.cli.output import as_text
     from pipequant.studies.benchmark import benchmark
 
-    result = benchmark(args.table, args.searcher, **_keywords(args))
+    with redirect_stdout(sys.stderr):
+        result = benchmark(args.table, args.searcher, **_keywords(args))
     frame = getattr(result, args.show or "summary")
     emit(frame, args.format, None if args.show else lambda: f"{result}\n\n{as_text(result.overview, 3)}")

@@ -10,7 +10,6 @@ from itertools import count
 import numpy as np
 
 from pipequant.searching.numbering import NUMBERED, Numbering
-from pipequant.searching.sampling import random_configuration
 from pipequant.searching.searcher import Searcher
 from pipequant.space import Configuration, Space
 
@@ -40,7 +39,6 @@ class BlindSearcher(Searcher):
 class GridSearcher(BlindSearcher):
     """Every configuration once, in the pipeline's order. Patience does not apply to it."""
 
-    ranges = False
     patient = True
 
     @staticmethod
@@ -53,6 +51,8 @@ class GridSearcher(BlindSearcher):
 
 class RandomSearcher(BlindSearcher):
     """Each step's algorithm uniformly, then each of its hyperparameters uniformly, with replacement."""
+
+    ranges = True
 
     @staticmethod
     def plan(space: Space, seeds: range, trials: int) -> np.ndarray:
@@ -75,7 +75,7 @@ class RandomSearcher(BlindSearcher):
 
     def _planned(self) -> Iterator[Configuration]:
         if self.space.continuous or self.space.size > NUMBERED:
-            return (random_configuration(self.space, self.rng) for _ in count())
+            return (self.draw() for _ in count())
         return super()._planned()
 
 
@@ -95,8 +95,6 @@ def _shares(seeds: range, trials: int, block: int = 64) -> np.ndarray:
 
 class UniformSearcher(BlindSearcher):
     """Every configuration equally likely, and none twice."""
-
-    ranges = False
 
     @staticmethod
     def plan(space: Space, seeds: range, trials: int) -> np.ndarray:

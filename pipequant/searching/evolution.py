@@ -7,7 +7,6 @@ from collections import deque
 
 from pipequant.searching.sampling import (
     distinct_configurations,
-    random_configuration,
     random_setting,
     value_at,
 )
@@ -19,6 +18,8 @@ _REDRAWS = 20
 
 class EvolutionSearcher(Searcher):
     """A child is the best of a few members with one algorithm or one value changed."""
+
+    ranges = True
 
     def __init__(self, task: Task, population: int = 20, tournament: int = 5) -> None:
         super().__init__(task)
@@ -35,10 +36,8 @@ class EvolutionSearcher(Searcher):
     def ask(self) -> Configuration | None:
         # A repeat would teach nothing, so it is drawn again: as a child first, then anywhere.
         for attempt in range(2 * _REDRAWS):
-            if len(self._members) == self._size and attempt < _REDRAWS:
-                configuration = self._child()
-            else:
-                configuration = random_configuration(self.space, self.rng)
+            breeds = len(self._members) == self._size and attempt < _REDRAWS
+            configuration = self._child() if breeds else self.draw()
             if (key := frozenset(configuration.items())) not in self._asked:
                 self._asked.add(key)
                 return configuration

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import deque
 
-from pipequant.searching.sampling import random_configuration
 from pipequant.searching.searcher import Partial, Searcher, Task
 from pipequant.space import Configuration
 
@@ -14,6 +13,8 @@ _REDRAWS = 200
 
 class HalvingSearcher(Searcher):
     """Brackets follow one another until the run ends. With one fold it is random search without repeats."""
+
+    ranges = True
 
     def __init__(self, task: Task, factor: int = 2) -> None:
         super().__init__(task)
@@ -49,7 +50,7 @@ class HalvingSearcher(Searcher):
             size -= 1
         entrants: list[Configuration] = []
         for _ in range(size * _REDRAWS):
-            configuration = random_configuration(self.space, self.rng)
+            configuration = self.draw()
             if (key := frozenset(configuration.items())) not in self._seen:
                 self._seen.add(key)
                 entrants.append(configuration)

@@ -33,6 +33,8 @@ def _quiet() -> Iterator[None]:
 class OptunaSearcher(Searcher):
     """Algorithms and unordered values are categories; ordered values are their ranks, as integers."""
 
+    ranges = True
+
     def __init__(self, task: Task, sampler: Callable[..., Any]) -> None:
         import optuna
 
@@ -65,19 +67,13 @@ class OptunaSearcher(Searcher):
         if self._stopped:
             return None
         configuration: Configuration = {}
-        try:
-            with _quiet():
-                trial = self._study.ask()
-                for step in self.space.steps:
-                    name = trial.suggest_categorical(step.name, [each.name for each in step.algorithms])
-                    configuration[step.name] = name
-                    for column, each in step.columns(step.algorithm(name)).items():
-                        configuration[column] = self._suggested(trial, column, each)
-        except ImportError as problem:
-            sampler = type(self._study.sampler).__name__
-            raise PipequantError(
-                f"Optuna's {sampler} needs a package that is not installed: {problem}"
-            ) from problem
+        with _quiet():
+            trial = self._study.ask()
+            for step in self.space.steps:
+                name = trial.suggest_categorical(step.name, [each.name for each in step.algorithms])
+                configuration[step.name] = name
+                for column, each in step.columns(step.algorithm(name)).items():
+                    configuration[column] = self._suggested(trial, column, each)
         self._running[id(configuration)] = trial
         return configuration
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from pipequant.searching.blind import GridSearcher, RandomSearcher, UniformSearcher
 from pipequant.searching.lookup import Lookup
 from pipequant.searching.registry import Factory
-from pipequant.searching.runner import run_search
+from pipequant.searching.runner import new_searcher, run_search
 from pipequant.searching.searcher import Task
 
 Trials = dict[str, np.ndarray]
@@ -40,18 +39,10 @@ class Batch:
 
 def _one_by_one(batch: Batch) -> Trials:
     lookup, rows = batch.lookup, []
-    states = random.getstate(), np.random.get_state()
-    try:
-        for run in batch.runs:
-            task = replace(batch.task, seed=batch.task.seed + run)
-            # For searchers that draw from the global generators in spite of `self.rng`.
-            random.seed(task.seed)
-            np.random.seed(task.seed)
-            for index, trial in enumerate(run_search(batch.factory(task), lookup, batch.workers), 1):
+    for run in batch.runs:
+        with new_searcher(batch.factory, replace(batch.task, seed=batch.task.seed + run)) as searcher:
+            for index, trial in enumerate(run_search(searcher, lookup, batch.workers), 1):
                 rows.append((run, index, lookup.numbering.number(trial.configuration), *trial[1:]))
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
     types = {"run": np.int32, "trial": np.int32, "number": np.int64, "loss": float, "best": float}
     types |= {"folds": np.int32, "spent": float, "seconds": float, "clock": float}
     trials = {

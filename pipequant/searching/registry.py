@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import sys
+import traceback
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from pipequant.errors import PipequantError, unknown
+from pipequant.searching.blind import GridSearcher
 from pipequant.searching.searcher import Searcher, Task
 
 Factory = Callable[[Task], Searcher]
@@ -61,22 +63,61 @@ def find_searcher(source: SearcherSource) -> Factory:
     return found
 
 
+def called(function: Callable[..., Any], *arguments: object) -> Any:
+    """Call a searcher's code. What it raises becomes one message with the line to mend, and stays its cause."""
+    try:
+        return function(*arguments)
+    except PipequantError:
+        raise
+    except Exception as problem:
+        owner = getattr(function, "__self__", None)
+        name = (
+            f"{type(owner).__name__}.{function.__name__}()"
+            if isinstance(owner, Searcher)
+            else f"{searcher_name(function)}(task)"
+        )
+        raise _raised(name, problem, getattr(function, "func", function).__module__) from problem
+
+
+def _raised(what: str, problem: Exception, module: str) -> PipequantError:
+    places = [
+        f" at {frame.f_code.co_filename}, line {line}"
+        for frame, line in traceback.walk_tb(problem.__traceback__)
+        if frame.f_globals.get("__name__") == module
+    ]
+    return PipequantError(f"{what} raised {type(problem).__name__}{''.join(places[-1:])}: {problem}")
+
+
+def default_budget(factory: Factory, size: int, patience: int) -> int:
+    """One trial per configuration. A patient searcher would so be the grid again, and gets a typical run's."""
+    kind = getattr(factory, "func", factory)
+    if patience and kind is not GridSearcher and getattr(kind, "patient", False):
+        return min(size, 2 * patience)
+    return size
+
+
 def _imported(name: str) -> Any:
     module_name, colon, attribute = BUILT_IN.get(name, name).rpartition(":")
+    file = Path(module_name)
+    module_name = file.name.removesuffix(".py")
     if not (colon and module_name and attribute) or module_name.startswith("."):
         problem = unknown("searcher", name, BUILT_IN)
         raise PipequantError(f"{problem} For others write optuna:SamplerName or module:Class.")
     if module_name == "optuna":
         module_name = "optuna.samplers"
-    if name not in BUILT_IN and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # a console script, unlike `python`, does not look there
+    if name not in BUILT_IN and (folder := str(file.parent.resolve())) not in sys.path:
+        sys.path.append(folder)  # a console script, unlike `python`, does not look even in the current one
     try:
-        module = import_module(module_name.removesuffix(".py"))
+        module = import_module(module_name)
     except (ImportError, SyntaxError) as problem:
         raise PipequantError(
-            f"Can't import the searcher {name}: {problem}. "
-            "Its module must be in the current folder or installed, with all that it imports."
+            f"Can't import the searcher {name}: {problem}. Its module must be in the current folder, "
+            "installed, or named by its file, and all that it imports must be installed."
         ) from problem
+    except Exception as problem:
+        raise _raised(f"Importing {name}", problem, module_name) from problem
+    if file.suffix == ".py" and file.exists() and not file.samefile(getattr(module, "__file__", None) or "."):
+        raise PipequantError(f"Another module is called {module_name} already. Rename {file}.")
     if not hasattr(module, attribute):
         classes = (each for each in dir(module) if isinstance(getattr(module, each), type))
         raise unknown(f"class in {module_name}:", attribute, classes)

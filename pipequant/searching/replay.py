@@ -11,7 +11,7 @@ from pipequant.errors import PipequantError
 from pipequant.searching.blind import GridSearcher
 from pipequant.searching.lookup import Lookup, lookups
 from pipequant.searching.playing import PLANNED, Batch
-from pipequant.searching.registry import Factory, SearcherSource, find_searcher, searcher_name
+from pipequant.searching.registry import Factory, SearcherSource, default_budget, find_searcher, searcher_name
 from pipequant.searching.run_rows import OWN_COLUMNS, run_rows, write_runs
 from pipequant.searching.runner import check_count, run_seed
 from pipequant.searching.searcher import Task
@@ -131,15 +131,11 @@ def _batches(found: list[Lookup], factories: dict[str, Factory], settings: Setti
     for lookup in found:
         seed, size = run_seed(settings.seed, lookup.dataset), lookup.numbering.size
         for name, factory in factories.items():
-            # Patience ends a typical run after about twice as many trials.
-            typical = min(settings.budget or size, 2 * settings.patience or MOST_TRIALS + 1)
-            budget = settings.budget or size
+            length = budget = settings.budget or default_budget(factory, size, settings.patience)
             if factory is GridSearcher:
                 length = min(budget, size)
-            elif getattr(factory, "patient", False):  # left to itself it would be the grid again
-                length = budget = settings.budget or typical
-            else:
-                length = typical
+            elif settings.patience:  # it ends a typical run after about twice as many trials
+                length = min(budget, 2 * settings.patience)
             task = Task(lookup.space, budget, seed, settings.patience, lookup.folds, settings.path)
             if (total := total + length * settings.runs) > MOST_TRIALS:
                 raise PipequantError(

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import heapq
 import math
+import random
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 from zlib import crc32
 
+import numpy as np
+
 from pipequant.errors import PipequantError, unknown
+from pipequant.searching.registry import Factory, called, searcher_name
 from pipequant.searching.searcher import Partial, Searcher, Task
 from pipequant.space import Configuration, Hyperparameter, Space, Value
 
@@ -44,6 +49,25 @@ def check_count(name: str, value: object, least: int = 1) -> None:
         raise PipequantError(f"--{name} must be a whole number, {least} or more, not {value!r}.")
 
 
+@contextmanager
+def new_searcher(factory: Factory, task: Task) -> Iterator[Searcher]:
+    """The searcher of one run. While that lasts the global generators have its seed, in case it draws on them."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        random.seed(task.seed)
+        np.random.seed(task.seed)
+        searcher, name = called(factory, task), searcher_name(factory)
+        if not isinstance(searcher, Searcher) or getattr(searcher, "task", None) is not task:
+            raise PipequantError(
+                f"{name}(task) gave no searcher that holds its task. Derive it from pipequant.Searcher, "
+                "and begin an __init__(self, task) of your own with super().__init__(task)."
+            )
+        yield searcher
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
 def run_search(searcher: Searcher, evaluate: Evaluate, workers: int = 1) -> Iterator[Trial]:
     """Yield one run's trials as they end, until the budget, the patience or the searcher ends it.
 
@@ -61,11 +85,12 @@ def run_search(searcher: Searcher, evaluate: Evaluate, workers: int = 1) -> Iter
             column = next(name for name, each in task.space.hyperparameters.items() if each.range)
             raise PipequantError(
                 f"{type(searcher).__name__} needs a list of values for {column}, which is a range. "
-                "List its values, or use a searcher that takes ranges: random, smac, tpe, evolution."
+                "List its values, or use a searcher that takes ranges: random, smac, tpe, evolution, "
+                "or one of your own with `ranges = True`."
             )
         while True:
             while affordable and len(running) < workers and started < task.budget * task.folds:
-                if (asked := searcher.ask()) is None:
+                if (asked := called(searcher.ask)) is None:
                     break
                 configuration = checked(asked)
                 folds = _folds_due(asked, tuple(configuration.values()), paid, task)
@@ -78,7 +103,7 @@ def run_search(searcher: Searcher, evaluate: Evaluate, workers: int = 1) -> Iter
                 return
             clock, _, asked, configuration, folds, error, seconds = heapq.heappop(running)
             error = error if error is not None and math.isfinite(error) else None
-            searcher.tell(asked, error)
+            called(searcher.tell, asked, error)
             spent += len(folds)
             loss = error if folds.stop == task.folds else None
             if loss is not None and (best is None or loss < best):
@@ -87,7 +112,7 @@ def run_search(searcher: Searcher, evaluate: Evaluate, workers: int = 1) -> Iter
             if task.patience and not searcher.patient and spent - improved >= task.patience * task.folds:
                 return
     finally:
-        searcher.close()
+        called(searcher.close)
 
 
 def _folds_due(asked: Configuration, key: tuple[Value, ...], paid: dict[Any, int], task: Task) -> range:

@@ -26,14 +26,6 @@ def random_setting(step: Step, algorithm: Algorithm, rng: np.random.Generator) -
     return {step.name: algorithm.name, **values}
 
 
-def random_configuration(space: Space, rng: np.random.Generator) -> Configuration:
-    """Each step's algorithm drawn uniformly, then each of its hyperparameters."""
-    configuration: Configuration = {}
-    for step in space.steps:
-        configuration |= random_setting(step, step.algorithms[rng.integers(len(step.algorithms))], rng)
-    return configuration
-
-
 def ordered_values(hyperparameter: Hyperparameter) -> list[Value]:
     """Its values: ascending if they are numbers, else as listed."""
     keys = hyperparameter.numbers or range(len(hyperparameter.values))

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import deque
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from pipequant.space import Configuration, Space
+from pipequant.searching.sampling import random_setting
+from pipequant.space import Configuration, Space, Step
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,8 @@ class Partial(dict):
 class Searcher(ABC):
     """Write `ask`, and `tell` if results matter. Each run builds its own instance."""
 
-    ranges: ClassVar[bool] = True
-    """False if every hyperparameter must be a list of values; the runner then refuses a range."""
+    ranges: ClassVar[bool] = False
+    """True if it can draw from a continuous range. Any other would pass such algorithms over, so it is refused."""
 
     patient: ClassVar[bool] = False
     """True if patience never ends its runs, because a better best error is not what it is after."""
@@ -50,11 +53,23 @@ class Searcher(ABC):
     def __init__(self, task: Task) -> None:
         self.task = task
         self.space = task.space
+        # `history = []` in the class's body would otherwise show each run the results of those before it.
+        for name in dir(type(self)):
+            shared = getattr(type(self), name, None)
+            if isinstance(shared, list | dict | set | deque | np.ndarray) and not name.startswith("__"):
+                vars(self).setdefault(name, deepcopy(shared))
 
     @cached_property
     def rng(self) -> np.random.Generator:
         """The run's own random numbers. Draw from nothing else, and the seed decides the run."""
         return np.random.default_rng(self.task.seed)
+
+    def draw(self, *steps: Step) -> Configuration:
+        """A random algorithm, with random values, for each of `steps`; by default for every step."""
+        drawn: Configuration = {}
+        for step in steps or self.space.steps:
+            drawn |= random_setting(step, step.algorithms[self.rng.integers(len(step.algorithms))], self.rng)
+        return drawn
 
     @abstractmethod
     def ask(self) -> Configuration | None:

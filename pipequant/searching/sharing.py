@@ -45,7 +45,8 @@ def _share(batches: Sequence[Batch], waiting: deque[int], done: dict[int, Trials
     from threadpoolctl import threadpool_limits
 
     helpers = min(effective_n_jobs(jobs), len(waiting)) - 1
-    pool = ProcessPoolExecutor(helpers, env=_ONE_THREAD) if helpers else None
+    quiet = {"initializer": os.dup2, "initargs": (2, 1)}  # what a searcher prints there is no result
+    pool = ProcessPoolExecutor(helpers, env=_ONE_THREAD, **quiet) if helpers else None
     finished, lock = threading.Event(), threading.Lock()
     bar = progress(sum(len(batches[index].runs) for index in waiting), "Replaying", "run")
 

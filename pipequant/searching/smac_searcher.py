@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from pipequant.searching.sampling import distinct_configurations, ordered_values, random_configuration
+from pipequant.searching.sampling import distinct_configurations, ordered_values
 from pipequant.searching.searcher import Searcher, Task
 from pipequant.space import Configuration, Hyperparameter, Space
 
@@ -56,6 +56,8 @@ def initial_size(task: Task, hyperparameters: int) -> int:
 class SmacSearcher(Searcher):
     """A deterministic scenario with SMAC's defaults, except for the size of the initial design."""
 
+    ranges = True
+
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self._facade: Any = None
@@ -90,7 +92,7 @@ class SmacSearcher(Searcher):
             return None
         self._left -= 1
         if self._facade is None:
-            return random_configuration(self.space, self.rng)
+            return self.draw()
         from smac.main.exceptions import ConfigurationSpaceExhaustedException
 
         try:

@@ -4,6 +4,7 @@ import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -90,6 +91,96 @@ def test_helper_processes_change_nothing(table, tmp_path, monkeypatch):
     waits = True
     assert_frame_equal(pq.replay(table, Global, budget=5, jobs=2).frame(), alone)
     assert len(list(tmp_path.iterdir())) == 2
+
+
+@settings(max_examples=10)
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from([None, "pca/svm"]),
+    st.integers(1, 4),
+    st.booleans(),
+    st.sampled_from([0, 2, 50]),
+)
+def test_no_replay_beats_the_grid(seed, path, workers, maximize, patience):
+    rows = grid_rows(seed=seed)
+    noisy = pl.Series(np.random.default_rng(seed).normal(size=len(rows)))  # single folds beat every mean
+    naive = (pl.col("prepare") == "none") | (pl.col("learner") == "guess")
+    sign = -1 if maximize else 1
+    rows = rows.with_columns(loss=sign * (noisy - 100 * naive))  # and so does all that is not to be searched
+    searched = (
+        rows.filter(pl.col("prepare") == "pca", pl.col("learner") == "svm") if path else rows.filter(~naive)
+    )
+    optimum = searched.group_by(SPACE.columns).agg(pl.mean("loss") * sign)["loss"].min()
+    options = {"path": path, "workers": workers, "maximize": maximize, "patience": patience, "seed": seed}
+    searchers = ["grid", "random", "uniform", "evolution", "halving"]
+    runs = pq.replay(table_of(rows), searchers, runs=2, jobs=1, **options).frame()
+    assert runs["best"].min() == runs["loss"].min() == pytest.approx(optimum)
+    assert runs.filter(searcher="grid")["best"].min() == runs["best"].min()
+
+
+def test_a_list_in_the_class_body_carries_nothing_from_run_to_run(table):
+    class Remembering(pq.Searcher):
+        errors = []  # noqa: RUF012
+
+        def ask(self):
+            return self.draw() if len(self.errors) < 3 else None
+
+        def tell(self, configuration, error):
+            self.errors.append(error)
+
+    assert len(pq.replay(table, Remembering, runs=4, dataset="a", jobs=1)) == 4 * 3
+
+
+FAULTY = """import pipequant as pq
+class Talks(pq.Searcher):
+    def ask(self):
+        print("asking")
+        return self.draw()
+class Divides(Talks):
+    def tell(self, configuration, error):
+        return 1 / 0
+class Orphan(Talks):
+    def __init__(self, task):
+        pass
+class Taskless(Talks):
+    def __init__(self):
+        pass
+"""
+
+
+@pytest.fixture
+def own(cli, table, tmp_path, monkeypatch):
+    """Benchmarks a class from a file outside the current folder."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    table.save(tmp_path / "grid.parquet")
+
+    def run(name, code=FAULTY, module="faulty"):
+        (file := tmp_path / f"{module}.py").write_text(code)
+        words = ("--runs", 1, "--budget", 2, "--jobs", 1, "--no-propagation", "--format", "csv")
+        return cli("benchmark", tmp_path / "grid.parquet", "--searcher", f"{file}:{name}", *words)
+
+    yield run
+    sys.modules.pop("faulty", None)
+
+
+def test_what_a_searcher_prints_stays_out_of_the_results(own):
+    done = own("Talks")
+    assert done.out.startswith("searcher,") and "asking" in done.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["Divides"], r"Divides.tell\(\) raised ZeroDivisionError at .*faulty.py, line 8"),
+        (["Orphan"], r"super\(\).__init__\(task\)"),
+        (["Taskless"], r"Taskless\(task\) raised TypeError"),
+        (["Talks", "\nmisspelt"], "raised NameError at .*faulty.py, line 2"),
+        (["Talks", FAULTY, "random"], "Another module is called random"),
+    ],
+)
+def test_a_faulty_searcher_gets_one_message(own, arguments, message):
+    done = own(*arguments)
+    assert done.status == 1 and re.search(message, done.err)
 
 
 def test_patience_cuts_no_grid_short_and_stands_in_for_the_estimators_budget(table):
