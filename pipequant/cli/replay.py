@@ -53,20 +53,22 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace RUNS even if it holds something else")
 
 
-def _keywords(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("path", "runs", "budget", "patience", "seed", "propagation", "workers", "jobs", "out", "force")
-    return {name: getattr(args, name) for name in names} | table_options(args)
+def _settings(args: argparse.Namespace) -> dict[str, Any]:
+    names = ("path", "runs", "budget", "patience", "seed", "propagation", "workers")
+    return {name: getattr(args, name) for name in names}
 
 
 def _replay(args: argparse.Namespace) -> None:
     from shlex import quote
 
-    from pipequant.searching.replay import replay
+    from pipequant.searching.replay import Settings, replayed
+    from pipequant.table.reading import open_table
 
+    settings, table = Settings(**_settings(args)), open_table(args.table, **table_options(args))
     with redirect_stdout(sys.stderr):  # for searchers that print
-        runs = replay(args.table, args.searcher, **_keywords(args))
+        runs = replayed(table, args.searcher, settings, args.jobs, args.out, args.force)
     print(
-        f"Wrote {len(runs):,} trials to {args.out}. For each run's estimates: pipequant ec {quote(args.out)}"
+        f"Wrote {runs.trials:,} trials to {args.out}. For each run's estimates: pipequant ec {quote(args.out)}"
     )
 
 
@@ -74,7 +76,10 @@ def _benchmark(args: argparse.Namespace) -> None:
     from pipequant.cli.output import as_text
     from pipequant.studies.benchmark import benchmark
 
+    options = _settings(args) | table_options(args)
     with redirect_stdout(sys.stderr):
-        result = benchmark(args.table, args.searcher, **_keywords(args))
+        result = benchmark(
+            args.table, args.searcher, jobs=args.jobs, out=args.out, force=args.force, **options
+        )
     frame = getattr(result, args.show or "summary")
     emit(frame, args.format, None if args.show else lambda: f"{result}\n\n{as_text(result.overview, 3)}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TypeAlias, Unpack
 
@@ -47,6 +47,16 @@ class Settings:
                 object.__setattr__(self, name, int(value))
 
 
+@dataclass(frozen=True)
+class Replayed:
+    """A replay that has been played, and written if it has an `out`."""
+
+    lookups: list[Lookup]
+    trials: int
+    open: Callable[[], Table]
+    """The runs. A command that only writes them saves the time of opening them."""
+
+
 def replay(
     table: Source,
     searcher: Searchers = "random",
@@ -71,7 +81,7 @@ def replay(
     `jobs` is the number of real processes, and changes no result. `ec` and `propagation` read the runs.
     """
     settings = Settings(path, runs, budget, patience, seed, propagation, workers)
-    return replayed(open_table(table, **options), searcher, settings, jobs, out, force)[0]
+    return replayed(open_table(table, **options), searcher, settings, jobs, out, force).open()
 
 
 def replayed(
@@ -81,8 +91,7 @@ def replayed(
     jobs: int,
     out: str | os.PathLike[str] | None,
     force: bool,
-) -> tuple[Table, list[Lookup]]:
-    """The runs, and the look-ups that they were played on."""
+) -> Replayed:
     if out is not None:
         check_output(out, force=force, replaces="runs")
     factories = _factories(searchers)
@@ -92,7 +101,7 @@ def replayed(
     found = lookups(table, settings.path, propagation=settings.propagation, by_fold=by_fold)
     batches = list(_batches(found, factories, settings))
     played = play_all(batches, jobs)
-    if not any(len(trials["run"]) for trials in played):
+    if not (count := sum(len(trials["run"]) for trials in played)):
         raise PipequantError(f"{', '.join(factories)} asked for nothing. Let ask() return a configuration.")
     rows = run_rows(table.space, batches, played, settings.propagation)
     origin = {
@@ -105,9 +114,9 @@ def replayed(
     }
     metadata = Metadata(kind="runs", space=table.space, origin=origin)
     if out is None:
-        return open_frame(rows.collect(), metadata), found
+        return Replayed(found, count, lambda: open_frame(rows.collect(), metadata))
     write_runs(rows, metadata, out)
-    return open_table(out), found
+    return Replayed(found, count, lambda: open_table(out))
 
 
 def _factories(searchers: Searchers) -> dict[str, Factory]:

@@ -81,8 +81,9 @@ def benchmark(
     if propagation is None:  # the last two steps are the least that a figure needs
         propagation = len(opened.steps) > 1 and opened.naive.keys() >= set(opened.steps[-2:])
     settings = Settings(path, runs, budget, patience, seed, propagation, workers)
-    played, found = replayed(opened, searchers, settings, jobs, out, force)
-    trials, grid = run_trials(played), grid_facts(found)
+    replay = replayed(opened, searchers, settings, jobs, out, force)
+    played = replay.open()
+    trials, grid = run_trials(played), grid_facts(replay.lookups)
     names = pl.DataFrame({"searcher": played.metadata.origin["searchers"]})
     numbers = pl.select(run=pl.int_range(runs, dtype=pl.Int32))
     every = grid.select("dataset").join(names, how="cross", maintain_order="left_right")
