@@ -92,6 +92,10 @@ def best_configurations(table: Table, path: str | None = None) -> pl.DataFrame:
     )
 
 
+def paths_of(table: Table, configurations: pl.DataFrame) -> list[str]:
+    return ["/".join(row[step] for step in table.steps) for row in configurations.iter_rows(named=True)]
+
+
 def _without(facts: dict[str, Any], *bookkeeping: str) -> dict[str, Any]:
     return {name: value for name, value in facts.items() if name not in bookkeeping and value is not None}
 

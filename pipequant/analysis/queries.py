@@ -14,6 +14,11 @@ from pipequant.table.database import explained, macro_source, quoted
 from pipequant.table.reading import Source, TableOptions, open_table
 from pipequant.table.writing import check_output, replacing
 
+_OLDEST_CLIENT = "v1.5.0"
+# DuckDB 2 stores if(...) as a function call, while 1.5 knows it only as syntax.
+_IF_FOR_OLDER_CLIENTS = (
+    'CREATE MACRO "if"(test, yes, otherwise) AS CASE WHEN test THEN yes ELSE otherwise END'
+)
 # A sum of integers is a HUGEINT, and JSON would quote it, as it would a DECIMAL.
 _CASTS = {
     "hugeint": "BIGINT",
@@ -73,8 +78,12 @@ def macros(
 
 def _write_database(file: Path, source: Source | None, options: TableOptions) -> None:
     table = None if source is None else open_table(source, **options)
-    with explained(), duckdb.connect(file) as database:
+    with (
+        explained(),
+        duckdb.connect(file, config={"storage_compatibility_version": _OLDEST_CLIENT}) as database,
+    ):
         database.execute(macro_source())
+        database.execute(_IF_FOR_OLDER_CLIENTS)
         if table is not None:
             database.from_arrow(table.connection.table("results").to_arrow_reader()).create("results")
             layout = duckdb.ConstantExpression(

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
 from pipequant.analysis.contribution import COMPONENT
-from pipequant.analysis.overview import best_configurations
+from pipequant.analysis.overview import best_configurations, paths_of
 from pipequant.space import describe
 from pipequant.table.table import Table
 
@@ -71,22 +72,17 @@ def judged(figures: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def best_sentences(table: Table) -> list[str]:
-    """The best configuration of each dataset or, of many datasets, the path that wins most often."""
+def best_sentences(table: Table, path: str | None = None) -> list[str]:
+    """The best configuration (of `path`) in each dataset or, of many datasets, the path that wins most often."""
     if table.metadata.kind == "runs":
         return []
-    best = best_configurations(table)
+    best = best_configurations(table, path)
     if len(best) > _DATASETS_NAMED:
-        path, wins = (
-            best.select(path=pl.concat_str(table.steps, separator="/"))["path"]
-            .sort()
-            .value_counts(sort=True)
-            .row(0)
-        )
-        return [f"Best path most often: {path}, on {wins} of {len(best)} datasets."]
-    sign = -1 if table.maximize else 1
+        winner, wins = Counter(sorted(paths_of(table, best))).most_common(1)[0]
+        return [] if path else [f"Best path most often: {winner}, on {wins} of {len(best)} datasets."]
+    sign, scope = -1 if table.maximize else 1, " of the path" if path else ""
     return [
-        f"Best configuration{' on ' + str(row['dataset']) if len(best) > 1 else ''}: "
+        f"Best configuration{scope}{' on ' + str(row['dataset']) if len(best) > 1 else ''}: "
         f"{describe(table.steps, row)}, with {table.metric} {sign * row['error']:.4g}."
         for row in best.iter_rows(named=True)
     ]
@@ -157,6 +153,15 @@ def propagation_sentences(figures: pl.DataFrame) -> list[str]:
             start = f"The {level} that contributes most{searcher} is {component_name(row)} ({row['delta_e1']:.3g})"
             if row["gamma"] is None:
                 sentences.append(f"{start}; it can't be split, as {row['reason']}.")
+            elif row["gamma"] == 0 and row["delta_e3"] in (0, None):  # only the last step can have both
+                sentences.append(f"{start}; nothing follows it, so all of that is direct.")
+                sentences += [
+                    f"The most is propagated from {component_name(other)}: {other['e_propagation']:.3g} of its "
+                    f"{other['delta_e1']:.3g} (gamma {other['gamma']:.3g})."
+                    for other in ranked.filter(pl.col("e_propagation") > 0, ~pl.col("outside_model"))
+                    .top_k(1, by="e_propagation")
+                    .to_dicts()
+                ]
             else:
                 sentences.append(
                     f"{start}: {row['e_direct']:.3g} is direct and {row['e_propagation']:.3g} is propagated "

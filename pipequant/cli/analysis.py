@@ -73,7 +73,7 @@ def _ec(args: argparse.Namespace) -> None:
 
     table = _opened(args)
     figures = pq.ec(table, **_narrowing(args))
-    emit(figures, args.format, lambda: ec_text(table, figures))
+    emit(figures, args.format, lambda: ec_text(table, figures, args.path))
 
 
 def _propagation(args: argparse.Namespace) -> None:
@@ -81,7 +81,7 @@ def _propagation(args: argparse.Namespace) -> None:
 
     table = _opened(args)
     figures = pq.propagation(table, **_narrowing(args))
-    emit(figures, args.format, lambda: propagation_text(table, figures))
+    emit(figures, args.format, lambda: propagation_text(table, figures, args.path))
 
 
 def _sql(args: argparse.Namespace) -> None:

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import polars as pl
 
 from pipequant.analysis import wording
-from pipequant.analysis.overview import best_configurations
+from pipequant.analysis.overview import best_configurations, paths_of
 from pipequant.cli.output import as_text
+from pipequant.space import column_name
 from pipequant.table.table import Table
 
 _PATHS_SHOWN = 8
 _EC = ("ec", "ec_low", "ec_high", "noise_floor")
 _PROPAGATION = ("delta_e1", "delta_e2", "delta_e3", "e_direct", "e_propagation", "gamma")
+_NOTHING_TO_TUNE = (
+    "This path has no hyperparameters, so each EC on it is 0. Leave out --path to compare the steps."
+)
 
 
-def ec_text(table: Table, figures: pl.DataFrame) -> str:
-    lead = [*wording.best_sentences(table), *wording.ranking_sentences(figures)]
+def ec_text(table: Table, figures: pl.DataFrame, path: str | None = None) -> str:
+    best = wording.best_sentences(table, path)
+    if path and len(figures) and not any(_is_tuned(table, row) for row in figures.to_dicts()):
+        return "\n".join([*best, _NOTHING_TO_TUNE])
+    lead = [*best, *wording.ranking_sentences(figures)]
     legend = [
-        f"EC is the {table.metric} that picking a component's choice at random costs, with all else tuned."
+        f"EC is how far {table.metric!r} {'falls' if table.maximize else 'rises'} "
+        "if you pick a component's choice at random and tune all else."
     ]
     if _has_intervals(figures):
         legend.append(
@@ -26,15 +37,21 @@ def ec_text(table: Table, figures: pl.DataFrame) -> str:
     return _page(table, figures, lead, _EC, legend)
 
 
-def propagation_text(table: Table, figures: pl.DataFrame) -> str:
+def propagation_text(table: Table, figures: pl.DataFrame, path: str | None = None) -> str:
     ranking = wording.ranking_sentences(figures)
-    lead = [*wording.best_sentences(table), *ranking, *wording.propagation_sentences(figures)]
+    lead = [*wording.best_sentences(table, path), *ranking, *wording.propagation_sentences(figures)]
     legend = ["delta_e1 is the EC: e_direct arises in the component, and the later steps add e_propagation."]
     if _has_intervals(figures):
         legend.append("In brackets: 95% intervals.")
     if figures["outside_model"].any():
         legend.append("Outside the model: gamma or delta_e3 is negative, so don't rely on the split.")
     return _page(table, figures, lead, _PROPAGATION, legend)
+
+
+def _is_tuned(table: Table, row: Mapping[str, Any]) -> bool:
+    """False for an algorithm that has no hyperparameters."""
+    prefix = column_name(row["step"], row["algorithm"], "")
+    return row["level"] != "algorithm" or any(name.startswith(prefix) for name in table.columns)
 
 
 def _has_intervals(figures: pl.DataFrame) -> bool:
@@ -49,9 +66,11 @@ def _page(
     means = wording.judged(figures)
     paths = _paths(table, means)
     blocks = ["\n".join(lead)]
-    if len(steps := means.filter(level="step")):
-        blocks.append(f"Steps\n{_listing(steps, columns)}")
-    blocks += [f"Path {path}\n{_listing(means.filter(path=path), columns)}" for path in paths[:_PATHS_SHOWN]]
+    # With one path in all there is no algorithm to choose, and each step's figures are trivial.
+    if len(steps := means.filter(level="step")) and means["path"].drop_nulls().n_unique() != 1:
+        blocks.append(f"Steps\n{_listing(table, steps, columns)}")
+    for path in paths[:_PATHS_SHOWN]:
+        blocks.append(f"Path {path}\n{_listing(table, means.filter(path=path), columns)}")
     if len(paths) > _PATHS_SHOWN:
         legend = [
             f"{_PATHS_SHOWN} of {len(paths):,} paths are shown. Pick one with --path, or use --format csv.",
@@ -68,11 +87,11 @@ def _paths(table: Table, figures: pl.DataFrame) -> list[str]:
         return paths
     if "step" in figures["level"] or "hyperparameter" in figures["level"]:
         paths = figures.filter(level="hyperparameter")["path"].unique(maintain_order=True).to_list()
-    best = best_configurations(table).select(pl.concat_str(table.steps, separator="/")).to_series().to_list()
+    best = paths_of(table, best_configurations(table))
     return sorted(paths, key=lambda path: -best.count(path))
 
 
-def _listing(rows: pl.DataFrame, columns: tuple[str, ...]) -> str:
+def _listing(table: Table, rows: pl.DataFrame, columns: tuple[str, ...]) -> str:
     """A path's rows in pipeline order, each hyperparameter under its algorithm; steps by falling EC."""
     if rows["level"][0] == "step":
         by = [name for name in ("searcher", columns[0]) if name in rows.columns]
@@ -87,12 +106,16 @@ def _listing(rows: pl.DataFrame, columns: tuple[str, ...]) -> str:
         ("  " if nested and row["level"] == "hyperparameter" else "") + wording.component_name(row)
         for row in rows.iter_rows(named=True)
     ]
+    tuned = pl.Series([_is_tuned(table, row) for row in rows.iter_rows(named=True)])
     shown = rows.select(
         pl.col("^searcher$"),
         pl.Series("component", names),
         *(_with_interval(rows, name) for name in columns if name in rows.columns),
         pl.when((pl.col("coverage") < 1).any()).then("coverage"),
-        "verdict",
+        pl.when(tuned | pl.col("verdict").is_null())
+        .then("verdict")
+        .otherwise(pl.lit("nothing to tune"))
+        .alias("verdict"),
         remark.alias("note"),
     )
     return as_text(

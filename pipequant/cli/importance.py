@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 _SETS_SHOWN = 8
 _LEGEND = {
-    "variance": "variance: the part of the spread in {metric} that is due to a component alone, or to an interaction.",
-    "ec": "ec: the {metric} lost by choosing a component, or a set of them, at random and tuning the rest.",
-    "shapley": "shapley: a fair part of the {metric} lost by choosing everything at random. The parts add up to it.",
+    "variance": "variance: the part of the spread in {metric!r} due to a component alone, or to an interaction.",
+    "ec": "ec: how much worse {metric!r} gets if you choose a component, or a set, at random and tune the rest.",
+    "shapley": "shapley: a fair part of what choosing everything at random costs. The parts add up to it.",
 }
 
 
@@ -88,6 +88,8 @@ def _text(table: Table, rows: pl.DataFrame) -> str:
     ]
     footer = [f"Figures are means over {datasets:,} datasets."] if datasets > 1 else []
     footer += _gaps(shares, datasets)
+    if not rows["path"][0] and len(table.configuration_columns) > len(table.steps):
+        footer.append("Add --path to compare the hyperparameters of one path.")
     footer += [line.format(metric=table.metric) for name, line in _LEGEND.items() if sets[name].count()]
     return "\n\n".join(filter(None, [*blocks, "\n".join(footer)]))
 

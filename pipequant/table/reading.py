@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from itertools import takewhile
 from pathlib import Path
@@ -19,7 +17,8 @@ from pipequant.notes import note
 from pipequant.space import Space, Step
 from pipequant.table.database import connect, explained, quoted
 from pipequant.table.metadata import Metadata
-from pipequant.table.sources import PLAIN, locate, mixed_columns
+from pipequant.table.relation import column_types, rows_of
+from pipequant.table.sources import PLAIN, locate
 from pipequant.table.table import Stored, Table
 
 Source: TypeAlias = "str | os.PathLike[str] | Table | pl.DataFrame | Any"
@@ -29,6 +28,10 @@ _NUMERIC = re.compile(r"\w*INT|U?INTEGER|DOUBLE|FLOAT|DECIMAL\(.*\)|BOOLEAN")
 _LOG_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".json", ".log")
 _IMPORT = "If this is a search log or a table of factors, convert it with `pipequant import`."
 _QUOTING = "(In SQL, text stands in single quotes, as in learner = 'svm'. Double quotes name a column.)"
+_REPEATED_RUN = """
+    SELECT COLUMNS('^(dataset|searcher|run|pool|trial)$') FROM results GROUP BY ALL HAVING count(*) > 1
+    ORDER BY ALL LIMIT 1
+"""
 
 
 class TableOptions(TypedDict, total=False):
@@ -110,9 +113,8 @@ def _reopened(table: Table, given: dict[str, Any]) -> Table:
 
 def _opened(stored: Stored, options: dict[str, Any]) -> Table:
     connection, metadata = connect(), stored.metadata
-    with explained(f"Can't read {stored.name}:"):
-        rows = _tidied(_relation(connection, stored), stored)
-    columns = _kinds(rows)
+    rows = rows_of(connection, stored)
+    columns = column_types(rows)
     metric = _metric(options.get("metric", metadata.metric), rows, stored.name)
     steps = _steps(stored, columns, metric)
     _check_files(stored, steps, metric)
@@ -135,55 +137,8 @@ def _opened(stored: Stored, options: dict[str, Any]) -> Table:
     return table
 
 
-def _relation(connection: duckdb.DuckDBPyConnection, stored: Stored) -> duckdb.DuckDBPyRelation:
-    if isinstance(stored.rows, pl.DataFrame):
-        connection.register("_frame", stored.rows)
-        return connection.table("_frame")
-    if len(stored.rows) == 1:
-        return connection.read_parquet(glob.escape(str(stored.rows[0])), hive_partitioning=False)
-    mixed, alike = mixed_columns(stored.schemas, stored.metadata), defaultdict(list)
-    for file, schema in stored.schemas.items():
-        alike[tuple((name, schema[name]) for name in mixed if name in schema)].append(glob.escape(str(file)))
-    parts = []
-    for types, files in alike.items():
-        texts = ", ".join(f"{quoted(name)}::VARCHAR AS {quoted(name)}" for name, _ in types)
-        parts.append(
-            f"SELECT * {texts and f'REPLACE ({texts})'} FROM read_parquet({duckdb.ConstantExpression(files)}, "
-            "union_by_name = true, filename = '_file', hive_partitioning = false)"
-        )
-    return connection.sql(" UNION ALL BY NAME ".join(parts))
-
-
-def _kinds(rows: duckdb.DuckDBPyRelation) -> dict[str, str]:
-    return {name: str(kind) for name, kind in zip(rows.columns, rows.types, strict=True)}
-
-
-def _tidied(rows: duckdb.DuckDBPyRelation, stored: Stored) -> duckdb.DuckDBPyRelation:
-    """The rows with `dataset` as text, named after the file where it is absent, and with whole-number folds."""
-    kinds = _kinds(rows)
-    many = isinstance(stored.rows, tuple) and len(stored.rows) > 1
-    if many:
-        del kinds["_file"]
-        stem = duckdb.SQLExpression("parse_filename(_file, true)")
-    else:
-        stem = duckdb.ConstantExpression(stored.rows[0].stem if isinstance(stored.rows, tuple) else "data")
-    selected = []
-    for name, kind in kinds.items():
-        column, lowered = duckdb.SQLExpression(quoted(name)), name.lower()
-        if lowered == "fold" and "INT" not in kind:
-            column = duckdb.SQLExpression("dense_rank() OVER (ORDER BY fold) - 1")
-        elif lowered == "dataset" and (many or kind != "VARCHAR"):
-            column = duckdb.CoalesceOperator(column.cast("VARCHAR"), stem)
-        elif kind.startswith("ENUM"):
-            column = column.cast("VARCHAR")
-        selected.append(column.alias(lowered if lowered in ("dataset", "fold", "loss") else name))
-    if "dataset" not in map(str.lower, kinds):
-        selected.insert(0, stem.alias("dataset"))
-    return rows.select(*selected)
-
-
 def _metric(wanted: str, rows: duckdb.DuckDBPyRelation, source: str) -> str:
-    columns = _kinds(rows)
+    columns = column_types(rows)
     numeric = [name for name, kind in columns.items() if _NUMERIC.fullmatch(kind)]
     metric = next((name for name in columns if name.lower() == wanted.lower()), None)
     if metric in numeric:
@@ -273,6 +228,12 @@ def _check_rows(table: Table) -> None:
             if where
             else f"{table.stored.name} has no rows. Name a table with results in it."
         )
+    if table.metadata.kind == "runs" and table.stored.schemas:
+        for dataset, searcher, run in table.query(_REPEATED_RUN).select("dataset", "searcher", "run").rows():
+            raise PipequantError(
+                f"Several files of {table.stored.name} hold run {run} of {searcher} on {dataset}, and would be "
+                "taken for one run. Read them one at a time, or replay once with more --runs."
+            )
     for step, algorithm in table.options.get("naive", {}).items():
         if table.query(
             f"SELECT 1 FROM _all_rows WHERE {quoted(step)} = $name LIMIT 1", name=algorithm

@@ -120,10 +120,11 @@ def _merged(tables: Sequence[Metadata], files: Sequence[Path]) -> Metadata:
     if len(tables) == 1 or not described:
         return tables[0]
     first, first_file = described[0]
+    assert first.space
     datasets: dict[str, dict[str, object]] = {}
     naive: dict[str, str] = {}
     for each, file in described:
-        assert first.space and each.space
+        assert each.space
         differences = {
             "steps": each.space.step_names != first.space.step_names,
             "metrics": (each.metric, each.metric in each.maximized)
@@ -154,5 +155,5 @@ def _merged(tables: Sequence[Metadata], files: Sequence[Path]) -> Metadata:
             "files": [file.name for file in files],
             "steps": first.space.step_names,
             "naive": naive,
-        },  # type: ignore[union-attr]
+        },
     )

@@ -78,6 +78,8 @@ def test_an_exported_database_needs_no_set_up(cli, tmp_path):
     assert cli(*words).status == 0
     with duckdb.connect(tmp_path / "t.duckdb", read_only=True) as database:
         assert database.sql("SELECT ec FROM ec('results') WHERE level = 'step'").fetchall() == [(0.5,)]
+    version = int.from_bytes((tmp_path / "t.duckdb").read_bytes()[12:20], "little")
+    assert version <= 68, "DuckDB 1.5 reads no later storage format"
     assert "already exists" in cli(*words).err
 
 

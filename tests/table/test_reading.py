@@ -128,6 +128,16 @@ def test_one_and_one_point_zero_are_two_values_in_a_csv(tmp_path):
     assert pq.ec(tmp_path / "t.csv", level="hyperparameter")["ec"].item() == pytest.approx(0.1)
 
 
+def test_runs_of_two_files_are_never_taken_for_one(tmp_path):
+    for name, dataset in ("xx", "yy", "zx"):
+        pq.replay(
+            ROWS.with_columns(dataset=pl.lit(dataset)), "random", runs=1, out=tmp_path / f"{name}.parquet"
+        )
+    assert pq.ec(tmp_path / "[xy].parquet")["dataset"].to_list() == ["x", "y"]
+    with pytest.raises(pq.PipequantError, match="hold run 0 of random on x"):
+        pq.ec(tmp_path)
+
+
 def test_pandas_frames_with_categories():
     frame = ROWS.to_pandas().astype({"model": "category"})
     assert_frame_equal(pq.ec(frame), pq.ec(ROWS))
