@@ -53,7 +53,7 @@ def explained(context: str = "", remedy: str = "") -> Iterator[None]:
         yield
     except duckdb.InterruptException as problem:
         raise KeyboardInterrupt from problem
-    except (duckdb.Error, pl.exceptions.ComputeError) as problem:
+    except (duckdb.Error, pl.exceptions.ComputeError, pl.exceptions.ShapeError) as problem:
         cause = (
             str(problem).removeprefix("got external error: ").removeprefix("Invalid Input Error: ").strip()
         )

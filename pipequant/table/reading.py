@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, Unpack
@@ -14,7 +14,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
-from pipequant.space import Space, Step
+from pipequant.space import Space, Step, cells
 from pipequant.table.database import connect, explained, quoted
 from pipequant.table.metadata import Metadata
 from pipequant.table.relation import column_types, rows_of
@@ -86,9 +86,20 @@ def _stored(source: Source) -> Stored | None:
         return None if isinstance(stored.rows, pl.DataFrame) and _is_log(stored.rows.columns) else stored
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
+    if isinstance(source, Mapping) and "loss" in source and not _is_log(source):
+        columns = {name: cells(each) if "__" in name else each for name, each in source.items()}
+        with explained("Can't read these columns:"):
+            return Stored("data", pl.DataFrame(columns, strict=False), PLAIN)
     if hasattr(source, "__arrow_c_stream__") and not _is_log(getattr(source, "columns", ())):
-        return Stored("data", pl.DataFrame(source), PLAIN)
+        return Stored("data", pl.DataFrame(_unmixed(source) if hasattr(source, "iloc") else source), PLAIN)
     return None
+
+
+def _unmixed(frame: Any) -> Any:
+    """A pandas frame with text in place of values of several types, such as 1 and "auto"."""
+    objects = {name: each for name, each in frame.items() if each.dtype == object}
+    mixed = {name: each for name, each in objects.items() if each.dropna().map(type).nunique() > 1}
+    return frame.assign(**{str(name): each.map(str, na_action="ignore") for name, each in mixed.items()})
 
 
 def _is_log(columns: Iterable[object]) -> bool:
@@ -144,9 +155,9 @@ def _metric(wanted: str, rows: duckdb.DuckDBPyRelation, source: str) -> str:
     if metric in numeric:
         return metric
     if metric:
-        cells = rows.select(f"{quoted(metric)}::VARCHAR AS cell").filter("cell IS NOT NULL")
+        texts = rows.select(f"{quoted(metric)}::VARCHAR AS cell").filter("cell IS NOT NULL")
         with explained():
-            found = cells.order("try_cast(cell AS DOUBLE) IS NOT NULL").limit(1).fetchall()
+            found = texts.order("try_cast(cell AS DOUBLE) IS NOT NULL").limit(1).fetchall()
         raise PipequantError(
             f"The column {metric!r} of {source} holds {f'the text {found[0][0][:80]!r}' if found else 'nothing'}, "
             "and a metric must be numbers. Mend the column, or name another with --metric."

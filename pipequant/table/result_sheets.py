@@ -7,7 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from pipequant.errors import PipequantError
-from pipequant.table.cells import typed
+from pipequant.notes import note
+from pipequant.table.cells import MISSING, typed
 from pipequant.table.sheets import read_sheet
 
 
@@ -51,6 +52,11 @@ def _hyperparameter(rows: pl.DataFrame, column: pl.Series, file: Path) -> pl.Ser
             f"{file} spells one algorithm of {step.name!r} as {' and '.join(spellings)}. Keep one."
         )
     algorithm = spellings[0] if len(spellings) == 1 else algorithm_name
+    strays = step.filter((step != algorithm) & ~column.str.to_lowercase().is_in(MISSING))
+    if len(strays) and {"fold", "loss"} & set(rows.columns):
+        note(
+            f"Ignoring {column.name!r} in {file.name} where {step.name!r} is {strays[0]!r}. Is that misspelt?"
+        )
     written = column.set(((step != algorithm) | (column == "None")).fill_null(True), None)
     values = typed(written)
     # 1 and 1.0 can be different values: a count and a share.

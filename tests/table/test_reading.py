@@ -138,6 +138,19 @@ def test_runs_of_two_files_are_never_taken_for_one(tmp_path):
         pq.ec(tmp_path)
 
 
+def test_dicts_and_pandas_frames_with_values_of_several_types():
+    columns = ROWS.to_dict(as_series=False) | {"model__a__k": [1, "auto", None]}
+    for source in (columns, ROWS.to_pandas().assign(model__a__k=columns["model__a__k"])):
+        assert pq.open_table(source).frame()["model__a__k"].to_list() == ["1", "auto", None]
+        assert_frame_equal(pq.ec(source), pq.ec(ROWS))
+
+
+def test_a_slip_in_an_algorithms_name_gets_a_note(cli, tmp_path):
+    assert cli("ec", EXAMPLE, "--no-uncertainty").err == ""
+    (tmp_path / "t.csv").write_text(EXAMPLE.read_text().replace(",haralick,", ",haralik,", 1))
+    assert "'haralik'" in cli("ec", tmp_path / "t.csv", "--no-uncertainty").err
+
+
 def test_pandas_frames_with_categories():
     frame = ROWS.to_pandas().astype({"model": "category"})
     assert_frame_equal(pq.ec(frame), pq.ec(ROWS))
