@@ -66,7 +66,12 @@ class Scores:
         if self._scorers and model is None:
             model = (_Regressor if self.task == "regression" else _Classifier)(predicted, part)
         for name, scorer in self._scorers.items():
-            score = float(scorer(model, copied(X), copied(y)))
+            try:
+                score = float(scorer(model, copied(X), copied(y)))
+            except Exception:
+                if part == VALIDATION:
+                    raise
+                score = np.nan  # no choice rests on the other parts, so they can't fail a configuration
             scores[_PREFIXES[part] + name] = score if score == score else None
         return scores
 

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -18,6 +19,7 @@ from pipequant.evaluation.executors.jobs import Executor
 from pipequant.evaluation.executors.local import LocalExecutor
 from pipequant.evaluation.journal import JournaledTable, count, locked
 from pipequant.evaluation.pipeline import load_pipeline
+from pipequant.evaluation.preparation import check_suited
 from pipequant.evaluation.provenance import describe, is_resumable, table_schema, with_versions
 from pipequant.evaluation.resume import StoredRows, carry_over, crossed
 from pipequant.evaluation.scores import Scores
@@ -164,6 +166,8 @@ class Session:
     def _split(self, datasets: list[Dataset]) -> list[tuple[Dataset, Splits]]:
         cv, test_size, seed = self.options["cv"], self.options["test_size"], self.options["seed"]
         task = self.pipeline.task
+        for first, dataset in product(self.pipeline.first_estimators(), datasets):
+            check_suited(first, dataset)
         return [(for_task(each, task), make_splits(each, task, cv, test_size, seed)) for each in datasets]
 
     def _executor(self) -> Executor:

@@ -175,3 +175,8 @@ def test_a_slip_in_spelling_is_named(tmp_path):
 def test_a_number_is_one_choice_however_it_is_spelled(tmp_path):
     table = imported(tmp_path, TABLE.replace(",0.5,", ",0.50,", 1), metric="purity", maximize=True)
     assert list(shape(table)["dose"]) == ["0.5", "1.5"]
+
+
+def test_a_log_on_its_side_is_told_the_layout(tmp_path):
+    with pytest.raises(pq.PipequantError, match="a row per trial"):
+        imported(tmp_path, "what,first,second\nmodel,svm,tree\naccuracy,0.5,0.7\n", metric="accuracy")

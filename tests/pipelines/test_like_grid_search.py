@@ -135,6 +135,15 @@ def test_a_randomised_search_gives_its_lists_and_is_no_learner():
         load_pipeline(RandomizedSearchCV(SVC(), {"C": stats.expon()}))
 
 
+def test_a_scorer_that_fails_on_the_training_rows_alone_fails_no_row():
+    X = np.arange(20.0)[:, None]
+    fold = fold_of(X, (X[:, 0] - 5).clip(0) ** 2 + 1)  # the line is negative at first
+    _, [row] = evaluated(Ridge(), fold, "neg_mean_squared_log_error")
+    expected = get_scorer("neg_mean_squared_log_error")(Ridge().fit(*fold.train), *fold.validation)
+    assert row["neg_mean_squared_log_error"] == pytest.approx(expected)
+    assert row["train_neg_mean_squared_log_error"] is None
+
+
 NOTEBOOK = """
 import sys
 sys.modules["ipywidgets"] = None  # many kernels lack it

@@ -112,7 +112,8 @@ def name_of(thing: Any) -> str | None:
     name = getattr(thing, "__name__", None)
     if not isinstance(name, str):
         return None
-    packages = pickle.whichmodule(thing, name).split(".")  # compiled functions may have no __module__
+    # Compiled functions may have no __module__.
+    packages = pickle.whichmodule(thing, name).split(".")  # type: ignore[attr-defined]
     homes = [".".join(packages[:count]) for count in range(1, len(packages) + 1)]
     if packages[0] == "pipequant":
         homes.insert(0, importlib.import_module("pipequant.features").__name__)

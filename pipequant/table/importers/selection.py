@@ -69,6 +69,11 @@ def apply_roles(log: Log, options: ImportOptions) -> tuple[list[str], list[str]]
 def choose_metric(log: Log, options: ImportOptions) -> tuple[str, bool, str]:
     """The metric, whether higher is better, and how that is known. Leaves only numbers among the results."""
     if (wanted := options.get("metric")) is not None:
+        if not log.results.width:
+            raise PipequantError(
+                f"No column is named {wanted!r}, and none looks like a result. "
+                "The log needs a row per trial, and a column for each setting and for the metric."
+            )
         metric = resolve(log, wanted, log.results.columns, "metric")
     elif len(log.objectives) == 1:
         metric = log.objectives[0]
