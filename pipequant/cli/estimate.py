@@ -1,12 +1,14 @@
 """`pipequant estimate` and `pipequant search`."""
 
 import argparse
+import os
 
 from pipequant.cli.grid import add_run_options, run_options
 from pipequant.cli.options import Commands, add_format, add_naive, add_table_options, command, table_options
 from pipequant.cli.output import emit
 from pipequant.errors import PipequantError
 from pipequant.notes import note
+from pipequant.resources import shipped
 
 
 def register(commands: Commands) -> None:
@@ -84,7 +86,8 @@ def _estimate(args: argparse.Namespace) -> None:
             note("Without -o the evaluations are not kept, so they can't be resumed or completed.")
     else:
         live = [name for name in running if getattr(args, name) != args.default_of(name)]
-        if args.source.lower().endswith(".toml") or set(live) - {"force", "jobs"}:
+        built_in = (shipped("data") / f"{args.source}.toml").is_file() and not os.path.exists(args.source)
+        if built_in or args.source.lower().endswith(".toml") or set(live) - {"force", "jobs"}:
             raise PipequantError("A pipeline is evaluated on data. Write: pipequant estimate PIPELINE DATA")
         options["force"] = args.force
     from pipequant.cli.estimate_text import estimate_text

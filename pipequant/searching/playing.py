@@ -59,7 +59,7 @@ def _one_by_one(batch: Batch) -> Trials:
 
 def _all_at_once(batch: Batch) -> Trials:
     """What `run_search` would give for each run, as one row of a matrix."""
-    kind = PLANNED[PLANNED.index(batch.factory)]  # type: ignore[arg-type]
+    kind = PLANNED[PLANNED.index(batch.factory)]
     lookup, task = batch.lookup, batch.task
     seeds = range(task.seed + batch.runs.start, task.seed + batch.runs.stop)
     patience = 0 if kind.patient else task.patience

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -69,6 +69,10 @@ def called(function: Callable[..., Any], *arguments: object) -> Any:
         return function(*arguments)
     except PipequantError:
         raise
+    except ModuleNotFoundError as problem:
+        raise PipequantError(
+            f"The searcher needs a module that is missing: {problem}. Install it."
+        ) from problem
     except Exception as problem:
         owner = getattr(function, "__self__", None)
         name = (
@@ -86,6 +90,10 @@ def _raised(what: str, problem: Exception, module: str) -> PipequantError:
         if frame.f_globals.get("__name__") == module
     ]
     return PipequantError(f"{what} raised {type(problem).__name__}{''.join(places[-1:])}: {problem}")
+
+
+def asked_nothing(names: Iterable[str]) -> PipequantError:
+    return PipequantError(f"{', '.join(names)} asked for nothing. Let ask() return a configuration.")
 
 
 def default_budget(factory: Factory, size: int, patience: int) -> int:

@@ -11,7 +11,14 @@ from pipequant.errors import PipequantError
 from pipequant.searching.blind import GridSearcher
 from pipequant.searching.lookup import Lookup, lookups
 from pipequant.searching.playing import PLANNED, Batch
-from pipequant.searching.registry import Factory, SearcherSource, default_budget, find_searcher, searcher_name
+from pipequant.searching.registry import (
+    Factory,
+    SearcherSource,
+    asked_nothing,
+    default_budget,
+    find_searcher,
+    searcher_name,
+)
 from pipequant.searching.run_rows import OWN_COLUMNS, run_rows, write_runs
 from pipequant.searching.runner import check_count, run_seed
 from pipequant.searching.searcher import Task
@@ -102,7 +109,7 @@ def replayed(
     batches = list(_batches(found, factories, settings))
     played = play_all(batches, jobs)
     if not (count := sum(len(trials["run"]) for trials in played)):
-        raise PipequantError(f"{', '.join(factories)} asked for nothing. Let ask() return a configuration.")
+        raise asked_nothing(factories)
     rows = run_rows(table.space, batches, played, settings.propagation)
     origin = {
         **asdict(settings),

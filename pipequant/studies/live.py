@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
+from pipequant.evaluation.seeding import unchanged_globals
 from pipequant.evaluation.session import Session
 from pipequant.notes import note
 from pipequant.space import Configuration, Space
@@ -39,7 +40,8 @@ class Live:
     def __call__(self, configuration: Configuration, folds: range) -> tuple[float | None, None]:
         key = frozenset(configuration.items()), folds.stop
         if key not in self._results and (self.listed is None or key[0] in self.listed):
-            rows = self.session.evaluate([configuration], self.dataset, range(folds.stop))
+            with unchanged_globals():  # a searcher that draws on them must ask the same when it resumes
+                rows = self.session.evaluate([configuration], self.dataset, range(folds.stop))
             self._failure = self._failure or next(iter(rows["failure"].drop_nulls()), None)
             error = self.sign * sum(rows[self.metric].fill_null(math.nan)) / folds.stop
             self._results[key] = error if math.isfinite(error) else None

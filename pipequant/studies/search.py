@@ -7,8 +7,14 @@ from typing import Any, Unpack
 
 from pipequant.evaluation.session import RunOptions, Session
 from pipequant.notes import note, progress
-from pipequant.searching.registry import SearcherSource, find_searcher, searcher_name
-from pipequant.searching.runner import Trial, check_count, run_search, run_seed
+from pipequant.searching.registry import (
+    SearcherSource,
+    asked_nothing,
+    default_budget,
+    find_searcher,
+    searcher_name,
+)
+from pipequant.searching.runner import Trial, check_count, new_searcher, run_search, run_seed
 from pipequant.searching.searcher import Task
 from pipequant.studies.live import Live, live_pools
 from pipequant.table.table import Table
@@ -42,16 +48,23 @@ def search(
         check_count("budget", budget)
     factory = find_searcher(searcher)
     origin = {"searcher": searcher_name(searcher)}
+    spent = 0.0
     with Session(pipeline, X, y, kind="search", origin=origin, **options) as session:
         for live in live_pools(session, path, propagation, metric, maximize):
-            trials = budget or (RANGE_BUDGET if live.space.continuous else live.space.size)
+            trials = budget or (
+                RANGE_BUDGET if live.space.continuous else default_budget(factory, live.space.size, patience)
+            )
             seed = run_seed(session.options["seed"], live.dataset)
             task = Task(live.space, int(trials), seed, int(patience), live.folds, path)
-            _follow(run_search(factory(task), live), live, task.budget)
+            with new_searcher(factory, task) as built:
+                spent += _follow(run_search(built, live), live, task.budget)
+        if not spent:
+            raise asked_nothing([origin["searcher"]])
         return session.table()
 
 
-def _follow(trials: Iterable[Trial], live: Live, budget: int) -> None:
+def _follow(trials: Iterable[Trial], live: Live, budget: int) -> float:
+    """Show the run's progress and its best trial, and return the budget that it spent."""
     best, spent = None, 0.0
     with progress(budget, live.label, "trial") as bar:
         for trial in trials:
@@ -59,10 +72,11 @@ def _follow(trials: Iterable[Trial], live: Live, budget: int) -> None:
             bar.update(int(spent) - bar.n)
             if trial.loss is not None and (best is None or trial.loss < best[0]):
                 best = trial.loss, trial.configuration
-    if best is None:
-        live.report_no_error()
-    else:
+    if best is not None:
         note(
             f"{live.label}: the best of {spent:,.6g} trials is {live.space.describe(best[1])}, "
             f"with {live.metric} {live.sign * best[0]:.4g}."
         )
+    elif spent:
+        live.report_no_error()
+    return spent

@@ -122,7 +122,8 @@ def test_the_command_on_a_table(cli, table, tmp_path):
     assert "contributes most is second" in text
     rows = json.loads(cli("estimate", file, "--budget", 12, "--path", PATH, "--format", "json").out)
     assert {each["level"] for each in rows} == {"algorithm", "hyperparameter"}
-    assert "estimate PIPELINE DATA" in cli("estimate", "pipeline.toml").err
+    for pipeline in ("pipeline.toml", "paper"):
+        assert "estimate PIPELINE DATA" in cli("estimate", pipeline).err
 
 
 def test_live_it_resumes_and_grid_completes_its_table(cli, tmp_path):

@@ -1,3 +1,5 @@
+import random
+
 import polars as pl
 import pytest
 from estimating_kit import QUICK, QUICK_WORDS, RANGE, files
@@ -30,6 +32,33 @@ def test_a_search_of_a_range_resumes(tmp_path, searcher):
     assert later[ALPHA].n_unique() == 7
     assert later[ALPHA].is_between(0.01, 1000).all()
     assert set(early["seconds"]) < set(later["seconds"])
+
+
+def test_a_searcher_on_the_global_generator_resumes(tmp_path):
+    class Careless(pq.Searcher):
+        ranges = True
+
+        def ask(self):
+            return self.draw() | {ALPHA: random.uniform(1, 9)}
+
+    options = {"searcher": Careless, "path": "standard/ridge", "out": tmp_path / "table.parquet", **QUICK}
+    for budget in (2, 3):
+        assert len(pq.search(*files(tmp_path, RANGE), budget=budget, **options).errors()) == budget
+
+
+def test_a_searcher_that_would_pass_a_range_over_or_asks_nothing_is_refused(tmp_path):
+    class Listing(pq.Searcher):
+        def ask(self):
+            return None
+
+    with pytest.raises(pq.PipequantError, match="ranges = True"):
+        pq.search(*files(tmp_path, RANGE), searcher=Listing, **QUICK)
+    with pytest.raises(pq.PipequantError, match="Listing asked for nothing"):
+        pq.search(*files(tmp_path), searcher=Listing, **QUICK)
+
+
+def test_the_estimator_does_not_run_the_whole_grid_unasked(tmp_path):
+    assert len(pq.search(*files(tmp_path), searcher="estimate", patience=2, **QUICK).errors()) == 4
 
 
 def test_ec_compares_a_range_in_bins(cli, tmp_path):
