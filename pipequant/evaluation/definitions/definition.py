@@ -87,7 +87,7 @@ class Definition:
         """With a leading plain function applied to each image's pixels, not to the list of images."""
         if not self.leads_with_function:
             return self
-        from pipequant.features import PerImage
+        from pipequant.evaluation.extractors.simple import PerImage
 
         def swapped(estimator: Any) -> Any:
             if isinstance(estimator, Pipeline):
