@@ -69,7 +69,8 @@ def _catalogue(
     sharing: dict[Numbering, list[int]] = defaultdict(list)
     for index, batch in enumerate(batches):
         sharing[batch.lookup.numbering].append(index)
-    frames, places, listed = [pl.DataFrame(schema=configuration_schema(space))], {}, 0
+    frames, listed = [pl.DataFrame(schema=configuration_schema(space))], 0
+    places: dict[int, np.ndarray] = {}
     for numbering, indices in sharing.items():
         parts = [played[index]["number"] for index in indices]
         if numbering.size <= sum(map(len, parts)):

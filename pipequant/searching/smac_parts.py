@@ -74,8 +74,9 @@ class _Space(ConfigurationSpace):
         widths = np.array(batches)
         columns = np.repeat(np.tile(np.arange(len(self)), len(widths)), np.repeat(widths, len(self)))
         drawn = self.random.randint(0, np.array([each.size for each in self.values()])[columns])
-        vectors = drawn[np.argsort(columns.astype(np.int16), kind="stable")].reshape(len(self), -1)
-        vectors = vectors.astype(float)
+        vectors = (
+            drawn[np.argsort(columns.astype(np.int16), kind="stable")].reshape(len(self), -1).astype(float)
+        )
         for condition in self.conditions:
             vectors[self.index_of[condition.child.name], ~condition.satisfied_by_vector_array(vectors)] = (
                 np.nan
@@ -97,14 +98,16 @@ def quick_space(stock: ConfigurationSpace) -> ConfigurationSpace:
     space.add(*stock.values(), *stock.conditions)
     if TESTED:
         for each in filter(_listed, space.values()):
-            each.to_value = partial(_listed_value, each._transformer)
+            each.to_value = partial(_listed_value, each._transformer)  # type: ignore[method-assign]
     return space
 
 
 class _Forest(RandomForest):
     """Asks its trees directly, without a pool of threads and a check of the input for each call."""
 
-    def _train(self, X: np.ndarray, y: np.ndarray) -> RandomForest:
+    _rf: Any
+
+    def _train(self, X: np.ndarray, y: np.ndarray) -> _Forest:
         with sklearn.config_context(skip_parameter_validation=True):
             super()._train(X, y)
         self._trees = [each.tree_ for each in self._rf.estimators_]
@@ -124,6 +127,9 @@ class _Forest(RandomForest):
 class _Improvement(EI):
     """Expected improvement on the log scale, with the function that `scipy.stats.norm.cdf` ends in."""
 
+    _model: _Forest
+    _eta: float
+
     def _compute(self, X: np.ndarray) -> np.ndarray:
         mean, variance = self._model.predict_marginalized(X)
         spread = np.sqrt(variance)
@@ -134,6 +140,8 @@ class _Improvement(EI):
 class _RandomSearch(RandomSearch):
     """Scores its 10,000 draws as one array, and builds only the few that the local search starts from."""
 
+    _configspace: _Space
+    _acquisition_function: _Improvement
     kept = 10
 
     def _maximize(self, previous_configs: list[Configuration], n_points: int, _sorted: bool = False) -> Any:
@@ -151,6 +159,8 @@ class _LocalSearch(LocalSearch):
 
 
 class _Selector(ConfigSelector):
+    _model: RandomForest
+
     def _set_components(self, *args: Any, **options: Any) -> None:
         super()._set_components(*args, **options)
         self._initial_design_configs = list(map(_steady, self._initial_design_configs))
@@ -199,5 +209,5 @@ def quick_facade(scenario: Scenario, initial: int) -> HyperparameterOptimization
         overwrite=True,
     )
     if TESTED:  # a pass over all trials after each one, for the sake of several objectives
-        built.runhistory._update_objective_bounds = lambda: None
+        built.runhistory._update_objective_bounds = lambda: None  # type: ignore[method-assign]
     return built
