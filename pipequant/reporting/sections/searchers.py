@@ -23,6 +23,10 @@ _CURVES = {
     "regret": ("Regret", "scaled_regret", "How far the best error so far lies above the grid's best."),
     "ec_error": ("Error of the EC", "relative_ec_error", "How far the EC from the trials so far is off."),
 }
+_POOLING = {
+    "regret": "It is a share of the span from a dataset's best error to its worst.",
+    "ec_error": "It is a share of the grid's ECs, and over several datasets the line is their median.",
+}
 _INTRODUCTION = (
     "Each run is replayed from the table, and ends when it stops improving. "
     "CASH searches all paths at once, and HPO the hyperparameters of one."
@@ -173,7 +177,7 @@ def _curve(search: _Search, measure: str) -> Figure:
         f"{measure}_{search.suffix}",
         f"{title}, {search.scope}",
         f"{reading} Lower is better. Lines are means in 95% bands, on a square-root scale."
-        + (" To compare datasets, each is scaled by its own size of error." if several else ""),
+        + (f" {_POOLING[measure]}" if several else ""),
         f"{search.query}.dataset_curves",
         rows.select(
             "dataset", "searcher", trials="at", value=shown, low=f"{shown}_low", high=f"{shown}_high"
