@@ -12,6 +12,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("data", metavar="DATA", nargs="?", help="the data, for learning curves and mistakes")
     parser.add_argument("-o", "--out", default="report.html", metavar="FILE", help="default: report.html")
     parser.add_argument("--force", action="store_true", help="replace FILE even if it is not a report")
+    parser.add_argument("--pipeline", help="with DATA: the pipeline's file, if it uses your own code")
     parser.add_argument("--title", help="the page's heading (default: the dataset's name)")
     parser.add_argument("--where", metavar="CONDITION", help="only the rows that meet this SQL condition")
     parser.add_argument("--path", help="the path to open with, and to replay searches on")
@@ -27,7 +28,7 @@ def register(commands: Commands) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    names = ("out", "force", "title", "where", "path", "runs", "target_error", "seed", "jobs")
+    names = ("out", "force", "title", "where", "path", "pipeline", "runs", "target_error", "seed", "jobs")
     options = {name: getattr(args, name) for name in names} | table_options(args)
     if args.searcher:
         options["searchers"] = args.searcher

@@ -45,6 +45,7 @@ def report(
     """Write a table's findings and figures as one HTML file, and return its path.
 
     data, y       What filled the table. It adds a learning curve, and the worst mistakes with their images or rows.
+    pipeline      With the data, the pipeline that filled the table, if it uses your own code.
     out           An earlier report is replaced; any other file only with `force`.
     path          The path to open with (by default the best) and to replay searches on (the largest).
     searchers     Those to compare with the grid, by default random and smac, with 5 `runs` each (0 for none).

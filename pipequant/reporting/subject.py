@@ -38,6 +38,7 @@ class ReportOptions(TableOptions, total=False):
     """The keywords of `report` and `figures`."""
 
     path: str | None
+    pipeline: Any
     target_error: float | None
     searchers: Searchers
     runs: int
@@ -51,6 +52,7 @@ def subject_of(
     y: Any,
     *,
     path: str | None = None,
+    pipeline: Any = None,
     target_error: float | None = None,
     searchers: Searchers = ("random", "smac"),
     runs: int = 5,
@@ -58,7 +60,9 @@ def subject_of(
     jobs: int = -1,
     **options: Unpack[TableOptions],
 ) -> Subject:
-    return Subject(open_table(table, **options), data, y, path, target_error, searchers, runs, seed, jobs)
+    return Subject(
+        open_table(table, **options), data, y, pipeline, path, target_error, searchers, runs, seed, jobs
+    )
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ class Subject:
     table: Table
     data: Any
     y: Any
+    pipeline: Any
     wanted_path: str | None
     target_error: float | None
     searchers: Searchers

@@ -5,6 +5,7 @@ from itertools import product
 import headless
 import polars as pl
 import pytest
+from pictures import class_folders
 from reporting_kit import NAIVE, planted
 
 import pipequant as pq
@@ -181,3 +182,17 @@ def test_bad_options_are_named_and_leave_no_file(tmp_path, options, message):
 def test_runs_are_sent_to_their_table(tmp_path):
     with pytest.raises(pq.PipequantError, match="table that was replayed"):
         pq.report(pq.replay(planted(), runs=1), out=tmp_path / "report.html")
+
+
+def test_a_pipeline_with_own_code_is_refitted_from_its_file(cli, tmp_path):
+    (tmp_path / "own_edges.py").write_text("def edges(pixels):\n    return [pixels[:, :2].mean()]\n")
+    pipeline = tmp_path / "own.toml"
+    pipeline.write_text(
+        '[a.edges]\nuse = "own_edges.edges"\n[b.bayes]\nuse = "sklearn.naive_bayes.GaussianNB"'
+    )
+    images, table, out = class_folders(tmp_path / "cells"), tmp_path / "t.parquet", tmp_path / "r.html"
+    wrong = pq.grid(pipeline, images, out=table, jobs=1).frame()["test_misclassification"].mean()
+    assert "--pipeline" in cli("report", table, images, "-o", out, "--runs", 0).err
+    assert cli("report", table, images, "-o", out, "--runs", 0, "--pipeline", pipeline).status == 0
+    page = out.read_text(encoding="utf-8")
+    assert "Confusion matrix" in page and f"{wrong:.1%} of the test set" in page

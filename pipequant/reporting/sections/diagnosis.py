@@ -26,6 +26,7 @@ def diagnosis(subject: Subject) -> Iterator[Section]:
             subject.data,
             subject.y,
             target_error=subject.target_error,
+            pipeline=subject.pipeline,
             jobs=subject.jobs,
             dataset=name if subject.several else None,
         )
@@ -42,7 +43,12 @@ def diagnosis(subject: Subject) -> Iterator[Section]:
 
 def _findings(found: Diagnosis) -> list[str]:
     verdict = found.summary[:1] if found.verdict != "unknown" else []
-    return [*verdict, *(f"First thing to try: {text}" for text in found.advice["advice"].head(1))]
+    labels = [
+        f"The best configuration mislabels {validation:.1%} of examples in validation"
+        + ("." if test is None else f", and {test:.1%} of the test set.")
+        for validation, test in found.errors.filter(metric="misclassification")["validation", "test"].rows()
+    ]
+    return [*labels, *verdict, *(f"First thing to try: {text}" for text in found.advice["advice"].head(1))]
 
 
 def _blocks(subject: Subject, found: Diagnosis) -> Iterator[Block]:
