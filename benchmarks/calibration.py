@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 import pipequant as pq
-from pipequant.analysis.uncertainty import with_uncertainty
+from pipequant.analysis.resampling.uncertainty import with_uncertainty
 from pipequant.space import Algorithm, Hyperparameter, Space, Step
 from pipequant.table.writing import configuration_frame
 

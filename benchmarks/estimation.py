@@ -17,7 +17,7 @@ import polars as pl
 import pipequant as pq
 from benchmarks.harness import cli, measure, python, run_cases, show
 from pipequant.analysis.contribution import COMPONENT
-from pipequant.searching.estimator import EstimateSearcher
+from pipequant.searching.estimating.estimator import EstimateSearcher
 from pipequant.searching.lookup import lookups
 from pipequant.searching.runner import run_search, run_seed
 from pipequant.searching.searcher import Task

@@ -25,9 +25,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import pipequant as pq
 from benchmarks.harness import cli, measure, python, run_cases, show
+from pipequant.evaluation.definitions.pipeline import load_pipeline
 from pipequant.evaluation.definitions.stored import digest
 from pipequant.evaluation.definitions.syntax import links
-from pipequant.evaluation.pipeline import load_pipeline
 from pipequant.evaluation.seeding import seeded
 from pipequant.evaluation.splits import Splits
 from pipequant.resources import shipped

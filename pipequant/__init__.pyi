@@ -1,24 +1,24 @@
 # The public API. `__init__.py` reads this file, and imports each name on first use.
 
+from .analysis.attribution.importance import importance as importance
 from .analysis.contribution import ec as ec
 from .analysis.contribution import propagation as propagation
-from .analysis.importance import importance as importance
 from .analysis.overview import info as info
 from .analysis.queries import macros as macros
 from .analysis.queries import sql as sql
 from .errors import PipequantError as PipequantError
 from .evaluation.grid import grid as grid
-from .evaluation.winner import best as best
-from .evaluation.winner import predict as predict
+from .evaluation.winning.winner import best as best
+from .evaluation.winning.winner import predict as predict
 from .reporting.charts import figures as figures
 from .reporting.demo import demo as demo
 from .reporting.report import report as report
 from .searching.replay import replay as replay
 from .searching.searcher import Partial as Partial
 from .searching.searcher import Searcher as Searcher
-from .studies.benchmark import benchmark as benchmark
+from .studies.benchmarking.benchmark import benchmark as benchmark
 from .studies.claims import study as study
-from .studies.diagnosis import diagnose as diagnose
+from .studies.diagnosing.diagnosis import diagnose as diagnose
 from .studies.estimate import estimate as estimate
 from .studies.search import search as search
 from .table.importers import import_results as import_results

@@ -4,9 +4,9 @@ import numpy as np
 from sklearn.datasets import make_classification, make_regression
 from sklearn.metrics import log_loss, mean_squared_error
 
-from pipequant.evaluation.pipeline import load_pipeline
-from pipequant.evaluation.planner import Fold, Planner
-from pipequant.evaluation.scores import Scores
+from pipequant.evaluation.definitions.pipeline import load_pipeline
+from pipequant.evaluation.planning.planner import Fold, Planner
+from pipequant.evaluation.planning.scores import Scores
 
 
 def fold_of(X, y):

@@ -109,7 +109,7 @@ def _answer(
     figures = figures.unnest("replicate") if runs else figures.drop("replicate")
     if not uncertainty:
         return figures
-    from pipequant.analysis.uncertainty import with_uncertainty
+    from pipequant.analysis.resampling.uncertainty import with_uncertainty
 
     return with_uncertainty(table, figures, propagation=propagation, seed=seed)
 

@@ -16,7 +16,7 @@ from pipequant.errors import PipequantError
 if TYPE_CHECKING:
     import polars as pl
 
-    from pipequant.studies.diagnosis_result import Diagnosis
+    from pipequant.studies.diagnosing.result import Diagnosis
 
 _FRAMES = ("errors", "advice", "validation_curves", "learning_curve", "confusion", "classes", "mistakes")
 _LARGEST_MATRIX = 12
@@ -41,7 +41,7 @@ def register(commands: Commands) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from pipequant.studies.diagnosis import diagnose
+    from pipequant.studies.diagnosing.diagnosis import diagnose
 
     found = diagnose(
         args.table, args.data, target_error=args.target_error, jobs=args.jobs, **choice_options(args)

@@ -74,7 +74,7 @@ def _replay(args: argparse.Namespace) -> None:
 
 def _benchmark(args: argparse.Namespace) -> None:
     from pipequant.cli.output import as_text
-    from pipequant.studies.benchmark import benchmark
+    from pipequant.studies.benchmarking.benchmark import benchmark
 
     options = _settings(args) | table_options(args)
     with redirect_stdout(sys.stderr):

@@ -9,11 +9,11 @@ from typing import Any, Literal, Unpack, overload
 
 import polars as pl
 
-from pipequant.evaluation.backlog import Backlog
-from pipequant.evaluation.forecast import Forecast, duration, worker_seconds
-from pipequant.evaluation.journal import count
-from pipequant.evaluation.session import RunOptions, Session
-from pipequant.evaluation.settings import FOLDS
+from pipequant.evaluation.running.backlog import Backlog
+from pipequant.evaluation.running.forecast import Forecast, duration, worker_seconds
+from pipequant.evaluation.running.journal import count
+from pipequant.evaluation.running.session import RunOptions, Session
+from pipequant.evaluation.running.settings import FOLDS
 from pipequant.notes import logger, note, progress
 from pipequant.table.table import Table
 

@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn import model_selection
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.evaluation.datasets import Dataset
+from pipequant.evaluation.loading.datasets import Dataset
 from pipequant.notes import note
 from pipequant.table.metadata import Metadata
 

@@ -12,7 +12,7 @@ import polars as pl
 from pipequant.analysis import wording
 from pipequant.analysis.contribution import COMPONENT, ec
 from pipequant.analysis.overview import best_configurations
-from pipequant.analysis.uncertainty import with_uncertainty
+from pipequant.analysis.resampling.uncertainty import with_uncertainty
 from pipequant.errors import PipequantError
 from pipequant.searching.replay import Searchers
 from pipequant.searching.runner import check_count

@@ -28,7 +28,7 @@ BUILT_IN = {
     "tpe": "optuna.samplers:TPESampler",
     "evolution": "pipequant.searching.evolution:EvolutionSearcher",
     "halving": "pipequant.searching.halving:HalvingSearcher",
-    "estimate": "pipequant.searching.estimator:EstimateSearcher",
+    "estimate": "pipequant.searching.estimating.estimator:EstimateSearcher",
 }
 
 

@@ -13,7 +13,7 @@ from scipy import stats
 from pipequant.analysis.contribution import COMPONENT, ec, propagation
 from pipequant.analysis.wording import component_name
 from pipequant.searching.runner import check_count
-from pipequant.studies.benchmark import Benchmark, benchmark
+from pipequant.studies.benchmarking.benchmark import Benchmark, benchmark
 from pipequant.table.reading import Source, TableOptions, open_table
 from pipequant.table.table import Table
 

@@ -14,7 +14,7 @@ import polars as pl
 from pipequant.analysis.contribution import COMPONENT, ec
 from pipequant.errors import PipequantError
 from pipequant.notes import note, progress
-from pipequant.searching.estimator import EstimateSearcher
+from pipequant.searching.estimating.estimator import EstimateSearcher
 from pipequant.searching.lookup import Lookup, lookups
 from pipequant.searching.runner import check_count, run_search, run_seed
 from pipequant.searching.searcher import Task
@@ -106,7 +106,7 @@ def _replayed(table: Table, plan: _Plan, out: str | os.PathLike[str] | None, for
 
 
 def _live(pipeline: Any, X: Any, y: Any, plan: _Plan, options: dict[str, Any]) -> pl.DataFrame:
-    from pipequant.evaluation.session import Session
+    from pipequant.evaluation.running.session import Session
     from pipequant.studies.live import live_pools
 
     metric, maximize = options.pop("metric", None), options.pop("maximize", None)

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from pipequant.analysis.contribution import COMPONENT, figures_of
-from pipequant.searching.estimator import EstimateSearcher
-from pipequant.searching.estimator_draws import DRAWS, Minima, draw_minima
+from pipequant.searching.estimating.draws import DRAWS, Minima, draw_minima
+from pipequant.searching.estimating.estimator import EstimateSearcher
 from pipequant.space import Space
 from pipequant.table.metadata import Metadata
 from pipequant.table.reading import open_frame

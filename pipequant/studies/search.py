@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Unpack
 
-from pipequant.evaluation.session import RunOptions, Session
+from pipequant.evaluation.running.session import RunOptions, Session
 from pipequant.notes import note, progress
 from pipequant.searching.registry import (
     SearcherSource,

@@ -18,10 +18,10 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from pipequant import PipequantError
-from pipequant.evaluation import images, store
-from pipequant.evaluation.datasets import load_dataset
-from pipequant.evaluation.extractors import cnn, networks
-from pipequant.evaluation.feature_cache import extract, extract_timed
+from pipequant.evaluation.extractors import cnn, networks, store
+from pipequant.evaluation.extractors.feature_cache import extract, extract_timed
+from pipequant.evaluation.loading import images
+from pipequant.evaluation.loading.datasets import load_dataset
 from pipequant.evaluation.loading.scanning import references
 from pipequant.features import VGG16, Haralick, InceptionV3, PerImage, Pixels
 
@@ -150,7 +150,7 @@ def test_a_damaged_cache_costs_only_time(capsys):
 def test_writers_side_by_side_leave_whole_entries_when_killed():
     code = """if True:
         import itertools, sys, time
-        from pipequant.evaluation import store
+        from pipequant.evaluation.extractors import store
         for n in itertools.count():
             store.keep({(sys.argv[1], f"{n}{part}"): bytes([n % 256]) * 50_000 for part in "ab"})
             print(n, flush=True)

@@ -13,8 +13,8 @@ from PIL import Image
 
 import pipequant as pq
 from pipequant import PipequantError
-from pipequant.evaluation.datasets import load_dataset
 from pipequant.evaluation.loading import scanning
+from pipequant.evaluation.loading.datasets import load_dataset
 from pipequant.evaluation.loading.scanning import references
 
 

@@ -25,10 +25,10 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import pipequant as pq
 from pipequant import PipequantError
-from pipequant.evaluation.datasets import load_dataset
+from pipequant.evaluation.loading.datasets import load_dataset
 from pipequant.evaluation.splits import stored_splits
 from pipequant.features import Haralick, Pixels
-from pipequant.studies.diagnosis_refits import _growing
+from pipequant.studies.diagnosing.refits import _growing
 from pipequant.table.reading import open_frame
 
 EXAMPLE = Path(__file__).parents[1] / "files/example/table.csv"

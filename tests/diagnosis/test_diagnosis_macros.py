@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import pipequant as pq
-from pipequant.studies.diagnosis_outlook import outlook
+from pipequant.studies.diagnosing.outlook import outlook
 
 
 def planted():

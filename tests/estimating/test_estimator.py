@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
-from pipequant.searching import estimator
-from pipequant.searching.estimator import EstimateSearcher
-from pipequant.searching.estimator_candidates import Candidates, Choices
-from pipequant.searching.estimator_draws import DRAWS, draw_minima
-from pipequant.searching.estimator_model import Evidence, Posterior, Prior, Scale
+from pipequant.searching.estimating import estimator
+from pipequant.searching.estimating.candidates import Candidates, Choices
+from pipequant.searching.estimating.draws import DRAWS, draw_minima
+from pipequant.searching.estimating.estimator import EstimateSearcher
+from pipequant.searching.estimating.model import Evidence, Posterior, Prior, Scale
 from pipequant.searching.runner import run_search
 from pipequant.searching.searcher import Task
 from pipequant.space import Algorithm, Hyperparameter, Space, Step

@@ -27,7 +27,7 @@ from sklearn.svm import SVC
 
 from pipequant import PipequantError
 from pipequant.evaluation.definitions import stored
-from pipequant.evaluation.pipeline import Pipeline, load_pipeline
+from pipequant.evaluation.definitions.pipeline import Pipeline, load_pipeline
 from pipequant.features import Haralick, PerImage
 from pipequant.space import Range
 
@@ -200,9 +200,7 @@ def test_a_class_of_ones_own_has_the_same_fingerprint_in_another_process(load, t
         "        return super().fit(X, y) if 'a' in {'a', 'z', 'q'} else self\n"
     )
     pipeline = load('[learner.mine]\nuse = "mine.Mine"\n')
-    code = (
-        "import sys, pipequant.evaluation.pipeline as p; print(p.load_pipeline(sys.argv[1]).fingerprints())"
-    )
+    code = "import sys, pipequant.evaluation.definitions.pipeline as p; print(p.load_pipeline(sys.argv[1]).fingerprints())"
     other = subprocess.run(
         [sys.executable, "-c", code, tmp_path / "pipeline.toml"], capture_output=True, text=True
     )

@@ -24,7 +24,8 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC, SVR
 
-from pipequant.evaluation import planner, private
+from pipequant.evaluation import private
+from pipequant.evaluation.planning import planner
 from pipequant.evaluation.shortcuts import rescaling, sigmoid
 
 pytestmark = [

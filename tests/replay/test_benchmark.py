@@ -6,7 +6,7 @@ from replay_kit import REGULAR, SPACE, grid_rows, table_of
 from scipy import stats
 
 import pipequant as pq
-from pipequant.studies.benchmark_statistics import BANDED, across_datasets, mean_ranks
+from pipequant.studies.benchmarking.statistics import BANDED, across_datasets, mean_ranks
 from pipequant.table.metadata import Metadata
 from pipequant.table.reading import open_frame
 

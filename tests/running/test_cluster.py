@@ -15,7 +15,7 @@ from running_kit import Project, scores, wait_for, write_images
 
 import pipequant as pq
 from pipequant.evaluation.executors import cluster as cluster_module
-from pipequant.evaluation.journal import JournaledTable
+from pipequant.evaluation.running.journal import JournaledTable
 
 
 @pytest.fixture

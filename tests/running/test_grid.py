@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import pipequant as pq
-from pipequant.evaluation import forecast
-from pipequant.evaluation.datasets import load_dataset
+from pipequant.evaluation.loading.datasets import load_dataset
+from pipequant.evaluation.running import forecast
 from pipequant.evaluation.splits import stored_splits
 from pipequant.features import Haralick, Pixels
 

@@ -7,7 +7,7 @@ import pytest
 from running_kit import Project, scores, write_rows
 
 import pipequant as pq
-from pipequant.evaluation.session import Session
+from pipequant.evaluation.running.session import Session
 
 NEIGHBOURS = '[learner.knn]\nuse = "sklearn.neighbors.KNeighborsClassifier"\nn_neighbors = [1, 3]\n'
 
@@ -130,7 +130,7 @@ def test_pruning_keeps_the_algorithms_that_did_not_change(finished):
 def test_an_upgrade_is_recorded_only_once_it_has_computed_rows(finished, monkeypatch, capsys):
     before = finished.grid().metadata.origin["versions"]
     upgraded = before | {"scikit-learn": "99.0"}
-    monkeypatch.setattr("pipequant.evaluation.provenance.versions", lambda: upgraded)
+    monkeypatch.setattr("pipequant.evaluation.running.provenance.versions", lambda: upgraded)
     assert finished.grid().metadata.origin["versions"] == before
     finished.define([1, 2, 3, 4])
     origin = finished.grid().metadata.origin

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn import model_selection
 
 from pipequant import PipequantError
-from pipequant.evaluation.datasets import load_dataset
+from pipequant.evaluation.loading.datasets import load_dataset
 from pipequant.evaluation.splits import Splits, make_splits
 
 

@@ -10,7 +10,7 @@ from pipequant.evaluation import private
 from pipequant.evaluation.definitions.definition import Definition
 from pipequant.evaluation.definitions.param_grid import Steps, name_among
 from pipequant.evaluation.definitions.syntax import define, links, located
-from pipequant.evaluation.fitting import is_sampler, task_of
+from pipequant.evaluation.planning.fitting import is_sampler, task_of
 
 
 def defined(source: Mapping[str, Any]) -> Steps:

@@ -24,7 +24,7 @@ from pipequant.errors import PipequantError
 from pipequant.evaluation.executors.jobs import Job
 from pipequant.evaluation.executors.parcels import Parcel
 from pipequant.evaluation.executors.worker import Worker, WorkerLost
-from pipequant.evaluation.provenance import versions
+from pipequant.evaluation.running.provenance import versions
 from pipequant.notes import note
 
 _CONNECT_SECONDS = 10

@@ -42,7 +42,7 @@ class Extractor(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        from pipequant.evaluation.feature_cache import extract
+        from pipequant.evaluation.extractors.feature_cache import extract
         from pipequant.evaluation.loading.scanning import references
 
         return extract([self], references(X, getattr(self, "scale_", None)), keep_networks=True)[0]

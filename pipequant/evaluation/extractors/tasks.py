@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pipequant.evaluation.extractors import networks
-from pipequant.evaluation.images import ImageRef
+from pipequant.evaluation.loading.images import ImageRef
 
 
 @dataclass(frozen=True)

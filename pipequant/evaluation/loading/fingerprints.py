@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pipequant.evaluation.images import ImageRef
+from pipequant.evaluation.loading.images import ImageRef
 
 
 def fingerprint(*parts: Any) -> str:

@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from pipequant.errors import PipequantError
-from pipequant.evaluation import images
+from pipequant.evaluation.loading import images
 from pipequant.notes import note
 from pipequant.table import sheets
 

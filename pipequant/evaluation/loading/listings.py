@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from pipequant.errors import PipequantError
-from pipequant.evaluation.images import is_image_path
+from pipequant.evaluation.loading.images import is_image_path
 from pipequant.notes import note
 
 _DERIVED = re.compile(r"mask|seg|annot|label|truth|thumb|preview|(^|[\W_])gt($|[\W_])", re.IGNORECASE)

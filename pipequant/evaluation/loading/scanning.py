@@ -13,8 +13,9 @@ import PIL
 from joblib import cpu_count
 
 from pipequant.errors import PipequantError
-from pipequant.evaluation import images, store
-from pipequant.evaluation.images import ImageRef, Scale
+from pipequant.evaluation.extractors import store
+from pipequant.evaluation.loading import images
+from pipequant.evaluation.loading.images import ImageRef, Scale
 from pipequant.notes import note, progress
 
 MAX_IMAGES = 200_000

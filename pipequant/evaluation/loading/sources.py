@@ -15,8 +15,8 @@ from PIL import Image
 from scipy import sparse
 
 from pipequant.errors import PipequantError
-from pipequant.evaluation.images import ImageRef, is_image_path
 from pipequant.evaluation.loading import columns, folders, listings, spelling
+from pipequant.evaluation.loading.images import ImageRef, is_image_path
 from pipequant.evaluation.loading.scanning import references
 from pipequant.notes import note
 from pipequant.table.sheets import read_sheet

@@ -15,7 +15,7 @@ from typing import Any
 import cloudpickle
 
 from pipequant.evaluation import private
-from pipequant.evaluation.fitting import Inputs
+from pipequant.evaluation.planning.fitting import Inputs
 
 _HOMES = ("sklearn.", "pipequant.evaluation.")
 _RULES = {

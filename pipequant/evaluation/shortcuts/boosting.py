@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.base import clone, is_classifier
 
-from pipequant.evaluation.fitting import Inputs, Predicted, copied, for_parts
+from pipequant.evaluation.planning.fitting import Inputs, Predicted, copied, for_parts
 from pipequant.evaluation.seeding import seed_globals
 from pipequant.evaluation.shortcuts import parameters_except
 

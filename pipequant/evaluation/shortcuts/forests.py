@@ -16,7 +16,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import check_array
 
 from pipequant.evaluation import private
-from pipequant.evaluation.fitting import Inputs, Predicted, copied, for_parts
+from pipequant.evaluation.planning.fitting import Inputs, Predicted, copied, for_parts
 from pipequant.evaluation.shortcuts import identity, parameters_except, rescaling
 
 

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.decomposition import KernelPCA
 
 from pipequant.evaluation import private
-from pipequant.evaluation.fitting import Inputs, Transformed, copied, for_parts
+from pipequant.evaluation.planning.fitting import Inputs, Transformed, copied, for_parts
 from pipequant.evaluation.seeding import seed_globals
 from pipequant.evaluation.shortcuts import parameters_except
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from pipequant.evaluation.fitting import Inputs, Predicted, copied, for_parts
+from pipequant.evaluation.planning.fitting import Inputs, Predicted, copied, for_parts
 from pipequant.evaluation.shortcuts import parameters_except
 
 

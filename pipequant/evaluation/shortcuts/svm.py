@@ -13,7 +13,7 @@ from sklearn.utils import check_array, compute_class_weight
 
 from pipequant.evaluation import private
 from pipequant.evaluation.calibration import WithProbabilities
-from pipequant.evaluation.fitting import TEST, Inputs, Predicted, for_parts
+from pipequant.evaluation.planning.fitting import TEST, Inputs, Predicted, for_parts
 from pipequant.evaluation.shortcuts import parameters_except
 from pipequant.evaluation.shortcuts.sigmoid import calibrate, probabilities
 

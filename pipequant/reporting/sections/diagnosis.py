@@ -9,8 +9,8 @@ import polars as pl
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Listing, Section, Text, needs
 from pipequant.reporting.subject import Subject
-from pipequant.studies.diagnosis import diagnose
-from pipequant.studies.diagnosis_result import Diagnosis
+from pipequant.studies.diagnosing.diagnosis import diagnose
+from pipequant.studies.diagnosing.result import Diagnosis
 
 _MOST_CLASSES = 24
 _WITH_DATA = "Learning curves and error analysis need the data: pipequant report TABLE DATA."

@@ -11,7 +11,7 @@ from pipequant.analysis.contribution import COMPONENT
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Section, Text, needs
 from pipequant.reporting.subject import Subject
-from pipequant.studies.benchmark import Benchmark, benchmark
+from pipequant.studies.benchmarking.benchmark import Benchmark, benchmark
 from pipequant.table.reading import open_table
 
 _GRID = "full grid"

@@ -1,0 +1,1 @@
+"""Variance shares, Shapley shares and ablation."""

@@ -1,0 +1,116 @@
+"""The way from a baseline configuration to the best one, a change at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import polars as pl
+
+from pipequant.analysis.attribution.names import SEPARATOR, full_name
+from pipequant.errors import PipequantError, unknown
+from pipequant.notes import note
+from pipequant.space import describe
+from pipequant.table.database import quoted
+from pipequant.table.table import Table
+
+_STARTS = """
+CREATE OR REPLACE TEMP TABLE _starts AS FROM baseline_configs($errors, fixed := map($columns, $texts))
+"""
+_GOALS = """
+CREATE OR REPLACE TEMP TABLE _goals AS
+WITH _allowed AS (
+    SELECT * EXCLUDE (__path)
+    FROM (SELECT *, concat_ws('/', *COLUMNS(layout_steps())) AS __path FROM query_table($errors))
+    WHERE $path IS NULL OR __path = $path
+)
+FROM best_configs('_allowed')
+"""
+_SCHEMA: dict[str, Any] = {
+    "dataset": pl.String,
+    "components": pl.List(pl.String),
+    **dict.fromkeys(["value", "score"], pl.Float64),
+    **dict.fromkeys(["before", "after"], pl.String),
+}
+
+
+def ablation(table: Table, path: str | None, baseline: Mapping[str, Any]) -> pl.DataFrame:
+    """Per dataset, a row for the start and one for each move, with its gain and the score that it reaches."""
+    fixed = _fixed(table, path, baseline)
+    table.query(_STARTS, errors=table.scored, columns=list(fixed), texts=list(fixed.values()))
+    table.query(_GOALS, errors=table.scored, path=path)
+    starts, goals = table.query(
+        "SELECT (SELECT count(*) FROM _starts) AS a, (SELECT count(*) FROM _goals) AS b"
+    ).row(0)
+    if starts < goals:
+        problem = f"No configuration with an error has {', '.join(f'{name}={text}' for name, text in fixed.items())}"
+        if not starts:
+            raise PipequantError(f"{problem}. Fix fewer values of the baseline, or others.")
+        note(f"{problem} in {goals - starts:,} of {goals:,} datasets, so they have no ablation path.")
+
+    rows, earlier = [], dict[str, Any]()
+    for move in table.query(
+        "FROM ablation_path($errors, '_starts', '_goals')", errors=table.scored
+    ).to_dicts():
+        reached = {
+            name: text.title() if text and table.columns[name] == "BOOLEAN" else text
+            for name, text in zip(move["names"], move["choices"], strict=True)
+        }
+        before, after = (_named(each, move["components"]) for each in (earlier, reached))
+        if not move["move"]:
+            before, after = None, describe(table.steps, reached)
+        score = -move["error"] if table.maximize else move["error"]
+        rows.append((move["dataset"], move["components"], move["gain"], score, before, after))
+        earlier = reached
+    total = pl.col("value").sum().over("dataset")
+    return pl.DataFrame(rows, _SCHEMA, orient="row").with_columns(
+        share=pl.when(total != 0).then(pl.col("value") / total)
+    )
+
+
+def _named(configuration: Mapping[str, Any], components: list[str]) -> str | None:
+    return SEPARATOR.join(
+        str(configuration[name]) if "__" in name else describe([name], configuration) for name in components
+    )
+
+
+def _fixed(table: Table, path: str | None, baseline: Mapping[str, Any]) -> dict[str, str | None]:
+    """Each column that the start must match, with its value as SQL writes it. A value implies its algorithm."""
+    if not isinstance(baseline, Mapping):
+        raise PipequantError(
+            f'The baseline must map names to values, as in {{"learner": "svm"}}, not {baseline!r}.'
+        )
+    pairs: list[tuple[str, str | None]] = []
+    if path is not None:
+        pairs += [(step.name, step.algorithms[0].name) for step in table.space.searched(path).steps]
+    for name, value in baseline.items():
+        column = full_name(table, name, path)
+        if "__" in column:
+            step, algorithm, _ = column.split("__", 2)
+            pairs.append((step, algorithm))
+        pairs.append((column, _text(table, column, value)))
+    fixed = dict(pairs)
+    for column, text in pairs:
+        if fixed[column] != text:
+            raise PipequantError(
+                f"The baseline can't have both {text} and {fixed[column]} as its {column}. Keep one."
+            )
+    return fixed
+
+
+def _text(table: Table, column: str, value: object) -> str | None:
+    """The table's own spelling of a value that may have been typed as 1 for 1.0, or True for true."""
+    query = f"SELECT DISTINCT {quoted(column)}::VARCHAR AS text FROM {table.scored} ORDER BY 1"
+    seen = {str(text): text for text in table.query(query)["text"]}
+    for plain in (str, str.casefold, _number):
+        for spelled, text in seen.items():
+            if plain(spelled) == plain(str(value)):
+                return text
+    raise unknown(f"value of {column}:", value, seen)
+
+
+def _number(text: str) -> float | str:
+    with suppress(ValueError):
+        return float(text)
+    return text

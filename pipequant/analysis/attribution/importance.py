@@ -1,0 +1,196 @@
+"""Variance shares, joint EC, Shapley shares and the ablation path. The formulas are in `sql/`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+import polars as pl
+
+from pipequant.analysis.attribution.ablation import ablation
+from pipequant.analysis.attribution.names import SEPARATOR, full_name
+from pipequant.errors import PipequantError, unknown
+from pipequant.notes import note
+from pipequant.table.binned import binned
+from pipequant.table.reading import Source, TableOptions, open_table
+from pipequant.table.table import Table
+
+MEASURES = ("variance", "joint_ec", "shapley", "ablation")
+
+_SCHEMA: dict[str, Any] = {
+    **dict.fromkeys(["dataset", "path", "measure", "component"], pl.String),
+    "size": pl.Int64,
+    **dict.fromkeys(["value", "share"], pl.Float64),
+    **dict.fromkeys(["before", "after"], pl.String),
+    **dict.fromkeys(["score", "coverage"], pl.Float64),
+    "reason": pl.String,
+}
+_MOST_GROUPS = 50_000_000
+_MOST_NUMBERS = 2**53  # cells are numbered through products of doubles
+
+_SIZES = """
+WITH _components AS (SELECT DISTINCT dataset, place, choices FROM component_choices('_cells')),
+_shapes AS (SELECT dataset, count(*) AS places, product(choices + 1) AS numbers FROM _components GROUP BY dataset),
+_counts AS (SELECT dataset AS _dataset, count(error) AS cells FROM _cells GROUP BY dataset)
+SELECT max(places), max(numbers), sum(least(numbers, cells * 2 ** places))
+FROM _shapes JOIN _counts ON _dataset IS NOT DISTINCT FROM dataset AND cells > 0
+"""
+_QUERIES = {
+    "variance": "SELECT dataset, components, variance AS value, share FROM variance_shares('_sets')",
+    "shapley": "SELECT dataset, components, shapley AS value, share FROM shapley_shares('_sets')",
+    "joint_ec": """
+        SELECT dataset, components, joint_ec AS value, joint_ec / nullif(total_ec, 0) AS share
+        FROM _sets
+        WHERE members > 0 AND CASE
+            WHEN len($joint::VARCHAR[]) > 0 THEN list_has_all($joint::VARCHAR[], components)
+            ELSE len(components) <= 2 OR members = (SELECT bit_or(members) FROM _sets AS _all
+                WHERE _all.dataset IS NOT DISTINCT FROM _sets.dataset)
+        END
+        QUALIFY len($joint::VARCHAR[]) = 0 OR members = max(members) OVER (PARTITION BY dataset)
+        ORDER BY dataset, len(components), members
+    """,
+}
+
+
+def importance(
+    table: Source,
+    *,
+    path: str | None = None,
+    measure: str | Sequence[str] | None = None,
+    joint: str | Sequence[str] | None = None,
+    baseline: Mapping[str, Any] | None = None,
+    **options: Unpack[TableOptions],
+) -> pl.DataFrame:
+    """Exact importance of the steps, or of the hyperparameters on `path`: one row per dataset, measure and set.
+
+    `measure` picks among `variance`, `joint_ec`, `shapley` and `ablation`. `joint` names the components whose joint
+    EC is wanted, in place of every single one and pair. `baseline` fixes values of the ablation's start, as in
+    `{"learner": "svm", "svm.C": 1}`.
+    """
+    opened = binned(open_table(table, **options))
+    if opened.metadata.kind == "runs":
+        raise PipequantError(
+            "Importance needs a table of results, not replayed runs. Name the table that was replayed."
+        )
+    asked = _listed(measure)
+    for name in set(asked).difference(MEASURES):
+        raise unknown("measure", name, MEASURES)
+    wanted = [name for name in MEASURES if name in asked or not asked]
+    path = _only_path(opened) if path is None else path
+    members = [full_name(opened, name, path) for name in _listed(joint)]
+    if path is not None:
+        opened.space.searched(path)
+
+    parts = {}
+    if shares := [name for name in wanted if name != "ablation"]:
+        parts = _shares(opened, path, shares, members, insist="shapley" in asked)
+    if "ablation" in wanted:
+        parts["ablation"] = ablation(opened, path, baseline or {})
+    frames = [
+        rows.with_columns(measure=pl.lit(name), path=pl.lit(path, pl.String)) for name, rows in parts.items()
+    ]
+    joined = pl.concat(
+        [pl.DataFrame(schema=_SCHEMA | {"components": pl.List(pl.String)}), *frames], how="diagonal_relaxed"
+    )
+    if joined.is_empty():
+        raise PipequantError(_nothing(opened, path))
+    components = pl.col("components")
+    joined = joined.with_columns(
+        component=components.list.join(SEPARATOR).replace("", None), size=components.list.len()
+    )
+    return joined.select(list(_SCHEMA)).cast(pl.Schema(_SCHEMA)).sort("dataset", maintain_order=True)
+
+
+def _only_path(table: Table) -> str | None:
+    """With one regular path there are no steps to compare, so its hyperparameters are meant."""
+    paths = table.query("SELECT DISTINCT choices FROM component_cells($errors) LIMIT 2", errors=table.scored)
+    return "/".join(paths.item()) if len(paths) == 1 else None
+
+
+def _shares(
+    table: Table, path: str | None, measures: list[str], joint: list[str], *, insist: bool
+) -> dict[str, pl.DataFrame]:
+    """The measures that come from sets of components, each row with how complete its dataset is."""
+    table.query(
+        "CREATE OR REPLACE TEMP TABLE _cells AS FROM component_cells($errors, on_path := $path)",
+        errors=table.scored,
+        path=path,
+    )
+    places, numbers, groups = table.query(_SIZES).row(0)
+    if places is None:
+        raise PipequantError(_nothing(table, path))
+    for name in set(joint).difference(varied := _varied(table)):
+        raise unknown("component with several choices:", name, varied)
+    if numbers > _MOST_NUMBERS:
+        raise PipequantError(
+            f"{places} components with this many choices are more than importance can combine, and more than a "
+            "complete table could hold. Hold some fixed with --where, or use `pipequant ec`."
+        )
+    if "shapley" in measures and groups > _MOST_GROUPS:
+        problem = (
+            f"Shapley shares of {places} components need {groups:,.0f} groups, and the limit is {_MOST_GROUPS:,}. "
+            "Hold some fixed with --where, or pick one --dataset."
+        )
+        if insist:
+            raise PipequantError(problem)
+        note(f"Left out: {problem}")
+        measures.remove("shapley")
+    table.query(
+        "CREATE OR REPLACE TEMP TABLE _sets AS FROM component_sets('_cells', largest := $largest)",
+        largest=places if "shapley" in measures else max(2, len(joint)),
+    )
+    _note_untried(table, path)
+    completeness = _completeness(table, path)
+    found = {}
+    for name in measures:
+        rows = table.query(_QUERIES[name], **({"joint": joint} if name == "joint_ec" else {}))
+        rows = rows.join(completeness, on="dataset", how="left", nulls_equal=True, maintain_order="left")
+        found[name] = rows.with_columns(reason=pl.when(pl.col("value").is_null()).then("reason"))
+    return found
+
+
+def _varied(table: Table) -> list[str]:
+    return table.query("SELECT DISTINCT component FROM component_choices('_cells') ORDER BY 1")[
+        "component"
+    ].to_list()
+
+
+def _note_untried(table: Table, path: str | None) -> None:
+    """Every cell may be there while a stored pipeline still holds settings that were never scored."""
+    if table.metadata.space is None:
+        return
+    datasets, scored = table.query(
+        "SELECT count(DISTINCT dataset), sum(configurations)::BIGINT FROM _cells"
+    ).row(0)
+    if (planned := datasets * table.space.searched(path).size) > scored:
+        note(
+            f"{planned - scored:,} of {planned:,} configurations failed or were not tried; the figures are of the rest."
+        )
+
+
+def _completeness(table: Table, path: str | None) -> pl.DataFrame:
+    noun = "paths" if path is None else "configurations"
+    counts = table.query("SELECT dataset, cells, possible FROM _sets WHERE members = 0")
+    lacks = [
+        f"{possible - cells:,.0f} of {possible:,.0f} {noun} failed or were not tried"
+        for cells, possible in counts.select("cells", "possible").iter_rows()
+    ]
+    return counts.select(
+        "dataset", coverage=pl.col("cells") / pl.col("possible"), reason=pl.Series(lacks, dtype=pl.String)
+    )
+
+
+def _nothing(table: Table, path: str | None) -> str:
+    if path is not None:
+        return (
+            f"No hyperparameter takes several values with an error on the path {path!r}. Name another path."
+        )
+    example = "/".join(step.algorithms[0].name for step in table.space.regular().steps if step.algorithms)
+    return (
+        "No step has several regular algorithms with an error. "
+        f"For the hyperparameters, name a path: --path {example}."
+    )
+
+
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())

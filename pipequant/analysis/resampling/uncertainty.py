@@ -1,0 +1,243 @@
+"""Noise floors and intervals for EC and propagation. docs/uncertainty.md gives the method."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from pipequant.analysis.resampling.noise import Effort, Resamples, resample
+from pipequant.analysis.resampling.scores import Pool, Scores, fold_scores
+from pipequant.errors import PipequantError
+from pipequant.notes import progress
+from pipequant.space import column_name
+from pipequant.table.table import Table
+
+_SPLIT = {"delta_e3": (), "e_direct": (1,), "e_propagation": (1,), "gamma": (1, 2)}
+_MARGINS = ("noise_floor", "below1", "above1", "below2", "above2", "rounding")
+_ROWS_PER_QUERY = 1_000_000
+_MANY_COMPONENTS = 300
+# Counts that end in 9 make the 95th percentile of the resamples an exact one in twenty.
+_FULL_EFFORT = Effort(resamples=399, configurations=512, kinships=40)
+_LEAN_EFFORT = Effort(resamples=119, configurations=192, kinships=10)
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """The choices of one step within a pool, by these columns; or, with `rival`, two whole pools."""
+
+    pool: Pool
+    position: int = 0
+    columns: tuple[str, ...] = ()
+    rival: Pool | None = None
+
+
+def with_uncertainty(
+    table: Table, figures: pl.DataFrame, *, propagation: bool, seed: int = 0
+) -> pl.DataFrame:
+    """`figures` with `noise_floor` and each figure's `_low` and `_high`. They are NULL without two folds."""
+    if not isinstance(seed, Integral) or seed < 0:
+        raise PipequantError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    numbered = figures.with_row_index("component")
+    found = []
+    if table.has_folds and table.metadata.kind != "runs":
+        # The matrices are small: on a busy machine, threads that wait for one another cost ten times the work.
+        with threadpool_limits(1, "blas"):
+            found = list(_bounds(table, numbered, propagation, int(seed)))
+    schema: dict[str, Any] = {"component": pl.UInt32}
+    schema |= dict.fromkeys(_MARGINS, pl.Float64)
+    schema |= {f"{name}_ends": pl.List(pl.Float64) for name in _SPLIT}
+    bounds = pl.concat([pl.DataFrame(schema=schema), *found], how="diagonal_relaxed")
+    joined = numbered.join(bounds, on="component", how="left", maintain_order="left")
+    # Equal scores summed in another order differ in their last digits, and that is noise too.
+    ec = pl.col("delta_e1" if propagation else "ec")
+    rounding = pl.when(ec <= pl.col("rounding")).then(ec)
+    joined = joined.with_columns(pl.max_horizontal(name, rounding) for name in ("noise_floor", "below1"))
+    if propagation:
+        last, added = "gamma", _propagation_intervals(table.steps[-1])
+    else:
+        last, added = "coverage", _excess_interval("ec", 1)
+    floor = pl.when(ec.is_not_null()).then("noise_floor")
+    cut = figures.columns.index(last) + 1
+    return joined.select(*figures.columns[:cut], floor, *added, *figures.columns[cut:])
+
+
+def _excess_interval(figure: str, number: int) -> list[pl.Expr]:
+    return [
+        (pl.col(figure) - pl.col(f"below{number}")).clip(0).alias(f"{figure}_low"),
+        (pl.col(figure) + pl.col(f"above{number}")).alias(f"{figure}_high"),
+    ]
+
+
+def _propagation_intervals(last_step: str) -> list[pl.Expr]:
+    first = _excess_interval("delta_e1", 1)
+    intervals = [*first, *_excess_interval("delta_e2", 2)]
+    for name, factors in _SPLIT.items():
+        figure, ends = pl.col(name), pl.col(f"{name}_ends")
+        # Each interval holds its figure, and holds 0 if the ΔEs that the figure grows with may all be 0.
+        vanishes = pl.all_horizontal(
+            bool(factors), *(pl.col(f"delta_e{at}") <= pl.col(f"below{at}") for at in factors)
+        )
+        zero = pl.when(vanishes).then(0.0)
+        resampled = (
+            pl.min_horizontal(ends.list.first(), figure, zero),
+            pl.max_horizontal(ends.list.last(), figure, zero),
+        )
+        for side, end, whole in zip(("low", "high"), resampled, first, strict=True):
+            # Nothing follows the last step: all of its error is direct, and the other figures are 0 by definition.
+            defined = whole if name == "e_direct" else figure
+            value = pl.when(pl.col("step") == last_step).then(defined).otherwise(end)
+            known = figure.is_not_null() & pl.col("noise_floor").is_not_null()
+            intervals.append(pl.when(known).then(value).alias(f"{name}_{side}"))
+    return intervals
+
+
+def _bounds(table: Table, figures: pl.DataFrame, propagation: bool, seed: int) -> Iterator[pl.DataFrame]:
+    """The bounds of every component that has any, a batch at a time."""
+    figure = "delta_e1" if propagation else "ec"
+    figures = figures.drop_nulls(figure)
+    # With one choice, and no second pool to compare with, noise has nothing to act on.
+    plain = (
+        (pl.col("configurations") == 1) & pl.col("delta_e3").is_null()
+        if propagation
+        else pl.col("choices") == 1
+    )
+    figures = figures.with_columns(plain=plain)
+    on_paths = len(figures.filter(~pl.col("plain"), pl.col("level") != "step"))
+    by_dataset = figures.partition_by("dataset", as_dict=True)
+    batch = _Batch(table, seed, propagation)
+    with progress(len(figures.filter(~pl.col("plain"))), "Resampling", "component") as bar:
+        for dataset, scores in fold_scores(table):
+            rows = by_dataset.get((dataset,), figures.clear())
+            zeros = dict.fromkeys(_MARGINS, 0.0)
+            yield rows.filter("plain").select("component", **zeros)
+            for row in rows.filter(~pl.col("plain")).iter_rows(named=True):
+                lean = on_paths > _MANY_COMPONENTS and row["level"] != "step"
+                batch.add(row, scores, _LEAN_EFFORT if lean else _FULL_EFFORT)
+                if batch.rows > _ROWS_PER_QUERY:
+                    yield batch.bounds()
+                    batch = _Batch(table, seed, propagation)
+                bar.update()
+    if batch.components:
+        yield batch.bounds()
+
+
+class _Batch:
+    """Resamples that wait to go through SQL together."""
+
+    def __init__(self, table: Table, seed: int, propagation: bool) -> None:
+        self.table, self.seed, self.propagation = table, seed, propagation
+        self.numbers: dict[tuple[Any, ...], int | None] = {}
+        self.resamples: list[Resamples] = []
+        self.components: list[tuple[Any, ...]] = []
+        self.rows = 0
+
+    def add(self, row: Mapping[str, Any], scores: Scores, effort: Effort) -> None:
+        numbers = []
+        for comparison in _comparisons(row, scores, self.table.naive):
+            key = row["dataset"], comparison, effort
+            if key not in self.numbers:
+                self.numbers[key] = self._drawn(comparison, scores, effort) if comparison else None
+            numbers.append(self.numbers[key])
+        deltas = (row.get(f"delta_e{at}") for at in (1, 2, 3))
+        self.components.append((row["component"], *numbers, *deltas, 1e-12 * np.abs(scores.scores[0]).max()))
+
+    def _drawn(self, comparison: _Comparison, scores: Scores, effort: Effort) -> int | None:
+        rows = scores.pool(comparison.pool)
+        if comparison.rival:
+            rivals = scores.pool(comparison.rival)
+            rows = np.sort(np.concatenate([rows, rivals]))
+            choices = np.isin(rows, rivals)
+        else:
+            choices = scores.choices(rows, comparison.position, comparison.columns)
+        if (choices == choices[0]).all():
+            return None
+        # Seeded by what is compared, so that a figure does not depend on which others were asked for.
+        rng = np.random.default_rng([self.seed, zlib.crc32(repr(comparison).encode())])
+        drawn = resample(scores.scores, rows, choices, scores.kinships, rng, effort)
+        self.resamples.append(drawn)
+        self.rows += drawn.minima.size
+        return len(self.resamples) - 1
+
+    def bounds(self) -> pl.DataFrame:
+        schema: dict[str, Any] = {"component": pl.UInt32}
+        schema |= {f"comparison{at}": pl.Int32 for at in (1, 2, 3)}
+        schema |= {f"delta_e{at}": pl.Float64 for at in (1, 2, 3)} | {"rounding": pl.Float64}
+        self.table.register("_components", pl.DataFrame(self.components, schema, orient="row"))
+        self.table.register("_resamples", _stacked(self.resamples))
+        return self.table.query(_PROPAGATION if self.propagation else _EC)
+
+
+_EC = """
+WITH _noise AS (FROM resampled_errors('_resamples'))
+SELECT
+    component, rounding, coalesce(noise_floor, 0) AS noise_floor,
+    coalesce(below, 0) AS below1, coalesce(above, 0) AS above1
+FROM _components LEFT JOIN noise_bounds('_noise') ON comparison = comparison1
+"""
+_PROPAGATION = f"""
+WITH _noise AS MATERIALIZED (FROM resampled_errors('_resamples')), _bounds AS (FROM noise_bounds('_noise'))
+SELECT
+    component, rounding, coalesce(_first.noise_floor, 0) AS noise_floor,
+    coalesce(_first.below, 0) AS below1, coalesce(_first.above, 0) AS above1,
+    coalesce(_second.below, 0) AS below2, coalesce(_second.above, 0) AS above2,
+    {", ".join(f"_split.{name} AS {name}_ends" for name in _SPLIT)}
+FROM _components
+LEFT JOIN _bounds AS _first ON _first.comparison = comparison1
+LEFT JOIN _bounds AS _second ON _second.comparison = comparison2
+LEFT JOIN split_bounds('_noise', '_components') AS _split USING (component)
+"""
+
+
+def _comparisons(
+    row: Mapping[str, Any], scores: Scores, naive: Mapping[str, str]
+) -> list[_Comparison | None]:
+    """What lies behind a component's ΔE1 (its EC), ΔE2 and ΔE3, or None for one that it does not have."""
+    names = [step.name for step in scores.steps]
+    at = names.index(row["step"])
+    if row["level"] == "step":
+        pool = tuple(
+            tuple(each for each in step.algorithms if each != naive.get(step.name)) for step in scores.steps
+        )
+        columns: tuple[str, ...] = (row["step"],)
+    else:
+        pool = scores.paths[row["path"]]
+        start = column_name(row["step"], row["algorithm"], row["hyperparameter"] or "")
+        columns = (
+            (start,)
+            if row["hyperparameter"]
+            else tuple(name for name in scores.steps[at].values if name.startswith(start))
+        )
+    benchmarks = tuple((naive.get(name, ""),) for name in names)
+    naive_here = (*pool[:at], benchmarks[at], *pool[at + 1 :])
+    has_third = row.get("delta_e3") is not None and at < len(names) - 1
+    return [
+        _Comparison(pool, at, columns),
+        None
+        if row.get("delta_e2") is None
+        else _Comparison(pool[: at + 1] + benchmarks[at + 1 :], at, columns),
+        _Comparison(naive_here, rival=pool[:at] + benchmarks[at:]) if has_third else None,
+    ]
+
+
+def _stacked(resamples: list[Resamples]) -> pl.DataFrame:
+    """The input of the macro `resampled_errors`."""
+    columns: dict[str, list[np.ndarray]] = {
+        name: [np.empty(0, np.int32)]
+        for name in ("comparison", "replicate", "choice", "least_error", "standing", "calm")
+    }
+    for number, each in enumerate(resamples):
+        choices, count = each.minima.shape
+        columns["comparison"].append(np.full(choices * count, number, np.int32))
+        columns["replicate"].append(np.arange(count, dtype=np.int32).repeat(choices))
+        columns["choice"].append(np.tile(np.arange(choices, dtype=np.int32), count))
+        columns["least_error"].append(each.minima.T.ravel())
+        columns["standing"].append(np.tile(each.standing, count))
+        columns["calm"].append(np.tile(each.calm, count))
+    return pl.DataFrame({name: np.concatenate(parts) for name, parts in columns.items()})

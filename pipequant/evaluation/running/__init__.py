@@ -1,0 +1,1 @@
+"""A run around the fits: what is left to do, and keeping what is done."""

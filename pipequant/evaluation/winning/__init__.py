@@ -1,0 +1,1 @@
+"""Takes a configuration out of a table, as a fitted model."""

@@ -1,0 +1,1 @@
+"""The searcher and model behind `estimate`."""

@@ -1,0 +1,1 @@
+"""Judges replayed searchers against the grid."""

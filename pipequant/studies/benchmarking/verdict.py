@@ -1,0 +1,83 @@
+"""A benchmark's findings in a few sentences."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import polars as pl
+
+from pipequant.studies.benchmarking.statistics import ALPHA, differ
+
+_QUESTIONS = {
+    "regret": ("Finding the best configuration", "regret"),
+    "ec_error": ("Estimating EC", "error"),
+    "e_propagation_error": ("Estimating propagation", "error"),
+}
+
+
+def verdict(
+    origin: dict[str, Any], summary: pl.DataFrame, outcomes: pl.DataFrame, ranks: pl.DataFrame
+) -> str:
+    datasets = outcomes["dataset"].unique()
+    where = f"each of {len(datasets):,} datasets" if len(datasets) > 1 else datasets[0]
+    what = f"HPO on {origin['path']}" if origin["path"] else "CASH"
+    lines = [f"{what}: {origin['runs']:,} run{'s' * (origin['runs'] > 1)} per searcher on {where}."]
+    for measure, (question, unit) in _QUESTIONS.items():
+        if measure not in summary.columns or not summary[measure].count():
+            continue
+        ranked = ranks.filter(measure=measure).sort("mean_rank", maintain_order=True)
+        answer = _across_datasets(ranked) if len(ranked) else _across_runs(summary, outcomes, measure, unit)
+        lines.append(f"{question}: {answer}.")
+    costs = ", ".join(
+        f"{row['searcher']} {row['cost']:.1%}"
+        + ("" if row.get("time_cost") is None else f" ({row['time_cost']:.1%} of its time)")
+        for row in summary.iter_rows(named=True)
+    )
+    lines.append(f"Cost, as a share of the grid's trials: {costs}.")
+    if "propagation_cost" in summary.columns:
+        costs = ", ".join(
+            f"{name} {cost:.1%}" for name, cost in summary["searcher", "propagation_cost"].rows()
+        )
+        lines.append(f"With the pools for propagation: {costs}.")
+    return "\n".join(lines)
+
+
+def _across_datasets(ranked: pl.DataFrame) -> str:
+    first, *others = ranked.iter_rows(named=True)
+    if first["test"].startswith("none"):
+        return "all searchers tie on every dataset"
+    close = [
+        each["searcher"]
+        for each in others
+        if first["p_value"] >= ALPHA or each["mean_rank"] - first["mean_rank"] <= first["critical_difference"]
+    ]
+    figures = ", ".join(f"{each['searcher']} {each['mean_rank']:.2f}" for each in (first, *others))
+    return (
+        f"{_lead(first['searcher'], close)} (mean ranks: {figures}; {first['test']} test p = "
+        f"{first['p_value']:.2g}; critical difference {first['critical_difference']:.2f})"
+    )
+
+
+def _across_runs(summary: pl.DataFrame, outcomes: pl.DataFrame, measure: str, unit: str) -> str:
+    means = summary.select("searcher", measure).drop_nulls().sort(measure, maintain_order=True).rows()
+    figures = f"mean {unit}: " + ", ".join(f"{name} {mean:.3g}" for name, mean in means)
+    if len(means) == 1:
+        return figures
+    if math.isclose(means[0][1], means[-1][1]):
+        return f"a tie ({figures})"
+    first, *others = (outcomes.filter(searcher=name)[measure] for name, _ in means)
+    close = [
+        name
+        for (name, _), runs in zip(means[1:], others, strict=True)
+        if not differ(first, runs, len(others))
+    ]
+    return f"{_lead(means[0][0], close)} ({figures})"
+
+
+def _lead(first: str, close: list[str]) -> str:
+    return (
+        f"{first} leads, but these runs can't tell it from {', '.join(close)}"
+        if close
+        else f"{first} is best"
+    )

@@ -1,0 +1,1 @@
+"""Bias and variance, curves, mistakes and advice."""

@@ -1,0 +1,231 @@
+"""Says whether a configuration underfits or overfits, and what to try next."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, Unpack
+
+import polars as pl
+
+from pipequant.analysis.contribution import ec
+from pipequant.errors import PipequantError
+from pipequant.evaluation.winning.choosing import Named, choose, configuration_of
+from pipequant.space import describe
+from pipequant.studies.diagnosing.advice import Findings, advise
+from pipequant.studies.diagnosing.knobs import estimators_of
+from pipequant.studies.diagnosing.result import Diagnosis
+from pipequant.studies.diagnosing.verdict import Reading, judge, perfect_score
+from pipequant.table.database import quoted
+from pipequant.table.reading import Source, TableOptions, open_table
+from pipequant.table.table import Table
+
+_LABELS = "misclassification"
+_NOTHING = 1e-12
+_WITH_DATA = ("learning_curve", "confusion", "classes", "mistakes")
+_ERRORS = {"metric": pl.String} | dict.fromkeys(
+    ("train", "validation", "validation_se", "test", "constant"), pl.Float64
+)
+
+
+def diagnose(
+    table: Source,
+    data: Any = None,
+    y: Any = None,
+    *,
+    configuration: Named = None,
+    target_error: float | None = None,
+    pipeline: Any = None,
+    target: str | None = None,
+    groups: Any = None,
+    jobs: int = -1,
+    **options: Unpack[TableOptions],
+) -> Diagnosis:
+    """Diagnose the configuration with the best validation score, or the one named as for `best`.
+
+    `target_error` is the value of the metric that is good enough. With the `data` that filled the table, the
+    diagnosis gains a learning curve and an analysis of the validation mistakes. Test rows decide nothing.
+    """
+    opened = open_table(table, **options)
+    _check(opened, target_error, jobs)
+    refits = None
+    if data is None:
+        row = choose(opened, configuration)
+    else:
+        from pipequant.evaluation.winning.rebuilding import with_data
+        from pipequant.studies.diagnosing.refits import refit
+
+        opened, dataset = with_data(opened, data, y, target, groups)
+        row = choose(opened, configuration)
+        refits = refit(opened, dataset, configuration_of(opened, row), pipeline, jobs)
+    facts = opened.metadata.datasets.get(row["dataset"], {})
+    constant = (refits.constant if refits else {}) | facts.get("constant", {})
+    winner = _winner(opened, row) if configuration else row
+    errors = _errors(opened, row, constant)
+    best = _errors(opened, winner, constant) if winner != row else errors
+    reading = _reading(opened.metric, opened.maximize, errors, best)
+    labels = _reading(_LABELS, False, errors, best) if _LABELS in errors["metric"] else None
+    verdict = judge(reading, labels, target_error)
+    optimism, flattery = _optimism(opened, reading, is_best=winner == row)
+    curves = _curves(opened, row)
+    chosen = configuration_of(opened, row)
+    frames = refits.frames if refits else {}
+    findings = Findings(
+        verdict=verdict,
+        reading=reading,
+        path={step: row[step] for step in opened.steps},
+        configuration=chosen,
+        estimators=estimators_of(opened.metadata.pipeline, chosen),
+        tried={
+            step.name: " ".join(each.name.lower() for each in step.algorithms)
+            for step in opened.space.regular().steps
+        },
+        kind=facts.get("kind"),
+        contributions=_contributions(opened, row),
+        curves=curves.filter(pl.col("chosen").any().over("step", "algorithm", "hyperparameter")),
+        better=describe(opened.steps, winner) if winner["error"] < row["error"] else None,
+        outlook=refits.outlook if refits else None,
+        classes=frames.get("classes"),
+    )
+    outlook = [refits.outlook.sentence(verdict.name)] if refits and refits.outlook else []
+    return Diagnosis(
+        dataset=row["dataset"],
+        metric=opened.metric,
+        maximize=opened.maximize,
+        configuration=chosen,
+        description=describe(opened.steps, row),
+        verdict=verdict.name,
+        target=verdict.target,
+        optimism=optimism,
+        summary=[*verdict.sentences, *flattery, *outlook],
+        errors=errors,
+        validation_curves=curves,
+        advice=advise(findings),
+        needs=_needs(curves, frames, has_data=refits is not None),
+        **frames,
+    )
+
+
+def _check(table: Table, target_error: float | None, jobs: int) -> None:
+    if table.metadata.kind == "runs":
+        raise PipequantError(
+            f"{table.stored.name} holds replayed runs. Diagnose the table that was replayed."
+        )
+    if not isinstance(jobs, int) or jobs == 0:
+        raise PipequantError(f"jobs is {jobs!r}. Give a number of processes, or -1 for one per core.")
+    if target_error is None:
+        return
+    if not isinstance(target_error, Real) or not math.isfinite(target_error):
+        raise PipequantError(f"The target error is {target_error!r}. Give a value of {table.metric}.")
+    perfect = perfect_score(table.metric, table.maximize) if table.metadata.pipeline else None
+    beyond = perfect is not None and (target_error > perfect if table.maximize else target_error < perfect)
+    if beyond or (table.metric == _LABELS and target_error > 1):
+        raise PipequantError(
+            f"No {table.metric} can be {target_error:g}; a perfect one is {perfect or 0:g}. "
+            "Give the target on that scale, not in percent."
+        )
+
+
+def _winner(table: Table, otherwise: dict[str, Any]) -> dict[str, Any]:
+    found = table.query("FROM best_configs($errors)", errors=table.scored)
+    return found.row(0, named=True) if len(found) else otherwise
+
+
+def _matching(table: Table, row: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """A condition that holds on one configuration's rows, and its values."""
+    columns = table.configuration_columns
+    tests = (f"{quoted(name)} IS NOT DISTINCT FROM $v{index}" for index, name in enumerate(columns))
+    return " AND ".join(tests), {f"v{index}": row[name] for index, name in enumerate(columns)}
+
+
+def _errors(table: Table, row: Mapping[str, Any], constant: Mapping[str, float]) -> pl.DataFrame:
+    condition, values = _matching(table, row)
+    folds = table.query(f"FROM results WHERE {condition}", **values)
+
+    def scores(column: str) -> pl.Series | None:
+        found = folds[column].cast(pl.Float64, strict=False) if column in folds.columns else None
+        return found if found is not None and found.is_finite().fill_null(False).all() else None
+
+    rows = []
+    for metric in dict.fromkeys(
+        [table.metric, *(each for each in folds.columns if f"train_{each}" in folds)]
+    ):
+        train, validation, test = (scores(prefix + metric) for prefix in ("train_", "", "test_"))
+        if validation is not None:
+            means = [None if each is None else each.mean() for each in (train, validation, test)]
+            spread = validation.to_numpy().std(ddof=1) / math.sqrt(len(folds)) if len(folds) > 1 else None
+            rows.append((metric, means[0], means[1], spread, means[2], constant.get(metric)))
+    return pl.DataFrame(rows, _ERRORS, orient="row")
+
+
+def _reading(metric: str, maximize: bool, errors: pl.DataFrame, best: pl.DataFrame) -> Reading:
+    row = errors.row(by_predicate=pl.col("metric") == metric, named=True)
+    attained = dict(best.select("metric", "validation").rows())
+    return Reading(**row, best=attained.get(metric, row["validation"]), maximize=maximize)
+
+
+def _optimism(table: Table, reading: Reading, is_best: bool) -> tuple[float | None, list[str]]:
+    optimism, sentences = None, []
+    query = "SELECT optimism, configurations FROM selection_optimism('results', $errors)"
+    for optimism, count in table.query(query, errors=table.scored).rows() if table.has_folds else ():
+        if count > 1 and optimism < _NOTHING:
+            sentences.append(
+                f"The best of the {count:,} configurations shows no optimism: it wins whichever fold is left out."
+            )
+        elif count > 1:
+            sentences.append(
+                f"As the best of {count:,}, the table's best validation {table.metric} ({reading.best:.4g}) is "
+                f"optimistic by about {optimism:.2g}: that much is lost when each fold scores what the others pick."
+            )
+    if reading.test is not None:
+        gap = reading.sign * (reading.test - reading.validation)
+        sentences.append(
+            f"On the test rows, which took no part in any choice, {table.metric} is {reading.test:.4g}: "
+            f"{abs(gap):.2g} {'worse' if gap > 0 else 'better'} than in validation."
+        )
+    if is_best and not sentences:
+        sentences.append(
+            "The best validation score is optimistic; it takes folds or a test set to say by how much."
+        )
+    return optimism, sentences
+
+
+def _curves(table: Table, row: Mapping[str, Any]) -> pl.DataFrame:
+    condition, values = _matching(table, row)
+    table.query(f"CREATE OR REPLACE TEMP TABLE _diagnosed AS FROM {table.scored} WHERE {condition}", **values)
+    return table.query(
+        "SELECT * EXCLUDE (dataset) FROM curves_around('results', $errors, '_diagnosed')", errors=table.scored
+    )
+
+
+def _contributions(table: Table, row: Mapping[str, Any]) -> pl.DataFrame:
+    """EC of the steps, and of the hyperparameters on the diagnosed path."""
+    parts = [ec(table, level="step")]
+    is_naive = any(row[step] == naive for step, naive in table.naive.items())
+    if not is_naive and len(configuration_of(table, row)) > len(table.steps):
+        path = "/".join(row[step] for step in table.steps)
+        parts.append(ec(table, level="hyperparameter", path=path, uncertainty=False))
+    return (
+        pl.concat(parts, how="diagonal_relaxed")
+        .drop_nulls("ec")
+        .sort("ec", descending=True, maintain_order=True)
+    )
+
+
+def _needs(curves: pl.DataFrame, frames: Mapping[str, pl.DataFrame], has_data: bool) -> dict[str, str]:
+    needs = {}
+    if curves.is_empty():
+        needs["validation_curves"] = (
+            "Validation curves need a numeric hyperparameter with two values or more."
+        )
+    for name in _WITH_DATA:
+        if not has_data:
+            needs[name] = "Learning curves and error analysis need the data: pipequant diagnose TABLE DATA."
+        elif name not in frames:
+            needs[name] = (
+                "A learning curve needs three training sizes that the configuration can be fitted on."
+                if name == "learning_curve"
+                else "A confusion matrix and per-class errors exist for classification only."
+            )
+    return needs
