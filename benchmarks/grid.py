@@ -28,9 +28,9 @@ from benchmarks.harness import cli, measure, python, run_cases, show
 from pipequant.evaluation.definitions.pipeline import load_pipeline
 from pipequant.evaluation.definitions.stored import digest
 from pipequant.evaluation.definitions.syntax import links
-from pipequant.evaluation.seeding import seeded
 from pipequant.evaluation.splits import Splits
 from pipequant.resources import shipped
+from pipequant.seeding import seeded
 
 TOLERANCE = 1e-6
 

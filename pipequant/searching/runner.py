@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import heapq
 import math
-import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 from zlib import crc32
 
-import numpy as np
-
 from pipequant.errors import PipequantError, unknown
 from pipequant.searching.registry import Factory, called, searcher_name
 from pipequant.searching.searcher import Partial, Searcher, Task
+from pipequant.seeding import seed_globals, unchanged_globals
 from pipequant.space import Configuration, Hyperparameter, Space, Value
 
 Evaluate = Callable[[Configuration, range], tuple[float | None, float | None]]
@@ -52,10 +50,8 @@ def check_count(name: str, value: object, least: int = 1) -> None:
 @contextmanager
 def new_searcher(factory: Factory, task: Task) -> Iterator[Searcher]:
     """The searcher of one run. While that lasts the global generators have its seed, in case it draws on them."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        random.seed(task.seed)
-        np.random.seed(task.seed)
+    with unchanged_globals():
+        seed_globals(task.seed)
         searcher, name = called(factory, task), searcher_name(factory)
         if not isinstance(searcher, Searcher) or getattr(searcher, "task", None) is not task:
             raise PipequantError(
@@ -63,9 +59,6 @@ def new_searcher(factory: Factory, task: Task) -> Iterator[Searcher]:
                 "and begin an __init__(self, task) of your own with super().__init__(task)."
             )
         yield searcher
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
 
 
 def run_search(searcher: Searcher, evaluate: Evaluate, workers: int = 1) -> Iterator[Trial]:

@@ -9,8 +9,8 @@ import polars as pl
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluation.running.session import Session
-from pipequant.evaluation.seeding import unchanged_globals
 from pipequant.notes import note
+from pipequant.seeding import unchanged_globals
 from pipequant.space import Configuration, Space
 
 

@@ -43,6 +43,11 @@ def check_output(path: str | os.PathLike[str], *, force: bool = False, replaces:
     if target.is_dir():
         raise PipequantError(f"{target} is a folder. Name a file to write.")
     if force or not target.exists():
+        if target.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+            raise PipequantError(
+                f"{target} would not hold what its name says. Tables are Parquet: name it {target.stem}.parquet. "
+                'For CSV, run: pipequant sql TABLE "FROM results" --format csv'
+            )
         return
     try:
         stored = pl.read_parquet_metadata(target).get(KEY)

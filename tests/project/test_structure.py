@@ -12,7 +12,7 @@ from pipequant.cli import build_parser
 
 ROOT = Path(__file__).parents[2]
 LAYERS = [
-    {"errors", "notes", "resources"},
+    {"errors", "notes", "resources", "seeding"},
     {"space"},
     {"table"},
     {"evaluation", "analysis", "searching"},

@@ -163,6 +163,8 @@ def test_a_saved_table_remembers_how_it_was_read(tmp_path):
     assert (again.metric, again.maximize, again.naive) == ("gain", True, {"model": "n"})
     with pytest.raises(pq.PipequantError, match="already exists"):
         table.save(tmp_path / "t.parquet")
+    with pytest.raises(pq.PipequantError, match="Tables are Parquet"):
+        table.save(tmp_path / "t.csv")
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ from pipequant.evaluation.definitions.param_grid import (
 from pipequant.evaluation.definitions.steps import checked_task, defined
 from pipequant.evaluation.definitions.syntax import links, located
 from pipequant.evaluation.planning.fitting import copied, fit_transform, is_sampler
-from pipequant.evaluation.seeding import seed_globals, seeded, unchanged_globals
+from pipequant.seeding import seed_globals, seeded, unchanged_globals
 from pipequant.space import Configuration, Space, Step, Value, column_name
 
 MAX_CONFIGURATIONS = 1_000_000

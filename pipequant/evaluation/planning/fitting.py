@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
-from pipequant.evaluation.seeding import seed_globals
+from pipequant.seeding import seed_globals
 
 VALIDATION, TRAIN, TEST = "validation", "train", "test"
 

@@ -30,8 +30,8 @@ from pipequant.evaluation.planning.fitting import (
     transform_plainly,
 )
 from pipequant.evaluation.planning.scores import Scores
-from pipequant.evaluation.seeding import unchanged_globals
 from pipequant.evaluation.shortcuts import Family, family_of, identity
+from pipequant.seeding import unchanged_globals
 from pipequant.space import Configuration
 
 Row = dict[str, Any]

@@ -7,8 +7,8 @@ from typing import Any
 from sklearn.base import clone, is_classifier
 
 from pipequant.evaluation.planning.fitting import Inputs, Predicted, copied, for_parts
-from pipequant.evaluation.seeding import seed_globals
 from pipequant.evaluation.shortcuts import parameters_except
+from pipequant.seeding import seed_globals
 
 
 def shared(booster: Any) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from sklearn.decomposition import KernelPCA
 
 from pipequant.evaluation import private
 from pipequant.evaluation.planning.fitting import Inputs, Transformed, copied, for_parts
-from pipequant.evaluation.seeding import seed_globals
 from pipequant.evaluation.shortcuts import parameters_except
+from pipequant.seeding import seed_globals
 
 
 def shared(isomap: Any) -> dict[str, Any] | None:

@@ -1,4 +1,4 @@
-"""Makes fits repeatable, also for estimators that draw from the global generators."""
+"""Makes fits and searches repeatable, also those that draw from the global generators."""
 
 import random
 from collections.abc import Iterator
