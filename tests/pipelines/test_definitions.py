@@ -200,7 +200,7 @@ def test_a_class_of_ones_own_has_the_same_fingerprint_in_another_process(load, t
         "        return super().fit(X, y) if 'a' in {'a', 'z', 'q'} else self\n"
     )
     pipeline = load('[learner.mine]\nuse = "mine.Mine"\n')
-    code = "import sys, pipequant.evaluation.definitions.pipeline as p; print(p.load_pipeline(sys.argv[1]).fingerprints())"
+    code = f"import sys, {load_pipeline.__module__} as p; print(p.load_pipeline(sys.argv[1]).fingerprints())"
     other = subprocess.run(
         [sys.executable, "-c", code, tmp_path / "pipeline.toml"], capture_output=True, text=True
     )
