@@ -60,6 +60,7 @@ class Problem:
     X: Any
     y: np.ndarray
     cv: int = 5
+    runs: int = 1
 
     @property
     def pipeline(self) -> Pipeline:
@@ -84,7 +85,7 @@ def option(estimator: Any, **values: list[Any]) -> dict[str, list[Any]]:
 def compare(case: str, problem: Problem, scratch: Path, pipeline_file: Path | None = None) -> None:
     inputs, table = scratch / "inputs.pickle", scratch / "table.parquet"
     inputs.write_bytes(pickle.dumps((problem.pipeline, problem.param_grid, problem.X, problem.y, problem.cv)))
-    ours = measure(python(OURS, inputs, table))
+    ours = measure(python(OURS, inputs, table), problem.runs, lambda: table.unlink(missing_ok=True))
     splits = Splits.from_json(next(iter(pq.open_table(table).metadata.datasets.values()))["splits"])
 
     candidates = list(ParameterGrid(problem.param_grid))
@@ -96,7 +97,7 @@ def compare(case: str, problem: Problem, scratch: Path, pipeline_file: Path | No
     peer = measure(python(PEER, inputs, scratch / "memory", scratch / "losses.pickle"))
     losses = pickle.loads((scratch / "losses.pickle").read_bytes())
     expected = {
-        (digest(links(clone(problem.pipeline).set_params(**clone(each, safe=False)))), fold): loss
+        (key(clone(problem.pipeline).set_params(**clone(each, safe=False))), fold): loss
         for fold, of_fold in enumerate(losses)
         for each, loss in zip(candidates, of_fold, strict=True)
     }
@@ -114,17 +115,24 @@ def compare(case: str, problem: Problem, scratch: Path, pipeline_file: Path | No
     if pipeline_file:
         data, table = scratch / "data.parquet", scratch / "cli.parquet"
         pl.DataFrame(problem.X, orient="row").with_columns(label=problem.y).write_parquet(data)
-        ours = measure(cli("grid", pipeline_file, data, "--target", "label", "--jobs", 2, "-o", table))
+        command = cli("grid", pipeline_file, data, "--target", "label", "--jobs", 2, "-o", table)
+        ours = measure(command, problem.runs, lambda: table.unlink(missing_ok=True))
         worst = difference(table, pipeline_file, expected)
         show(f"{case}, CLI", ours, peer, "GridSearchCV", **facts, loss_difference=worst)
+
+
+def key(model: Pipeline) -> str:
+    """Equal for the same estimators, whether the user or pipequant asked for the calibration."""
+    *earlier, last = links(model)
+    return digest([*earlier, last.estimator if isinstance(last, CalibratedClassifierCV) else last])
 
 
 def difference(table: Path, source: Any, expected: dict[tuple[str, int], float]) -> float:
     """The largest difference from the peer's validation losses."""
     pipeline = load_pipeline(source)
     rows = pq.open_table(table).frame().iter_rows(named=True)
-    losses = {(digest(links(pipeline.build(row))), row["fold"]): row["loss"] for row in rows}
-    worst = float(np.max([abs(losses[key] - loss) for key, loss in expected.items()]))
+    losses = {(key(pipeline.build(row)), row["fold"]): row["loss"] for row in rows}
+    worst = float(np.max([abs(losses[each] - loss) for each, loss in expected.items()]))
     if not worst <= TOLERANCE:
         raise RuntimeError(f"A loss differs from scikit-learn's by {worst}.")
     return float(f"{worst:.1e}")
@@ -161,7 +169,7 @@ def paper(scratch: Path) -> None:
     text = "\n\n".join(['[scale.standard]\nuse = "sklearn.preprocessing.StandardScaler"', *kept])
     (scratch / "paper.toml").write_text(text.replace("[3, 4, 5, 6, 7]", "[3, 5]"))
     X, y = datasets.load_breast_cancer(return_X_y=True)
-    compare("paper", Problem(papers_steps(), X, y), scratch, scratch / "paper.toml")
+    compare("paper", Problem(papers_steps(), X, y, runs=3), scratch, scratch / "paper.toml")
 
 
 def ten_classes(scratch: Path) -> None:
