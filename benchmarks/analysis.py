@@ -33,6 +33,7 @@ def write_grid(file: Path, sizes: tuple[int, ...]) -> Path:
                 f"if({chosen}, ({step}_at // 3 % 4 / 4)::DOUBLE, NULL) AS {step}__algorithm{algorithm}__rate"
             )
     at = ", ".join(f"{step}_at" for step in STEPS)
+    duckdb.execute("SET enable_progress_bar = false")
     duckdb.sql(
         f"SELECT {', '.join(columns)}, fold, hash({at}, fold) / 2 ** 64 AS loss "
         f"FROM {', '.join(ranges)}, range(5) AS folds(fold) ORDER BY {at}, fold"

@@ -108,25 +108,15 @@ def paper_images(scratch: Path) -> None:
 
 
 def many_images(scratch: Path) -> None:
-    """The paper's transforms and learners, one setting each, on one fold and as many features as Inception has.
-
-    Pixels stand in for the networks. Decoded, the 5,000 images would take 2.2 GB.
-    """
+    """All of the paper's algorithms, one setting each, on one fold. Decoded, the 5,000 images would take 2.2 GB."""
     steps = tomllib.loads((shipped("data") / "paper.toml").read_text())
-    steps["extraction"] = {
-        "pixels": {
-            "use": "pipequant.features.Pixels",
-            "size": 45,
-            "then": "sklearn.preprocessing.StandardScaler",
-        }
-    }
-    for algorithm in (*steps["transform"].values(), *steps["learner"].values()):
+    for algorithm in (each for step in steps.values() for each in step.values()):
         algorithm |= {name: values[0] for name, values in algorithm.items() if isinstance(values, list)}
     (scratch / "steps.pickle").write_bytes(pickle.dumps(steps))
     for count in (500, 5000):
         images = write_images(scratch / "images", count, 384)
         timing = measure(python(ONE_FOLD, scratch / "steps.pickle", images, scratch / f"{count}.parquet"))
-        show("paper's later steps on 2,025 features, API", timing, images=count)
+        show("paper's algorithms, one setting each, API", timing, images=count)
         shutil.rmtree(images)
 
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.table.binned import binned
+from pipequant.table.database import spilling_early
 from pipequant.table.reading import Source, TableOptions, open_table
 from pipequant.table.table import Table
 
@@ -97,7 +98,8 @@ def _answer(
             f"Steps are compared over all paths, so {path!r} has no step level. "
             "Leave out the path, or ask for the level algorithm or hyperparameter."
         )
-    figures = figures_of(table, table.scored, propagation=propagation, level=level, path=path)
+    with spilling_early(table.connection):
+        figures = figures_of(table, table.scored, propagation=propagation, level=level, path=path)
     if figures.is_empty() and (
         level != "hyperparameter" or figures_of(table, table.scored, path=path).is_empty()
     ):
@@ -111,7 +113,8 @@ def _answer(
         return figures
     from pipequant.analysis.resampling.uncertainty import with_uncertainty
 
-    return with_uncertainty(table, figures, propagation=propagation, seed=seed)
+    with spilling_early(table.connection):
+        return with_uncertainty(table, figures, propagation=propagation, seed=seed)
 
 
 def _searched(runs: Table, level: str | None, path: str | None) -> tuple[str | None, str | None]:

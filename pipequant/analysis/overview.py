@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import polars as pl
 
 from pipequant.space import Hyperparameter, Space
-from pipequant.table.database import quoted
+from pipequant.table.database import quoted, spilling_early
 from pipequant.table.reading import Source, TableOptions, open_table
 from pipequant.table.table import Table
 
@@ -77,10 +77,11 @@ def best_configurations(table: Table, path: str | None = None) -> pl.DataFrame:
 
     With `path`, the best on that path. A binned hyperparameter is given by the value that was tried.
     """
-    if path:
-        best = table.query(_BEST_ON_PATH, errors=table.scored, path=path)
-    else:
-        best = table.query("FROM best_configs($errors)", errors=table.scored)
+    with spilling_early(table.connection):
+        if path:
+            best = table.query(_BEST_ON_PATH, errors=table.scored, path=path)
+        else:
+            best = table.query("FROM best_configs($errors)", errors=table.scored)
     keys = table.configuration_columns
     if not (binned := [name for name in keys if f"raw_{name}" in table.columns]):
         return best

@@ -15,7 +15,7 @@ import polars as pl
 
 from pipequant.errors import unknown
 from pipequant.space import Algorithm, Hyperparameter, Space, Step, Value, cells
-from pipequant.table.database import explained, quoted
+from pipequant.table.database import explained, quoted, spilling_early
 from pipequant.table.metadata import Metadata
 from pipequant.table.writing import check_output, write_table
 
@@ -115,7 +115,8 @@ class Table:
         if self.metadata.kind == "runs":
             self.query("CREATE OR REPLACE TEMP VIEW _scored AS FROM run_errors('results')")
         else:
-            self.query("CREATE OR REPLACE TEMP TABLE _scored AS FROM config_errors('results')")
+            with spilling_early(self.connection):
+                self.query("CREATE OR REPLACE TEMP TABLE _scored AS FROM config_errors('results')")
         return "_scored"
 
     def errors(self, *extra: str) -> pl.DataFrame:

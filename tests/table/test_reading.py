@@ -237,3 +237,11 @@ def test_bad_files_name_the_cause(cli, tmp_path, make, message):
     done = cli("ec", tmp_path / "t.parquet")
     assert done.status == 1
     assert message in done.err
+
+
+def test_an_analysis_leaves_the_users_memory_limit_as_it_was():
+    table = pq.open_table(ROWS)
+    for limit in ("4.0 GiB", "512.0 MiB"):
+        table.query("SET memory_limit = $limit", limit=limit)
+        pq.ec(table)
+        assert table.query("SELECT current_setting('memory_limit')").item() == limit
