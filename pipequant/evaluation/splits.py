@@ -7,11 +7,12 @@ import copy
 import warnings
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn import model_selection
@@ -89,12 +90,14 @@ def stored_splits(metadata: Metadata, dataset: Dataset, name: str | None = None)
 def make_splits(dataset: Dataset, task: str, cv: Any = 5, test_size: float = 0.2, seed: int = 0) -> Splits:
     """`cv` is a number of folds, a scikit-learn splitter, or pairs of training and validation rows."""
     _check_settings(cv, test_size)
-    # Identical images are split as one, and their copies then follow it.
+    is_classes = task == "classification"
+    if dataset.kind == "text" and isinstance(cv, Integral):
+        dataset = _with_copied_texts(dataset, is_classes, _least_examples(int(cv), test_size))
+    # Identical examples are split as one, and their copies then follow it.
     _, firsts, originals = np.unique(dataset.duplicates, return_index=True, return_inverse=True)
     has_copies = len(firsts) < len(dataset)
     groups = _joined_groups(dataset) if has_copies else dataset.groups
     rows = np.sort(firsts)
-    is_classes = task == "classification"
     if is_classes and isinstance(cv, Integral):
         _check_class_sizes(dataset.name, dataset.y[rows], int(cv), test_size)
     try:
@@ -127,6 +130,18 @@ def _check_settings(cv: Any, test_size: float) -> None:
         raise PipequantError(f"cv is {cv!r}. Give 2 or more folds, or a scikit-learn splitter.")
 
 
+def _with_copied_texts(dataset: Dataset, is_classes: bool, least: int) -> Dataset:
+    """Identical texts marked as copies, unless so few differ that they are categories, which rightly repeat."""
+    copies = pd.factorize(dataset.X)[0]
+    classes = np.unique(dataset.y, return_inverse=True)[1] if is_classes else np.zeros(len(dataset), int)
+    distinct = np.bincount(classes[np.unique(copies, return_index=True)[1]], minlength=classes.max() + 1)
+    return replace(dataset, duplicates=copies) if distinct.min() >= least else dataset
+
+
+def _least_examples(folds: int, test_size: float) -> int:
+    return int(np.ceil(folds / (1 - test_size) - 1e-9))
+
+
 def _joined_groups(dataset: Dataset) -> np.ndarray | None:
     """The groups, with any two that hold the same image made one."""
     if dataset.groups is None:
@@ -138,7 +153,7 @@ def _joined_groups(dataset: Dataset) -> np.ndarray | None:
 
 
 def _check_class_sizes(name: str, y: np.ndarray, folds: int, test_size: float) -> None:
-    least = int(np.ceil(folds / (1 - test_size) - 1e-9))
+    least = _least_examples(folds, test_size)
     labels, counts = np.unique(y, return_counts=True)
     small = [f"{label} ({count})" for label, count in zip(labels, counts, strict=True) if count < least]
     if small:

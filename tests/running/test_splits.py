@@ -110,3 +110,13 @@ def test_a_splitter_that_ignores_the_groups_is_pointed_out(capsys):
 def test_what_cannot_be_split_is_named(data, options, message):
     with pytest.raises(PipequantError, match=message):
         make_splits(data, "classification", **options)
+
+
+@pytest.mark.parametrize(("distinct", "kept_together"), [(20, True), (4, False)])
+def test_identical_texts_stay_on_one_side_unless_they_are_mere_categories(distinct, kept_together):
+    numbers = np.arange(80) % distinct
+    dataset = load_dataset([f"this is message {each}" for each in numbers], numbers % 2)
+    splits = make_splits(dataset, "classification")
+    for train, validation in splits.folds:
+        assert sorted([*train, *validation, *splits.test]) == list(range(80))
+        assert set(numbers[train]).isdisjoint(numbers[[*validation, *splits.test]]) == kept_together
