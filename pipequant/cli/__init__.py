@@ -44,6 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # spares the collections at exit, a tenth of a short command's time
     args = build_parser().parse_args(argv)
+    level = logger.level
     logger.setLevel(logging.WARNING if args.quiet else logging.INFO)
     try:
         status = args.run(args)
@@ -57,4 +58,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("pipequant: interrupted.", file=sys.stderr)
         return 130
+    finally:
+        logger.setLevel(level)
     return status or 0
