@@ -92,6 +92,10 @@ class Table:
         prefixes = tuple(f"{step}__" for step in self.steps)
         return [name for name in self.columns if name in self.steps or name.startswith(prefixes)]
 
+    def columns_of(self, step: str) -> list[str]:
+        """One step's own column and those of its hyperparameters."""
+        return [name for name in self.columns if name == step or name.startswith(f"{step}__")]
+
     @cached_property
     def datasets(self) -> list[str]:
         return self.query("SELECT DISTINCT dataset FROM results ORDER BY dataset")["dataset"].to_list()
@@ -186,8 +190,8 @@ class Table:
         """Per step, the distinct rows of `dataset` and that step's columns."""
         settings = {}
         for step in self.steps:
-            own = [quoted(name) for name in self.columns if name == step or name.startswith(f"{step}__")]
-            settings[step] = self.query(f"SELECT DISTINCT dataset, {', '.join(own)} FROM results")
+            own = ", ".join(map(quoted, self.columns_of(step)))
+            settings[step] = self.query(f"SELECT DISTINCT dataset, {own} FROM results")
         return settings
 
 

@@ -113,10 +113,7 @@ def _joined(columns: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
 
 def fold_scores(table: Table) -> Iterator[tuple[str | None, Scores]]:
     """Each dataset that has several folds, with its scores. Lower is better."""
-    own = {
-        step: [name for name in table.configuration_columns if name == step or name.startswith(f"{step}__")]
-        for step in table.steps
-    }
+    own = {step: table.columns_of(step) for step in table.steps}
     marks = [f"hash({', '.join(map(quoted, names))})" for names in own.values()]
     key = f"hash(dataset, {', '.join(map(quoted, table.configuration_columns))})"
     folds = table.query("SELECT DISTINCT dataset, fold FROM results ORDER BY ALL")
