@@ -16,6 +16,6 @@ SELECT layout(
     naive := map_from_entries(coalesce(entries, [])),
     metric := stored ->> 'metric',
     maximized := stored ->> '$.maximized[*]',
-    space := CASE WHEN (stored ->> 'kind') <> 'import' THEN stored -> 'space' END
+    space := CASE WHEN (stored ->> 'kind') NOT IN ('import', 'saved') THEN stored -> 'space' END
 ) AS layout
 FROM _stored, _naive;

@@ -19,7 +19,8 @@ class Metadata:
     """Plain data only: reading it never imports or runs anything that it names."""
 
     kind: str = "grid"
-    """`grid`, `search` (part of a space, evaluated for real), `import`, `runs` (replays) or `plain`."""
+    """`grid`, `search` (part of a space, evaluated for real), `import`, `runs` (replays),
+    `plain` (no metadata of its own) or `saved` (a plain table that was then saved)."""
     space: Space | None = None
     metric: str = "loss"
     """The column that analyses use unless told otherwise."""

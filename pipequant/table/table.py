@@ -70,8 +70,8 @@ class Table:
 
     @property
     def layout(self) -> dict[str, Any]:
-        """What the macros need to know. An import's space is only what was seen, so it is no stored pipeline."""
-        pipeline = self.metadata.space if self.metadata.kind != "import" else None
+        """What the macros need to know. A space that is only what was seen counts as no stored pipeline."""
+        pipeline = self.metadata.space if self.metadata.kind not in ("import", "saved") else None
         others = [name for name in self.metadata.maximized if name != self.metric]
         return {
             "steps": self.steps,
@@ -154,7 +154,7 @@ class Table:
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the rows as Parquet, remembering the metric, its direction and the naive algorithms."""
         check_output(path, force=force)
-        kind = self.metadata.kind if self.metadata.space else "import"
+        kind = self.metadata.kind if self.metadata.space or self.metadata.kind == "runs" else "saved"
         maximized = tuple(self.layout["maximized"])
         metadata = replace(
             self.metadata, kind=kind, space=self.space, metric=self.metric, maximized=maximized

@@ -245,3 +245,10 @@ def test_an_analysis_leaves_the_users_memory_limit_as_it_was():
         table.query("SET memory_limit = $limit", limit=limit)
         pq.ec(table)
         assert table.query("SELECT current_setting('memory_limit')").item() == limit
+
+
+def test_saving_a_partial_table_changes_no_figure(tmp_path):
+    frame = pl.DataFrame({"first": ["a", "b"], "second": ["c", "d"], "loss": [0.1, 0.3]})
+    pq.open_table(frame).save(tmp_path / "t.parquet")
+    assert_frame_equal(pq.ec(tmp_path / "t.parquet"), pq.ec(frame))
+    assert pq.ec(frame, level="step")["ec"].to_list() == pytest.approx([0.1, 0.1])
