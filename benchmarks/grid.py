@@ -25,10 +25,10 @@ from sklearn.tree import DecisionTreeClassifier
 
 import pipequant as pq
 from benchmarks.harness import cli, measure, python, run_cases, show
-from pipequant.evaluation.definitions.pipeline import load_pipeline
-from pipequant.evaluation.definitions.stored import digest
-from pipequant.evaluation.definitions.syntax import links
-from pipequant.evaluation.splits import Splits
+from pipequant.data.splits import Splits
+from pipequant.evaluators.serialization import digest
+from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
+from pipequant.evaluators.sklearn.definitions.syntax import links
 from pipequant.resources import shipped
 from pipequant.seeding import seeded
 
@@ -86,7 +86,7 @@ def compare(case: str, problem: Problem, scratch: Path, pipeline_file: Path | No
     inputs, table = scratch / "inputs.pickle", scratch / "table.parquet"
     inputs.write_bytes(pickle.dumps((problem.pipeline, problem.param_grid, problem.X, problem.y, problem.cv)))
     ours = measure(python(OURS, inputs, table), problem.runs, lambda: table.unlink(missing_ok=True))
-    splits = Splits.from_json(next(iter(pq.open_table(table).metadata.datasets.values()))["splits"])
+    splits = Splits.from_json(next(iter(pq.open_table(table).metadata.datasets.values())).splits)
 
     candidates = list(ParameterGrid(problem.param_grid))
     scoring = "neg_log_loss" if is_classifier(problem.pipeline) else "neg_mean_squared_error"

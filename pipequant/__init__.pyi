@@ -7,9 +7,8 @@ from .analysis.overview import info as info
 from .analysis.queries import macros as macros
 from .analysis.queries import sql as sql
 from .errors import PipequantError as PipequantError
-from .evaluation.grid import grid as grid
-from .evaluation.winning.winner import best as best
-from .evaluation.winning.winner import predict as predict
+from .importers.importing import import_results as import_results
+from .opening import open_table as open_table
 from .reporting.charts import figures as figures
 from .reporting.demo import demo as demo
 from .reporting.report import report as report
@@ -17,12 +16,13 @@ from .searching.replay import replay as replay
 from .searching.searcher import Partial as Partial
 from .searching.searcher import Searcher as Searcher
 from .studies.benchmarking.benchmark import benchmark as benchmark
+from .studies.best import best as best
+from .studies.best import predict as predict
 from .studies.claims import study as study
 from .studies.diagnosing.diagnosis import diagnose as diagnose
 from .studies.estimate import estimate as estimate
+from .studies.grid import grid as grid
 from .studies.search import search as search
-from .table.importers import import_results as import_results
-from .table.reading import open_table as open_table
 from .table.table import Table as Table
 
 __version__: str

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from material import lacking
 
 from pipequant.cli import main
 
@@ -18,7 +19,7 @@ def shared():
     """The folder of reference material that may not be copied into the project."""
     folder = os.environ.get("PIPEQUANT_SHARED")
     if not folder:
-        pytest.skip("set PIPEQUANT_SHARED to the folder of reference material")
+        lacking("set PIPEQUANT_SHARED to the folder of reference material")
     return Path(folder).resolve()
 
 

@@ -25,7 +25,7 @@ def outline(table):
 
 
 def said(table):
-    return "\n".join(table.metadata.origin["summary"])
+    return "\n".join(table.metadata.origin.summary)
 
 
 def ec(table):

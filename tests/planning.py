@@ -4,9 +4,9 @@ import numpy as np
 from sklearn.datasets import make_classification, make_regression
 from sklearn.metrics import log_loss, mean_squared_error
 
-from pipequant.evaluation.definitions.pipeline import load_pipeline
-from pipequant.evaluation.planning.planner import Fold, Planner
-from pipequant.evaluation.planning.scores import Scores
+from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
+from pipequant.evaluators.sklearn.planner import Fold, Planner
+from pipequant.evaluators.sklearn.scores import Scores
 
 
 def fold_of(X, y):

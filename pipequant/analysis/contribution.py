@@ -7,9 +7,11 @@ from typing import Unpack
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
+from pipequant.opening import Source, open_table
 from pipequant.table.binned import binned
 from pipequant.table.database import spilling_early
-from pipequant.table.reading import Source, TableOptions, open_table
+from pipequant.table.metadata import Imported
+from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 LEVELS = ("step", "algorithm", "hyperparameter")
@@ -79,7 +81,7 @@ def figures_of(
     }
     if propagation:
         return table.query(_PROPAGATION, **values)
-    sampled = table.metadata.kind == "import"
+    sampled = isinstance(table.metadata.origin, Imported)
     ranges = [name for name, each in table.space.hyperparameters.items() if each.range] if sampled else []
     return table.query(_EC, **values, sampled=sampled, ranges=ranges)
 
@@ -90,7 +92,7 @@ def _answer(
     if level is not None and level not in LEVELS:
         raise unknown("level", level, LEVELS)
     table = binned(table)
-    runs = table.metadata.kind == "runs"
+    runs = table.metadata.is_runs
     if runs:
         level, path = _searched(table, level, path)
     if level == "step" and path:
@@ -123,5 +125,5 @@ def _searched(runs: Table, level: str | None, path: str | None) -> tuple[str | N
         raise PipequantError(
             "Runs hold the error that was searched. For another metric, replay with --metric."
         )
-    path = path or runs.metadata.origin.get("path")
+    path = path or runs.metadata.runs.path
     return level or (None if path else "step"), path

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Unpack
 
 import polars as pl
 
+from pipequant.opening import Source, open_table
 from pipequant.space import Hyperparameter, Space
 from pipequant.table.database import quoted, spilling_early
-from pipequant.table.reading import Source, TableOptions, open_table
+from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 _VALUES_SHOWN = 12
@@ -53,15 +54,23 @@ def info(table: Source, **options: Unpack[TableOptions]) -> Info:
     opened = open_table(table, **options)
     metadata = opened.metadata
     failures = pl.DataFrame(schema={"dataset": pl.String, "failure": pl.String, "rows": pl.Int64})
-    origin = {"kind": metadata.kind, "metric": opened.metric, "maximize": opened.maximize}
-    origin |= _without(metadata.origin, "definitions", "scores", "first_seeds", "steps", "naive")
+    origin: dict[str, Any] = {
+        "kind": metadata.origin.kind,
+        "metric": opened.metric,
+        "maximize": opened.maximize,
+    }
+    stored = asdict(metadata.origin) | {
+        name: getattr(metadata, name) for name in ("seed", "versions", "files")
+    }
+    stored = _without(stored, "definitions", "scores", "first_seeds", "replacing")
+    origin |= {name: value for name, value in stored.items() if value not in (None, (), {})}
     if datasets := {
-        name: _without(facts, "constant")
+        name: _without(asdict(facts), "constant", "steps")
         for name, facts in metadata.datasets.items()
         if name in opened.datasets
     }:
         for facts in datasets.values():
-            if "splits" in facts:
+            if facts["splits"]:
                 facts["splits"] = _without(facts["splits"], "rows", "sizes")
         origin["datasets"] = datasets
     return Info(
@@ -103,7 +112,7 @@ def _without(facts: dict[str, Any], *bookkeeping: str) -> dict[str, Any]:
 
 def _datasets(table: Table) -> pl.DataFrame:
     counts = table.query(_COUNTS, errors=table.scored, fold="fold" if table.has_folds else "dataset")
-    finite = table.metadata.kind != "runs" and not table.space.continuous
+    finite = not table.metadata.is_runs and not table.space.continuous
     possible = pl.Series([float(table.space.size) if finite else None] * len(counts), dtype=pl.Float64)
     return counts.with_columns(
         folds=pl.col("folds") if table.has_folds else pl.lit(None, pl.Int64),

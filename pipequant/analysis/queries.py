@@ -10,8 +10,9 @@ import duckdb
 import polars as pl
 
 from pipequant.errors import PipequantError
+from pipequant.opening import Source, open_table
 from pipequant.table.database import explained, macro_source, quoted
-from pipequant.table.reading import Source, TableOptions, open_table
+from pipequant.table.reading import TableOptions
 from pipequant.table.writing import check_output, replacing
 
 _OLDEST_CLIENT = "v1.5.0"

@@ -74,7 +74,7 @@ def judged(figures: pl.DataFrame) -> pl.DataFrame:
 
 def best_sentences(table: Table, path: str | None = None) -> list[str]:
     """The best configuration (of `path`) in each dataset or, of many datasets, the path that wins most often."""
-    if table.metadata.kind == "runs":
+    if table.metadata.is_runs:
         return []
     best = best_configurations(table, path)
     if len(best) > _DATASETS_NAMED:

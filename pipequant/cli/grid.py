@@ -66,7 +66,7 @@ def run_options(args: argparse.Namespace) -> dict[str, Any]:
 def _grid(args: argparse.Namespace) -> int:
     if not (args.out or args.dry_run):
         raise PipequantError("Name the table to fill with -o, as in: -o results.parquet")
-    from pipequant.evaluation.grid import grid
+    from pipequant.studies.grid import grid
 
     options: Any = run_options(args) | {"naive": dict(args.naive) or None, "seed": args.seed, "out": args.out}
     if args.dry_run:

@@ -49,14 +49,14 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from pipequant.importers.importing import ImportOptions, convert
     from pipequant.notes import note
-    from pipequant.table.importers import ImportOptions, convert
 
     options = {name: getattr(args, name) for name in ImportOptions.__annotations__} | {
         "naive": dict(args.naive)
     }
     _, metadata = convert(args.file, args.out, args.force, options)  # type: ignore[arg-type]
-    print("\n".join(metadata.origin["summary"]))
+    print("\n".join(getattr(metadata.origin, "summary", ())))
     note(
         f"Wrote {args.out}. Next: pipequant ec {args.out}"
         if args.out

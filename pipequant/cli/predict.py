@@ -52,6 +52,6 @@ def choice_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _predict(args: argparse.Namespace) -> None:
-    from pipequant.evaluation.winning.winner import predict
+    from pipequant.studies.best import predict
 
     emit(predict(args.table, args.data, args.new, **choice_options(args)), args.format)

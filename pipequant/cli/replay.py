@@ -61,8 +61,8 @@ def _settings(args: argparse.Namespace) -> dict[str, Any]:
 def _replay(args: argparse.Namespace) -> None:
     from shlex import quote
 
+    from pipequant.opening import open_table
     from pipequant.searching.replay import Settings, replayed
-    from pipequant.table.reading import open_table
 
     settings, table = Settings(**_settings(args)), open_table(args.table, **table_options(args))
     with redirect_stdout(sys.stderr):  # for searchers that print

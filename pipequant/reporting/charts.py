@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
 
 from pipequant.errors import unknown
+from pipequant.opening import Source
 from pipequant.reporting.blocks import Figure, Section, Text
 from pipequant.reporting.sections.contribution import contribution, propagation
 from pipequant.reporting.sections.diagnosis import diagnosis
 from pipequant.reporting.sections.pipeline import pipeline
 from pipequant.reporting.sections.searchers import searchers
 from pipequant.reporting.subject import ReportOptions, Subject, subject_of
-from pipequant.table.reading import Source
 
 
 class Figures(Mapping[str, Figure]):

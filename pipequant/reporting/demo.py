@@ -12,10 +12,10 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from pipequant.analysis.contribution import ec, propagation
-from pipequant.evaluation.grid import grid
 from pipequant.notes import note
 from pipequant.reporting.report import report
 from pipequant.searching.replay import replay
+from pipequant.studies.grid import grid
 from pipequant.table.table import Table
 
 _IMAGES_PER_DIGIT = 40

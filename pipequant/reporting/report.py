@@ -16,6 +16,7 @@ from vl_convert import javascript_bundle
 
 from pipequant import __version__
 from pipequant.notes import progress
+from pipequant.opening import Source
 from pipequant.reporting.blocks import Figure, Section
 from pipequant.reporting.drawings import styled
 from pipequant.reporting.sections.contribution import contribution, propagation
@@ -24,7 +25,6 @@ from pipequant.reporting.sections.origin import origin
 from pipequant.reporting.sections.pipeline import pipeline
 from pipequant.reporting.sections.searchers import searchers
 from pipequant.reporting.subject import ReportOptions, Subject, subject_of
-from pipequant.table.reading import Source
 from pipequant.table.writing import check_output, replacing
 
 _SIGNATURE = b'<meta name="generator" content="pipequant'

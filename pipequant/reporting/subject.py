@@ -14,10 +14,11 @@ from pipequant.analysis.contribution import COMPONENT, ec
 from pipequant.analysis.overview import best_configurations
 from pipequant.analysis.resampling.uncertainty import with_uncertainty
 from pipequant.errors import PipequantError
+from pipequant.opening import Source, open_table
 from pipequant.searching.replay import Searchers
 from pipequant.searching.runner import check_count
 from pipequant.table.binned import binned
-from pipequant.table.reading import Source, TableOptions, open_table
+from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 MOST_DETAILED = 4
@@ -82,7 +83,7 @@ class Subject:
 
     def __post_init__(self) -> None:
         name = self.table.stored.name
-        if self.table.metadata.kind == "runs":
+        if self.table.metadata.is_runs:
             raise PipequantError(
                 f"{name} holds replayed runs. Report on the table that was replayed; "
                 "--searcher names the searchers to compare on it."

@@ -78,7 +78,7 @@ def lookups(
 
 
 def _check(table: Table, path: str | None, propagation: bool) -> None:
-    if table.metadata.kind == "runs":
+    if table.metadata.is_runs:
         raise PipequantError(f"{table.stored.name} holds replayed runs. Name the table that they came from.")
     searched = table.space.searched(path)
     if searched.continuous or searched.size > NUMBERED:

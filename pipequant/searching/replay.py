@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import TypeAlias, Unpack
 
 from pipequant.errors import PipequantError
+from pipequant.opening import Source, open_table
 from pipequant.searching.blind import GridSearcher
 from pipequant.searching.lookup import Lookup, lookups
 from pipequant.searching.playing import PLANNED, Batch
@@ -23,8 +24,8 @@ from pipequant.searching.run_rows import OWN_COLUMNS, run_rows, write_runs
 from pipequant.searching.runner import check_count, run_seed
 from pipequant.searching.searcher import Task
 from pipequant.searching.sharing import play_all
-from pipequant.table.metadata import Metadata
-from pipequant.table.reading import Source, TableOptions, open_frame, open_table
+from pipequant.table.metadata import Metadata, Runs
+from pipequant.table.reading import TableOptions, open_frame
 from pipequant.table.table import Table
 from pipequant.table.writing import check_output
 
@@ -100,7 +101,7 @@ def replayed(
     force: bool,
 ) -> Replayed:
     if out is not None:
-        check_output(out, force=force, replaces="runs")
+        check_output(out, force=force, replaces=Runs)
     factories = _factories(searchers)
     if taken := [name for name in table.steps if name.casefold() in OWN_COLUMNS]:
         raise PipequantError(f"Runs have a column {taken[0]!r} of their own. Rename the step of that name.")
@@ -111,15 +112,15 @@ def replayed(
     if not (count := sum(len(trials["run"]) for trials in played)):
         raise asked_nothing(factories)
     rows = run_rows(table.space, batches, played, settings.propagation)
-    origin = {
-        **asdict(settings),
-        "searchers": list(factories),
-        "table": table.stored.name,
-        "metric": table.metric,
-        "maximize": table.maximize,
-        "first_seeds": {each.dataset: run_seed(settings.seed, each.dataset) for each in found},
-    }
-    metadata = Metadata(kind="runs", space=table.space, origin=origin)
+    origin = Runs(
+        table=table.stored.name,
+        searchers=tuple(factories),
+        metric=table.metric,
+        maximize=table.maximize,
+        first_seeds={each.dataset: run_seed(settings.seed, each.dataset) for each in found},
+        **{name: value for name, value in asdict(settings).items() if name != "seed"},
+    )
+    metadata = Metadata(origin, table.space, seed=settings.seed)
     if out is None:
         return Replayed(found, count, lambda: open_frame(rows.collect(), metadata))
     write_runs(rows, metadata, out)

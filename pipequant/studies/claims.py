@@ -12,9 +12,10 @@ from scipy import stats
 
 from pipequant.analysis.contribution import COMPONENT, ec, propagation
 from pipequant.analysis.wording import component_name
+from pipequant.opening import Source, open_table
 from pipequant.searching.runner import check_count
 from pipequant.studies.benchmarking.benchmark import Benchmark, benchmark
-from pipequant.table.reading import Source, TableOptions, open_table
+from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 TABLES = ("white-cells-tecom", "white-cells-cellavision", "solar-cells-mono", "solar-cells-poly")

@@ -14,14 +14,15 @@ import polars as pl
 from pipequant.analysis.contribution import COMPONENT, ec
 from pipequant.errors import PipequantError
 from pipequant.notes import note, progress
+from pipequant.opening import open_table
 from pipequant.searching.estimating.estimator import EstimateSearcher
 from pipequant.searching.lookup import Lookup, lookups
 from pipequant.searching.runner import check_count, run_search, run_seed
 from pipequant.searching.searcher import Task
 from pipequant.space import Configuration, Space
 from pipequant.studies.estimate_figures import Figures, half_width
-from pipequant.table.metadata import Metadata
-from pipequant.table.reading import open_frame, open_table
+from pipequant.table.metadata import Evaluated, Metadata
+from pipequant.table.reading import open_frame
 from pipequant.table.table import Table
 from pipequant.table.writing import check_output, configuration_frame
 
@@ -106,11 +107,11 @@ def _replayed(table: Table, plan: _Plan, out: str | os.PathLike[str] | None, for
 
 
 def _live(pipeline: Any, X: Any, y: Any, plan: _Plan, options: dict[str, Any]) -> pl.DataFrame:
-    from pipequant.evaluation.running.session import Session
+    from pipequant.run.session import Session
     from pipequant.studies.live import live_pools
 
     metric, maximize = options.pop("metric", None), options.pop("maximize", None)
-    with Session(pipeline, X, y, kind="search", origin={"searcher": "estimate"}, **options) as session:
+    with Session(pipeline, X, y, searcher="estimate", **options) as session:
         pools = live_pools(session, plan.path, plan.propagation, metric, maximize)
         if ranges := [
             name for each in pools for name, one in each.space.hyperparameters.items() if one.range
@@ -133,7 +134,9 @@ def _evaluated(
     own = rows.join(keys, on=asked.columns, how="semi", nulls_equal=True, maintain_order="left").collect()
     if own.is_empty():
         raise PipequantError("None of the configurations asked for is in the table. Raise --budget.")
-    return open_table(open_frame(own, replace(metadata, kind="search", metric=metric)), maximize=maximize)
+    return open_table(
+        open_frame(own, replace(metadata, origin=Evaluated("estimate"), metric=metric)), maximize=maximize
+    )
 
 
 def _with_noise_floor(figures: pl.DataFrame, evaluated: Table, plan: _Plan) -> pl.DataFrame:

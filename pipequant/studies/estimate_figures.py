@@ -46,7 +46,7 @@ class Figures:
         self.dataset, self.space, self.path, self.propagation = dataset, space, path, propagation
         # The macros take the layout from a table. Its own rows are never read.
         row = configuration_frame(space, [{step.name: step.algorithms[0].name for step in space.steps}])
-        self.table = open_frame(row.with_columns(loss=0.0), Metadata(kind="search", space=space))
+        self.table = open_frame(row.with_columns(loss=0.0), Metadata(space=space))
 
     def of(self, searchers: Sequence[EstimateSearcher]) -> pl.DataFrame:
         drawn = [draw_minima(each) for each in searchers]

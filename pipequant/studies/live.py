@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.evaluation.running.session import Session
 from pipequant.notes import note
+from pipequant.run.session import Session
 from pipequant.seeding import unchanged_globals
 from pipequant.space import Configuration, Space
 

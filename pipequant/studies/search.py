@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Unpack
 
-from pipequant.evaluation.running.session import RunOptions, Session
 from pipequant.notes import note, progress
+from pipequant.run.session import RunOptions, Session
 from pipequant.searching.registry import (
     SearcherSource,
     asked_nothing,
@@ -47,9 +47,9 @@ def search(
     if budget is not None:
         check_count("budget", budget)
     factory = find_searcher(searcher)
-    origin = {"searcher": searcher_name(searcher)}
+    name = searcher_name(searcher)
     spent = 0.0
-    with Session(pipeline, X, y, kind="search", origin=origin, **options) as session:
+    with Session(pipeline, X, y, searcher=name, **options) as session:
         for live in live_pools(session, path, propagation, metric, maximize):
             trials = budget or (
                 RANGE_BUDGET if live.space.continuous else default_budget(factory, live.space.size, patience)
@@ -59,7 +59,7 @@ def search(
             with new_searcher(factory, task) as built:
                 spent += _follow(run_search(built, live), live, task.budget)
         if not spent:
-            raise asked_nothing([origin["searcher"]])
+            raise asked_nothing([name])
         return session.table()
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from pipequant.table.metadata import Evaluated, Imported
 from pipequant.table.reading import open_frame
 from pipequant.table.table import Table
 
@@ -11,12 +12,12 @@ from pipequant.table.table import Table
 def binned(table: Table) -> Table:
     """The table as if its trials had been imported, if it searched a range; else the table itself."""
     metadata = table.metadata
-    if metadata.kind not in ("search", "grid") or not (metadata.space and metadata.space.continuous):
+    if not isinstance(metadata.origin, Evaluated) or not (metadata.space and metadata.space.continuous):
         return table
     from pipequant.table.bins import bin_ranges
 
     rows, space = bin_ranges(table.frame(), table.space, metric=table.metric, maximize=table.maximize)
     maximized = tuple(table.layout["maximized"])
     return open_frame(
-        rows, replace(metadata, kind="import", space=space, metric=table.metric, maximized=maximized)
+        rows, replace(metadata, origin=Imported(), space=space, metric=table.metric, maximized=maximized)
     )

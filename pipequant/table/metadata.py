@@ -3,40 +3,136 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, get_type_hints
+
+import msgspec
 
 from pipequant.errors import PipequantError
-from pipequant.space import Space
+from pipequant.space import Space, Step
 
 KEY = "pipequant"
-FORMAT_VERSION = 1
-_TYPES = {"kind": str, "metric": str, "maximized": list, "pipeline": dict, "datasets": dict, "origin": dict}
+FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """Rows that a pipeline gave: its whole grid, or what a searcher asked for."""
+
+    searcher: str | None = None
+    definitions: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By step and algorithm, a digest of its definition."""
+    scores: str = ""
+    """A digest of how the rows are scored."""
+    earlier_versions: tuple[dict[str, str], ...] = ()
+    replacing: bool = False
+    """True until a forced run has ended, so that the same command resumes it."""
+
+    @property
+    def kind(self) -> str:
+        return "search" if self.searcher else "grid"
+
+
+@dataclass(frozen=True)
+class Imported:
+    """Rows from another tool's log, or from a table of factors."""
+
+    kind: ClassVar[str] = "import"
+    format: str = ""
+    source: str | None = None
+    summary: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The trials of searchers that were replayed on a table."""
+
+    kind: ClassVar[str] = "runs"
+    table: str
+    searchers: tuple[str, ...]
+    metric: str
+    maximize: bool
+    path: str | None
+    runs: int
+    budget: int | None
+    patience: int
+    propagation: bool
+    workers: int
+    first_seeds: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Plain:
+    """Rows that came in our layout, with no metadata of their own."""
+
+    kind: ClassVar[str] = "saved"
+
+
+Origin = Evaluated | Imported | Runs | Plain
+_ORIGINS = {"grid": Evaluated, "search": Evaluated, "import": Imported, "runs": Runs, "saved": Plain}
+
+
+@dataclass(frozen=True)
+class DatasetFacts:
+    """What makes one dataset's rows repeatable."""
+
+    fingerprint: str | None = None
+    kind: str | None = None
+    task: str | None = None
+    rows: int | None = None
+    target: str | None = None
+    group_column: str | None = None
+    splits: dict[str, Any] | None = None
+    constant: dict[str, float] = field(default_factory=dict)
+    """The scores of a predictor that ignores its input."""
+    steps: tuple[Step, ...] = ()
+    """The dataset's own space, where that is a part of the table's."""
 
 
 @dataclass(frozen=True)
 class Metadata:
     """Plain data only: reading it never imports or runs anything that it names."""
 
-    kind: str = "grid"
-    """`grid`, `search` (part of a space, evaluated for real), `import`, `runs` (replays),
-    `plain` (no metadata of its own) or `saved` (a plain table that was then saved)."""
+    origin: Origin = field(default_factory=Evaluated)
     space: Space | None = None
     metric: str = "loss"
     """The column that analyses use unless told otherwise."""
     maximized: tuple[str, ...] = ()
     """The columns in which higher is better."""
+    fidelity: str | None = None
+    """The column of epochs, checkpoints or sample sizes, if rows were scored at several."""
     pipeline: dict[str, Any] = field(default_factory=dict)
     """How each algorithm is built."""
-    datasets: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Per dataset, what makes its rows repeatable: fingerprint, splits, task, credit."""
-    origin: dict[str, Any] = field(default_factory=dict)
-    """Where the rows came from: seed, library versions, the imported file, a replay's settings."""
+    datasets: dict[str, DatasetFacts] = field(default_factory=dict)
+    seed: int | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    files: tuple[str, ...] = ()
+    """The files that were read as one table. Where their spaces differ, `steps` and `naive` stand in."""
+    steps: tuple[str, ...] = ()
+    naive: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_runs(self) -> bool:
+        """Whether a row is a replayed trial, and not a result."""
+        return isinstance(self.origin, Runs)
+
+    @property
+    def declares_space(self) -> bool:
+        """Whether the space is a pipeline's own, and not merely what the rows hold."""
+        return self.space is not None and isinstance(self.origin, Evaluated | Runs)
+
+    @property
+    def runs(self) -> Runs:
+        """The origin of a table of replayed trials."""
+        assert isinstance(self.origin, Runs)
+        return self.origin
+
+    def facts(self, dataset: str) -> DatasetFacts:
+        return self.datasets.get(dataset, DatasetFacts())
 
     def to_json(self) -> str:
-        stored = {each.name: getattr(self, each.name) for each in fields(self)}
-        stored["space"] = self.space and self.space.to_json()
-        return json.dumps({"format_version": FORMAT_VERSION, **stored})
+        stored = msgspec.to_builtins(self) | {"space": self.space and self.space.to_json()}
+        return json.dumps({"format_version": FORMAT_VERSION, "kind": self.origin.kind, **stored})
 
     @classmethod
     def from_json(cls, text: str | bytes, source: str) -> Metadata:
@@ -44,10 +140,15 @@ class Metadata:
             stored = json.loads(text)
             version = stored.pop("format_version")
             if version <= FORMAT_VERSION:
-                _check_types(stored)
-                space, maximized = stored.pop("space"), tuple(stored.pop("maximized"))
-                return cls(space=Space.from_json(space) if space else None, maximized=maximized, **stored)
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as problem:
+                return _typed(_from_format_1(stored) if version == 1 else stored)
+        except (
+            ValueError,
+            KeyError,
+            TypeError,
+            AttributeError,
+            RecursionError,
+            msgspec.MsgspecError,
+        ) as problem:
             raise PipequantError(
                 f"The pipequant metadata of {source} is damaged ({problem!r}). Restore or rebuild the file."
             ) from problem
@@ -57,9 +158,21 @@ class Metadata:
         )
 
 
-def _check_types(stored: dict[str, Any]) -> None:
-    for name, kind in _TYPES.items():
-        if not isinstance(stored[name], kind):
-            raise TypeError(f"{name} is no {kind.__name__}")
-    if not all(isinstance(facts, dict) for facts in stored["datasets"].values()):
-        raise TypeError("a dataset's facts are no dict")
+def _typed(stored: dict[str, Any]) -> Metadata:
+    stored = stored | {"space": {"steps": stored["space"]} if stored["space"] else None}
+    types = get_type_hints(Metadata) | {"origin": _ORIGINS[stored.pop("kind")]}
+    return Metadata(**{name: msgspec.convert(value, types[name]) for name, value in stored.items()})
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 kept in `origin` what every kind of table has, and called a mix of kinds `plain`."""
+    origin, kind = {**stored["origin"]}, stored["kind"]
+    if kind == "plain":
+        kind = "search" if "definitions" in origin else "saved"
+    common = {
+        name: origin.pop(name) for name in ("seed", "versions", "files", "steps", "naive") if name in origin
+    }
+    if "pipequant" in origin:
+        common["versions"] = {"pipequant": origin.pop("pipequant")}
+    origin["searcher"] = origin.get("searcher", "search") if kind == "search" else None
+    return stored | common | {"kind": kind, "origin": origin}

@@ -1,31 +1,24 @@
-"""`open_table`: from anything that holds results to a checked `Table`."""
+"""Opens rows in our layout as a checked `Table`."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
 from itertools import takewhile
-from pathlib import Path
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Any, TypedDict
 
 import duckdb
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.notes import note
-from pipequant.space import Space, Step, cells
+from pipequant.space import Space, Step
 from pipequant.table.database import connect, explained, quoted
-from pipequant.table.metadata import Metadata
+from pipequant.table.metadata import Metadata, Plain
 from pipequant.table.relation import column_types, rows_of
-from pipequant.table.sources import PLAIN, locate
+from pipequant.table.sources import locate
 from pipequant.table.table import Stored, Table
 
-Source: TypeAlias = "str | os.PathLike[str] | Table | pl.DataFrame | Any"
-"""A file, glob, folder or shipped name (or a list of them), a Table, a frame, a fitted search or a study."""
-
 _NUMERIC = re.compile(r"\w*INT|U?INTEGER|DOUBLE|FLOAT|DECIMAL\(.*\)|BOOLEAN")
-_LOG_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".json", ".log")
 _IMPORT = "If this is a search log or a table of factors, convert it with `pipequant import`."
 _QUOTING = "(In SQL, text stands in single quotes, as in learner = 'svm'. Double quotes name a column.)"
 _REPEATED_RUN = """
@@ -44,85 +37,28 @@ class TableOptions(TypedDict, total=False):
     where: str | None
 
 
-def open_table(source: Source, **options: Unpack[TableOptions]) -> Table:
-    """Open a table for several analyses, or to query it.
-
-    `metric` names the column to analyse and `maximize` its direction; both default to what the table remembers.
-    `naive` maps steps to their naive algorithms. `dataset` and `where` (an SQL condition) keep some rows only.
-    """
-    for name in options.keys() - TableOptions.__annotations__.keys():
-        raise unknown("keyword", name, TableOptions.__annotations__)
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    if isinstance(source, Table):
-        return _reopened(source, given) if given else source
-    if stored := _stored(source):
-        table = _opened(stored, given)
-        if stored.metadata == PLAIN and table.metric != "loss" and "maximize" not in given:
-            note(f"Taking a lower {table.metric!r} as better. If a higher one is, add --maximize.")
-        return table
-    from pipequant.table.importers import import_results
-
-    understood = {name: given.pop(name) for name in ("metric", "maximize") if name in given}
-    return open_table(import_results(source, **understood), **given)
-
-
 def open_frame(frame: pl.DataFrame, metadata: Metadata) -> Table:
     """A table that lives in memory."""
-    return _opened(Stored("in memory", frame, metadata), {})
+    return open_stored(Stored("in memory", frame, metadata), {})
 
 
-def _stored(source: Source) -> Stored | None:
-    """The rows of a table in our layout, or None for what needs importing."""
-    if (
-        isinstance(source, list | tuple)
-        and source
-        and all(isinstance(each, str | os.PathLike) for each in source)
-    ):
-        return locate([os.fspath(each) for each in source])
-    if isinstance(source, str | os.PathLike):
-        if Path(source).suffix.lower() in _LOG_SUFFIXES or os.path.isfile(Path(source, "runhistory.json")):
-            return None
-        stored = locate([os.fspath(source)])
-        return None if isinstance(stored.rows, pl.DataFrame) and _is_log(stored.rows.columns) else stored
-    if isinstance(source, pl.LazyFrame):
-        source = source.collect()
-    if isinstance(source, Mapping) and "loss" in source and not _is_log(source):
-        columns = {name: cells(each) if "__" in name else each for name, each in source.items()}
-        with explained("Can't read these columns:"):
-            return Stored("data", pl.DataFrame(columns, strict=False), PLAIN)
-    if hasattr(source, "__arrow_c_stream__") and not _is_log(getattr(source, "columns", ())):
-        return Stored("data", pl.DataFrame(_unmixed(source) if hasattr(source, "iloc") else source), PLAIN)
-    return None
+def open_file(path: str | os.PathLike[str]) -> Table:
+    """A table that has just been written."""
+    return open_stored(locate([os.fspath(path)]), {})
 
 
-def _unmixed(frame: Any) -> Any:
-    """A pandas frame with text in place of values of several types, such as 1 and "auto"."""
-    objects = {name: each for name, each in frame.items() if each.dtype == object}
-    mixed = {name: each for name, each in objects.items() if each.dropna().map(type).nunique() > 1}
-    return frame.assign(**{str(name): each.map(str, na_action="ignore") for name, each in mixed.items()})
-
-
-def _is_log(columns: Iterable[object]) -> bool:
-    names = [name for name in columns if isinstance(name, str)]
-    if not names or {"fold", "loss"} <= set(names):
-        return False
-    from pipequant.table.importers import is_log
-
-    return is_log(names)
-
-
-def _reopened(table: Table, given: dict[str, Any]) -> Table:
+def reopen(table: Table, given: dict[str, Any]) -> Table:
     options = {**table.options, **given}
     if "metric" in given and "maximize" not in given and given["metric"] != table.metric:
         options.pop("maximize", None)
     if "where" in given and "where" in table.options:
         options["where"] = f"({table.options['where']}) AND ({given['where']})"
-    reopened = _opened(table.stored, options)
+    reopened = open_stored(table.stored, options)
     reopened.live_pipeline = table.live_pipeline
     return reopened
 
 
-def _opened(stored: Stored, options: dict[str, Any]) -> Table:
+def open_stored(stored: Stored, options: dict[str, Any]) -> Table:
     connection, metadata = connect(), stored.metadata
     rows = rows_of(connection, stored)
     columns = column_types(rows)
@@ -133,7 +69,7 @@ def _opened(stored: Stored, options: dict[str, Any]) -> Table:
         raise unknown("step", step, steps)
     rows.create_view("_all_rows")
     _filtered(connection, rows, options).create_view("results")
-    stored_naive = metadata.space.naive if metadata.space else metadata.origin.get("naive", {})
+    stored_naive = metadata.space.naive if metadata.space else metadata.naive
     table = Table(
         stored,
         connection,
@@ -177,7 +113,7 @@ def _steps(stored: Stored, columns: dict[str, str], metric: str) -> list[str]:
             )
         return metadata.space.step_names
     texts = {name: kind == "VARCHAR" for name, kind in columns.items()}
-    steps: list[str] = metadata.origin.get("steps") or _plain_steps(texts, metric)
+    steps = list(metadata.steps) or _plain_steps(texts, metric)
     if not steps:
         end = "fold" if "fold" in columns else metric
         raise PipequantError(
@@ -202,7 +138,7 @@ def _check_files(stored: Stored, steps: list[str], metric: str) -> None:
         own = _plain_steps(texts, metric)
         if metric.lower() not in map(str.lower, schema):
             problem = f"has no column {metric!r}"
-        elif stored.metadata.kind == "plain" and not stored.metadata.space and own != steps:
+        elif isinstance(stored.metadata.origin, Plain) and not stored.metadata.space and own != steps:
             problem = f"has the steps {', '.join(own) or '(none)'}, and not {', '.join(steps)}"
         elif missing := [name for name in steps if name not in schema]:
             problem = f"lacks the step {missing[0]!r}"
@@ -239,7 +175,7 @@ def _check_rows(table: Table) -> None:
             if where
             else f"{table.stored.name} has no rows. Name a table with results in it."
         )
-    if table.metadata.kind == "runs" and table.stored.schemas:
+    if table.metadata.is_runs and table.stored.schemas:
         for dataset, searcher, run in table.query(_REPEATED_RUN).select("dataset", "searcher", "run").rows():
             raise PipequantError(
                 f"Several files of {table.stored.name} hold run {run} of {searcher} on {dataset}, and would be "

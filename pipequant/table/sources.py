@@ -13,10 +13,10 @@ import polars as pl
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.resources import shipped
-from pipequant.table.metadata import KEY, Metadata
+from pipequant.table.metadata import KEY, DatasetFacts, Metadata, Plain, Runs
 from pipequant.table.table import Schemas, Stored
 
-PLAIN = Metadata(kind="plain")
+PLAIN = Metadata(Plain())
 _PARQUET = (".parquet", ".pq", ".parq")
 _SHEETS = (".csv", ".tsv", ".xlsx", ".xls", ".ods")
 
@@ -121,7 +121,7 @@ def _merged(tables: Sequence[Metadata], files: Sequence[Path]) -> Metadata:
         return tables[0]
     first, first_file = described[0]
     assert first.space
-    datasets: dict[str, dict[str, object]] = {}
+    datasets: dict[str, DatasetFacts] = {}
     naive: dict[str, str] = {}
     for each, file in described:
         assert each.space
@@ -129,8 +129,8 @@ def _merged(tables: Sequence[Metadata], files: Sequence[Path]) -> Metadata:
             "steps": each.space.step_names != first.space.step_names,
             "metrics": (each.metric, each.metric in each.maximized)
             != (first.metric, first.metric in first.maximized),
-            "kinds of row (results and replayed runs)": (each.kind == "runs") != (first.kind == "runs"),
-            "searched paths": each.kind == "runs" and each.origin.get("path") != first.origin.get("path"),
+            "kinds of row (results and replayed runs)": (each.is_runs) != (first.is_runs),
+            "searched paths": _searched_path(each) != _searched_path(first),
             "naive algorithms": any(naive.setdefault(*pair) != pair[1] for pair in each.space.naive.items()),
             "data or splits under one dataset name": any(
                 datasets.setdefault(name, facts) != facts for name, facts in each.datasets.items()
@@ -145,15 +145,16 @@ def _merged(tables: Sequence[Metadata], files: Sequence[Path]) -> Metadata:
     alike = all(each.space == first.space for each in tables)
     return replace(
         first,
-        kind=first.kind if first.kind == "runs" or len({each.kind for each in tables}) == 1 else "plain",
+        origin=first.origin if first.is_runs or len({type(each.origin) for each in tables}) == 1 else Plain(),
         space=first.space if alike else None,
         maximized=tuple(dict.fromkeys(name for each in tables for name in each.maximized)),
         pipeline=first.pipeline if all(each.pipeline == first.pipeline for each in tables) else {},
         datasets=datasets,
-        origin={
-            **first.origin,
-            "files": [file.name for file in files],
-            "steps": first.space.step_names,
-            "naive": naive,
-        },
+        files=tuple(file.name for file in files),
+        steps=tuple(first.space.step_names),
+        naive=naive,
     )
+
+
+def _searched_path(metadata: Metadata) -> str | None:
+    return metadata.origin.path if isinstance(metadata.origin, Runs) else None

@@ -16,7 +16,7 @@ import polars as pl
 from pipequant.errors import unknown
 from pipequant.space import Algorithm, Hyperparameter, Space, Step, Value, cells
 from pipequant.table.database import explained, quoted, spilling_early
-from pipequant.table.metadata import Metadata
+from pipequant.table.metadata import Metadata, Plain
 from pipequant.table.writing import check_output, write_table
 
 Schemas: TypeAlias = Mapping[Path, Mapping[str, pl.DataType]]
@@ -71,7 +71,7 @@ class Table:
     @property
     def layout(self) -> dict[str, Any]:
         """What the macros need to know. A space that is only what was seen counts as no stored pipeline."""
-        pipeline = self.metadata.space if self.metadata.kind not in ("import", "saved") else None
+        pipeline = self.metadata.space if self.metadata.declares_space else None
         others = [name for name in self.metadata.maximized if name != self.metric]
         return {
             "steps": self.steps,
@@ -81,6 +81,11 @@ class Table:
             "maximized": [*others, self.metric] if self.maximize else others,
             "space": pipeline and json.dumps(pipeline.to_json()),
         }
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that the rows are read from."""
+        return self.stored.rows if isinstance(self.stored.rows, tuple) else tuple(self.stored.schemas)
 
     @property
     def has_folds(self) -> bool:
@@ -116,7 +121,7 @@ class Table:
     @cached_property
     def scored(self) -> str:
         """The name of a relation with one row per configuration (or trial) and its `error`, computed once."""
-        if self.metadata.kind == "runs":
+        if self.metadata.is_runs:
             self.query("CREATE OR REPLACE TEMP VIEW _scored AS FROM run_errors('results')")
         else:
             with spilling_early(self.connection):
@@ -154,10 +159,10 @@ class Table:
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the rows as Parquet, remembering the metric, its direction and the naive algorithms."""
         check_output(path, force=force)
-        kind = self.metadata.kind if self.metadata.space or self.metadata.kind == "runs" else "saved"
+        origin = self.metadata.origin if self.metadata.space or self.metadata.is_runs else Plain()
         maximized = tuple(self.layout["maximized"])
         metadata = replace(
-            self.metadata, kind=kind, space=self.space, metric=self.metric, maximized=maximized
+            self.metadata, origin=origin, space=self.space, metric=self.metric, maximized=maximized
         )
         write_table(self.frame(), metadata, path)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.space import Space
-from pipequant.table.metadata import KEY, Metadata
+from pipequant.table.metadata import KEY, Metadata, Origin
 
 _TYPES = {bool: pl.Boolean, int: pl.Int64, float: pl.Float64, str: pl.String}
 
@@ -34,12 +34,25 @@ def configuration_frame(space: Space, configurations: Sequence[Mapping[str, Any]
     return pl.DataFrame({column: [each.get(column) for each in configurations] for column in schema}, schema)
 
 
-def check_output(path: str | os.PathLike[str], *, force: bool = False, replaces: str | None = None) -> None:
+def check_output(
+    path: str | os.PathLike[str],
+    *,
+    force: bool = False,
+    replaces: type[Origin] | None = None,
+    inputs: Iterable[object] = (),
+) -> None:
     """Refuse, before any work, an output that can't be written or would replace something of value.
 
     `replaces` names a kind of table that is cheap to make again, and so may go without `force`.
+    `inputs` is what the command reads. Those that are files can't be the output, even with `force`.
     """
-    target = Path(path)
+    target = Path(path).expanduser()
+    for each in inputs if target.exists() else ():
+        source = os.path.expanduser(each) if isinstance(each, str | os.PathLike) else ""
+        if os.path.exists(source) and target.samefile(source):
+            raise PipequantError(
+                f"{target} is an input of this command, and would be lost. Name another file."
+            )
     if target.is_dir():
         raise PipequantError(f"{target} is a folder. Name a file to write.")
     if force or not target.exists():
@@ -53,7 +66,7 @@ def check_output(path: str | os.PathLike[str], *, force: bool = False, replaces:
         stored = pl.read_parquet_metadata(target).get(KEY)
     except (OSError, pl.exceptions.PolarsError):
         stored = None
-    if stored is None or Metadata.from_json(stored, str(target)).kind != replaces:
+    if stored is None or type(Metadata.from_json(stored, str(target)).origin) is not replaces:
         raise PipequantError(f"{target} already exists. Name another file, or replace it with --force.")
 
 

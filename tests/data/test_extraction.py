@@ -18,12 +18,11 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from pipequant import PipequantError
-from pipequant.evaluation.extractors import cnn, networks, store
-from pipequant.evaluation.extractors.feature_cache import extract, extract_timed
-from pipequant.evaluation.loading import images
-from pipequant.evaluation.loading.datasets import load_dataset
-from pipequant.evaluation.loading.scanning import references
-from pipequant.features import VGG16, Haralick, InceptionV3, PerImage, Pixels
+from pipequant.data import images
+from pipequant.data.datasets import load_dataset
+from pipequant.data.scanning import references
+from pipequant.features import VGG16, Haralick, InceptionV3, PerImage, Pixels, cnn, networks, store
+from pipequant.features.feature_cache import extract, extract_timed
 
 REFERENCE = Path(__file__).parents[1] / "files/cnn-reference"
 needs_tensorflow = pytest.mark.skipif(not find_spec("tensorflow"), reason="needs the [cnn] extra")
@@ -150,7 +149,7 @@ def test_a_damaged_cache_costs_only_time(capsys):
 def test_writers_side_by_side_leave_whole_entries_when_killed():
     code = """if True:
         import itertools, sys, time
-        from pipequant.evaluation.extractors import store
+        from pipequant.features import store
         for n in itertools.count():
             store.keep({(sys.argv[1], f"{n}{part}"): bytes([n % 256]) * 50_000 for part in "ab"})
             print(n, flush=True)

@@ -13,9 +13,9 @@ from PIL import Image
 
 import pipequant as pq
 from pipequant import PipequantError
-from pipequant.evaluation.loading import scanning
-from pipequant.evaluation.loading.datasets import load_dataset
-from pipequant.evaluation.loading.scanning import references
+from pipequant.data import scanning
+from pipequant.data.datasets import load_dataset
+from pipequant.data.scanning import references
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from sklearn.datasets import load_iris
 
 import pipequant as pq
 from pipequant import PipequantError
-from pipequant.evaluation.loading import sources
-from pipequant.evaluation.loading.datasets import load_dataset
+from pipequant.data import sources
+from pipequant.data.datasets import load_dataset
 from pipequant.features import Text, Tidy
 
 

@@ -22,7 +22,7 @@ from sklearn.preprocessing import OrdinalEncoder
 
 import pipequant as pq
 from pipequant import PipequantError
-from pipequant.evaluation.winning.choosing import choose
+from pipequant.evaluators.sklearn.refit.choosing import choose
 from pipequant.features import Pixels, Tidy
 from pipequant.space import describe
 from pipequant.table.reading import open_frame

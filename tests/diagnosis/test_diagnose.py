@@ -25,8 +25,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import pipequant as pq
 from pipequant import PipequantError
-from pipequant.evaluation.loading.datasets import load_dataset
-from pipequant.evaluation.splits import stored_splits
+from pipequant.data.datasets import load_dataset
+from pipequant.data.splits import stored_splits
 from pipequant.features import Haralick, Pixels
 from pipequant.studies.diagnosing.refits import _growing
 from pipequant.table.reading import open_frame

@@ -136,7 +136,7 @@ def test_live_it_resumes_and_grid_completes_its_table(cli, tmp_path):
     assert (len(early), len(later)) == (4 * 2, 6 * 2)
     assert set(early["seconds"]) < set(later["seconds"])
     grid = pq.grid(pipeline, data, out=out, **QUICK)
-    assert (len(grid), grid.metadata.kind) == (20 * 2, "grid")
+    assert (len(grid), grid.metadata.origin.kind) == (20 * 2, "grid")
     assert set(later["seconds"]) < set(grid.frame()["seconds"])
     assert_frame_equal(pq.estimate(grid, budget=6), live)
 

@@ -26,8 +26,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from pipequant import PipequantError
-from pipequant.evaluation.definitions import stored
-from pipequant.evaluation.definitions.pipeline import Pipeline, load_pipeline
+from pipequant.evaluators import serialization as stored
+from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline, load_pipeline
 from pipequant.features import Haralick, PerImage
 from pipequant.space import Range
 

@@ -18,7 +18,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 
 import pipequant as pq
-from pipequant.evaluation.definitions.pipeline import load_pipeline
+from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
 
 
 @pytest.mark.parametrize("count", [2, 4])

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils import all_estimators
 
-from pipequant.evaluation.definitions.pipeline import load_pipeline
+from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "pipelines.md").read_text(encoding="utf-8")
 

@@ -22,10 +22,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.svm import SVC
 
 from pipequant import PipequantError
-from pipequant.evaluation.definitions.pipeline import load_pipeline
-from pipequant.evaluation.planning import planner as planner_module
-from pipequant.evaluation.planning.planner import Fold, Planner
-from pipequant.evaluation.planning.scores import Scores
+from pipequant.evaluators.sklearn import planner as planner_module
+from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
+from pipequant.evaluators.sklearn.planner import Fold, Planner
+from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.resources import shipped
 
 pytestmark = pytest.mark.filterwarnings("ignore")

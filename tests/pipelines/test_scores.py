@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from pipequant import PipequantError
-from pipequant.evaluation.planning.scores import Scores, classification_scores, regression_scores
+from pipequant.evaluators.sklearn.scores import Scores, classification_scores, regression_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

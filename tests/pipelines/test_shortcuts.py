@@ -24,9 +24,8 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC, SVR
 
-from pipequant.evaluation import private
-from pipequant.evaluation.planning import planner
-from pipequant.evaluation.shortcuts import rescaling, sigmoid
+from pipequant.evaluators.sklearn import planner, private
+from pipequant.evaluators.sklearn.shortcuts import rescaling, sigmoid
 
 pytestmark = [
     pytest.mark.skipif(not private.TESTED, reason="shortcuts are off on this version of scikit-learn"),

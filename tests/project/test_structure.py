@@ -12,11 +12,14 @@ from pipequant.cli import build_parser
 
 ROOT = Path(__file__).parents[2]
 LAYERS = [
-    {"errors", "notes", "resources", "seeding"},
+    {"errors", "notes", "resources", "seeding", "hashing"},
     {"space"},
     {"table"},
-    {"evaluation", "analysis", "searching"},
-    {"features", "studies"},
+    {"importers", "data", "workers"},
+    {"opening"},
+    {"run", "features"},
+    {"evaluators", "analysis", "searching"},
+    {"studies"},
     {"reporting"},
     {"cli"},
     {"__main__"},

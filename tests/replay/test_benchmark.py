@@ -37,7 +37,7 @@ def test_the_grid_is_perfect_at_full_cost(result):
 def test_a_point_of_a_curve_equals_an_analysis_of_the_trials_up_to_it(result, table, axis, column):
     point = result.curves.filter(searcher="random", axis=axis).row(5, named=True)
     rows = result.runs.frame().filter(pl.col(column) <= point["at"], searcher="random")
-    path = result.runs.metadata.origin["path"]
+    path = result.runs.metadata.origin.path
     truth = pq.ec(table, path=path, level=None if path else "step", uncertainty=False)
     found = pq.ec(open_frame(rows, result.runs.metadata), uncertainty=False)
     both = found.join(truth, on=["level", "step", "hyperparameter"], nulls_equal=True)

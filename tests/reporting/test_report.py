@@ -5,6 +5,7 @@ from itertools import product
 import headless
 import polars as pl
 import pytest
+from material import lacking
 from pictures import class_folders
 from reporting_kit import NAIVE, planted
 
@@ -23,7 +24,7 @@ MARKUP = {
 @pytest.fixture(scope="module")
 def browser():
     if not (headless.CHROMIUM and headless.DRIVER):
-        pytest.skip("needs chromium and chromedriver on PATH")
+        lacking("needs chromium and chromedriver on PATH")
     opened = headless.Browser()
     yield opened
     opened.driver.quit()

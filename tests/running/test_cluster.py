@@ -14,8 +14,8 @@ from distributed import Client
 from running_kit import Project, scores, wait_for, write_images
 
 import pipequant as pq
-from pipequant.evaluation.executors import cluster as cluster_module
-from pipequant.evaluation.running.journal import JournaledTable
+from pipequant.run.journal import JournaledTable
+from pipequant.workers import cluster as cluster_module
 
 
 @pytest.fixture

@@ -13,10 +13,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import pipequant as pq
-from pipequant.evaluation.loading.datasets import load_dataset
-from pipequant.evaluation.running import forecast
-from pipequant.evaluation.splits import stored_splits
+from pipequant.data.datasets import load_dataset
+from pipequant.data.splits import stored_splits
 from pipequant.features import Haralick, Pixels
+from pipequant.run import forecast
 
 FITTED = {
     "transform": {"pca": [StandardScaler(), PCA(3)]},

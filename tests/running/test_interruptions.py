@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from running_kit import Project, scores, wait_for
 
-from pipequant.evaluation.running.journal import JournaledTable
+from pipequant.run.journal import JournaledTable
 from pipequant.table.metadata import Metadata
 
 
@@ -124,5 +124,5 @@ def test_a_table_that_is_merged_many_times_on_the_way_has_each_row_once(project,
     project.define(list(range(1, 12)))
     expected = project.unbroken()
     for name, rows in {"_LOOSE_ROWS": 2, "_MERGE_ROWS": 4, "_SORTED_ROWS": 6}.items():
-        monkeypatch.setattr(f"pipequant.evaluation.running.journal.{name}", rows)
+        monkeypatch.setattr(f"pipequant.run.journal.{name}", rows)
     assert scores(project.grid(jobs=2)) == expected

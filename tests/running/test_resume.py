@@ -7,7 +7,7 @@ import pytest
 from running_kit import Project, scores, write_rows
 
 import pipequant as pq
-from pipequant.evaluation.running.session import Session
+from pipequant.run.session import Session
 
 NEIGHBOURS = '[learner.knn]\nuse = "sklearn.neighbors.KNeighborsClassifier"\nn_neighbors = [1, 3]\n'
 
@@ -128,13 +128,13 @@ def test_pruning_keeps_the_algorithms_that_did_not_change(finished):
 
 
 def test_an_upgrade_is_recorded_only_once_it_has_computed_rows(finished, monkeypatch, capsys):
-    before = finished.grid().metadata.origin["versions"]
+    before = finished.grid().metadata.versions
     upgraded = before | {"scikit-learn": "99.0"}
-    monkeypatch.setattr("pipequant.evaluation.running.provenance.versions", lambda: upgraded)
-    assert finished.grid().metadata.origin["versions"] == before
+    monkeypatch.setattr("pipequant.run.provenance.versions", lambda: upgraded)
+    assert finished.grid().metadata.versions == before
     finished.define([1, 2, 3, 4])
-    origin = finished.grid().metadata.origin
-    assert (origin["versions"], origin["earlier_versions"]) == (upgraded, [before])
+    metadata = finished.grid().metadata
+    assert (metadata.versions, metadata.origin.earlier_versions) == (upgraded, (before,))
     assert "another version of scikit-learn" in capsys.readouterr().err
 
 
@@ -172,11 +172,11 @@ def test_a_session_computes_each_row_once(project):
         assert rows.select("learner__probe__level", "fold").rows() == [
             (n, k) for n in (2, 1, 2) for k in (0, 1)
         ]
-        assert session.table().metadata.kind == "search"
+        assert session.table().metadata.origin.kind == "search"
     assert project.fits() == list("1122")
     table = project.grid()
     assert project.fits() == list("33")
-    assert table.metadata.kind == "grid"
+    assert table.metadata.origin.kind == "grid"
     assert scores(table) == project.unbroken()
 
 
@@ -212,9 +212,10 @@ def test_the_metadata_repeats_the_run_and_names_no_place(project):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(project.folder)
         metadata = project.grid(seed=7).metadata
-    assert metadata.origin["seed"] == 7
-    assert {"pipequant", "scikit-learn", "numpy"} <= metadata.origin["versions"].keys()
-    assert {"fingerprint", "splits", "target"} <= metadata.datasets["flowers"].keys()
+    assert metadata.seed == 7
+    assert {"pipequant", "scikit-learn", "numpy"} <= metadata.versions.keys()
+    facts = metadata.datasets["flowers"]
+    assert facts.fingerprint and facts.splits and facts.target
     assert project.folder.name not in metadata.to_json()
     assert '"/' not in metadata.to_json()
     assert f'"{socket.gethostname()}' not in metadata.to_json()

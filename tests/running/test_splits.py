@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from sklearn import model_selection
 
 from pipequant import PipequantError
-from pipequant.evaluation.loading.datasets import load_dataset
-from pipequant.evaluation.splits import Splits, make_splits
+from pipequant.data.datasets import load_dataset
+from pipequant.data.splits import Splits, make_splits
 
 
 def dataset(y, groups=None, duplicates=None):

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
 import pipequant as pq
-from pipequant.evaluation.executors import starting
+from pipequant.workers import starting
 
 
 def failures(table):

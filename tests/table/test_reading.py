@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 import pipequant as pq
 from pipequant.space import Algorithm, Hyperparameter, Space, Step
-from pipequant.table.metadata import Metadata
+from pipequant.table.metadata import DatasetFacts, Metadata
 from pipequant.table.writing import write_table
 
 EXAMPLE = Path(__file__).parents[1] / "files" / "example" / "table.csv"
@@ -57,10 +57,10 @@ def test_files_with_different_spaces_keep_their_naive_algorithms(tmp_path):
 
 @pytest.mark.parametrize(
     ("other", "cause"),
-    [({"metric": "score"}, "metrics"), ({"datasets": {"d": {"fingerprint": "2"}}}, "data or splits")],
+    [({"metric": "score"}, "metrics"), ({"datasets": {"d": DatasetFacts("2")}}, "data or splits")],
 )
 def test_files_that_do_not_belong_together_are_refused(tmp_path, other, cause):
-    stored(tmp_path / "x.parquet", datasets={"d": {"fingerprint": "1"}})
+    stored(tmp_path / "x.parquet", datasets={"d": DatasetFacts("1")})
     stored(tmp_path / "y.parquet", **other)
     with pytest.raises(pq.PipequantError, match=cause):
         pq.open_table(tmp_path)
@@ -226,7 +226,7 @@ def newer(path):
         (lambda path: ROWS.write_parquet(path, metadata={"pipequant": "{"}), "damaged"),
         (newer, "Upgrade pipequant"),
         (lambda path: stored(path, metric=None), "damaged"),
-        (lambda path: stored(path, origin=[]), "damaged"),
+        (lambda path: stored(path, maximized=3), "damaged"),
         (lambda path: stored(path, datasets={"d": 3}), "damaged"),
         (lambda path: ROWS.with_columns(loss=[1, 2]).write_parquet(path), "must be numbers"),
         (scrambled, "damaged inside"),

@@ -11,8 +11,9 @@ from pipequant.analysis.attribution.ablation import ablation
 from pipequant.analysis.attribution.names import SEPARATOR, full_name
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
+from pipequant.opening import Source, open_table
 from pipequant.table.binned import binned
-from pipequant.table.reading import Source, TableOptions, open_table
+from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 MEASURES = ("variance", "joint_ec", "shapley", "ablation")
@@ -68,7 +69,7 @@ def importance(
     `{"learner": "svm", "svm.C": 1}`.
     """
     opened = binned(open_table(table, **options))
-    if opened.metadata.kind == "runs":
+    if opened.metadata.is_runs:
         raise PipequantError(
             "Importance needs a table of results, not replayed runs. Name the table that was replayed."
         )

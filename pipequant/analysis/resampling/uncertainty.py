@@ -46,7 +46,7 @@ def with_uncertainty(
         raise PipequantError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     numbered = figures.with_row_index("component")
     found = []
-    if table.has_folds and table.metadata.kind != "runs":
+    if table.has_folds and not table.metadata.is_runs:
         # The matrices are small: on a busy machine, threads that wait for one another cost ten times the work.
         with threadpool_limits(1, "blas"):
             found = list(_bounds(table, numbered, propagation, int(seed)))

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import polars as pl
 
 from pipequant.analysis.contribution import COMPONENT
+from pipequant.opening import open_table
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Section, Text, needs
 from pipequant.reporting.subject import Subject
 from pipequant.studies.benchmarking.benchmark import Benchmark, benchmark
-from pipequant.table.reading import open_table
 
 _GRID = "full grid"
 _LEAST_FILLED = 0.5

@@ -9,12 +9,13 @@ from typing import Unpack
 import polars as pl
 
 from pipequant.analysis.contribution import COMPONENT
+from pipequant.opening import Source, open_table
 from pipequant.searching.replay import Searchers, Settings, replayed
 from pipequant.studies.benchmarking.estimates import accuracy, estimates
 from pipequant.studies.benchmarking.states import RUN, checkpoints, grid_facts, run_trials, search_states
 from pipequant.studies.benchmarking.statistics import across_datasets, averaged, mean_ranks, rank
 from pipequant.studies.benchmarking.verdict import verdict
-from pipequant.table.reading import Source, TableOptions, open_table
+from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 _MEASURES = (
@@ -84,7 +85,7 @@ def benchmark(
     replay = replayed(opened, searchers, settings, jobs, out, force)
     played = replay.open()
     trials, grid = run_trials(played), grid_facts(replay.lookups)
-    names = pl.DataFrame({"searcher": played.metadata.origin["searchers"]})
+    names = pl.DataFrame({"searcher": played.metadata.runs.searchers})
     numbers = pl.select(run=pl.int_range(runs, dtype=pl.Int32))
     every = grid.select("dataset").join(names, how="cross", maintain_order="left_right")
     every = every.join(numbers, how="cross", maintain_order="left_right")
@@ -105,7 +106,7 @@ def benchmark(
     outcomes, ranks = outcomes.select(*RUN, "best", *measures), mean_ranks(by_dataset)
     final = figures.filter(axis="end").drop("replicate", "axis", "at")
     final = final.select(*RUN, *COMPONENT, pl.exclude(*RUN, *COMPONENT))
-    said = verdict(played.metadata.origin, summary, outcomes, ranks)
+    said = verdict(played.metadata.runs, summary, outcomes, ranks)
     return Benchmark(said, summary, outcomes, curves, dataset_curves, final, ranks, played)
 
 

@@ -20,7 +20,7 @@ def estimates(table: Table, runs: Table, trials: pl.DataFrame, states: pl.DataFr
 
     A run without any error yet has seen no difference, so its EC is 0.
     """
-    path, propagation = runs.metadata.origin["path"], runs.metadata.origin["propagation"]
+    path, propagation = runs.metadata.runs.path, runs.metadata.runs.propagation
     names = ["ec", "coverage", *(_PROPAGATION if propagation else ())]
     keys = ["dataset", *COMPONENT]
 

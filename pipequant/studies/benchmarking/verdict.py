@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import polars as pl
 
 from pipequant.studies.benchmarking.statistics import ALPHA, differ
+from pipequant.table.metadata import Runs
 
 _QUESTIONS = {
     "regret": ("Finding the best configuration", "regret"),
@@ -16,13 +16,11 @@ _QUESTIONS = {
 }
 
 
-def verdict(
-    origin: dict[str, Any], summary: pl.DataFrame, outcomes: pl.DataFrame, ranks: pl.DataFrame
-) -> str:
+def verdict(origin: Runs, summary: pl.DataFrame, outcomes: pl.DataFrame, ranks: pl.DataFrame) -> str:
     datasets = outcomes["dataset"].unique()
     where = f"each of {len(datasets):,} datasets" if len(datasets) > 1 else datasets[0]
-    what = f"HPO on {origin['path']}" if origin["path"] else "CASH"
-    lines = [f"{what}: {origin['runs']:,} run{'s' * (origin['runs'] > 1)} per searcher on {where}."]
+    what = f"HPO on {origin.path}" if origin.path else "CASH"
+    lines = [f"{what}: {origin.runs:,} run{'s' * (origin.runs > 1)} per searcher on {where}."]
     for measure, (question, unit) in _QUESTIONS.items():
         if measure not in summary.columns or not summary[measure].count():
             continue

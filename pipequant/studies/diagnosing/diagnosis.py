@@ -11,14 +11,15 @@ import polars as pl
 
 from pipequant.analysis.contribution import ec
 from pipequant.errors import PipequantError
-from pipequant.evaluation.winning.choosing import Named, choose, configuration_of
+from pipequant.evaluators.sklearn.refit.choosing import Named, choose, configuration_of
+from pipequant.opening import Source, open_table
 from pipequant.space import describe
 from pipequant.studies.diagnosing.advice import Findings, advise
 from pipequant.studies.diagnosing.knobs import estimators_of
 from pipequant.studies.diagnosing.result import Diagnosis
 from pipequant.studies.diagnosing.verdict import Reading, judge, perfect_score
 from pipequant.table.database import quoted
-from pipequant.table.reading import Source, TableOptions, open_table
+from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 _LABELS = "misclassification"
@@ -53,14 +54,14 @@ def diagnose(
     if data is None:
         row = choose(opened, configuration)
     else:
-        from pipequant.evaluation.winning.rebuilding import with_data
+        from pipequant.evaluators.sklearn.refit.rebuilding import with_data
         from pipequant.studies.diagnosing.refits import refit
 
         opened, dataset = with_data(opened, data, y, target, groups)
         row = choose(opened, configuration)
         refits = refit(opened, dataset, configuration_of(opened, row), pipeline, jobs)
-    facts = opened.metadata.datasets.get(row["dataset"], {})
-    constant = (refits.constant if refits else {}) | facts.get("constant", {})
+    facts = opened.metadata.facts(row["dataset"])
+    constant = (refits.constant if refits else {}) | facts.constant
     winner = _winner(opened, row) if configuration else row
     errors = _errors(opened, row, constant)
     best = _errors(opened, winner, constant) if winner != row else errors
@@ -81,7 +82,7 @@ def diagnose(
             step.name: " ".join(each.name.lower() for each in step.algorithms)
             for step in opened.space.regular().steps
         },
-        kind=facts.get("kind"),
+        kind=facts.kind,
         contributions=_contributions(opened, row),
         curves=curves.filter(pl.col("chosen").any().over("step", "algorithm", "hyperparameter")),
         better=describe(opened.steps, winner) if winner["error"] < row["error"] else None,
@@ -108,7 +109,7 @@ def diagnose(
 
 
 def _check(table: Table, target_error: float | None, jobs: int) -> None:
-    if table.metadata.kind == "runs":
+    if table.metadata.is_runs:
         raise PipequantError(
             f"{table.stored.name} holds replayed runs. Diagnose the table that was replayed."
         )

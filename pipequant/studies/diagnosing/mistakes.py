@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from pipequant.evaluation.loading.datasets import Dataset
+from pipequant.data.datasets import Dataset
 
 _MISTAKES = 24
 _CONTENT_LENGTH = 300

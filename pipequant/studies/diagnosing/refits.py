@@ -14,19 +14,19 @@ from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.metrics import get_scorer_names
 from threadpoolctl import threadpool_limits
 
+from pipequant.data.datasets import Dataset
+from pipequant.data.splits import Splits, stored_splits
 from pipequant.errors import PipequantError
-from pipequant.evaluation.definitions.pipeline import Pipeline
-from pipequant.evaluation.extractors.base import Extractor
-from pipequant.evaluation.extractors.feature_cache import extract
-from pipequant.evaluation.loading.datasets import Dataset
-from pipequant.evaluation.planning.fitting import VALIDATION, Predicted
-from pipequant.evaluation.planning.planner import Fold, Planner, Row
-from pipequant.evaluation.planning.scores import Scores
-from pipequant.evaluation.running.baseline import constant_scores
-from pipequant.evaluation.running.settings import for_task
-from pipequant.evaluation.splits import Splits, stored_splits
-from pipequant.evaluation.winning.rebuilding import pipeline_for
+from pipequant.evaluators.sklearn.baseline import constant_scores
+from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
+from pipequant.evaluators.sklearn.fitting import VALIDATION, Predicted
+from pipequant.evaluators.sklearn.planner import Fold, Planner, Row
+from pipequant.evaluators.sklearn.refit.rebuilding import pipeline_for
+from pipequant.evaluators.sklearn.scores import Scores
+from pipequant.features.base import Extractor
+from pipequant.features.feature_cache import extract
 from pipequant.notes import progress
+from pipequant.run.settings import for_task
 from pipequant.space import Configuration
 from pipequant.studies.diagnosing.mistakes import Validated, analyse
 from pipequant.studies.diagnosing.outlook import Outlook, outlook
@@ -61,7 +61,7 @@ def refit(table: Table, dataset: Dataset, configuration: Configuration, given: A
     dataset = for_task(dataset, pipeline.task)
     scores = _Keeping(pipeline.task, table.metric if table.metric in get_scorer_names() else None)
     metric = table.metric if table.metric in scores.columns else "loss"
-    seed = table.metadata.origin.get("seed", 0)
+    seed = table.metadata.seed or 0
     parts = [list(_growing(dataset, train, pipeline.task, seed)) for train, _ in splits.folds]
     fits = _fit_all(
         Planner(pipeline, scores, seed),

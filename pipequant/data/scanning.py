@@ -1,0 +1,119 @@
+"""Reads every image once, so that a bad one is named before any long work."""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL
+from joblib import cpu_count
+
+from pipequant.data import images
+from pipequant.data.images import ImageRef, Scale
+from pipequant.errors import PipequantError
+from pipequant.features import store
+from pipequant.notes import note, progress
+
+MAX_IMAGES = 200_000
+_BATCH = 256
+_THREADS = 4  # each holds one decoded image
+_SECTION = f"scan 2, Pillow {PIL.__version__}"
+
+
+def references(X: Any, scale: Scale | None = None) -> np.ndarray:
+    """References to paths, arrays, Pillow images or references.
+
+    Deep images get `scale`; without it, the scale that they carry, or else the one that holds them all.
+    """
+    if hasattr(X, "columns") and X.shape[1] == 1:
+        X = X.to_numpy()[:, 0]
+    if isinstance(X, str | os.PathLike) or hasattr(X, "columns") or not hasattr(X, "__len__"):
+        raise PipequantError(f"An image extractor takes a list of images or paths, not a {type(X).__name__}.")
+    if len(X) > MAX_IMAGES:
+        raise PipequantError(f"{len(X):,} images are more than the limit of {MAX_IMAGES:,}. Use a sample.")
+    found = list(X)
+    if not all(isinstance(each, ImageRef) for each in found):
+        found = _scan(found)
+    carried = {each.scale for each in found if each.extremes}
+    return images.scaled(
+        found, scale or (carried.pop() if len(carried) == 1 else None) or images.common_scale(found)
+    )
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    """Indented lines for a message."""
+    more = [f"and {len(names) - most} more"] if len(names) > most else []
+    return "".join(f"\n  {each}" for each in [*names[:most], *more])
+
+
+def _scan(sources: list[Any]) -> list[ImageRef]:
+    found: list[ImageRef | str] = []
+    with (
+        ThreadPoolExecutor(min(_THREADS, cpu_count())) as pool,
+        progress(len(sources), "Reading images", "image") as bar,
+    ):
+        for start in range(0, len(sources), _BATCH):
+            batch = sources[start : start + _BATCH]
+            keys = list(pool.map(_file_key, batch))
+            known = store.fetch(_SECTION, [key for key in keys if key])
+            found += pool.map(_reference, batch, [known.get(key or "") for key in keys])
+            store.keep(
+                {
+                    (_SECTION, key): json.dumps([each.digest, each.extremes, each.has_pages]).encode()
+                    for key, each in zip(keys, found[start:], strict=True)
+                    if key and key not in known and isinstance(each, ImageRef)
+                }
+            )
+            bar.update(len(batch))
+    problems = [
+        f"{source if _is_file(source) else f'row {row}'}: {each}"
+        for row, (source, each) in enumerate(zip(sources, found, strict=True))
+        if isinstance(each, str)
+    ]
+    if problems:
+        raise PipequantError(
+            f"{len(problems)} of {len(sources)} images can't be read. Replace or remove:{listed(problems)}"
+        )
+    read = [each for each in found if isinstance(each, ImageRef)]
+    if stacks := [each for each in read if each.has_pages]:
+        note(f"{len(stacks):,} file(s), like {stacks[0]}, hold several pages. The first of each is used.")
+    return read
+
+
+def _is_file(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) and not isinstance(source, ImageRef)
+
+
+def _file_key(source: Any) -> str | None:
+    if not _is_file(source):
+        return None
+    try:
+        with open(source, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    except (OSError, ValueError):
+        return None  # `_reference` words the problem
+
+
+def _reference(source: Any, known: bytes | None) -> ImageRef | str:
+    """The reference, or why there is none."""
+    if isinstance(source, ImageRef):
+        return source
+    path = os.path.abspath(source) if _is_file(source) else None
+    if known:
+        digest, extremes, has_pages = json.loads(known)
+        return ImageRef(digest, path, extremes=extremes and tuple(extremes), has_pages=has_pages)
+    try:
+        if path is None:
+            values = images.canonical(source)
+            return ImageRef(images.digest_of(values), content=values, extremes=images.extremes_of(values))
+        encoded = Path(path).read_bytes()
+        values, has_pages = images.decode(encoded), images.has_pages(encoded)
+    except PIL.UnidentifiedImageError:
+        return "damaged, or not a JPEG, PNG, BMP, TIFF, GIF, WebP or PPM image of a kind that Pillow reads"
+    except Exception as problem:  # decoders raise many types for a damaged file
+        return getattr(problem, "strerror", None) or str(problem) or type(problem).__name__
+    return ImageRef(images.digest_of(values), path, extremes=images.extremes_of(values), has_pages=has_pages)

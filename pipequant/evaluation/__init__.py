@@ -1,1 +1,0 @@
-"""Fills tables: data, pipelines, the planner and the executors."""

@@ -1,1 +1,0 @@
-"""Per-image feature extractors. Their public names are in `pipequant.features`."""

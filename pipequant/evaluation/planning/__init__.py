@@ -1,1 +1,0 @@
-"""Fits and scores batches of configurations, sharing work. No I/O and no processes."""

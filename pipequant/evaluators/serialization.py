@@ -1,0 +1,167 @@
+"""Estimators and parameter values as plain JSON, and back. Nothing is pickled."""
+
+import hashlib
+import inspect
+import json
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pipequant.errors import PipequantError
+from pipequant.evaluators.imports import find, name_of
+from pipequant.evaluators.sklearn import private
+from pipequant.hashing import code_digest, is_users
+from pipequant.notes import note
+
+_LARGEST_ARRAY = 10_000
+_COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+
+_unnamed: dict[str, Any] = {}
+"""What this process has encoded but JSON can't rebuild (lambdas, local classes), by digest."""
+
+
+def encode(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if type(value) is list:
+        return [encode(each) for each in value]
+    if type(value) in _COLLECTIONS.values():
+        return {
+            type(value).__name__: encode(list(value) if type(value) is tuple else sorted(value, key=repr))
+        }
+    if type(value) is dict:
+        return {"dict": [encode(list(pair)) for pair in value.items()]}
+    if isinstance(value, slice | range):
+        return {type(value).__name__: encode([value.start, value.stop, value.step])}
+    if isinstance(value, partial):
+        return {"partial": encode([value.func, value.args, value.keywords])}
+    if _is_small_array(value):
+        return {"array": encode(np.asarray(value).tolist()), "dtype": np.asarray(value).dtype.str}
+    if (parameters := _parameters(value)) is not None:
+        stored = {"use": _reference(type(value)), "parameters": {k: encode(v) for k, v in parameters.items()}}
+        return stored | ({"output": output} if (output := private.output_container(value)) else {})
+    return _reference(value)
+
+
+def _is_small_array(value: Any) -> bool:
+    if not isinstance(value, np.ndarray) and type(value).__name__ != "Index":
+        return False
+    return np.asarray(value).dtype.kind in "biufUO" and value.size <= _LARGEST_ARRAY
+
+
+def _parameters(value: Any) -> dict[str, Any] | None:
+    """The arguments that differ from their defaults, if they are all that is needed to make the object."""
+    kind = type(value)
+    if isinstance(value, type) or kind.__name__ == "FrozenEstimator":
+        return None
+    if not hasattr(value, "get_params") and not kind.__module__.startswith("sklearn."):
+        return None
+    declared = inspect.signature(kind).parameters
+    if hasattr(value, "get_params"):
+        given = value.get_params(deep=False)
+    elif all(hasattr(value, name) for name in declared):
+        given = {name: getattr(value, name) for name in declared}
+    else:
+        return None
+    return {
+        name: each
+        for name, each in sorted(given.items())
+        if name not in declared or not _is_default(each, declared[name].default)
+    }
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return type(value) is type(default) and repr(value) == repr(default)
+
+
+def _reference(thing: Any) -> dict[str, str]:
+    name = name_of(thing)
+    if name and not is_users(thing):
+        return {"ref": name}
+    code = code_digest(thing)
+    _unnamed[code] = thing
+    if name:
+        return {"ref": name, "code": code}
+    return {"unnamed": getattr(thing, "__name__", type(thing).__name__), "code": code}
+
+
+def decode(stored: Any) -> Any:
+    """The inverse of `encode`. It imports the modules that `stored` names."""
+    if isinstance(stored, list):
+        return [decode(each) for each in stored]
+    if not isinstance(stored, dict):
+        return stored
+    match stored:
+        case {"use": kind, "parameters": parameters}:
+            return _instance(decode(kind), parameters, stored.get("output"))
+        case {"code": code} if code in _unnamed:
+            return _unnamed[code]
+        case {"ref": name} if not name.startswith("__main__."):
+            found = find(name)
+            if "code" in stored and code_digest(found) != stored["code"]:
+                note(f"The code of {name} has changed since the table was filled; the present code is used.")
+            return found
+        case {"ref": name} | {"unnamed": name}:
+            raise PipequantError(
+                f"The table's pipeline uses {name}, which existed only in the process that filled the table. "
+                "Pass the pipeline itself, or move that code into a module."
+            )
+        case {"float": text}:
+            return float(text)
+        case {"array": values, "dtype": dtype}:
+            return np.array(decode(values), dtype=dtype)
+        case {"partial": parts}:
+            function, arguments, keywords = decode(parts)
+            return partial(function, *arguments, **keywords)
+        case {"slice": parts} | {"range": parts}:
+            return (slice if "slice" in stored else range)(*decode(parts))
+    ((kind, items),) = stored.items()
+    return (dict if kind == "dict" else _COLLECTIONS[kind])(decode(items))
+
+
+def _instance(kind: Any, parameters: dict[str, Any], output: str | None) -> Any:
+    if not isinstance(kind, type) or not (
+        hasattr(kind, "get_params") or kind.__module__.startswith("sklearn.")
+    ):
+        raise PipequantError(
+            f"The table's pipeline names {kind!r}, which is no estimator. Pass the pipeline."
+        )
+    made = kind(**{name: decode(each) for name, each in parameters.items()})
+    return made.set_output(transform=output) if output else made
+
+
+def digest(value: Any) -> str:
+    """Equal for equal definitions, in any process."""
+    return hashlib.sha256(json.dumps(encode(value), sort_keys=True).encode()).hexdigest()[:16]
+
+
+def label(value: Any) -> Any:
+    """What stands for a value in a table: itself if it is simple, else text with no memory address in it."""
+    if value is None or isinstance(value, bool | int | float | str | np.generic):
+        return value
+    return _text(encode(value))
+
+
+def _text(stored: Any) -> str:
+    match stored:
+        case {"use": kind, "parameters": parameters}:
+            return f"{_text(kind)}({', '.join(f'{k}={_text(v)}' for k, v in parameters.items())})"
+        case {"ref": name} | {"unnamed": name}:
+            return name.rpartition(".")[2] + (f"#{stored['code'][:6]}" if "code" in stored else "")
+        case {"tuple": items}:
+            return f"({', '.join(map(_text, items))}{',' if len(items) == 1 else ''})"
+        case {"dict": pairs}:
+            return "{" + ", ".join(f"{_text(key)}: {_text(each)}" for key, each in pairs) + "}"
+        case {"float": text}:
+            return text
+        case {"array": items} | list(items):
+            return f"[{', '.join(map(_text, items))}]" if isinstance(items, list) else _text(items)
+        case dict():
+            return "".join(f"{kind}({_text(items)[1:-1]})" for kind, items in stored.items())
+    return repr(stored)

@@ -1,0 +1,182 @@
+"""One algorithm: an unfitted estimator, and the values to try for some of its parameters."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from pipequant.errors import PipequantError, unknown
+from pipequant.evaluators.serialization import decode, digest, encode, label
+from pipequant.space import Algorithm, Hyperparameter, Range, Value, cells
+
+PASSTHROUGH = "passthrough"
+KEYWORDS = "kw_args__"
+"""In a path, what follows this is a keyword of a plain function."""
+
+
+@dataclass(frozen=True)
+class Searched:
+    """A hyperparameter: where it is set, as a path for `set_params`, and its values or range."""
+
+    path: str
+    values: tuple[Any, ...] = ()
+    range: Range | None = None
+
+    @cached_property
+    def by_cell(self) -> dict[Value, Any]:
+        """The distinct values, each under what a table holds for it."""
+        values: dict[Value, Any] = {}
+        for cell, value in zip(cells(map(label, self.values)), self.values, strict=True):
+            if cell in values and digest(values[cell]) != digest(value):
+                raise PipequantError(f"Two values of {self.path} would both be stored as {cell}. Drop one.")
+            values[cell] = value
+        return values
+
+    def value(self, cell: Value) -> Any:
+        if self.range:
+            return round(float(cell)) if self.range.integer else float(cell)  # type: ignore[arg-type]
+        if cell in self.by_cell:
+            return self.by_cell[cell]
+        as_text = {str(each): value for each, value in self.by_cell.items()}
+        if str(cell) not in as_text:
+            raise unknown(f"value of {self.path}:", cell, as_text)
+        return as_text[str(cell)]
+
+    def inside(self, name: str) -> Searched:
+        return replace(self, path=f"{name}__{self.path}")
+
+
+@dataclass(frozen=True)
+class Definition:
+    template: Any
+    """An unfitted estimator, or "passthrough"."""
+    searched: dict[str, Searched] = field(default_factory=dict)
+    naive: bool = False
+    leads_with_function: bool = False
+    """Whether the first estimator was given as a plain function."""
+
+    def algorithm(self, name: str) -> Algorithm:
+        hyperparameters = (Hyperparameter(k, tuple(v.by_cell), v.range) for k, v in self.searched.items())
+        return Algorithm(name, tuple(hyperparameters), self.naive)
+
+    def build(self, chosen: Mapping[str, Value]) -> Any:
+        """A fresh estimator with these cells' values, by hyperparameter name."""
+        return self._with({each.path: each.value(chosen[name]) for name, each in self.searched.items()})
+
+    def example(self) -> Any:
+        """The estimator with each hyperparameter's first value."""
+        return self.build(
+            {k: v.range.low if v.range else next(iter(v.by_cell)) for k, v in self.searched.items()}
+        )
+
+    def _with(self, values: Mapping[str, Any]) -> Any:
+        if is_passthrough(self.template):
+            return PASSTHROUGH
+        estimator = clone(self.template)
+        for path in sorted(values, key=lambda path: path.count("__")):
+            assign(estimator, path, clone(values[path], safe=False))
+        return estimator
+
+    def per_image(self) -> Definition:
+        """With a leading plain function applied to each image's pixels, not to the list of images."""
+        if not self.leads_with_function:
+            return self
+        from pipequant.features.simple import PerImage
+
+        def swapped(estimator: Any) -> Any:
+            if isinstance(estimator, Pipeline):
+                (name, first), *rest = estimator.steps
+                return Pipeline([(name, swapped(first)), *rest])
+            return PerImage(estimator.func, estimator.kw_args)
+
+        return Definition(swapped(self.template), self.searched, self.naive)
+
+    def fixing(self, chosen: Mapping[str, Value]) -> Definition:
+        """The algorithm with these hyperparameters no longer searched, but set to these cells' values."""
+        values = {self.searched[name].path: self.searched[name].value(cell) for name, cell in chosen.items()}
+        searched = {name: each for name, each in self.searched.items() if name not in chosen}
+        return replace(self, template=self._with(values), searched=searched)
+
+    def fingerprint(self) -> str:
+        """Changes with the estimator, its fixed parameters or its code, but not with the values searched."""
+        paths = {name: each.path for name, each in self.searched.items()}
+        blank = encode(self.template)
+        if paths:
+            blank = encode(self._with(dict.fromkeys(_plain_paths(self.template, paths.values()))))
+        return digest([blank, sorted(paths.items())])
+
+    def to_json(self) -> dict[str, Any]:
+        searched = {
+            name: {"path": v.path, "values": encode(list(v.values)), "range": v.range and asdict(v.range)}
+            for name, v in self.searched.items()
+        }
+        return {"estimator": encode(self.template), "searched": searched, "naive": self.naive}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Definition:
+        searched = {
+            name: Searched(v["path"], tuple(decode(v["values"])), v["range"] and Range(**v["range"]))
+            for name, v in stored["searched"].items()
+        }
+        return cls(decode(stored["estimator"]), searched, stored["naive"])
+
+
+def _plain_paths(template: Any, paths: Iterable[str]) -> list[str]:
+    """The paths that exist in the template and can hold None without hiding another."""
+    paths, existing = list(paths), template.get_params()
+    return [
+        path
+        for path in paths
+        if (path in existing or KEYWORDS in path)
+        and not any(other != path and f"{other}__".startswith(f"{path}__") for other in paths)
+        and not any(path.startswith(f"{other}__") for other in paths)
+    ]
+
+
+def is_passthrough(estimator: Any) -> bool:
+    return estimator is None or (isinstance(estimator, str) and estimator == PASSTHROUGH)
+
+
+def assign(estimator: Any, path: str, value: Any) -> None:
+    owner, is_keyword, keyword = path.partition(KEYWORDS)
+    if is_keyword:
+        path = f"{owner}kw_args"
+        value = dict(sorted({**(estimator.get_params()[path] or {}), keyword: value}.items()))
+    estimator.set_params(**{path: value})
+
+
+def path_to(estimator: Any, name: str) -> str:
+    """The path that sets this parameter, or an error with the nearest valid name."""
+    if is_passthrough(estimator):
+        raise PipequantError(f"'passthrough' has no parameters, but {name!r} is given. Remove it.")
+    valid = estimator.get_params()
+    if "kw_args" in valid and callable(valid.get("func")):
+        keywords = function_keywords(estimator.func)
+        if name in (keywords or ()) or (keywords is None and name not in valid):
+            return KEYWORDS + name
+        if name not in valid:
+            raise unknown(f"parameter of {getattr(estimator.func, '__name__', 'f')}:", name, keywords or ())
+    if name not in valid and not takes_any_keyword(type(estimator)):
+        raise unknown(f"parameter of {type(estimator).__name__}:", name, valid)
+    return name
+
+
+def function_keywords(function: Any) -> list[str] | None:
+    """A function's parameters after the data; None if it takes any."""
+    if takes_any_keyword(function):
+        return None
+    return list(inspect.signature(function).parameters)[1:]
+
+
+def takes_any_keyword(function: Any) -> bool:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # compiled functions may not say
+        return True
+    return any(each.kind is each.VAR_KEYWORD for each in parameters)

@@ -1,0 +1,248 @@
+"""A pipeline: its space, and the scikit-learn estimators behind each configuration."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sklearn import pipeline as sklearn_pipeline
+
+from pipequant.errors import PipequantError
+from pipequant.evaluators.files import find_file, read_file
+from pipequant.evaluators.imports import modules_in
+from pipequant.evaluators.sklearn.definitions.definition import Definition
+from pipequant.evaluators.sklearn.definitions.param_grid import (
+    Part,
+    Steps,
+    from_param_grid,
+    holds,
+    narrowed,
+    searched_by,
+    with_naive,
+)
+from pipequant.evaluators.sklearn.definitions.steps import checked_task, defined
+from pipequant.evaluators.sklearn.definitions.syntax import links, located
+from pipequant.evaluators.sklearn.fitting import copied, fit_transform, is_sampler
+from pipequant.seeding import seed_globals, seeded, unchanged_globals
+from pipequant.space import Configuration, Space, Step, Value, column_name
+
+MAX_CONFIGURATIONS = 1_000_000
+
+
+class Pipeline:
+    """Steps, each with its algorithms. Make one with `load_pipeline`."""
+
+    def __init__(
+        self, steps: Steps, name: str = "pipeline", parts: Sequence[Part] = (), folder: Path | None = None
+    ) -> None:
+        self.name = name
+        self._steps = steps
+        self._parts = list(parts) if len(parts) > 1 else []
+        self._folder = folder
+        self.space = Space(
+            tuple(
+                Step(step, tuple(each.algorithm(name) for name, each in algorithms.items()))
+                for step, algorithms in steps.items()
+            )
+        )
+        self.task = checked_task(steps)
+
+    def configurations(self) -> Iterator[Configuration]:
+        """The space's configurations; for a list of param_grids, only those that one of them names."""
+        if not self._parts:
+            yield from self.space.configurations()
+            return
+        spaces = self._part_spaces()
+        for index, space in enumerate(spaces):
+            for configuration in space.configurations():
+                if not any(holds(earlier, configuration) for earlier in spaces[:index]):
+                    yield configuration
+
+    @cached_property
+    def size(self) -> int:
+        if not self._parts:
+            return self.space.size
+        most = sum(space.size for space in self._part_spaces())
+        return most if most > 2 * MAX_CONFIGURATIONS else sum(1 for _ in self.configurations())
+
+    def _part_spaces(self) -> list[Space]:
+        return [
+            Space(tuple(narrowed(step, part[step.name]) for step in self.space.steps)) for part in self._parts
+        ]
+
+    def check_grid(self) -> None:
+        """Refuse what an exhaustive grid can't cover."""
+        for column, each in self.space.hyperparameters.items():
+            if each.range:
+                raise PipequantError(
+                    f"{column} is a range, and a grid needs values. Add `count` to the range, "
+                    "or use `pipequant search`."
+                )
+        if self.size > MAX_CONFIGURATIONS:
+            raise PipequantError(
+                f"The grid has {self.size:,} configurations, and the limit is {MAX_CONFIGURATIONS:,}. "
+                "List fewer values, or use `pipequant search` or `pipequant estimate`."
+            )
+
+    def setting(self, step: str, configuration: Mapping[str, Value]) -> dict[str, Value]:
+        """The values that a configuration gives to its algorithm at this step, by hyperparameter."""
+        algorithm = self.space.step(step).algorithm(str(configuration[step]))
+        return {
+            each.name: configuration[column_name(step, algorithm.name, each.name)]
+            for each in algorithm.hyperparameters
+        }
+
+    def build_step(self, step: str, configuration: Mapping[str, Value], seed: int = 0) -> Any:
+        """One step's unfitted estimator: seeded, and calibrated if it is a classifier with no probabilities."""
+        setting = self.setting(step, configuration)
+        estimator = seeded(self._steps[step][str(configuration[step])].build(setting), seed)
+        is_last = step == self.space.steps[-1].name
+        return _with_probabilities(estimator) if is_last and self.task == "classification" else estimator
+
+    def build(self, configuration: Mapping[str, Value], seed: int = 0) -> sklearn_pipeline.Pipeline:
+        """The unfitted scikit-learn Pipeline whose scores the table holds."""
+        steps = [(step, self.build_step(step, configuration, seed)) for step in self._steps]
+        if any(is_sampler(link) for _, each in steps for link in links(each)):
+            from imblearn.pipeline import make_pipeline
+
+            return make_pipeline(*(link for _, each in steps for link in links(each)))
+        return sklearn_pipeline.Pipeline(steps)
+
+    def fit(self, configuration: Mapping[str, Value], X: Any, y: Any, seed: int = 0) -> Any:
+        """A fitted Pipeline, with the global generators seeded before each estimator, as in a grid.
+
+        Samplers have done their work by then, and are left out.
+        """
+        steps = [(step, self.build_step(step, configuration, seed)) for step in self._steps]
+        *transformers, learner = (link for _, each in steps for link in links(each))
+        X = copied(X)
+        with unchanged_globals():
+            for each in transformers:
+                seed_globals(seed)
+                X, y = each.fit_resample(X, y) if is_sampler(each) else (fit_transform(each, X, y), y)
+            seed_globals(seed)
+            learner.fit(X, y)
+        return sklearn_pipeline.Pipeline([(step, _without_samplers(each)) for step, each in steps])
+
+    def extractor(self, configuration: Mapping[str, Value]) -> Any:
+        """The first estimator if it learns nothing from the data, so that its output can be cached."""
+        for step in self._steps:
+            if found := links(self.build_step(step, configuration)):
+                return found[0] if getattr(found[0], "stateless", False) else None
+        return None
+
+    def first_estimators(self) -> list[Any]:
+        """What the data meets first, for each algorithm of the first step that does anything."""
+        return [
+            first for each in next(iter(self._steps.values())).values() for first in links(each.example())[:1]
+        ]
+
+    def for_images(self) -> Pipeline:
+        """The pipeline with each plain function that begins it applied to one image at a time."""
+        first, algorithms = next(iter(self._steps.items()))
+        if not any(each.leads_with_function for each in algorithms.values()):
+            return self
+        steps = self._steps | {first: {name: each.per_image() for name, each in algorithms.items()}}
+        return Pipeline(steps, self.name, self._parts, self._folder)._described()
+
+    def fingerprints(self) -> dict[str, dict[str, str]]:
+        """By step and algorithm, a digest of its definition, less the values that are searched."""
+        return self._fingerprints
+
+    def fingerprint_with(self, step: str, algorithm: str, fixed: Mapping[str, Value]) -> str:
+        """The algorithm's fingerprint if these hyperparameters were fixed at these values."""
+        return self._steps[step][algorithm].fixing(fixed).fingerprint()
+
+    @cached_property
+    def _fingerprints(self) -> dict[str, dict[str, str]]:
+        return {step: {k: v.fingerprint() for k, v in each.items()} for step, each in self._steps.items()}
+
+    def to_json(self) -> dict[str, Any]:
+        return self._stored
+
+    @cached_property
+    def _stored(self) -> dict[str, Any]:
+        steps = [
+            {"name": step, "algorithms": [{"name": k, **v.to_json()} for k, v in algorithms.items()]}
+            for step, algorithms in self._steps.items()
+        ]
+        has_own_code = '"code": ' in json.dumps(steps)
+        folder = str(self._folder) if self._folder and has_own_code else None
+        return {"name": self.name, "steps": steps, "parts": self._parts, "modules": folder}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Pipeline:
+        """Imports the classes and functions that the pipeline names."""
+        if not stored.get("steps"):
+            raise PipequantError("The table does not say how its pipeline is built. Pass the pipeline too.")
+        folder = Path(stored["modules"]) if stored["modules"] else None
+        with modules_in(folder):
+            steps = {
+                step["name"]: {each["name"]: Definition.from_json(each) for each in step["algorithms"]}
+                for step in stored["steps"]
+            }
+            return cls(steps, stored["name"], stored["parts"], folder)._described()
+
+    def _described(self) -> Pipeline:
+        """Describe the user's code now, while its modules are the ones that are imported."""
+        self.to_json()
+        self.fingerprints()
+        return self
+
+
+def load_pipeline(source: Any, *, param_grid: Any = None, naive: Mapping[str, Any] | None = None) -> Pipeline:
+    """A pipeline from a file, a built-in name, a dictionary of steps, or what GridSearchCV takes."""
+    if isinstance(source, tuple) and len(source) == 2 and param_grid is None:
+        source, param_grid = source
+    elif (own := searched_by(source)) is not None:
+        source, param_grid = source.estimator, own if param_grid is None else param_grid
+    if hasattr(source, "fit") and not isinstance(source, Pipeline):
+        steps, parts = from_param_grid(source, param_grid)
+        return Pipeline(with_naive(steps, naive or {}), parts=parts)._described()
+    if param_grid is not None:
+        raise PipequantError(
+            "param_grid goes with a scikit-learn Pipeline. Here, list the values in the steps."
+        )
+    if isinstance(source, Pipeline):
+        if not naive:
+            return source
+        return Pipeline(with_naive(source._steps, naive), source.name, source._parts, source._folder)
+    if isinstance(source, Mapping):
+        return Pipeline(with_naive(defined(source), naive or {}))._described()
+    if not isinstance(source, str | Path):
+        raise PipequantError(
+            f"A {type(source).__name__} is no pipeline. Pass a file, a built-in name, a dictionary of steps, "
+            "or a scikit-learn Pipeline with its param_grid."
+        )
+    path = find_file(source)
+    tables = read_file(path)
+    with located(path.name):
+        with modules_in(path.parent):
+            steps = with_naive(defined(tables), naive or {})
+        return Pipeline(steps, path.stem, folder=path.parent)._described()
+
+
+def _with_probabilities(learner: Any) -> Any:
+    if isinstance(learner, sklearn_pipeline.Pipeline):
+        name, last = learner.steps[-1]
+        learner.steps[-1] = (name, _with_probabilities(last))
+    elif not hasattr(learner, "predict_proba") and hasattr(learner, "decision_function"):
+        from pipequant.evaluators.sklearn.calibration import WithProbabilities
+
+        return WithProbabilities(learner, ensemble=False)
+    return learner
+
+
+def _without_samplers(estimator: Any) -> Any:
+    kept = [each for each in links(estimator) if not is_sampler(each)]
+    return estimator if len(kept) == len(links(estimator)) else chained(kept)
+
+
+def chained(estimators: Sequence[Any]) -> Any:
+    """One step from its estimators: the inverse of `links`."""
+    if len(estimators) > 1:
+        return sklearn_pipeline.make_pipeline(*estimators)
+    return estimators[0] if estimators else "passthrough"

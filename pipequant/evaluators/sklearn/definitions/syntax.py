@@ -1,0 +1,267 @@
+"""Turns what a pipeline file or a dictionary says about an algorithm into its definition."""
+
+import inspect
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from pipequant.errors import PipequantError, unknown
+from pipequant.evaluators.imports import find
+from pipequant.evaluators.sklearn.definitions.definition import (
+    KEYWORDS,
+    PASSTHROUGH,
+    Definition,
+    Searched,
+    assign,
+    is_passthrough,
+    path_to,
+    takes_any_keyword,
+)
+from pipequant.space import Range
+
+MAX_VALUES = 100_000
+_OWN_KEYS = ("use", "before", "then", "naive")
+_RANGE_KEYS = ("low", "high", "log", "count")
+_NAMED_PARTS = ("transformers", "transformer_list", "estimators", "steps")
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Say where in the pipeline an error lies, also one that an estimator raises as it is set up."""
+    try:
+        yield
+    except PipequantError as problem:
+        raise PipequantError(f"{place}: {problem}") from problem
+    except Exception as problem:
+        reason = str(problem).rstrip(".")
+        raise PipequantError(
+            f"{place}: {type(problem).__name__}: {reason}. Mend its definition."
+        ) from problem
+
+
+def define(spec: Any) -> Definition:
+    """From a table with `use`, a name, an estimator, a function, a chain or an (estimator, values) pair."""
+    match spec:
+        case Mapping():
+            return _from_table(spec)
+        case tuple((estimator, Mapping() as values)):
+            return _from_table({"use": estimator, **values})
+        case list() | tuple():
+            return _chain([define(each) for each in spec], main=None)
+    return _from_table({"use": spec})
+
+
+def _from_table(table: Mapping[str, Any]) -> Definition:
+    table = {key.lower() if key.lower() in _OWN_KEYS else key: value for key, value in table.items()}
+    if "use" not in table:
+        raise PipequantError('`use` is missing. Name a class or function, as in use = "sklearn.svm.SVC".')
+    naive = table.get("naive", False)
+    if not isinstance(naive, bool):
+        raise PipequantError(f"`naive` is {naive!r}. Write true or false, without quotes.")
+    main = _configured(table["use"], {key: value for key, value in table.items() if key not in _OWN_KEYS})
+    before, then = ([define(each) for each in _listed(table.get(key, []))] for key in ("before", "then"))
+    return replace(_chain([*before, main, *then], main=len(before)), naive=naive)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _chain(links: Sequence[Definition], main: int | None) -> Definition:
+    """Hyperparameters of the main link keep their names; the others' are prefixed with their link's."""
+    if not links:
+        raise PipequantError("A chain is empty. Give it an estimator, or write 'passthrough'.")
+    if len(links) == 1:
+        return links[0]
+    template = make_pipeline(*(each.template for each in links))
+    searched = {
+        (name if index == main else f"{link_name}__{name}"): each.inside(link_name)
+        for index, (link, (link_name, _)) in enumerate(zip(links, template.steps, strict=True))
+        for name, each in link.searched.items()
+    }
+    return Definition(template, searched, leads_with_function=links[0].leads_with_function)
+
+
+def _configured(use: Any, given: Mapping[str, Any]) -> Definition:
+    if isinstance(use, list):
+        raise PipequantError(
+            "`use` takes one estimator. Give each alternative a table of its own; chain with `before` or `then`."
+        )
+    if isinstance(use, str):
+        use = PASSTHROUGH if use.strip().lower() in (PASSTHROUGH, "none") else find(use)
+    if isinstance(use, type):
+        return _from_class(use, given)
+    if hasattr(use, "fit"):
+        _require_estimator(type(use))
+        template = clone(use)
+    elif callable(use):
+        template = FunctionTransformer(use)
+    elif is_passthrough(use):
+        template = PASSTHROUGH
+    else:
+        raise PipequantError(f"{use!r} is not an estimator or a function. Name one, or write 'passthrough'.")
+    paths = {name: path_to(template, name) for name in given}
+    defaults = template.get_params() if given else {}
+    fixed, searched = _split(given, defaults)
+    for name, value in fixed.items():
+        assign(template, paths[name], value)
+    for name, each in searched.items():
+        if paths.get(name, "").startswith(KEYWORDS):
+            searched[name] = replace(each, path=paths[name])
+    return Definition(template, searched, leads_with_function=callable(use) and not hasattr(use, "fit"))
+
+
+def _from_class(kind: type, given: Mapping[str, Any]) -> Definition:
+    _require_estimator(kind)
+    declared = inspect.signature(kind).parameters
+    wraps_function = "func" in given and "kw_args" in declared  # further names are that function's keywords
+    direct = {k: v for k, v in given.items() if "__" not in k and (k in declared or not wraps_function)}
+    for name in direct:
+        if name not in declared and not takes_any_keyword(kind):
+            raise unknown(f"parameter of {kind.__name__}:", name, [*declared, *_OWN_KEYS])
+    fixed, searched = _split(direct, {name: each.default for name, each in declared.items()})
+    for name, each in searched.items():
+        is_required = name in declared and declared[name].default is inspect.Parameter.empty
+        if is_required or (name in direct and hasattr(_first(each), "get_params")):
+            fixed[name] = _first(each)
+    try:
+        template = kind(**fixed)
+    except Exception as problem:
+        raise PipequantError(f"{kind.__name__} can't be made: {problem}. Mend its parameters.") from problem
+    nested = _configured(template, {name: value for name, value in given.items() if name not in direct})
+    return Definition(nested.template, searched | nested.searched)
+
+
+def _first(searched: Searched) -> Any:
+    return searched.range.low if searched.range else searched.values[0]
+
+
+def _require_estimator(kind: type) -> None:
+    if not (hasattr(kind, "get_params") and hasattr(kind, "fit")):
+        raise PipequantError(
+            f"{kind.__name__} is not an estimator. Derive it from sklearn.base.BaseEstimator and give it `fit`."
+        )
+
+
+def _split(
+    given: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Searched]]:
+    """The fixed values and the hyperparameters, those of nested estimators included."""
+    fixed: dict[str, Any] = {}
+    searched: dict[str, Searched] = {}
+    for name, value in given.items():
+        as_tuple = isinstance(defaults.get(name), tuple)
+        with located(name):
+            if isinstance(value, Range):
+                searched[name] = Searched(name, range=value)
+            elif isinstance(value, list | range | np.ndarray):
+                if not 0 < len(value) <= MAX_VALUES:
+                    raise PipequantError(f"The list has {len(value):,} values. Give 1 to {MAX_VALUES:,}.")
+                if as_tuple and len(value) == len(defaults[name]) == 2 and all(map(_is_number, value)):
+                    raise PipequantError(f"A list is searched, and this takes pairs. Write [{list(value)}].")
+                searched[name] = Searched(name, tuple(_value(each, as_tuple) for each in value))
+            elif not isinstance(value, Mapping):
+                fixed[name] = _value(value, as_tuple)
+            elif "low" in value or "high" in value:
+                searched[name] = _range(name, value)
+            elif "use" in value:
+                inner = define(value)
+                fixed[name] = inner.template
+                searched |= {f"{name}__{k}": each.inside(name) for k, each in inner.searched.items()}
+            elif name in _NAMED_PARTS and "value" not in value:
+                fixed[name], inside = _named_parts(value, with_columns=name == "transformers")
+                searched |= inside
+            else:
+                fixed[name] = _value(value, as_tuple)
+    return fixed, searched
+
+
+def _value(value: Any, as_tuple: bool = False) -> Any:
+    """One value. A list becomes a tuple where the parameter's default is one."""
+    match value:
+        case str("None"):
+            return None
+        case list():
+            return (tuple if as_tuple else list)(_value(each) for each in value)
+        case {"value": literal}:
+            return literal if isinstance(literal, str) else _value(literal, as_tuple)
+        case {"ref": str(name)}:
+            return find(name)
+        case {"use": _}:
+            inner = define(value)
+            if inner.searched:
+                raise PipequantError(
+                    f"An estimator in a list can't search {next(iter(inner.searched))!r}. "
+                    "Make it an algorithm of its own, or fix a list with { value = [...] }."
+                )
+            return inner.template
+        case dict():  # TOML's keys are text, but class weights go by the labels, which may be numbers
+            return {int(k) if str(k).lstrip("-").isdecimal() else k: _value(v) for k, v in value.items()}
+    return value
+
+
+def _range(name: str, table: Mapping[str, Any]) -> Searched:
+    for key in table:
+        if key not in _RANGE_KEYS:
+            raise unknown("key of a range:", key, _RANGE_KEYS)
+    low, high, log, count = (table.get(key) for key in _RANGE_KEYS)
+    if not (_is_number(low) and _is_number(high) and low < high):  # type: ignore[operator]
+        raise PipequantError("A range needs two finite numbers, `low` below `high`.")
+    assert low is not None and high is not None
+    if not isinstance(log, bool | None) or (log and low <= 0):
+        raise PipequantError("`log` is true or false, and a logarithmic range needs `low` above 0.")
+    integer = isinstance(low, int) and isinstance(high, int)
+    if count is None:
+        return Searched(name, range=Range(low, high, bool(log), integer))
+    if type(count) is not int or not 2 <= count <= MAX_VALUES:
+        raise PipequantError(f"`count` is {count!r}. Give a whole number from 2 to {MAX_VALUES:,}.")
+    points = (np.geomspace if log else np.linspace)(low, high, count).tolist()
+    return Searched(name, tuple(round(each) if integer else float(f"{each:.12g}") for each in points))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _named_parts(tables: Mapping[str, Any], with_columns: bool) -> tuple[list[Any], dict[str, Searched]]:
+    """The list that a ColumnTransformer, FeatureUnion, Pipeline or voting ensemble takes."""
+    parts: list[Any] = []
+    searched: dict[str, Searched] = {}
+    for name, spec in tables.items():
+        with located(name):
+            table = dict(spec) if isinstance(spec, Mapping) else {"use": spec}
+            columns = [_columns(table.pop("columns", None))] if with_columns else []
+            inner = Definition("drop") if table.get("use") == "drop" else define(table)
+        parts.append((name, inner.template, *columns))
+        searched |= {f"{name}__{key}": each.inside(name) for key, each in inner.searched.items()}
+    return parts, searched
+
+
+def _columns(spec: Any) -> Any:
+    from sklearn.compose import make_column_selector
+
+    if spec is None:
+        raise PipequantError(
+            '`columns` is missing. Give names, or a rule such as { dtype_include = "number" }.'
+        )
+    if not isinstance(spec, Mapping) or "ref" in spec:
+        return _value(spec)
+    valid = inspect.signature(make_column_selector).parameters
+    for key in spec:
+        if key not in valid:
+            raise unknown("rule for columns:", key, valid)
+    return make_column_selector(**spec)
+
+
+def links(estimator: Any) -> list[Any]:
+    """The estimators that run one after another inside nested Pipelines, less any passthrough."""
+    if isinstance(estimator, Pipeline) and type(estimator).__module__.startswith(("sklearn.", "imblearn.")):
+        return [link for _, each in estimator.steps for link in links(each)]
+    return [] if is_passthrough(estimator) else [estimator]

@@ -1,0 +1,58 @@
+"""Gradient boosting: a model with fewer stages is the beginning of one with more."""
+
+from collections.abc import Iterator, Sequence
+from time import perf_counter
+from typing import Any
+
+from sklearn.base import clone, is_classifier
+
+from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, copied, for_parts
+from pipequant.evaluators.sklearn.shortcuts import parameters_except
+from pipequant.seeding import seed_globals
+
+
+def shared(booster: Any) -> dict[str, Any]:
+    return parameters_except(booster, _stages_name(booster))
+
+
+def _stages_name(booster: Any) -> str:
+    return "n_estimators" if hasattr(booster, "n_estimators") else "max_iter"
+
+
+def run(boosters: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:
+    if len(boosters) == 1:
+        raise ValueError("nothing to share, and predicting stage by stage is slower")
+    name = _stages_name(boosters[0])
+    wanted = [getattr(each, name) for each in boosters]
+    start = perf_counter()
+    seed_globals(inputs.seed)
+    model = clone(boosters[0]).set_params(**{name: max(wanted)}).fit(copied(inputs.X), copied(inputs.y))
+    reached = model.n_estimators_ if name == "n_estimators" else model.n_iter_
+    stops = [min(each, reached) for each in wanted]  # early stopping may end the fit sooner
+
+    def at_stops(method: Any) -> dict[str, dict[int, Any]]:
+        return for_parts(
+            lambda rows: {n: each.copy() for n, each in enumerate(method(copied(rows)), 1) if n in stops},
+            inputs.parts,
+        )
+
+    classes = model.classes_ if is_classifier(model) else None
+    values = at_stops(model.staged_predict if classes is None else model.staged_predict_proba)
+    decisions = {} if classes is None else at_stops(model.staged_decision_function)
+    seconds = perf_counter() - start
+    yield {
+        index: Predicted(
+            {part: each[stop] for part, each in values.items()},
+            seconds * stop / reached,
+            classes,
+            decisions={
+                part: each[stop].squeeze(axis=_spare_axes(each[stop])) for part, each in decisions.items()
+            },
+        )
+        for index, stop in enumerate(stops)
+    }
+
+
+def _spare_axes(decision: Any) -> tuple[int, ...]:
+    """With two classes, `decision_function` gives a vector where the staged one may give a column."""
+    return (1,) if decision.shape[1:] == (1,) else ()

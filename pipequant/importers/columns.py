@@ -1,0 +1,122 @@
+"""Turns a frame from any origin into columns of text and of numbers, and finds columns by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import polars as pl
+
+from pipequant.errors import PipequantError
+from pipequant.importers import names
+from pipequant.importers.reprs import text_of
+from pipequant.table.cells import MISSING, typed
+
+_FINISHED = ("complete", "completed", "done", "finished", "ok", "succeeded", "success", "terminated")
+_UNFINISHED = {
+    "failed": ("crashed", "error", "errored", "fail", "failed", "failure", "killed", "memout", "memoryout"),
+    "pruned": ("pruned", "stopped", "preempted"),
+    "still running": ("new", "paused", "pending", "queued", "running", "scheduled", "waiting"),
+    "timed out": ("timeout", "timed out"),
+}
+_REASONS = {state: reason for reason, states in _UNFINISHED.items() for state in states}
+_SAMPLE = 200
+
+
+def live_frame(source: Any) -> pl.DataFrame:
+    """A pandas frame or a dict of columns, whose cells may be any objects, as floats and text."""
+    columns = []
+    for name, values in source.items():
+        name = "_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
+        if getattr(getattr(values, "dtype", None), "kind", "") == "f":
+            columns.append(pl.Series(name, values.tolist(), pl.Float64, strict=False))
+        else:
+            cells = [None if each is None else text_of(each) for each in _listed(values, name)]
+            columns.append(pl.Series(name, cells, pl.String).replace(["nan", "<NA>", "NaT"], None))
+    if len(set(map(len, columns))) != 1:
+        raise PipequantError(
+            "The columns given differ in length, or there are none. Pass one cell per trial."
+        )
+    return pl.DataFrame(columns)
+
+
+def _listed(values: Any, name: str) -> list[Any]:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise PipequantError(f"{name!r} holds no column of values. Pass a table such as `cv_results_`.")
+    return values.tolist() if hasattr(values, "tolist") else list(values)
+
+
+def with_decimal_points(frame: pl.DataFrame) -> pl.DataFrame:
+    """Decimal commas as points, if the table as a whole uses them. Otherwise `64,32` is a pair of numbers."""
+    text = frame.head(_SAMPLE).select(pl.col(pl.String))
+    if text.is_empty():
+        return frame
+    cells = pl.concat(text.get_columns())
+    comma = r"^([+-]?\d+),(\d+([eE][+-]?\d+)?)$"
+    grouped = cells.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$")
+    if (cells.str.contains(comma) & ~grouped).sum() <= cells.str.contains(r"^[+-]?\d*\.\d+$").sum():
+        return frame
+    return frame.with_columns(pl.col(pl.String).str.replace(comma, "$1.$2"))
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String)
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration, pl.Binary):
+        return pl.Series(column.name, [None if each is None else text_of(each) for each in column.to_list()])
+    return column.cast(pl.String)
+
+
+def as_numbers(column: pl.Series, decimal: str | None = ".") -> pl.Series | None:
+    """The column as floats, or None if it holds anything else."""
+    if column.dtype == pl.String and column.drop_nulls().head(1).str.ends_with("%").any():
+        column = column.str.strip_chars_end("% ")
+    column = typed(column, decimal)
+    return (
+        column.cast(pl.Float64) if column.dtype.is_numeric() or column.null_count() == len(column) else None
+    )
+
+
+def stray_word(column: pl.Series) -> tuple[int, str]:
+    """The first cell that is no number, and its row, counted from 1 below the header."""
+    text = as_text(column)
+    stray = text.cast(pl.Float64, strict=False).is_null() & ~text.str.to_lowercase().is_in(MISSING)
+    row = stray.fill_null(False).arg_max() or 0
+    return row + 1, text[row]
+
+
+def find(frame: pl.DataFrame, *keys: str) -> pl.Series | None:
+    """The column with the first of these names (see `names.key`) that is present and not empty."""
+    present = {names.key(name): name for name in reversed(frame.columns)}
+    found = (frame[present[each]] for each in keys if each in present)
+    return next((column for column in found if column.null_count() < len(column)), None)
+
+
+def under(frame: pl.DataFrame, *prefixes: str) -> dict[str, str]:
+    """The columns that start with one of the prefixes, in any letter case, each with its name after that."""
+    return {
+        name: name[len(prefix) :]
+        for name in frame.columns
+        for prefix in prefixes
+        if name.lower().startswith(prefix) and name.lower() != prefix
+    }
+
+
+def _states(column: pl.Series) -> pl.Series:
+    return (
+        as_text(column).str.to_lowercase().str.replace(r"^(trialstate|statustype)\.", "").str.strip_chars(".")
+    )
+
+
+def are_states(column: pl.Series) -> bool:
+    """Whether a column named `state` or `status` tells how trials ended, and is no factor."""
+    return _states(column).is_in([*_FINISHED, *_REASONS]).any()
+
+
+def unfinished(column: pl.Series) -> pl.Series:
+    """Why each trial did not finish, from a column of states; NULL where it did."""
+    states = _states(column).str.normalize("NFKC")
+    reasons = {
+        state: _REASONS.get(state, f"in the state {state!r}") for state in states.drop_nulls().unique()
+    }
+    return states.replace_strict(reasons | dict.fromkeys(_FINISHED), default=None, return_dtype=pl.String)

@@ -1,0 +1,110 @@
+"""What every reader makes of its format, and the options that settle what a log leaves open."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
+
+import polars as pl
+
+from pipequant.errors import PipequantError
+from pipequant.importers.reprs import text_of
+
+MAX_LOG_BYTES = 1 << 30
+
+
+class ImportOptions(TypedDict, total=False):
+    """The keywords of `import_results`, which documents them."""
+
+    metric: str | None
+    maximize: bool | None
+    steps: Sequence[str] | None
+    hyperparameters: Sequence[str] | None
+    ignore: Sequence[str] | None
+    naive: Mapping[str, str] | None
+    fold: str | None
+    dataset: str | None
+    budget: str | float | None
+    repeats: Literal["mean", "best", "last"] | None
+    bins: int | None
+    study: str | None
+    sheet: str | None
+    name: str | None
+
+
+@dataclass
+class Log:
+    """Trials, one per row of each frame and series here."""
+
+    format: str
+    settings: pl.DataFrame
+    """What was chosen, as text. NULL is a blank, and `None` the value None."""
+    results: pl.DataFrame
+    """What was measured. The metric is one of these columns."""
+    objectives: list[str]
+    """The results that the search may have optimised. A single one needs no `--metric`."""
+    maximize: dict[str, bool] = field(default_factory=dict)
+    """Each result's direction, where the format records it."""
+    exact: bool = False
+    """Whether a blank setting is sure to mean "does not apply", and never None."""
+    unfinished: pl.Series | None = None
+    """Why a trial's number does not count; NULL if it finished. None if the format records no state."""
+    marks: dict[str, pl.Series] = field(default_factory=dict)
+    """Any of dataset, fold, budget, seconds, trial and parent, each under its name in the log."""
+    splits: dict[str, list[pl.Series]] = field(default_factory=dict)
+    """For a result that is a mean, its value on each fold."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """Other names of settings and results, such as those with the log's own prefixes."""
+    listed: set[str] = field(default_factory=set)
+    """Settings declared as a list of values."""
+    ranged: dict[str, bool] = field(default_factory=dict)
+    """Settings declared as a range, and whether its scale is logarithmic."""
+    parents: dict[str, str] = field(default_factory=dict)
+    """Declared conditions: a setting, and the one on which it depends."""
+    estimators: dict[str, str] = field(default_factory=dict)
+    """A live pipeline's steps in order, each with its class."""
+    ordered: bool = False
+    """Whether the settings stand in an order that the user chose, rather than the alphabet's."""
+    ignored: list[str] = field(default_factory=list)
+    repeats: str | None = "mean"
+    """What to do with a configuration that was run again; None to ask."""
+    notes: list[str] = field(default_factory=list)
+
+
+def text_frame(records: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+    """A column of text per key of the records; NULL where a record lacks it."""
+    names = dict.fromkeys(name for record in records for name in record)
+    return pl.DataFrame(
+        [
+            pl.Series(
+                str(name), [text_of(each[name]) if name in each else None for each in records], pl.String
+            )
+            for name in names
+        ]
+    )
+
+
+def numbers(name: str, values: Iterable[Any]) -> pl.Series:
+    return pl.Series(name, list(values), pl.Float64, strict=False)
+
+
+def parse_json(content: bytes, source: object) -> Any:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as problem:
+        raise PipequantError(
+            f"{source} is damaged or cut off ({problem}). If the search is still writing it, try again."
+        ) from problem
+
+
+def parse_json_lines(content: bytes, source: object) -> list[Any]:
+    """One value per line. A last line that its writer has not finished is skipped."""
+    lines = [line for line in content.splitlines() if line.strip()]
+    if not content.endswith(b"\n"):
+        try:
+            json.loads(lines[-1])
+        except (ValueError, RecursionError):
+            lines.pop()
+    return parse_json(b"[%s]" % b",\n".join(lines), source)

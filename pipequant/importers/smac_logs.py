@@ -1,0 +1,137 @@
+"""SMAC's run history, in the layouts of versions 1 and 2."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from pipequant.importers import columns
+from pipequant.importers.log import MAX_LOG_BYTES, Log, numbers, parse_json, text_frame
+from pipequant.table.text import read_text
+
+_STATUS = ("RUNNING", "SUCCESS", "CRASHED", "TIMEOUT", "MEMORYOUT")
+_PLACEHOLDER = 2**31 - 1
+"""The cost that SMAC writes for a trial that has none."""
+
+
+class _Run(NamedTuple):
+    config_id: int
+    instance: str | None
+    seed: int | None
+    budget: float | None
+    cost: Any
+    time: float
+    status: Any
+
+
+def _run(record: Any) -> _Run:
+    if isinstance(record, dict):
+        return _Run(*(record[name] for name in _Run._fields))
+    if len(record) == 2:  # version 1: key and value; the key had no budget at first
+        key, value = record
+        return _Run._make([*key, None][:4] + value[:3])
+    return _Run._make([*record[:6], record[7 if len(record) > 10 else 6]])  # of 11, the seventh is CPU time
+
+
+def _status(stored: Any) -> str:
+    if isinstance(stored, int):
+        return _STATUS[stored]
+    name = (stored["__enum__"] if isinstance(stored, dict) else stored).rpartition(".")[2]
+    return "SUCCESS" if name == "DONOTADVANCE" else name
+
+
+def from_history(history: Mapping[str, Any], file: Path) -> Log:
+    """`configspace.json` and `scenario.json` are used if they lie beside the history."""
+    runs = [_run(record) for record in history["data"]]
+    costs = [run.cost if isinstance(run.cost, list) else [run.cost] for run in runs]
+    count = max(map(len, costs), default=1)
+    declared = _beside(file, "scenario.json").get("objectives")
+    declared = [declared] if isinstance(declared, str) else declared or []
+    metrics = ["cost"] if count == 1 else [f"cost_{index}" for index in range(count)]
+    results = pl.DataFrame(
+        [
+            numbers(name, (cost[index] if index < len(cost) else None for cost in costs))
+            for index, name in enumerate(metrics)
+        ]
+    )
+    reasons = columns.unfinished(pl.Series([_status(run.status) for run in runs], dtype=pl.String))
+    placeholder = results.max_horizontal() == _PLACEHOLDER
+    log = Log(
+        "a SMAC run history",
+        text_frame([history["configs"][str(run.config_id)] for run in runs]),
+        results,
+        metrics,
+        dict.fromkeys(metrics, False),
+        exact=True,
+        unfinished=reasons.set(reasons.is_null() & placeholder, "failed"),
+        marks={
+            "trial": pl.Series("config_id", [run.config_id for run in runs]),
+            "seconds": numbers("time", (run.time for run in runs)),
+        },
+    )
+    if len(declared) == count:
+        log.aliases = dict(zip(declared, metrics, strict=True))
+        if count > 1:
+            log.results.columns = log.objectives = declared
+            log.maximize, log.aliases = (
+                dict.fromkeys(declared, False),
+                dict(zip(metrics, declared, strict=True)),
+            )
+    if any(run.budget for run in runs):
+        log.marks["budget"] = numbers("budget", (run.budget for run in runs))
+    if len({run.instance for run in runs}) > 1:
+        _align_instances(log, runs)
+    _declare(log, _beside(file, "configspace.json"))
+    return log
+
+
+def _beside(file: Path, name: str) -> dict[str, Any]:
+    other = file.with_name(name)
+    return parse_json(read_text(other, MAX_LOG_BYTES), other) if other.is_file() else {}
+
+
+def _declare(log: Log, space: Mapping[str, Any]) -> None:
+    for each in space.get("hyperparameters", ()):
+        if each["type"].endswith(("_float", "_int")):
+            log.ranged[each["name"]] = each.get("log", False)
+        else:
+            log.listed.add(each["name"])
+    for condition in space.get("conditions", ()):
+        while "conditions" in condition:
+            condition = condition["conditions"][0]
+        log.parents[condition["child"]] = condition["parent"]
+
+
+def _align_instances(log: Log, runs: Sequence[_Run]) -> None:
+    """Instances become folds. SMAC drops a poor configuration early, so few have met every instance.
+
+    Of the most used instances, as many are kept as give the largest complete table.
+    """
+    assert log.unfinished is not None
+    met = defaultdict(set)
+    for run, reason in zip(runs, log.unfinished, strict=True):
+        if reason is None:
+            met[run.config_id].add(run.instance)
+    usage = Counter(instance for each in met.values() for instance in sorted(each, key=str))
+    best: tuple[tuple[bool, int, int], set[str | None], set[int]] = ((False, 0, 0), set(), set())
+    instances: set[str | None] = set()
+    configurations = set(met)
+    for instance, _ in usage.most_common():
+        instances = {*instances, instance}
+        configurations = {each for each in configurations if instance in met[each]}
+        size = (len(configurations) > 1, len(instances) * len(configurations), len(instances))
+        best = max(best, (size, instances, configurations), key=lambda each: each[0])
+    _, instances, configurations = best
+    outside = pl.Series(
+        [run.instance not in instances or run.config_id not in configurations for run in runs]
+    )
+    log.unfinished = log.unfinished.set(log.unfinished.is_null() & outside, "outside the instances compared")
+    log.marks["fold"] = pl.Series("instance", [str(run.instance) for run in runs])
+    log.notes.append(
+        f"Instances: {len(instances)} of {len(usage)} are compared as folds, "
+        f"for the {len(configurations)} configurations that ran on them all."
+    )

@@ -1,0 +1,145 @@
+"""`grid`: every configuration of a pipeline on every fold."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+from typing import Any, Literal, Unpack, overload
+
+import polars as pl
+
+from pipequant.notes import logger, note, progress
+from pipequant.run.backlog import Backlog
+from pipequant.run.forecast import Forecast, duration, worker_seconds
+from pipequant.run.journal import count
+from pipequant.run.session import RunOptions, Session
+from pipequant.run.settings import FOLDS
+from pipequant.table.table import Table
+
+_FAILURES_SHOWN = 3
+
+
+@overload
+def grid(
+    pipeline: Any, X: Any, y: Any = None, *, dry_run: Literal[False] = False, **options: Unpack[RunOptions]
+) -> Table: ...
+@overload
+def grid(
+    pipeline: Any, X: Any, y: Any = None, *, dry_run: Literal[True], **options: Unpack[RunOptions]
+) -> Forecast: ...
+def grid(
+    pipeline: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    cv: Any = FOLDS,
+    test_size: float = 0.2,
+    groups: Any = None,
+    scoring: Any = None,
+    naive: dict[str, Any] | None = None,
+    seed: int = 0,
+    jobs: int | None = -1,
+    out: str | os.PathLike[str] | None = None,
+    dry_run: bool = False,
+    **options: Any,
+) -> Table | Forecast:
+    """Evaluate every configuration of a pipeline on every fold, and return the table of scores.
+
+    pipeline    A file, a built-in name, a dict of estimators, a scikit-learn `Pipeline`, or a `GridSearchCV`.
+    X, y        Features and labels; or, without `y`, a folder, a file or a frame. For several datasets,
+                a list of folders and files, or a dict from names to any of these or to `(X, y)`.
+    cv          A number of folds, a scikit-learn splitter, or pairs of training and validation rows.
+    test_size   The share set aside before the folds are made. With 0 the folds are exactly those of `cv`.
+    groups      A column's name or a value per row. A group stays on one side of every split.
+    scoring     Further scikit-learn scorers: a name, a callable, or a list or dict of them.
+    naive       Each step's naive algorithm, for `propagation`.
+    seed        Fixes the splits, and every estimator whose `random_state` is not set.
+    jobs        Worker processes; -1 is one per core. It never changes a score.
+    out         The Parquet file to fill. Rows that it holds already are kept, so the same call resumes.
+    dry_run     Write nothing, and return the counts and an estimate of the time.
+
+    Further keywords:
+
+    param_grid  For a scikit-learn `Pipeline`, as `GridSearchCV` takes it.
+    target      The column that holds the labels.
+    name        The dataset's name in the table, or one for each dataset.
+    timeout     The seconds that one configuration may take on one fold.
+    scheduler   A Dask scheduler's address, a cluster or a client, to work in place of local processes.
+    retry       Compute failed rows again.
+    prune       Drop the rows of `out` that no longer fit the pipeline or the data, and keep the rest.
+    force       Replace `out`.
+    """
+    started = time.monotonic()
+    options |= {"cv": cv, "test_size": test_size, "groups": groups, "scoring": scoring, "naive": naive}
+    options |= {"seed": seed, "jobs": jobs, "out": out}
+    with Session(pipeline, X, y, searcher=None, read_only=dry_run, **options) as session:
+        configurations = session.pipeline.configurations
+        backlogs = [
+            session.backlog(configurations, each, range(session.folds(each))) for each in session.datasets
+        ]
+        rows = session.pipeline.size * sum(map(session.folds, session.datasets))
+        if dry_run:
+            return _forecast(session, backlogs, rows)
+        _fill(session, backlogs, rows)
+        session.finish()
+        _summarise(session, rows, time.monotonic() - started)
+        return session.table()
+
+
+def _forecast(session: Session, backlogs: Sequence[Backlog], rows: int) -> Forecast:
+    samples = [worker_seconds(each) for each in backlogs if each]
+    remaining, workers = sum(map(len, backlogs)), session.executor.size
+    seconds = sum(each for each, _ in samples) / max(1, min(workers, remaining))
+    return Forecast(session.pipeline.size, rows, remaining, seconds, workers, any(cut for _, cut in samples))
+
+
+def _fill(session: Session, backlogs: Sequence[Backlog], rows: int) -> None:
+    stored = rows - sum(map(len, backlogs))
+    if 0 < stored < rows:
+        note(f"Resuming: {stored:,} of {rows:,} rows are stored already.")
+    try:
+        for backlog in filter(None, backlogs):
+            dataset = backlog.workload.dataset
+            total = session.pipeline.size * len(backlog.folds)
+            shape = f"{session.pipeline.size:,} configurations × {len(backlog.folds)} folds"
+            note(f"{dataset.name}: {shape} on {len(dataset):,} examples.")
+            session.prepare(backlog)  # the time left would be misjudged if the bar counted this
+            with progress(total, dataset.name, "row", initial=total - len(backlog)) as bar:
+                session.fill(backlog, bar.update)
+            backlog.workload.release()
+    except KeyboardInterrupt:
+        if session.options.get("out"):
+            note(f"{stored + session.computed:,} of {rows:,} rows are saved. The same command resumes.")
+        raise
+
+
+def _summarise(session: Session, rows: int, seconds: float) -> None:
+    place = f" in {out}" if (out := session.options.get("out")) else ""
+    if session.computed:
+        note(f"Computed {session.computed:,} rows in {duration(seconds)}; all {rows:,} are done{place}.")
+    else:
+        note(f"Nothing to do: all {rows:,} rows are done{place}.")
+    is_ours = pl.col("dataset").is_in(session.datasets)
+    for name, stored in session.metadata.datasets.items():
+        assert stored.splits
+        lacking = session.pipeline.size * stored.splits["folds"]
+        if (
+            name not in session.datasets
+            and (lacking := lacking - count(session.rows().filter(pl.col("dataset") == name))) > 0
+        ):
+            note(
+                f"The table's dataset {name!r} lacks {lacking:,} rows. Run the grid on its data to add them."
+            )
+    failed = session.rows().filter(is_ours, pl.col("failure").is_not_null())
+    reasons = (
+        failed.group_by("failure").len().sort("len", "failure", descending=True).collect(engine="streaming")
+    )
+    if total := reasons["len"].sum():
+        lines = [
+            f"  {n:,} × {reason.splitlines()[0][:300]}" for reason, n in reasons.head(_FAILURES_SHOWN).rows()
+        ]
+        headline = (
+            f"{total:,} of {rows:,} rows failed. The column `failure` says why, and --retry runs them again."
+        )
+        logger.warning("\n".join([headline, *lines]))
