@@ -12,10 +12,10 @@ import numpy as np
 import PIL
 from joblib import cpu_count
 
+from pipequant import cache as store
 from pipequant.data import images
 from pipequant.data.images import ImageRef, Scale
 from pipequant.errors import PipequantError
-from pipequant.features import store
 from pipequant.notes import note, progress
 
 MAX_IMAGES = 200_000

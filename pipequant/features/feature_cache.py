@@ -12,10 +12,11 @@ import numpy as np
 import PIL
 from joblib import cpu_count
 
+from pipequant import cache as store
 from pipequant.data.images import ImageRef
 from pipequant.data.scanning import references
 from pipequant.errors import PipequantError
-from pipequant.features import store, tasks
+from pipequant.features import tasks
 from pipequant.features.base import Extractor
 from pipequant.features.network_process import NetworkProcess
 from pipequant.notes import progress

@@ -18,10 +18,11 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from pipequant import PipequantError
+from pipequant import cache as store
 from pipequant.data import images
 from pipequant.data.datasets import load_dataset
 from pipequant.data.scanning import references
-from pipequant.features import VGG16, Haralick, InceptionV3, PerImage, Pixels, cnn, networks, store
+from pipequant.features import VGG16, Haralick, InceptionV3, PerImage, Pixels, cnn, networks
 from pipequant.features.feature_cache import extract, extract_timed
 
 REFERENCE = Path(__file__).parents[1] / "files/cnn-reference"
@@ -149,7 +150,7 @@ def test_a_damaged_cache_costs_only_time(capsys):
 def test_writers_side_by_side_leave_whole_entries_when_killed():
     code = """if True:
         import itertools, sys, time
-        from pipequant.features import store
+        from pipequant import cache as store
         for n in itertools.count():
             store.keep({(sys.argv[1], f"{n}{part}"): bytes([n % 256]) * 50_000 for part in "ab"})
             print(n, flush=True)

@@ -12,7 +12,7 @@ from pipequant.cli import build_parser
 
 ROOT = Path(__file__).parents[2]
 LAYERS = [
-    {"errors", "notes", "resources", "seeding", "hashing"},
+    {"errors", "notes", "resources", "seeding", "hashing", "cache"},
     {"space"},
     {"table"},
     {"importers", "data", "workers"},
