@@ -34,9 +34,7 @@ _pools AS (
 SELECT
     _pools.*,
     CASE WHEN level <> 'step' THEN array_to_string(pool, '/') END AS path,
-    list_bool_and(list_transform(
-        pool, lambda _chosen, _at: _chosen IS DISTINCT FROM layout_naive()[layout_steps()[_at]]
-    )) AS regular,
+    naive_count(pool) = 0 AS regular,
     choices / greatest(possible, seen) AS coverage
 FROM _pools
 LEFT JOIN _seen

@@ -4,10 +4,8 @@
 -- Ties: the first by its columns. NULLs: a dataset in which no such configuration has an error has no row.
 CREATE OR REPLACE MACRO baseline_configs(errors_table, fixed := MAP {}) AS TABLE
 WITH _matching AS NOT MATERIALIZED (
-    SELECT
-        * EXCLUDE (_algorithms),
-        len(list_filter(_algorithms, lambda _chosen, _at: _chosen = layout_naive()[layout_steps()[_at]])) AS _naive
-    FROM (SELECT *, list_value(unpack(COLUMNS(layout_steps())::VARCHAR)) AS _algorithms FROM query_table(errors_table))
+    SELECT *, naive_count(list_value(unpack(COLUMNS(layout_steps())::VARCHAR))) AS _naive
+    FROM query_table(errors_table)
     WHERE error IS NOT NULL AND (
         NOT map_contains(fixed::MAP(VARCHAR, VARCHAR), alias(COLUMNS(*)))
         OR COLUMNS(*)::VARCHAR IS NOT DISTINCT FROM (fixed::MAP(VARCHAR, VARCHAR))[alias(COLUMNS(*))]

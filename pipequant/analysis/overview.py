@@ -82,7 +82,7 @@ def info(table: Source, **options: Unpack[TableOptions]) -> Info:
 
 
 def best_configurations(table: Table, path: str | None = None) -> pl.DataFrame:
-    """Per dataset, the regular configuration with the least `error` (the metric, negated if maximised).
+    """Per dataset, the configuration with the least `error` (the metric, negated if maximised), naive or not.
 
     With `path`, the best on that path. A binned hyperparameter is given by the value that was tried.
     """
