@@ -11,20 +11,13 @@ import numpy as np
 import pandas as pd
 
 from pipequant.data.fingerprints import fingerprint
+from pipequant.data.image_sources import from_folder
 from pipequant.data.images import Scale
+from pipequant.data.rows import Kind, Rows, per_row
 from pipequant.data.scanning import listed
-from pipequant.data.sources import (
-    Kind,
-    Rows,
-    as_pandas,
-    existing,
-    from_folder,
-    from_frame,
-    from_objects,
-    per_row,
-    read_frame,
-)
+from pipequant.data.sources import as_pandas, existing, from_frame, from_objects, read_frame
 from pipequant.errors import PipequantError
+from pipequant.table.metadata import DatasetFacts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +26,7 @@ class Dataset:
     X: Any
     """By `kind`: a 1-D array of `ImageRef`, a pandas frame, a 1-D array of str, an array or a CSR matrix."""
     y: np.ndarray
+    """One value per row; a column per target if there are several, and no column if there is none."""
     groups: np.ndarray | None
     kind: Kind
     row_names: Sequence[str]
@@ -46,13 +40,36 @@ class Dataset:
     """The column that `groups` came from, or "none" if the user ruled them out."""
     text_column: str | None = None
     """The column that the texts came from."""
-    series: pd.Series | None = None
-    """`y` as it was given, if that was a pandas Series."""
+    split: np.ndarray | None = None
+    """The user's own split: `train`, `valid` or `test` for each row."""
+    columns: pd.DataFrame | None = None
+    """All of the user's columns but the target, those that are no features included."""
+    pandas_y: pd.Series | pd.DataFrame | None = None
+    """`y` as it was given, if that was a Series or a frame of several targets."""
+    weights: np.ndarray | None = None
+    weight_column: str | None = None
+    drop: tuple[str, ...] = ()
+    """The columns that the user left out."""
+    keep: tuple[str, ...] = ()
+    """The columns that the user vouched for, which are features just as they are written."""
 
     @property
     def given_y(self) -> Any:
         """`y` for estimators and scorers, which may rely on a Series' index and name."""
-        return self.y if self.series is None else pd.Series(self.y, self.series.index, name=self.series.name)
+        given = self.pandas_y
+        if isinstance(given, pd.Series):
+            return pd.Series(self.y, given.index, name=given.name)
+        if given is not None:
+            return pd.DataFrame(self.y, given.index, given.columns)
+        return self.y if self.has_target else None
+
+    @property
+    def has_target(self) -> bool:
+        return bool(self.y.size)
+
+    def matches(self, stored: str | None) -> bool:
+        """Whether this is the data of a stored fingerprint, with or without the test set that came beside it."""
+        return stored is not None and self.fingerprint in (stored, stored.partition("+")[0])
 
     def __len__(self) -> int:
         return len(self.y)
@@ -71,7 +88,18 @@ class Dataset:
 
 
 def load_dataset(
-    data: Any, y: Any = None, *, target: str | None = None, groups: Any = None, name: str | None = None
+    data: Any,
+    y: Any = None,
+    *,
+    target: str | None = None,
+    groups: Any = None,
+    name: str | None = None,
+    labelled: bool = True,
+    sample_weight: Any = None,
+    drop: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    test: Any = None,
+    stored: Sequence[DatasetFacts] = (),
 ) -> Dataset:
     """Read and check labelled data.
 
@@ -81,6 +109,9 @@ def load_dataset(
     """
     if isinstance(data, Dataset):
         return data
+    if sample_weight is not None:
+        dataset = load_dataset(data, y, target=target, groups=groups, name=name, labelled=labelled)
+        return replace(dataset, weights=per_row(sample_weight, len(dataset), "sample_weight").astype(float))
     if isinstance(data, tuple) and len(data) == 2 and y is None:
         data, y = data
     elif (
@@ -97,11 +128,14 @@ def load_dataset(
             raise PipequantError(f"The labels of {path} come from its folders or a column. Leave y out.")
         if path.is_dir():
             return _checked(name or path.resolve().name, from_folder(path, groups))
+        if target is None and not labelled:
+            return _checked(name or path.stem, from_objects(read_frame(path), None, groups))
         return _checked(name or path.stem, from_frame(read_frame(path), target, groups, path))
     data = as_pandas(data)
-    if y is not None:
+    if y is not None or (target is None and not labelled):
         dataset = _checked(name or "data", from_objects(data, y, groups))
-        return replace(dataset, series=y) if isinstance(y, pd.Series) else dataset
+        is_pandas = isinstance(y, pd.Series | pd.DataFrame) and y.ndim == dataset.y.ndim
+        return replace(dataset, pandas_y=y) if is_pandas else dataset
     if not isinstance(data, pd.DataFrame):
         raise PipequantError("The data has no labels. Pass y, or a frame with target=, or a folder or file.")
     return _checked(name or "data", from_frame(data, target, groups, None))
@@ -113,15 +147,13 @@ def _checked(name: str, rows: Rows) -> Dataset:
         raise PipequantError(f"{name} has no column left to predict from. Add features beside the target.")
     names = rows.names or [f"row {row}" for row in range(count)]
     y = _complete(per_row(rows.y, count, "y"), names, "target")
-    if y.ndim > 1:
-        raise PipequantError(f"y has {y.shape[1]} columns. pipequant studies one target at a time: pick one.")
-    if (y == y[0]).all():
+    if y.size and (y == y[0]).all():
         raise PipequantError(f"Every row of {name} has the target {y[0]}. Use data with at least two values.")
     groups = rows.groups
     if groups is not None:
         groups = _complete(per_row(groups, count, "groups"), names, "group")
     duplicates = _duplicates(rows)
-    if rows.kind == "images":
+    if rows.kind == "images" and y.ndim == 1:
         _check_one_label_each(duplicates, y, names)
     digest = fingerprint(rows.X, y, groups)
     return Dataset(
@@ -136,6 +168,8 @@ def _checked(name: str, rows: Rows) -> Dataset:
         rows.target,
         rows.group_column,
         rows.text_column,
+        None if rows.split is None else np.asarray(rows.split, str),
+        rows.columns,
     )
 
 
@@ -145,8 +179,8 @@ def _complete(values: np.ndarray, names: Sequence[str], what: str) -> np.ndarray
     if missing.any():
         lacking = [names[row] for row in np.unique(np.nonzero(missing)[0])]
         raise PipequantError(f"The {what} is missing or infinite. Fill in or remove:{listed(lacking)}")
-    if values.dtype == object and values.ndim == 1:
-        values = pd.Series(values).infer_objects().to_numpy()
+    if values.dtype == object:
+        values = pd.Series(values.ravel()).infer_objects().to_numpy().reshape(values.shape)
     return values.astype(str) if values.dtype == object else values
 
 

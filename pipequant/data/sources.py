@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,33 +13,18 @@ import polars as pl
 from PIL import Image
 from scipy import sparse
 
-from pipequant.data import columns, folders, listings, spelling
+from pipequant.data import columns, image_sources, listings, spelling
 from pipequant.data.images import ImageRef, is_image_path
+from pipequant.data.rows import BY_FOLDER as BY_FOLDER
+from pipequant.data.rows import NO_GROUPS as NO_GROUPS
+from pipequant.data.rows import Kind, Rows, per_row, texts
 from pipequant.data.scanning import references
 from pipequant.errors import PipequantError
 from pipequant.notes import note
 from pipequant.table.sheets import read_sheet
 
-Kind = Literal["images", "table", "text", "array"]
-
 MAX_ROWS = 10_000_000
-NO_GROUPS = "none"
-"""As `groups`: no column ties rows together, whatever its name suggests."""
-BY_FOLDER = "folder"
-"""As `groups` of a folder: the subfolders inside the classes."""
 _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
-
-
-@dataclass
-class Rows:
-    kind: Kind
-    X: Any
-    y: Any
-    groups: Any = None
-    names: Sequence[str] = field(default_factory=list)
-    target: str | None = None
-    group_column: str | None = None
-    text_column: str | None = None
 
 
 def existing(data: str | os.PathLike[str]) -> Path:
@@ -72,31 +56,6 @@ def read_frame(path: Path, text: Collection[str] = ()) -> pd.DataFrame:
     return as_pandas(sheet.with_columns(spelling.iso_dates(each, path) for each in words))
 
 
-def texts(values: Any) -> np.ndarray:
-    return pd.Series(values, dtype=object).fillna("").astype(str).to_numpy(object)
-
-
-def from_folder(folder: Path, groups: Any) -> Rows:
-    named = groups.casefold() if isinstance(groups, str) else None
-    if named not in (None, NO_GROUPS, BY_FOLDER):
-        raise PipequantError(
-            f"The folder {folder} has no column {groups!r}. List paths, labels and groups in a CSV file, "
-            f"or give each group a subfolder inside its class and pass --groups {BY_FOLDER}."
-        )
-    kind, files = folders.labelled_files(folder)
-    paths, labels = [folder / each for each in files], [each.parts[0] for each in files]
-    if groups is None or named == BY_FOLDER:
-        groups = folders.subfolder_groups(files, asked=bool(named))
-        named = BY_FOLDER if groups else None
-    elif named:
-        groups = None
-    names = [each.as_posix() for each in files]
-    if kind == "images":
-        return Rows("images", references(paths), labels, groups, names, group_column=named)
-    X = texts([folders.read_text(each) for each in paths])
-    return Rows("text", X, labels, groups, names, group_column=named)
-
-
 def from_frame(frame: pd.DataFrame, target: str | None, groups: Any, file: Path | None) -> Rows:
     """A table that holds its own labels."""
     _check_size(len(frame))
@@ -124,21 +83,16 @@ def from_frame(frame: pd.DataFrame, target: str | None, groups: Any, file: Path 
         groups = columns.implied_groups(others, y, of_images=images is not None)
     elif isinstance(groups, str) and groups.casefold() == str(target).casefold():
         raise PipequantError(f"The column {target!r} can't be both the target and the groups. Name another.")
+    own = X.reset_index(drop=True)
     X, groups, group_column = _split_groups(X, groups)
-    kind: Kind
-    text_column = None
+    names = [f"row {row + bool(file)}" for row in X.index]
+    rows = Rows("table", None, y, groups, names, str(target), group_column, columns=own)
     if images is not None:
-        kind, names, X = (
-            "images",
-            list(map(str, X[images])),
-            references(listings.listed_images(X[images], file)),
-        )
-    else:
-        names, X = [f"row {row + bool(file)}" for row in X.index], columns.without_leaks(X, y)
-        prose = X.shape[1] == 1 and columns.is_prose(X.iloc[:, 0])
-        text_column = str(X.columns[0]) if prose else None
-        kind, X = ("text", texts(X.iloc[:, 0])) if prose else ("table", X.reset_index(drop=True))
-    return Rows(kind, X, y, groups, names, str(target), group_column, text_column)
+        return image_sources.from_listing(rows, X[images], file)
+    rows.X = X = columns.without_leaks(X, y).reset_index(drop=True)
+    if X.shape[1] == 1 and columns.is_prose(X.iloc[:, 0]):
+        rows.kind, rows.X, rows.text_column = "text", texts(X.iloc[:, 0]), str(X.columns[0])
+    return rows
 
 
 def _split_groups(X: Any, groups: Any) -> tuple[Any, Any, str | None]:
@@ -156,13 +110,14 @@ def _split_groups(X: Any, groups: Any) -> tuple[Any, Any, str | None]:
 
 def from_objects(X: Any, y: Any, groups: Any) -> Rows:
     """Features and labels as scikit-learn takes them. They are checked and never changed."""
+    own = X.reset_index(drop=True) if isinstance(X, pd.DataFrame) else None
     X, groups, group_column = _split_groups(X, groups)
     kind, X = features_in_memory(X)
-    y = per_row(y, X.shape[0], "y")
+    y = np.empty((X.shape[0], 0)) if y is None else per_row(y, X.shape[0], "y")
     if kind == "table" and y.ndim == 1 and (copies := columns.copies(X, y)):
         raise PipequantError(f"The column {copies[0]!r} of X equals y, and would give it away. Drop it.")
     names = [each.path or f"row {row}" for row, each in enumerate(X)] if kind == "images" else []
-    return Rows(kind, X, y, groups, names, None, group_column)
+    return Rows(kind, X, y, groups, names, None, group_column, columns=own)
 
 
 def features_in_memory(X: Any) -> tuple[Kind, Any]:
@@ -191,14 +146,3 @@ def _check_size(rows: int) -> None:
         raise PipequantError("The data has no rows. Check that it is the file or array that you mean.")
     if rows > MAX_ROWS:
         raise PipequantError(f"{rows:,} rows are more than the limit of {MAX_ROWS:,}. Use a sample.")
-
-
-def per_row(values: Any, rows: int, what: str) -> np.ndarray:
-    array = np.asarray(values)
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim == 0 or len(array) != rows:
-        raise PipequantError(
-            f"The data has {rows:,} rows and {what} has shape {array.shape}. They must match."
-        )
-    return array

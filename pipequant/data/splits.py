@@ -18,6 +18,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn import model_selection
 
 from pipequant.data.datasets import Dataset
+from pipequant.data.image_copies import near_copies
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.table.metadata import Metadata
@@ -78,7 +79,7 @@ def stored_splits(metadata: Metadata, dataset: Dataset, name: str | None = None)
         raise unknown("dataset", name, known)
     candidates = [name] if name is not None else sorted(known, key=lambda each: each != dataset.name)
     for each in candidates:
-        if known[each].fingerprint == dataset.fingerprint:
+        if dataset.matches(known[each].fingerprint):
             return Splits.from_json(known[each].splits or {})
     wanted = " or ".join(f"{each!r} ({known[each].rows:,} rows)" for each in candidates[:5])
     raise PipequantError(
@@ -87,10 +88,19 @@ def stored_splits(metadata: Metadata, dataset: Dataset, name: str | None = None)
     )
 
 
-def make_splits(dataset: Dataset, task: str, cv: Any = 5, test_size: float = 0.2, seed: int = 0) -> Splits:
+def make_splits(
+    dataset: Dataset,
+    task: str,
+    cv: Any = 5,
+    test_size: float = 0.2,
+    seed: int = 0,
+    stored: Splits | None = None,
+) -> Splits:
     """`cv` is a number of folds, a scikit-learn splitter, or pairs of training and validation rows."""
     _check_settings(cv, test_size)
-    is_classes = task == "classification"
+    is_classes = task == "classification" and dataset.y.ndim == 1
+    if dataset.kind == "images":
+        dataset = replace(dataset, duplicates=near_copies(dataset))
     if dataset.kind == "text" and isinstance(cv, Integral):
         dataset = _with_copied_texts(dataset, is_classes, _least_examples(int(cv), test_size))
     # Identical examples are split as one, and their copies then follow it.
@@ -222,7 +232,8 @@ def _splitter(cv: Any, is_classes: bool, groups: np.ndarray | None, seed: int) -
 
 def _folds(dataset: Dataset, rows: np.ndarray, groups: np.ndarray | None, cv: Any) -> Folds:
     if hasattr(cv, "split") and not isinstance(cv, model_selection.PredefinedSplit):
-        pairs = cv.split(dataset.rows(rows), dataset.y[rows], None if groups is None else groups[rows])
+        y = dataset.y[rows] if dataset.has_target else None
+        pairs = cv.split(dataset.rows(rows), y, None if groups is None else groups[rows])
         return [(rows[train], rows[validation]) for train, validation in pairs]
 
     # Folds given as row numbers count all of the data, the test rows too.

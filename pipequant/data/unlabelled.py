@@ -6,16 +6,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from PIL import Image
 
-from pipequant.data import columns, folders, listings, sources
+from pipequant.data import columns, folders, image_sources, listings, sources
 from pipequant.data.datasets import Dataset
 from pipequant.data.images import is_image_path
-from pipequant.data.scanning import references
+from pipequant.data.rows import texts
 from pipequant.errors import PipequantError
-from pipequant.notes import note
 
 _SHEETS = (".csv", ".tsv", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -25,7 +23,7 @@ def load_unlabelled(new: Any, like: Dataset) -> tuple[Any, list[str]]:
     if isinstance(new, str) and (like.kind != "text" or os.path.exists(new)):
         new = Path(new)
     is_one = isinstance(new, str | os.PathLike | Image.Image) or (
-        like.kind == "images" and _is_one_image(new)
+        like.kind == "images" and image_sources.is_one_image(new)
     )
     new = [new] if is_one else sources.as_pandas(new)
     if not (new.shape[0] if hasattr(new, "shape") else len(new)):
@@ -39,12 +37,6 @@ def load_unlabelled(new: Any, like: Dataset) -> tuple[Any, list[str]]:
         X = _from_frame(new, like, None) if isinstance(new, pd.DataFrame) else new
         names = [f"row {row}" for row in range(X.shape[0] if hasattr(X, "shape") else len(X))]
     return _shaped(X, like), names
-
-
-def _is_one_image(new: Any) -> bool:
-    """Whether an array is height × width, or that with channels, and not a stack of images."""
-    is_pixels = isinstance(new, np.ndarray) and new.dtype.kind in "buif"
-    return is_pixels and (new.ndim == 2 or (new.ndim == 3 and new.shape[2] <= 4))
 
 
 def _from_path(path: Path, like: Dataset, one_of_several: bool) -> tuple[Any, list[str]]:
@@ -99,9 +91,9 @@ def _from_frame(frame: pd.DataFrame, like: Dataset, file: Path | None) -> Any:
 
 def _shaped(X: Any, like: Dataset) -> Any:
     if like.kind == "text":
-        return sources.texts(list(X))
+        return texts(list(X))
     if like.kind == "images":
-        return _on_training_scale(references(X, like.scale), like)
+        return image_sources.on_training_scale(X, like.scale)
     if like.kind == "table" and isinstance(X, pd.DataFrame):
         return _with_training_types(X, like.X)
     X = X.to_numpy() if isinstance(X, pd.DataFrame) else sources.features_in_memory(X)[1]
@@ -126,20 +118,3 @@ def _with_training_types(frame: pd.DataFrame, training: pd.DataFrame) -> pd.Data
                     f"The column {name!r} held numbers in training. In the new rows: {problem}. Mend that cell."
                 ) from problem
     return frame
-
-
-def _on_training_scale(images: np.ndarray, like: Dataset) -> np.ndarray:
-    deep = [each for each in images if each.extremes]
-    if deep and like.scale is None:
-        raise PipequantError(
-            f"{deep[0]} is deeper than 8 bits and no training image is, so nothing says how to scale it. "
-            "Convert it to 8 bits as the training images were."
-        )
-    if beyond := [
-        each for each in deep if each.extremes[0] < each.scale[0] or each.extremes[1] > each.scale[1]
-    ]:
-        low, high = beyond[0].scale
-        note(
-            f"{len(beyond)} image(s), like {beyond[0]}, are clipped to the training scale, {low:g} to {high:g}."
-        )
-    return images

@@ -1,0 +1,57 @@
+"""What a source hands over, before the checks that all kinds of data share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pipequant.errors import PipequantError
+
+Kind = Literal["images", "table", "text", "array"]
+
+NO_GROUPS = "none"
+"""As `groups`: nothing ties rows together."""
+BY_FOLDER = "folder"
+"""As `groups` of a folder: the subfolders inside the classes."""
+TRAIN, VALID, TEST = "train", "valid", "test"
+PARTS = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), VALID),
+    **dict.fromkeys(("test", "testing"), TEST),
+}
+"""How folders and columns spell the parts of a user's own split, in lower case."""
+
+
+@dataclass
+class Rows:
+    """`Dataset` describes the fields."""
+
+    kind: Kind
+    X: Any
+    y: Any
+    groups: Any = None
+    names: Sequence[str] = field(default_factory=list)
+    target: str | None = None
+    group_column: str | None = None
+    text_column: str | None = None
+    split: Any = None
+    columns: pd.DataFrame | None = None
+
+
+def texts(values: Any) -> np.ndarray:
+    return pd.Series(values, dtype=object).fillna("").astype(str).to_numpy(object)
+
+
+def per_row(values: Any, rows: int, what: str) -> np.ndarray:
+    array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim == 0 or len(array) != rows:
+        raise PipequantError(
+            f"The data has {rows:,} rows and {what} has shape {array.shape}. They must match."
+        )
+    return array
