@@ -1,0 +1,87 @@
+"""The store's Parquet files: what they say about themselves, and how they are written."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+import polars as pl
+
+from pipequant.table.predictions.outputs import Label
+from pipequant.table.writing import replacing
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+KEY = "pipequant.predictions"
+
+
+class Entry(msgspec.Struct, array_like=True, frozen=True):
+    """The table's row that some predictions belong to."""
+
+    configuration: str
+    fold: int
+    seconds: float
+    error: float | None
+    path: str
+
+
+class Contents(msgspec.Struct, frozen=True):
+    """What a file of the store says about itself, in its key-value metadata."""
+
+    dataset: str
+    data: str
+    """The `data_digest` of the dataset."""
+    classes: list[list[Label]]
+    """For each target, in the order of `probabilities`. Empty for regression."""
+    entries: list[Entry] = []
+
+    def rows(self) -> pl.DataFrame:
+        schema = dict(zip(Entry.__struct_fields__, (str, int, float, float, str), strict=True))
+        rows = pl.DataFrame(list(map(msgspec.structs.astuple, self.entries)), schema, orient="row")
+        return rows.with_columns(dataset=pl.lit(self.dataset))
+
+
+def write_examples(rows: pl.DataFrame, contents: Contents, file: Path) -> None:
+    with replacing(file) as scratch:
+        rows.write_parquet(scratch, metadata={KEY: msgspec.json.encode(contents).decode()})
+
+
+def write_predictions(rows: pa.Table, contents: Contents, file: Path) -> None:
+    """Floats hardly compress, and the other columns come in runs, so nothing is spent on compression."""
+    import pyarrow.parquet as parquet
+
+    coded = [each.name for each in rows.schema if hasattr(each.type, "index_type")]
+    with (
+        replacing(file) as scratch,
+        parquet.ParquetWriter(
+            scratch,
+            rows.schema,
+            compression="none",
+            use_dictionary=[*coded, "fold", "target"],
+            column_encoding={"example": "DELTA_BINARY_PACKED"},
+            write_statistics=False,
+            store_schema=False,
+        ) as writer,
+    ):
+        writer.write_table(rows, row_group_size=250_000)
+        writer.add_key_value_metadata({KEY: msgspec.json.encode(contents)})
+
+
+def keep_rows(file: Path, contents: Contents, rows: pl.DataFrame) -> None:
+    """Drop from a file the predictions of all but these rows of the table. They match on the columns given."""
+    kept = contents.rows().with_row_index().join(rows, on=rows.columns, how="semi", maintain_order="left")
+    if kept.is_empty():
+        file.unlink()
+    elif len(kept) < len(contents.entries):
+        import pyarrow.parquet as parquet
+
+        with file.open("rb") as opened:
+            stored = parquet.read_table(
+                opened, read_dictionary=["dataset", "configuration", "part", "prediction"]
+            )
+        entries = pl.DataFrame(stored.select(["configuration", "fold"])).select(pl.struct(pl.all()).rle_id())
+        wanted = entries.to_series().is_in(kept["index"].implode())
+        left = msgspec.structs.replace(contents, entries=[contents.entries[each] for each in kept["index"]])
+        write_predictions(stored.filter(wanted.to_arrow()), left, file)

@@ -1,0 +1,166 @@
+"""Adds predictions to a store while a run goes on, within a budget for disk."""
+
+from __future__ import annotations
+
+import hashlib
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+
+from pipequant.errors import PipequantError
+from pipequant.notes import note
+from pipequant.table.metadata import Metadata
+from pipequant.table.predictions.examples import Examples
+from pipequant.table.predictions.files import Contents, Entry, keep_rows, write_examples
+from pipequant.table.predictions.journal import Header, append, convert
+from pipequant.table.predictions.outputs import Outputs
+from pipequant.table.predictions.store import STAMPED, Store, data_digest
+from pipequant.table.writing import replacing
+
+BUDGET_MB = 1000.0
+"""For each dataset."""
+_JOURNAL_BYTES = 8_000_000
+_KEPT_SHARE = 0.7
+
+
+class PredictionWriter:
+    """Whoever makes one holds the table's lock. It takes over what a killed run left in the journal."""
+
+    def __init__(self, store: Store, budget_mb: float = BUDGET_MB) -> None:
+        self.store, self._budget = store, budget_mb * 1e6
+        self._examples: dict[str, Examples] = {}
+        self._headers: dict[str, Header] = {}
+        self._journal: IO[bytes] | None = None
+        self._dataset = ""
+        self._dropped = store.dropped()
+        self._unwanted: set[tuple[str, str]] = set()
+        self._skipped: list[tuple[str, str, int, float]] = []
+        self._metadata = Metadata()
+        with self._writing():
+            for scratch in store.folder.glob(".*.parquet.*.tmp"):
+                scratch.unlink()
+            for journal in store.folder.glob("predictions-*.journal"):
+                convert(journal)
+
+    def start(self, metadata: Metadata, rows: pl.LazyFrame, examples: Mapping[str, Examples]) -> None:
+        """Drop all that does not belong to the table's `rows`, and store the examples of this run's datasets."""
+        self._metadata, self._examples = metadata, dict(examples)
+        kept = rows.select(STAMPED).cast({"fold": pl.Int64, "seconds": pl.Float64}).collect()
+        with self._writing():
+            for kind in ("predictions", "examples"):
+                own = dict(self.store.own(kind, metadata))
+                for file in list(self.store.folder.glob(f"{kind}-*.parquet")):
+                    if file not in own:
+                        file.unlink()
+                    elif kind == "predictions":
+                        keep_rows(file, own[file], kept)
+            self._drop(self._dropped.join(kept, on=STAMPED, how="semi"))
+            for dataset, each in examples.items():
+                contents = Contents(dataset, data_digest(metadata.facts(dataset)), each.classes)
+                self._headers[dataset] = Header(
+                    contents, list(map(_bytes, each.validation)), _bytes(each.test)
+                )
+                file = self.store.folder / f"examples-{_short(dataset)}.parquet"
+                write_examples(each.frame(dataset), contents, file)
+
+    def add(self, row: Mapping[str, Any], outputs: Outputs) -> None:
+        """Call this before the row joins the table: a kill in between then loses nothing."""
+        dataset, metadata = row["dataset"], self._metadata
+        if (dataset, row["configuration"]) in self._unwanted:
+            self._skipped.append((dataset, row["configuration"], row["fold"], row["seconds"]))
+            return
+        error = row.get(metadata.metric)
+        if error is not None:
+            error = (-1.0 if metadata.metric in metadata.maximized else 1.0) * float(error)
+        path = "/".join(row[step] for step in metadata.space.step_names) if metadata.space else ""
+        if dataset != self._dataset:
+            self.flush()
+        with self._writing():
+            if self._journal is None:
+                file = self.store.folder / f"predictions-{_short(dataset)}-{uuid.uuid4().hex[:12]}.journal"
+                self._journal, self._dataset = file.open("wb"), dataset
+                append(self._journal, self._headers[dataset])
+            entry = Entry(row["configuration"], int(row["fold"]), float(row["seconds"]), error, path)
+            append(self._journal, (entry, outputs))
+        if self._journal.tell() > min(_JOURNAL_BYTES, self._budget / 4):
+            self._convert()
+
+    def flush(self) -> None:
+        """Make all that was added readable. Call it when the run ends, however it ends."""
+        self._convert()
+        if self._skipped:
+            skipped, self._skipped = pl.DataFrame(self._skipped, self._dropped.schema, orient="row"), []
+            with self._writing():
+                self._drop(pl.concat([self._dropped, skipped]))
+
+    def _convert(self) -> None:
+        if self._journal:
+            journal, self._journal = self._journal, None
+            with suppress(OSError):
+                journal.close()
+            with self._writing():
+                convert(Path(journal.name))
+                files = self.store.folder.glob(f"predictions-{_short(self._dataset)}-*.parquet")
+                if (size := sum(each.stat().st_size for each in files)) > self._budget:
+                    self._make_room(size)
+
+    def _make_room(self, size: int) -> None:
+        files = {
+            file: each for file, each in self.store.files("predictions") if each.dataset == self._dataset
+        }
+        rows = pl.concat([each.rows() for each in files.values()])
+        folds = len(self._headers[self._dataset].validation)
+        count = max(1, int(_KEPT_SHARE * self._budget / size * len(rows) / folds))
+        kept = _by_promise(rows).head(count)
+        if not any(dataset == self._dataset for dataset, _ in self._unwanted):
+            note(
+                f"The predictions for {self._dataset} have reached their budget of {self._budget / 1e6:g} MB. "
+                f"Keeping those of the best {count:,} configurations or so, each path's best among them. "
+                "The table keeps every score. --predictions MB (predictions= in Python) sets the budget."
+            )
+        gone = rows.join(kept, on="configuration", how="anti").select(STAMPED)
+        self._drop(pl.concat([self._dropped, gone]))
+        for file, contents in files.items():
+            keep_rows(file, contents, kept)
+
+    def _drop(self, rows: pl.DataFrame) -> None:
+        """Remember that these rows have no predictions on purpose, so that no later run computes them again."""
+        self._dropped, file = rows, self.store.folder / "dropped.parquet"
+        self._unwanted = set(rows.select("dataset", "configuration").unique().iter_rows())
+        if rows.is_empty():
+            file.unlink(missing_ok=True)
+        else:
+            with replacing(file) as scratch:
+                rows.write_parquet(scratch)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pl.exceptions.PolarsError) as problem:
+            raise PipequantError(
+                f"Could not write {self.store.folder}: {problem}. The rows saved so far are safe. Make room on "
+                "the disk and run the same command again, or add --predictions 0 to keep none."
+            ) from problem
+
+
+def _by_promise(rows: pl.DataFrame) -> pl.DataFrame:
+    """Configurations in the order in which they can matter: by turns the next best, and the next best of a path."""
+    gaps = rows.with_columns(gap=pl.col("error") - pl.col("error").median().over("fold"))
+    ranked = gaps.group_by("configuration", "path").agg(pl.col("gap").mean())
+    ranked = ranked.sort("gap", "configuration", nulls_last=True).with_row_index("rank")
+    on_paths = ranked.with_columns(turn=pl.int_range(pl.len()).over("path")).sort("turn", "rank")
+    return on_paths.sort(pl.min_horizontal("rank", pl.int_range(pl.len())), "rank").select("configuration")
+
+
+def _bytes(rows: np.ndarray) -> bytes:
+    return np.asarray(rows, "<i4").tobytes()
+
+
+def _short(dataset: str) -> str:
+    return hashlib.sha256(dataset.encode()).hexdigest()[:8]
