@@ -16,6 +16,8 @@ SELECT layout(
     naive := map_from_entries(coalesce(entries, [])),
     metric := stored ->> 'metric',
     maximized := stored ->> '$.maximized[*]',
-    space := CASE WHEN (stored ->> 'kind') NOT IN ('import', 'saved') THEN stored -> 'space' END
+    space := CASE WHEN (stored ->> 'kind') NOT IN ('import', 'saved') THEN stored -> 'space' END,
+    spaces := CASE WHEN (stored ->> 'kind') NOT IN ('import', 'saved') THEN stored -> 'datasets' END,
+    fidelity := stored ->> 'fidelity'
 ) AS layout
 FROM _stored, _naive;

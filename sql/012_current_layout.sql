@@ -6,3 +6,6 @@ CREATE OR REPLACE MACRO layout_naive() AS struct_extract(current_layout(), 'naiv
 CREATE OR REPLACE MACRO layout_metric() AS struct_extract(current_layout(), 'metric');
 CREATE OR REPLACE MACRO layout_maximized() AS struct_extract(current_layout(), 'maximized');
 CREATE OR REPLACE MACRO layout_space() AS struct_extract(current_layout(), 'space');
+CREATE OR REPLACE MACRO layout_spaces() AS struct_extract(current_layout(), 'spaces');
+CREATE OR REPLACE MACRO layout_fidelity() AS struct_extract(current_layout(), 'fidelity');
+CREATE OR REPLACE MACRO layout_up_to() AS struct_extract(current_layout(), 'up_to');

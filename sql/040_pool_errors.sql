@@ -2,8 +2,9 @@
 --   opt       the pool's least error
 --   agnostic  the mean, with equal weights, of each choice's least error
 --   excess    agnostic − opt: the EC if the pool is `regular`, and ΔE2 if naive algorithms follow
---   coverage  the choices with an error, as a share of the possible ones: those of the stored pipeline, or else
---             those seen anywhere in the dataset
+--   excess_all  at the step level, the excess over all pools together: the EC with naive algorithms counted
+--   coverage  the choices with an error, as a share of the possible ones: those of the dataset's stored pipeline,
+--             or else those seen anywhere in the dataset
 -- NULLs: a choice with no error takes no part; a pool with none has NULL for opt, agnostic and excess.
 CREATE OR REPLACE MACRO pool_errors(errors_table, steps_only := false) AS TABLE
 WITH _minima AS (
@@ -16,6 +17,14 @@ _seen AS (
         FROM _minima
         WHERE level <> 'step' OR pool[position] = ''
     )
+    GROUP BY ALL
+),
+_possible AS (
+    FROM possible_choices()
+),
+_all_counted AS (
+    SELECT dataset, replicate, position, excess_error(error) AS excess_all
+    FROM (SELECT dataset, replicate, position, choice, min(error) AS error FROM _minima WHERE level = 'step' GROUP BY ALL)
     GROUP BY ALL
 ),
 _pools AS (
@@ -33,6 +42,7 @@ _pools AS (
 )
 SELECT
     _pools.*,
+    CASE WHEN level = 'step' THEN excess_all END AS excess_all,
     CASE WHEN level <> 'step' THEN array_to_string(pool, '/') END AS path,
     naive_count(pool) = 0 AS regular,
     choices / greatest(possible, seen) AS coverage
@@ -42,7 +52,13 @@ LEFT JOIN _seen
     AND _seen.position = _pools.position
     AND _seen.algorithm IS NOT DISTINCT FROM _pools.algorithm
     AND _seen.hyperparameter IS NOT DISTINCT FROM _pools.hyperparameter
-LEFT JOIN possible_choices() AS _stored
-    ON _stored.step = _pools.step
+LEFT JOIN _all_counted
+    ON _all_counted.dataset IS NOT DISTINCT FROM _pools.dataset
+    AND _all_counted.replicate IS NOT DISTINCT FROM _pools.replicate
+    AND _all_counted.position = _pools.position
+LEFT JOIN (SELECT DISTINCT dataset FROM _possible) AS _own ON _own.dataset = _pools.dataset
+LEFT JOIN _possible AS _stored
+    ON _stored.dataset IS NOT DISTINCT FROM _own.dataset
+    AND _stored.step = _pools.step
     AND _stored.algorithm IS NOT DISTINCT FROM _pools.algorithm
     AND _stored.hyperparameter IS NOT DISTINCT FROM _pools.hyperparameter;

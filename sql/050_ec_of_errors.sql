@@ -1,5 +1,6 @@
 -- One row per dataset, replicate and component: its error contribution, over regular configurations.
 -- Input: config_errors, or anything of its shape. A column `replicate` (a run, a resample) is optional.
+-- `ec_all` is a step's EC with every algorithm counted, the naive ones too, and NULL at the other levels.
 -- `configurations` counts those that took part, `failed` those without an error.
 -- NULLs: `ec` is NULL, with a `reason`, if nothing has an error. With `sampled`, for a log whose trials were not
 -- laid out to compare choices, it is also NULL where the trials are too few to compare any, and for the
@@ -32,6 +33,8 @@ WITH _judged AS (
 SELECT
     dataset, replicate, level, path, step, algorithm, hyperparameter,
     CASE WHEN reason IS NULL THEN excess END AS ec,
-    coverage, choices, configurations, failed, reason
+    coverage,
+    CASE WHEN reason IS NULL THEN excess_all END AS ec_all,
+    choices, configurations, failed, reason
 FROM _judged
 ORDER BY dataset, replicate, path NULLS FIRST, position, rank;

@@ -70,7 +70,7 @@ def info(table: Source, **options: Unpack[TableOptions]) -> Info:
         if name in opened.datasets
     }:
         for facts in datasets.values():
-            if facts["splits"]:
+            if "splits" in facts:
                 facts["splits"] = _without(facts["splits"], "rows", "sizes")
         origin["datasets"] = datasets
     return Info(
@@ -113,7 +113,8 @@ def _without(facts: dict[str, Any], *bookkeeping: str) -> dict[str, Any]:
 def _datasets(table: Table) -> pl.DataFrame:
     counts = table.query(_COUNTS, errors=table.scored, fold="fold" if table.has_folds else "dataset")
     finite = not table.metadata.is_runs and not table.space.continuous
-    possible = pl.Series([float(table.space.size) if finite else None] * len(counts), dtype=pl.Float64)
+    spaces = (Space(table.metadata.facts(name).steps or table.space.steps) for name in counts["dataset"])
+    possible = pl.Series([float(each.size) if finite else None for each in spaces], dtype=pl.Float64)
     return counts.with_columns(
         folds=pl.col("folds") if table.has_folds else pl.lit(None, pl.Int64),
         possible=possible.cast(pl.Int64, strict=False),

@@ -7,19 +7,24 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import duckdb
 import polars as pl
 
-from pipequant.errors import unknown
+from pipequant.errors import PipequantError, unknown
 from pipequant.space import Algorithm, Hyperparameter, Space, Step, Value, cells
 from pipequant.table.database import explained, quoted, spilling_early
-from pipequant.table.metadata import Metadata, Plain
+from pipequant.table.metadata import Evaluated, Metadata, Plain, Runs
 from pipequant.table.writing import check_output, write_table
 
 Schemas: TypeAlias = Mapping[Path, Mapping[str, pl.DataType]]
+
+_SET_LAYOUT = """SET VARIABLE layout = layout(
+    $steps, map($naive_steps, $naive), $metric, $maximized, $space, $spaces, $fidelity, $up_to
+)"""
 
 
 @dataclass(frozen=True)
@@ -63,15 +68,20 @@ class Table:
             maximize,
             naive,
         )
-        self.query(
-            "SET VARIABLE layout = layout($steps, map($naive_steps, $naive), $metric, $maximized, $space)",
-            **self.layout,
-        )
+        self.at: float | None = options.get("at")
+        self.query(_SET_LAYOUT, **self.layout)
+        if self.at is not None:
+            self._check_at()
 
     @property
     def layout(self) -> dict[str, Any]:
         """What the macros need to know. A space that is only what was seen counts as no stored pipeline."""
         pipeline = self.metadata.space if self.metadata.declares_space else None
+        own = {
+            name: {"steps": Space(facts.steps).to_json()}
+            for name, facts in self.metadata.datasets.items()
+            if facts.steps and isinstance(self.metadata.origin, Evaluated | Runs)
+        }
         others = [name for name in self.metadata.maximized if name != self.metric]
         return {
             "steps": self.steps,
@@ -80,7 +90,16 @@ class Table:
             "metric": self.metric,
             "maximized": [*others, self.metric] if self.maximize else others,
             "space": pipeline and json.dumps(pipeline.to_json()),
+            "spaces": json.dumps(own),
+            "fidelity": self.fidelity,
+            "up_to": self.at if isinstance(self.at, Real) else None,
         }
+
+    @property
+    def fidelity(self) -> str | None:
+        """The column of epochs, checkpoints or sample sizes, if rows were scored at several."""
+        name = self.metadata.fidelity
+        return name if name in self.columns and not self.metadata.is_runs else None
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -111,12 +130,24 @@ class Table:
         return self._with_naive(self.metadata.space or self._seen_space(None))
 
     def space_of(self, dataset: str) -> Space:
-        """What is possible in one dataset: the stored space, or all that its own rows hold."""
+        """What is possible in one dataset: its own stored space, else the table's, else what its rows hold."""
         if dataset not in self.datasets:
             raise unknown("dataset", dataset, self.datasets)
+        if own := self.metadata.facts(dataset).steps:
+            return self._with_naive(Space(own))
         if self.metadata.space or len(self.datasets) == 1:
             return self.space
         return self._with_naive(self._seen_space(dataset))
+
+    @cached_property
+    def scores(self) -> str:
+        """The name of a relation with one row per dataset, configuration and fold: `results` at one fidelity."""
+        if not self.fidelity:
+            return "results"
+        columns = ", ".join(map(quoted, self.columns))
+        with spilling_early(self.connection):
+            self.query(f"CREATE OR REPLACE TEMP TABLE _scores AS SELECT {columns} FROM at_fidelity('results')")
+        return "_scores"
 
     @cached_property
     def scored(self) -> str:
@@ -177,6 +208,19 @@ class Table:
             f"<pipequant.Table {self.stored.name}: {len(self):,} rows; steps {', '.join(self.steps)}; "
             f"metric {self.metric}. Rows: .frame()>"
         )
+
+    def _check_at(self) -> None:
+        if not self.fidelity:
+            raise PipequantError(
+                f"{self.stored.name} has no epochs or other fidelity, so --at has nothing to pick. Leave it out, "
+                "or name that column with `pipequant import FILE --fidelity COLUMN`."
+            )
+        first = self.query(f"SELECT min({quoted(self.fidelity)})::DOUBLE FROM results").item()
+        if first is not None and not (isinstance(self.at, Real) and self.at >= first):
+            raise PipequantError(
+                f"--at takes a number, and the first {self.fidelity} of {self.stored.name} is {first:g}. "
+                f"Name that or a later one, not {self.at!r}."
+            )
 
     def _with_naive(self, space: Space) -> Space:
         present = {(step.name, each.name) for step in space.steps for each in step.algorithms}
