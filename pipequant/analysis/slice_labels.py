@@ -14,14 +14,18 @@ _MOST_NUMBERS = 20
 def slice_labels(values: pl.Series, *, binned: bool = True) -> pl.Series:
     """Each example's slice, as text. Numbers or dates with over 20 values go into quartiles, if `binned`."""
     if values.dtype.is_nested():
-        raise PipequantError(f"The column {values.name!r} holds lists or structs. Slice by one of plain values.")
+        raise PipequantError(
+            f"The column {values.name!r} holds lists or structs. Slice by one of plain values."
+        )
     values = values.fill_nan(None) if values.dtype.is_float() else values
     labels = values.cast(pl.String)
     ordered = values.dtype.is_numeric() or values.dtype.is_temporal()
     if binned and ordered and values.drop_nulls().n_unique() > _MOST_NUMBERS:
         quartile = (values.rank("min").cast(pl.Int64) - 1) * 4 // values.count()
         ends = [each.over(quartile).cast(pl.String) for each in (pl.first().min(), pl.first().max())]
-        labels = values.to_frame().select(pl.concat_str(ends, separator=" to ").alias(values.name)).to_series()
+        labels = (
+            values.to_frame().select(pl.concat_str(ends, separator=" to ").alias(values.name)).to_series()
+        )
     labels = labels.fill_null(MISSING)
     if (count := labels.n_unique()) > _MOST_SLICES:
         raise PipequantError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,6 +19,7 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.space import Algorithm, Hyperparameter, Space, Step, Value, cells
 from pipequant.table.database import explained, quoted, spilling_early
 from pipequant.table.metadata import Evaluated, Metadata, Plain, Runs
+from pipequant.table.predictions.store import STAMPED, Held, Store, copy_to, create_views, held_for
 from pipequant.table.writing import check_output, write_table
 
 Schemas: TypeAlias = Mapping[Path, Mapping[str, pl.DataType]]
@@ -36,6 +38,8 @@ class Stored:
     metadata: Metadata
     schemas: Schemas = field(default_factory=dict)
     """Each file's own columns, where many act as one."""
+    predictions: tuple[Store, ...] = ()
+    """Where the predictions are, if not beside the files."""
 
 
 class Table:
@@ -146,7 +150,9 @@ class Table:
             return "results"
         columns = ", ".join(map(quoted, self.columns))
         with spilling_early(self.connection):
-            self.query(f"CREATE OR REPLACE TEMP TABLE _scores AS SELECT {columns} FROM at_fidelity('results')")
+            self.query(
+                f"CREATE OR REPLACE TEMP TABLE _scores AS SELECT {columns} FROM at_fidelity('results')"
+            )
         return "_scores"
 
     @cached_property
@@ -158,6 +164,21 @@ class Table:
             with spilling_early(self.connection):
                 self.query("CREATE OR REPLACE TEMP TABLE _scored AS FROM config_errors('results')")
         return "_scored"
+
+    @property
+    def stores(self) -> tuple[Store, ...]:
+        return self.stored.predictions or tuple(map(Store.beside, self.files))
+
+    @cached_property
+    def predictions(self) -> Held | None:
+        """The stored predictions of these rows, if any. From now on SQL sees `predictions` and `examples`."""
+        if not (set(STAMPED) <= self.columns.keys() and any(each.folder.is_dir() for each in self.stores)):
+            return None
+        held = held_for(self.stores, self.metadata, self.query(f"SELECT {', '.join(STAMPED)} FROM results"))
+        if not held.predictions:
+            return None
+        create_views(self.connection, held)
+        return held
 
     def errors(self, *extra: str) -> pl.DataFrame:
         """One row per dataset and configuration: its `error`, and the mean over folds of each extra column."""
@@ -174,6 +195,8 @@ class Table:
 
     def query(self, sql: str, /, **values: Any) -> pl.DataFrame:
         """Run SQL on the view `results` with the macros loaded. `$name` stands for the value `name`."""
+        if re.search(r"(?i)\b(from|join)\s+(predictions|examples)\b", sql):
+            _ = self.predictions
         with explained():
             relation = self.connection.sql(sql, params=values or None)
             # The Arrow stream spares the import of pyarrow, which takes longer than most analyses.
@@ -195,7 +218,10 @@ class Table:
         metadata = replace(
             self.metadata, origin=origin, space=self.space, metric=self.metric, maximized=maximized
         )
+        held = self.predictions
         write_table(self.frame(), metadata, path)
+        if held:
+            copy_to(held, Path(path))
 
     def __len__(self) -> int:
         return int(self.query("SELECT count(*) FROM results").item())

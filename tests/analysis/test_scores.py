@@ -25,7 +25,9 @@ def per_example(scores):
 def test_config_errors_allows_a_tenth_of_twenty_folds_or_more_to_be_missing(seed, folds, absent):
     rng = np.random.default_rng(seed)
     scores = rng.random((6, folds)) + 5 * rng.random(folds)
-    for row, count in zip(scores[1:], (1, folds // 10, folds // 10, folds // 10 + 1, folds // 2), strict=True):
+    for row, count in zip(
+        scores[1:], (1, folds // 10, folds // 10, folds // 10 + 1, folds // 2), strict=True
+    ):
         row[rng.choice(folds, count, replace=False)] = rng.choice([np.nan, np.inf])
     held = np.isfinite(scores)
     means = [mean(column[kept]) for column, kept in zip(scores.T, held.T, strict=True)]
@@ -76,7 +78,9 @@ def test_a_fidelity_that_is_not_there_is_refused(cli, curves):
 def test_a_dataset_is_covered_by_its_own_space(tmp_path):
     whole, own = (Space((Step("model", tuple(map(Algorithm, names))),)) for names in ("abcd", "ab"))
     rows = pl.DataFrame({"dataset": list("xxyy"), "model": list("abab"), "loss": [1.0, 2.0, 3.0, 5.0]})
-    write_table(rows, Metadata(space=whole, datasets={"x": DatasetFacts(steps=own.steps)}), tmp_path / "t.parquet")
+    write_table(
+        rows, Metadata(space=whole, datasets={"x": DatasetFacts(steps=own.steps)}), tmp_path / "t.parquet"
+    )
     table = pq.open_table(tmp_path / "t.parquet")
     assert (table.space_of("x"), table.space_of("y")) == (own, whole)
     assert pq.ec(table, level="step")["coverage"].to_list() == [1, 0.5]
