@@ -1,73 +1,31 @@
-"""Divides a dataset into a test set and folds, and stores that division with the table."""
+"""A dataset's test set and folds, such that no example is scored by a model that was trained on its copy."""
 
 from __future__ import annotations
 
-import base64
-import copy
-import warnings
-import zlib
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from sklearn import model_selection
+from sklearn.model_selection import TimeSeriesSplit
 
+from pipequant.data.copies.finding import find_copies
+from pipequant.data.copies.neighbors import joined
 from pipequant.data.datasets import Dataset
-from pipequant.data.image_copies import near_copies
+from pipequant.data.dividing import Splits, as_given, divide, own_test
+from pipequant.data.rows import VALID
+from pipequant.data.scanning import listed
 from pipequant.errors import PipequantError, unknown
-from pipequant.notes import note
+from pipequant.notes import logger, note
 from pipequant.table.metadata import Metadata
 
-Folds = list[tuple[np.ndarray, np.ndarray]]
+__all__ = ["Splits", "leaks", "make_splits", "stored_splits"]
 
-_GROUPED_DRAWS = 50
-
-
-@dataclass(frozen=True, eq=False)
-class Splits:
-    """Row numbers of a dataset."""
-
-    test: np.ndarray
-    folds: tuple[tuple[np.ndarray, np.ndarray], ...]
-    """Training and validation rows."""
-    splitter: str = ""
-    """For people: what made the folds."""
-
-    @property
-    def development(self) -> np.ndarray:
-        """The rows that some fold uses."""
-        return np.unique(np.concatenate([part for fold in self.folds for part in fold]))
-
-    def to_json(self) -> dict[str, Any]:
-        """The rows themselves: a splitter may be the user's own, or change with scikit-learn."""
-        parts = self._parts()
-        steps = np.diff(np.concatenate(parts), prepend=0).astype("<i4")
-        return {
-            "splitter": self.splitter,
-            "folds": len(self.folds),
-            "test_rows": len(self.test),
-            "sizes": [len(each) for each in parts],
-            "rows": base64.b64encode(zlib.compress(steps.tobytes())).decode(),
-        }
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Splits:
-        rows = np.frombuffer(zlib.decompress(base64.b64decode(stored["rows"])), "<i4").cumsum(dtype=np.intp)
-        test, *parts = np.split(rows, np.cumsum(stored["sizes"])[:-1])
-        return cls(test, tuple(zip(parts[::2], parts[1::2], strict=True)), stored["splitter"])
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Splits) or len(self.folds) != len(other.folds):
-            return False
-        return all(map(np.array_equal, self._parts(), other._parts()))
-
-    def _parts(self) -> list[np.ndarray]:
-        return [self.test, *(part for fold in self.folds for part in fold)]
+_FEWEST_DISTINCT = 3
+"""Of a class: one each to train on, to validate and to test."""
 
 
 def stored_splits(metadata: Metadata, dataset: Dataset, name: str | None = None) -> Splits:
@@ -80,7 +38,8 @@ def stored_splits(metadata: Metadata, dataset: Dataset, name: str | None = None)
     candidates = [name] if name is not None else sorted(known, key=lambda each: each != dataset.name)
     for each in candidates:
         if dataset.matches(known[each].fingerprint):
-            return Splits.from_json(known[each].splits or {})
+            splits = Splits.from_json(known[each].splits or {})
+            return replace(splits, test=splits.test[splits.test < len(dataset)])  # a test set may lie apart
     wanted = " or ".join(f"{each!r} ({known[each].rows:,} rows)" for each in candidates[:5])
     raise PipequantError(
         f"The data ({len(dataset):,} rows) is not what the table was made from, {wanted}. "
@@ -96,40 +55,135 @@ def make_splits(
     seed: int = 0,
     stored: Splits | None = None,
 ) -> Splits:
-    """`cv` is a number of folds, a scikit-learn splitter, or pairs of training and validation rows."""
-    _check_settings(cv, test_size)
+    """`cv` is a number of folds, a scikit-learn splitter, or pairs of training and validation rows.
+
+    `stored` are a table's splits of this data. They are kept if these settings made them.
+    """
+    is_counted, has_own_test = isinstance(cv, Integral), own_test(dataset) is not None
+    is_given = is_counted and cv == 1 and dataset.split is not None and VALID in dataset.split
+    _check_settings(2 if is_given else cv, test_size)
     is_classes = task == "classification" and dataset.y.ndim == 1
-    if dataset.kind == "images":
-        dataset = replace(dataset, duplicates=near_copies(dataset))
-    if dataset.kind == "text" and isinstance(cv, Integral):
-        dataset = _with_copied_texts(dataset, is_classes, _least_examples(int(cv), test_size))
-    # Identical examples are split as one, and their copies then follow it.
-    _, firsts, originals = np.unique(dataset.duplicates, return_index=True, return_inverse=True)
-    has_copies = len(firsts) < len(dataset)
-    groups = _joined_groups(dataset) if has_copies else dataset.groups
-    rows = np.sort(firsts)
-    if is_classes and isinstance(cv, Integral):
-        _check_class_sizes(dataset.name, dataset.y[rows], int(cv), test_size)
-    try:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            in_test = _test_mask(rows, dataset.y if is_classes else None, groups, cv, test_size, seed)
-            splitter = _splitter(cv, is_classes, groups, seed)
-            folds = _folds(dataset, rows[~in_test], groups, splitter)
-    except (ValueError, IndexError, TypeError) as problem:
-        raise PipequantError(
-            f"{dataset.name} can't be split: {str(problem).rstrip('.')}. "
-            "Check the groups, and try fewer folds (--cv) or another --test-size."
-        ) from problem
+    alone = np.arange(len(dataset))
+    if not (is_counted or test_size or has_own_test):
+        splits = divide(dataset, alone, is_classes, cv, 0, seed)
+        _check_folds(dataset, splits, needs_every_class=False)
+        return replace(splits, units=_units(dataset, alone))
 
-    def with_copies(part: np.ndarray) -> np.ndarray:
-        return np.flatnonzero(np.isin(firsts[originals], part)) if has_copies else part
+    copies = find_copies(dataset, is_classes)
+    units = _units(dataset, copies)
+    settings = f"{cv} folds, test share {test_size:g}, seed {seed}" if is_counted and not has_own_test else ""
+    if stored and _were_made_so(stored, settings, dataset, is_classes, cv, test_size, seed):
+        if leak := leaks(dataset, stored, copies):
+            logger.warning(f"The table keeps its splits, which leak: {leak} --force starts afresh.")
+        return replace(stored, units=units)
 
-    whole = tuple((with_copies(train), with_copies(validation)) for train, validation in folds)
-    splits = Splits(
-        with_copies(rows[in_test]), whole, type(splitter).__name__ if hasattr(splitter, "split") else "given"
+    if is_classes and is_counted and not is_given:
+        _check_class_sizes(dataset, copies, int(cv), 0 if has_own_test else test_size)
+    # Copies can't be moved together if that would break the order of time, or merge most of the groups.
+    can_move = not (is_given or isinstance(cv, TimeSeriesSplit) or _merges_groups(dataset, units))
+    splits = (
+        as_given(dataset)
+        if is_given
+        else divide(dataset, copies if can_move else alone, is_classes, cv, test_size, seed)
     )
-    _check_folds(dataset, splits, is_classes and isinstance(cv, Integral))
-    return splits
+    _tell(dataset, splits, copies, can_move)
+    splits = _without_crossing(splits, copies)
+    _check_folds(dataset, splits, needs_every_class=is_classes and is_counted and not has_own_test)
+    return replace(splits, settings=settings, units=units if can_move else _units(dataset, alone))
+
+
+def leaks(dataset: Dataset, splits: Splits, copies: np.ndarray) -> str | None:
+    """Says which held-out examples have a copy among the training rows, if any has."""
+    pairs = [(splits.development, splits.test), *splits.folds]
+    crossing = {row: twin for train, held in pairs for row, twin in _twins(copies, train, held).items()}
+    if not crossing:
+        return None
+    row, twin = (dataset.row_names[each] for each in min(crossing.items()))
+    return (
+        f"{len(crossing):,} of the {len(dataset):,} examples of {dataset.name} are scored by models that "
+        f"were trained on a copy or near-copy of them, as {row} is of {twin}. That flatters the scores."
+    )
+
+
+def _twins(copies: np.ndarray, train: np.ndarray, held: np.ndarray) -> dict[int, int]:
+    """For each held-out row with a copy among the training rows, that copy."""
+    twins = np.full(copies.max() + 1, -1)
+    twins[copies[train]] = train
+    crossing = held[twins[copies[held]] >= 0]
+    return dict(zip(crossing.tolist(), twins[copies[crossing]].tolist(), strict=True))
+
+
+def _units(dataset: Dataset, copies: np.ndarray) -> np.ndarray:
+    return copies if dataset.groups is None else joined(dataset.groups, copies)
+
+
+def _merges_groups(dataset: Dataset, units: np.ndarray) -> bool:
+    if dataset.groups is None:
+        return False
+    sizes = np.unique(dataset.groups, return_counts=True)[1]
+    return bool(np.bincount(units).max() > max(sizes.max(), len(units) / 5))
+
+
+def _were_made_so(
+    stored: Splits, settings: str, dataset: Dataset, is_classes: bool, cv: Any, test_size: float, seed: int
+) -> bool:
+    if stored.settings:
+        return stored.settings == settings
+    if own_test(dataset) is not None:
+        return False
+    # Splits that don't state their settings kept together identical images or texts at most.
+    for copies in [dataset.duplicates, *([pd.factorize(dataset.X)[0]] if dataset.kind == "text" else [])]:
+        with suppress(PipequantError):
+            if divide(dataset, copies, is_classes, cv, test_size, seed) == stored:
+                return True
+    return False
+
+
+def _without_crossing(splits: Splits, copies: np.ndarray) -> Splits:
+    """Nothing learns from a copy of a row that it is scored on, or is chosen by a copy of a test row."""
+
+    def apart(rows: np.ndarray, held: np.ndarray) -> np.ndarray:
+        return rows[~np.isin(copies[rows], copies[held])]
+
+    if len(np.unique(copies)) == len(copies):
+        return splits
+    folds = (
+        (apart(apart(train, held), splits.test), apart(held, splits.test)) for train, held in splits.folds
+    )
+    return replace(splits, folds=tuple(folds))
+
+
+def _tell(dataset: Dataset, splits: Splits, copies: np.ndarray, can_move: bool) -> None:
+    names, own = dataset.row_names, own_test(dataset)
+    if own is not None:
+        folds = "your validation rows" if splits.splitter == "given" else "cross-validation of the other rows"
+        note(
+            f"{dataset.name}: your {len(splits.test):,} held-out examples are the test set; choices rest on {folds}."
+        )
+        groups = dataset.groups
+        if groups is not None and len(both := np.intersect1d(groups[own], groups[~own])):
+            logger.warning(
+                f"{len(both):,} group(s), like {both[0]}, are on both sides of your split, which flatters "
+                "the test score."
+            )
+        pairs = [(splits.development, splits.test), *(splits.folds if splits.splitter == "given" else ())]
+        if crossing := [each for train, held in pairs for each in _twins(copies, train, held).items()]:
+            logger.warning(
+                f"{len(crossing):,} held-out example(s) have a copy or near-copy across your split. Those "
+                f"copies are left out of training:{listed([f'{names[a]} and {names[b]}' for a, b in crossing])}"
+            )
+        copies = np.where(own, -1 - np.arange(len(copies)), copies)
+    if len(repeated := np.flatnonzero(pd.Series(copies).duplicated())):
+        row, first = repeated[0], np.argmax(copies == copies[repeated[0]])
+        remedy = (
+            "They stay on one side of every split"
+            if can_move
+            else "No model is trained on a copy of what it is scored on"
+        )
+        note(
+            f"{len(repeated):,} of {len(copies):,} examples are copies or near-copies of others, as "
+            f"{names[row]} is of {names[first]}. {remedy}."
+        )
 
 
 def _check_settings(cv: Any, test_size: float) -> None:
@@ -140,108 +194,20 @@ def _check_settings(cv: Any, test_size: float) -> None:
         raise PipequantError(f"cv is {cv!r}. Give 2 or more folds, or a scikit-learn splitter.")
 
 
-def _with_copied_texts(dataset: Dataset, is_classes: bool, least: int) -> Dataset:
-    """Identical texts marked as copies, unless so few differ that they are categories, which rightly repeat."""
-    copies = pd.factorize(dataset.X)[0]
-    classes = np.unique(dataset.y, return_inverse=True)[1] if is_classes else np.zeros(len(dataset), int)
-    distinct = np.bincount(classes[np.unique(copies, return_index=True)[1]], minlength=classes.max() + 1)
-    return replace(dataset, duplicates=copies) if distinct.min() >= least else dataset
-
-
-def _least_examples(folds: int, test_size: float) -> int:
-    return int(np.ceil(folds / (1 - test_size) - 1e-9))
-
-
-def _joined_groups(dataset: Dataset) -> np.ndarray | None:
-    """The groups, with any two that hold the same image made one."""
-    if dataset.groups is None:
-        return None
-    codes = np.unique(dataset.groups, return_inverse=True)[1]
-    count = len(dataset)
-    links = coo_array((np.ones(count), (codes, count + dataset.duplicates)), shape=(2 * count, 2 * count))
-    return connected_components(links, directed=False)[1][codes]
-
-
-def _check_class_sizes(name: str, y: np.ndarray, folds: int, test_size: float) -> None:
-    least = _least_examples(folds, test_size)
-    labels, counts = np.unique(y, return_counts=True)
-    small = [f"{label} ({count})" for label, count in zip(labels, counts, strict=True) if count < least]
-    if small:
+def _check_class_sizes(dataset: Dataset, copies: np.ndarray, folds: int, test_size: float) -> None:
+    least = int(np.ceil(folds / (1 - test_size) - 1e-9))
+    own = own_test(dataset)
+    rows = slice(None) if own is None else ~own
+    classes = pd.Series(copies[rows]).groupby(dataset.y[rows]).agg(["size", "nunique"])
+    lacking = classes[(classes["size"] < least) | (classes["nunique"] < min(least, _FEWEST_DISTINCT))]
+    if small := [f"{label} ({count})" for label, count in lacking["nunique"].items()]:
         more = f" and {len(small) - 10:,} more" if len(small) > 10 else ""
         hint = " If the target is a quantity, use regressors." if len(small) > 10 else ""
         raise PipequantError(
-            f"In {name}, too small for {folds} folds and a test share of {test_size:g}: class "
-            f"{', '.join(small[:10])}{more}. Each class needs {least} distinct examples. "
+            f"In {dataset.name}, too small for {folds} folds and a test share of {test_size:g}: class "
+            f"{', '.join(small[:10])}{more}. Each class needs {least} examples. "
             f"Add some, remove or merge the class, or lower --cv.{hint}"
         )
-
-
-def _test_mask(
-    rows: np.ndarray, classes: np.ndarray | None, groups: np.ndarray | None, cv: Any, share: float, seed: int
-) -> np.ndarray:
-    """Which of `rows` are set aside."""
-    positions = np.arange(len(rows))
-    if not share:
-        return np.zeros(len(rows), bool)
-    classes, groups = (None if each is None else each[rows] for each in (classes, groups))
-    if isinstance(cv, model_selection.TimeSeriesSplit):
-        return positions >= _time_cut(len(rows), groups, share)
-    if groups is None:
-        test = model_selection.train_test_split(
-            positions, test_size=share, stratify=classes, random_state=seed
-        )[1]
-        return np.isin(positions, test)
-    # Whole groups can't be stratified exactly. Of several draws, take the one nearest to each class's share.
-    codes = np.zeros_like(positions) if classes is None else np.unique(classes, return_inverse=True)[1]
-    totals, members = np.bincount(codes), np.unique(groups, return_inverse=True)[1]
-    draws = model_selection.GroupShuffleSplit(_GROUPED_DRAWS, test_size=share, random_state=seed)
-    test = min(
-        (test for _, test in draws.split(positions, groups=members)),
-        key=lambda test: np.square(np.bincount(codes[test], minlength=len(totals)) / totals - share).sum(),
-    )
-    return np.isin(positions, test)
-
-
-def _time_cut(count: int, groups: np.ndarray | None, share: float) -> int:
-    """Where the test rows begin: as near to the share as is possible without cutting through a group."""
-    wanted = count - int(np.ceil(count * share))
-    if groups is None:
-        return wanted
-    positions, members = np.arange(count), np.unique(groups, return_inverse=True)[1]
-    last = np.zeros(count, int)
-    np.maximum.at(last, members, positions)
-    cuts = np.flatnonzero(np.maximum.accumulate(last[members]) == positions)[:-1] + 1
-    if not len(cuts):
-        raise ValueError("its groups overlap in time, so no last part of it can be the test set")
-    return int(cuts[np.abs(cuts - wanted).argmin()])
-
-
-def _splitter(cv: Any, is_classes: bool, groups: np.ndarray | None, seed: int) -> Any:
-    if isinstance(cv, Integral):
-        if groups is None:
-            kind = model_selection.StratifiedKFold if is_classes else model_selection.KFold
-        else:
-            kind = model_selection.StratifiedGroupKFold if is_classes else model_selection.GroupKFold
-        return kind(int(cv), shuffle=True, random_state=seed)
-    if hasattr(cv, "split"):
-        cv = copy.deepcopy(cv)
-        if getattr(cv, "random_state", seed) is None:  # or no run could be resumed
-            cv.random_state = seed
-    return cv
-
-
-def _folds(dataset: Dataset, rows: np.ndarray, groups: np.ndarray | None, cv: Any) -> Folds:
-    if hasattr(cv, "split") and not isinstance(cv, model_selection.PredefinedSplit):
-        y = dataset.y[rows] if dataset.has_target else None
-        pairs = cv.split(dataset.rows(rows), y, None if groups is None else groups[rows])
-        return [(rows[train], rows[validation]) for train, validation in pairs]
-
-    # Folds given as row numbers count all of the data, the test rows too.
-    def kept(part: Any) -> np.ndarray:
-        part = np.arange(len(dataset))[part]
-        return part[np.isin(part, rows)]
-
-    return [(kept(train), kept(held)) for train, held in (cv.split() if hasattr(cv, "split") else cv)]
 
 
 def _check_folds(dataset: Dataset, splits: Splits, needs_every_class: bool) -> None:

@@ -1,0 +1,84 @@
+"""The copies in a dataset of any kind."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pipequant.data.copies import numbers, tokens
+from pipequant.data.copies.neighbors import joined
+from pipequant.data.datasets import Dataset
+from pipequant.data.image_copies import near_copies
+from pipequant.data.rows import texts
+
+_DENSE = 0.2
+_LARGEST_SHARE = 0.1
+
+
+def find_copies(dataset: Dataset, is_classes: bool) -> np.ndarray:
+    """A label per row, equal for copies and near-copies."""
+    if dataset.kind == "images":
+        return near_copies(dataset)
+    if not dataset.has_target or _is_kernel(dataset.X):
+        return dataset.duplicates
+    exact, near = _copies(dataset.X)
+    if is_classes:
+        # Where a class is one tight cluster, its members are alike because they are of that class.
+        classes = np.unique(dataset.y, return_inverse=True)[1]
+        together = pd.Series(classes).groupby([near, classes]).transform("size").to_numpy()
+        is_cluster = 2 * together > np.bincount(classes)[classes]
+        near = np.where(np.isin(near, near[is_cluster]), near.max() + 1 + exact, near)
+    # What a tenth of the rows have in common is a usual value, such as a blank.
+    is_usual = np.bincount(near)[near] > max(10, _LARGEST_SHARE * len(near))
+    return joined(dataset.duplicates, np.where(is_usual, -1 - np.arange(len(near)), near))
+
+
+def _is_kernel(X: Any) -> bool:
+    """Whether X holds similarities or distances between its own rows, and no features."""
+    if X.shape[1:] != X.shape[:1] or sparse.issparse(X):
+        return False
+    corner = np.asarray(X[:50])[:, :50]
+    return corner.dtype.kind in "fiu" and np.allclose(corner, corner.T)
+
+
+def _copies(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    if sparse.issparse(X):
+        is_dense = X.shape[1] <= numbers.MAX_COLUMNS or X.nnz >= _DENSE * np.prod(X.shape, dtype=float)
+        return numbers.copies(X.toarray()) if is_dense else tokens.sparse_copies(X)
+    if isinstance(X, np.ndarray):
+        if X.dtype.kind in "biuf":
+            return numbers.copies(X.reshape(len(X), -1))
+        if X.ndim == 1 and isinstance(X[0], str):
+            return tokens.text_copies(X)
+        is_records = X.ndim == 1 and all(isinstance(each, dict) for each in X)
+        X = pd.DataFrame(list(X) if is_records else X.reshape(len(X), -1)).infer_objects()
+    return _table_copies(X)
+
+
+def _table_copies(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    is_number = np.array([each.kind in "biuf" for each in frame.dtypes])
+    others = [column for _, column in frame.loc[:, ~is_number].items()]
+    blocks = [frame.loc[:, is_number].to_numpy(float, na_value=np.nan), *map(_codes, others)]
+    exact, near = numbers.copies(np.column_stack(blocks) if others else blocks[0])
+    prose = [tokens.text_copies(texts(each.to_numpy()))[1] for each in others if _is_own_text(each)]
+    return exact, joined(near, *prose)
+
+
+def _codes(column: pd.Series) -> np.ndarray:
+    try:
+        return pd.factorize(column, sort=True)[0]
+    except TypeError:  # values that can't be hashed or ordered
+        return pd.factorize(column.map(lambda each: repr(np.asarray(each).tolist())))[0]
+
+
+def _is_own_text(column: pd.Series) -> bool:
+    """Whether a column holds a text for each row, and not the long names of categories."""
+    values = column.dropna()
+    return (
+        pd.api.types.infer_dtype(values[:2000]) == "string"
+        and values[:2000].str.count(" ").mean() >= 5
+        and values.nunique() >= len(values) / 5
+    )
