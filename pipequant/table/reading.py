@@ -35,6 +35,7 @@ class TableOptions(TypedDict, total=False):
     naive: dict[str, str] | None
     dataset: str | list[str] | None
     where: str | None
+    at: float | None
 
 
 def open_frame(frame: pl.DataFrame, metadata: Metadata) -> Table:

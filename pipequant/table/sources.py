@@ -14,6 +14,7 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.resources import shipped
 from pipequant.table.metadata import KEY, DatasetFacts, Metadata, Plain, Runs
+from pipequant.table.predictions.store import is_in_store
 from pipequant.table.table import Schemas, Stored
 
 PLAIN = Metadata(Plain())
@@ -87,7 +88,8 @@ def _files(name: str) -> list[Path]:
                 f"The folder {name} holds no Parquet or CSV table. `pipequant grid` makes one from data, "
                 "and `pipequant import` from a search log."
             )
-    if found := [Path(each) for each in sorted(glob.glob(str(path), recursive=True)) if Path(each).is_file()]:
+    matches = map(Path, sorted(glob.glob(str(path), recursive=True)))
+    if found := [each for each in matches if each.is_file() and not is_in_store(each)]:
         return found
     if found := [
         file for stem, file in shipped_tables().items() if Path(stem).match(name or "/") or name == file.name
