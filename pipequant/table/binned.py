@@ -16,8 +16,13 @@ def binned(table: Table) -> Table:
         return table
     from pipequant.table.bins import bin_ranges
 
-    rows, space = bin_ranges(table.frame(), table.space, metric=table.metric, maximize=table.maximize)
+    rows, space = bin_ranges(
+        table.query(f"FROM {table.scores}"), table.space, metric=table.metric, maximize=table.maximize
+    )
     maximized = tuple(table.layout["maximized"])
     return open_frame(
-        rows, replace(metadata, origin=Imported(), space=space, metric=table.metric, maximized=maximized)
+        rows,
+        replace(
+            metadata, origin=Imported(), space=space, metric=table.metric, maximized=maximized, fidelity=None
+        ),
     )

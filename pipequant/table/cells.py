@@ -20,7 +20,8 @@ _SPELLINGS = {
     ",": r"(?i)^[+-]?(([1-9]\d{0,2}([. '’]\d{3})+|\d+)(,\d+)?|,\d+|nan|inf)(e[+-]?\d+)?$",
 }
 _NO_WORD = re.compile(r"true|false|[+-]?(nan|inf|infinity)|[\W\deｅ]+")
-_GLANCE = 64
+_SPREAD = r"^(.*\d)\s*(%?)\s*(?:±|\+/?-|\$?\\pm\$?|\(±?)\s*[\d.,]+(?:[eE][+-]?\d+)?\s*(%?)\)?\**$"
+_GLANCE, _SAMPLE = 64, 200
 
 
 def typed(column: pl.Series, decimal: str | None = ".", name: str = "") -> pl.Series:
@@ -34,18 +35,82 @@ def typed(column: pl.Series, decimal: str | None = ".", name: str = "") -> pl.Se
     glance = (each.lower() for each in column.head(_GLANCE).to_list() if each)
     if any(each not in MISSING and not _NO_WORD.fullmatch(each) for each in glance):
         return column
-    if (numbers := _plain_numbers(column)) is not None:
-        return numbers
+    if (parsed := _plain_numbers(column)) is not None:
+        return parsed
     filled = column.set(_missing(column), None)
     if filled.null_count() == len(filled):
         return column
     lower = filled.str.to_lowercase()
     if lower.is_in(["true", "false"]).all():
         return lower == "true"
-    numbers = _plain_numbers(filled)
-    if numbers is None:
-        numbers = _local_numbers(filled, decimal, name or column.name)
-    return column if numbers is None else numbers
+    parsed = _plain_numbers(filled)
+    if parsed is None:
+        parsed = _local_numbers(filled, decimal, name or column.name)
+    return column if parsed is None else parsed
+
+
+def numbers(column: pl.Series, decimal: str | None = ".") -> pl.Series:
+    """Each cell of text as a float, or NULL if it is no number. The mark that fits more cells is the decimal one."""
+    plain = column.cast(pl.Float64, strict=False)
+    if plain.null_count() == column.null_count():
+        return plain
+    column = _normalised(column)
+    fits = {mark: column.str.contains(pattern) for mark, pattern in _SPELLINGS.items()}
+    mark = _mark(column, {mark: int(each.sum()) for mark, each in fits.items()}, decimal, column.name)
+    return _ungrouped(column.set(~fits[mark].fill_null(False), None), mark).cast(pl.Float64, strict=False)
+
+
+def respelled(frame: pl.DataFrame, decimal: str | None = ".") -> pl.DataFrame:
+    """A table of results with the numbers in its text spelled plainly, in every column by the same rule.
+
+    `0,90 ± 0,01` becomes `0.90`, and `90%` becomes `90` if all of its column's numbers are percentages.
+    The decimal mark is the one that fits more of the table's cells, so `64,32` can stay a pair of numbers.
+    """
+    texts = [each for each in frame if each.dtype == pl.String and each.count()]
+    if not texts:
+        return frame
+    sample = _bare(pl.concat([each.drop_nulls().head(_SAMPLE) for each in texts])).str.strip_suffix("%")
+    fits = {mark: int(sample.str.contains(pattern).sum()) for mark, pattern in _SPELLINGS.items()}
+    mark = _mark(sample.filter(sample.str.contains(_SPELLINGS["."])), fits, decimal, None)
+    columns = []
+    for column in texts:
+        if mark == "." and column.cast(pl.Float64, strict=False).count() == column.count():
+            continue
+        written = column.filter(column.str.contains(r"^\W*\d")).unique()
+        bare = _bare(written)
+        if bare.str.ends_with("%").all():
+            bare = bare.str.strip_suffix("%")
+        fit = bare.str.contains(_SPELLINGS[mark])
+        if fit.any():
+            columns.append(column.replace(written.filter(fit), _ungrouped(bare.filter(fit), mark)))
+    return frame.with_columns(columns)
+
+
+def _bare(column: pl.Series) -> pl.Series:
+    """Without a spread after the number, or a mark of significance."""
+    column = _normalised(column).str.replace(_SPREAD, "${1}${2}${3}").str.strip_chars("*† ")
+    return column.str.replace(r"(\s*%)+$", "%")
+
+
+def _normalised(column: pl.Series) -> pl.Series:
+    return column.str.normalize("NFKC").str.replace("−", "-", literal=True)
+
+
+def _mark(column: pl.Series, fits: dict[str, int], decimal: str | None, name: str | None) -> str:
+    if fits["."] != fits[","]:
+        return max(fits, key=fits.__getitem__)
+    if decimal is None and fits["."] and (unclear := column.filter(column.str.contains(r"\d,\d{3}"))).len():
+        raise PipequantError(
+            f"{f'In column {name!r}, the' if name else 'The'} comma of {unclear[0]} could mark decimals or "
+            "thousands. Write these numbers with a decimal point and no thousands mark."
+        )
+    return decimal or "."
+
+
+def _ungrouped(column: pl.Series, mark: str) -> pl.Series:
+    return column.str.replace_all(r"[, '’]" if mark == "." else r"[. '’]", "").str.replace(
+        ",", ".", literal=True
+    )
 
 
 def _missing(column: pl.Series) -> pl.Series:
@@ -63,15 +128,8 @@ def _plain_numbers(column: pl.Series) -> pl.Series | None:
 
 
 def _local_numbers(column: pl.Series, decimal: str | None, name: str) -> pl.Series | None:
-    column = column.str.normalize("NFKC").str.replace("−", "-", literal=True)
-    marks = [mark for mark, pattern in _SPELLINGS.items() if column.str.contains(pattern).all()]
-    if not marks:
-        return None
-    if len(marks) > 1 and decimal is None and (unclear := column.filter(column.str.contains(","))).len():
-        raise PipequantError(
-            f"In column {name!r}, the comma of {unclear[0]} could mark decimals or thousands. "
-            "Write these numbers with a decimal point and no thousands mark."
-        )
-    mark = decimal if decimal in marks else marks[0]
-    ungrouped = column.str.replace_all(r"[, '’]" if mark == "." else r"[. '’]", "")
-    return _plain_numbers(ungrouped.str.replace(",", ".", literal=True))
+    column = _normalised(column)
+    fits = {mark: int(column.str.contains(pattern).all()) for mark, pattern in _SPELLINGS.items()}
+    return (
+        _plain_numbers(_ungrouped(column, _mark(column, fits, decimal, name))) if any(fits.values()) else None
+    )

@@ -13,7 +13,8 @@ import polars as pl
 from pipequant.errors import PipequantError, unknown
 from pipequant.space import Space, Step
 from pipequant.table.database import connect, explained, quoted
-from pipequant.table.metadata import Metadata, Plain
+from pipequant.table.direction import direction
+from pipequant.table.metadata import Imported, Metadata, Plain
 from pipequant.table.relation import column_types, rows_of
 from pipequant.table.sources import locate
 from pipequant.table.table import Stored, Table
@@ -78,7 +79,7 @@ def open_stored(stored: Stored, options: dict[str, Any]) -> Table:
         columns=columns,
         steps=steps,
         metric=metric,
-        maximize=options.get("maximize", metric in metadata.maximized),
+        maximize=_maximize(rows, metric, metadata, options.get("maximize")),
         naive={**stored_naive, **options.get("naive", {})},
     )
     _check_rows(table)
@@ -103,6 +104,15 @@ def _metric(wanted: str, rows: duckdb.DuckDBPyRelation, source: str) -> str:
         "metric column", wanted, [name for name in numeric if "__" not in name and name != "fold"]
     )
     raise PipequantError(f"{source}: {problem} Name one with --metric. {_IMPORT}")
+
+
+def _maximize(rows: duckdb.DuckDBPyRelation, metric: str, metadata: Metadata, given: bool | None) -> bool:
+    foreign = isinstance(metadata.origin, Imported | Plain) and metric != metadata.metric
+    if given is not None or metric in metadata.maximized or not foreign:
+        return direction(metric, given, metric in metadata.maximized)
+    values = rows.select(f"{quoted(metric)}::DOUBLE AS value").filter("isfinite(value)")
+    [(negative,)] = values.aggregate("max(value) <= 0 AND min(value) < 0").fetchall()
+    return direction(metric, None, negative=bool(negative))
 
 
 def _steps(stored: Stored, columns: dict[str, str], metric: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Reads CSV, TSV, Excel and Parquet files as people, Windows and spreadsheets save them."""
+"""Reads CSV, TSV, Markdown, Excel and Parquet files as people, Windows and spreadsheets save them."""
 
 from __future__ import annotations
 
@@ -10,14 +10,16 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from itertools import islice
+from dataclasses import dataclass
+from itertools import islice, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
-from pipequant.table.cells import typed
+from pipequant.table.cells import MISSING, typed
 from pipequant.table.text import check_size, read_text
 
 MAX_WORKBOOK_BYTES = 200 << 20
@@ -30,12 +32,39 @@ _SEPARATORS = "\t;,|"  # the earlier wins a tie: a comma may be a decimal mark
 _DECIMAL = {",": ".", ";": ","}
 _HEAD_BYTES, _HEAD_ROWS = 4 << 20, 200
 _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?", re.IGNORECASE)
+_MARKDOWN_RULE = re.compile(rb"(?m)^ *\|? *(?::-+|-{2,}|-+(?=:)):? *(\| *:?-+:? *)+\|? *(\n|\Z)")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[]\D.{0,10}[)\]]|[-%]")
 _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?", re.IGNORECASE)
 
 
+class Sheet(NamedTuple):
+    frame: pl.DataFrame
+    decimal: str | None
+    """The decimal mark that the separator suggests, for numbers such as `1,234`; None if it suggests none."""
+
+
+@dataclass(frozen=True)
+class _Request:
+    file: Path
+    as_text: Callable[[str], bool]
+    header: bool
+    every_row: bool
+
+
 def read_sheet(path: str | os.PathLike[str], *, text: Text = False, sheet: str | None = None) -> pl.DataFrame:
+    """The table in a file, as `read_cells` reads it."""
+    return read_cells(path, text=text, sheet=sheet).frame
+
+
+def read_cells(
+    path: str | os.PathLike[str],
+    *,
+    text: Text = True,
+    sheet: str | None = None,
+    header: bool = False,
+    every_row: bool = False,
+) -> Sheet:
     """The table in a file, whose kind is told by its content.
 
     Titles above the header, empty rows, padding and an unnamed column of row numbers are left out, and
@@ -44,23 +73,26 @@ def read_sheet(path: str | os.PathLike[str], *, text: Text = False, sheet: str |
 
     `text` keeps columns as they are written, so that `1` and `1.0` or `007` survive: True for all, their
     names, or a test of a name. `cells.typed` can type them later. Parquet columns keep their stored types.
-    `sheet` names a workbook's sheet; the default is the largest.
+    `sheet` names a workbook's sheet; the default is the largest. A first row that holds measurements is
+    data, and the columns are then `column_1` and so on, unless `header` vouches for it.
+    `every_row` keeps empty rows between filled ones, and rows of units or totals.
     """
     file = Path(path)
     if not file.is_file():
         raise PipequantError(f"{file} is {'a folder' if file.is_dir() else 'missing'}. Name a table's file.")
     as_text = text if callable(text) else lambda name: text if isinstance(text, bool) else name in text
+    request = _Request(file, as_text, header, every_row)
     with file.open("rb") as opened:
         magic = opened.read(4)
     if magic == b"PAR1":
-        frame = _read_parquet(file)
+        found = Sheet(_read_parquet(file), ".")
     elif magic in _WORKBOOKS:
-        frame = _tidy(*_read_workbook(file, sheet), as_text, None, file)
+        found = _tidy(*_read_workbook(request, sheet), None, request)
     else:
-        frame = _read_delimited(file, as_text)
-    if frame.is_empty():
+        found = _read_delimited(request)
+    if found.frame.is_empty():
         raise PipequantError(f"{file} has a header but no rows. Export it again.")
-    return frame
+    return found
 
 
 def _first_line(problem: Exception) -> str:
@@ -76,9 +108,10 @@ def _read_parquet(file: Path) -> pl.DataFrame:
         ) from problem
 
 
-def _read_workbook(file: Path, sheet: str | None) -> tuple[list[str], pl.DataFrame]:
+def _read_workbook(request: _Request, sheet: str | None) -> tuple[list[str], pl.DataFrame]:
     import fastexcel
 
+    file = request.file
     check_size(file, MAX_WORKBOOK_BYTES)
     try:
         book = fastexcel.read_excel(file.read_bytes())
@@ -110,11 +143,12 @@ def _read_workbook(file: Path, sheet: str | None) -> tuple[list[str], pl.DataFra
         ]
     )
     head = [[(cell or "").strip() for cell in row] for row in exact.head(_HEAD_ROWS).rows()]
-    header = _header_row(head)
-    return head[header], exact.slice(header + 1)
+    names, start = _header(head, request)
+    return names, exact.slice(start)
 
 
-def _read_delimited(file: Path, as_text: Callable[[str], bool]) -> pl.DataFrame:
+def _read_delimited(request: _Request) -> Sheet:
+    file = request.file
     content = read_text(file)
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -122,24 +156,35 @@ def _read_delimited(file: Path, as_text: Callable[[str], bool]) -> pl.DataFrame:
         raise PipequantError(f"{file} holds HTML, XML or JSON, not a table. Export it as CSV.")
     if content.startswith(b"```"):
         content = content.partition(b"\n")[2].rstrip().removesuffix(b"```")
+    if _MARKDOWN_RULE.search(content, endpos=_HEAD_BYTES >> 6):
+        content = _from_markdown(content, file)
     head = content[:_HEAD_BYTES].decode(errors="ignore")
     separator, rows = max(
         ((each, _rows(head, each)) for each in _SEPARATORS if each in head or each == ","),
         key=lambda split: _regularity(split[1]),
     )
-    header = _header_row([row for _, row in rows])
-    lines, names = rows[header]
+    names, start = _header([row for _, row in rows], request)
+    lines, sample = rows[start - 1][0] if start else 0, [row for _, row in rows[start:]]
     if len(names) > MAX_COLUMNS:
         raise PipequantError(f"{file} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}.")
-    _check_end(content, separator, len(names), file)
+    _check_end(content, separator, sample, file)
     try:
         # polars takes a quote after padding for text, and the standard reader does not
         if re.search(f'{re.escape(separator)} +"(?!")', head[:100_000]):
             content = _unpadded(content, separator)
-        body = _parse(content, separator, lines, names, [row for _, row in rows[header + 1 :]], as_text)
+        body = _parse(content, separator, lines, names, sample, request.as_text)
     except (csv.Error, pl.exceptions.PolarsError) as problem:
-        raise _malformed(file, content, separator, problem) from problem
-    return _tidy(names, body, as_text, _DECIMAL.get(separator), file)
+        raise _malformed(file, content, separator, len(names)) from problem
+    return _tidy(names, body, _DECIMAL.get(separator), request)
+
+
+def _from_markdown(content: bytes, file: Path) -> bytes:
+    """A Markdown table's lines, without its rule, its emphasis and the text around it."""
+    tables = [each for each in re.findall(rb"(?m)(?:^.*\|.*\n?)+", content) if _MARKDOWN_RULE.search(each)]
+    if len(tables) > 1:
+        raise PipequantError(f"{file} holds {len(tables)} Markdown tables. Save the one you mean by itself.")
+    lines = re.sub(rb"\*\*|`|</?[biu]>", b"", _MARKDOWN_RULE.sub(b"", tables[0]))
+    return re.sub(rb"(?m)^ *\||\| *$", b"", lines)
 
 
 def _rows(head: str, separator: str) -> list[tuple[int, list[str]]]:
@@ -158,6 +203,27 @@ def _regularity(rows: Sequence[tuple[int, list[str]]]) -> float:
     return max((count / widths.total() for width, count in widths.items() if width > 1), default=0)
 
 
+def _header(rows: Sequence[list[str]], request: _Request) -> tuple[list[str], int]:
+    """The columns' names, and the row at which the data start.
+
+    Numbers can name columns, as years and seeds do: whole, rising, and from 0 or beside a word.
+    """
+    index = _header_row(rows)
+    first, below = rows[index], rows[index + 1 :]
+    numbers = {place: cell for place, cell in enumerate(first) if _NUMBER.fullmatch(cell)}
+    whole = [int(cell) for cell in numbers.values() if cell.isdecimal()]
+    rising = len(whole) == len(numbers) and all(low < high for low, high in pairwise(whole))
+    words = {place: cell for place, cell in enumerate(first) if cell and place not in numbers}
+    others = [(cell, row[place]) for place, cell in words.items() for row in below if place < len(row)]
+    recurs = any(cell == other for cell, other in others)
+    over_numbers = any(_NUMBER.fullmatch(other) for cell, other in others if cell.lower() not in MISSING)
+    labels = rising and not recurs and (words or whole == list(range(len(whole))))
+    if request.header or not numbers or labels or (over_numbers and not recurs):
+        return first, index + 1
+    note(f"{request.file.name} has no header row, so its columns are column_1 to column_{len(first)}.")
+    return [f"column_{place + 1}" for place in range(len(first))], index
+
+
 def _header_row(rows: Sequence[Sequence[str]]) -> int:
     """The first row that names every column in use, bar perhaps the first; titles and notes name fewer."""
     filled = [{index for index, cell in enumerate(row) if cell} for row in rows]
@@ -172,7 +238,10 @@ def _header_row(rows: Sequence[Sequence[str]]) -> int:
     return max(gapped, key=lambda index: len(filled[index]), default=whole % len(rows))
 
 
-def _check_end(content: bytes, separator: str, width: int, file: Path) -> None:
+def _check_end(content: bytes, separator: str, sample: Sequence[Sequence[str]], file: Path) -> None:
+    """A last line with no end is cut off if it lacks a cell that most rows fill."""
+    filled = Counter(place for row in sample for place, cell in enumerate(row) if cell)
+    width = max((place + 1 for place, count in filled.items() if 2 * count >= len(sample)), default=0)
     last = content[content.rfind(b"\n") + 1 :].decode(errors="ignore")
     if last.strip() and last.count('"') % 2 == 0 and 1 < len(_rows(last, separator)[0][1]) < width:
         raise PipequantError(f"{file} is cut off: its last row stops short. Copy or export it again.")
@@ -224,14 +293,13 @@ def _parse(
     return read([pl.String] * max(len(names), spare))
 
 
-def _malformed(file: Path, content: bytes, separator: str, problem: Exception) -> PipequantError:
-    cause = _first_line(problem)
+def _malformed(file: Path, content: bytes, separator: str, names: int) -> PipequantError:
+    cause = "a row is longer than the header, or has a stray quote"
     reader = csv.reader(io.StringIO(content[:_HEAD_BYTES].decode(errors="ignore")), delimiter=separator)
     with suppress(csv.Error):
         widths = [(reader.line_num, len(row)) for row in reader]
-        usual = Counter(width for _, width in widths).most_common(1)[0][0]
-        if long := next(((line, width) for line, width in widths if width > usual), None):
-            cause = f"line {long[0]} has {long[1]} cells and most have {usual}"
+        if long := next(((line, width) for line, width in widths if width > names), None):
+            cause = f"line {long[0]} has {long[1]} cells and the header has {names}"
     if content.count(b'"') % 2:
         cause = "a quote is never closed, so the file may be cut off"
     return PipequantError(
@@ -256,9 +324,8 @@ def _without_margins(body: pl.DataFrame, file: Path) -> pl.DataFrame:
     return body
 
 
-def _tidy(
-    names: Sequence[str], body: pl.DataFrame, as_text: Callable[[str], bool], decimal: str | None, file: Path
-) -> pl.DataFrame:
+def _tidy(names: Sequence[str], body: pl.DataFrame, decimal: str | None, request: _Request) -> Sheet:
+    file = request.file
     body = body.with_columns(pl.col(pl.String).str.strip_chars(" \t\n\0\xa0\u200b\ufeff"))
     body = body.with_columns(pl.when(pl.col(pl.String) != "").then(pl.col(pl.String)).name.keep())
     accented = body.select((pl.col(pl.String).str.len_bytes() > pl.col(pl.String).str.len_chars()).any())
@@ -268,8 +335,10 @@ def _tidy(
         if each.item()
     )
     if all(body.null_count().row(0)):
-        body = body.filter(pl.any_horizontal(pl.all().is_not_null()))
-    body = _without_margins(body, file)
+        filled = pl.any_horizontal(pl.all().is_not_null())
+        body = body.filter(filled.cum_max() & filled.cum_max(reverse=True) if request.every_row else filled)
+    if not request.every_row:
+        body = _without_margins(body, file)
     columns: dict[str, pl.Series] = {}
     for index, (written, column) in enumerate(zip(names, body, strict=False)):
         name = unicodedata.normalize("NFC", written)
@@ -281,5 +350,5 @@ def _tidy(
             if column.equals(columns[name]):
                 continue
             raise PipequantError(f"{file} has two columns named {name!r}. Rename one, or add a header row.")
-        columns[name] = column if as_text(name) else typed(column, decimal, name)
-    return pl.DataFrame(columns)
+        columns[name] = column if request.as_text(name) else typed(column, decimal, name)
+    return Sheet(pl.DataFrame(columns), decimal)

@@ -194,10 +194,13 @@ def test_two_naive_algorithms_for_one_step_are_refused(cli, capsys):
     assert "both 'none' and 'pca'" in capsys.readouterr().err
 
 
-def test_a_metric_of_unknown_direction_gets_a_note(cli, tmp_path):
-    ROWS.rename({"loss": "accuracy"}).write_parquet(tmp_path / "t.parquet")
-    assert "--maximize" in cli("ec", tmp_path / "t.parquet", "--metric", "accuracy").err
-    assert cli("ec", tmp_path / "t.parquet", "--metric", "accuracy", "--minimize").err == ""
+def test_a_direction_is_beyond_doubt_or_asked_for():
+    rows = ROWS.with_columns(accuracy="loss", toxicity_score="loss", mse=-pl.col("loss"))
+    assert pq.open_table(rows, metric="accuracy").maximize
+    assert not pq.open_table(rows, metric="accuracy", maximize=False).maximize
+    for metric in ("toxicity_score", "mse"):
+        with pytest.raises(pq.PipequantError, match="--maximize or --minimize"):
+            pq.open_table(rows, metric=metric)
 
 
 def scrambled(path):
@@ -206,7 +209,7 @@ def scrambled(path):
 
 
 def newer(path):
-    ROWS.write_parquet(path, metadata={"pipequant": json.dumps({"format_version": 2, "unheard_of": 1})})
+    ROWS.write_parquet(path, metadata={"pipequant": json.dumps({"format_version": 99, "unheard_of": 1})})
 
 
 @pytest.mark.parametrize(
