@@ -82,6 +82,13 @@ class DatasetFacts:
     rows: int | None = None
     target: str | None = None
     group_column: str | None = None
+    weight_column: str | None = None
+    drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    """With `drop` and `keep`: the options of those names, with which the data was read."""
+    fit_arguments: tuple[str, ...] = ()
+    """The names of what `fit` was given besides X and y."""
     splits: dict[str, Any] | None = None
     constant: dict[str, float] = field(default_factory=dict)
     """The scores of a predictor that ignores its input."""
@@ -99,6 +106,8 @@ class Metadata:
     """The column that analyses use unless told otherwise."""
     maximized: tuple[str, ...] = ()
     """The columns in which higher is better."""
+    minimized: tuple[str, ...] = ()
+    """The columns, besides the metric, in which lower is known to be better."""
     fidelity: str | None = None
     """The column of epochs, checkpoints or sample sizes, if rows were scored at several."""
     pipeline: dict[str, Any] = field(default_factory=dict)
