@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -23,6 +24,18 @@ RESERVED = frozenset({"dataset", "fold", "loss", "error", "replicate", "seconds"
 
 def column_name(step: str, algorithm: str, hyperparameter: str) -> str:
     return f"{step}__{algorithm}__{hyperparameter}"
+
+
+def split_column(column: str) -> tuple[str, str, str]:
+    """The step, algorithm and hyperparameter in a column's name. Only the first two `__` separate."""
+    step, algorithm, hyperparameter = column.split("__", 2)
+    return step, algorithm, hyperparameter
+
+
+def configuration_id(configuration: Mapping[str, Value]) -> str:
+    """The same in every table, whatever else the space holds: a value counts by its text, as in `cells`."""
+    texts = sorted((name, value if value is None else str(value)) for name, value in configuration.items())
+    return hashlib.blake2b(ascii(texts).encode(), digest_size=8).hexdigest()
 
 
 def describe(steps: Sequence[str], row: Mapping[str, Any]) -> str:

@@ -1,61 +1,72 @@
-"""The rows that a table lacks, found and planned a few at a time: memory never holds all configurations."""
+"""What a table lacks, found a few configurations at a time: memory never holds them all."""
 
 from __future__ import annotations
 
-import math
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import compress, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from typing import TypeVar
 
-from pipequant.evaluators.sklearn.workload import Extraction, Workload
-from pipequant.run.resume import StoredRows
-from pipequant.space import Configuration
-from pipequant.workers.jobs import Job
+import polars as pl
 
-_CHUNK = 4096
-_BATCH = 128
-_JOBS_PER_WORKER = 4
+from pipequant.space import Configuration, configuration_id
 
 T = TypeVar("T")
 
 
+class StoredFolds:
+    """Which folds of one dataset's configurations are stored."""
+
+    def __init__(self, keys: pl.LazyFrame | None = None) -> None:
+        """`keys` has the columns `configuration` and `fold`."""
+        self._masks: dict[str, int] = {}
+        if keys is not None:
+            for row in keys.unique().collect(engine="streaming").iter_rows():
+                self.add(*row)
+
+    def add(self, key: str, fold: int) -> None:
+        self._masks[key] = self._masks.get(key, 0) | 1 << fold
+
+    def lacking(self, configuration: Configuration, folds: Sequence[int]) -> Sequence[int]:
+        mask = self._masks and self._masks.get(configuration_id(configuration))
+        return [fold for fold in folds if not mask >> fold & 1] if mask else folds
+
+
+@dataclass(frozen=True)
 class Backlog:
-    def __init__(
-        self,
-        workload: Workload,
-        stored: StoredRows,
-        configurations: Callable[[], Iterable[Configuration]],
-        folds: Sequence[int],
-    ) -> None:
-        self.workload, self.folds = workload, folds
-        self._stored, self._configurations = stored, configurations
-        self.counts: Counter[Extraction | None] = Counter()
-        """The number of rows lacking, by the features that they start from."""
-        for configuration, rows in self.pending():
-            self.counts[workload.extraction(configuration)] += rows
+    """Iterating gives each configuration that lacks any of `folds`, with those that it lacks."""
+
+    dataset: str
+    configurations: Callable[[], Iterable[Configuration]]
+    """Called for each pass."""
+    folds: Sequence[int]
+    stored: StoredFolds = field(default_factory=StoredFolds)
+    uncached: bool = False
+    """Whether the outcomes serve to check stored rows, so that the user's code must run and no cache may answer."""
+    dry_run: bool = False
+    """Whether only a sample will be timed, so that costly preparation may be left out."""
+
+    def __iter__(self) -> Iterator[tuple[Configuration, Sequence[int]]]:
+        for each in self.configurations():
+            if folds := self.stored.lacking(each, self.folds):
+                yield each, folds
 
     def __len__(self) -> int:
-        return self.counts.total()
+        """The number of outcomes that were lacking when it was first asked for."""
+        return self._size
 
-    def pending(self) -> Iterator[tuple[Configuration, int]]:
-        """Each configuration that lacks rows, and how many."""
-        for chunk in chunks(self._configurations(), _CHUNK):
-            lacking = self._stored.lacking(chunk, self.folds).sum(axis=1).tolist()
-            yield from compress(zip(chunk, lacking, strict=True), lacking)
+    @cached_property
+    def _size(self) -> int:
+        return sum(len(folds) for _, folds in self)
 
-    def batches(self, extractions: Collection[Extraction | None]) -> Iterator[list[Configuration]]:
-        engine = self.workload.engine
-        size = min(_BATCH, math.ceil(len(self) / (_JOBS_PER_WORKER * engine.executor.size)))
-        pending = (each for each, _ in self.pending() if self.workload.extraction(each) in extractions)
-        return engine.planner.batches(pending, size=size)
-
-    def jobs(self, extractions: Collection[Extraction | None]) -> Iterator[Job]:
-        """A batch's folds follow one another, so that an interrupted table holds whole configurations."""
-        for batch in self.batches(extractions):
-            for fold, lacking in zip(self.folds, self._stored.lacking(batch, self.folds).T, strict=True):
-                if lacking.any():
-                    yield self.workload.job(list(compress(batch, lacking)), fold)
+    def by_fold(self, configurations: Sequence[Configuration]) -> Iterator[tuple[int, list[Configuration]]]:
+        """Each fold that some of these lack, with those that lack it."""
+        lacking: dict[int, list[Configuration]] = {fold: [] for fold in self.folds}
+        for each in configurations:
+            for fold in self.stored.lacking(each, self.folds):
+                lacking[fold].append(each)
+        return (each for each in lacking.items() if each[1])
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:

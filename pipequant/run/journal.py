@@ -1,11 +1,12 @@
 """Keeps a table's rows safe while they are computed.
 
-Each finished row is appended to a journal beside the table. Now and then, and at the end, table and journal
-are merged into a new table, which replaces the old one in a single step.
+Each outcome is appended to a journal beside the table, as one line of JSON. Now and then, and at the end,
+table and journal are merged into a new table, which replaces the old one in a single step.
 """
 
 from __future__ import annotations
 
+import base64
 import glob
 import hashlib
 import json
@@ -16,6 +17,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 from filelock import FileLock, Timeout
 
@@ -23,10 +25,11 @@ from pipequant.errors import PipequantError
 from pipequant.table.metadata import KEY, Metadata
 from pipequant.table.writing import write_table
 
-Row = dict[str, Any]
+Entry = dict[str, Any]
+"""One row's values. If `fold` is an array, that many rows: any column may then be an array or a list."""
 
 _LOOSE_ROWS = 1000
-_MERGE_ROWS = 50_000
+_HELD_ROWS = 200_000
 _MERGE_SECONDS = 60.0
 _SYNC_SECONDS = 2.0
 _SORTED_ROWS = 100_000  # sorting holds a whole table in memory
@@ -35,24 +38,31 @@ _SORTED_ROWS = 100_000  # sorting holds a whole table in memory
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Keep other runs off this table. The system releases the lock however the process ends."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     lock_path = path.with_name(f".{path.name}.lock")
     lock = FileLock(lock_path, blocking=False, thread_local=False)
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
         raise PipequantError(
             f"Another run is writing {path}. Wait for it to end, or name another file."
         ) from None
+    except OSError as problem:
+        raise PipequantError(f"Can't write {path}: {problem.strerror}. Name another file.") from None
     try:
-        for scratch in path.parent.glob(f".{glob.escape(path.name)}.[0-9]*.tmp"):
-            if scratch.name.removeprefix(f".{path.name}.").removesuffix(".tmp").isdigit():
-                scratch.unlink()
+        _remove_scratch(path)
         yield
     finally:
+        _remove_scratch(path)
         with suppress(OSError):  # filelock does not grant a lock on a file that was unlinked meanwhile
             lock_path.unlink()
         lock.release()
+
+
+def _remove_scratch(path: Path) -> None:
+    for scratch in path.parent.glob(f".{glob.escape(path.name)}.[0-9]*.tmp"):
+        if scratch.name.removeprefix(f".{path.name}.").removesuffix(".tmp").isdigit():
+            scratch.unlink()
 
 
 class JournaledTable:
@@ -62,58 +72,60 @@ class JournaledTable:
         self.path = path
         self.metadata: Metadata | None = None
         """None until there is a table, or if the file is none of ours."""
+        self.schema = pl.Schema()
         self._journal_path = path.with_name(f"{path.name}.journal")
         self._journal: IO[bytes] | None = None
-        self._base = pl.LazyFrame()
-        self._schema = pl.Schema()
-        self._recent: list[pl.DataFrame] = []
-        self._loose: list[Row] = []
+        self._on_disk: list[pl.LazyFrame] = []
+        self._held: list[pl.DataFrame] = []
+        self._loose: list[Entry] = []
+        self._held_rows = 0
         self._changed = False
         self._next_merge = self._next_sync = 0.0
         with suppress(OSError, KeyError, pl.exceptions.PolarsError):
             stored = pl.read_parquet_metadata(path)[KEY]
-            self._base = pl.scan_parquet(path, glob=False)
-            self._schema = self._base.collect_schema()
+            self._start_from(pl.scan_parquet(path, glob=False))
             self.metadata = Metadata.from_json(stored, str(path))
         if self.metadata:
-            self._loose = list(self._read_journal())
-            self._changed = bool(self._loose)
+            for entry in self._read_journal():
+                self._hold(entry)
 
     def rows(self) -> pl.LazyFrame:
         """Every row so far."""
         self._pack_loose()
-        return pl.concat([self._base, *(each.lazy() for each in self._recent)])
+        return pl.concat([*self._on_disk, *(each.lazy() for each in self._held)])
 
     def ordered(self) -> pl.LazyFrame:
         """The rows by dataset, configuration and fold or, in a very large table, as they came."""
-        rows, keys = self.rows(), self._schema.names().index("fold") + 1
-        return rows.sort(pl.nth(range(keys)), nulls_last=True) if count(rows) <= _SORTED_ROWS else rows
+        rows, keys = self.rows(), self.schema.names().index("fold") + 1
+        if count(rows) > _SORTED_ROWS:
+            return rows
+        return rows.sort(pl.nth(range(keys)), nulls_last=True, maintain_order=True)
 
     def restate(self, metadata: Metadata, rows: pl.LazyFrame | None = None) -> None:
-        """Say what the table holds from now on. The file follows with the next row or `save`."""
-        self._changed |= rows is not None or self.metadata is None or _text(metadata) != _text(self.metadata)
+        """Say what the table holds from now on. The file follows with the next entry or `save`."""
+        if rows is not None or metadata != self.metadata:
+            self._changed, self._next_merge = True, 0.0
         self.metadata = metadata
         if rows is not None:
-            self._base, self._schema, self._recent, self._loose = rows, rows.collect_schema(), [], []
+            self._start_from(rows)
 
-    def add(self, row: Row) -> None:
+    def add(self, entry: Entry) -> None:
         now = time.monotonic()
-        if self._journal is None or now > self._next_merge or sum(map(len, self._recent)) >= _MERGE_ROWS:
+        if self._journal is None or now > self._next_merge:
             self.save()
             self._next_merge = now + max(_MERGE_SECONDS, 50 * (time.monotonic() - now))
-        self._changed = True
-        self._loose.append(row)
-        if len(self._loose) >= _LOOSE_ROWS:
-            self._pack_loose()
+        self._hold(entry)
         with self._writing():
             if self._journal is None:
                 self._journal = self._journal_path.open("wb")
                 self._journal.write(_line(self._stamp()))
-            self._journal.write(_line(row))
+            self._journal.write(_line(entry))
             self._journal.flush()
             if now > self._next_sync:
                 os.fsync(self._journal.fileno())
                 self._next_sync = now + _SYNC_SECONDS
+            if self._held_rows >= _HELD_ROWS:
+                self._spill()
 
     def save(self) -> None:
         """Merge the journal into the table."""
@@ -129,32 +141,54 @@ class JournaledTable:
                     write_table(self.ordered(), self.metadata, self.path)
             finally:  # Ctrl-C may come just after the file was replaced
                 if _identity(self.path) != before:
-                    self._base, self._recent, self._changed = (
-                        pl.scan_parquet(self.path, glob=False),
-                        [],
-                        False,
-                    )
+                    self._start_from(pl.scan_parquet(self.path, glob=False))
+                    self._changed = False
                     self._journal_path.unlink(missing_ok=True)
+                    _remove_scratch(self.path)
+
+    def _start_from(self, rows: pl.LazyFrame) -> None:
+        self.schema = rows.collect_schema()
+        self._on_disk, self._held, self._loose, self._held_rows = [rows], [], [], 0
+
+    def _hold(self, entry: Entry) -> None:
+        self._changed = True
+        if isinstance(entry["fold"], np.ndarray):
+            self._held.append(as_frame(entry, self.schema))
+            self._held_rows += len(entry["fold"])
+        else:
+            self._loose.append(entry)
+            self._held_rows += 1
+        if len(self._loose) >= _LOOSE_ROWS:
+            self._pack_loose()
 
     def _pack_loose(self) -> None:
-        """Dicts take ten times the memory of a frame. A short last frame is topped up, to keep frames few."""
+        """Dicts take ten times the memory of a frame. Short frames are joined, to keep frames few."""
         if self._loose:
-            columns = {name: [row.get(name) for row in self._loose] for name in self._schema}
-            frames = [*self._recent, pl.DataFrame(columns, self._schema)]
-            if len(frames) > 1 and len(frames[-2]) < _LOOSE_ROWS:
-                frames[-2:] = [pl.concat(frames[-2:], rechunk=True)]
-            self._recent, self._loose = frames, []
+            columns = {name: [row.get(name) for row in self._loose] for name in self.schema}
+            self._held, self._loose = [*self._held, pl.DataFrame(columns, self.schema, strict=False)], []
+        if len(short := [each for each in self._held if len(each) < _LOOSE_ROWS]) > 1:
+            full = [each for each in self._held if len(each) >= _LOOSE_ROWS]
+            self._held = [*full, pl.concat(short, rechunk=True)]
+
+    def _spill(self) -> None:
+        """Move the held rows to a scratch file. Merging this often would rewrite a large table too many times."""
+        self._pack_loose()
+        scratch = self.path.with_name(f".{self.path.name}.{time.time_ns()}.tmp")
+        pl.concat(self._held).write_parquet(scratch, compression="lz4")
+        self._on_disk, self._held = [*self._on_disk, pl.scan_parquet(scratch, glob=False)], []
+        self._held_rows = 0
 
     def _stamp(self) -> Mapping[str, Any]:
-        """Names the state of the table that a journal continues. Merging the journal changes it."""
-        assert self.metadata
-        return {"table": hashlib.sha256(_text(self.metadata).encode()).hexdigest(), "rows": count(self._base)}
+        """Names the state of the file that a journal continues. Merging the journal changes it."""
+        text = json.dumps(json.loads(pl.read_parquet_metadata(self.path)[KEY]), sort_keys=True)
+        return {"table": hashlib.sha256(text.encode()).hexdigest(), "rows": count(self._on_disk[0])}
 
-    def _read_journal(self) -> Iterator[Row]:
-        """The journal's rows, up to a line that was cut short."""
+    def _read_journal(self) -> Iterator[Entry]:
+        """The journal's entries, up to a line that was cut short."""
         with suppress(FileNotFoundError, ValueError), self._journal_path.open("rb") as lines:
             if json.loads(lines.readline()) == self._stamp():
-                yield from map(json.loads, lines)
+                for line in lines:
+                    yield {name: _decoded(value) for name, value in json.loads(line).items()}
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -167,6 +201,19 @@ class JournaledTable:
             ) from problem
 
 
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray | list | tuple)
+
+
+def as_frame(entry: Entry, schema: pl.Schema) -> pl.DataFrame:
+    def column(name: str, kind: pl.DataType) -> pl.Series:
+        if is_array(value := entry.get(name)):
+            return pl.Series(name, value, kind, strict=False)
+        return pl.Series(name, [value], kind, strict=False).new_from_index(0, np.size(entry["fold"]))
+
+    return pl.DataFrame([column(*each) for each in schema.items()])
+
+
 def count(rows: pl.LazyFrame) -> int:
     return rows.select(pl.len()).collect(engine="streaming").item()
 
@@ -175,9 +222,16 @@ def _identity(path: Path) -> int | None:
     return path.stat().st_ino if path.exists() else None
 
 
-def _text(metadata: Metadata) -> str:
-    return json.dumps(json.loads(metadata.to_json()), sort_keys=True)
-
-
 def _line(value: Mapping[str, Any]) -> bytes:
-    return json.dumps(value).encode() + b"\n"
+    return json.dumps(value, default=_encoded).encode() + b"\n"
+
+
+def _encoded(value: np.ndarray | np.generic) -> Any:
+    """Arrays of numbers go as their bytes: as digits they would take fifty times as long."""
+    if isinstance(value, np.generic) or value.dtype.kind not in "biuf":
+        return value.tolist()
+    return {"type": value.dtype.str, "bytes": base64.b64encode(value.tobytes()).decode()}
+
+
+def _decoded(value: Any) -> Any:
+    return np.frombuffer(base64.b64decode(value["bytes"]), value["type"]) if type(value) is dict else value

@@ -3,64 +3,20 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-import polars as pl
-
 from pipequant import __version__
-from pipequant.data.datasets import Dataset
-from pipequant.data.splits import Splits
-from pipequant.evaluators.sklearn.baseline import constant_scores
-from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
-from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.notes import note
-from pipequant.space import Space
-from pipequant.table.metadata import DatasetFacts, Evaluated, Metadata
-from pipequant.table.writing import configuration_schema
+from pipequant.table.metadata import Evaluated, Metadata
 
 _LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas", "pillow", "mahotas", "tensorflow")
 
 
-def table_schema(space: Space, scores: Scores) -> pl.Schema:
-    numbers = [*scores.columns, "seconds", *(f"seconds_{step}" for step in space.step_names)]
-    columns: dict[str, Any] = {"dataset": pl.String, **configuration_schema(space), "fold": pl.Int64}
-    return pl.Schema(columns | dict.fromkeys(numbers, pl.Float64) | {"failure": pl.String})
-
-
-def describe(
-    searcher: str | None,
-    pipeline: Pipeline,
-    scores: Scores,
-    data: Sequence[tuple[Dataset, Splits]],
-    seed: int,
-) -> Metadata:
-    datasets = {
-        dataset.name: DatasetFacts(
-            fingerprint=dataset.fingerprint,
-            kind=dataset.kind,
-            task=pipeline.task,
-            rows=len(dataset),
-            target=dataset.target,
-            group_column=dataset.group_column,
-            splits=splits.to_json(),
-            constant=constant_scores(dataset, splits, scores),
-        )
-        for dataset, splits in data
-    }
-    return Metadata(
-        origin=Evaluated(searcher, pipeline.fingerprints(), scores.fingerprint),
-        space=pipeline.space,
-        metric=scores.metric,
-        maximized=tuple(scores.maximized),
-        pipeline=pipeline.to_json() | {"modules": None},
-        datasets=datasets,
-        seed=seed,
-        versions=versions(),
-    )
+def with_origin(metadata: Metadata, **changes: Any) -> Metadata:
+    return replace(metadata, origin=replace(evaluated(metadata), **changes))
 
 
 def with_versions(metadata: Metadata, now: dict[str, str]) -> Metadata:
@@ -70,10 +26,8 @@ def with_versions(metadata: Metadata, now: dict[str, str]) -> Metadata:
         note(
             f"The stored rows come from another version of {', '.join(changed)}. --force computes them again."
         )
-    origin = evaluated(metadata)
-    return replace(
-        metadata, versions=now, origin=replace(origin, earlier_versions=(*origin.earlier_versions, before))
-    )
+    earlier = (*evaluated(metadata).earlier_versions, before)
+    return with_origin(replace(metadata, versions=now), earlier_versions=earlier)
 
 
 def evaluated(metadata: Metadata) -> Evaluated:

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import islice, product
 from operator import or_
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from pipequant.data.splits import Splits
 from pipequant.errors import PipequantError
-from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
 from pipequant.notes import note
+from pipequant.run.evaluator import Evaluator
+from pipequant.run.journal import JournaledTable
 from pipequant.run.provenance import evaluated
-from pipequant.space import Algorithm, Configuration, Hyperparameter, Space, Value, column_name
+from pipequant.space import (
+    Algorithm,
+    Configuration,
+    Hyperparameter,
+    Space,
+    Value,
+    column_name,
+    configuration_id,
+    split_column,
+)
 from pipequant.table.metadata import Metadata
-from pipequant.table.writing import configuration_frame
 
 Misfit = tuple[str, pl.Expr]
 """What has changed, and the rows that it makes void."""
@@ -29,42 +36,28 @@ _GUESSES = 1000
 
 
 def carry_over(
-    rows: pl.LazyFrame,
-    old: Metadata,
-    new: Metadata,
-    schema: pl.Schema,
-    pipeline: Pipeline,
-    *,
-    path: Path,
-    prune: bool,
-) -> tuple[Metadata, pl.LazyFrame | None]:
-    """The table's metadata from now on, and its rows in the new layout (None if they stay as they are)."""
-    assert old.space and new.space
+    table: JournaledTable, new: Metadata, schema: pl.Schema, evaluator: Evaluator, *, prune: bool
+) -> bool:
+    """Restate the table as the rows that still hold, in the new layout. False if none can."""
+    rows, old, present = table.rows(), table.metadata, table.schema
+    assert old and old.space and new.space
     if reason := _whole_change(old, new):
-        _report(rows, [(reason, pl.repeat(True, pl.len()))], path, prune)
-        return new, pl.LazyFrame(schema=schema)
+        drop(rows, [(reason, pl.repeat(True, pl.len()))], table.path, prune)
+        return False
     translations = {
         column: _translation(rows, column, each)
         for column, each in new.space.hyperparameters.items()
         if old.space.hyperparameters.get(column, each) != each
     }
-    changed, formerly_fixed = _compare_algorithms(old, pipeline)
-    misfits = [
-        *_changed_datasets(old, new),
-        *changed,
-        *_removed_values(rows, new.space, translations),
-    ]
-    metadata = _merged(old, new)
-    present = rows.collect_schema()
+    changed, formerly_fixed = _compare_algorithms(old, new, evaluator)
+    misfits = [*_changed_datasets(old, new), *changed, *_removed_values(rows, new.space, translations)]
     if not misfits and present == schema and not translations:
-        return metadata, None
-    if misfits:
-        _report(rows, misfits, path, prune)
-        rows = rows.filter(~reduce(or_, (void.fill_null(False) for _, void in misfits)))
+        table.restate(merged(old, new))
+        return True
 
     def converted(name: str, kind: pl.DataType) -> pl.Expr:
         if name in formerly_fixed:
-            step, algorithm, _ = name.split("__", 2)
+            step, algorithm, _ = split_column(name)
             return pl.when(pl.col(step) == algorithm).then(pl.lit(formerly_fixed[name], kind)).alias(name)
         if name not in present or (name in translations and not translations[name]):
             return pl.lit(None, kind).alias(name)
@@ -72,31 +65,20 @@ def carry_over(
             return pl.col(name).replace_strict(translations[name], default=None, return_dtype=kind)
         return pl.col(name).cast(kind, strict=False)
 
-    return metadata, rows.with_columns(converted(*each) for each in schema.items()).select(schema.names())
+    rows = drop(rows, misfits, table.path, prune).with_columns(converted(*each) for each in schema.items())
+    if formerly_fixed or "configuration" not in present:
+        rows = _with_ids(rows, new.space)
+    table.restate(merged(old, new), rows.select(schema.names()))
+    return True
 
 
-class StoredRows:
-    """Which configurations and folds of one dataset have a row, in eight bytes each."""
-
-    def __init__(self, rows: pl.LazyFrame, space: Space, dataset: str) -> None:
-        self._space = space
-        self._key = pl.struct(*space.columns, "fold").hash()
-        keys = rows.filter(pl.col("dataset") == dataset).select(self._key).collect(engine="streaming")
-        self._keys = np.sort(keys.to_series().to_numpy())
-
-    def lacking(self, configurations: Sequence[Configuration], folds: Sequence[int]) -> np.ndarray:
-        """True for each configuration and fold that has no row."""
-        if not len(self._keys):
-            return np.ones((len(configurations), len(folds)), bool)
-        wanted = crossed(self._space, configurations, folds).select(self._key).to_series().to_numpy()
-        nearest = self._keys[np.searchsorted(self._keys, wanted).clip(max=len(self._keys) - 1)]
-        return (nearest != wanted).reshape(len(configurations), len(folds))
-
-
-def crossed(space: Space, configurations: Sequence[Configuration], folds: Sequence[int]) -> pl.DataFrame:
-    """Each configuration with each fold."""
-    numbers = pl.DataFrame({"fold": list(folds)}, {"fold": pl.Int64})
-    return configuration_frame(space, configurations).join(numbers, how="cross", maintain_order="left_right")
+def _with_ids(rows: pl.LazyFrame, space: Space) -> pl.LazyFrame:
+    distinct = rows.select(space.columns).unique().collect(engine="streaming")
+    keys = [configuration_id(space.configuration(row)) for row in distinct.iter_rows(named=True)]
+    distinct = distinct.with_columns(configuration=pl.Series(keys, dtype=pl.String))
+    return rows.drop("configuration").join(
+        distinct.lazy(), space.columns, nulls_equal=True, maintain_order="left"
+    )
 
 
 def _whole_change(old: Metadata, new: Metadata) -> str | None:
@@ -118,39 +100,41 @@ def _changed_datasets(old: Metadata, new: Metadata) -> Iterator[Misfit]:
                 f"the data of {name!r} has changed (--name stores it as another dataset)",
                 pl.col("dataset") == name,
             )
-        elif Splits.from_json(before.splits or {}) != Splits.from_json(now.splits or {}):
+        elif before.splits != now.splits:
             yield f"the splits of {name!r} have changed", pl.col("dataset") == name
 
 
-def _compare_algorithms(old: Metadata, pipeline: Pipeline) -> tuple[list[Misfit], Configuration]:
+def _compare_algorithms(
+    old: Metadata, new: Metadata, evaluator: Evaluator
+) -> tuple[list[Misfit], Configuration]:
     """The algorithms that are gone or changed, and by column the old values of what is newly searched."""
     assert old.space
     misfits: list[Misfit] = []
     formerly_fixed: Configuration = {}
     for step, definitions in evaluated(old).definitions.items():
         for name, definition in definitions.items():
-            now, rows = pipeline.fingerprints()[step].get(name), pl.col(step) == name
+            now, rows = evaluated(new).definitions[step].get(name), pl.col(step) == name
             if now is None:
                 misfits.append((f"{step}.{name} is no longer in the pipeline", rows))
             elif now != definition:
-                fixed = _formerly_fixed(old.space.step(step).algorithm(name), definition, pipeline, step)
+                fixed = _formerly_fixed(old.space.step(step).algorithm(name), definition, evaluator, step)
                 formerly_fixed |= {column_name(step, name, each): value for each, value in fixed.items()}
                 if not fixed:
                     misfits.append((f"the definition of {step}.{name} has changed", rows))
     return misfits, formerly_fixed
 
 
-def _formerly_fixed(old: Algorithm, definition: str, pipeline: Pipeline, step: str) -> dict[str, Value]:
+def _formerly_fixed(old: Algorithm, definition: str, evaluator: Evaluator, step: str) -> dict[str, Value]:
     """The values at which the newly searched hyperparameters give the old definition, if there are any."""
     known = {each.name for each in old.hyperparameters}
     added = [
         each
-        for each in pipeline.space.step(step).algorithm(old.name).hyperparameters
+        for each in evaluator.space.step(step).algorithm(old.name).hyperparameters
         if each.name not in known
     ]
     for values in islice(product(*(each.values for each in added)), _GUESSES):
         fixed = {each.name: value for each, value in zip(added, values, strict=True)}
-        if pipeline.fingerprint_with(step, old.name, fixed) == definition:
+        if evaluator.fingerprint_with(step, old.name, fixed) == definition:
             return fixed
     return {}
 
@@ -169,7 +153,7 @@ def _removed_values(
     rows: pl.LazyFrame, space: Space, translations: dict[str, dict[Value, Value]]
 ) -> Iterator[Misfit]:
     for column, kept in translations.items():
-        step, algorithm, name = column.split("__", 2)
+        step, algorithm, name = split_column(column)
         chosen = pl.col(step) == algorithm
         stored = rows.filter(chosen).select(pl.col(column).unique().sort()).collect(engine="streaming")
         allowed = {*kept, None} if None in space.hyperparameters[column].values else set(kept)
@@ -180,13 +164,15 @@ def _removed_values(
             yield f"{step}.{algorithm} no longer searches {name} = {shown}", void
 
 
-def _report(rows: pl.LazyFrame, misfits: list[Misfit], path: Path, prune: bool) -> None:
-    """Refuse to drop any row that the user has not asked to have dropped."""
+def drop(rows: pl.LazyFrame, misfits: list[Misfit], path: Path, prune: bool) -> pl.LazyFrame:
+    """The other rows. It refuses to drop any that the user has not asked to have dropped."""
+    if not misfits:
+        return rows
     voids = [void.fill_null(False) for _, void in misfits]
     sums = (void.sum().alias(str(number)) for number, void in enumerate([reduce(or_, voids), *voids]))
     total, *counts = rows.select(sums).collect(engine="streaming").row(0)
     if not total:
-        return
+        return rows
     reasons = "; ".join(
         [reason for (reason, _), n in zip(misfits, counts, strict=True) if n][:_REASONS_SHOWN]
     )
@@ -196,9 +182,10 @@ def _report(rows: pl.LazyFrame, misfits: list[Misfit], path: Path, prune: bool) 
             "drop only those rows with --prune, or replace the whole table with --force."
         )
     note(f"Dropping {total:,} rows of {path}: {reasons}.")
+    return rows.filter(~reduce(or_, voids))
 
 
-def _merged(old: Metadata, new: Metadata) -> Metadata:
+def merged(old: Metadata, new: Metadata) -> Metadata:
     before, now = evaluated(old), evaluated(new)
     origin = replace(now, searcher=before.searcher and now.searcher, earlier_versions=before.earlier_versions)
     return replace(new, origin=origin, datasets=old.datasets | new.datasets, versions=old.versions)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, Literal, Unpack, overload
 
 import polars as pl
@@ -13,8 +14,9 @@ from pipequant.notes import logger, note, progress
 from pipequant.run.backlog import Backlog
 from pipequant.run.forecast import Forecast, duration, worker_seconds
 from pipequant.run.journal import count
-from pipequant.run.session import RunOptions, Session
-from pipequant.run.settings import FOLDS
+from pipequant.run.session import Session
+from pipequant.run.settings import FOLDS, TEST_SIZE, GridKeywords, PipelineOptions
+from pipequant.studies.sessions import open_session
 from pipequant.table.table import Table
 
 _FAILURES_SHOWN = 3
@@ -22,19 +24,24 @@ _FAILURES_SHOWN = 3
 
 @overload
 def grid(
-    pipeline: Any, X: Any, y: Any = None, *, dry_run: Literal[False] = False, **options: Unpack[RunOptions]
+    pipeline: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    dry_run: Literal[False] = False,
+    **options: Unpack[PipelineOptions],
 ) -> Table: ...
 @overload
 def grid(
-    pipeline: Any, X: Any, y: Any = None, *, dry_run: Literal[True], **options: Unpack[RunOptions]
+    pipeline: Any, X: Any = None, y: Any = None, *, dry_run: Literal[True], **options: Unpack[PipelineOptions]
 ) -> Forecast: ...
 def grid(
     pipeline: Any,
-    X: Any,
+    X: Any = None,
     y: Any = None,
     *,
     cv: Any = FOLDS,
-    test_size: float = 0.2,
+    test_size: float = TEST_SIZE,
     groups: Any = None,
     scoring: Any = None,
     naive: dict[str, Any] | None = None,
@@ -42,7 +49,7 @@ def grid(
     jobs: int | None = -1,
     out: str | os.PathLike[str] | None = None,
     dry_run: bool = False,
-    **options: Any,
+    **options: Unpack[GridKeywords],
 ) -> Table | Forecast:
     """Evaluate every configuration of a pipeline on every fold, and return the table of scores.
 
@@ -71,14 +78,15 @@ def grid(
     force       Replace `out`.
     """
     started = time.monotonic()
-    options |= {"cv": cv, "test_size": test_size, "groups": groups, "scoring": scoring, "naive": naive}
-    options |= {"seed": seed, "jobs": jobs, "out": out}
-    with Session(pipeline, X, y, searcher=None, read_only=dry_run, **options) as session:
-        configurations = session.pipeline.configurations
+    named = PipelineOptions(
+        cv=cv, test_size=test_size, groups=groups, scoring=scoring, naive=naive, seed=seed, jobs=jobs, out=out
+    )
+    with open_session(pipeline, X, y, {**named, **options}, read_only=dry_run) as session:
+        configurations = session.evaluator.configurations
         backlogs = [
             session.backlog(configurations, each, range(session.folds(each))) for each in session.datasets
         ]
-        rows = session.pipeline.size * sum(map(session.folds, session.datasets))
+        rows = session.evaluator.size * sum(map(session.folds, session.datasets))
         if dry_run:
             return _forecast(session, backlogs, rows)
         _fill(session, backlogs, rows)
@@ -88,10 +96,10 @@ def grid(
 
 
 def _forecast(session: Session, backlogs: Sequence[Backlog], rows: int) -> Forecast:
-    samples = [worker_seconds(each) for each in backlogs if each]
-    remaining, workers = sum(map(len, backlogs)), session.executor.size
+    samples = [worker_seconds(session.evaluator, each, session.workers) for each in backlogs if each]
+    remaining, workers = sum(map(len, backlogs)), session.workers.size
     seconds = sum(each for each, _ in samples) / max(1, min(workers, remaining))
-    return Forecast(session.pipeline.size, rows, remaining, seconds, workers, any(cut for _, cut in samples))
+    return Forecast(session.evaluator.size, rows, remaining, seconds, workers, any(cut for _, cut in samples))
 
 
 def _fill(session: Session, backlogs: Sequence[Backlog], rows: int) -> None:
@@ -100,18 +108,26 @@ def _fill(session: Session, backlogs: Sequence[Backlog], rows: int) -> None:
         note(f"Resuming: {stored:,} of {rows:,} rows are stored already.")
     try:
         for backlog in filter(None, backlogs):
-            dataset = backlog.workload.dataset
-            total = session.pipeline.size * len(backlog.folds)
-            shape = f"{session.pipeline.size:,} configurations × {len(backlog.folds)} folds"
-            note(f"{dataset.name}: {shape} on {len(dataset):,} examples.")
-            session.prepare(backlog)  # the time left would be misjudged if the bar counted this
-            with progress(total, dataset.name, "row", initial=total - len(backlog)) as bar:
-                session.fill(backlog, bar.update)
-            backlog.workload.release()
+            _fill_dataset(session, backlog)
     except KeyboardInterrupt:
         if session.options.get("out"):
             note(f"{stored + session.computed:,} of {rows:,} rows are saved. The same command resumes.")
         raise
+
+
+def _fill_dataset(session: Session, backlog: Backlog) -> None:
+    name, size, folds = backlog.dataset, session.evaluator.size, len(backlog.folds)
+    examples = session.metadata.facts(name).rows
+    note(
+        f"{name}: {size:,} configurations"
+        + (f" × {folds} folds" if folds > 1 else "")
+        + (f" on {examples:,} examples." if examples else ".")
+    )
+    stages = session.evaluator.plan(backlog, session.workers)
+    first = next(stages)  # the time left would be misjudged if the bar counted its preparation
+    with progress(size * folds, name, "row", initial=size * folds - len(backlog)) as bar:
+        for stage in chain([first], stages):
+            session.run(stage, name, bar.update)
 
 
 def _summarise(session: Session, rows: int, seconds: float) -> None:
@@ -122,15 +138,13 @@ def _summarise(session: Session, rows: int, seconds: float) -> None:
         note(f"Nothing to do: all {rows:,} rows are done{place}.")
     is_ours = pl.col("dataset").is_in(session.datasets)
     for name, stored in session.metadata.datasets.items():
-        assert stored.splits
-        lacking = session.pipeline.size * stored.splits["folds"]
-        if (
-            name not in session.datasets
-            and (lacking := lacking - count(session.rows().filter(pl.col("dataset") == name))) > 0
-        ):
-            note(
-                f"The table's dataset {name!r} lacks {lacking:,} rows. Run the grid on its data to add them."
-            )
+        if name not in session.datasets:
+            folds = stored.splits["folds"] if stored.splits else 1
+            keys = session.rows(name).select("configuration", *["fold"] * bool(stored.splits)).unique()
+            if (lacking := session.evaluator.size * folds - count(keys)) > 0:
+                note(
+                    f"The table's dataset {name!r} lacks {lacking:,} rows. Run the grid on its data to add them."
+                )
     failed = session.rows().filter(is_ours, pl.col("failure").is_not_null())
     reasons = (
         failed.group_by("failure").len().sort("len", "failure", descending=True).collect(engine="streaming")

@@ -62,7 +62,7 @@ def live_pools(
     session: Session, path: str | None, propagation: bool, metric: str | None, maximize: bool | None
 ) -> list[Live]:
     """What a search covers, per dataset: its regular pool or, for `propagation`, each of its pools."""
-    space, pipeline = session.space, session.pipeline
+    space, pipeline = session.space, session.evaluator
     if propagation and len(space.steps) > 1 and not space.naive:
         raise PipequantError(
             "--propagation searches the pools with naive algorithms, and the pipeline names none. "

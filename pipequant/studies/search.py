@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, Unpack
 
 from pipequant.notes import note, progress
-from pipequant.run.session import RunOptions, Session
+from pipequant.run.settings import RunOptions
 from pipequant.searching.registry import (
     SearcherSource,
     asked_nothing,
@@ -17,6 +17,7 @@ from pipequant.searching.registry import (
 from pipequant.searching.runner import Trial, check_count, new_searcher, run_search, run_seed
 from pipequant.searching.searcher import Task
 from pipequant.studies.live import Live, live_pools
+from pipequant.studies.sessions import open_session
 from pipequant.table.table import Table
 
 RANGE_BUDGET = 100
@@ -24,7 +25,7 @@ RANGE_BUDGET = 100
 
 def search(
     pipeline: Any,
-    X: Any,
+    X: Any = None,
     y: Any = None,
     *,
     searcher: SearcherSource = "random",
@@ -49,7 +50,7 @@ def search(
     factory = find_searcher(searcher)
     name = searcher_name(searcher)
     spent = 0.0
-    with Session(pipeline, X, y, searcher=name, **options) as session:
+    with open_session(pipeline, X, y, {**options, "maximize": maximize}, searcher=name) as session:
         for live in live_pools(session, path, propagation, metric, maximize):
             trials = budget or (
                 RANGE_BUDGET if live.space.continuous else default_budget(factory, live.space.size, patience)

@@ -141,7 +141,7 @@ class Surroundings:
 
 def nurse(descriptor: int) -> None:
     """Fork a worker for each `Surroundings` received and reap one for each process id, until the parent ends."""
-    importlib.import_module("pipequant.evaluators.sklearn.workload")
+    importlib.import_module("pipequant.evaluators.sklearn.evaluator")
     warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
     connection, channel = Connection(os.dup(descriptor)), socket.socket(fileno=descriptor)
     with suppress(EOFError, ConnectionError):

@@ -11,21 +11,23 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import dataclass, field
-from itertools import islice
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from queue import Empty, SimpleQueue
 from typing import Any
 
 import cloudpickle
 from distributed import Client, Future, KilledWorker, get_worker
 
+from pipequant import __version__
 from pipequant.errors import PipequantError
 from pipequant.notes import note
-from pipequant.run.provenance import versions
-from pipequant.workers.jobs import Job
+from pipequant.workers.jobs import Job, WorkerLost, Workers, ready
 from pipequant.workers.parcels import Parcel
-from pipequant.workers.worker import Worker, WorkerLost
+from pipequant.workers.worker import Worker
 
 _CONNECT_SECONDS = 10
 _REPORT_SECONDS = 2.0
@@ -40,14 +42,16 @@ class _Running:
     job: Job
     future: Future
     attempt: int
-    seen: set[int] = field(default_factory=set)
+    seen: int
+    """How many of its results have been passed on. A job that Dask runs again gives them again."""
 
 
-class ClusterExecutor:
+class ClusterWorkers(Workers):
     remote = True
 
-    def __init__(self, scheduler: Any) -> None:
+    def __init__(self, scheduler: Any, timeout: float | None = None) -> None:
         """`scheduler` is an address, a cluster object or a client. A client is left open."""
+        self.timeout = timeout
         self._borrowed = isinstance(scheduler, Client)
         try:
             self._client = (
@@ -61,7 +65,6 @@ class ClusterExecutor:
                 "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
             ) from problem
         self._parcels: dict[str, Future] = {}
-        self._versions = versions()
         self._topic = f"pipequant-{uuid.uuid4().hex}"
         self._news: SimpleQueue[Any] = SimpleQueue()
         self._client.subscribe_topic(self._topic, lambda event: self._news.put(event[1]))
@@ -75,14 +78,14 @@ class ClusterExecutor:
             self._threads, self._counted = sum(self._client.nthreads().values()), time.monotonic()
         return max(self._threads, 1)
 
-    def run(self, jobs: Iterable[Job]) -> Generator[Any]:
+    def run(self, jobs: Iterable[Job | None]) -> Generator[tuple[Job, Any]]:
         jobs = iter(jobs)
         running: dict[str, _Running] = {}
         try:
             while True:
                 self._check_connection()
-                for job in islice(jobs, max(0, max(3 * self.size, _LEAST_SUBMITTED) - len(running))):
-                    self._submit(running, job, 1, set())
+                for job in ready(jobs, max(3 * self.size, _LEAST_SUBMITTED) - len(running)):
+                    self._submit(running, job, 1, 0)
                 if not running:
                     return
                 try:
@@ -90,10 +93,11 @@ class ClusterExecutor:
                 except Empty:
                     continue
                 if each := running.get(key):
-                    for number, result in pickle.loads(report) if report else self._finish(running, key):
-                        if number not in each.seen:
-                            each.seen.add(number)
-                            yield result
+                    first, results = pickle.loads(report) if report else (0, self._finish(running, key))
+                    for number, result in enumerate(results, first):
+                        if number == each.seen or isinstance(result, WorkerLost):
+                            each.seen += 1
+                            yield each.job, result
         finally:
             if running and self._client.status == "running":
                 self._client.cancel([each.future for each in running.values()])
@@ -109,15 +113,13 @@ class ClusterExecutor:
         if self._client.status != "running":
             raise PipequantError("The Dask scheduler is gone. Start it and run the same command to resume.")
 
-    def _submit(self, running: dict[str, _Running], job: Job, attempt: int, seen: set[int]) -> None:
+    def _submit(self, running: dict[str, _Running], job: Job, attempt: int, seen: int) -> None:
         key = f"pipequant-{uuid.uuid4().hex}"
-        call = cloudpickle.dumps((job.function, job.arguments))
+        call = cloudpickle.dumps((job.function, job.arguments, self.timeout))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             parcels = map(self._held, job.parcels)
-            future = self._client.submit(
-                _carry_out, call, self._versions, self._topic, key, *parcels, key=key
-            )
+            future = self._client.submit(_carry_out, call, _versions(), self._topic, key, *parcels, key=key)
         running[key] = _Running(job, future, attempt, seen)
         future.add_done_callback(lambda _: self._news.put((key, None)))
 
@@ -129,11 +131,11 @@ class ClusterExecutor:
         self._parcels = dict(list(self._parcels.items())[-_PARCELS_HELD:]) | {parcel.key: future}
         return future
 
-    def _finish(self, running: dict[str, _Running], key: str) -> list[tuple[int, Any]]:
+    def _finish(self, running: dict[str, _Running], key: str) -> list[Any]:
         done = running.pop(key)
         try:
             return pickle.loads(done.future.result())
-        except (PipequantError, WorkerLost):
+        except PipequantError:
             raise
         except Exception as problem:
             self._check_connection()
@@ -147,22 +149,31 @@ class ClusterExecutor:
             ) from problem
 
 
+@cache
+def _versions() -> dict[str, str]:
+    return {"pipequant": __version__, "scikit-learn": version("scikit-learn")}
+
+
 def _carry_out(call: bytes, expected: dict[str, str], topic: str, key: str, *parcels: Parcel) -> bytes:
     """On a Dask worker: all of a job's results. A long job also reports them on the way."""
-    if not hasattr(_this_thread, "worker"):
-        _this_thread.worker, _this_thread.versions = Worker(), versions()
-    for name in ("pipequant", "scikit-learn"):
-        if _this_thread.versions[name] != expected[name]:
+    for name, own in _versions().items():
+        if own != expected[name]:
             raise PipequantError(
-                f"A Dask worker has {name} {_this_thread.versions[name]} and this machine has "
-                f"{expected[name]}, so their scores may differ. Install one version everywhere."
+                f"A Dask worker has {name} {own} and this machine has {expected[name]}, "
+                "so their scores may differ. Install one version everywhere."
             )
-    function: Callable[..., Iterator[tuple[int, Any]]]
-    function, arguments = pickle.loads(call)
-    results, reported, last = [], 0, time.monotonic()
-    for result in function(_this_thread.worker, parcels, *arguments):
-        results.append(result)
-        if time.monotonic() - last > _REPORT_SECONDS:
-            get_worker().log_event(topic, (key, pickle.dumps(results[reported:])))
-            reported, last = len(results), time.monotonic()
-    return pickle.dumps(results)
+    if not hasattr(_this_thread, "worker"):
+        _this_thread.worker = Worker()
+    function, arguments, timeout = pickle.loads(call)
+    results: list[Any] = []
+    reported, last = 0, time.monotonic()
+    try:
+        with closing(_this_thread.worker.call(function, parcels, *arguments, timeout=timeout)) as coming:
+            for result in coming:
+                results.append(result)
+                if time.monotonic() - last > _REPORT_SECONDS:
+                    get_worker().log_event(topic, (key, cloudpickle.dumps((reported, results[reported:]))))
+                    reported, last = len(results), time.monotonic()
+    except WorkerLost as loss:
+        results.append(loss)
+    return cloudpickle.dumps(results)

@@ -1,37 +1,86 @@
-"""What every executor runs, and what it offers."""
+"""What workers run, and what they offer, on this machine or on a cluster."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, Protocol
+from itertools import islice
+from typing import Any, Self
 
 from pipequant.workers.parcels import Parcel
 
 
+class WorkerLost(Exception):
+    """A worker's process ended, or ran out of time, in the middle of a job. The message says which."""
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
-    """`function(worker, parcels, *arguments)` runs in a thread and leaves the risky work to that `Worker`.
+    """A worker calls `function(*unpacked parcels, *arguments)`, and sends back each result that it yields."""
 
-    It yields pairs of a number and a result. A job that runs twice gives each number once.
-    """
-
-    function: Callable[..., Iterator[tuple[int, Any]]]
-    parcels: tuple[Parcel, ...]
-    arguments: tuple[Any, ...]
+    function: Callable[..., Iterable[Any]]
+    arguments: tuple[Any, ...] = ()
+    parcels: tuple[Parcel, ...] = ()
     affinity: Hashable = None
     """Jobs that share it are cheaper on the same worker."""
 
 
-class Executor(Protocol):
-    remote: bool
+class Workers(ABC):
+    """A context manager."""
+
+    remote = False
     """Whether the workers may lack this machine's files."""
+    timeout: float | None = None
+    """The seconds that a job may take for each of its results."""
 
     @property
+    @abstractmethod
     def size(self) -> int:
         """How many jobs run at a time."""
 
-    def run(self, jobs: Iterable[Job]) -> Generator[Any]:
-        """Yield results as they come, reading only a little way ahead in `jobs`."""
+    @abstractmethod
+    def run(self, jobs: Iterable[Job | None]) -> Generator[tuple[Job, Any]]:
+        """Each result with its job, as they come. If a job's worker is lost, its last result is a `WorkerLost`.
 
+        `jobs` is read only a little way ahead. None there means that no job is ready before the next result.
+        What a job raises is raised here. Closing the generator stops the jobs that still run.
+        """
+
+    @abstractmethod
     def close(self) -> None: ...
+
+    def map(self, function: Callable[..., Any], items: Iterable[Any], *parcels: Parcel) -> Iterator[Any]:
+        """`function(*unpacked parcels, item)` for each item, in any order.
+
+        An item whose worker is lost gets a second attempt, and then `WorkerLost` is raised.
+        """
+        fresh = (Job(_once, (function, each), parcels) for each in items)
+        again: list[Job] = []
+        repeated: set[Job] = set()
+        with closing(self.run(iter(lambda: again.pop() if again else next(fresh, None), ...))) as results:
+            for job, result in results:
+                if not isinstance(result, WorkerLost):
+                    yield result
+                elif job in repeated:
+                    raise result
+                else:
+                    repeated.add(job)
+                    again.append(job)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def ready(jobs: Iterator[Job | None], most: int) -> Iterator[Job]:
+    """The jobs that can be taken now."""
+    return islice(iter(lambda: next(jobs, None), None), max(most, 0))
+
+
+def _once(*arguments: Any) -> Iterator[Any]:
+    *unpacked, function, item = arguments
+    yield function(*unpacked, item)

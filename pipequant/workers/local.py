@@ -5,24 +5,22 @@ from __future__ import annotations
 from collections.abc import Generator, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from itertools import islice, takewhile
+from itertools import takewhile
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from pipequant.workers import starting
-from pipequant.workers.jobs import Job
+from pipequant.workers.jobs import Job, WorkerLost, Workers, ready
 from pipequant.workers.worker import Worker
 
 _LOOK_AHEAD = 32
 
 
-class LocalExecutor:
-    """Make it before reading any data: until a library starts threads, workers cost next to nothing."""
+class LocalWorkers(Workers):
+    """Make them before reading any data: until a library starts threads, workers cost next to nothing."""
 
-    remote = False
-
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, size: int, timeout: float | None = None) -> None:
+        self.timeout = timeout
         copies = list(takewhile(bool, (starting.fork_self() for _ in range(size))))
         self._workers = [*map(Worker, copies), *(Worker() for _ in range(size - len(copies)))]
         if len(copies) < size:
@@ -30,30 +28,39 @@ class LocalExecutor:
         self._threads = ThreadPoolExecutor(size, "pipequant")
         self._owners: dict[Hashable, Worker] = {}
 
-    def run(self, jobs: Iterable[Job]) -> Generator[Any]:
+    @property
+    def size(self) -> int:
+        return len(self._workers)
+
+    def run(self, jobs: Iterable[Job | None]) -> Generator[tuple[Job, Any]]:
         jobs = iter(jobs)
         waiting: list[Job] = []
         busy: dict[Future[None], Worker] = {}
         results: SimpleQueue[Any] = SimpleQueue()
 
         def carry_out(job: Job, worker: Worker) -> None:
-            for _, result in job.function(worker, job.parcels, *job.arguments):
-                results.put(result)
+            try:
+                for result in worker.call(job.function, job.parcels, *job.arguments, timeout=self.timeout):
+                    results.put((job, result))
+            except WorkerLost as loss:
+                results.put((job, loss))
 
         try:
             while True:
-                waiting += islice(jobs, _LOOK_AHEAD + self.size - len(waiting))
-                for worker in self._workers:
-                    if waiting and worker not in busy.values():
-                        future = self._threads.submit(carry_out, self._take(waiting, worker), worker)
-                        busy[future] = worker
-                        future.add_done_callback(results.put)
+                if len(busy) < self.size:
+                    waiting += ready(jobs, _LOOK_AHEAD + self.size - len(waiting))
+                    for worker in self._workers:
+                        if waiting and worker not in busy.values():
+                            future = self._threads.submit(carry_out, self._take(waiting, worker), worker)
+                            busy[future] = worker
+                            future.add_done_callback(results.put)
                 if not busy:
                     return
-                while not isinstance(result := _next(results), Future):
+                if isinstance(result := _next(results), Future):
+                    del busy[result]
+                    result.result()
+                else:
                     yield result
-                del busy[result]
-                result.result()
         finally:
             self._replace(busy)
 
@@ -69,7 +76,8 @@ class LocalExecutor:
         job = next(
             (each for each in waiting if self._owners.get(each.affinity, worker) is worker), waiting[0]
         )
-        self._owners.setdefault(job.affinity, worker)
+        if job.affinity is not None:
+            self._owners.setdefault(job.affinity, worker)
         waiting.remove(job)
         return job
 

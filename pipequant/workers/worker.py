@@ -11,13 +11,10 @@ import cloudpickle
 
 from pipequant.errors import PipequantError
 from pipequant.workers import child, starting
+from pipequant.workers.jobs import WorkerLost
 from pipequant.workers.parcels import Parcel
 
 _PARCELS_HELD = 4
-
-
-class WorkerLost(Exception):
-    """The worker ended in the middle of a call. The message says how."""
 
 
 class Worker:

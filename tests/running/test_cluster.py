@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from types import SimpleNamespace
 
 import psutil
@@ -71,7 +72,7 @@ def test_a_cluster_gives_the_local_scores_whatever_happens_to_its_workers(
         assert run.result(120).status == 0
     assert scores(project.out) == expected
 
-    monkeypatch.setattr(cluster_module, "versions", lambda: {"pipequant": "0.0.0"})
+    monkeypatch.setattr(cluster_module, "_versions", lambda: {"pipequant": "0.0.0"})
     with pytest.raises(pq.PipequantError, match="Install one version everywhere"):
         project.grid(scheduler=cluster.client, retry=True)
 
@@ -85,19 +86,19 @@ def check_images_need_no_shared_disk(cluster, folder, monkeypatch):
         "extract": {"rows": lambda image: image.mean(axis=0)},
         "learn": {"linear": LogisticRegression()},
     }
-    run = cluster_module.ClusterExecutor.run
+    run = cluster_module.ClusterWorkers.run
 
     def run_without_the_files(self, jobs):
-        jobs = list(jobs)
+        ready = list(iter(jobs.__next__, None))
         if images.exists():
             images.rename(folder / "hidden")
-        return run(self, jobs)
+        return run(self, chain(ready, jobs))
 
     with monkeypatch.context() as patch:
         patch.setenv("PIPEQUANT_CACHE", str(folder / "another cache"))
         expected = scores(pq.grid(pipeline, images, cv=2, jobs=1))
         patch.setenv("PIPEQUANT_CACHE", str(folder / "empty cache"))
-        patch.setattr(cluster_module.ClusterExecutor, "run", run_without_the_files)
+        patch.setattr(cluster_module.ClusterWorkers, "run", run_without_the_files)
         assert scores(pq.grid(pipeline, images, cv=2, scheduler=cluster.client)) == expected
     assert all(row["loss"] for row in expected)
 

@@ -7,7 +7,7 @@ import pytest
 from running_kit import Project, scores, write_rows
 
 import pipequant as pq
-from pipequant.run.session import Session
+from pipequant.studies.sessions import open_session
 
 NEIGHBOURS = '[learner.knn]\nuse = "sklearn.neighbors.KNeighborsClassifier"\nn_neighbors = [1, 3]\n'
 
@@ -165,7 +165,7 @@ def test_a_foreign_file_is_replaced_only_by_force(project, write):
 
 def test_a_session_computes_each_row_once(project):
     options = {"out": project.out, "cv": 2, "jobs": 1, "target": "kind"}
-    with Session(project.pipeline, project.data, **options) as session:
+    with open_session(project.pipeline, project.data, None, options, searcher="mine") as session:
         first, second, _ = session.space.configurations()
         assert session.evaluate([second], "flowers", [1])["fold"].to_list() == [1]
         rows = session.evaluate([second, first, second], "flowers")
@@ -202,7 +202,8 @@ def test_values_from_a_range_are_stored_and_found_again(project):
     )
     asked = [{"scale": "standard", "learner": "probe", "learner__probe__level": 1 / 3}]
     for expected in (2, 0):
-        with Session(project.pipeline, project.data, out=project.out, cv=2, jobs=1, target="kind") as session:
+        options = {"out": project.out, "cv": 2, "jobs": 1, "target": "kind"}
+        with open_session(project.pipeline, project.data, None, options, searcher="mine") as session:
             assert session.evaluate(asked, "flowers")["loss"].count() == 2
         assert len(project.fits()) == expected
 

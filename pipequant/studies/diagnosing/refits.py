@@ -20,13 +20,13 @@ from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn.baseline import constant_scores
 from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
 from pipequant.evaluators.sklearn.fitting import VALIDATION, Predicted
+from pipequant.evaluators.sklearn.loading import for_task
 from pipequant.evaluators.sklearn.planner import Fold, Planner, Row
 from pipequant.evaluators.sklearn.refit.rebuilding import pipeline_for
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.features.base import Extractor
 from pipequant.features.feature_cache import extract
 from pipequant.notes import progress
-from pipequant.run.settings import for_task
 from pipequant.space import Configuration
 from pipequant.studies.diagnosing.mistakes import Validated, analyse
 from pipequant.studies.diagnosing.outlook import Outlook, outlook

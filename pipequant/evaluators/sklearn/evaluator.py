@@ -1,0 +1,199 @@
+"""Evaluates a scikit-learn pipeline by cross-validation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+import sklearn
+
+from pipequant.data.datasets import Dataset
+from pipequant.data.splits import Splits, make_splits
+from pipequant.evaluators.sklearn.baseline import constant_scores
+from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
+from pipequant.evaluators.sklearn.extraction import EXTRACTIONS_HELD, Extraction, Extractions, unextracted
+from pipequant.evaluators.sklearn.loading import for_task, load_datasets, with_defaults
+from pipequant.evaluators.sklearn.planner import Fold, Planner
+from pipequant.evaluators.sklearn.scores import Scores
+from pipequant.features.preparation import check_suited
+from pipequant.run.backlog import Backlog, chunks
+from pipequant.run.evaluator import Batch, Outcome, Stage
+from pipequant.run.settings import RunOptions
+from pipequant.space import Configuration, Space, Value
+from pipequant.table.metadata import DatasetFacts, Evaluated, Metadata
+from pipequant.workers.jobs import Workers
+from pipequant.workers.parcels import Parcel, pack
+
+_BATCH = 128
+_BATCHES_PER_WORKER = 4
+
+
+class SklearnEvaluator:
+    def __init__(self, pipeline: Any, X: Any, y: Any, options: RunOptions) -> None:
+        self._given, self._options = (X, y), with_defaults(options, pipeline)
+        self.pipeline = load_pipeline(
+            pipeline, param_grid=options.get("param_grid"), naive=options.get("naive")
+        )
+        self._seed, self._scores = options["seed"], Scores(self.pipeline.task, self._options.get("scoring"))
+        self._data: dict[str, tuple[Dataset, Splits]] = {}
+        self._facts: dict[str, DatasetFacts] = {}
+        self._shared: Parcel | None = None
+        self._materials: dict[tuple[str, Extraction | None], Parcel | str] = {}
+        """By dataset and extraction, what the workers need, or why the extraction failed."""
+
+    @property
+    def space(self) -> Space:
+        return self.pipeline.space
+
+    @property
+    def size(self) -> int:
+        return self.pipeline.size
+
+    def configurations(self) -> Iterator[Configuration]:
+        return self.pipeline.configurations()
+
+    def load(self, stored: Metadata | None) -> dict[str, int]:
+        datasets, task, options = (
+            load_datasets(*self._given, self._options),
+            self.pipeline.task,
+            self._options,
+        )
+        for first, dataset in product(self.pipeline.first_estimators(), datasets):
+            check_suited(first, dataset)
+        if any(each.kind == "images" for each in datasets):
+            self.pipeline = self.pipeline.for_images()
+        for given in datasets:
+            splits = make_splits(given, task, options["cv"], options["test_size"], self._seed)
+            before = stored and stored.facts(given.name).splits
+            dataset = for_task(given, task)
+            self._data[dataset.name] = dataset, splits
+            self._facts[dataset.name] = DatasetFacts(
+                fingerprint=dataset.fingerprint,
+                kind=dataset.kind,
+                task=task,
+                rows=len(dataset),
+                target=dataset.target,
+                group_column=dataset.group_column,
+                splits=before if before and Splits.from_json(before) == splits else splits.to_json(),
+                constant=constant_scores(dataset, splits, self._scores),
+            )
+        return {name: len(splits.folds) for name, (_, splits) in self._data.items()}
+
+    def columns(self) -> Sequence[str]:
+        return self._scores.columns
+
+    def describe(self, columns: Sequence[str]) -> Metadata:
+        return Metadata(
+            origin=Evaluated(None, self.pipeline.fingerprints(), self._scores.fingerprint),
+            space=self.space,
+            metric=self._scores.metric,
+            maximized=tuple(self._scores.maximized),
+            pipeline=self.pipeline.to_json() | {"modules": None},
+            datasets=self._facts,
+            seed=self._seed,
+        )
+
+    def fingerprint_with(self, step: str, algorithm: str, fixed: Mapping[str, Value]) -> str:
+        return self.pipeline.fingerprint_with(step, algorithm, fixed)
+
+    def unvouched(self) -> list[tuple[str, str]]:
+        return []
+
+    def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:
+        """One stage for each few extractions, whose features are then in memory together."""
+        self._shared = self._shared or pack((self._planner, sklearn.get_config()), remote=workers.remote)
+        extractions = list(dict.fromkeys(self._extractions.of(each) for each, _ in backlog))
+        size = min(_BATCH, math.ceil(len(backlog) / (_BATCHES_PER_WORKER * workers.size)))
+        for some in chunks(extractions, EXTRACTIONS_HELD):
+            seconds = self._prepare(backlog, some, workers) * len(extractions) / len(some)
+            yield Stage(self._shared, self._batches(backlog, some, size), seconds)
+
+    @cached_property
+    def _planner(self) -> Planner:
+        return Planner(self.pipeline, self._scores, self._seed)
+
+    @cached_property
+    def _extractions(self) -> Extractions:
+        return Extractions(self.pipeline, self._seed)
+
+    def _prepare(self, backlog: Backlog, extractions: Sequence[Extraction | None], workers: Workers) -> float:
+        """Pack what these need, in place of older ones. Returns the seconds of extraction that went into it."""
+        dataset, splits = self._data[backlog.dataset]
+        wanted = [(dataset.name, each) for each in extractions]
+        others = [each for each in self._materials if each not in wanted]
+        for number, old in enumerate(reversed(others), len(wanted)):
+            if number >= EXTRACTIONS_HELD or old[0] != dataset.name:
+                del self._materials[old]
+
+        def packed(extraction: Extraction | None, X: Any, seconds: np.ndarray | None = None) -> Parcel:
+            material = _Material(dataset.name, extraction, X, dataset.given_y, splits, seconds)
+            return pack(material, remote=workers.remote)
+
+        lacking = [each for name, each in wanted if (name, each) not in self._materials]
+        if None in lacking:
+            self._materials[dataset.name, None] = packed(None, unextracted(dataset, workers.remote))
+        new = list(filter(None, lacking))
+        extract = self._extractions.stand_ins if backlog.dry_run else self._extractions.extract
+        extracted = extract(new, dataset.X, workers) if new else []
+        for key, each in zip(new, extracted, strict=True):
+            self._materials[dataset.name, key] = each.failure or packed(key, each.features, each.seconds)
+        return float(sum(each.seconds.sum() for each in extracted))
+
+    def _batches(self, backlog: Backlog, extractions: list[Extraction | None], size: int) -> Iterator[Batch]:
+        """A batch's folds follow one another, so that an interrupted table holds whole configurations."""
+        pending = (each for each, _ in backlog if self._extractions.of(each) in extractions)
+        for batch in self._planner.batches(pending, size=size):
+            extraction = self._extractions.of(batch[0])
+            material = self._materials[backlog.dataset, extraction]
+            for fold, lacking in backlog.by_fold(batch):
+                if isinstance(material, str):
+                    yield Batch(_evaluate, lacking, fold, failure=material)
+                else:
+                    yield Batch(_evaluate, lacking, fold, (material,), affinity=(extraction, fold))
+
+
+@dataclass(frozen=True)
+class _Material:
+    """What a worker needs of a dataset."""
+
+    dataset: str
+    extraction: Extraction | None
+    X: Any
+    y: Any
+    splits: Splits
+    extraction_seconds: np.ndarray | None = None
+
+    def fold(self, number: int) -> Fold:
+        def part(rows: np.ndarray) -> tuple[Any, Any]:
+            return getattr(self.X, "iloc", self.X)[rows], getattr(self.y, "iloc", self.y)[rows]
+
+        train, validation = self.splits.folds[number]
+        return Fold(
+            train=part(train),
+            validation=part(validation),
+            test=part(self.splits.test) if len(self.splits.test) else None,
+            key=(self.dataset, self.extraction, number),
+            extracted=self.extraction_seconds is not None,
+        )
+
+
+def _evaluate(
+    planning: tuple[Planner, dict[str, Any]], material: _Material, batch: list[Configuration], fold: int
+) -> Iterator[Outcome]:
+    """In the worker process."""
+    planner, config = planning
+    sklearn.set_config(**config)
+    columns = set(planner.pipeline.space.columns)
+    extraction = {}
+    if material.extraction_seconds is not None and material.extraction:
+        used = np.concatenate([*material.splits.folds[fold], material.splits.test])
+        seconds = float(material.extraction_seconds[used].sum())
+        extraction = {"seconds": seconds, f"seconds_{material.extraction[0]}": seconds}
+    for row in planner.evaluate(batch, material.fold(fold)):
+        row |= {column: row[column] + seconds for column, seconds in extraction.items()}
+        yield Outcome({name: row.pop(name) for name in list(row) if name in columns}, row)

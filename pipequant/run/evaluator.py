@@ -1,0 +1,100 @@
+"""All that a run knows of a pipeline: an evaluator plans batches, and workers turn them into outcomes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pipequant.run.backlog import Backlog
+from pipequant.space import Configuration, Space, Value
+from pipequant.table.metadata import Metadata
+from pipequant.workers.jobs import Workers
+from pipequant.workers.parcels import Parcel
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one configuration gave in one call. It is stored whole or not at all."""
+
+    configuration: Configuration
+    columns: Mapping[str, Any]
+    """Scores, `seconds`, `seconds_<step>`, `failure`, a fidelity: each one value, or an array with one per row.
+
+    The rows belong to the batch's fold, unless `fold` numbers them or `fold_name` names them.
+    A column that the table lacks is added to it.
+    """
+    predictions: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A worker calls `function(shared, *parcels, configurations, fold)`, with the parcels unpacked.
+
+    It yields an `Outcome` for each configuration, or hands configurations on in a list of further batches,
+    which any worker may take. The timeout holds from one yield to the next.
+    """
+
+    function: Callable[..., Iterable[Outcome | list[Batch]]]
+    configurations: Sequence[Configuration]
+    fold: int = 0
+    parcels: tuple[Parcel, ...] = ()
+    affinity: Hashable = None
+    """Batches that share it are cheaper on the same worker."""
+    divisible: bool = True
+    """After a crash or timeout, whether the configurations are tried singly. If not, they fail together."""
+    failure: str | None = None
+    """Set if the batch is known to fail, so that it need not run."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Batches that may run side by side. They are read a few at a time."""
+
+    shared: Parcel
+    batches: Iterable[Batch]
+    skipped_seconds: float = 0.0
+    """In a dry run, the time of the preparation that was left out."""
+
+
+class Evaluator(Protocol):
+    """Making one imports the user's code but reads no data, so that workers can still be forked afterwards."""
+
+    @property
+    def space(self) -> Space: ...
+
+    @property
+    def pipeline(self) -> Any:
+        """What a table that stays in memory keeps, to build its configurations."""
+
+    @property
+    def size(self) -> int:
+        """The number of `configurations`."""
+
+    def configurations(self) -> Iterator[Configuration]:
+        """The grid: the space's configurations, or a part of them."""
+
+    def load(self, stored: Metadata | None) -> Mapping[str, int | None]:
+        """Read the data; `stored` describes the table that is resumed.
+
+        Returns by dataset the number of folds, or None if one call gives all of a configuration's rows.
+        """
+
+    def columns(self) -> Sequence[str]:
+        """The scores that are known before any outcome."""
+
+    def describe(self, columns: Sequence[str]) -> Metadata:
+        """The identity of the run, with an `Evaluated` origin, given the columns that outcomes have added so far.
+
+        Stored rows hold while the seed, `scores`, their algorithms' `definitions` and their dataset's
+        `fingerprint` and `splits` stay equal.
+        """
+
+    def fingerprint_with(self, step: str, algorithm: str, fixed: Mapping[str, Value]) -> str:
+        """An algorithm's entry in `definitions`, if these hyperparameters were fixed and not searched."""
+
+    def unvouched(self) -> Collection[tuple[str, str]]:
+        """Each step and algorithm whose rows depend on code of the user's that has no `version`."""
+
+    def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:
+        """Batches for the whole backlog. Each stage has ended before the next is asked for."""

@@ -1,0 +1,91 @@
+"""The columns of a run's table, and how an outcome becomes its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pipequant.errors import PipequantError
+from pipequant.run.evaluator import Outcome
+from pipequant.run.journal import Entry, is_array
+from pipequant.space import Space
+from pipequant.table.writing import configuration_schema
+
+
+def table_schema(space: Space, results: dict[str, Any]) -> pl.Schema:
+    """`results` has the types of the columns that the evaluator adds."""
+    columns = [
+        ("dataset", pl.String),
+        *configuration_schema(space).items(),
+        ("fold", pl.Int64),
+        ("configuration", pl.String),
+        *sorted(results.items(), key=lambda each: each[0] != "fold_name"),
+        *((name, pl.Float64) for name in ("seconds", *(f"seconds_{step}" for step in space.step_names))),
+        ("failure", pl.String),
+    ]
+    seen: dict[str, str] = {}
+    for name, _ in columns:
+        if name.casefold() in seen:
+            raise PipequantError(
+                f"The table would have two columns named {seen[name.casefold()]!r}: the names of steps, "
+                "hyperparameters and scores must differ in more than letter case. Rename one."
+            )
+        seen[name.casefold()] = name
+    return pl.Schema(columns)
+
+
+def result_columns(schema: pl.Schema) -> dict[str, Any]:
+    """The types of the columns that the evaluator has added."""
+    names = schema.names()
+    between = names[names.index("fold") + 1 : names.index("seconds")]
+    return {name: schema[name] for name in between if name != "configuration"}
+
+
+def new_columns(entry: Entry, schema: pl.Schema) -> dict[str, Any]:
+    """The types of the entry's columns that have a value, and that the table lacks."""
+    kinds = {
+        name: pl.Series(value if is_array(value) else [value], strict=False).dtype
+        for name, value in entry.items()
+        if name not in schema
+    }
+    return {name: kind for name, kind in kinds.items() if kind != pl.Null}
+
+
+class FoldNumbers:
+    """Numbers one dataset's named folds in the order in which they first appear."""
+
+    def __init__(self, rows: pl.LazyFrame) -> None:
+        self._numbers: dict[str, int] = {}
+        self._last: tuple[list[str], np.ndarray] = [], np.zeros(0, np.int32)
+        if "fold_name" in rows.collect_schema():
+            named = rows.select("fold_name", "fold").drop_nulls().unique()
+            self._numbers = dict(named.collect(engine="streaming").iter_rows())
+        self._next = max(self._numbers.values(), default=-1) + 1
+
+    def of(self, names: Sequence[str]) -> np.ndarray:
+        if (names := list(names)) != self._last[0]:
+            for name in names:
+                if name not in self._numbers:
+                    self._numbers[name], self._next = self._next, self._next + 1
+            self._last = names, np.array([self._numbers[name] for name in names], np.int32)
+        return self._last[1]
+
+
+def as_entry(dataset: str, key: str, fold: int, outcome: Outcome, numbers: FoldNumbers) -> Entry:
+    entry = {
+        "dataset": dataset,
+        **outcome.configuration,
+        "fold": fold,
+        "configuration": key,
+        **outcome.columns,
+    }
+    if failure := entry.get("failure"):
+        entry["failure"] = failure.encode(errors="backslashreplace").decode()
+    if "fold_name" in entry and "fold" not in outcome.columns:
+        entry["fold"] = numbers.of(entry["fold_name"])
+    elif (array := next(filter(is_array, outcome.columns.values()), None)) is not None:
+        entry["fold"] = np.broadcast_to(entry["fold"], len(array))
+    return entry

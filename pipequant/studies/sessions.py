@@ -1,0 +1,60 @@
+"""Opens the session of `grid`, `search` or `estimate`, with the evaluator that suits the pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from pipequant.errors import PipequantError
+from pipequant.run.evaluator import Evaluator
+from pipequant.run.session import Session
+from pipequant.run.settings import PipelineOptions, checked
+from pipequant.table.writing import check_output
+
+MAX_CONFIGURATIONS = 1_000_000
+
+
+def open_session(
+    pipeline: Any,
+    X: Any,
+    y: Any,
+    options: PipelineOptions,
+    *,
+    searcher: str | None = None,
+    read_only: bool = False,
+) -> Session:
+    """Without a `searcher`, the session is a grid's."""
+    options = checked(options)
+    if out := options.get("out"):
+        check_output(out, force=True, inputs=[pipeline, *_sources(X), *_sources(options.get("test"))])
+    evaluator = _evaluator(pipeline, X, y, options)
+    if searcher is None:
+        _check_grid(evaluator)
+    return Session(evaluator, options, searcher, read_only)
+
+
+def _evaluator(pipeline: Any, X: Any, y: Any, options: PipelineOptions) -> Evaluator:
+    from pipequant.evaluators.sklearn.evaluator import SklearnEvaluator
+
+    return SklearnEvaluator(pipeline, X, y, options)
+
+
+def _sources(data: Any) -> list[Any]:
+    if isinstance(data, Mapping):
+        return list(data.values())
+    return list(data) if isinstance(data, list | tuple) else [data]
+
+
+def _check_grid(evaluator: Evaluator) -> None:
+    """Refuse what an exhaustive grid can't cover."""
+    for column, each in evaluator.space.hyperparameters.items():
+        if each.range:
+            raise PipequantError(
+                f"{column} is a range, and a grid needs values. Add `count` to the range, "
+                "or use `pipequant search`."
+            )
+    if evaluator.size > MAX_CONFIGURATIONS:
+        raise PipequantError(
+            f"The grid has {evaluator.size:,} configurations, and the limit is {MAX_CONFIGURATIONS:,}. "
+            "List fewer values, or use `pipequant search` or `pipequant estimate`."
+        )
