@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Unpack
 
 import polars as pl
 
+from pipequant.analysis.frames import Figures
 from pipequant.errors import PipequantError, unknown
 from pipequant.opening import Source, open_table
 from pipequant.table.binned import binned
@@ -30,13 +32,26 @@ def ec(
     path: str | None = None,
     uncertainty: bool = True,
     seed: int = 0,
+    by: str | None = None,
+    curve: bool = False,
     **options: Unpack[TableOptions],
 ) -> pl.DataFrame:
     """The error contribution of each step, algorithm and hyperparameter, one row per dataset and component.
 
     `level` and `path` narrow the answer. On replayed runs there is one row per searcher and run as well.
+    `by` names a fact about the examples, such as `label`, and gives the rows for each `slice`. `curve` gives them
+    for each epoch or other `fidelity`.
     """
-    return _answer(open_table(table, **options), False, level, path, uncertainty, seed)
+    opened, question = open_table(table, **options), _Question(False, level, path, uncertainty, seed)
+    if not curve:
+        return _sliced(opened, by, question)
+    if by is not None:
+        raise PipequantError(
+            "--curve and --by don't combine. To follow one slice, keep its rows with --where."
+        )
+    from pipequant.analysis.curves import along_fidelity
+
+    return Figures(along_fidelity(opened, question.answer))
 
 
 def propagation(
@@ -46,6 +61,7 @@ def propagation(
     path: str | None = None,
     uncertainty: bool = True,
     seed: int = 0,
+    by: str | None = None,
     **options: Unpack[TableOptions],
 ) -> pl.DataFrame:
     """How much of each component's error is direct and how much travels downstream. Rows as for `ec`."""
@@ -55,7 +71,7 @@ def propagation(
             f"Propagation compares each step with a naive algorithm, and {opened.stored.name} names none. "
             "Name them with --naive STEP=ALGORITHM, or set `naive = true` in the pipeline file."
         )
-    return _answer(opened, True, level, path, uncertainty, seed)
+    return _sliced(opened, by, _Question(True, level, path, uncertainty, seed))
 
 
 def figures_of(
@@ -86,37 +102,60 @@ def figures_of(
     return table.query(_EC, **values, sampled=sampled, ranges=ranges)
 
 
-def _answer(
-    table: Table, propagation: bool, level: str | None, path: str | None, uncertainty: bool, seed: int
-) -> pl.DataFrame:
-    if level is not None and level not in LEVELS:
-        raise unknown("level", level, LEVELS)
-    table = binned(table)
-    runs = table.metadata.is_runs
-    if runs:
-        level, path = _searched(table, level, path)
-    if level == "step" and path:
-        raise PipequantError(
-            f"Steps are compared over all paths, so {path!r} has no step level. "
-            "Leave out the path, or ask for the level algorithm or hyperparameter."
-        )
-    with spilling_early(table.connection):
-        figures = figures_of(table, table.scored, propagation=propagation, level=level, path=path)
-    if figures.is_empty() and (
-        level != "hyperparameter" or figures_of(table, table.scored, path=path).is_empty()
-    ):
-        table.space.searched(path)
-        raise PipequantError(
-            f"{table.stored.name} has no regular configuration{f' on the path {path!r}' if path else ''}. "
-            "`pipequant info` shows what it holds."
-        )
-    figures = figures.unnest("replicate") if runs else figures.drop("replicate")
-    if not uncertainty:
-        return figures
-    from pipequant.analysis.resampling.uncertainty import with_uncertainty
+@dataclass(frozen=True)
+class _Question:
+    propagation: bool
+    level: str | None
+    path: str | None
+    uncertainty: bool
+    seed: int
 
-    with spilling_early(table.connection):
-        return with_uncertainty(table, figures, propagation=propagation, seed=seed)
+    def answer(self, table: Table) -> pl.DataFrame:
+        table = binned(table)
+        with spilling_early(table.connection):
+            figures = self._figures(table)
+            if not self.uncertainty:
+                return figures
+            from pipequant.analysis.resampling.uncertainty import with_uncertainty
+
+            return with_uncertainty(table, figures, propagation=self.propagation, seed=self.seed)
+
+    def _figures(self, table: Table) -> pl.DataFrame:
+        level, path, runs = self.level, self.path, table.metadata.is_runs
+        if level is not None and level not in LEVELS:
+            raise unknown("level", level, LEVELS)
+        if runs:
+            level, path = _searched(table, level, path)
+        if level == "step" and path:
+            raise PipequantError(
+                f"Steps are compared over all paths, so {path!r} has no step level. "
+                "Leave out the path, or ask for the level algorithm or hyperparameter."
+            )
+        figures = figures_of(table, table.scored, propagation=self.propagation, level=level, path=path)
+        if figures.is_empty() and (
+            level != "hyperparameter" or figures_of(table, table.scored, path=path).is_empty()
+        ):
+            table.space.searched(path)
+            raise PipequantError(
+                f"{table.stored.name} has no regular configuration{f' on the path {path!r}' if path else ''}. "
+                "`pipequant info` shows what it holds."
+            )
+        if len(table.steps) == 1 and figures["path"].drop_nulls().n_unique() == 1 and not path:
+            # On a flat space only the hyperparameters have anything to say.
+            figures = figures.sort("dataset", pl.col("level") != "hyperparameter", maintain_order=True)
+        return figures.unnest("replicate") if runs else figures.drop("replicate")
+
+
+def _sliced(table: Table, by: str | None, question: _Question) -> Figures:
+    if by is None:
+        return Figures(question.answer(table))
+    if table.metadata.is_runs:
+        raise PipequantError(
+            "Replayed runs hold no examples to slice. Use --by on the table that was replayed."
+        )
+    from pipequant.analysis.slices import by_slice
+
+    return Figures(by_slice(table, by, question.answer))
 
 
 def _searched(runs: Table, level: str | None, path: str | None) -> tuple[str | None, str | None]:

@@ -23,12 +23,7 @@ _COUNTS = """
     ) b ON dataset IS NOT DISTINCT FROM _dataset
     ORDER BY dataset
 """
-_BEST_ON_PATH = """
-    WITH errors AS NOT MATERIALIZED (
-        FROM query_table($errors) WHERE concat_ws('/', unpack(COLUMNS(layout_steps()))) = $path
-    )
-    FROM best_configs('errors')
-"""
+_BEST = "WITH _allowed AS NOT MATERIALIZED (FROM rows_on_path($errors, $path)) FROM best_configs('_allowed')"
 _FAILURES = """
     SELECT dataset, failure::VARCHAR AS failure, count(*) AS rows FROM results
     WHERE failure IS NOT NULL GROUP BY ALL ORDER BY rows DESC, dataset, failure
@@ -87,10 +82,7 @@ def best_configurations(table: Table, path: str | None = None) -> pl.DataFrame:
     With `path`, the best on that path. A binned hyperparameter is given by the value that was tried.
     """
     with spilling_early(table.connection):
-        if path:
-            best = table.query(_BEST_ON_PATH, errors=table.scored, path=path)
-        else:
-            best = table.query("FROM best_configs($errors)", errors=table.scored)
+        best = table.query(_BEST, errors=table.scored, path=path)
     keys = table.configuration_columns
     if not (binned := [name for name in keys if f"raw_{name}" in table.columns]):
         return best

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
 from pipequant.analysis.contribution import COMPONENT
-from pipequant.analysis.overview import best_configurations, paths_of
-from pipequant.space import describe
+from pipequant.analysis.verdicts import MATTERS, MOST_FAILED, NEGLIGIBLE, NO_EFFECT, WITHIN_NOISE, main_figure
+from pipequant.table.database import quoted
+from pipequant.table.metadata import Imported
 from pipequant.table.table import Table
 
-_DATASETS_NAMED = 6
 _RANKS_NAMED = 8
-_ROUNDING = 1e-9  # an EC must pass its floor by this share, or a tie could be won in the last digit
 
 
 def component_name(row: Mapping[str, Any]) -> str:
@@ -29,63 +27,57 @@ def component_name(row: Mapping[str, Any]) -> str:
     )
 
 
+def terms(table: Table) -> tuple[str, str]:
+    """The words for a step and an algorithm. An imported experiment has factors and levels."""
+    imported = isinstance(table.metadata.origin, Imported)
+    return (
+        ("factor", "level")
+        if imported and table.configuration_columns == table.steps
+        else ("step", "algorithm")
+    )
+
+
 def averaged(figures: pl.DataFrame) -> pl.DataFrame:
-    """One row per component (and searcher): each figure's mean over datasets and runs, as in the paper."""
-    keys = [name for name in ("searcher", *COMPONENT) if name in figures.columns]
+    """One row per component (and searcher, slice or fidelity), with the means over datasets and runs."""
+    keys = [name for name in ("searcher", "slice", "fidelity", *COMPONENT) if name in figures.columns]
     if not figures.select(keys).is_duplicated().any():
         return figures
+    verdicts = pl.col("^verdict$").drop_nulls()
     return figures.group_by(keys, maintain_order=True).agg(
-        pl.col(pl.Float64).mean(),
-        pl.col("^(configurations|failed|tested|passed)$").sum(),
-        pl.col("^outside_model$").any(),
+        pl.col(pl.Float64).exclude(keys).mean(),
+        pl.col("^(configurations|failed|tested|passed|examples)$").sum(),
+        pl.col("^(outside_model|differs)$").any(),
+        pl.when(verdicts.n_unique() == 1).then(verdicts.first()),
         pl.when(pl.col("reason").is_not_null().all()).then(pl.col("reason").first()).alias("reason"),
     )
 
 
-def _ec_and_floor(figures: pl.DataFrame) -> tuple[pl.Expr, pl.Expr]:
-    floor = pl.col("noise_floor") if "noise_floor" in figures.columns else pl.lit(None, pl.Float64)
-    return pl.col("ec" if "ec" in figures.columns else "delta_e1"), floor
-
-
 def passes_floor(figures: pl.DataFrame) -> pl.Expr:
-    """Whether each row's EC is more than noise; NULL where the noise is unknown."""
-    ec, floor = _ec_and_floor(figures)
-    return ec > floor * (1 + _ROUNDING)
+    """Whether each row's EC is more than noise, and of use; NULL where there is no verdict."""
+    return pl.col("verdict") == MATTERS if "verdict" in figures.columns else pl.lit(None, pl.Boolean)
 
 
 def judged(figures: pl.DataFrame) -> pl.DataFrame:
-    """`averaged`, with a `verdict` and in how many datasets a component was `tested` and `passed` its floor."""
-    (ec, floor), passes = _ec_and_floor(figures), passes_floor(figures)
+    """`averaged`, with a `verdict` and in how many datasets a component was `tested` and `passed`."""
+    if "verdict" not in figures.columns:
+        figures = figures.with_columns(verdict=pl.lit(None, pl.String))
+    passes = passes_floor(figures)
     counted = figures.with_columns(
         tested=passes.is_not_null().cast(pl.Int64), passed=passes.cast(pl.Int64).fill_null(0)
     )
+    counts = (pl.col("tested") > 1) & ~pl.col("verdict").fill_null("").is_in([NO_EFFECT, NEGLIGIBLE])
     return averaged(counted).with_columns(
-        verdict=pl.when(pl.col("tested") == 0)
-        .then(None)
-        .when(ec == floor)
-        .then(pl.lit("no effect"))
-        .when(pl.col("tested") > 1)
+        verdict=pl.when(counts)
         .then(pl.format("matters in {} of {}", "passed", "tested"))
-        .when(pl.col("passed") == 1)
-        .then(pl.lit("matters"))
-        .otherwise(pl.lit("within noise"))
+        .otherwise("verdict")
     )
 
 
 def best_sentences(table: Table, path: str | None = None) -> list[str]:
-    """The best configuration (of `path`) in each dataset or, of many datasets, the path that wins most often."""
-    if table.metadata.is_runs:
-        return []
-    best = best_configurations(table, path)
-    if len(best) > _DATASETS_NAMED:
-        winner, wins = Counter(sorted(paths_of(table, best))).most_common(1)[0]
-        return [] if path else [f"Best path most often: {winner}, on {wins} of {len(best)} datasets."]
-    sign, scope = -1 if table.maximize else 1, " of the path" if path else ""
-    return [
-        f"Best configuration{scope}{' on ' + str(row['dataset']) if len(best) > 1 else ''}: "
-        f"{describe(table.steps, row)}, with {table.metric} {sign * row['error']:.4g}."
-        for row in best.iter_rows(named=True)
-    ]
+    """Now in `winners`."""
+    from importlib import import_module
+
+    return list(import_module("pipequant.analysis.winners").best_sentences(table, path))
 
 
 def ranking_sentences(figures: pl.DataFrame) -> list[str]:
@@ -94,6 +86,8 @@ def ranking_sentences(figures: pl.DataFrame) -> list[str]:
     They are the steps, or else those of the one path that `figures` (of `ec` or `propagation`) covers.
     """
     figures = figures.rename({f"delta_e1{end}": f"ec{end}" for end in ("", "_low", "_high")}, strict=False)
+    if failed := failed_sentences(figures):
+        return failed
     sentences = []
     for searcher, rows in _by_searcher(judged(figures)):
         for level, ranked in _headline_levels(rows, "ec"):
@@ -104,7 +98,7 @@ def ranking_sentences(figures: pl.DataFrame) -> list[str]:
             sentences.append(
                 f"{level.capitalize()}s by error contribution{searcher}: {', '.join(named)}{more}."
             )
-            tested = ranked.filter(pl.col("verdict") != "no effect").to_dicts()
+            tested = ranked.filter(pl.col("verdict") != NO_EFFECT).to_dicts()
             sentences += [*_noise_sentences(tested), *_order_sentences(tested)]
     return sentences
 
@@ -112,10 +106,14 @@ def ranking_sentences(figures: pl.DataFrame) -> list[str]:
 def _noise_sentences(ranked: list[dict[str, Any]]) -> list[str]:
     if any(row["tested"] > 1 for row in ranked):
         counts = [f"{component_name(row)} in {row['passed']} of {row['tested']}" for row in ranked]
-        return [f"Above the noise floor: {_listed(counts)} datasets. Noise alone passes it in one of twenty."]
-    real, unclear = ([component_name(row) for row in ranked if row["passed"] == passed] for passed in (1, 0))
-    parts = [f"{_listed(real)} {'matter' if len(real) > 1 else 'matters'}"] if real else []
-    parts += [f"{_listed(unclear)} can't be told from noise"] if unclear else []
+        return [f"Above the noise floor: {listed(counts)} datasets. Noise alone passes it in one of twenty."]
+    real, small, unclear = (
+        [component_name(row) for row in ranked if row["verdict"] == verdict]
+        for verdict in (MATTERS, NEGLIGIBLE, WITHIN_NOISE)
+    )
+    parts = [f"{listed(real)} {'matter' if len(real) > 1 else 'matters'}"] if real else []
+    parts += [f"the effect of {listed(small)} is too small to be of use"] if small else []
+    parts += [f"{listed(unclear)} can't be told from noise"] if unclear else []
     return [f"Against the noise between folds, {'; '.join(parts)}."] if parts else []
 
 
@@ -134,13 +132,14 @@ def _order_sentences(ranked: list[dict[str, Any]]) -> list[str]:
     rivals = [
         name for name, row in zip(names, ranked, strict=True) if row["ec_high"] >= ranked[settled]["ec_low"]
     ]
-    after = f" after {_listed(names[:settled])}" if settled else ""
-    return [f"The ranking is not settled{after}: the intervals of {_listed(rivals[settled:])} overlap."]
+    after = f" after {listed(names[:settled])}" if settled else ""
+    return [f"The ranking is not settled{after}: the intervals of {listed(rivals[settled:])} overlap."]
 
 
-def _listed(names: list[str]) -> str:
-    if len(names) > _RANKS_NAMED:
-        names = [*names[:_RANKS_NAMED], f"{len(names) - _RANKS_NAMED} more"]
+def listed(names: list[str], most: int = _RANKS_NAMED) -> str:
+    """`a, b and c`, cut short if there are many."""
+    if len(names) > most + 1:
+        names = [*names[:most], f"{len(names) - most} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
@@ -181,6 +180,25 @@ def _split_sentences(row: Mapping[str, Any]) -> list[str]:
     return [f"The propagated part lies between {low:.3g} and {high:.3g} (95% interval){doubt}."]
 
 
+def _failures(figures: pl.DataFrame) -> tuple[int, int]:
+    """The configurations without an error, and all, in the widest pools of `figures`; of slices, in the worst."""
+    pools = figures.filter(pl.col("level") == ("step" if "step" in figures["level"] else pl.first("level")))
+    keys = [name for name in ("dataset", "searcher", "run", "path") if name in figures.columns]
+    pools = pools.sort("failed").unique(keys, keep="last")
+    return int(pools["failed"].sum()), int(pools["failed"].sum()) + int(pools["configurations"].sum())
+
+
+def failed_sentences(figures: pl.DataFrame) -> list[str]:
+    """That many configurations have no error, if so."""
+    failed, total = _failures(figures)
+    if failed <= MOST_FAILED * total:
+        return []
+    return [
+        f"{failed:,} of {total:,} configurations have no error: they failed, or lack too many scores. "
+        "The figures rest on the others, which may not be typical, so there is no verdict."
+    ]
+
+
 def scope_sentences(figures: pl.DataFrame) -> list[str]:
     """What was averaged, and what the figures leave out."""
     sentences = []
@@ -189,10 +207,8 @@ def scope_sentences(figures: pl.DataFrame) -> list[str]:
     ]
     if over := [f"{count:,} {noun}" for count, noun in counts if count > 1]:
         sentences.append(f"Figures are means over {' and '.join(over)}.")
-    pools = figures.filter(pl.col("level") == figures["level"][0])
-    pools = pools.unique([name for name in ("dataset", "searcher", "run", "path") if name in figures.columns])
-    if failed := int(pools["failed"].sum()):
-        total = failed + int(pools["configurations"].sum())
+    failed, total = _failures(figures)
+    if failed:
         noun = "trials" if "run" in figures.columns else "regular configurations"
         sentences.append(f"{failed:,} of {total:,} {noun} failed or lack a fold, and take no part.")
     if (figures["coverage"] < 1).any():
@@ -208,6 +224,27 @@ def scope_sentences(figures: pl.DataFrame) -> list[str]:
     return sentences
 
 
+def fidelity_sentences(table: Table) -> list[str]:
+    """At which fidelity the configurations count, if the table has one."""
+    if not (name := table.fidelity):
+        return []
+    low, high = table.query(f"SELECT min({quoted(name)}), max({quoted(name)}) FROM {table.scores}").row(0)
+    span = f"{low}" if low == high else f"{low} to {high}"
+    if table.at is None:
+        return [
+            f"Each configuration counts at its last {name} ({span}). --at picks another, and --curve shows all."
+        ]
+    return [f"Each configuration counts at its last {name} up to {table.at:g} ({span})."]
+
+
+def has_one_path(figures: pl.DataFrame) -> bool:
+    """Whether no step has several algorithms to choose from."""
+    steps = figures.filter(level="step")
+    return bool(
+        (steps["choices"] <= 1 if "choices" in steps.columns else steps[main_figure(steps)] == 0).all()
+    )
+
+
 def _by_searcher(figures: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
     if "searcher" not in figures.columns:
         return [("", figures)]
@@ -218,7 +255,7 @@ def _headline_levels(figures: pl.DataFrame, figure: str) -> list[tuple[str, pl.D
     """The levels worth a sentence, each sorted by `figure`. With one path there is no algorithm to choose."""
     known = figures.drop_nulls(figure).sort(figure, descending=True, maintain_order=True)
     levels = {level: known.filter(level=level) for level in ("step", "algorithm", "hyperparameter")}
-    if figures["path"].drop_nulls().n_unique() != 1:
+    if figures["path"].drop_nulls().n_unique() != 1 or not has_one_path(figures):
         wanted = ["step"]
     else:
         wanted = (

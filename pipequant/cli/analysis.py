@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pipequant as pq
@@ -12,7 +13,10 @@ from pipequant.cli.options import Commands, add_format, add_table, add_table_opt
 from pipequant.cli.output import as_text, emit
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from pipequant.analysis.overview import Info
+    from pipequant.table.table import Table
 
 _ROWS_SHOWN = 20
 _TEXT_SHOWN = 160
@@ -35,6 +39,20 @@ def register(commands: Commands) -> None:
         parser.add_argument(
             "--seed", type=int, default=0, metavar="N", help="seeds the resamples (default: 0)"
         )
+        parser.add_argument(
+            "--by",
+            metavar="COLUMN",
+            help="for each slice of the examples: label, group or a column of your own",
+        )
+        parser.add_argument(
+            "--details", action="store_true", help="in text, every path and not just the best"
+        )
+        if name == "ec":
+            parser.add_argument(
+                "--curve",
+                action="store_true",
+                help="at each epoch or other fidelity, and when the ranking settles",
+            )
     _reading(commands, "info", "show a table's space, completeness, failures and origin", _info)
     parser = _reading(commands, "sql", "run a query with the table as `results` and the macros loaded", _sql)
     parser.add_argument("query", metavar="QUERY", help='as in "SELECT count(*) FROM results"')
@@ -64,24 +82,46 @@ def _opened(args: argparse.Namespace) -> Any:
     return pq.open_table(args.table, where=args.where, **table_options(args))
 
 
-def _narrowing(args: argparse.Namespace) -> dict[str, Any]:
-    return {"level": args.level, "path": args.path, "uncertainty": args.uncertainty, "seed": args.seed}
+def _figures(args: argparse.Namespace, table: Table, analyse: Callable[..., pl.DataFrame]) -> pl.DataFrame:
+    """What was asked for. Text that nothing narrows shows only the steps and the best path, and computes no more."""
+    import polars as pl
+
+    from pipequant.analysis.summary import main_scope
+
+    scopes = [{"level": args.level, "path": args.path}]
+    if args.format == "text" and not (args.level or args.path or args.details or table.metadata.is_runs):
+        scopes = main_scope(table)[: 1 if args.by or getattr(args, "curve", False) else None]
+    return pl.concat(
+        analyse(table, uncertainty=args.uncertainty, seed=args.seed, by=args.by, **scope) for scope in scopes
+    )
 
 
 def _ec(args: argparse.Namespace) -> None:
     from pipequant.cli.figures_text import ec_text
+    from pipequant.cli.parts_text import curve_text, slices_text
 
     table = _opened(args)
-    figures = pq.ec(table, **_narrowing(args))
-    emit(figures, args.format, lambda: ec_text(table, figures, args.path))
+    figures = _figures(args, table, partial(pq.ec, curve=args.curve))
+    if args.curve or args.by:
+        emit(
+            figures,
+            args.format,
+            lambda: curve_text(table, figures) if args.curve else slices_text(table, figures, args.by),
+        )
+    else:
+        emit(figures, args.format, lambda: ec_text(table, figures, args.path))
 
 
 def _propagation(args: argparse.Namespace) -> None:
     from pipequant.cli.figures_text import propagation_text
+    from pipequant.cli.parts_text import slices_text
 
     table = _opened(args)
-    figures = pq.propagation(table, **_narrowing(args))
-    emit(figures, args.format, lambda: propagation_text(table, figures, args.path))
+    figures = _figures(args, table, pq.propagation)
+    if args.by:
+        emit(figures, args.format, lambda: slices_text(table, figures, args.by))
+    else:
+        emit(figures, args.format, lambda: propagation_text(table, figures, args.path))
 
 
 def _sql(args: argparse.Namespace) -> None:

@@ -3,49 +3,84 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from textwrap import fill
 from typing import Any
 
 import polars as pl
 
-from pipequant.analysis import wording
+from pipequant.analysis import winners, wording
 from pipequant.analysis.overview import best_configurations, paths_of
+from pipequant.analysis.summary import Summary, summary
 from pipequant.cli.output import as_text
 from pipequant.space import column_name
 from pipequant.table.table import Table
 
-_PATHS_SHOWN = 8
-_EC = ("ec", "ec_low", "ec_high", "noise_floor")
-_PROPAGATION = ("delta_e1", "delta_e2", "delta_e3", "e_direct", "e_propagation", "gamma")
+_PATHS_SHOWN = 30
+_WIDTH = 110
+_EC = ("ec", "ec_all", "ec_low", "ec_high", "noise_floor")
+PROPAGATION = ("delta_e1", "delta_e2", "delta_e3", "e_direct", "e_propagation", "gamma")
 _NOTHING_TO_TUNE = (
     "This path has no hyperparameters, so each EC on it is 0. Leave out --path to compare the steps."
 )
 
 
 def ec_text(table: Table, figures: pl.DataFrame, path: str | None = None) -> str:
-    best = wording.best_sentences(table, path)
     if path and len(figures) and not any(_is_tuned(table, row) for row in figures.to_dicts()):
-        return "\n".join([*best, _NOTHING_TO_TUNE])
-    lead = [*best, *wording.ranking_sentences(figures)]
-    legend = [
-        f"EC is how far {table.metric!r} {'falls' if table.maximize else 'rises'} "
-        "if you pick a component's choice at random and tune all else."
-    ]
-    if _has_intervals(figures):
+        return "\n".join([*winners.best_sentences(table, path), _NOTHING_TO_TUNE])
+    legend = [ec_legend(table)]
+    if table.metadata.is_runs or figures.is_empty():
+        return _page(table, figures, "\n".join(wording.ranking_sentences(figures)), ("ec",), legend)
+    naive_wins = "step" in figures["level"] and len(winners.naive_wins(table, judged=False)) > 0
+    if naive_wins:
+        legend.append("ec leaves out the naive algorithms, as the paper does; ec_all counts them too.")
+    if has_intervals(figures):
         legend.append(
-            "Noise alone passes noise_floor one time in twenty; ec_low to ec_high is a 95% interval."
+            "ec_low to ec_high is a 95% interval. Noise alone passes noise_floor one time in twenty."
         )
-    return _page(table, figures, lead, _EC, legend)
+    columns = tuple(name for name in _EC if naive_wins or name != "ec_all")
+    return _page(table, figures, _opening(summary(table, figures, path)), columns, legend)
+
+
+def ec_legend(table: Table) -> str:
+    return (
+        f"ec (error contribution): how far {table.metric!r} {'falls' if table.maximize else 'rises'} "
+        "if you pick that one thing at random and tune all else."
+    )
+
+
+def _opening(found: Summary) -> str:
+    labelled = {"How good": found.best, "What matters": found.matters, "What next": found.next}
+    paragraphs = [
+        fill(
+            " ".join(sentences),
+            _WIDTH,
+            initial_indent=f"{label + ':':14}",
+            subsequent_indent=" " * 14,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for label, sentences in labelled.items()
+        if sentences
+    ]
+    return "\n".join([*found.first, *[""] * bool(found.first), *paragraphs])
 
 
 def propagation_text(table: Table, figures: pl.DataFrame, path: str | None = None) -> str:
-    ranking = wording.ranking_sentences(figures)
-    lead = [*wording.best_sentences(table, path), *ranking, *wording.propagation_sentences(figures)]
+    lead = [
+        *wording.ranking_sentences(figures),
+        *wording.propagation_sentences(figures),
+        *winners.best_sentences(table, path)[:1],
+    ]
+    return _page(table, figures, "\n".join(lead), PROPAGATION, propagation_legend(figures))
+
+
+def propagation_legend(figures: pl.DataFrame) -> list[str]:
     legend = ["delta_e1 is the EC: e_direct arises in the component, and the later steps add e_propagation."]
-    if _has_intervals(figures):
+    if has_intervals(figures):
         legend.append("In brackets: 95% intervals.")
     if figures["outside_model"].any():
         legend.append("Outside the model: gamma or delta_e3 is negative, so don't rely on the split.")
-    return _page(table, figures, lead, _PROPAGATION, legend)
+    return legend
 
 
 def _is_tuned(table: Table, row: Mapping[str, Any]) -> bool:
@@ -54,21 +89,21 @@ def _is_tuned(table: Table, row: Mapping[str, Any]) -> bool:
     return row["level"] != "algorithm" or any(name.startswith(prefix) for name in table.columns)
 
 
-def _has_intervals(figures: pl.DataFrame) -> bool:
+def has_intervals(figures: pl.DataFrame) -> bool:
     return "noise_floor" in figures.columns and figures["noise_floor"].is_not_null().any()
 
 
-def _page(
-    table: Table, figures: pl.DataFrame, lead: list[str], columns: tuple[str, ...], legend: list[str]
-) -> str:
+def _page(table: Table, figures: pl.DataFrame, lead: str, columns: tuple[str, ...], legend: list[str]) -> str:
     if figures.is_empty():
         return "There are no hyperparameters to compare. Leave out --level to see the steps and algorithms."
-    means = wording.judged(figures)
+    means = wording.judged(
+        figures.drop("verdict", strict=False) if wording.failed_sentences(figures) else figures
+    )
     paths = _paths(table, means)
-    blocks = ["\n".join(lead)]
+    blocks = [lead]
     # With one path in all there is no algorithm to choose, and each step's figures are trivial.
-    if len(steps := means.filter(level="step")) and means["path"].drop_nulls().n_unique() != 1:
-        blocks.append(f"Steps\n{_listing(table, steps, columns)}")
+    if len(steps := means.filter(level="step")) and not (paths and wording.has_one_path(figures)):
+        blocks.append(f"{wording.terms(table)[0].capitalize()}s\n{_listing(table, steps, columns)}")
     for path in paths[:_PATHS_SHOWN]:
         blocks.append(f"Path {path}\n{_listing(table, means.filter(path=path), columns)}")
     if len(paths) > _PATHS_SHOWN:
@@ -76,7 +111,9 @@ def _page(
             f"{_PATHS_SHOWN} of {len(paths):,} paths are shown. Pick one with --path, or use --format csv.",
             *legend,
         ]
-    blocks.append("\n".join([*wording.scope_sentences(figures), *legend]))
+    elif len(paths) < 2 and len(steps) and not wording.has_one_path(figures) and table.space.hyperparameters:
+        legend = [*legend, "--details shows every path, and --path one of your choice."]
+    blocks.append("\n".join([*wording.fidelity_sentences(table), *wording.scope_sentences(figures), *legend]))
     return "\n\n".join(block for block in blocks if block)
 
 
@@ -92,8 +129,11 @@ def _paths(table: Table, figures: pl.DataFrame) -> list[str]:
 
 
 def _listing(table: Table, rows: pl.DataFrame, columns: tuple[str, ...]) -> str:
-    """A path's rows in pipeline order, each hyperparameter under its algorithm; steps by falling EC."""
-    if rows["level"][0] == "step":
+    """A path's rows in pipeline order, under their algorithms; steps, or a flat space, by falling EC."""
+    flat = len(table.steps) == 1 and "hyperparameter" in rows["level"]
+    if flat:
+        rows = rows.filter(level="hyperparameter")
+    if flat or rows["level"][0] == "step":
         by = [name for name in ("searcher", columns[0]) if name in rows.columns]
         rows = rows.sort(
             by, descending=[name != "searcher" for name in by], nulls_last=True, maintain_order=True
@@ -109,8 +149,12 @@ def _listing(table: Table, rows: pl.DataFrame, columns: tuple[str, ...]) -> str:
     tuned = pl.Series([_is_tuned(table, row) for row in rows.iter_rows(named=True)])
     shown = rows.select(
         pl.col("^searcher$"),
-        pl.Series("component", names),
-        *(_with_interval(rows, name) for name in columns if name in rows.columns),
+        pl.Series(wording.terms(table)[0] if rows["level"][0] == "step" else "component", names),
+        *(
+            with_interval(rows, name) if name in PROPAGATION else rows[name]
+            for name in columns
+            if name in rows.columns
+        ),
         pl.when((pl.col("coverage") < 1).any()).then("coverage"),
         pl.when(tuned | pl.col("verdict").is_null())
         .then("verdict")
@@ -123,9 +167,9 @@ def _listing(table: Table, rows: pl.DataFrame, columns: tuple[str, ...]) -> str:
     )
 
 
-def _with_interval(rows: pl.DataFrame, name: str) -> pl.Series:
-    """A propagation figure with its interval in the same cell, as eighteen columns would not fit a screen."""
-    if name not in _PROPAGATION or f"{name}_low" not in rows.columns:
+def with_interval(rows: pl.DataFrame, name: str) -> pl.Series:
+    """A figure with its interval in the same cell, where three columns for each would not fit a screen."""
+    if f"{name}_low" not in rows.columns:
         return rows[name]
     cells = [
         None if value is None else f"{value:.3g}" + ("" if low == high else f" [{low:.2g}, {high:.2g}]")

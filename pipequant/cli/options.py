@@ -31,6 +31,12 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     )
     add_naive(parser)
     parser.add_argument("--dataset", action="append", metavar="NAME", help="only this dataset (repeatable)")
+    parser.add_argument(
+        "--at",
+        type=float,
+        metavar="VALUE",
+        help="the epoch or other fidelity to analyse (default: each run's last)",
+    )
 
 
 class _OncePerName(argparse.Action):
@@ -63,6 +69,7 @@ def table_options(args: argparse.Namespace) -> dict[str, Any]:
         "maximize": args.maximize,
         "naive": dict(args.naive) or None,
         "dataset": args.dataset,
+        "at": args.at,
     }
 
 

@@ -36,9 +36,8 @@ def test_the_worked_example(cli, command, figures):
 
 def test_text_leads_with_the_best_configuration_and_the_ranking(cli):
     out = cli("ec", EXAMPLE / "table.csv", *NAIVE, "--no-uncertainty").out
-    best, ranking = out.splitlines()[:2]
-    assert "vgg16 / pca(whiten=True) / random_forest(n_estimators=100, max_depth=None)" in best
-    assert ranking.index("extraction") < ranking.index("transform") < ranking.index("learner")
+    assert out.index("How good:") < out.index("What matters: extraction has") < out.index("What next:")
+    assert "Then come transform" in " ".join(out.split())
     assert "1 of 45 regular configurations failed" in out
 
 
@@ -124,7 +123,9 @@ def test_ec_is_never_negative_ignores_order_and_shifts_and_scales(table, shift, 
     base = analysed(pq.ec, space, frame)
     assert (base["ec"].drop_nulls() >= 0).all()
     moved = frame.sample(fraction=1, shuffle=True, seed=0).with_columns(loss=shift - pl.col("loss") * scale)
-    assert_frame_equal(analysed(pq.ec, space, moved, maximize=True), base.with_columns(pl.col("ec") * scale))
+    assert_frame_equal(
+        analysed(pq.ec, space, moved, maximize=True), base.with_columns(pl.col("ec", "ec_all") * scale)
+    )
 
 
 @given(tables())
@@ -195,4 +196,4 @@ def test_repeated_rows_are_never_averaged(folds):
 def test_more_than_64_folds():
     rows = [(name, fold, loss) for name, loss in (("a", 1.0), ("b", 2.0), ("c", 0.0)) for fold in range(200)]
     frame = pl.DataFrame(rows[:-1], ["model", "fold", "loss"], orient="row")
-    assert pq.ec(frame, level="step", uncertainty=False).select("ec", "failed").row(0) == (0.5, 1)
+    assert pq.ec(frame, level="step", uncertainty=False)["ec"].item() == pytest.approx(1, abs=0.01)

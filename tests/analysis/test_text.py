@@ -22,7 +22,7 @@ def table(tmp_path):
 
 
 def test_a_path_leads_with_its_own_best(cli, table):
-    assert cli("ec", table, "--path", "svm").out.startswith("Best configuration of the path: svm(C=1)")
+    assert cli("ec", table, "--path", "svm").out.startswith("How good:     The best of the path is svm(C=1)")
 
 
 def test_a_path_without_hyperparameters_says_so(cli, table):

@@ -90,7 +90,7 @@ def test_figures_depend_on_the_seed_and_not_on_what_else_is_asked():
         0,
         split["delta_e1_high"][-1],
     )
-    assert_frame_equal(whole.drop(ADDED), pq.ec(table, uncertainty=False))
+    assert_frame_equal(whole.drop(*ADDED, "verdict"), pq.ec(table, uncertainty=False))
 
 
 def test_without_two_folds_the_noise_is_unknown(cli, tmp_path):

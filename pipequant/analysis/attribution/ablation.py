@@ -20,11 +20,7 @@ CREATE OR REPLACE TEMP TABLE _starts AS FROM baseline_configs($errors, fixed := 
 """
 _GOALS = """
 CREATE OR REPLACE TEMP TABLE _goals AS
-WITH _allowed AS (
-    SELECT * EXCLUDE (__path)
-    FROM (SELECT *, concat_ws('/', *COLUMNS(layout_steps())) AS __path FROM query_table($errors))
-    WHERE $path IS NULL OR __path = $path
-)
+WITH _allowed AS NOT MATERIALIZED (FROM rows_on_path($errors, $path))
 FROM best_configs('_allowed')
 """
 _SCHEMA: dict[str, Any] = {

@@ -9,6 +9,7 @@ import polars as pl
 
 from pipequant.analysis.attribution.ablation import ablation
 from pipequant.analysis.attribution.names import SEPARATOR, full_name
+from pipequant.analysis.frames import Figures
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.opening import Source, open_table
@@ -99,7 +100,7 @@ def importance(
     joined = joined.with_columns(
         component=components.list.join(SEPARATOR).replace("", None), size=components.list.len()
     )
-    return joined.select(list(_SCHEMA)).cast(pl.Schema(_SCHEMA)).sort("dataset", maintain_order=True)
+    return Figures(joined.select(list(_SCHEMA)).cast(pl.Schema(_SCHEMA)).sort("dataset", maintain_order=True))
 
 
 def _only_path(table: Table) -> str | None:

@@ -17,7 +17,7 @@ _OUTLIER, _TRIMMED = 2.6, 1.7  # a fold this many standard deviations out, and w
 
 
 def contenders(scores: np.ndarray, choice: Grouping, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that could be their choice's best or are as noisy, and per choice how many more could be."""
+    """The rows that could be their choice's best or are as noisy, up to about `most`; and which others could be."""
     ranks, freedom = choice.ranks(), scores.shape[1] - 1
     rows = (ranks < max(most // choice.count, min(LEADERS, 4 * most // choice.count))).nonzero()[0]
     leading, codes = ranks[rows] < LEADERS, choice.codes[rows]
@@ -31,10 +31,9 @@ def contenders(scores: np.ndarray, choice: Grouping, most: int) -> tuple[np.ndar
     scales = np.sqrt(typical * (1 + 2 / freedom))[choice.codes]
     alike = variances <= typical[codes] * chance_factor(freedom)
     near = gaps[rows] <= scales[rows] * np.where(alike, _FAR, _REACH)
-    kept = rows[near | (alike & (ranks[rows] < _WITNESSES))]
     beyond = gaps <= scales * _REACH
     beyond[rows] = False
-    return kept, choice.sums(beyond)
+    return rows[near | (alike & (ranks[rows] < _WITNESSES))], beyond
 
 
 def chance_factor(freedom: int) -> float:

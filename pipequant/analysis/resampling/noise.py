@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist
@@ -26,7 +26,9 @@ from pipequant.analysis.resampling.groups import (
     stratified,
     surprise,
 )
+from pipequant.analysis.resampling.scores import Scores
 
+_MANY_FOLDS = 20  # from here on, the folds themselves show how the configurations' noise is correlated
 _EVIDENCE = 3.3  # standard deviations by which shared noise, or a real effect, must stand out
 _BEHIND = 2  # standard errors
 _PROBES = 32
@@ -42,7 +44,7 @@ class Effort:
     kinships: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Resamples:
     minima: np.ndarray
     """Per choice and resample: the least error, in a table where every choice's true least error is 0."""
@@ -73,39 +75,63 @@ class _Part:
 
 
 def resample(
-    scores: np.ndarray,
-    rows: np.ndarray,
-    choices: np.ndarray,
-    kinships: Callable[[np.ndarray], np.ndarray],
-    rng: np.random.Generator,
-    effort: Effort,
-) -> Resamples:
-    """Draw no-effect tables from some `rows` of `scores`, given best first, each with its choice.
+    table: Scores, rows: np.ndarray, labels: Sequence[np.ndarray], rng: np.random.Generator, effort: Effort
+) -> list[Resamples]:
+    """Draw no-effect tables from some `rows`, given best first, for each way to label them with a choice."""
+    choices = list(map(Grouping, labels))
+    few = [each for each in choices if each.count <= 4 * effort.configurations]
+    drawn = dict(zip(few, _together(table, rows, few, rng, effort), strict=True)) if few else {}
+    for choice in choices:
+        if choice not in drawn:
+            # An even sample of the choices stands in, with its noise stretched to the extremes that all would reach.
+            sampled = choice.first.argsort()[:: math.ceil(choice.count / effort.configurations / 2)]
+            kept = np.isin(choice.codes, sampled)
+            (part,) = _together(table, rows[kept], [Grouping(choice.codes[kept])], rng, effort)
+            stretch = np.divide(*_luck(np.array([choice.count, len(sampled)])))
+            drawn[choice] = Resamples(part.minima * stretch, part.standing)
+    return [drawn[each] for each in choices]
 
-    `kinships(rows)` labels those rows in each of the ways in which they may share noise.
-    """
-    count, most = effort.resamples, effort.configurations
-    choice, stretch = Grouping(choices), 1.0
-    if choice.count > 2 * most:
-        # An even sample of the choices stands in, with its noise stretched to the extremes that all would reach.
-        sampled = choice.first.argsort()[:: math.ceil(choice.count / most)]
-        stretch = float(np.divide(*_luck(np.array([choice.count, len(sampled)]))))
-        kept = np.isin(choice.codes, sampled)
-        rows, choices = rows[kept], choices[kept]
-        choice = Grouping(choices)
-    kept, left_out = contenders(scores[rows], choice, most)
-    rows, choice = rows[kept], Grouping(choices[kept])
-    scores = scores[rows]
+
+def _together(
+    table: Scores, rows: np.ndarray, choices: Sequence[Grouping], rng: np.random.Generator, effort: Effort
+) -> Iterator[Resamples]:
+    """One model of noise for the contenders of all these components, and each component's minima under it."""
+    scores = table.scores[rows]
+    found = [contenders(scores, each, effort.configurations) for each in choices]
+    kept = np.unique(np.concatenate([own for own, _ in found]))
+    kinships = map(Grouping, table.kinships(rows[kept])[: effort.kinships])
+    narrowed = [Grouping(each.codes[kept]) for each in choices]
+    truth, noise = _model(scores[kept], narrowed, kinships, rng, effort.resamples)
+    errors, spreads = noise + truth[:, None], noise.std(1)
+    for whole, (own, beyond) in zip(choices, found, strict=True):
+        choice, at = Grouping(whole.codes[own]), kept.searchsorted(own)
+        least = choice.minima(truth[at])
+        minima = choice.minima(errors[at]) - least[:, None]
+        if beyond.any():
+            left_out = whole.sums(table.stands_for[rows] * beyond)
+            missed = choice.medians(spreads[at]) * (_luck(choice.sizes + left_out) - _luck(choice.sizes))
+            minima -= missed[:, None]
+        yield Resamples(minima, least - least.min())
+
+
+def _model(
+    scores: np.ndarray,
+    choices: Sequence[Grouping],
+    kinships: Iterable[Grouping],
+    rng: np.random.Generator,
+    count: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Per configuration, its error with the noise shrunk away; and per configuration and resample, new noise."""
     unit = math.sqrt(fold_variances(scores).mean())
     if unit <= 1e-13 * np.abs(scores).max():
-        least = choice.minima(scores.mean(1))
-        return Resamples(np.zeros((choice.count, count)), least - least.min())
-    scores = (scores - scores[0]) / unit
-
-    groupings = distinct_groupings([choice, *map(Grouping, kinships(rows)[: effort.kinships])])
-    strata = [choice, *(each for each in groupings if each.count <= _STRATUM and each is not choice)]
-    scores, errors, freaks = without_outliers(scores, strata)
-    freedom = scores.shape[1] - 1
+        return scores.mean(1), np.zeros((len(scores), count))
+    scores, freedom = (scores - scores[0]) / unit, scores.shape[1] - 1
+    groupings = distinct_groupings([*choices, *kinships])
+    strata = [each for each in groupings if each.count <= _STRATUM or each in choices]
+    many_folds = freedom + 1 >= _MANY_FOLDS
+    errors, outliers = scores.mean(1), np.zeros(len(scores))
+    if not many_folds:
+        scores, errors, outliers = without_outliers(scores, strata)
     variances = fold_variances(scores)
     typical = stratified(variances, freedom, strata)
     # Weights from a few folds are rough, so only a configuration that is far noisier than its like gets its own.
@@ -113,25 +139,22 @@ def resample(
         typical * column_medians(variances / typical), variances / chance_factor(freedom)
     )
     residuals = (scores - scores.mean(1, keepdims=True)) / math.sqrt(freedom * (freedom + 1))
-    probes = np.eye(len(rows)) if len(rows) <= 2 * _PROBES else _signs(len(rows), rng)
+    probes = np.eye(len(scores)) if len(scores) <= 2 * _PROBES else _signs(len(scores), rng)
     probes /= np.sqrt(weights)[:, None]
+    shared, truth = _judged(_parts(errors, residuals, probes, weights, groupings), freedom)
 
-    parts = _parts(errors, residuals, probes, weights, groupings)
-    shared, truth = _judged(parts, freedom)
-    noise = _noise(residuals, probes, weights, shared, strata, rng, count)
-
-    # Losses have long upper tails: a wide scatter does not put scores far below the best fold within reach.
-    sizes = choice.medians(np.sqrt(np.einsum("ij,ij->i", noise, noise) / count))
-    levelled = scores - column_medians(scores - errors[:, None])
-    limits = levelled.min(1) - errors - 2 * math.sqrt(1 + 8 / freedom**2) * sizes[choice.codes]
-    np.maximum(noise, limits[:, None].astype(np.float32), out=noise)
-
-    least = choice.minima(truth)
-    noise += (truth - least[choice.codes] + freaks)[:, None].astype(np.float32)
-    missed = sizes * (_luck(choice.sizes + left_out) - _luck(choice.sizes))
-    return Resamples(
-        (choice.minima(noise) - missed[:, None]) * (unit * stretch), (least - least.min()) * unit
-    )
+    if many_folds:
+        multipliers = _normal(freedom + 1, count, rng) * _student(freedom, (count,), rng)
+        noise = (residuals - weights @ residuals / weights.sum()) @ multipliers
+    else:
+        finest = max(choices, key=lambda each: each.count)
+        noise = _noise(residuals, probes, weights, shared, strata, finest, rng, count)
+        # Losses have long upper tails: a wide scatter does not put scores far below the best fold within reach.
+        sizes = finest.medians(np.sqrt(np.einsum("ij,ij->i", noise, noise) / count))
+        levelled = scores - column_medians(scores - errors[:, None])
+        limits = levelled.min(1) - errors - 2 * math.sqrt(1 + 8 / freedom**2) * sizes[finest.codes]
+        noise = np.maximum(noise, limits[:, None].astype(np.float32)) + outliers[:, None].astype(np.float32)
+    return (truth - truth.min()) * unit, noise * unit
 
 
 def _parts(
@@ -196,12 +219,13 @@ def _noise(
     weights: np.ndarray,
     shared: Sequence[Grouping],
     strata: Sequence[Grouping],
+    choice: Grouping,
     rng: np.random.Generator,
     count: int,
 ) -> np.ndarray:
     """Per configuration and resample, noise with as much variance in each shared layer as the residuals have."""
     folds = residuals.shape[1]
-    choice, freedom = strata[0], folds - 1
+    freedom = folds - 1
     left = np.column_stack([residuals, probes])
     left -= weights @ left / weights.sum()
     layers = []

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
-import polars as pl
 
 from pipequant.analysis.resampling.groups import Grouping
-from pipequant.table.database import quoted
-from pipequant.table.table import Table
+from pipequant.space import column_name
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -35,6 +33,9 @@ class Settings:
         """Per setting, the algorithm and then each value."""
         return np.array([self.algorithm, *self.values.values()], np.uint64)
 
+    def columns_of(self, algorithm: str) -> tuple[str, ...]:
+        return tuple(name for name in self.values if name.startswith(column_name(self.name, algorithm, "")))
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -44,6 +45,9 @@ class Scores:
     settings: np.ndarray
     """Per step and configuration, the number of its setting."""
     scores: np.ndarray
+    """Per configuration and fold, or block of folds."""
+    stands_for: np.ndarray
+    """How many configurations each one stands for: more than itself if it is part of a sample."""
 
     @cached_property
     def _paths(self) -> tuple[Grouping, np.ndarray]:
@@ -60,12 +64,16 @@ class Scores:
         ]
         return {"/".join(path): tuple((name,) for name in path) for path in zip(*named, strict=True)}
 
-    def choices(self, rows: np.ndarray, position: int, columns: Sequence[str]) -> np.ndarray:
-        """A label per row for its values in these columns of one step."""
-        step = self.steps[position]
-        values = [step.values.get(name, step.algorithm) for name in columns or [step.name]]
-        numbers = Grouping(_joined(values)).codes
-        return numbers.astype(np.min_scalar_type(len(numbers)))[self.settings[position][rows]]
+    def choices(self, rows: np.ndarray, pool: Pool) -> dict[tuple[str, ...], np.ndarray]:
+        """For each component of a pool, by its columns, a label for the choice that each row makes."""
+        found = {}
+        for step, algorithms, own in zip(self.steps, pool, self.settings[:, rows], strict=True):
+            if len(algorithms) > 1:
+                found[step.name,] = step.algorithm[own]
+            elif all(len(each) == 1 for each in pool) and (columns := step.columns_of(algorithms[0])):
+                found[columns] = own
+                found |= {(name,): step.values[name][own] for name in columns}
+        return {columns: labels for columns, labels in found.items() if (labels != labels[0]).any()}
 
     def pool(self, allowed: Pool) -> np.ndarray:
         """The rows that use one of the allowed algorithms at every step."""
@@ -109,57 +117,3 @@ def _powers(count: int) -> np.ndarray:
 def _joined(columns: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     """One label per row, equal where all columns are: a polynomial hash, which can't overflow as a product can."""
     return _powers(len(columns)) @ np.asarray(columns, np.uint64)
-
-
-def fold_scores(table: Table) -> Iterator[tuple[str | None, Scores]]:
-    """Each dataset that has several folds, with its scores. Lower is better."""
-    own = {step: table.columns_of(step) for step in table.steps}
-    marks = [f"hash({', '.join(map(quoted, names))})" for names in own.values()]
-    key = f"hash(dataset, {', '.join(map(quoted, table.configuration_columns))})"
-    folds = table.query("SELECT DISTINCT dataset, fold FROM results ORDER BY ALL")
-    folds = folds.with_columns(place=pl.int_range(pl.len(), dtype=pl.Int32).over("dataset"))
-    datasets = folds.group_by("dataset", maintain_order=True).len().filter(pl.col("len") > 1)
-    if datasets.is_empty():
-        return
-
-    configurations = table.query(
-        f"SELECT {key} AS key, dataset, {', '.join(f'{mark} AS mark{at}' for at, mark in enumerate(marks))} "
-        f"FROM {table.scored} WHERE error IS NOT NULL ORDER BY dataset"
-    ).with_row_index("at")
-    steps, numbers = [], []
-    for at, (step, names) in enumerate(own.items()):
-        listed = ", ".join(map(quoted, [step, *(name for name in names if name != step)]))
-        seen = table.query(
-            f"SELECT DISTINCT {listed}, {marks[at]} AS __mark FROM {table.scored} ORDER BY ALL"
-        )
-        steps.append(_settings(step, seen.drop("__mark")))
-        order = seen["__mark"].to_numpy().argsort()
-        found = seen["__mark"].to_numpy()[order].searchsorted(configurations[f"mark{at}"].to_numpy())
-        numbers.append(order.astype(np.min_scalar_type(len(order)))[found])
-
-    table.register("_fold_places", folds)
-    table.register("_configuration_rows", configurations.select("key", "at"))
-    cells = table.query(
-        f'SELECT "at", place, score FROM (SELECT {key} AS key, dataset, fold, {quoted(table.metric)}::DOUBLE AS score '
-        "FROM results) AS _rows JOIN _configuration_rows USING (key) JOIN _fold_places AS _folds "
-        "ON _folds.dataset IS NOT DISTINCT FROM _rows.dataset AND _folds.fold IS NOT DISTINCT FROM _rows.fold"
-    )
-    scores = np.zeros((len(configurations), datasets["len"].to_numpy().max()))
-    for part in cells.iter_slices(2**20):
-        scores[part["at"].to_numpy(), part["place"].to_numpy()] = part["score"].to_numpy()
-    del cells
-    if table.maximize:
-        np.negative(scores, out=scores)
-
-    spans = configurations.group_by("dataset").agg(start=pl.col("at").min(), stop=pl.col("at").max() + 1)
-    for dataset, count, start, stop in datasets.join(spans, on="dataset", nulls_equal=True).iter_rows():
-        settings, own_scores = np.array([each[start:stop] for each in numbers]), scores[start:stop, :count]
-        order = np.lexsort((*settings[::-1], own_scores.sum(1)))
-        yield dataset, Scores(steps, settings[:, order], own_scores[order])
-
-
-def _settings(step: str, seen: pl.DataFrame) -> Settings:
-    algorithms = seen[step].cast(pl.String)
-    numbers = {each.name: each.rank("dense").fill_null(0).to_numpy() for each in seen.drop(step)}
-    index = (algorithms.rle_id()).to_numpy()
-    return Settings(step, algorithms.unique(maintain_order=True).to_list(), index, numbers)

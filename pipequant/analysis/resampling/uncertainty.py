@@ -12,8 +12,10 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from pipequant.analysis.resampling.loading import fold_scores
 from pipequant.analysis.resampling.noise import Effort, Resamples, resample
-from pipequant.analysis.resampling.scores import Pool, Scores, fold_scores
+from pipequant.analysis.resampling.scores import Pool, Scores
+from pipequant.analysis.verdicts import main_figure, verdict
 from pipequant.errors import PipequantError
 from pipequant.notes import progress
 from pipequant.space import column_name
@@ -24,16 +26,15 @@ _MARGINS = ("noise_floor", "below1", "above1", "below2", "above2", "rounding")
 _ROWS_PER_QUERY = 1_000_000
 _MANY_COMPONENTS = 300
 # Counts that end in 9 make the 95th percentile of the resamples an exact one in twenty.
-_FULL_EFFORT = Effort(resamples=399, configurations=512, kinships=40)
-_LEAN_EFFORT = Effort(resamples=119, configurations=192, kinships=10)
+_FULL_EFFORT = Effort(resamples=399, configurations=256, kinships=40)
+_LEAN_EFFORT = Effort(resamples=119, configurations=96, kinships=10)
 
 
 @dataclass(frozen=True)
 class _Comparison:
-    """The choices of one step within a pool, by these columns; or, with `rival`, two whole pools."""
+    """The choices that some columns make within a pool; or, with `rival`, two whole pools."""
 
     pool: Pool
-    position: int = 0
     columns: tuple[str, ...] = ()
     rival: Pool | None = None
 
@@ -41,22 +42,20 @@ class _Comparison:
 def with_uncertainty(
     table: Table, figures: pl.DataFrame, *, propagation: bool, seed: int = 0
 ) -> pl.DataFrame:
-    """`figures` with `noise_floor` and each figure's `_low` and `_high`. They are NULL without two folds."""
+    """`figures` with `noise_floor`, each figure's `_low` and `_high`, and a `verdict`. All NULL without two folds."""
     if not isinstance(seed, Integral) or seed < 0:
         raise PipequantError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     numbered = figures.with_row_index("component")
-    found = []
-    if table.has_folds and not table.metadata.is_runs:
-        # The matrices are small: on a busy machine, threads that wait for one another cost ten times the work.
-        with threadpool_limits(1, "blas"):
-            found = list(_bounds(table, numbered, propagation, int(seed)))
+    # The matrices are small: on a busy machine, threads that wait for one another cost ten times the work.
+    with threadpool_limits(1, "blas"):
+        found = list(_bounds(table, numbered, propagation, int(seed)))
     schema: dict[str, Any] = {"component": pl.UInt32}
     schema |= dict.fromkeys(_MARGINS, pl.Float64)
     schema |= {f"{name}_ends": pl.List(pl.Float64) for name in _SPLIT}
     bounds = pl.concat([pl.DataFrame(schema=schema), *found], how="diagonal_relaxed")
     joined = numbered.join(bounds, on="component", how="left", maintain_order="left")
     # Equal scores summed in another order differ in their last digits, and that is noise too.
-    ec = pl.col("delta_e1" if propagation else "ec")
+    ec = pl.col(main_figure(figures))
     rounding = pl.when(ec <= pl.col("rounding")).then(ec)
     joined = joined.with_columns(pl.max_horizontal(name, rounding) for name in ("noise_floor", "below1"))
     if propagation:
@@ -65,7 +64,28 @@ def with_uncertainty(
         last, added = "coverage", _excess_interval("ec", 1)
     floor = pl.when(ec.is_not_null()).then("noise_floor")
     cut = figures.columns.index(last) + 1
-    return joined.select(*figures.columns[:cut], floor, *added, *figures.columns[cut:])
+    judged = joined.select(*figures.columns[:cut], floor, *added, *figures.columns[cut:])
+    return judged.insert_column(cut + 1 + len(added), verdict(table, main_figure(figures)))
+
+
+def naive_floor(table: Table, dataset: str, step: str) -> float:
+    """The lead of a step's naive algorithm over all its others that noise passes once in twenty; 0 if unknown."""
+    if (scores := fold_scores(table).get(dataset)) is None:
+        return 0.0
+    regular, naive = (
+        tuple(
+            tuple(
+                name for name in each.algorithms if each.name != step or (name == table.naive[step]) == wanted
+            )
+            for each in scores.steps
+        )
+        for wanted in (False, True)
+    )
+    table.register("_resamples", _stacked(list(_drawn(scores, regular, naive, 0, _FULL_EFFORT).values())))
+    query = (
+        "WITH _noise AS (FROM resampled_errors('_resamples')) SELECT noise_floor FROM noise_bounds('_noise')"
+    )
+    return 2 * float(table.query(query).item())  # the EC of two choices is half of their gap
 
 
 def _excess_interval(figure: str, number: int) -> list[pl.Expr]:
@@ -100,8 +120,7 @@ def _propagation_intervals(last_step: str) -> list[pl.Expr]:
 
 def _bounds(table: Table, figures: pl.DataFrame, propagation: bool, seed: int) -> Iterator[pl.DataFrame]:
     """The bounds of every component that has any, a batch at a time."""
-    figure = "delta_e1" if propagation else "ec"
-    figures = figures.drop_nulls(figure)
+    figures = figures.drop_nulls(main_figure(figures))
     # With one choice, and no second pool to compare with, noise has nothing to act on.
     plain = (
         (pl.col("configurations") == 1) & pl.col("delta_e3").is_null()
@@ -113,7 +132,7 @@ def _bounds(table: Table, figures: pl.DataFrame, propagation: bool, seed: int) -
     by_dataset = figures.partition_by("dataset", as_dict=True)
     batch = _Batch(table, seed, propagation)
     with progress(len(figures.filter(~pl.col("plain"))), "Resampling", "component") as bar:
-        for dataset, scores in fold_scores(table):
+        for dataset, scores in fold_scores(table).items():
             rows = by_dataset.get((dataset,), figures.clear())
             zeros = dict.fromkeys(_MARGINS, 0.0)
             yield rows.filter("plain").select("component", **zeros)
@@ -133,45 +152,50 @@ class _Batch:
 
     def __init__(self, table: Table, seed: int, propagation: bool) -> None:
         self.table, self.seed, self.propagation = table, seed, propagation
-        self.numbers: dict[tuple[Any, ...], int | None] = {}
-        self.resamples: list[Resamples] = []
+        self.pools: dict[tuple[object, ...], dict[tuple[str, ...], Resamples]] = {}
+        self.numbers: dict[Resamples, int] = {}
         self.components: list[tuple[Any, ...]] = []
         self.rows = 0
 
     def add(self, row: Mapping[str, Any], scores: Scores, effort: Effort) -> None:
-        numbers = []
-        for comparison in _comparisons(row, scores, self.table.naive):
-            key = row["dataset"], comparison, effort
-            if key not in self.numbers:
-                self.numbers[key] = self._drawn(comparison, scores, effort) if comparison else None
-            numbers.append(self.numbers[key])
+        numbers = [
+            None if each is None else self._number(row["dataset"], each, scores, effort)
+            for each in _comparisons(row, scores, self.table.naive)
+        ]
         deltas = (row.get(f"delta_e{at}") for at in (1, 2, 3))
         self.components.append((row["component"], *numbers, *deltas, 1e-12 * np.abs(scores.scores[0]).max()))
 
-    def _drawn(self, comparison: _Comparison, scores: Scores, effort: Effort) -> int | None:
-        rows = scores.pool(comparison.pool)
-        if comparison.rival:
-            rivals = scores.pool(comparison.rival)
-            rows = np.sort(np.concatenate([rows, rivals]))
-            choices = np.isin(rows, rivals)
-        else:
-            choices = scores.choices(rows, comparison.position, comparison.columns)
-        if (choices == choices[0]).all():
+    def _number(self, dataset: str, comparison: _Comparison, scores: Scores, effort: Effort) -> int | None:
+        key = dataset, comparison.pool, comparison.rival, effort
+        if key not in self.pools:
+            self.pools[key] = _drawn(scores, comparison.pool, comparison.rival, self.seed, effort)
+        if (drawn := self.pools[key].get(comparison.columns)) is None:
             return None
-        # Seeded by what is compared, so that a figure does not depend on which others were asked for.
-        rng = np.random.default_rng([self.seed, zlib.crc32(repr(comparison).encode())])
-        drawn = resample(scores.scores, rows, choices, scores.kinships, rng, effort)
-        self.resamples.append(drawn)
-        self.rows += drawn.minima.size
-        return len(self.resamples) - 1
+        if drawn not in self.numbers:
+            self.numbers[drawn] = len(self.numbers)
+            self.rows += drawn.minima.size
+        return self.numbers[drawn]
 
     def bounds(self) -> pl.DataFrame:
         schema: dict[str, Any] = {"component": pl.UInt32}
         schema |= {f"comparison{at}": pl.Int32 for at in (1, 2, 3)}
         schema |= {f"delta_e{at}": pl.Float64 for at in (1, 2, 3)} | {"rounding": pl.Float64}
         self.table.register("_components", pl.DataFrame(self.components, schema, orient="row"))
-        self.table.register("_resamples", _stacked(self.resamples))
+        self.table.register("_resamples", _stacked(list(self.numbers)))
         return self.table.query(_PROPAGATION if self.propagation else _EC)
+
+
+def _drawn(
+    scores: Scores, pool: Pool, rival: Pool | None, seed: int, effort: Effort
+) -> dict[tuple[str, ...], Resamples]:
+    """The resamples of all of a pool's components, so that none depends on which others were asked for."""
+    rows = scores.pool(pool)
+    if rival:
+        rivals = scores.pool(rival)
+        rows = np.sort(np.concatenate([rows, rivals]))
+    choices = {(): np.isin(rows, rivals)} if rival else scores.choices(rows, pool)
+    rng = np.random.default_rng([seed, zlib.crc32(repr((pool, rival)).encode())])
+    return dict(zip(choices, resample(scores, rows, list(choices.values()), rng, effort), strict=True))
 
 
 _EC = """
@@ -208,20 +232,15 @@ def _comparisons(
         columns: tuple[str, ...] = (row["step"],)
     else:
         pool = scores.paths[row["path"]]
-        start = column_name(row["step"], row["algorithm"], row["hyperparameter"] or "")
-        columns = (
-            (start,)
-            if row["hyperparameter"]
-            else tuple(name for name in scores.steps[at].values if name.startswith(start))
-        )
+        columns = scores.steps[at].columns_of(row["algorithm"])
+        if row["hyperparameter"]:
+            columns = (column_name(row["step"], row["algorithm"], row["hyperparameter"]),)
     benchmarks = tuple((naive.get(name, ""),) for name in names)
     naive_here = (*pool[:at], benchmarks[at], *pool[at + 1 :])
     has_third = row.get("delta_e3") is not None and at < len(names) - 1
     return [
-        _Comparison(pool, at, columns),
-        None
-        if row.get("delta_e2") is None
-        else _Comparison(pool[: at + 1] + benchmarks[at + 1 :], at, columns),
+        _Comparison(pool, columns),
+        None if row.get("delta_e2") is None else _Comparison(pool[: at + 1] + benchmarks[at + 1 :], columns),
         _Comparison(naive_here, rival=pool[:at] + benchmarks[at:]) if has_third else None,
     ]
 

@@ -1,0 +1,67 @@
+"""EC along the epochs (or any other fidelity), and from which one on the ranking of the components holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from pipequant.analysis.parts import PART, rejoined, split
+from pipequant.analysis.verdicts import WITHIN_NOISE, least_useful
+from pipequant.errors import PipequantError
+from pipequant.table.database import quoted
+from pipequant.table.table import Table
+
+_MOST_POINTS = 200
+_RANKING = ["dataset", "level", "path"]
+_COMPONENT = [*_RANKING, "step", "algorithm", "hyperparameter"]
+_FIDELITIES = """
+SELECT DISTINCT dataset, {fidelity} AS point FROM results WHERE {fidelity} <= coalesce($at, 'inf'::DOUBLE) ORDER BY ALL
+"""
+
+
+def along_fidelity(table: Table, analyse: Callable[[Table], pl.DataFrame]) -> pl.DataFrame:
+    """`analyse` at each `fidelity`, with whether the ranking has `settled` there."""
+    if not table.fidelity:
+        raise PipequantError(
+            f"{table.stored.name} has no epochs or other fidelity to follow. Leave out --curve, or name that "
+            "column with `pipequant import FILE --fidelity COLUMN`."
+        )
+    points = table.query(_FIDELITIES.format(fidelity=quoted(table.fidelity)), at=table.at)
+    table.register("_points", pl.concat(map(_thinned, points.partition_by("dataset"))))
+    columns = ", ".join(map(quoted, ["dataset", *table.configuration_columns, "fold", table.metric]))
+    rows = table.query(f"SELECT {columns}, _point AS {PART} FROM along_fidelity('results', '_points')")
+    parts, key = split(table, rows)
+    return _with_settled(rejoined(analyse(parts), key, "fidelity"), least_useful(table))
+
+
+def _thinned(points: pl.DataFrame) -> pl.DataFrame:
+    return points[np.unique(np.linspace(0, len(points) - 1, _MOST_POINTS).round().astype(int))]
+
+
+def _with_settled(figures: pl.DataFrame, useful: pl.Expr) -> pl.DataFrame:
+    """A ranking has settled once every two components that end apart stand in their final order, and stay so.
+
+    `settled` is NULL where no two end apart: by more than is negligible, with the greater not within noise.
+    """
+    final = figures.filter(pl.col("fidelity") == pl.max("fidelity").over("dataset"))
+    noisy = pl.col("verdict").eq_missing(WITHIN_NOISE) if "verdict" in figures.columns else pl.lit(False)
+    numbered = final.select(*_COMPONENT, "ec", noisy=noisy).with_row_index("one")
+    pairs = numbered.join(numbered.select(*_RANKING, other="one", less="ec"), on=_RANKING, nulls_equal=True)
+    pairs = pairs.filter(pl.col("ec") - pl.col("less") > useful, ~pl.col("noisy"))
+    ecs = figures.join(numbered, on=_COMPONENT, nulls_equal=True).select("one", "fidelity", "ec")
+    ordered = (
+        pairs.select(*_RANKING, "one", "other")
+        .join(ecs, on="one")
+        .join(ecs.rename({"one": "other", "ec": "less"}), on=["other", "fidelity"], how="left")
+        .group_by(*_RANKING, "fidelity")
+        .agg(holds=(pl.col("ec") > pl.col("less")).fill_null(False).all())
+        .sort("fidelity")
+    )
+    settled = ordered.select(
+        *_RANKING, "fidelity", settled=pl.col("holds").cum_min(reverse=True).over(_RANKING)
+    )
+    return figures.join(
+        settled, on=[*_RANKING, "fidelity"], how="left", nulls_equal=True, maintain_order="left"
+    )

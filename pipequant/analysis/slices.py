@@ -1,0 +1,93 @@
+"""EC and propagation per slice of the examples, and whether a slice differs from the others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from statistics import NormalDist
+
+import polars as pl
+
+from pipequant.analysis.parts import PART, rejoined, split
+from pipequant.analysis.slice_labels import slice_labels
+from pipequant.analysis.verdicts import MATTERS
+from pipequant.errors import PipequantError, unknown
+from pipequant.table.database import quoted
+from pipequant.table.table import Table
+
+_POOL = ["dataset", "level", "path"]
+_COMPONENT = [*_POOL, "step", "algorithm", "hyperparameter"]
+_FACTS = """
+SELECT dataset, fold, min({by}) AS fact, min({by}) <> max({by}) AS varies FROM {scores} GROUP BY ALL
+"""
+_ROWS = """
+SELECT {columns}, {part} FROM {scores} AS _scores
+JOIN _slices ON _dataset IS NOT DISTINCT FROM _scores.dataset AND _fold IS NOT DISTINCT FROM _scores.fold
+"""
+
+
+def by_slice(table: Table, by: str, analyse: Callable[[Table], pl.DataFrame]) -> pl.DataFrame:
+    """`analyse` for each value of `by`, with the `slice`, its number of `examples` and, given intervals, `differs`."""
+    rows, sizes = _of_results(table, by) if by in table.columns else _of_predictions(table, by)
+    sliced, key = split(table, rows)
+    figures = rejoined(analyse(sliced), key, "slice")
+    figures = figures.join(
+        sizes, on=["dataset", "slice"], how="left", nulls_equal=True, maintain_order="left"
+    )
+    return _with_differs(figures) if "verdict" in figures.columns else figures
+
+
+def _of_results(table: Table, by: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The rows of a table whose folds are examples, by a column of facts about them; and each slice's size."""
+    if by == "dataset":
+        raise PipequantError("Figures are per dataset already. Use --dataset NAME, or --format csv for all.")
+    facts = table.query(_FACTS.format(by=quoted(by), scores=table.scores)) if table.has_folds else None
+    if facts is None or by in table.configuration_columns or facts["varies"].any():
+        raise PipequantError(
+            f"--by takes a fact about the examples, and {by!r} differs between the configurations of "
+            f"{table.stored.name}. To look at one of its values alone, use --where."
+        )
+    facts = facts.with_columns(slice=slice_labels(facts["fact"].alias(by)))
+    table.register("_slices", facts.select(pl.col("slice").alias(PART), _dataset="dataset", _fold="fold"))
+    columns = ", ".join(map(quoted, ["dataset", *table.configuration_columns, "fold", table.metric]))
+    rows = table.query(_ROWS.format(columns=columns, part=PART, scores=table.scores))
+    return rows, facts.group_by("dataset", "slice").agg(examples=pl.len().cast(pl.Int64))
+
+
+def _of_predictions(table: Table, by: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    if table.predictions is None and f"train_{table.metric}" not in table.columns:
+        raise unknown("column", by, list(table.columns)[len(table.configuration_columns) + 1 :])
+    from pipequant.analysis.predictions.slices import slice_scores
+
+    rows = slice_scores(table, by)
+    folds = rows.group_by("dataset", "slice", "fold").agg(pl.max("examples"))
+    sizes = folds.group_by("dataset", "slice").agg(pl.sum("examples").cast(pl.Int64))
+    return rows.drop("examples").rename({"slice": PART}), sizes
+
+
+def _with_differs(figures: pl.DataFrame) -> pl.DataFrame:
+    """A slice differs if its EC, or the propagated part of it, can be told from that of most other slices.
+
+    Two slices are told apart by the MOVER interval of their difference (Zou and Donner, 2008), widened by
+    Bonferroni's rule for all pairs of slices and all components of the same level and path.
+    """
+    names = ["ec"] if "ec" in figures.columns else ["delta_e1", "e_propagation"]
+    ends = [name + end for name in names for end in ("", "_low", "_high")]
+    judged = figures.drop_nulls("verdict").select(*_COMPONENT, "slice", "verdict", *ends)
+    pairs = judged.join(judged, on=_COMPONENT, nulls_equal=True, suffix="2")
+    pairs = pairs.filter(pl.col("slice") != pl.col("slice2"))
+    pairs = pairs.with_columns(tests=pl.len().over(_POOL) // 2 * len(names))
+    normal = NormalDist().inv_cdf
+    widths = {count: normal(0.025 / count) / normal(0.025) for count in pairs["tests"].unique()}
+    wider = pl.col("tests").replace_strict(widths, return_dtype=pl.Float64)
+
+    def exceeds(name: str, one: str, other: str) -> pl.Expr:
+        down = pl.col(name + one) - pl.col(f"{name}_low{one}")
+        up = pl.col(f"{name}_high{other}") - pl.col(name + other)
+        return pl.col(name + one) - pl.col(name + other) > wider * (down**2 + up**2).sqrt()
+
+    apart = pl.any_horizontal(exceeds(name, *order) for name in names for order in (("", "2"), ("2", "")))
+    apart = apart.fill_null(False) & pl.any_horizontal(pl.col("verdict", "verdict2") == MATTERS)
+    differs = pairs.group_by(*_COMPONENT, "slice").agg(differs=apart.mean() > 0.5)
+    return figures.join(
+        differs, on=[*_COMPONENT, "slice"], how="left", nulls_equal=True, maintain_order="left"
+    )

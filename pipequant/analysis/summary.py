@@ -1,0 +1,159 @@
+"""The answer in words for someone who has never heard of EC: how good the best is, what matters, what to do next."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections import Counter
+from dataclasses import dataclass
+
+import polars as pl
+
+from pipequant.analysis import winners, wording
+from pipequant.analysis.contribution import ec
+from pipequant.analysis.overview import best_configurations
+from pipequant.analysis.verdicts import MATTERS, NEGLIGIBLE, NO_EFFECT, WITHIN_NOISE
+from pipequant.space import column_name
+from pipequant.table.metadata import Evaluated
+from pipequant.table.table import Table
+
+_NAMED = 3
+_REGULAR_PATHS = """
+WITH _minima AS (SELECT dataset, COLUMNS(layout_steps()), min(error) AS error FROM query_table($errors) GROUP BY ALL),
+_paths AS (SELECT dataset, list_value(unpack(COLUMNS(layout_steps())::VARCHAR)) AS algorithms, error FROM _minima)
+SELECT dataset, array_to_string(algorithms, '/') AS path, error FROM _paths WHERE naive_count(algorithms) = 0
+"""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Sentences, in the order in which to show them. Any of the lists may be empty."""
+
+    first: list[str]
+    """What changes how the rest is read: that many configurations have no error, or that a naive algorithm wins."""
+    best: list[str]
+    matters: list[str]
+    next: list[str]
+
+
+def main_figures(table: Table, *, seed: int = 0) -> pl.DataFrame:
+    """The ECs that a summary rests on: the steps', and those on the best regular path."""
+    return pl.concat(
+        ec(table, level=scope.get("level"), path=scope.get("path"), seed=seed) for scope in main_scope(table)
+    )
+
+
+def main_scope(table: Table) -> list[dict[str, str]]:
+    """What to ask `ec` first: for the steps, if there are several paths; and for the best path, if it is tuned."""
+    paths = table.query(_REGULAR_PATHS, errors=table.scored)
+    winning = paths.filter(pl.col("error") == pl.min("error").over("dataset"))["path"].sort()
+    for path, _ in Counter(winning).most_common(1):
+        if table.space.on_path(path).hyperparameters:
+            return [*[{"level": "step"}] * (paths["path"].n_unique() > 1), {"path": path}]
+    return [{"level": "step"}]
+
+
+def summary(table: Table, figures: pl.DataFrame | None = None, path: str | None = None) -> Summary:
+    """What `ec` and the report open with. `figures` are rows of `ec`, by default `main_figures`.
+
+    With `path`, the best is that path's own.
+    """
+    figures = main_figures(table) if figures is None else figures
+    if path is None and figures["path"].drop_nulls().n_unique() > 1:
+        figures = figures.filter(
+            pl.col("path").is_null() | pl.col("path").eq_missing(main_scope(table)[-1].get("path"))
+        )
+    wins = pl.DataFrame() if path else winners.naive_wins(table, judged="verdict" in figures.columns)
+    failed = wording.failed_sentences(figures)
+    first, best = [*failed, *winners.naive_sentences(table, wins)], winners.best_sentences(table, path)
+    if failed:
+        step = "Complete or mend those configurations before you trust any ranking."
+        return Summary(first, best, [], [f"{step} `{_command(table, 'info')}` lists the failures."])
+    means = wording.judged(figures).drop_nulls("ec").sort("ec", descending=True, maintain_order=True)
+    steps, values = (means.filter(level=level) for level in ("step", "hyperparameter"))
+    if len(values) and wording.has_one_path(figures):
+        steps = steps.clear()
+    matters = _matter_sentences(table, steps, wording.terms(table)[1])
+    on_path = _matter_sentences(table, values, "value")
+    if len(steps):
+        on_path = [
+            f"On the path {values['path'][0]}, {re.sub('^The ', 'the ', each)}" for each in on_path[:1]
+        ]
+    matters += on_path
+    return Summary(first, best, matters, _next_sentences(table, steps, values, wins))
+
+
+def _command(table: Table, name: str) -> str:
+    return shlex.join(["pipequant", name, table.stored.name if table.files else "TABLE"])
+
+
+def _matter_sentences(table: Table, ranked: pl.DataFrame, choice: str) -> list[str]:
+    """What it costs to pick at random for the components that stand out, and a word on the others."""
+    ranked = ranked.filter(
+        pl.col("verdict").ne_missing(NO_EFFECT), (pl.col("ec") > 0) | (pl.col("tested") > 0)
+    )
+    known, several = ranked["tested"].sum() > 0, (ranked["tested"] > 1).any()
+    sentences = []
+    if rows := (ranked.filter(pl.col("passed") > 0) if known else ranked).to_dicts():
+        first, *others = rows
+        often = f" (beyond noise on {first['passed']} of {first['tested']} datasets)" if several else ""
+        sentences.append(
+            f"{wording.component_name(first)} {'matters most' if known else 'has the largest effect'}: picking its "
+            f"{choice} at random, with all else tuned, worsens {table.metric} by {first['ec']:.3g}{often}."
+        )
+        if names := [f"{wording.component_name(row)} ({row['ec']:.3g})" for row in others]:
+            sentences.append(f"Then {'come' if len(names) > 1 else 'comes'} {wording.listed(names, _NAMED)}.")
+    small = pl.col("verdict").eq_missing(NEGLIGIBLE)
+    for condition, words in ((~small, "can't be told from noise"), (small, "is too small to be of use")):
+        rest = ranked.filter(condition, pl.col("tested") > 0, pl.col("passed") == 0)
+        if names := [wording.component_name(row) for row in rest.to_dicts()]:
+            sentences.append(f"The effect of the {choice} for {wording.listed(names, _NAMED)} {words}.")
+    return sentences
+
+
+def _next_sentences(table: Table, steps: pl.DataFrame, values: pl.DataFrame, wins: pl.DataFrame) -> list[str]:
+    """The first of: trivial best, a naive winner, a range that ends too soon, the weightiest step, more data."""
+    both = pl.concat([steps, values]).sort("ec", descending=True, maintain_order=True)
+    known = both["tested"].sum() > 0
+    leading = both.filter(pl.col("passed") > 0 if known else pl.col("ec") > 0)
+    if winners.no_better_than_trivial(table):
+        advice = "Check the labels and the features: tuning won't help while nothing beats the trivial model."
+    elif len(wins) and not wins["chance"].all():
+        step = wins.sort("chance", -pl.col("margin"))["step"][0]
+        advice = f"Use {table.naive[step]} for {step}, since nothing else that was tried there is as good."
+    elif wider := _range_sentence(table, leading.filter(level="hyperparameter")):
+        advice = wider
+    elif len(leading):
+        row = leading.row(0, named=True)
+        name = wording.component_name(row)
+        advice = (
+            f"Use the best configuration. To do better, try further {wording.terms(table)[1]}s for {name}."
+            if row["level"] == "step"
+            else f"Use the best configuration, and tune {name} first when the data change."
+        )
+    elif WITHIN_NOISE in both["verdict"] or both["tested"].gt(1).any():
+        advice = "Any of these choices may do. It takes more data, or candidates of another kind, to find a better one."
+    elif known or both["ec"].count():
+        advice = (
+            "These choices make no useful difference: take the cheapest, and try candidates of another kind."
+        )
+    else:
+        return []
+    evaluated = isinstance(table.metadata.origin, Evaluated) and f"train_{table.metric}" in table.columns
+    return [advice, *[f"`{_command(table, 'diagnose')}` has advice in detail."] * evaluated]
+
+
+def _range_sentence(table: Table, leading: pl.DataFrame) -> str | None:
+    """For the weightiest hyperparameter whose best value lies at an end of three or more numbers, in one dataset."""
+    if leading.is_empty() or len(table.datasets) > 1:
+        return None
+    best = best_configurations(table, leading["path"][0]).row(0, named=True)
+    for row in leading.filter(pl.col("verdict").fill_null(MATTERS) == MATTERS).to_dicts():
+        column = column_name(row["step"], row["algorithm"], row["hyperparameter"])
+        tried = table.space.hyperparameters[column]
+        if tried.numbers and len(tried.numbers) > 2 and best[column] in tried.values:
+            value = tried.numbers[tried.values.index(best[column])]
+            if side := {min(tried.numbers): "below", max(tried.numbers): "above"}.get(value):
+                name = wording.component_name(row)
+                return f"Try {name} {side} {best[column]}, if it can go there: the best value is the last one tried."
+    return None
