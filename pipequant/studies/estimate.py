@@ -107,11 +107,11 @@ def _replayed(table: Table, plan: _Plan, out: str | os.PathLike[str] | None, for
 
 
 def _live(pipeline: Any, X: Any, y: Any, plan: _Plan, options: dict[str, Any]) -> pl.DataFrame:
-    from pipequant.run.session import Session
     from pipequant.studies.live import live_pools
+    from pipequant.studies.sessions import open_session
 
     metric, maximize = options.pop("metric", None), options.pop("maximize", None)
-    with Session(pipeline, X, y, searcher="estimate", **options) as session:
+    with open_session(pipeline, X, y, {**options, "maximize": maximize}, searcher="estimate") as session:
         pools = live_pools(session, plan.path, plan.propagation, metric, maximize)
         if ranges := [
             name for each in pools for name, one in each.space.hyperparameters.items() if one.range
@@ -134,9 +134,9 @@ def _evaluated(
     own = rows.join(keys, on=asked.columns, how="semi", nulls_equal=True, maintain_order="left").collect()
     if own.is_empty():
         raise PipequantError("None of the configurations asked for is in the table. Raise --budget.")
-    return open_table(
-        open_frame(own, replace(metadata, origin=Evaluated("estimate"), metric=metric)), maximize=maximize
-    )
+    origin = metadata.origin if isinstance(metadata.origin, Evaluated) else Evaluated()
+    metadata = replace(metadata, origin=replace(origin, searcher="estimate"), metric=metric)
+    return open_table(open_frame(own, metadata), maximize=maximize)
 
 
 def _with_noise_floor(figures: pl.DataFrame, evaluated: Table, plan: _Plan) -> pl.DataFrame:
