@@ -14,6 +14,8 @@ from typing import Any, TypedDict
 from joblib import cpu_count
 
 from pipequant.errors import PipequantError, unknown
+from pipequant.space import Space
+from pipequant.table.predictions.writer import BUDGET_MB
 
 MAX_JOBS = 1024
 
@@ -22,13 +24,16 @@ class _Keywords(TypedDict, total=False):
     param_grid: Any
     target: Any
     name: str | Sequence[str] | None
+    drop: str | Sequence[str] | None
+    keep: str | Sequence[str] | None
+    missing: str | Sequence[str] | None
     test: Any
     sample_weight: Any
     fit_params: Mapping[str, Any] | None
     objective: Callable[..., Any] | str | None
     repeats: int | None
     version: str | int | Mapping[str, str | int] | None
-    predictions: bool | None
+    predictions: float | None
     scheduler: Any
     timeout: float | None
     force: bool
@@ -72,7 +77,7 @@ FOLDS, TEST_SIZE = _DefaultInteger(5), _DefaultFloat(0.2)
 
 
 def checked(options: PipelineOptions) -> PipelineOptions:
-    """The options that were given, and `seed` and `jobs`. None is no value."""
+    """The options that were given, and `seed`, `jobs` and `predictions`. None is no value."""
     for name in options.keys() - PipelineOptions.__annotations__.keys():
         raise unknown("keyword", name, PipelineOptions.__annotations__)
     given: Any = {"seed": 0, "jobs": -1}
@@ -90,9 +95,38 @@ def checked(options: PipelineOptions) -> PipelineOptions:
         raise PipequantError(f"jobs is {jobs!r}. Give 1 to {MAX_JOBS} processes, or -1 for one per core.")
     if not isinstance(timeout, Real) or not float(timeout) > 0:
         raise PipequantError(f"The timeout is {timeout!r}. Give a number of seconds above 0.")
+    if (budget := given.get("predictions", True)) is True:
+        budget = BUDGET_MB
+    if not isinstance(budget, Real) or not float(budget) >= 0:
+        raise PipequantError(
+            f"predictions is {budget!r}. Give the megabytes to spend on them, or 0 for none."
+        )
+    given["predictions"] = float(budget)
     if "timeout" in given:
         given["timeout"] = min(float(timeout), threading.TIMEOUT_MAX)
     return given | {"seed": int(seed), "jobs": int(jobs) if int(jobs) > 0 else max(1, cpu_count() + 1 + jobs)}
+
+
+def vouched(options: RunOptions, space: Space) -> dict[str, dict[str, str]]:
+    """By step and algorithm, the `version` that the user gave: one for all, or by `step` or `step.algorithm`."""
+    given = options.get("version", {})
+    if not isinstance(given, Mapping):
+        given = dict.fromkeys(space.step_names, given)
+    valid = [
+        *space.step_names,
+        *(f"{step.name}.{each.name}" for step in space.steps for each in step.algorithms),
+    ]
+    for name in given.keys() - valid:
+        raise unknown("step or algorithm in version:", name, valid)
+    tags = {
+        step.name: {
+            each.name: str(tag)
+            for each in step.algorithms
+            if (tag := given.get(f"{step.name}.{each.name}", given.get(step.name))) is not None
+        }
+        for step in space.steps
+    }
+    return {step: each for step, each in tags.items() if each}
 
 
 def for_task(dataset: Any, task: str) -> Any:
