@@ -24,6 +24,8 @@ class Evaluated:
     """By step and algorithm, a digest of its definition."""
     scores: str = ""
     """A digest of how the rows are scored."""
+    vouched: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By step and algorithm, the `version` with which the user vouched for its code."""
     earlier_versions: tuple[dict[str, str], ...] = ()
     replacing: bool = False
     """True until a forced run has ended, so that the same command resumes it."""
@@ -59,6 +61,14 @@ class Runs:
     propagation: bool
     workers: int
     first_seeds: dict[str, int]
+    objectives: dict[str, bool] = field(default_factory=dict)
+    """The columns searched beside the metric, and whether each is maximised."""
+    sources: tuple[str, ...] = ()
+    """The table's files, or the names that it ships under."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """How the table was read."""
+    parts: tuple[str, ...] = ()
+    """In a benchmark of several tables or modes, each one's metadata. The column `part` numbers them."""
 
 
 @dataclass(frozen=True)
