@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from pipequant.data.values import ColumnType
 from pipequant.errors import PipequantError
 
 Kind = Literal["images", "table", "text", "array"]
@@ -26,6 +27,21 @@ PARTS = {
 """How folders and columns spell the parts of a user's own split, in lower case."""
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What the user says about the data. `load_dataset` describes the fields."""
+
+    target: str | None = None
+    groups: Any = None
+    sample_weight: Any = None
+    drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    labelled: bool = True
+    format_1: bool = False
+    """Read as for a table of format 1: no search for identifiers, and fewer spellings of numbers and dates."""
+
+
 @dataclass
 class Rows:
     """`Dataset` describes the fields."""
@@ -40,6 +56,9 @@ class Rows:
     text_column: str | None = None
     split: Any = None
     columns: pd.DataFrame | None = None
+    weights: Any = None
+    weight_column: str | None = None
+    types: dict[Any, ColumnType] = field(default_factory=dict)
 
 
 def texts(values: Any) -> np.ndarray:

@@ -3,28 +3,67 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import polars as pl
 from PIL import Image
 from scipy import sparse
 
-from pipequant.data import columns, image_sources, listings, spelling
+from pipequant.data import columns, frames, leaks, listings
+from pipequant.data.image_sources import from_folder
 from pipequant.data.images import ImageRef, is_image_path
 from pipequant.data.rows import BY_FOLDER as BY_FOLDER
 from pipequant.data.rows import NO_GROUPS as NO_GROUPS
-from pipequant.data.rows import Kind, Rows, per_row, texts
+from pipequant.data.rows import Kind, Reading, Rows, per_row, texts
 from pipequant.data.scanning import references
 from pipequant.errors import PipequantError
-from pipequant.notes import note
-from pipequant.table.sheets import read_sheet
+from pipequant.table.sheets import read_cells
 
 MAX_ROWS = 10_000_000
 _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
+
+
+class Source:
+    """A folder, a file or objects in memory, which may be read in more than one way."""
+
+    def __init__(self, data: Any, y: Any = None) -> None:
+        if y is None and isinstance(data, tuple) and len(data) == 2:
+            data, y = data
+        elif y is None and isinstance(data, dict) and {"data", "target"} <= data.keys():
+            data, y = data["data"], data["target"]  # as scikit-learn's loaders give
+        self.path = existing(data) if isinstance(data, str | os.PathLike) else None
+        if self.path and y is not None:
+            raise PipequantError(f"The labels of {self.path} come from its folders or a column. Leave y out.")
+        self.data, self.y = columns.as_pandas(data), y
+        self.is_folder = self.path is not None and self.path.is_dir()
+        self.name = (
+            "data" if not self.path else self.path.resolve().name if self.is_folder else self.path.stem
+        )
+
+    def rows(self, reading: Reading) -> Rows:
+        if self.path and self.is_folder:
+            rows = from_folder(self.path, reading.groups)
+            weighted = Reading(sample_weight=reading.sample_weight, drop=reading.drop, keep=reading.keep)
+            frames.take_roles(rows, rows.X, weighted, len(rows.X))
+            return rows
+        if self.y is not None or not (self.path or reading.labelled or reading.target is not None):
+            return _from_objects(self.data, self.y, reading)
+        return frames.from_frame(self.sheet(reading), reading)
+
+    def sheet(self, reading: Reading, also_text: Callable[[str], bool] = lambda _: False) -> frames.Sheet:
+        if self.path is None:
+            if not isinstance(self.data, pd.DataFrame):
+                raise PipequantError(
+                    "The data has no labels. Pass y, or a frame with target=, or a folder or file."
+                )
+            _check_size(len(self.data))
+            return frames.Sheet(self.data.reset_index(drop=True))
+        target, groups = str(reading.target), reading.groups if isinstance(reading.groups, str) else ""
+        labels = {*map(columns.plain, [target, *target.split(","), groups]), *frames.USUAL_TARGETS}
+        return read_file(self.path, lambda name: columns.plain(name) in labels or also_text(name))
 
 
 def existing(data: str | os.PathLike[str]) -> Path:
@@ -34,90 +73,45 @@ def existing(data: str | os.PathLike[str]) -> Path:
     return path
 
 
-def as_pandas(data: Any) -> Any:
-    """A polars frame as a pandas one; anything else as it is."""
-    if not isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return data
-    return data.lazy().with_columns(pl.selectors.decimal().cast(pl.Float64)).collect().to_pandas()
-
-
-def read_frame(path: Path, text: Collection[str] = ()) -> pd.DataFrame:
-    """`text` names columns that stay text even if all their cells are numbers."""
+def read_file(path: Path, text: Callable[[str], bool], *, every_row: bool = False) -> frames.Sheet:
+    """`text` says which columns stay text even if all their cells are numbers."""
     if is_image_path(path) or path.suffix.lower() in _ARCHIVES:
         remedy = "Name a folder" if is_image_path(path) else "Unpack it, and name the sheet or the folder"
         raise PipequantError(f"{path} is not a sheet. {remedy} with one subfolder per class.")
-    sheet = read_sheet(path, text=text)
-    words = [each for each in sheet if each.dtype == pl.String]
-    if listings.path_columns(as_pandas(sheet.head(50).select(pl.col(pl.String)))):
-        words = []  # beside images, no column is a feature
-    for column in words:
-        if column.name not in text:
-            spelling.check_stray_words(column, path)
-    return as_pandas(sheet.with_columns(spelling.iso_dates(each, path) for each in words))
+    cells = read_cells(path, text=text, every_row=every_row)
+    _check_size(len(cells.frame))
+    with path.open("rb") as opened:
+        is_typed = opened.read(4) == b"PAR1"
+    return frames.Sheet(columns.as_pandas(cells.frame), path, cells.decimal, is_typed)
 
 
-def from_frame(frame: pd.DataFrame, target: str | None, groups: Any, file: Path | None) -> Rows:
-    """A table that holds its own labels."""
-    _check_size(len(frame))
-    if not frame.columns.is_unique:
+def _from_objects(X: Any, y: Any, reading: Reading) -> Rows:
+    """Features and labels as scikit-learn takes them. Only columns that the user names leave them."""
+    rows = Rows("array", None, None)
+    if isinstance(X, pd.DataFrame):
+        rows.columns = X.reset_index(drop=True)
+        X = frames.take_roles(rows, X, reading, len(X))
+        rows.kind, rows.X = features_in_memory(X)
+    else:
+        rows.kind, rows.X = features_in_memory(X)
+        frames.take_roles(rows, rows.X, reading, rows.X.shape[0])
+    if rows.groups is None and rows.group_column not in (None, NO_GROUPS):
+        if isinstance(X, pd.DataFrame):
+            columns.find_column(X, rows.group_column, "group column")
         raise PipequantError(
-            f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}. Rename one."
+            f"The data has no column {rows.group_column!r}. Pass groups= as one value per row."
         )
-    if file and (headless := [each for each in listings.path_columns(frame) if is_image_path(each)]):
-        raise PipequantError(
-            f"{file} starts with the image {headless[0]}. Add a header row, such as: file,label"
-        )
-    target = columns.target_column(frame, target, str(file or "the frame"))
-    frame = frame.reset_index(drop=True)
-    y = columns.tidy_labels(frame[target])
-    if groups is not None and not isinstance(groups, str):
-        groups = per_row(groups, len(frame), "groups")[y.notna().to_numpy()]
-    if y.isna().all():
-        raise PipequantError(f"The column {target!r} is empty. Name the one with the labels with --target.")
-    if y.isna().any():
-        note(f"Left out {y.isna().sum():,} of {len(y):,} rows, which have no {target!r}.")
-    X, y = frame.drop(columns=target)[y.notna()], y.dropna().infer_objects()
-    images = listings.path_column(X)
-    if groups is None:
-        others = X if images is None else X.drop(columns=listings.path_columns(X))
-        groups = columns.implied_groups(others, y, of_images=images is not None)
-    elif isinstance(groups, str) and groups.casefold() == str(target).casefold():
-        raise PipequantError(f"The column {target!r} can't be both the target and the groups. Name another.")
-    own = X.reset_index(drop=True)
-    X, groups, group_column = _split_groups(X, groups)
-    names = [f"row {row + bool(file)}" for row in X.index]
-    rows = Rows("table", None, y, groups, names, str(target), group_column, columns=own)
-    if images is not None:
-        return image_sources.from_listing(rows, X[images], file)
-    rows.X = X = columns.without_leaks(X, y).reset_index(drop=True)
-    if X.shape[1] == 1 and columns.is_prose(X.iloc[:, 0]):
-        rows.kind, rows.X, rows.text_column = "text", texts(X.iloc[:, 0]), str(X.columns[0])
+    count = rows.X.shape[0]
+    rows.y = np.empty((count, 0)) if y is None else per_row(y, count, "y")
+    rows.names = (
+        [each.path or f"row {row}" for row, each in enumerate(rows.X)] if rows.kind == "images" else []
+    )
+    if rows.kind == "table" and X.columns.is_unique and not reading.format_1:
+        kept = columns.find_columns(X, reading.keep, "column to keep")
+        rows.split = frames.without_split(X.reset_index(drop=True), kept)[1]
+        if rows.y.size and not pd.isna(rows.y).any():
+            leaks.leaking_columns(X, rows.y, None, kept, grouped=reading.groups is not None)
     return rows
-
-
-def _split_groups(X: Any, groups: Any) -> tuple[Any, Any, str | None]:
-    """The features without the group column, the groups, and that column's name."""
-    if not isinstance(groups, str):
-        return X, groups, None
-    is_frame = isinstance(X, pd.DataFrame)
-    if groups.casefold() == NO_GROUPS and not (is_frame and groups in X.columns):
-        return X, None, NO_GROUPS
-    if not is_frame:
-        raise PipequantError(f"The data has no column {groups!r}. Pass groups= as one value per row.")
-    column = columns.find_column(X, groups, "group column")
-    return X.drop(columns=column), columns.tidy_labels(X[column]), str(column)
-
-
-def from_objects(X: Any, y: Any, groups: Any) -> Rows:
-    """Features and labels as scikit-learn takes them. They are checked and never changed."""
-    own = X.reset_index(drop=True) if isinstance(X, pd.DataFrame) else None
-    X, groups, group_column = _split_groups(X, groups)
-    kind, X = features_in_memory(X)
-    y = np.empty((X.shape[0], 0)) if y is None else per_row(y, X.shape[0], "y")
-    if kind == "table" and y.ndim == 1 and (copies := columns.copies(X, y)):
-        raise PipequantError(f"The column {copies[0]!r} of X equals y, and would give it away. Drop it.")
-    names = [each.path or f"row {row}" for row, each in enumerate(X)] if kind == "images" else []
-    return Rows(kind, X, y, groups, names, None, group_column, columns=own)
 
 
 def features_in_memory(X: Any) -> tuple[Kind, Any]:

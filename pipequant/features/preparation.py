@@ -2,46 +2,114 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.pipeline import Pipeline
 
-from pipequant.data.columns import is_prose
+from pipequant.data.columns import as_pandas, is_prose, read_columns
 from pipequant.data.datasets import Dataset
-from pipequant.errors import PipequantError
+from pipequant.data.dates import ISO
+from pipequant.data.labels import case_matters
+from pipequant.data.values import MANY_VALUES, ColumnType, as_written, column_type
+from pipequant.errors import Choice, PipequantError
 from pipequant.features.base import Extractor
 
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 _DATES = ("datetime64", "datetime", "date")
-_ISO_DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?"
+_KINDS = {"number": "number", "time": "number", "date": "date"}
+_NEW = "the new rows"
 
 
 class Tidy(TransformerMixin, BaseEstimator):
     """Makes every column of a frame or array either float or text, with NaN for what is missing.
 
     Truth values become 0 and 1, dates become days, durations become seconds, and infinities count as
-    missing. Text loses outer spaces, a final stop and its case. Columns that were not fitted are ignored.
+    missing. Text loses outer spaces and a final stop, and its case unless that tells values apart (`Aa`,
+    `AA`). Columns that were not fitted are ignored, and a cell that does not fit its column is an error.
     """
 
+    types_: Mapping[str, ColumnType] = MappingProxyType({})
+    cased_: Collection[str] = ()
+
     def fit(self, X: Any, y: Any = None) -> Self:
-        self.kinds_ = {name: _kind(column) for name, column in _as_frame(X).items()}
+        frame = _as_frame(X)
+        self.kinds_ = {name: _kind(column) for name, column in frame.items()}
+        self.types_ = {name: _type(frame[name]) for name, kind in self.kinds_.items() if kind == "text"}
+        self.kinds_ |= {name: _KINDS.get(each.kind, "text") for name, each in self.types_.items()}
+        self.cased_ = [name for name in self.types_ if self.kinds_[name] == "text" and _is_cased(frame[name])]
         return self
 
     def transform(self, X: Any) -> pd.DataFrame:
         frame = _as_frame(X)
+        if lacking := self.kinds_.keys() - frame.columns:
+            raise PipequantError(f"The new rows have no column {min(lacking)!r}, which training had. Add it.")
+        types = frame.dtypes.to_dict()
         plain = [
-            name for name, kind in self.kinds_.items() if kind == "number" and frame[name].dtype != object
+            name for name, kind in self.kinds_.items() if kind == "number" and types[name].kind in "biuf"
         ]
         numbers = frame[plain].to_numpy(float, na_value=np.nan)
-        others = {name: _tidied(frame[name], self.kinds_[name]) for name in self.kinds_.keys() - set(plain)}
+        others = {name: self._tidied(frame[name], name) for name in self.kinds_.keys() - set(plain)}
         parts = [
             pd.DataFrame(np.where(np.isinf(numbers), np.nan, numbers), columns=plain),
             pd.DataFrame(others),
         ]
         return pd.concat(parts, axis=1)[list(self.kinds_)]
+
+    def _tidied(self, column: pd.Series, name: str) -> pd.Series:
+        kind = self.kinds_[name]
+        if kind == "duration":
+            return pd.to_timedelta(column).dt.total_seconds()
+        if name in self.types_:
+            column = self.types_[name].read(column, _NEW)
+        elif _kind(column) == "text" != kind:
+            column = ColumnType("date" if kind == "date" else "number").read(column, _NEW)
+        if kind == "number":
+            return column.astype(object).fillna(np.nan).astype(float).replace([np.inf, -np.inf], np.nan)
+        if kind == "date":
+            moments = pd.to_datetime(column, format="ISO8601", utc=True)
+            return (moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+        words = _trimmed(column)
+        return (
+            (words if name in self.cased_ else words.str.lower()).astype(object).where(column.notna(), np.nan)
+        )
+
+
+class ReadColumns(TransformerMixin, BaseEstimator):
+    """Reads rows as a file or pandas gives them into the columns and types that training had."""
+
+    def __init__(self, types: dict[Any, ColumnType]) -> None:
+        self.types = types
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        return self
+
+    def transform(self, X: Any) -> pd.DataFrame:
+        X = as_pandas(X)
+        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=list(self.types))
+        return read_columns(frame, self.types, _NEW)
+
+
+def for_raw_rows(model: Pipeline, dataset: Dataset) -> Pipeline:
+    """A fitted model that takes rows as the user has them. It gains a first step only if it needs one."""
+    first = model
+    while isinstance(first, Pipeline):
+        first = first[0]
+    own = set(() if dataset.columns is None else dataset.columns)
+    is_changed = any(each.is_parsed or name not in own for name, each in dataset.types.items())
+    has_codes = any(each.codes for each in dataset.types.values()) and not isinstance(first, Tidy)
+    if dataset.kind != "table" or not (is_changed or has_codes):
+        return model
+    return Pipeline([("read_columns", ReadColumns(dataset.types)), *model.steps])
 
 
 class Text(TransformerMixin, BaseEstimator):
@@ -73,6 +141,11 @@ def check_suited(first: Any, dataset: Dataset) -> None:
         raise PipequantError(
             f"{dataset.name} holds images, and the pipeline takes tables or text. Use `images` or `paper`."
         )
+    if isinstance(first, Tidy) and dataset.kind == "table" and dataset.target is None:
+        # A frame that came with its own y is parsed fold by fold, so any doubt is raised here.
+        for name, column in dataset.X.items():
+            if str(name) not in dataset.keep and _may_be_parsed(column):
+                column_type(column, dataset.name)
 
 
 def _as_frame(X: Any) -> pd.DataFrame:
@@ -89,25 +162,30 @@ def _kind(column: pd.Series) -> str:
     inferred = pd.api.types.infer_dtype(column)
     if inferred in _NUMERIC:
         return "number"
-    if inferred in _DATES or (inferred == "string" and column.dropna().str.fullmatch(_ISO_DATE).all()):
-        return "date"
-    return "duration" if inferred.startswith("timedelta") else "text"
+    return "date" if inferred in _DATES else "duration" if inferred.startswith("timedelta") else "text"
 
 
-def _tidied(column: pd.Series, kind: str) -> pd.Series:
-    if kind == "number":
-        return column.astype(object).fillna(np.nan).astype(float).replace([np.inf, -np.inf], np.nan)
-    if kind == "date":
-        moments = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
-        return (moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-    if kind == "duration":
-        return pd.to_timedelta(column).dt.total_seconds()
-    return (
-        column.astype("str")
-        .str.normalize("NFKC")
-        .str.strip()
-        .str.removesuffix(".")
-        .str.lower()
-        .astype(object)
-        .where(column.notna(), np.nan)
-    )
+def _may_be_parsed(column: pd.Series) -> bool:
+    """Few values are safer as categories: a fold may lack the one word that the column holds."""
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    glance = column.dropna()[:20].astype(str)
+    is_iso = len(glance) > 0 and glance.str.match(ISO).all()
+    return bool(is_iso or (glance.str.contains(r"\d").any() and column.astype(str).nunique() > MANY_VALUES))
+
+
+def _type(column: pd.Series) -> ColumnType:
+    with suppress(Choice):
+        if _may_be_parsed(column):
+            return column_type(column, "the training rows")
+    return as_written(column)
+
+
+def _trimmed(column: pd.Series) -> pd.Series:
+    return column.astype("str").str.normalize("NFKC").str.strip().str.removesuffix(".")
+
+
+def _is_cased(column: pd.Series) -> bool:
+    values = _trimmed(pd.Series(column.dropna().astype(str).unique()))
+    values = values.drop_duplicates()
+    return any(map(case_matters, values[values.str.lower().duplicated(keep=False)]))

@@ -1,0 +1,125 @@
+"""Keeps a table's identifiers, and its target in other words, out of its features."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pipequant.data.columns import plain
+from pipequant.data.identifiers import Finding, Inspection, subjects_beside_images
+from pipequant.errors import Choice, PipequantError
+from pipequant.notes import note
+
+_GLANCE = 16
+
+
+def leaking_columns(
+    features: pd.DataFrame, y: np.ndarray, target: str | None, kept: Collection[Any], *, grouped: bool
+) -> tuple[list[Any], Any]:
+    """The columns to leave out, and that of the subjects, if any. Raises `Choice` where either is in doubt.
+
+    With no `target`, the features came with their own `y`, and no column goes without the user's word.
+    """
+    may_change = target is not None or not y.size
+    reasons = _target_again(features.drop(columns=list(kept)), y, target) if y.ndim == 1 else {}
+    features = features.drop(columns=list(reasons))
+    counters, subjects = Inspection(features, y if y.size else np.zeros(len(y)), kept).findings()
+    counters = counters if len(counters) < features.shape[1] else []
+    reasons |= {
+        each.column: "it only identifies the row" for each in counters if each.is_certain and may_change
+    }
+    if doubtful := [str(each.column) for each in counters if each.leaks and each.column not in reasons]:
+        raise Choice(
+            f"No value repeats in {_named(doubtful)}, and the target follows those values. A row number "
+            "would give the target away.",
+            [
+                ("If that only numbers the rows", {"drop": doubtful}),
+                ("If it is a real feature", {"keep": doubtful}),
+            ],
+        )
+    column = None if grouped or not subjects else _groups(subjects, may_change)
+    for name, reason in reasons.items():
+        note(f"Left the column {name!r} out of the features: {reason}.")
+    return list(reasons), column
+
+
+def groups_beside_images(others: pd.DataFrame, y: np.ndarray) -> Any:
+    """The column of a list of images that names their subjects, or None."""
+    found = subjects_beside_images(others.drop(columns=recodings(others, y) if y.ndim == 1 else []))
+    return found and _groups(found, may_change=True)
+
+
+def _groups(found: Finding, may_change: bool) -> Any:
+    name = str(found.column)
+    if not (found.is_certain and may_change):
+        if not found.leaks:
+            return None
+        raise Choice(
+            f"The column {name!r} may name subjects, such as patients or customers, with several rows each. "
+            "A model that is scored on subjects that it was trained on looks better than it is.",
+            [
+                ("To keep the rows of each value on one side of every split", {"groups": name}),
+                ("If new data will have the same values", {"groups": "none"}),
+            ],
+        )
+    note(f"Rows that share their {name!r} stay on one side of every split; --groups changes that.")
+    return found.column
+
+
+def _target_again(features: pd.DataFrame, y: np.ndarray, target: str | None) -> dict[Any, str]:
+    reasons = dict.fromkeys(copies(features, y), "a copy of the target")
+    if target is None:
+        if reasons:
+            raise PipequantError(
+                f"The column {next(iter(reasons))!r} of X equals y, and would give it away. Drop it."
+            )
+        return {}
+    recoded = recodings(features.drop(columns=list(reasons)), y) if features.shape[1] > 1 else []
+    for name in recoded:
+        if plain(name).startswith(plain(target)) or plain(target).startswith(plain(name)):
+            reasons[name] = "the target in other words"
+    if doubtful := [str(each) for each in recoded if each not in reasons]:
+        raise Choice(
+            f"The values of {_named(doubtful)} match the classes of {target!r} one to one.",
+            [
+                ("If that is the target in other words", {"drop": doubtful}),
+                ("If it is a real feature", {"keep": doubtful}),
+            ],
+        )
+    return reasons
+
+
+def _named(columns: Sequence[str]) -> str:
+    return f"the column{'s' * (len(columns) > 1)} {', '.join(map(repr, columns))}"
+
+
+def copies(features: pd.DataFrame, y: np.ndarray) -> list[Any]:
+    """The columns that equal `y`."""
+
+    def equal(frame: pd.DataFrame) -> np.ndarray:
+        cells = frame.to_numpy(object, copy=True, na_value=None)
+        return (cells == y[: len(frame), None].astype(object)).all(axis=0)
+
+    features = _of_scalars(features)
+    likely = features.loc[:, equal(features.iloc[:_GLANCE])]
+    return list(likely.columns[equal(likely)])
+
+
+def recodings(features: pd.DataFrame, y: np.ndarray) -> list[Any]:
+    """The columns whose values stand for the classes, one each."""
+    codes, classes = pd.factorize(y)
+    if not 1 < len(classes) <= len(y) / 5:
+        return []
+    # Two rows of one class must agree, which rules most columns out at a glance.
+    features = _of_scalars(features)
+    alike = features.iloc[np.flatnonzero(codes == codes[0])[:_GLANCE]].to_numpy(
+        object, copy=True, na_value=None
+    )
+    likely = features.loc[:, (alike == alike[0]).all(axis=0)]
+    return [name for name, column in likely.items() if (pd.factorize(column.astype(str))[0] == codes).all()]
+
+
+def _of_scalars(features: pd.DataFrame) -> pd.DataFrame:
+    objects = [name for name, kind in features.dtypes.items() if kind == np.dtype(object)]
+    return features.drop(columns=[name for name in objects if any(map(np.ndim, features[name][:_GLANCE]))])

@@ -1,0 +1,276 @@
+"""Finds what a column of text holds, and reads training rows and new rows by that one type."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from pipequant.data import dates
+from pipequant.errors import Choice, PipequantError, Way
+from pipequant.table import cells
+
+_AMOUNT = (
+    r"^(?<open>\()?(?<bound>[<>≤≥]=?)? ?(?<sign>[-−])?(?<before>[A-Z]{0,2}\p{Sc})? ?"
+    r"(?<number>[-+−]?[.,]?\d(?:[\d.,'’ ]*\d)?(?:[eE][-+]?\d+)?)(?<plus>\+)? ?"
+    r"(?<after>[%‰]|[A-Z]{0,2}\p{Sc}|°? ?\p{L}{1,7}(?:/\p{L}{1,3})?[²³]?|°)?(?<close>\))?$"
+)
+_PANDAS_MISSING = ("NA", "N/A", "n/a", "None", "NULL", "null", "NaN", "nan")
+MANY_VALUES = 10
+"""A column of at most so many whole numbers loses little as categories."""
+_FEW_WORDS = 5
+_GLANCE = 500
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    kind: Literal["number", "truth", "date", "time", "text", "other"]
+    unit: str = ""
+    decimal: str = "."
+    style: dates.DateStyle = field(default_factory=dates.DateStyle)
+    missing: tuple[str, ...] = ()
+    """Words for no value, beyond the usual ones."""
+    codes: dict[float, tuple[str, ...]] = field(default_factory=dict)
+    """Of text: the values that another reader would take for numbers, by that number."""
+    blank: str | None = None
+    """Of text without blanks: the value, such as `None`, that pandas would read as a blank."""
+    is_parsed: bool = False
+    """Whether training read the column's values out of text."""
+
+    def read(self, column: pd.Series, source: str) -> pd.Series:
+        """A column in any form that a reader may give it. `source` is for the message about a bad cell."""
+        if self.kind == "other" or (self.kind in ("number", "truth", "time") and column.dtype.kind in "biuf"):
+            return column
+        if self.kind == "text":
+            return self._texts(column, source)
+        places, written = _distinct(column)
+        values = self._parsed(written)
+        bad = (values.is_null() & ~_is_blank(written, self.missing)).to_numpy()
+        if bad.any():
+            held = {"number": f"numbers{self.unit and ' in ' + self.unit}", "truth": "true or false"}
+            raise _misfit(column, np.append(bad, False)[places], source, held.get(self.kind, f"{self.kind}s"))
+        return (
+            values.extend_constant(None, 1)
+            .gather(places)
+            .to_pandas()
+            .set_axis(column.index)
+            .rename(column.name)
+        )
+
+    def _parsed(self, written: pl.Series) -> pl.Series:
+        written = written.set(_is_blank(written, self.missing), None)
+        if self.kind == "time":
+            return dates.hours(written)
+        if self.kind == "truth":
+            truths = {"true": True, "false": False, "1": True, "0": False}
+            return written.str.to_lowercase().replace_strict(truths, default=None, return_dtype=pl.Boolean)
+        if self.kind == "date":
+            moments = self.style.read(written)
+            text = moments.dt.strftime("%F %T" if written.str.contains(":").any() else "%F")
+            is_valid = written.str.head(10).str.to_date("%F", strict=False).is_not_null()
+            return written.zip_with((written.str.contains(dates.ISO) & is_valid).fill_null(False), text)
+        amounts = _amounts(written, self.decimal)
+        return amounts.select(pl.when(pl.col("unit").is_in(["", self.unit])).then("value")).to_series()
+
+    def _texts(self, column: pd.Series, source: str) -> pd.Series:
+        def text(value: Any) -> Any:
+            if isinstance(value, str):
+                return np.nan if value in self.missing else value
+            if not isinstance(value, int | float | np.number | np.bool_):
+                return value
+            spellings = self.codes.get(float(value), (str(value).removesuffix(".0"),))
+            if len(spellings) > 1:
+                held = f"text, where {' and '.join(spellings)} differ,"
+                raise _misfit(column, (column == value).to_numpy(bool, na_value=False), source, held)
+            return spellings[0]
+
+        if is_text(column) and not self.missing and not (self.blank and column.hasnans):
+            return column
+        places, values = pd.factorize(column)
+        read = np.array([*map(text, values), self.blank or np.nan], object)[places]
+        return pd.Series(read, column.index, name=column.name).infer_objects()
+
+
+def is_text(column: pd.Series) -> bool:
+    values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return bool(pd.api.types.infer_dtype(values) == "string")
+
+
+def column_type(
+    column: pd.Series, source: str, *, decimal: str = ".", missing: Sequence[str] = (), codes: bool = True
+) -> ColumnType:
+    """Raises `Choice` if the cells leave a doubt. With `codes`, text made of digits alone stays text."""
+    inferred = pd.api.types.infer_dtype(column)
+    if inferred == "boolean":
+        return ColumnType("truth")
+    if column.dtype.kind in "iuf":
+        return ColumnType("number", decimal=decimal, missing=tuple(missing))
+    if inferred not in ("string", "mixed", "mixed-integer"):
+        return as_written(column)
+    places, written = _distinct(column)
+    counts = np.bincount(places[places < len(written)], minlength=len(written))
+    filled = ~_is_blank(written, missing).to_numpy()
+    survey = _Survey(column, source, written.filter(filled), counts[filled])
+    is_code = codes and inferred == "string" and filled.all() and written.str.contains(r"^\d+$").all()
+    found = (
+        None if is_code or not filled.any() else survey.dates() or survey.times() or survey.numbers(decimal)
+    )
+    return replace(found or as_written(column), missing=tuple(missing), is_parsed=found is not None)
+
+
+def as_written(column: pd.Series) -> ColumnType:
+    """The type of a column whose text is not to be parsed."""
+    if not is_text(column):
+        return ColumnType("other")
+    levels = pl.Series(list(column.dropna().unique()), dtype=pl.String)
+    truths = levels.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
+    numbers = levels.cast(pl.Float64, strict=False).fill_null(truths)
+    codes: dict[float, tuple[str, ...]] = {}
+    for number, level in pl.DataFrame({"number": numbers, "level": levels}).drop_nulls().rows():
+        codes[number] = (*codes.get(number, ()), level)
+    blanks = levels.filter(levels.is_in(_PANDAS_MISSING))
+    return ColumnType(
+        "text", codes=codes, blank=blanks[0] if len(blanks) == 1 and not column.hasnans else None
+    )
+
+
+@dataclass
+class _Survey:
+    """A column's distinct filled cells, and how often each occurs."""
+
+    column: pd.Series
+    source: str
+    written: pl.Series
+    counts: np.ndarray
+
+    def dates(self) -> ColumnType | None:
+        if not dates.look_like_dates(self.written.head(_GLANCE)).any():
+            return None
+        if not self._most(dates.look_like_dates(self.written)):
+            return None
+        spelled = self.written.filter(~self.written.str.contains(dates.ISO))
+        styles = dates.styles(spelled) if len(spelled) else [dates.DateStyle()]
+        found = ColumnType("date", style=styles[0])
+        fits = found._parsed(self.written).is_not_null()
+        if not self._most(fits):
+            return None
+        if len(styles) > 1:
+            doubt = f"dates such as {spelled[0]} could start with the day or with the month"
+            raise self._choice(f"{doubt}. Write them as YYYY-MM-DD.")
+        return self._unless_strays(found, fits)
+
+    def times(self) -> ColumnType | None:
+        if not self.written.head(_GLANCE).str.contains(r"^\d\d?:\d\d").any():
+            return None
+        fits = dates.hours(self.written).is_not_null()
+        return self._unless_strays(ColumnType("time"), fits) if self._most(fits) else None
+
+    def numbers(self, decimal: str) -> ColumnType | None:
+        if not self.written.head(_GLANCE).str.contains(_AMOUNT).any():
+            return None
+        # Any cell that is plain about its decimal mark settles 1,234 in new rows too.
+        decimal = next(
+            (mark for mark in ".," if self.written.str.contains(rf"\d[{mark}]\d\d?\b").any()), decimal
+        )
+        amounts = _amounts(self.written, decimal)
+        fits = amounts["value"].is_not_null()
+        amounts = amounts.with_columns(written=self.written).filter(fits)
+        if not self._most(fits) or amounts["written"].str.contains(r"^(0\d+|\d{16,})$").any():
+            return None  # leading zeros and very many digits make codes
+        is_measured = len(amounts) > MANY_VALUES or (len(amounts) > 5 and (amounts["value"] % 1 != 0).any())
+        units = amounts.filter(pl.col("unit") != "").group_by("unit", maintain_order=True).first()
+        if len(units) > 3 or not (is_measured or fits.all()):
+            return None
+        found = ColumnType("number", units["unit"][0] if len(units) else "", decimal)
+        bare = amounts.filter(pl.col("unit") == "", pl.col("value") != 0)
+        # 0.5 beside 12% may be a half or half a per cent, and 800 beside 1.2k or 2 kg has another unit.
+        is_money = units["unit"].str.contains(r"\p{Sc}").all()
+        if len(units) > 1 or (len(bare) and not is_money):
+            if not is_measured:
+                return None
+            first, second = [*units["written"], *bare["written"].head(1)][:2]
+            raise self._choice(f"{first!r} and {second!r} differ in their unit. Write all in one unit.")
+        # A limit is a value only where the column bears it out: nothing is below 8 beside "<8".
+        value, side = pl.col("value"), pl.col("side")
+        exact = value.filter(side == 0)
+        holds = pl.when(side < 0).then(value <= exact.min()).when(side > 0).then(value >= exact.max())
+        wrong = amounts.filter(side != 0, ~holds.fill_null(False))["written"]
+        if len(wrong) and not is_measured:
+            return None
+        return self._unless_strays(found, fits & ~self.written.is_in(wrong.implode()))
+
+    def _most(self, which: pl.Series) -> bool:
+        return bool(
+            2 * self.counts[which.to_numpy()].sum() > self.counts.sum() or 2 * which.sum() > len(which) > 20
+        )
+
+    def _unless_strays(self, found: ColumnType, fits: pl.Series) -> ColumnType | None:
+        strays, count = self.written.filter(~fits), self.counts[~fits.to_numpy()].sum()
+        if strays.is_empty():
+            return found
+        are_codes = found.kind == "number" and 2 * strays.str.contains(r"\p{L}\W*\d").sum() > len(strays)
+        if len(strays) > _FEW_WORDS and (are_codes or count > self.counts.sum() / 20):
+            return None
+        if len(self.written) - len(strays) <= _FEW_WORDS:
+            return None
+        row = np.argmax(self.column.astype("str").str.strip().to_numpy() == strays[0])
+        raise self._choice(
+            f"most cells are {found.kind}s, but row {_row(self.column, row)} has {strays[0]!r} "
+            f"({count:,} such in all). Mend those cells, or say what they are.",
+            *([("If they stand for no value", {"missing": list(strays)})] * (len(strays) <= _FEW_WORDS)),
+        )
+
+    def _choice(self, doubt: str, *ways: Way) -> Choice:
+        name = str(self.column.name)
+        return Choice(
+            f"In the column {name!r} of {self.source}, {doubt}",
+            [
+                *ways,
+                ("If the column holds categories", {"keep": [name]}),
+                ("To do without it", {"drop": [name]}),
+            ][:2],
+        )
+
+
+def _distinct(column: pd.Series) -> tuple[np.ndarray, pl.Series]:
+    """Each cell's place among the distinct values as text. A missing one's is just past them."""
+    places, values = pd.factorize(column)
+    written = pl.from_pandas(pd.Series(values).astype(str)) if len(values) else pl.Series(dtype=pl.String)
+    return np.where(places < 0, len(values), places), written.str.replace_all(
+        "[\xa0\u202f]", " "
+    ).str.strip_chars()
+
+
+def _is_blank(written: pl.Series, missing: Sequence[str]) -> pl.Series:
+    return written.str.to_lowercase().is_in(["", "nan", *cells.MISSING, *map(str.lower, missing)])
+
+
+def _amounts(written: pl.Series, decimal: str) -> pl.DataFrame:
+    """Each cell's `value` and `unit`, and its `side`: -1 for "<8", 1 for ">8" or "8+", else 0."""
+    parts = written.str.extract_groups(_AMOUNT).struct.unnest()
+    bound, opened = pl.col("bound"), pl.col("open").is_not_null()
+    is_negative = pl.col("sign").is_not_null() | opened  # accounts put a loss in brackets
+    amount = pl.lit(cells.numbers(parts["number"].fill_null(written), decimal))
+    return parts.select(
+        value=pl.when(opened == pl.col("close").is_not_null()).then(amount * (1 - 2 * is_negative)),
+        unit=pl.concat_str("before", "after", ignore_nulls=True),
+        side=pl.when(bound.str.contains("[<≤]")).then(-1).otherwise(pl.coalesce(bound, "plus").is_not_null()),
+    )
+
+
+def _row(column: pd.Series, place: Any) -> int:
+    """Its number from 1, among all the rows that were read."""
+    label = column.index[place]
+    return int(label if isinstance(label, int | np.integer) else place) + 1
+
+
+def _misfit(column: pd.Series, bad: np.ndarray, source: str, held: str) -> PipequantError:
+    place = int(bad.argmax())
+    return PipequantError(
+        f"The column {column.name!r} held {held} in training, but row {_row(column, place)} of {source} has "
+        f"{str(column.iloc[place])!r} ({bad.sum():,} such in all). Mend those cells, or leave them blank."
+    )
