@@ -5,7 +5,8 @@ from sklearn.datasets import make_classification, make_regression
 from sklearn.metrics import log_loss, mean_squared_error
 
 from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
-from pipequant.evaluators.sklearn.planner import Fold, Planner
+from pipequant.evaluators.sklearn.folds import Fold
+from pipequant.evaluators.sklearn.planner import Planner
 from pipequant.evaluators.sklearn.scores import Scores
 
 
@@ -28,10 +29,10 @@ def numbers(rows=120, width=8, seed=0):
     return X, y / y.std()
 
 
-def evaluated(source, fold, scoring=None, shortcuts=True, seed=0):
+def evaluated(source, fold, scoring=None, shortcuts=True, seed=0, predictions=False):
     """The pipeline, and its rows in the order of its configurations."""
     pipeline = load_pipeline(source)
-    planner = Planner(pipeline, Scores(pipeline.task, scoring), seed, shortcuts)
+    planner = Planner(pipeline, Scores(pipeline.task, scoring), seed, shortcuts, predictions)
     configurations = list(pipeline.configurations())
     rows = [row for batch in planner.batches(configurations) for row in planner.evaluate(batch, fold)]
     assert len(rows) == len(configurations)
@@ -39,7 +40,16 @@ def evaluated(source, fold, scoring=None, shortcuts=True, seed=0):
 
 
 def scores_in(row):
-    return {name: value for name, value in row.items() if not name.startswith("seconds")}
+    return {name: value for name, value in row.items() if not name.startswith(("seconds", "predictions"))}
+
+
+def kept(output):
+    """A stored output's arrays, with the labels that they imply."""
+    arrays = {name: np.frombuffer(getattr(output, name)) for name in ("values", "probabilities", "decisions")}
+    if output.classes:
+        likeliest = arrays["probabilities"].reshape(-1, len(output.classes)).argmax(axis=1)
+        arrays["labels"] = np.frombuffer(output.labels, "<i4") if output.labels else likeliest
+    return arrays
 
 
 def plain_losses(model, fold):

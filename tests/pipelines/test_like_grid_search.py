@@ -5,7 +5,7 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from planning import classes, evaluated, fold_of
+from planning import classes, evaluated, fold_of, numbers
 from scipy import sparse, stats
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -19,6 +19,7 @@ from sklearn.svm import SVC
 
 import pipequant as pq
 from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
+from pipequant.space import Range
 
 
 @pytest.mark.parametrize("count", [2, 4])
@@ -131,8 +132,34 @@ def test_a_wrapper_with_no_mixin_has_the_task_of_what_it_wraps():
 
 def test_a_randomised_search_gives_its_lists_and_is_no_learner():
     assert load_pipeline(RandomizedSearchCV(SVC(), {"C": [1, 2, 3]})).size == 3
-    with pytest.raises(pq.PipequantError, match="is a distribution"):
-        load_pipeline(RandomizedSearchCV(SVC(), {"C": stats.expon()}))
+
+
+@pytest.mark.parametrize(
+    ("distribution", "expected"),
+    [
+        (stats.loguniform(0.01, 100), Range(0.01, 100, log=True)),
+        (stats.uniform(1, 2), Range(1, 3)),
+        (stats.randint(2, 9), Range(2, 8, integer=True)),
+        (stats.norm(10, 1), Range(*stats.norm(10, 1).ppf([0.005, 0.995]))),
+        (stats.expon(), Range(*stats.expon().ppf([0.005, 0.995]), log=True)),
+        (stats.poisson(3), Range(0, 8, integer=True)),
+    ],
+)
+def test_a_distribution_becomes_a_range(distribution, expected):
+    for source in (
+        RandomizedSearchCV(SVC(), {"C": distribution}),
+        {"learner": {"svc": (SVC(), {"C": distribution})}},
+    ):
+        assert load_pipeline(source).space.hyperparameters["learner__svc__C"].range == expected
+
+
+def test_a_search_draws_from_distributions_in_several_dictionaries():
+    values = [{"alpha": stats.loguniform(0.1, 10)}, {"alpha": stats.loguniform(1, 100), "tol": [0.1]}]
+    table = pq.search(
+        RandomizedSearchCV(Ridge(), values, cv=2), *numbers(), searcher="random", budget=8, jobs=1
+    )
+    alphas = table.frame()["learner__ridge__alpha"]
+    assert alphas.n_unique() == 8 and alphas.is_between(0.1, 100).all()
 
 
 def test_a_scorer_that_fails_on_the_training_rows_alone_fails_no_row():

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.manifold import Isomap
 from sklearn.naive_bayes import GaussianNB
@@ -24,7 +25,8 @@ from sklearn.svm import SVC
 from pipequant import PipequantError
 from pipequant.evaluators.sklearn import planner as planner_module
 from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
-from pipequant.evaluators.sklearn.planner import Fold, Planner
+from pipequant.evaluators.sklearn.folds import Fold
+from pipequant.evaluators.sklearn.planner import Planner
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.resources import shipped
 
@@ -39,10 +41,11 @@ class Counted(TransformerMixin, BaseEstimator):
 
     def fit(self, X, y=None):
         FITS[self.name] += 1
+        self.is_fitted_ = True
         return self
 
     def transform(self, X):
-        return X
+        return X + ord(self.name) if self.name.islower() else X
 
 
 class Noise(TransformerMixin, BaseEstimator):
@@ -180,6 +183,24 @@ def test_each_prefix_is_fitted_once_across_batches():
         assert row["seconds"] == pytest.approx(
             row["seconds_first"] + row["seconds_second"] + row["seconds_learner"]
         )
+
+
+def test_branches_with_equal_outputs_join():
+    FITS.clear()
+    steps = counted_steps() | {"first": {"a": Counted("A"), "b": Counted("B"), "other": Counted("b")}}
+    fold = fold_of(*classes())
+    pipeline, rows = evaluated(steps, fold)
+    assert FITS == {"A": 1, "B": 1, "b": 1, "c": 2, "d": 2}
+    for row in rows:
+        assert row["loss"] == pytest.approx(plain_losses(pipeline.build(row), fold)["loss"])
+
+
+def test_outputs_that_differ_only_on_validation_rows_stay_apart():
+    X, y = classes()
+    X[80, 0] = np.nan
+    steps = {"fill": {"constant": (SimpleImputer(strategy="constant"), {"fill_value": [0, 9]})}}
+    _, (first, second) = evaluated(steps | {"learner": GaussianNB()}, fold_of(X, y))
+    assert first["train_loss"] == second["train_loss"] and first["loss"] != second["loss"]
 
 
 def test_the_cache_of_prefixes_is_bounded(monkeypatch):

@@ -1,15 +1,24 @@
 """Each shortcut gives what the plain fit gives, and is really taken."""
 
+import tracemalloc
+from dataclasses import replace
+from importlib import import_module
+
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from planning import classes, evaluated, fold_of, numbers, plain_losses, scores_in
+from material import needs
+from planning import classes, evaluated, fold_of, kept, numbers, plain_losses, scores_in
 from scipy import sparse
 from scipy.special import expit
 from sklearn.decomposition import PCA
 from sklearn.ensemble import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    BaggingClassifier,
+    BaggingRegressor,
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     GradientBoostingClassifier,
@@ -19,13 +28,24 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.feature_selection import (
+    RFE,
+    SelectFdr,
+    SelectFromModel,
+    SelectKBest,
+    SelectPercentile,
+    mutual_info_classif,
+)
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.manifold import Isomap
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC, SVR
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pipequant.evaluators.sklearn import planner, private
-from pipequant.evaluators.sklearn.shortcuts import rescaling, sigmoid
+from pipequant.evaluators.sklearn.arguments import FitArguments
+from pipequant.evaluators.sklearn.shortcuts import boosting_libraries, kernels, pca, sigmoid, trees
 
 pytestmark = [
     pytest.mark.skipif(not private.TESTED, reason="shortcuts are off on this version of scikit-learn"),
@@ -33,20 +53,39 @@ pytestmark = [
 ]
 
 
-def check(steps, X, y, *, within=1e-12, plain=(), scoring=None):
+def check(steps, X, y, *, within=1e-12, plain=(), scoring=None, weights=None):
     """Compare with the plain path. `plain` names the plain functions that the shortcuts may still call."""
     fold = fold_of(X, y)
-    pipeline, expected = evaluated(steps, fold, scoring, shortcuts=False)
+    if weights is not None:
+        fold = replace(fold, arguments={"train": FitArguments(weights[: len(fold.train[1])])})
+    pipeline, expected = evaluated(steps, fold, scoring, shortcuts=False, predictions=True)
     with pytest.MonkeyPatch.context() as patch:
         for name in {"predict_plainly", "transform_plainly"} - set(plain):
             patch.setattr(planner, name, None)
-        _, rows = evaluated(steps, fold, scoring)
+        _, rows = evaluated(steps, fold, scoring, predictions=True)
     for row, wanted in zip(rows, expected, strict=True):
         assert row["failure"] is None
         assert scores_in(row) == pytest.approx(scores_in(wanted), abs=within)
-    for name, loss in plain_losses(pipeline.build(rows[-1]), fold).items():
-        assert rows[-1][name] == pytest.approx(loss, rel=1e-12, abs=within)
+        for ours, theirs in zip(*(map(kept, each["predictions"]) for each in (row, wanted)), strict=True):
+            for name, values in theirs.items():
+                np.testing.assert_allclose(ours[name], values, rtol=0, atol=within)
+    if rows[-1]["loss"] is not None and weights is None:
+        for name, loss in plain_losses(pipeline.build(rows[-1]), fold).items():
+            assert rows[-1][name] == pytest.approx(loss, rel=1e-12, abs=within)
     return rows
+
+
+def check_transformer(transformer, values, X, y):
+    """The learner sees every digit, and the order of a sparse row's entries."""
+    steps = {"first": {"only": (transformer, values)}} | learner(LogisticRegression())
+    check(steps, X, y, within=0, plain=["predict_plainly"])
+
+
+def counting(monkeypatch, module):
+    """The models that a rule fits."""
+    models, fitted = [], module.fitted
+    monkeypatch.setattr(module, "fitted", lambda *given: models.append(fitted(*given)) or models[-1])
+    return models
 
 
 def learner(estimator, **values):
@@ -91,17 +130,15 @@ def test_forests_on_other_forms_of_data(form):
 
 @pytest.fixture
 def grown(monkeypatch):
-    """The trees that the bare builder makes."""
-    trees, grow = [], private.grow_trees
+    """The limit on depth of each tree that the bare builder makes."""
+    depths, growers = [], private.tree_growers
 
     def counted(*arguments, **keywords):
-        for tree in grow(*arguments, **keywords):
-            trees.extend([] if tree is None else [tree])
-            yield tree
+        for grow in growers(*arguments, **keywords):
+            yield lambda depth, grow=grow: depths.append(depth) or grow(depth)
 
-    monkeypatch.setattr(private, "grow_trees", counted)
-    monkeypatch.setattr(rescaling, "_forests", {})
-    return trees
+    monkeypatch.setattr(private, "tree_growers", counted)
+    return depths
 
 
 def test_one_forest_serves_all_sizes_and_equal_feature_counts(grown):
@@ -111,25 +148,43 @@ def test_one_forest_serves_all_sizes_and_equal_feature_counts(grown):
     assert rows[0]["seconds"] < rows[6]["seconds"] < rows[3]["seconds"]
 
 
-def test_whitened_features_reuse_the_trees_and_their_seconds(grown):
-    steps = {"reduce": {"pca": (PCA(5), {"whiten": [True, False]})}} | learner(RandomForestClassifier(30))
-    first, second = check(steps, *classes(), within=0, plain=["transform_plainly"])
-    assert 30 <= len(grown) < 35
-    assert second["seconds_learner"] > first["seconds_learner"] / 100
-
-
-@given(
-    st.integers(0, 1000),
-    st.sampled_from([None, 0, 1]),
-    st.sampled_from([1e-7, 1e-5, 1 / 3, 1, 7.1, -2]),
-    st.sampled_from([0, 0.1, 1e5]),
-    st.sampled_from([(RandomForestClassifier, classes), (RandomForestRegressor, numbers)]),
+@pytest.mark.parametrize(
+    "fixed", [{}, {"class_weight": "balanced"}, {"ccp_alpha": 0.03}, {"max_leaf_nodes": 9}]
 )
-def test_rescaled_features_give_the_plain_result_where_rounding_matters(seed, digits, scale, shift, task):
-    X, y = task[1](seed=seed, rows=60)
-    rescale = FunctionTransformer(lambda X: X * scale + shift)
-    steps = {"scale": ["passthrough", rescale]} | learner(task[0](4))
-    check(steps, X if digits is None else X.round(digits), y, within=0, plain=["transform_plainly"])
+def test_forests_of_several_depths(fixed):
+    values = {"n_estimators": [2, 6], "max_depth": [2, 5, 6, 30, None]}
+    check(learner(RandomForestClassifier(**fixed), **values), *classes(), within=0)
+
+
+def test_a_forest_with_weights():
+    check(
+        learner(RandomForestRegressor(), n_estimators=[2, 5]),
+        *numbers(),
+        within=0,
+        weights=np.arange(120) % 3,
+    )
+
+
+def test_limits_that_change_nothing_cost_no_tree(grown):
+    forest = RandomForestClassifier(5, min_samples_leaf=3)
+    evaluated(learner(forest, max_depth=[1, 30, None], min_samples_split=[2, 6]), fold_of(*classes()))
+    assert len(grown) == 10
+
+
+@given(st.integers(0, 1000), st.sampled_from([None, 3]), st.sampled_from([None, 8]), st.booleans())
+@settings(max_examples=10)
+def test_decision_trees(seed, features, leaves, classifies):
+    kind, data = (DecisionTreeClassifier, classes) if classifies else (DecisionTreeRegressor, numbers)
+    X, y = data(seed=seed)
+    tree = kind(max_features=features, max_leaf_nodes=leaves)
+    check(learner(tree, max_depth=[3, 4, 5, 6, 7, None], ccp_alpha=[0.0, 0.03]), X.round(), y, within=0)
+
+
+def test_one_tree_serves_every_pruning_and_depth_out_of_reach(monkeypatch):
+    models = counting(monkeypatch, trees)
+    steps = learner(DecisionTreeClassifier(), max_depth=[1, 30, 40, None], ccp_alpha=[0.01, 0.1])
+    evaluated(steps, fold_of(*classes()))
+    assert [each.max_depth for each in models] == [None, 1]
 
 
 @pytest.mark.parametrize("count", [2, 3, 6])
@@ -138,6 +193,47 @@ def test_rescaled_features_give_the_plain_result_where_rounding_matters(seed, di
 )
 def test_calibrated_svm(count, fixed):
     check(learner(SVC(**fixed), C=[0.1, 30.0], gamma=[0.3, "scale"]), *classes(count), within=1e-6)
+
+
+@pytest.mark.parametrize("count", [2, 5])
+@pytest.mark.parametrize("most_rows", [10, 5000])
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
+def test_svm_without_calibration(kernel, most_rows, count, monkeypatch):
+    monkeypatch.setattr(kernels, "MAX_ROWS", most_rows)
+    monkeypatch.setattr(kernels, "_BLOCK", 1)
+    svm = SVC(kernel=kernel, coef0=0.5, class_weight={"class 1": 3})
+    check(learner(svm, C=[0.1, 3.0], gamma=[0.01, "scale"]), *classes(count), within=1e-9, scoring="accuracy")
+
+
+def test_calibrated_svm_on_too_many_rows_for_a_square_matrix(monkeypatch):
+    monkeypatch.setattr(kernels, "MAX_ROWS", 10)
+    check(learner(SVC(), C=[0.1, 3.0]), *classes(), within=1e-6)
+
+
+def test_copies_of_a_row_tie_in_the_svms_decisions():
+    X, y = classes(2, rows=400)
+    check(learner(SVC(), C=[0.1, 3.0]), np.sign(X[:, :3]) / 3, y, within=1e-9, scoring="roc_auc")
+
+
+def test_the_svms_memory_does_not_grow_with_pairs_of_classes_times_rows():
+    y = np.arange(600) % 100
+    X = np.random.default_rng(0).normal(size=(600, 4)) + y[:, None]
+    tracemalloc.start()
+    try:
+        _, rows = evaluated(learner(SVC(), C=[1.0, 2.0, 3.0]), fold_of(X, y), "accuracy")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert rows[0]["accuracy"] > 0
+    assert peak < 25e6  # one machine's decisions for all pairs and rows take that much
+
+
+def test_features_far_from_zero_fail_as_in_the_plain_svm():
+    X, y = classes()
+    (_, rows), (_, expected) = (
+        evaluated(learner(SVC(), C=[0.1, 10.0]), fold_of(X + 1.7e9, y), shortcuts=on) for on in (True, False)
+    )
+    assert list(map(scores_in, rows)) == list(map(scores_in, expected))
 
 
 def test_svm_whose_kernel_is_nearly_the_identity():
@@ -199,12 +295,117 @@ def test_boosting(estimator, name, data):
     check(learner(estimator, **{name: [1, 3, 8]}), *data, within=0, scoring=scoring)
 
 
+@pytest.mark.parametrize("kind", [GradientBoostingClassifier, HistGradientBoostingClassifier])
+def test_a_boosters_tie_goes_to_its_own_class(kind):
+    X, _ = classes()
+    values = {"n_estimators" if kind is GradientBoostingClassifier else "max_iter": [1, 3]}
+    check(learner(kind(min_samples_leaf=50), **values), X, np.arange(120) % 2, within=0, scoring="f1")
+
+
+@pytest.mark.parametrize(
+    ("estimator", "data"),
+    [
+        (AdaBoostClassifier(), classes(2)),
+        (AdaBoostClassifier(DecisionTreeClassifier(max_depth=5)), classes(3)),
+        (AdaBoostRegressor(), numbers()),
+        (BaggingClassifier(max_features=0.6), classes(3)),
+        (BaggingRegressor(max_samples=0.5), numbers()),
+    ],
+)
+def test_adaboost_and_bagging(estimator, data):
+    check(learner(estimator, n_estimators=[1, 3, 6]), *data, within=0)
+
+
+@pytest.mark.parametrize("data", [classes(2), classes(3), numbers()])
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm", "catboost"])
+def test_boosting_libraries(library, data, monkeypatch):
+    needs(library)
+    stem, fixed = {
+        "xgboost": ("XGB", {"subsample": 0.7, "colsample_bynode": 0.5}),
+        "lightgbm": ("LGBM", {"min_child_samples": 4, "subsample": 0.7, "subsample_freq": 1}),
+        "catboost": ("CatBoost", {"learning_rate": 0.2, "depth": 2}),
+    }[library]
+    is_regression = data[1].dtype == float
+    kind = getattr(import_module(library), stem + ("Regressor" if is_regression else "Classifier"))
+    models = counting(monkeypatch, boosting_libraries)
+    sizes = [2, 7, 200, 210] if library == "catboost" else [2, 7]
+    check(learner(kind(**fixed), n_estimators=sizes), *data, within=0, weights=1.0 + np.arange(120) % 3)
+    assert len(models) == len(sizes) / 2
+
+
+@pytest.mark.parametrize(
+    "fixed", [{}, {"extra_trees": True, "feature_fraction_bynode": 0.6}, {"min_child_samples": 60}]
+)
+def test_lightgbms_limits_that_no_tree_reaches(fixed, monkeypatch):
+    needs("lightgbm")
+    models = counting(monkeypatch, boosting_libraries)
+    booster = import_module("lightgbm").LGBMClassifier(**{"min_child_samples": 4} | fixed)
+    check(
+        learner(booster, n_estimators=[2, 5], num_leaves=[4, 8, 30], max_depth=[2, 4, 12, -1]),
+        *classes(),
+        within=0,
+    )
+    assert len(models) < 12
+
+
+@pytest.mark.parametrize("width", [8, 100])
+@pytest.mark.parametrize("has_intercept", [True, False])
+def test_ridge(width, has_intercept):
+    X, y = numbers(width=width)
+    steps = learner(Ridge(fit_intercept=has_intercept), alpha=[1e-3, 1.0, 100.0])
+    check(steps, X + 3, y, within=1e-9)
+    check(steps, X + 3, np.column_stack([y, X[:, 0] ** 2]), within=1e-9)
+    for count in (2, 3):
+        steps = learner(RidgeClassifier(fit_intercept=has_intercept), alpha=[1e-3, 100.0])
+        check(steps, *classes(count, width=width), within=1e-9, scoring="accuracy")
+
+
+@pytest.mark.parametrize("whiten", [True, False])
+@pytest.mark.parametrize("width", [7, 30])
+def test_pca(width, whiten):
+    check_transformer(PCA(whiten=whiten), {"n_components": [1, 4, 0.9, None]}, *classes(width=width))
+
+
+@pytest.mark.parametrize("shape", [(600, 50), (600, 100), (400, 100), (12_000, 1001)])
+@pytest.mark.parametrize("components", [5, 90, 0.5])
+def test_pcas_choice_of_solver_is_foreseen(shape, components, monkeypatch):
+    chosen = PCA(components)
+    for name in ("_fit_full", "_fit_truncated"):
+        monkeypatch.setattr(chosen, name, lambda *given: None)
+    chosen.fit(np.zeros(shape, np.float32))
+    assert pca._solver(chosen, *shape) == chosen._fit_svd_solver
+
+
+@pytest.mark.parametrize(
+    ("selector", "values"),
+    [
+        (SelectKBest(mutual_info_classif), {"k": [1, 5, 20, "all"]}),
+        (SelectPercentile(), {"percentile": [20, 70]}),
+        (SelectFdr(), {"alpha": [0.01, 0.9]}),
+        (SelectFromModel(ExtraTreesClassifier(3)), {"threshold": ["mean", 0.0], "max_features": [2, None]}),
+        (RFE(RidgeClassifier()), {"n_features_to_select": [2, 3, 7, 20]}),
+    ],
+)
+def test_feature_selection(selector, values):
+    check_transformer(selector, values, *classes())
+
+
+@pytest.mark.parametrize("kind", [CountVectorizer, TfidfVectorizer])
+def test_text_vectorizers(kind):
+    generator = np.random.default_rng(0)
+    X = np.array([" ".join(f"w{each}" for each in generator.zipf(1.4, 12)) for _ in range(120)], object)
+    values = {"min_df": [1, 3], "max_df": [0.5, 1.0], "max_features": [20, None], "binary": [False, True]}
+    values |= {"norm": ["l1", None]} if kind is TfidfVectorizer else {}
+    check_transformer(kind(ngram_range=(1, 2)), values, X, np.arange(120) % 3)
+
+
+@pytest.mark.parametrize("metric", ["minkowski", "manhattan", "cosine"])
 @pytest.mark.parametrize("form", [np.array, np.round, sparse.csr_matrix])
 @pytest.mark.parametrize("width", [8, 30])
 @pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsRegressor])
-def test_neighbors(kind, width, form):
+def test_neighbors(kind, width, form, metric):
     X, y = (classes if kind is KNeighborsClassifier else numbers)(width=width)
-    check(learner(kind(), n_neighbors=[1, 4, 11], weights=["uniform", "distance"]), form(X), y, within=0)
+    check(learner(kind(metric=metric), n_neighbors=[1, 4, 11], weights=["uniform", "distance"]), form(X), y)
 
 
 @pytest.mark.parametrize(
@@ -213,6 +414,8 @@ def test_neighbors(kind, width, form):
         (RandomForestClassifier(), {"n_estimators": [0, 3], "max_features": [-1.0, 0.5]}),
         (RandomForestClassifier(bootstrap=False, max_samples=0.5), {"n_estimators": [2, 3]}),
         (SVC(), {"C": [-1.0, 1.0], "kernel": ["rbf", "poly", "wrong"]}),
+        (RidgeClassifier(), {"alpha": [-1.0, 0.0, 1.0]}),
+        (DecisionTreeClassifier(), {"max_depth": [0, 3], "ccp_alpha": [-1.0, 0.0]}),
         (KNeighborsClassifier(), {"n_neighbors": [3, 50, 500]}),
     ],
 )

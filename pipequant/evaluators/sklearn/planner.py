@@ -1,15 +1,14 @@
 """Evaluates configurations on a fold without doing the same work twice. No I/O and no processes.
 
-Configurations form a tree: those that begin with equal estimators share a branch, which is fitted once.
-Sibling estimators that a shortcut can serve from one fit form a family.
+Configurations form a tree: those that begin with equal estimators share a branch, which is fitted once, and
+branches whose outputs turn out equal join again. Siblings that a shortcut can serve from one fit form a family.
 """
 
 from __future__ import annotations
 
 import warnings
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -18,45 +17,27 @@ from sklearn.base import clone
 
 from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline, chained
-from pipequant.evaluators.sklearn.definitions.syntax import links
 from pipequant.evaluators.sklearn.fitting import (
-    TEST,
-    TRAIN,
-    VALIDATION,
     Inputs,
     Predicted,
     Transformed,
+    is_sampler,
     predict_plainly,
     transform_plainly,
 )
-from pipequant.evaluators.sklearn.scores import Scores
+from pipequant.evaluators.sklearn.folds import TEST, TRAIN, Fold
+from pipequant.evaluators.sklearn.outputs import outputs_of
+from pipequant.evaluators.sklearn.results import Recent
+from pipequant.evaluators.sklearn.scores import Row, Scores
 from pipequant.evaluators.sklearn.shortcuts import Family, family_of, identity
 from pipequant.seeding import unchanged_globals
 from pipequant.space import Configuration
 
-Row = dict[str, Any]
-
 CACHE_BYTES = 256 * 2**20
+"""For the outputs of transformers. A quarter as much again holds predictions."""
 _WINDOW = 4096
 """How many configurations are sorted into batches at a time, and how many built steps are kept."""
 _REASON_LENGTH = 500
-
-
-@dataclass(frozen=True)
-class Fold:
-    """Each part is a pair (X, y)."""
-
-    train: tuple[Any, Any]
-    validation: tuple[Any, Any]
-    test: tuple[Any, Any] | None = None
-    key: Hashable = field(default_factory=object)
-    """Names the dataset and the fold, so that a planner can reuse what it has fitted there."""
-    extracted: bool = False
-    """Whether X is already the output of the pipeline's extractor."""
-
-    def parts(self) -> dict[str, tuple[Any, Any]]:
-        given = {VALIDATION: self.validation, TRAIN: self.train, TEST: self.test}
-        return {name: each for name, each in given.items() if each and len(each[1])}
 
 
 @dataclass(frozen=True)
@@ -65,6 +46,7 @@ class _Link:
 
     step: str
     estimator: Any
+    addresses: tuple[str, ...]
     key: bytes
     family: Family | None
 
@@ -77,7 +59,11 @@ class _Link:
 class _Branch:
     """The state after some leading estimators."""
 
-    key: tuple[Hashable, ...]
+    fold: Fold
+    rows: Hashable
+    """Names the training rows: the fold, and any samplers since."""
+    key: Hashable
+    """Names the inputs, by their content or by the way to them."""
     inputs: Inputs
     seconds: tuple[tuple[str, float], ...] = ()
     models: tuple[tuple[str, Any], ...] = ()
@@ -88,22 +74,33 @@ _Job = tuple[Configuration, tuple[_Link, ...]]
 
 
 class Planner:
-    def __init__(self, pipeline: Pipeline, scores: Scores, seed: int = 0, shortcuts: bool = True) -> None:
+    """With `predictions`, each row that has not failed holds its validation and test outputs under that key."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        scores: Scores,
+        seed: int = 0,
+        shortcuts: bool = True,
+        predictions: bool = False,
+    ) -> None:
         self.pipeline = pipeline
         self.scores = scores
         self.seed = seed
         self._shortcuts = shortcuts and not scores.needs_models
+        self._predictions = predictions and scores.task != "unsupervised"
         self._steps = pipeline.space.step_names
         self._built: dict[Hashable, tuple[_Link, ...]] = {}
-        self._fitted: OrderedDict[Hashable, tuple[Transformed, int]] = OrderedDict()
-        self._fitted_bytes = 0
+        # A fitted model's size is unknown, so where scorers need it only the present branch is held.
+        limit = 0 if scores.needs_models else CACHE_BYTES
+        self._transformed, self._predicted = Recent(limit), Recent(limit // 4 if len(self._steps) > 1 else 0)
         taken = {each.casefold() for each in (*scores.columns, *(f"seconds_{step}" for step in self._steps))}
         for step in self._steps:
-            if step.casefold() in taken:
-                raise PipequantError(f"A step can't be named {step!r}: a score has that name. Rename it.")
+            if step.casefold() in {*taken, "predictions"}:
+                raise PipequantError(f"A step can't be named {step!r}: a result has that name. Rename it.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Planner, (self.pipeline, self.scores, self.seed, self._shortcuts)
+        return Planner, (self.pipeline, self.scores, self.seed, self._shortcuts, self._predictions)
 
     def batches(
         self, configurations: Iterable[Configuration], size: int = 128
@@ -127,19 +124,25 @@ class Planner:
     def evaluate(self, batch: Iterable[Configuration], fold: Fold) -> Iterator[Row]:
         """One row for each configuration, as it finishes. An estimator that raises gives a row that says so."""
         jobs = [(each, self._links(each)) for each in batch]
-        parts = fold.parts()
-        root = Inputs(*parts[TRAIN], {name: X for name, (X, _) in parts.items()}, self.seed)
         for group in _grouped(jobs, lambda job: job[1][0].key if fold.extracted else None):
-            key: tuple[Hashable, ...] = (fold.key,)
+            key: Hashable = None
             if fold.extracted and getattr(group[0][1][0].estimator, "stateless", False):
-                key, group = (fold.key, group[0][1][0].key), _advanced(group)
-            work = self._descend(group, _Branch(key, root), parts)
-            while True:
-                with unchanged_globals(), warnings.catch_warnings(action="ignore"):
-                    rows = next(work, None)
-                if rows is None:
-                    break
-                yield from rows
+                key, group = group[0][1][0].key, _advanced(group)
+            for alike in _grouped(group, lambda job: fold.is_kernel_for(job[1][0].estimator)):
+                own = fold.as_kernel() if fold.is_kernel_for(alike[0][1][0].estimator) else fold
+                work = self._descend(alike, self._root(own, key))
+                while True:
+                    with unchanged_globals(), warnings.catch_warnings(action="ignore"):
+                        rows = next(work, None)
+                    if rows is None:
+                        break
+                    yield from rows
+
+    def _root(self, fold: Fold, key: Hashable) -> _Branch:
+        parts = {name: X for name, (X, _) in fold.parts().items()}
+        scores = self.scores
+        inputs = Inputs(*fold.train, parts, self.seed, scores.needs_probabilities, scores.needs_decisions)
+        return _Branch(fold, fold.key, key, inputs)
 
     def _links(self, configuration: Configuration) -> tuple[_Link, ...]:
         found: tuple[_Link, ...] = ()
@@ -149,89 +152,82 @@ class Planner:
                 if len(self._built) >= _WINDOW:
                     self._built.clear()
                 self._built[key] = tuple(
-                    _Link(step, each, identity(each), family_of(each) if self._shortcuts else None)
-                    for each in links(self.pipeline.build_step(step, configuration, self.seed))
+                    _Link(step, each, addresses, identity(each), family_of(each) if self._shortcuts else None)
+                    for each, addresses in self.pipeline.addressed(step, configuration, self.seed)
                 )
             found += self._built[key]
         return found
 
-    def _descend(self, jobs: list[_Job], branch: _Branch, parts: dict[str, Any]) -> Iterator[list[Row]]:
+    def _descend(self, jobs: list[_Job], branch: _Branch) -> Iterator[list[Row]]:
         for family in _grouped(jobs, lambda job: (len(job[1]) == 1, job[1][0].group)):
             members = _grouped(family, lambda job: job[1][0].key)
             heads = [each[0][1][0] for each in members]
             if len(family[0][1]) == 1:
-                for results in _fit(heads, branch.inputs, predict_plainly):
-                    outcomes = self._scored(list(results.values()), branch, parts)
+                for results in self._results(heads, branch, predict_plainly, self._predicted):
+                    outcomes = self._scored(list(results.values()), branch)
                     yield [
                         self._row(configuration, branch, heads[index], outcome, results[index])
                         for index, outcome in zip(results, outcomes, strict=True)
                         for configuration, _ in members[index]
                     ]
                 continue
-            for index, result in self._transformed(heads, branch):
-                head = heads[index]
-                if isinstance(result, Exception):
-                    yield [self._row(each, branch, head, result, result) for each, _ in members[index]]
-                    continue
-                seconds = (*branch.seconds, (head.step, result.seconds))
-                models = (*branch.models, (head.step, result.model))
-                deeper = _Branch((*branch.key, head.key), result.inputs, seconds, models)
-                yield from self._descend(_advanced(members[index]), deeper, parts)
+            for results in self._results(heads, branch, transform_plainly, self._transformed):
+                for index, result in results.items():
+                    head = heads[index]
+                    if isinstance(result, Exception):
+                        yield [self._row(each, branch, head, result, result) for each, _ in members[index]]
+                    else:
+                        yield from self._descend(_advanced(members[index]), _after(branch, head, result))
 
-    def _transformed(
-        self, heads: list[_Link], branch: _Branch
-    ) -> Iterator[tuple[int, Transformed | Exception]]:
-        """Each transformer's output, from the cache where an earlier batch has left it."""
-        missing = []
-        for index, head in enumerate(heads):
-            if (key := (*branch.key, head.key)) in self._fitted:
-                self._fitted.move_to_end(key)
-                yield index, self._fitted[key][0]
-            else:
-                missing.append(index)
-        for results in _fit([heads[index] for index in missing], branch.inputs, transform_plainly):
+    def _results(
+        self, heads: list[_Link], branch: _Branch, plainly: Callable[..., Any], kept: Recent
+    ) -> Iterator[dict[int, Any]]:
+        """Results or exceptions by position: those that earlier work has left, then new ones."""
+        inputs = branch.inputs
+        if arguments := branch.fold.truths[TRAIN].arguments.for_fit(heads[0].estimator, heads[0].addresses):
+            inputs = replace(inputs, arguments=arguments)
+        keys = [(branch.rows, branch.key, each.key, each.addresses if arguments else ()) for each in heads]
+        found = {index: result for index, key in enumerate(keys) if (result := kept.get(key))}
+        if found:
+            yield found
+        missing = [index for index in range(len(heads)) if index not in found]
+        for results in _fit([heads[index] for index in missing], inputs, plainly):
             for position, result in results.items():
                 if not isinstance(result, Exception):
-                    result = self._keep((*branch.key, heads[missing[position]].key), result)
-                yield missing[position], result
+                    kept.put(keys[missing[position]], replace(result, model=None))
+            yield {missing[position]: result for position, result in results.items()}
 
-    def _keep(self, key: Hashable, result: Transformed) -> Transformed:
-        if self.scores.needs_models:  # a fitted model's size is unknown, so only the present branch is held
-            return result
-        result = Transformed(result.inputs, result.seconds)
-        size = result.inputs.nbytes + 4096
-        if size <= CACHE_BYTES:
-            self._fitted[key] = result, size
-            self._fitted_bytes += size
-        while self._fitted_bytes > CACHE_BYTES:
-            self._fitted_bytes -= self._fitted.popitem(last=False)[1][1]
-        return result
-
-    def _scored(self, results: list[Any], branch: _Branch, parts: dict[str, Any]) -> list[Row | Exception]:
+    def _scored(self, results: list[Any], branch: _Branch) -> list[Row | Exception]:
         if isinstance(results[0], Exception):
             return results
         rows: list[Row] = [{} for _ in results]
-        for part, (X, y) in parts.items():
-            if part not in results[0].values:
+        models = [self._model(branch, each) if self.scores.needs_models else None for each in results]
+        scored: list[Any] = []
+        for part, (X, _) in branch.fold.parts().items():
+            if part not in branch.inputs.parts or not (results[0].covers(part) or models[0]):
                 continue
             try:
-                for row, result, scores in zip(rows, results, self.scores.of(results, part, y), strict=True):
-                    row |= scores
-                    row |= self._by_scorers(result, branch, X, part, y)
+                truth = branch.fold.truths[part]
+                own = self.scores.of(results, part, truth)
+                for row, result, model, scores in zip(rows, results, models, own, strict=True):
+                    row |= self.scores.by_scorers(result, model, X, part, truth) | scores
+                scored += [part] * (part != TRAIN)
             except Exception as problem:
                 if len(results) > 1:
-                    return [self._scored([each], branch, parts)[0] for each in results]
+                    return [self._scored([each], branch)[0] for each in results]
                 if part != TEST:
                     return [problem]
+        if self._predictions:
+            return [
+                row | {"predictions": outputs_of(each, scored)}
+                for row, each in zip(rows, results, strict=True)
+            ]
         return list(rows)
-
-    def _by_scorers(self, result: Predicted, branch: _Branch, X: Any, part: str, y: Any) -> Row:
-        if self.scores.needs_models:
-            return self.scores.by_scorers(result, self._model(branch, result), X, part, y)
-        return self.scores.by_scorers(result, result.model, branch.inputs.parts[part], part, y)
 
     def _model(self, branch: _Branch, result: Predicted) -> Any:
         """The fitted Pipeline under the user's own step names, which a scorer may look up."""
+        if self.pipeline.is_bare:
+            return result.model
         chains: dict[str, list[Any]] = {step: [] for step in self._steps}
         for step, model in (*branch.models, (self._steps[-1], result.model)):
             chains[step] += [] if model is None else [model]
@@ -256,10 +252,22 @@ class Planner:
         return row | outcome | {"failure": None}
 
 
+def _after(branch: _Branch, head: _Link, result: Transformed) -> _Branch:
+    way = branch.key, head.key, head.addresses if branch.fold.arguments else ()
+    return _Branch(
+        branch.fold,
+        (branch.rows, way) if is_sampler(head.estimator) else branch.rows,
+        result.inputs.content or way,
+        result.inputs,
+        (*branch.seconds, (head.step, result.seconds)),
+        (*branch.models, (head.step, result.model)),
+    )
+
+
 def _fit(heads: Sequence[_Link], inputs: Inputs, plainly: Callable[..., Any]) -> Iterator[dict[int, Any]]:
     """Results or exceptions by position. Whatever a shortcut gives up on is tried alone, then plainly."""
     pending = dict(enumerate(heads))
-    if heads and (family := heads[0].family):
+    if heads and (family := heads[0].family) and (family.takes_arguments or not inputs.arguments):
         try:
             for results in family.shortcut([each.estimator for each in heads], inputs):
                 for index in results:

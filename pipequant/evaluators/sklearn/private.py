@@ -1,7 +1,9 @@
 """Every use of a private name of scikit-learn. Shortcuts come here only if `TESTED` is true."""
 
-from collections.abc import Container, Iterator
-from functools import lru_cache
+import copy
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache, partial
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,8 @@ import sklearn
 TESTED_VERSIONS = ("1.9",)
 TESTED = ".".join(sklearn.__version__.split(".")[:2]) in TESTED_VERSIONS
 
-SPLIT_GAP = np.float32(1e-7)
-"""A tree does not split between values that are no further apart than this."""
-
 _LARGEST_SEED = np.iinfo(np.int32).max
+_SVM_PARAMETERS = ("C", "epsilon", "tol", "shrinking", "cache_size", "max_iter", "degree", "coef0")
 _KEPT_WEIGHTS = 2**21
 """Bootstrap samples are kept for the next forest while they hold no more numbers than this."""
 
@@ -21,6 +21,14 @@ _KEPT_WEIGHTS = 2**21
 def output_container(estimator: Any) -> str | None:
     """What `set_output` asked for. There is no public way to read it, and without it nothing breaks."""
     return getattr(estimator, "_sklearn_output_config", {}).get("transform")
+
+
+def parts_of_scorer(scorer: Any) -> tuple[Any, tuple[str, ...] | None]:
+    """The metric inside a scorer from `make_scorer`, and the model's methods that it tries; None if unknown."""
+    methods = getattr(scorer, "_response_method", None)
+    return getattr(scorer, "_score_func", scorer), (methods,) if isinstance(
+        methods, str
+    ) else methods and tuple(methods)
 
 
 def has_valid_parameters(estimator: Any) -> bool:
@@ -70,7 +78,7 @@ def _kept_draws(seed: int, trees: int, rows: int, sample: int | None) -> list[tu
     return list(_draws(seed, trees, rows, sample))
 
 
-def grow_trees(
+def tree_growers(
     forest: Any,
     X: Any,
     y: np.ndarray,
@@ -82,9 +90,8 @@ def grow_trees(
     split: int,
     sample: int | None,
     random_splits: bool,
-    skip: Container[int] = (),
-) -> Iterator[Any]:
-    """The forest's trees in order, from the bare builder, with None for those to skip.
+) -> Iterator[Callable[[int], tuple[Any, float]]]:
+    """For each tree of the forest, a function that grows it to a depth with the bare builder, and times that.
 
     X is float32 and finite, and y a float64 column.
     """
@@ -99,45 +106,53 @@ def grow_trees(
     splitters = _classes.DENSE_SPLITTERS if isinstance(X, np.ndarray) else _classes.SPARSE_SPLITTERS
     draw = _Draw()
     splitter = splitters["random" if random_splits else "best"](criterion, features, leaf, 0.0, draw, None)
-    limits = (split, leaf, 0.0, _LARGEST_SEED if forest.max_depth is None else forest.max_depth)
-    if forest.max_leaf_nodes is None:
-        builder = _tree.DepthFirstTreeBuilder(splitter, *limits, forest.min_impurity_decrease)
-    else:
-        builder = _tree.BestFirstTreeBuilder(
-            splitter, *limits, forest.max_leaf_nodes, forest.min_impurity_decrease
-        )
+
+    @cache
+    def builder(depth: int) -> Any:
+        limits = splitter, split, leaf, 0.0, depth
+        if forest.max_leaf_nodes is None:
+            return _tree.DepthFirstTreeBuilder(*limits, forest.min_impurity_decrease)
+        return _tree.BestFirstTreeBuilder(*limits, forest.max_leaf_nodes, forest.min_impurity_decrease)
+
+    def grow(seed: int, weights: np.ndarray | None, depth: int) -> tuple[Any, float]:
+        start, draw.number = perf_counter(), seed
+        tree = _tree.Tree(width, outputs, 1)
+        builder(depth).build(tree, X, y, weights, None)
+        return tree, perf_counter() - start
+
     draws = _kept_draws if trees * rows <= _KEPT_WEIGHTS else _draws
-    for index, (draw.number, weights) in enumerate(draws(forest.random_state, trees, rows, sample)):
-        tree = None
-        if index not in skip:
-            tree = _tree.Tree(width, outputs, 1)
-            builder.build(tree, X, y, weights, None)
-        yield tree
+    return (partial(grow, *each) for each in draws(forest.random_state, trees, rows, sample))
+
+
+def pruned(tree: Any, alpha: float) -> Any:
+    """A fitted decision tree, as it would be with this `ccp_alpha`."""
+    if alpha:
+        tree = copy.copy(tree).set_params(ccp_alpha=alpha)
+        tree._prune_tree()
+    return tree
 
 
 def solve_svm(
-    svm: Any, kernel: np.ndarray, y: np.ndarray, class_weight: np.ndarray | None
+    svm: Any, X: np.ndarray, y: np.ndarray, class_weight: np.ndarray | None, gamma: float | None
 ) -> tuple[Any, ...]:
-    """libsvm on a precomputed kernel: support rows, their count by class, coefficients and intercepts.
+    """libsvm's support rows, their count by class, coefficients and intercepts.
 
-    Without `class_weight` it is a regression.
+    Without `class_weight` it is a regression, and without `gamma` X is the kernel.
     """
     from sklearn.svm import _libsvm
 
     _libsvm.set_verbosity_wrap(0)
     support, _, counts, coefficients, intercepts, *_ = _libsvm.fit(
-        kernel,
+        X,
         y,
         svm_type=3 if class_weight is None else 0,
-        kernel="precomputed",
-        C=svm.C,
-        epsilon=svm.epsilon,
-        tol=svm.tol,
-        shrinking=svm.shrinking,
-        cache_size=svm.cache_size,
-        max_iter=svm.max_iter,
+        kernel="precomputed" if gamma is None else svm.kernel,
+        gamma=gamma or 0.0,
         class_weight=np.empty(0) if class_weight is None else class_weight,
+        **{name: getattr(svm, name) for name in _SVM_PARAMETERS},
     )
+    if not (np.isfinite(coefficients).all() and np.isfinite(intercepts).all()):
+        raise ValueError("the solution is not finite")
     return support, counts, coefficients, intercepts
 
 

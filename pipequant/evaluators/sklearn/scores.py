@@ -1,7 +1,9 @@
-"""The scores of a row: validation, training and test, computed for many predictions at once."""
+"""The scores of a row, on the validation, training and test rows: the built-in ones and the user's scorers."""
 
+import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,128 +12,160 @@ from sklearn.metrics import check_scoring, get_scorer_names, make_scorer
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.serialization import digest
-from pipequant.evaluators.sklearn.fitting import TEST, TRAIN, VALIDATION, Predicted, copied
+from pipequant.evaluators.sklearn import private
+from pipequant.evaluators.sklearn.arguments import WEIGHT
+from pipequant.evaluators.sklearn.definitions.syntax import links
+from pipequant.evaluators.sklearn.fitting import Predicted, copied
+from pipequant.evaluators.sklearn.folds import TEST, TRAIN, VALIDATION, Truth
+from pipequant.evaluators.sklearn.metrics import (
+    Columns,
+    classification_scores,
+    multi_target_scores,
+    regression_scores,
+)
 from pipequant.space import RESERVED
 
-_MINIMIZED = {"classification": ("loss", "misclassification", "brier"), "regression": ("loss", "rmse", "mae")}
+_MINIMIZED = {
+    "classification": ("loss", "misclassification", "brier"),
+    "regression": ("loss", "rmse", "mae"),
+    "unsupervised": ("loss",),
+}
 _MAXIMIZED = {
     "classification": ("balanced_accuracy", "precision_macro", "recall_macro", "f1_macro"),
     "regression": ("r2",),
+    "unsupervised": (),
 }
+_KNOWN = {
+    "classification": {"accuracy": ("accuracy", 1)},
+    "regression": {
+        "neg_mean_squared_error": ("loss", -1),
+        "neg_root_mean_squared_error": ("rmse", -1),
+        "neg_mean_absolute_error": ("mae", -1),
+    },
+}
+"""Scorers that a built-in score answers, with its sign."""
 _PREFIXES = {VALIDATION: "", TRAIN: "train_", TEST: "test_"}
-_EPSILON = np.finfo(np.float64).eps
 _STANDARD_SCORER = type(make_scorer(len))
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    function: Callable[..., Any]
+    methods: tuple[str, ...] | None
+    """Those of a model, of which it calls the first that exists. None if it may use the model in any way."""
+    is_weighted: bool
 
 
 class Scores:
-    """Which scores a table holds, and how to compute them."""
+    """Which scores a table holds, and how to compute them.
 
-    def __init__(self, task: str, scoring: Any = None) -> None:
+    `metric` names the default one among those that a scorer returns as a dict.
+    """
+
+    def __init__(self, task: str, scoring: Any = None, metric: str | None = None) -> None:
         self.task = task
-        own = (*_MINIMIZED[task], *_MAXIMIZED[task])
-        asked = _named(scoring)
-        self.metric = next(iter(asked), "loss")
-        self._scorers = {
-            name: _scorer(name, each, own)
-            for name, each in asked.items()
-            if not (name in own and each == name)
-        }
-        self.columns = _columns([*own, *self._scorers])
-        self.maximized = tuple(_columns([*_MAXIMIZED[task], *self._scorers]))
-        self.fingerprint = digest(sorted((name, asked[name]) for name in self._scorers))
-        self.needs_models = any(type(each) is not _STANDARD_SCORER for each in self._scorers.values())
-        """Whether a scorer is a function of the whole fitted pipeline, and not just of its predictions."""
+        self._own = own = (*_MINIMIZED[task], *_MAXIMIZED[task])
+        given = _named(scoring)
+        is_own = {name: name in own and each == name for name, each in given.items()}
+        asked = {name if is_own[name] else self._column(name): each for name, each in given.items()}
+        added = {name: each for name, each in asked.items() if name not in own}
+        known = _KNOWN.get(task, {})
+        self._known = {k: known[v] for k, v in added.items() if isinstance(v, str) and v in known}
+        self._scorers = {k: _scorer(k, v) for k, v in added.items() if k not in self._known}
+        self.has_scorers = bool(added)
+        self.fingerprint = digest(sorted(added.items()))
+        self.needs_models = task == "unsupervised" or any(not e.methods for e in self._scorers.values())
+        """Whether a score is a function of the whole fitted pipeline, and not just of its predictions."""
+        self._is_open = callable(scoring) and not self._scorers["score"].methods
+        self.metric = self._column(metric) if self._is_open and metric else next(iter(asked), "loss")
+        declared = [] if self._is_open else list(added)
+        self.columns = _columns([*own, *declared])
+        """Less those of a lone function, which are known only once it has returned a number or a dict."""
+        self.maximized = tuple(_columns([*_MAXIMIZED[task], *declared]))
+        methods = [each.methods for each in self._scorers.values() if each.methods]
+        self.needs_probabilities = task == "classification" and (
+            not asked
+            or not {"loss", "brier"}.isdisjoint(asked)
+            or any({"predict", "decision_function"}.isdisjoint(each) for each in methods)
+        )
+        """Whether a classifier that has none must be calibrated, which takes six fits in place of one."""
+        self.needs_decisions = any("decision_function" in each for each in methods)
+        self.required = ("loss",) if self.needs_probabilities else ()
+        """Columns that a row from a run with other scores may have left empty."""
 
-    def of(self, predictions: Sequence[Predicted], part: str, y: Any) -> list[dict[str, float | None]]:
+    def metric_among(self, columns: Sequence[str]) -> str:
+        """The default metric of a table that has these columns."""
+        return self.metric if self.metric in (*self.columns, *columns) else [*self._late(columns), "loss"][0]
+
+    def maximized_among(self, columns: Sequence[str]) -> tuple[str, ...]:
+        return (*self.maximized, *_columns(self._late(columns)))
+
+    def _late(self, columns: Sequence[str]) -> list[str]:
+        return [each for each in columns if f"train_{each}" in columns and each not in self.columns]
+
+    def _column(self, name: str) -> str:
+        """A user's name for a score, changed if the table has its own use for it."""
+        name = re.sub("_{2,}", "_", str(name))
+        is_taken = name.casefold() in (*RESERVED, *self._own) or re.match("(train|test|seconds)_|$", name)
+        return f"score_{name}" if is_taken else name
+
+    def of(self, predictions: Sequence[Predicted], part: str, truth: Truth) -> list[Row]:
         """The built-in scores on one part, for predictions that share their classes."""
-        y = np.asarray(y)
-        values = np.stack([each.values[part] for each in predictions]).astype(np.float64, copy=False)
-        if not np.isfinite(values).all():
-            raise ValueError("The predictions hold NaN or infinity.")
-        if self.task == "regression":
-            scores = regression_scores(y, values)
-        else:
-            classes = predictions[0].classes
-            assert classes is not None
-            scores = classification_scores(
-                y, values, classes, [each.labels.get(part) for each in predictions]
-            )
+        if self.task == "unsupervised":
+            return [{} for _ in predictions]
+        computed = self._computed(predictions, part, truth)
+        scores = {name: computed[name] for name in self._own}
+        scores |= {name: sign * computed[source] for name, (source, sign) in self._known.items()}
         names = [_PREFIXES[part] + name for name in scores]
         rows = np.column_stack(list(scores.values())).tolist()
         return [{k: v if v == v else None for k, v in zip(names, row, strict=True)} for row in rows]
 
-    def by_scorers(self, predicted: Predicted, model: Any, X: Any, part: str, y: Any) -> dict[str, Any]:
+    def _computed(self, predictions: Sequence[Predicted], part: str, truth: Truth) -> Columns:
+        first, values = predictions[0], None
+        if isinstance(first.classes, list):
+            return multi_target_scores(truth, first.values[part], first.classes, first.labels[part])
+        if part in first.values:
+            values = np.stack([each.values[part] for each in predictions]).astype(np.float64, copy=False)
+        numbers = [each.decisions.get(part, 0) for each in predictions] if values is None else [values]
+        if not all(np.isfinite(each).all() for each in numbers):
+            raise ValueError("The predictions hold NaN or infinity.")
+        if self.task == "classification":
+            labels = [each.labels.get(part) for each in predictions]
+            return classification_scores(truth, values, first.classes, labels)
+        assert values is not None
+        return regression_scores(truth, values)
+
+    def by_scorers(self, predicted: Predicted, model: Any, X: Any, part: str, truth: Truth) -> Row:
         """The user's own scores on one part. Without a model, scorers are answered from the predictions."""
-        scores: dict[str, float | None] = {}
-        if self._scorers and model is None:
-            model = (_Regressor if self.task == "regression" else _Classifier)(predicted, part)
-        for name, scorer in self._scorers.items():
+        scorers, scores = self._scorers, {}
+        if self.task == "unsupervised" and hasattr(model, "score"):
+            scorers = {"loss": _Scorer(_own_loss, None, _takes_weights(links(model)[-1].score)), **scorers}
+        for name, scorer in scorers.items():
+            subject = model
+            if model is None or (scorer.methods and predicted.covers(part) and np.ndim(truth.y) == 1):
+                subject = (_Regressor if self.task == "regression" else _Classifier)(predicted, part)
+            data = [copied(X) if subject is model else X] + [copied(truth.y)] * (truth.y is not None)
             try:
-                score = float(scorer(model, copied(X), copied(y)))
+                arguments = truth.arguments.for_scorer(scorer.function, scorer.is_weighted)
+                result = scorer.function(subject, *data, **arguments)
+                if self._is_open and isinstance(result, Mapping):
+                    scores |= {self._column(key): float(value) for key, value in result.items()}
+                else:
+                    scores[name] = float(result)
             except Exception:
-                if part == VALIDATION:
+                if part == VALIDATION:  # no choice rests on the other parts, so they fail no configuration
                     raise
-                score = np.nan  # no choice rests on the other parts, so they can't fail a configuration
-            scores[_PREFIXES[part] + name] = score if score == score else None
-        return scores
+        row = {_PREFIXES[part] + name: value if value == value else None for name, value in scores.items()}
+        return dict.fromkeys(_columns(scores)) | row if part == VALIDATION and self._is_open else row
 
 
-def classification_scores(
-    y: np.ndarray, probabilities: np.ndarray, classes: np.ndarray, labels: Sequence[np.ndarray | None]
-) -> dict[str, np.ndarray]:
-    """`probabilities` has the shape (models, rows, classes). A class that a model never saw has probability 0.
-
-    Macro averages run over the classes that occur in `y` or in that model's predictions, as scikit-learn's do.
-    """
-    models, rows, known = probabilities.shape
-    if rows != len(y) or known != len(classes):
-        raise ValueError(f"Expected probabilities of shape {(len(y), len(classes))}, not {(rows, known)}.")
-    position = {each: index for index, each in enumerate(classes.tolist())}
-    truth = np.array([position.setdefault(each, len(position)) for each in y.tolist()])
-    predicted = probabilities.argmax(axis=2)
-    for index, given in enumerate(labels):
-        if given is not None:
-            predicted[index] = [position[each] for each in given.tolist()]
-    count = len(position)
-    if count > known:
-        probabilities = np.pad(probabilities, ((0, 0), (0, 0), (0, count - known)))
-    is_true = truth[:, None] == np.arange(count)
-    of_truth = np.ascontiguousarray(probabilities[:, np.arange(rows), truth])
-    squares = np.ascontiguousarray((probabilities - is_true) ** 2).reshape(models, -1).sum(axis=1)
-
-    cells = predicted + count * np.arange(models)[:, None]
-    called = np.bincount(cells.ravel(), minlength=models * count).reshape(models, count)
-    hits = np.bincount(cells[predicted == truth], minlength=models * count).reshape(models, count)
-    actual = is_true.sum(axis=0)
-    occurring = (called + actual > 0).sum(axis=1)
-    recalls = (hits / np.maximum(actual, 1)).sum(axis=1)
-    return {
-        "loss": -np.log(np.clip(of_truth, _EPSILON, 1 - _EPSILON)).mean(axis=1),
-        "misclassification": (rows - hits.sum(axis=1)) / rows,
-        "brier": squares / rows / (2 if count <= 2 else 1),
-        "balanced_accuracy": recalls / np.count_nonzero(actual),
-        "precision_macro": (hits / np.maximum(called, 1)).sum(axis=1) / occurring,
-        "recall_macro": recalls / occurring,
-        "f1_macro": (2 * hits / np.maximum(called + actual, 1)).sum(axis=1) / occurring,
-    }
+def _own_loss(model: Any, X: Any, y: Any = None, **arguments: object) -> float:
+    return -model.score(X, y, **arguments)
 
 
-def regression_scores(y: np.ndarray, predictions: np.ndarray) -> dict[str, np.ndarray]:
-    """`predictions` has one row per model. Several targets are averaged with equal weight."""
-    targets = np.asarray(y, dtype=np.float64).reshape(len(y), -1).T
-    shaped = predictions.reshape(len(predictions), len(y), len(targets)).transpose(0, 2, 1)
-    errors = np.ascontiguousarray(shaped - targets)
-    squared, variance = (errors**2).mean(axis=2), targets.var(axis=1)
-    r2 = np.where(variance > 0, 1 - squared / np.where(variance > 0, variance, 1), squared == 0)
-    return {
-        "loss": squared.mean(axis=1),
-        "rmse": np.sqrt(squared).mean(axis=1),
-        "mae": np.abs(errors).mean(axis=2).mean(axis=1),
-        "r2": r2.mean(axis=1) if len(y) > 1 else np.full(len(predictions), np.nan),
-    }
-
-
-def _columns(metrics: Sequence[str]) -> list[str]:
+def _columns(metrics: Sequence[str] | Mapping[str, Any]) -> list[str]:
     return [prefix + name for name in metrics for prefix in _PREFIXES.values()]
 
 
@@ -148,22 +182,27 @@ def _named(scoring: Any) -> dict[str, Any]:
     return {each if isinstance(each, str) else "score": each for each in listed}
 
 
-def _scorer(name: str, scorer: Any, own: Sequence[str]) -> Callable[..., float]:
+def _scorer(name: str, scorer: Any) -> _Scorer:
     if isinstance(scorer, str) and scorer not in get_scorer_names():
         raise unknown("scorer", scorer, get_scorer_names())
     if not isinstance(scorer, str) and not callable(scorer):
         raise PipequantError(f"{scorer!r} is no scorer. Give a scorer's name, or one from make_scorer.")
-    taken = {*RESERVED, *_columns(own)}
-    if name.casefold() in taken or re.search(r"__|^(train|test|seconds)_|^$", name):
-        raise PipequantError(f"A score can't be named {name!r}: tables use such names. Rename it.")
     try:
-        return check_scoring(scoring=scorer)
+        function = check_scoring(scoring=scorer)
     except ValueError as problem:
         raise PipequantError(f"The scorer {name!r} can't be used: {problem}") from problem
+    if type(function) is not _STANDARD_SCORER:
+        return _Scorer(function, None, _takes_weights(function))
+    metric, methods = private.parts_of_scorer(function)
+    return _Scorer(function, methods, _takes_weights(metric))
+
+
+def _takes_weights(function: Callable[..., Any]) -> bool:
+    return WEIGHT in inspect.signature(function).parameters
 
 
 class _Answers(BaseEstimator):
-    """Stands before a scorer in place of a model that a shortcut never built."""
+    """Stands before a scorer in place of the model, which has predicted already or was never built."""
 
     def __init__(self, predicted: Predicted, part: str) -> None:
         self.predicted = predicted
@@ -172,7 +211,7 @@ class _Answers(BaseEstimator):
 
 class _Regressor(RegressorMixin, _Answers):
     def predict(self, X: Any) -> np.ndarray:
-        return self.predicted.values[self.part]
+        return self.predicted.values[self.part].copy()
 
 
 class _Classifier(ClassifierMixin, _Answers):
@@ -181,10 +220,10 @@ class _Classifier(ClassifierMixin, _Answers):
         return self.predicted.classes
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.predicted.labels.get(self.part, self.classes_[self.predict_proba(X).argmax(axis=1)])
+        return self.predicted.labels_of(self.part).copy()
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self.predicted.values[self.part]
+        return self.predicted.values[self.part].copy()
 
     @property
     def decision_function(self) -> Callable[[Any], np.ndarray]:
@@ -192,6 +231,6 @@ class _Classifier(ClassifierMixin, _Answers):
             raise AttributeError("decision_function")
 
         def decision_function(X: Any) -> np.ndarray:
-            return self.predicted.decisions[self.part]
+            return self.predicted.decisions[self.part].copy()
 
         return decision_function

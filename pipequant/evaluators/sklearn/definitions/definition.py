@@ -162,6 +162,7 @@ def path_to(estimator: Any, name: str) -> str:
             return KEYWORDS + name
         if name not in valid:
             raise unknown(f"parameter of {getattr(estimator.func, '__name__', 'f')}:", name, keywords or ())
+    valid = {*valid, *inspect.signature(type(estimator)).parameters}  # CatBoost lists only those that are set
     if name not in valid and not takes_any_keyword(type(estimator)):
         raise unknown(f"parameter of {type(estimator).__name__}:", name, valid)
     return name

@@ -19,8 +19,9 @@ from pipequant.evaluators.sklearn.definitions.definition import (
     Searched,
     is_passthrough,
 )
+from pipequant.evaluators.sklearn.definitions.distributions import is_distribution, range_of, spanning
 from pipequant.evaluators.sklearn.definitions.syntax import define, links, located
-from pipequant.space import Algorithm, Configuration, Space, Step
+from pipequant.space import Algorithm, Configuration, Range, Space, Step
 
 Steps = dict[str, dict[str, Definition]]
 Part = dict[str, dict[str, dict[str, list[int]]]]
@@ -42,6 +43,10 @@ def from_param_grid(estimator: Any, param_grid: Any) -> tuple[Steps, list[Part]]
     if not isinstance(estimator, Pipeline):
         estimator = Pipeline([("learner", estimator)])
         grids = [{f"learner__{key}": values for key, values in grid.items()} for grid in grids]
+    if getattr(estimator, "transform_input", None):
+        raise PipequantError(
+            "Pipeline's transform_input is not supported. Transform those arguments yourself."
+        )
     base = dict(estimator.steps)
     for grid in grids:
         for key in grid:
@@ -61,11 +66,11 @@ def _step(
     step: str, default: Any, grids: Sequence[Mapping[str, Any]]
 ) -> tuple[dict[str, Definition], list[dict[str, dict[str, list[int]]]]]:
     templates: dict[str, Any] = {}
-    asked: list[dict[str, dict[str, list[Any]]]] = []
+    asked: list[dict[str, dict[str, Any]]] = []
     paths = {key.partition("__")[2] for grid in grids for key in grid if key.startswith(f"{step}__")}
     for grid in grids:
         own = {k.partition("__")[2]: _values(k, v) for k, v in grid.items() if k.startswith(f"{step}__")}
-        options = _values(step, grid[step]) if step in grid else [default]
+        options = _listed(step, grid[step]) if step in grid else [default]
         # A nested estimator whose own parameters are searched is part of the algorithm, not one of its values.
         swapped = {k: own.pop(k) for k in sorted(own) if any(path.startswith(f"{k}__") for path in paths)}
         asked.append({})
@@ -78,12 +83,17 @@ def _step(
         users = [index for index, each in enumerate(asked) if name in each]
         searched = {}
         for index in users:
-            _with(template, {path: values[0] for path, values in asked[index][name].items()})
+            _with(
+                template, {k: v.low if isinstance(v, Range) else v[0] for k, v in asked[index][name].items()}
+            )
             chosen[index][name] = {}
         for path in dict.fromkeys(path for index in users for path in asked[index][name]):
+            given = {index: asked[index][name].get(path) or [_current(template, path)] for index in users}
+            if any(isinstance(each, Range) for each in given.values()):
+                searched[path] = Searched(path, range=spanning(path, list(given.values())))
+                continue
             values: dict[str, Any] = {}
-            for index in users:
-                wanted = asked[index][name].get(path) or [_current(template, path)]
+            for index, wanted in given.items():
                 keys = [digest(each) for each in wanted]
                 values |= dict(zip(keys, wanted, strict=True))
                 positions = {key: position for position, key in enumerate(values)}
@@ -93,11 +103,11 @@ def _step(
     return definitions, chosen
 
 
-def _values(key: str, values: Any) -> list[Any]:
-    if hasattr(values, "rvs"):
-        raise PipequantError(
-            f"{key!r} is a distribution. List its values, or fit the search and pass that to `pq.ec`."
-        )
+def _values(key: str, values: Any) -> list[Any] | Range:
+    return range_of(key, values) if is_distribution(values) else _listed(key, values)
+
+
+def _listed(key: str, values: Any) -> list[Any]:
     if isinstance(values, str) or not isinstance(values, Sequence | np.ndarray) or not len(values):
         raise PipequantError(f"param_grid's {key!r} is {values!r}. Give a list of one or more values.")
     return list(values)
@@ -193,7 +203,7 @@ def narrowed(step: Step, chosen: Mapping[str, Mapping[str, Sequence[int]]]) -> S
     def narrow(algorithm: Algorithm) -> Algorithm:
         positions = chosen[algorithm.name]
         kept = [
-            replace(each, values=tuple(each.values[at] for at in positions[each.name]))
+            replace(each, values=tuple(each.values[at] for at in positions.get(each.name, ())))
             for each in algorithm.hyperparameters
         ]
         return replace(algorithm, hyperparameters=tuple(kept))

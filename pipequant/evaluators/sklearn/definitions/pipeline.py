@@ -10,9 +10,10 @@ from typing import Any
 
 from sklearn import pipeline as sklearn_pipeline
 
-from pipequant.errors import PipequantError
+from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.files import find_file, read_file
 from pipequant.evaluators.imports import modules_in
+from pipequant.evaluators.sklearn.arguments import FitArguments, takes_weights
 from pipequant.evaluators.sklearn.definitions.definition import Definition
 from pipequant.evaluators.sklearn.definitions.param_grid import (
     Part,
@@ -24,21 +25,33 @@ from pipequant.evaluators.sklearn.definitions.param_grid import (
     with_naive,
 )
 from pipequant.evaluators.sklearn.definitions.steps import checked_task, defined
-from pipequant.evaluators.sklearn.definitions.syntax import links, located
+from pipequant.evaluators.sklearn.definitions.syntax import links, located, named_links
 from pipequant.evaluators.sklearn.fitting import copied, fit_transform, is_sampler
+from pipequant.evaluators.sklearn.learners import fit_learner, lacks_probabilities, with_probabilities
+from pipequant.evaluators.sklearn.scores import Scores
+from pipequant.notes import note
 from pipequant.seeding import seed_globals, seeded, unchanged_globals
 from pipequant.space import Configuration, Space, Step, Value, column_name
 
 MAX_CONFIGURATIONS = 1_000_000
+
+_Addressed = list[tuple[Any, tuple[str, ...]]]
 
 
 class Pipeline:
     """Steps, each with its algorithms. Make one with `load_pipeline`."""
 
     def __init__(
-        self, steps: Steps, name: str = "pipeline", parts: Sequence[Part] = (), folder: Path | None = None
+        self,
+        steps: Steps,
+        name: str = "pipeline",
+        parts: Sequence[Part] = (),
+        folder: Path | None = None,
+        is_bare: bool = False,
     ) -> None:
         self.name = name
+        self.is_bare = is_bare
+        """Whether one estimator was given in place of a Pipeline, which is then what scorers expect."""
         self._steps = steps
         self._parts = list(parts) if len(parts) > 1 else []
         self._folder = folder
@@ -87,6 +100,43 @@ class Pipeline:
                 "List fewer values, or use `pipequant search` or `pipequant estimate`."
             )
 
+    def check_scoring(self, scores: Scores) -> None:
+        """Refuse a learner that nothing would score, and name those whose `loss` stays empty."""
+        learners = {
+            name: links(each.example())[-1] for name, each in self._steps[self.space.step_names[-1]].items()
+        }
+        if self.task == "unsupervised" and scores.metric == "loss" and not scores.has_scorers:
+            for name, learner in learners.items():
+                if not hasattr(learner, "score"):
+                    raise PipequantError(
+                        f"{name} has no score of its own. Give scoring=, such as 'adjusted_rand_score' with known "
+                        "labels, or a function of (model, X)."
+                    )
+        lacking = [name for name, learner in learners.items() if lacks_probabilities(learner)]
+        if self.task == "classification" and lacking and not scores.needs_probabilities:
+            note(
+                f"loss and brier stay empty for {', '.join(lacking)}: probabilities would take six fits in place "
+                "of one. To have them, add loss to the scoring."
+            )
+
+    def check_arguments(self, arguments: FitArguments) -> None:
+        """Refuse arguments of `fit` that can reach no estimator, and name the learners that take no weights."""
+        for key in arguments.named:
+            if "__" in key and (step := key.partition("__")[0]) not in self._steps:
+                raise unknown(f"step in fit_params' {key!r}:", step, self._steps)
+        if arguments.weights is None:
+            return
+        chains = {
+            (step, k): links(v.example()) for step, each in self._steps.items() for k, v in each.items()
+        }
+        for (step, name), chain in chains.items():
+            if any(map(is_sampler, chain)):
+                raise PipequantError(
+                    f"{name} makes new training rows, which have no weights. Drop it or the weights."
+                )
+            if step == self.space.step_names[-1] and not takes_weights(chain[-1]):
+                note(f"{name} takes no weights. It is fitted without them, and scored with them.")
+
     def setting(self, step: str, configuration: Mapping[str, Value]) -> dict[str, Value]:
         """The values that a configuration gives to its algorithm at this step, by hyperparameter."""
         algorithm = self.space.step(step).algorithm(str(configuration[step]))
@@ -96,35 +146,60 @@ class Pipeline:
         }
 
     def build_step(self, step: str, configuration: Mapping[str, Value], seed: int = 0) -> Any:
-        """One step's unfitted estimator: seeded, and calibrated if it is a classifier with no probabilities."""
-        setting = self.setting(step, configuration)
-        estimator = seeded(self._steps[step][str(configuration[step])].build(setting), seed)
-        is_last = step == self.space.steps[-1].name
-        return _with_probabilities(estimator) if is_last and self.task == "classification" else estimator
+        """One step's unfitted estimator, seeded."""
+        return seeded(
+            self._steps[step][str(configuration[step])].build(self.setting(step, configuration)), seed
+        )
+
+    def addressed(self, step: str, configuration: Mapping[str, Value], seed: int = 0) -> _Addressed:
+        """A step's estimators, each with the prefixes that its arguments have in `fit_params`."""
+        return self._addressed(step, self.build_step(step, configuration, seed))
+
+    def _addressed(self, step: str, estimator: Any) -> _Addressed:
+        found: _Addressed = [(link, (prefix,)) for prefix, link in named_links(estimator, f"{step}__")]
+        if found and step == self.space.step_names[-1]:
+            learner, (prefix,) = found[-1]
+            found[-1] = learner, (prefix, "")
+        return found
 
     def build(self, configuration: Mapping[str, Value], seed: int = 0) -> sklearn_pipeline.Pipeline:
         """The unfitted scikit-learn Pipeline whose scores the table holds."""
         steps = [(step, self.build_step(step, configuration, seed)) for step in self._steps]
+        if self.task == "classification":
+            steps[-1] = steps[-1][0], _ending_in(steps[-1][1], with_probabilities(links(steps[-1][1])[-1]))
         if any(is_sampler(link) for _, each in steps for link in links(each)):
             from imblearn.pipeline import make_pipeline
 
             return make_pipeline(*(link for _, each in steps for link in links(each)))
         return sklearn_pipeline.Pipeline(steps)
 
-    def fit(self, configuration: Mapping[str, Value], X: Any, y: Any, seed: int = 0) -> Any:
+    def fit(
+        self,
+        configuration: Mapping[str, Value],
+        X: Any,
+        y: Any,
+        seed: int = 0,
+        arguments: FitArguments | None = None,
+    ) -> Any:
         """A fitted Pipeline, with the global generators seeded before each estimator, as in a grid.
 
         Samplers have done their work by then, and are left out.
         """
         steps = [(step, self.build_step(step, configuration, seed)) for step in self._steps]
-        *transformers, learner = (link for _, each in steps for link in links(each))
-        X = copied(X)
+        chain = [link for step, each in steps for link in self._addressed(step, each)]
+        X, arguments = copied(X), arguments or FitArguments()
+        *transformers, (learner, last) = ((each, arguments.for_fit(each, names)) for each, names in chain)
         with unchanged_globals():
-            for each in transformers:
+            for each, own in transformers:
                 seed_globals(seed)
-                X, y = each.fit_resample(X, y) if is_sampler(each) else (fit_transform(each, X, y), y)
+                X, y = (
+                    each.fit_resample(X, y, **own)
+                    if is_sampler(each)
+                    else (fit_transform(each, X, y, own), y)
+                )
             seed_globals(seed)
-            learner.fit(X, y)
+            learner = fit_learner(learner, X, y, last, seed, calibrated=self.task == "classification")
+        steps[-1] = steps[-1][0], _ending_in(steps[-1][1], learner)
         return sklearn_pipeline.Pipeline([(step, _without_samplers(each)) for step, each in steps])
 
     def extractor(self, configuration: Mapping[str, Value]) -> Any:
@@ -201,7 +276,11 @@ def load_pipeline(source: Any, *, param_grid: Any = None, naive: Mapping[str, An
         source, param_grid = source.estimator, own if param_grid is None else param_grid
     if hasattr(source, "fit") and not isinstance(source, Pipeline):
         steps, parts = from_param_grid(source, param_grid)
-        return Pipeline(with_naive(steps, naive or {}), parts=parts)._described()
+        return Pipeline(
+            with_naive(steps, naive or {}),
+            parts=parts,
+            is_bare=not isinstance(source, sklearn_pipeline.Pipeline),
+        )._described()
     if param_grid is not None:
         raise PipequantError(
             "param_grid goes with a scikit-learn Pipeline. Here, list the values in the steps."
@@ -209,7 +288,9 @@ def load_pipeline(source: Any, *, param_grid: Any = None, naive: Mapping[str, An
     if isinstance(source, Pipeline):
         if not naive:
             return source
-        return Pipeline(with_naive(source._steps, naive), source.name, source._parts, source._folder)
+        return Pipeline(
+            with_naive(source._steps, naive), source.name, source._parts, source._folder, source.is_bare
+        )
     if isinstance(source, Mapping):
         return Pipeline(with_naive(defined(source), naive or {}))._described()
     if not isinstance(source, str | Path):
@@ -225,15 +306,13 @@ def load_pipeline(source: Any, *, param_grid: Any = None, naive: Mapping[str, An
         return Pipeline(steps, path.stem, folder=path.parent)._described()
 
 
-def _with_probabilities(learner: Any) -> Any:
-    if isinstance(learner, sklearn_pipeline.Pipeline):
-        name, last = learner.steps[-1]
-        learner.steps[-1] = (name, _with_probabilities(last))
-    elif not hasattr(learner, "predict_proba") and hasattr(learner, "decision_function"):
-        from pipequant.evaluators.sklearn.calibration import WithProbabilities
-
-        return WithProbabilities(learner, ensemble=False)
-    return learner
+def _ending_in(step: Any, learner: Any) -> Any:
+    """The last step, with this in place of its learner."""
+    if links(step)[-1] is step:
+        return learner
+    name, last = step.steps[-1]
+    step.steps[-1] = name, _ending_in(last, learner)
+    return step
 
 
 def _without_samplers(estimator: Any) -> Any:

@@ -12,6 +12,12 @@ from pipequant.evaluators.sklearn.definitions.param_grid import Steps, name_amon
 from pipequant.evaluators.sklearn.definitions.syntax import define, links, located
 from pipequant.evaluators.sklearn.fitting import is_sampler, task_of
 
+_KINDS = {
+    "classification": "a classifier",
+    "regression": "a regressor",
+    "unsupervised": "an unsupervised model",
+}
+
 
 def defined(source: Mapping[str, Any]) -> Steps:
     steps: Steps = {}
@@ -55,9 +61,9 @@ def checked_task(steps: Steps) -> str:
                             "Steps run in the order in which they first appear: put the learners last."
                         )
     if len(tasks) > 1:
+        (one, first), (other, second) = list(tasks.items())[:2]
         raise PipequantError(
-            f"The last step mixes a classifier ({tasks['classification']}) and a regressor "
-            f"({tasks['regression']}). Keep one kind."
+            f"The last step mixes {_KINDS[one]} ({first}) and {_KINDS[other]} ({second}). Keep one kind."
         )
     return next(iter(tasks))
 
@@ -67,7 +73,7 @@ def _task(learner: Any) -> str:
         return task
     name = learner if isinstance(learner, str) else type(learner).__name__
     raise PipequantError(
-        f"The last step needs a classifier or a regressor, and {name} is neither. Put the learners last; "
+        f"The last step needs a classifier, a regressor or a clusterer, and {name} is none. Put the learners last; "
         "derive a class of your own from ClassifierMixin or RegressorMixin, ahead of BaseEstimator."
     )
 

@@ -24,6 +24,7 @@ from pipequant.evaluators.sklearn.definitions.definition import (
     path_to,
     takes_any_keyword,
 )
+from pipequant.evaluators.sklearn.definitions.distributions import is_distribution, range_of
 from pipequant.space import Range
 
 MAX_VALUES = 100_000
@@ -161,6 +162,8 @@ def _split(
         with located(name):
             if isinstance(value, Range):
                 searched[name] = Searched(name, range=value)
+            elif is_distribution(value):
+                searched[name] = Searched(name, range=range_of(name, value))
             elif isinstance(value, list | range | np.ndarray):
                 if not 0 < len(value) <= MAX_VALUES:
                     raise PipequantError(f"The list has {len(value):,} values. Give 1 to {MAX_VALUES:,}.")
@@ -262,6 +265,11 @@ def _columns(spec: Any) -> Any:
 
 def links(estimator: Any) -> list[Any]:
     """The estimators that run one after another inside nested Pipelines, less any passthrough."""
+    return [link for _, link in named_links(estimator)]
+
+
+def named_links(estimator: Any, prefix: str = "") -> list[tuple[str, Any]]:
+    """The same, each after the prefix that its parameters have."""
     if isinstance(estimator, Pipeline) and type(estimator).__module__.startswith(("sklearn.", "imblearn.")):
-        return [link for _, each in estimator.steps for link in links(each)]
-    return [] if is_passthrough(estimator) else [estimator]
+        return [link for name, each in estimator.steps for link in named_links(each, f"{prefix}{name}__")]
+    return [] if is_passthrough(estimator) else [(prefix, estimator)]

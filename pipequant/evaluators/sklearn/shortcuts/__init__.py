@@ -3,37 +3,51 @@
 A rule is a module with two functions. `shared(estimator)` returns the parameters that must be equal for
 estimators to share a fit, or None if the rule does not cover this one. `run(estimators, inputs)` yields
 results by position, and raises on data that it does not cover, which sends it down the plain path.
+A rule that passes `inputs.arguments` on to `fit` says so with `TAKES_ARGUMENTS = True`.
 An estimator's result never depends on which others it is run with.
 """
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
 import cloudpickle
+from sklearn import get_config
 
 from pipequant.evaluators.sklearn import private
 from pipequant.evaluators.sklearn.fitting import Inputs
+from pipequant.evaluators.sklearn.learners import library_of
 
-_HOMES = ("sklearn.", "pipequant.evaluators.")
-_RULES = {
-    "RandomForestClassifier": "forests",
-    "RandomForestRegressor": "forests",
-    "ExtraTreesClassifier": "forests",
-    "ExtraTreesRegressor": "forests",
-    "GradientBoostingClassifier": "boosting",
-    "GradientBoostingRegressor": "boosting",
-    "HistGradientBoostingClassifier": "boosting",
-    "HistGradientBoostingRegressor": "boosting",
-    "CalibratedClassifierCV": "svm",
-    "WithProbabilities": "svm",
-    "SVR": "svm",
-    "Isomap": "isomap",
-    "KNeighborsClassifier": "neighbors",
-    "KNeighborsRegressor": "neighbors",
+
+def _both(*stems: str) -> list[str]:
+    return [stem + kind for stem in stems for kind in ("Classifier", "Regressor")]
+
+
+_CLASSES = {
+    "boosting": _both("GradientBoosting", "HistGradientBoosting"),
+    "boosting_libraries": _both("XGB", "LGBM", "CatBoost"),
+    "ensembles": _both("AdaBoost", "Bagging"),
+    "forests": _both("RandomForest", "ExtraTrees"),
+    "isomap": ["Isomap"],
+    "neighbors": _both("KNeighbors"),
+    "pca": ["PCA"],
+    "ridge": ["Ridge", "RidgeClassifier"],
+    "selection": [
+        "RFE",
+        "SelectFdr",
+        "SelectFpr",
+        "SelectFromModel",
+        "SelectFwe",
+        "SelectKBest",
+        "SelectPercentile",
+    ],
+    "svm": ["CalibratedClassifierCV", "SVC", "SVR"],
+    "text": ["CountVectorizer", "TfidfVectorizer"],
+    "trees": _both("DecisionTree"),
 }
+_RULES = {name: rule for rule, names in _CLASSES.items() for name in names}
 
 
 @dataclass(frozen=True)
@@ -42,17 +56,20 @@ class Family:
 
     shortcut: Callable[[Sequence[Any], Inputs], Iterator[dict[int, Any]]]
     shared: bytes
+    takes_arguments: bool
 
 
 def family_of(estimator: Any) -> Family | None:
-    kind = type(estimator)
-    if not (private.TESTED and kind.__module__.startswith(_HOMES) and kind.__name__ in _RULES):
+    name, library = type(estimator).__name__, library_of(estimator)
+    if name not in _RULES or library not in ("sklearn", "xgboost", "lightgbm", "catboost"):
         return None
-    if not private.has_valid_parameters(estimator):
+    if library == "sklearn" and not (private.TESTED and private.has_valid_parameters(estimator)):
         return None
-    rule = import_module(f"{__name__}.{_RULES[kind.__name__]}")
-    shared = rule.shared(estimator)
-    return None if shared is None else Family(rule.run, identity((kind.__name__, shared)))
+    rule = import_module(f"{__name__}.{_RULES[name]}")
+    if (shared := rule.shared(estimator)) is None:
+        return None
+    shared = name, shared, private.output_container(estimator)
+    return Family(rule.run, identity(shared), getattr(rule, "TAKES_ARGUMENTS", False))
 
 
 def identity(thing: Any) -> bytes:
@@ -62,3 +79,20 @@ def identity(thing: Any) -> bytes:
 
 def parameters_except(estimator: Any, *names: str) -> dict[str, Any]:
     return {name: value for name, value in estimator.get_params(deep=False).items() if name not in names}
+
+
+def positions_by(values: Iterable[Hashable]) -> dict[Any, list[int]]:
+    positions: dict[Any, list[int]] = {}
+    for index, each in enumerate(values):
+        positions.setdefault(each, []).append(index)
+    return positions
+
+
+def require_arrays(transformer: Any) -> None:
+    if (private.output_container(transformer) or get_config()["transform_output"]) != "default":
+        raise ValueError("frames are wanted")
+
+
+def require_one_target(inputs: Inputs) -> None:
+    if inputs.y.ndim != 1:
+        raise ValueError("several targets")

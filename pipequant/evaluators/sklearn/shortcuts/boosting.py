@@ -1,14 +1,15 @@
-"""Gradient boosting: a model with fewer stages is the beginning of one with more."""
+"""scikit-learn's gradient boosting: a model with fewer stages is the beginning of one with more."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from time import perf_counter
 from typing import Any
 
 from sklearn.base import clone, is_classifier
 
-from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, copied, for_parts
+from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, copied, fitted, for_parts, ties
 from pipequant.evaluators.sklearn.shortcuts import parameters_except
-from pipequant.seeding import seed_globals
+
+TAKES_ARGUMENTS = True
 
 
 def shared(booster: Any) -> dict[str, Any]:
@@ -25,34 +26,47 @@ def run(boosters: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted
     name = _stages_name(boosters[0])
     wanted = [getattr(each, name) for each in boosters]
     start = perf_counter()
-    seed_globals(inputs.seed)
-    model = clone(boosters[0]).set_params(**{name: max(wanted)}).fit(copied(inputs.X), copied(inputs.y))
+    model = fitted(clone(boosters[0]).set_params(**{name: max(wanted)}), inputs)
     reached = model.n_estimators_ if name == "n_estimators" else model.n_iter_
     stops = [min(each, reached) for each in wanted]  # early stopping may end the fit sooner
 
-    def at_stops(method: Any) -> dict[str, dict[int, Any]]:
+    def at_stops(method: Any, parts: Iterable[str]) -> dict[str, dict[int, Any]]:
         return for_parts(
             lambda rows: {n: each.copy() for n, each in enumerate(method(copied(rows)), 1) if n in stops},
-            inputs.parts,
+            {part: inputs.parts[part] for part in parts},
         )
 
     classes = model.classes_ if is_classifier(model) else None
-    values = at_stops(model.staged_predict if classes is None else model.staged_predict_proba)
-    decisions = {} if classes is None else at_stops(model.staged_decision_function)
+    values = at_stops(model.staged_predict if classes is None else model.staged_predict_proba, inputs.parts)
+    decisions = {} if classes is None else at_stops(model.staged_decision_function, inputs.decided)
+    tied = [
+        part for part in values if classes is not None and any(len(ties(e)) for e in values[part].values())
+    ]
+    labels = {
+        part: {stop: _labels(model, each) for stop, each in stages.items()}
+        for part, stages in (at_stops(model.staged_decision_function, tied) if tied else {}).items()
+    }
     seconds = perf_counter() - start
     yield {
         index: Predicted(
             {part: each[stop] for part, each in values.items()},
             seconds * stop / reached,
             classes,
-            decisions={
-                part: each[stop].squeeze(axis=_spare_axes(each[stop])) for part, each in decisions.items()
-            },
+            {part: each[stop] for part, each in labels.items()},
+            {part: _squeezed(each[stop]) for part, each in decisions.items()},
         )
         for index, stop in enumerate(stops)
     }
 
 
-def _spare_axes(decision: Any) -> tuple[int, ...]:
+def _squeezed(decisions: Any) -> Any:
     """With two classes, `decision_function` gives a vector where the staged one may give a column."""
-    return (1,) if decision.shape[1:] == (1,) else ()
+    return decisions[:, 0] if decisions.shape[1:] == (1,) else decisions
+
+
+def _labels(model: Any, decisions: Any) -> Any:
+    """As `predict` has them. Of two classes, a tie goes to the second, but with histograms to the first."""
+    decisions = _squeezed(decisions)
+    if decisions.ndim > 1:
+        return model.classes_[decisions.argmax(axis=1)]
+    return model.classes_[(decisions >= 0 if hasattr(model, "n_estimators") else decisions > 0).astype(int)]

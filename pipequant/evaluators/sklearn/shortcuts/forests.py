@@ -1,11 +1,12 @@
 """Random forests and extra trees: a smaller forest is the first trees of a larger one with the same seed.
 
-Values of `max_features` that come to the same count are one fit.
+Values of `max_features` that come to the same count are one fit, and a tree is grown again for a smaller
+`max_depth` only if it had reached that depth.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from numbers import Integral
 from time import perf_counter
 from typing import Any
@@ -17,18 +18,25 @@ from sklearn.utils import check_array
 
 from pipequant.evaluators.sklearn import private
 from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, copied, for_parts
-from pipequant.evaluators.sklearn.shortcuts import identity, parameters_except, rescaling
+from pipequant.evaluators.sklearn.shortcuts import positions_by, require_one_target
+from pipequant.evaluators.sklearn.shortcuts.trees import in_effect
+
+TAKES_ARGUMENTS = True
+
+_UNLIMITED = np.iinfo(np.int32).max
+_Grow = Callable[[int], tuple[Any, float]]
+"""From a limit on depth to one of the forest's trees, and the seconds that it takes to grow."""
 
 
 def shared(forest: Any) -> dict[str, Any] | None:
     if not isinstance(forest.random_state, Integral) or forest.oob_score:
         return None
-    return parameters_except(forest, "n_estimators", "max_features")
+    hides_depth = forest.ccp_alpha > 0  # a pruned tree does not tell how deep it grew
+    return in_effect(forest, "n_estimators", "max_features", *(() if hides_depth else ("max_depth",)))
 
 
 def run(forests: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:
-    if inputs.y.ndim != 1:
-        raise ValueError("several targets")
+    require_one_target(inputs)
     start = perf_counter()
     X = _as_float32(inputs.X, "csc")
     parts = for_parts(lambda rows: _as_float32(rows, "csr", X.shape[1]), inputs.parts)
@@ -39,90 +47,83 @@ def run(forests: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]
     classes = inputs.encoded[0] if is_classifier(forests[0]) else None
     set_up = perf_counter() - start
 
-    by_count: dict[int, dict[int, list[int]]] = {}
-    for index, forest in enumerate(forests):
-        count = _feature_count(forest.max_features, X.shape[1])
-        by_count.setdefault(count, {}).setdefault(forest.n_estimators, []).append(index)
-    for count, by_size in by_count.items():
-        results: dict[int, Predicted] = {}
-        total = np.zeros((rows.shape[0], 1 if classes is None else len(classes)))
-        seconds = set_up
-        for size, (tree, its_rows, growing) in enumerate(
-            _trees(forests[0], X, rows, inputs, count, max(by_size)), 1
-        ):
-            start = perf_counter()
-            total += tree.value[:, 0].take(tree.apply(its_rows), axis=0)
-            seconds += growing + perf_counter() - start
-            if size in by_size:
-                mean = (total[:, 0] if classes is None else total) / size
-                predicted = Predicted(dict(zip(parts, np.split(mean, ends), strict=True)), seconds, classes)
-                results |= dict.fromkeys(by_size[size], predicted)
-        yield results
+    for count, members in positions_by(_feature_count(e.max_features, X.shape[1]) for e in forests).items():
+        wanted = {
+            index: (forests[index].max_depth or _UNLIMITED, forests[index].n_estimators) for index in members
+        }
+        sizes = dict(sorted(wanted.values()))  # by depth, the largest
+        trees = _bare_trees if _suits_bare_builder(forests[0], X, inputs) else _fitted_trees
+        means = _means(trees(forests[0], X, inputs, count, sizes), rows, sizes, set(wanted.values()))
+        for key, mean, seconds in means:
+            values = dict(zip(parts, np.split(mean[:, 0] if classes is None else mean, ends), strict=True))
+            predicted = Predicted(values, set_up + seconds, classes)
+            yield {index: predicted for index in members if wanted[index] == key}
 
 
-def _trees(
-    forest: Any, X: Any, rows: Any, inputs: Inputs, features: int, size: int
-) -> Iterator[tuple[Any, Any, float]]:
-    """Each tree, the rows to apply it to, and the seconds that it takes to grow."""
-    start = perf_counter()
-    if not _suits_bare_builder(forest, X, inputs.y):
-        largest = clone(forest).set_params(n_estimators=size, max_features=features)
-        largest.fit(copied(X), copied(inputs.y))
-        seconds = (perf_counter() - start) / size
-        yield from ((each.tree_, rows, seconds) for each in largest.estimators_)
-        return
-    key = identity((type(forest).__name__, shared(forest), features))
-    keeps = (
-        not sparse.issparse(X) and not _splits_at_random(forest) and rescaling.fits_in_memory(size, X, rows)
-    )
-    old, reusable = rescaling.recall(key, X, inputs.y, rows) if keeps else (None, set())
-    new = rescaling.Grown(X, inputs.y, rows, [], [])
-    start = perf_counter()
-    for index, tree in enumerate(_grow(forest, X, inputs, features, size, reusable)):
-        if old and tree is None:
-            yield old.trees[index], old.rows, old.seconds[index]
-        else:
-            seconds = perf_counter() - start
-            if keeps:
-                new.trees.append(tree)
-                new.seconds.append(seconds)
-            yield tree, rows, seconds
+def _means(
+    trees: Iterator[_Grow], rows: Any, sizes: dict[int, int], wanted: set[tuple[int, int]]
+) -> Iterator[tuple[tuple[int, int], np.ndarray, float]]:
+    """For each wanted depth and size, the mean of the trees' predictions, and the seconds for them."""
+    totals: dict[int, Any] = dict.fromkeys(sizes, 0.0)
+    seconds = dict.fromkeys(sizes, 0.0)
+    for size, grow in enumerate(trees, 1):
+        reached = _UNLIMITED
+        for depth in reversed(sizes):
+            if size > sizes[depth]:
+                continue
+            if reached >= depth:
+                tree, spent = grow(depth)
+                start = perf_counter()
+                reached, values = tree.max_depth, tree.value[:, 0].take(tree.apply(rows), axis=0)
+                spent += perf_counter() - start
+            totals[depth] += values
+            seconds[depth] += spent
+            if (depth, size) in wanted:
+                yield (depth, size), totals[depth] / size, seconds[depth]
+
+
+def _fitted_trees(
+    forest: Any, X: Any, inputs: Inputs, features: int, sizes: dict[int, int]
+) -> Iterator[_Grow]:
+    @cache
+    def fit(depth: int) -> tuple[list[Any], float]:
         start = perf_counter()
-    if len(new.trees) == size:
-        rescaling.remember(key, replace(new, X=X.copy(), y=inputs.y.copy()))
+        model = clone(forest).set_params(n_estimators=sizes[depth], max_features=features, max_depth=depth)
+        model.fit(copied(X), copied(inputs.y), **inputs.arguments)
+        return model.estimators_, (perf_counter() - start) / sizes[depth]
+
+    for index in range(max(sizes.values())):
+        yield lambda depth, index=index: (fit(depth)[0][index].tree_, fit(depth)[1])  # type: ignore[misc]
 
 
-def _splits_at_random(forest: Any) -> bool:
-    return type(forest).__name__.startswith("ExtraTrees")
-
-
-def _grow(forest: Any, X: Any, inputs: Inputs, features: int, size: int, skip: set[int]) -> Iterator[Any]:
+def _bare_trees(forest: Any, X: Any, inputs: Inputs, features: int, sizes: dict[int, int]) -> Iterator[_Grow]:
     rows = X.shape[0]
     classes, y = inputs.encoded if is_classifier(forest) else (None, inputs.y)
     leaf, split = (
         each if isinstance(each, Integral) else math.ceil(each * rows)
         for each in (forest.min_samples_leaf, forest.min_samples_split)
     )
-    return private.grow_trees(
+    return private.tree_growers(
         forest,
         X,
         np.array(y, dtype=np.float64).reshape(-1, 1),
-        trees=size,
+        trees=max(sizes.values()),
         classes=None if classes is None else len(classes),
         features=features,
         leaf=int(leaf),
         split=max(int(split), 2 * int(leaf)),
         sample=rows if forest.bootstrap else None,
-        random_splits=_splits_at_random(forest),
-        skip=skip,
+        random_splits=type(forest).__name__.startswith("ExtraTrees"),
     )
 
 
-def _suits_bare_builder(forest: Any, X: Any, y: np.ndarray) -> bool:
+def _suits_bare_builder(forest: Any, X: Any, inputs: Inputs) -> bool:
     """Anything that needs weights, pruning or further checks goes through the forest's own `fit`."""
+    y = inputs.y
     whole_labels = y.dtype.kind != "f" or (y == np.round(y)).all()
     return (
         forest.criterion in ("gini", "entropy", "log_loss", "squared_error")
+        and not inputs.arguments
         and getattr(forest, "class_weight", None) is None
         and forest.max_samples is None
         and forest.monotonic_cst is None

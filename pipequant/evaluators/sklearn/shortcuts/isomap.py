@@ -4,24 +4,21 @@ Each embedding still gets its own eigenvectors: those of a larger one differ in 
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
 from sklearn.base import clone
 from sklearn.decomposition import KernelPCA
 
-from pipequant.evaluators.sklearn import private
 from pipequant.evaluators.sklearn.fitting import Inputs, Transformed, copied, for_parts
-from pipequant.evaluators.sklearn.shortcuts import parameters_except
+from pipequant.evaluators.sklearn.shortcuts import parameters_except, require_arrays
 from pipequant.seeding import seed_globals
 
 
 def shared(isomap: Any) -> dict[str, Any] | None:
-    if isomap.n_neighbors is None or private.output_container(isomap):
-        return None
-    return parameters_except(isomap, "n_components")
+    return None if isomap.n_neighbors is None else parameters_except(isomap, "n_components")
 
 
 def run(isomaps: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Transformed]]:
@@ -29,8 +26,7 @@ def run(isomaps: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Transforme
 
 
 def _embed(isomaps: Sequence[Any], inputs: Inputs) -> dict[int, Transformed]:
-    if get_config()["transform_output"] != "default":
-        raise ValueError("frames are wanted")
+    require_arrays(isomaps[0])
     start = perf_counter()
     seed_globals(inputs.seed)
     first = clone(isomaps[0]).fit(copied(inputs.X))
@@ -47,7 +43,7 @@ def _embed(isomaps: Sequence[Any], inputs: Inputs) -> dict[int, Transformed]:
             start = perf_counter()  # the first one's eigenvectors are already counted in `in_common`
         parts = for_parts(projection.transform, kernels)
         seconds = in_common + perf_counter() - start
-        results[index] = Transformed(Inputs(embedding, inputs.given_y, parts, inputs.seed), seconds)
+        results[index] = Transformed(replace(inputs, X=embedding, parts=parts), seconds)
     return results
 
 

@@ -1,0 +1,28 @@
+"""AdaBoost and bagging: a smaller ensemble is the first members of a larger one with the same seed."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from time import perf_counter
+from typing import Any
+
+from sklearn.base import clone
+
+from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, fitted, predictions_of
+from pipequant.evaluators.sklearn.shortcuts import parameters_except
+
+TAKES_ARGUMENTS = True
+
+
+def shared(ensemble: Any) -> dict[str, Any] | None:
+    return None if getattr(ensemble, "oob_score", False) else parameters_except(ensemble, "n_estimators")
+
+
+def run(ensembles: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:
+    start = perf_counter()
+    largest = fitted(clone(max(ensembles, key=lambda each: each.n_estimators)), inputs)
+    per_member = (perf_counter() - start) / len(largest.estimators_)
+    for index, each in enumerate(ensembles):
+        model = copy.copy(largest).set_params(n_estimators=each.n_estimators)
+        for name in {"estimators_", "estimator_weights_", "estimators_features_"} & vars(model).keys():
+            setattr(model, name, getattr(model, name)[: each.n_estimators])
+        yield {index: predictions_of(model, inputs, per_member * len(model.estimators_))}

@@ -1,0 +1,149 @@
+"""Kernel values as libsvm has them, from dot products that are computed once."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from pipequant.evaluators.sklearn.fitting import Inputs, for_parts
+
+MAX_ROWS = 5000
+"""For more training rows no square matrix is held, and libsvm computes the values that it needs."""
+_LARGEST_TERM = 1e6
+"""Kernel values made of larger terms lose so many digits that the order of a sum would show."""
+_BLOCK = 2**19
+"""How many numbers are worked on at a time."""
+
+
+@dataclass(frozen=True)
+class Machine:
+    support: np.ndarray
+    """Training rows, class by class."""
+    decide: Callable[[np.ndarray], np.ndarray]
+    """From kernel values with one row per support vector, to results with as many columns."""
+
+
+class Products:
+    """What kernels of every `gamma` are made of: dot products, or for the RBF kernel squared distances."""
+
+    def __init__(self, inputs: Inputs, svm: Any) -> None:
+        self.svm = svm
+        self.X = _dense(inputs.X)
+        self.norms = np.vecdot(self.X, self.X)
+        self.parts = for_parts(self._distinct, inputs.parts)
+        self.square = self._square() if len(self.X) <= MAX_ROWS else None
+
+    def _distinct(self, rows: Any) -> tuple[np.ndarray, Any]:
+        """Copies of a row are decided once, so that they tie exactly. With these rows, the way back to all."""
+        rows = _dense(rows)
+        if rows.shape[1] != self.X.shape[1]:
+            raise ValueError("the parts differ in width")
+        if np.array_equal(rows, self.X):
+            return self.X, slice(None)
+        whole = rows.view(np.dtype((np.void, rows.strides[0])))[:, 0]
+        _, firsts, inverse = np.unique(whole, return_index=True, return_inverse=True)
+        return rows[firsts], inverse
+
+    def _square(self) -> np.ndarray:
+        """One dot product per pair, as in libsvm. A matrix product rounds otherwise, which can turn the
+        solver onto another path and move a loss in its fourth digit."""
+        square = np.empty((len(self.X), len(self.X)))
+        for block in blocks(len(self.X), 8 * len(self.X)):
+            dots = np.vecdot(self.X[block, None], self.X[: block.stop])
+            square[block, : block.stop] = self._made_of(dots, self.norms[block], self.norms[: block.stop])
+            square[: block.stop, block] = dots.T
+        return square
+
+    def between(self, training: np.ndarray | slice, rows: np.ndarray) -> np.ndarray:
+        return self._made_of(self.X[training] @ rows.T, self.norms[training], np.vecdot(rows, rows))
+
+    def _made_of(self, dots: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+        if self.svm.kernel == "rbf":
+            dots *= -2
+            dots += down[:, None] + across
+        return dots
+
+
+class Kernel:
+    """For one `gamma`, and a machine that is fitted on the training rows `fitted`."""
+
+    def __init__(self, products: Products, gamma: Any, fitted: np.ndarray | slice = slice(None)) -> None:
+        self.products, self._svm = products, products.svm
+        if isinstance(gamma, str):
+            spread = products.X[fitted].var() if gamma == "scale" else 1.0
+            gamma = 1.0 / (products.X.shape[1] * spread) if spread else 1.0
+        self.gamma = float(gamma)
+        largest = products.norms.max() * (1 if self._svm.kernel == "linear" else self.gamma)
+        if largest ** (self._svm.degree if self._svm.kernel == "poly" else 1) > _LARGEST_TERM:
+            raise ValueError("features too far from 0")
+        self.square = products.square
+        if self.square is not None and self._svm.kernel != "linear":
+            self.square, source = np.empty_like(self.square), self.square
+            for block in blocks(len(source), 8 * len(source)):
+                self._values(source[block], self.square[block])
+
+    def _values(self, products: np.ndarray, out: np.ndarray) -> np.ndarray:
+        kind = self._svm.kernel
+        if kind == "linear":
+            return products
+        np.multiply(products, -self.gamma if kind == "rbf" else self.gamma, out=out)
+        if kind == "rbf":
+            return np.exp(out, out=out)
+        out += self._svm.coef0
+        if kind == "sigmoid":
+            return np.tanh(out, out=out)
+        power, out[:] = out.copy(), 1.0
+        for bit in reversed(f"{self._svm.degree:b}"):  # libsvm's way to a power, and so its rounding
+            if bit == "1":
+                out *= power
+            power *= power
+        return out
+
+    def _between(self, training: np.ndarray | slice, rows: np.ndarray) -> np.ndarray:
+        products = self.products.between(training, rows)
+        return self._values(products, products)
+
+    def on_training_rows(self, machine: Machine, rows: np.ndarray, width: int) -> np.ndarray:
+        """`width` is how many numbers the machine makes of one row on the way."""
+
+        def values(some: np.ndarray) -> np.ndarray:
+            if self.square is None:
+                return self._between(machine.support, self.products.X[some])
+            if some[-1] - some[0] == len(some) - 1:
+                return self.square[machine.support, some[0] : some[-1] + 1]
+            return self.square.take(some, axis=0).take(machine.support, axis=1).T
+
+        return np.hstack([machine.decide(values(rows[each])) for each in self._blocks(len(rows), width)])
+
+    def on_parts(self, machines: Mapping[int, Machine], width: int) -> dict[int, dict[str, np.ndarray]]:
+        found: dict[int, dict[str, np.ndarray]] = {index: {} for index in machines}
+        for name, (rows, inverse) in self.products.parts.items():
+            if rows is self.products.X:
+                for index, machine in machines.items():
+                    found[index][name] = self.on_training_rows(machine, np.arange(len(rows)), width)
+                continue
+            pieces: dict[int, list[np.ndarray]] = {index: [] for index in machines}
+            for block in self._blocks(len(rows), width):
+                every = None if self.square is None else self._between(slice(None), rows[block])
+                for index, each in machines.items():
+                    values = (
+                        self._between(each.support, rows[block]) if every is None else every[each.support]
+                    )
+                    pieces[index].append(each.decide(values))
+            for index in machines:
+                found[index][name] = np.hstack(pieces[index])[:, inverse]
+        return found
+
+    def _blocks(self, rows: int, width: int) -> Iterator[slice]:
+        return blocks(rows, max(width, len(self.products.X)))
+
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    size = max(16, _BLOCK // width)
+    return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def _dense(X: Any) -> np.ndarray:
+    return check_array(X, dtype=np.float64, order="C")
