@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -13,19 +13,24 @@ import numpy as np
 import sklearn
 
 from pipequant.data.datasets import Dataset
+from pipequant.data.examples import examples_of
 from pipequant.data.splits import Splits, make_splits
+from pipequant.evaluators.serialization import digest
+from pipequant.evaluators.sklearn.arguments import FitArguments
 from pipequant.evaluators.sklearn.baseline import constant_scores
 from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
 from pipequant.evaluators.sklearn.extraction import EXTRACTIONS_HELD, Extraction, Extractions, unextracted
-from pipequant.evaluators.sklearn.loading import for_task, load_datasets, with_defaults
-from pipequant.evaluators.sklearn.planner import Fold, Planner
+from pipequant.evaluators.sklearn.folds import Fold
+from pipequant.evaluators.sklearn.loading import facts_of, for_task, load_datasets, refit_name, with_defaults
+from pipequant.evaluators.sklearn.planner import Planner
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.features.preparation import check_suited
 from pipequant.run.backlog import Backlog, chunks
 from pipequant.run.evaluator import Batch, Outcome, Stage
-from pipequant.run.settings import RunOptions
+from pipequant.run.settings import PipelineOptions
 from pipequant.space import Configuration, Space, Value
 from pipequant.table.metadata import DatasetFacts, Evaluated, Metadata
+from pipequant.table.predictions.examples import Examples
 from pipequant.workers.jobs import Workers
 from pipequant.workers.parcels import Parcel, pack
 
@@ -34,12 +39,14 @@ _BATCHES_PER_WORKER = 4
 
 
 class SklearnEvaluator:
-    def __init__(self, pipeline: Any, X: Any, y: Any, options: RunOptions) -> None:
+    def __init__(self, pipeline: Any, X: Any, y: Any, options: PipelineOptions) -> None:
         self._given, self._options = (X, y), with_defaults(options, pipeline)
         self.pipeline = load_pipeline(
             pipeline, param_grid=options.get("param_grid"), naive=options.get("naive")
         )
-        self._seed, self._scores = options["seed"], Scores(self.pipeline.task, self._options.get("scoring"))
+        self._seed = options["seed"]
+        self._scores = Scores(self.pipeline.task, self._options.get("scoring"), refit_name(pipeline))
+        self.pipeline.check_scoring(self._scores)
         self._data: dict[str, tuple[Dataset, Splits]] = {}
         self._facts: dict[str, DatasetFacts] = {}
         self._shared: Parcel | None = None
@@ -58,41 +65,52 @@ class SklearnEvaluator:
         return self.pipeline.configurations()
 
     def load(self, stored: Metadata | None) -> dict[str, int]:
-        datasets, task, options = (
-            load_datasets(*self._given, self._options),
-            self.pipeline.task,
-            self._options,
+        task, options = self.pipeline.task, self._options
+        datasets = load_datasets(
+            *self._given, options, task, list(stored.datasets.values()) if stored else []
         )
+        self.pipeline.check_arguments(self._arguments(datasets[0]))
         for first, dataset in product(self.pipeline.first_estimators(), datasets):
             check_suited(first, dataset)
         if any(each.kind == "images" for each in datasets):
             self.pipeline = self.pipeline.for_images()
         for given in datasets:
-            splits = make_splits(given, task, options["cv"], options["test_size"], self._seed)
-            before = stored and stored.facts(given.name).splits
-            dataset = for_task(given, task)
+            before = stored.facts(given.name) if stored else DatasetFacts()
+            kept = (
+                Splits.from_json(before.splits)
+                if before.splits and given.matches(before.fingerprint)
+                else None
+            )
+            splits = make_splits(given, task, options["cv"], options["test_size"], self._seed, kept)
+            dataset, arguments = for_task(given, task), self._arguments(given)
             self._data[dataset.name] = dataset, splits
-            self._facts[dataset.name] = DatasetFacts(
-                fingerprint=dataset.fingerprint,
-                kind=dataset.kind,
-                task=task,
-                rows=len(dataset),
-                target=dataset.target,
-                group_column=dataset.group_column,
-                splits=before if before and Splits.from_json(before) == splits else splits.to_json(),
-                constant=constant_scores(dataset, splits, self._scores),
+            self._facts[dataset.name] = replace(
+                facts_of(dataset, task, options),
+                fit_arguments=tuple(arguments.named),
+                splits=before.splits if kept == splits else splits.to_json(),
+                constant=constant_scores(dataset, splits, self._scores, arguments),
             )
         return {name: len(splits.folds) for name, (_, splits) in self._data.items()}
+
+    def examples(self, dataset: str) -> Examples | None:
+        task = self.pipeline.task
+        return None if task == "unsupervised" else examples_of(*self._data[dataset], task)
+
+    def required(self) -> Sequence[str]:
+        return self._scores.required
 
     def columns(self) -> Sequence[str]:
         return self._scores.columns
 
     def describe(self, columns: Sequence[str]) -> Metadata:
+        scores = self._scores.fingerprint
+        if fit_params := self._options.get("fit_params"):
+            scores = digest([scores, sorted(fit_params.items())])
         return Metadata(
-            origin=Evaluated(None, self.pipeline.fingerprints(), self._scores.fingerprint),
+            origin=Evaluated(None, self.pipeline.fingerprints(), scores),
             space=self.space,
-            metric=self._scores.metric,
-            maximized=tuple(self._scores.maximized),
+            metric=self._scores.metric_among(columns),
+            maximized=self._scores.maximized_among(columns),
             pipeline=self.pipeline.to_json() | {"modules": None},
             datasets=self._facts,
             seed=self._seed,
@@ -115,7 +133,12 @@ class SklearnEvaluator:
 
     @cached_property
     def _planner(self) -> Planner:
-        return Planner(self.pipeline, self._scores, self._seed)
+        return Planner(
+            self.pipeline, self._scores, self._seed, predictions=bool(self._options.get("predictions", True))
+        )
+
+    def _arguments(self, dataset: Dataset) -> FitArguments:
+        return FitArguments(dataset.weights, self._options.get("fit_params"))
 
     @cached_property
     def _extractions(self) -> Extractions:
@@ -131,7 +154,9 @@ class SklearnEvaluator:
                 del self._materials[old]
 
         def packed(extraction: Extraction | None, X: Any, seconds: np.ndarray | None = None) -> Parcel:
-            material = _Material(dataset.name, extraction, X, dataset.given_y, splits, seconds)
+            material = _Material(
+                dataset.name, extraction, X, dataset.given_y, splits, self._arguments(dataset), seconds
+            )
             return pack(material, remote=workers.remote)
 
         lacking = [each for name, each in wanted if (name, each) not in self._materials]
@@ -166,17 +191,16 @@ class _Material:
     X: Any
     y: Any
     splits: Splits
+    arguments: FitArguments
     extraction_seconds: np.ndarray | None = None
 
     def fold(self, number: int) -> Fold:
-        def part(rows: np.ndarray) -> tuple[Any, Any]:
-            return getattr(self.X, "iloc", self.X)[rows], getattr(self.y, "iloc", self.y)[rows]
-
-        train, validation = self.splits.folds[number]
-        return Fold(
-            train=part(train),
-            validation=part(validation),
-            test=part(self.splits.test) if len(self.splits.test) else None,
+        return Fold.cut(
+            self.X,
+            self.y,
+            *self.splits.folds[number],
+            self.splits.test,
+            arguments=self.arguments,
             key=(self.dataset, self.extraction, number),
             extracted=self.extraction_seconds is not None,
         )
@@ -196,4 +220,5 @@ def _evaluate(
         extraction = {"seconds": seconds, f"seconds_{material.extraction[0]}": seconds}
     for row in planner.evaluate(batch, material.fold(fold)):
         row |= {column: row[column] + seconds for column, seconds in extraction.items()}
-        yield Outcome({name: row.pop(name) for name in list(row) if name in columns}, row)
+        predictions = row.pop("predictions", None)
+        yield Outcome({name: row.pop(name) for name in list(row) if name in columns}, row, predictions)

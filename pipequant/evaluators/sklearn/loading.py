@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,17 +12,29 @@ import pandas as pd
 
 from pipequant.data.datasets import Dataset, load_dataset
 from pipequant.errors import PipequantError
+from pipequant.evaluators.sklearn.arguments import WEIGHT, FitArguments
 from pipequant.evaluators.sklearn.definitions.param_grid import searched_by
-from pipequant.run.settings import RunOptions
+from pipequant.run.settings import PipelineOptions
+from pipequant.table.metadata import DatasetFacts
+
+_READING = ("target", "groups", "sample_weight", "drop", "keep", "missing", "test")
+"""The options that go straight to `load_dataset`."""
 
 
-def with_defaults(options: RunOptions, pipeline: Any) -> RunOptions:
+def with_defaults(options: PipelineOptions, pipeline: Any) -> PipelineOptions:
     """A `GridSearchCV` given as the pipeline brings its own `cv` and `scoring`."""
     own = {} if searched_by(pipeline) is None else _options_of(pipeline)
     complete: Any = (
         {"cv": 5, "test_size": 0.2} | {k: v for k, v in own.items() if v is not None} | {**options}
     )
-    return complete
+    named = FitArguments(options.get("sample_weight"), options.get("fit_params")).named
+    return complete | {"sample_weight": named.pop(WEIGHT, None), "fit_params": named}
+
+
+def refit_name(pipeline: Any) -> str | None:
+    """The score by which a `GridSearchCV` picks its best, if it names one."""
+    refit = None if searched_by(pipeline) is None else pipeline.refit
+    return refit if isinstance(refit, str) else None
 
 
 def _options_of(search: Any) -> dict[str, Any]:
@@ -35,7 +47,9 @@ def _options_of(search: Any) -> dict[str, Any]:
     return {"cv": search.cv, "scoring": scoring}
 
 
-def load_datasets(data: Any, y: Any, options: RunOptions) -> list[Dataset]:
+def load_datasets(
+    data: Any, y: Any, options: PipelineOptions, task: str, stored: Sequence[DatasetFacts]
+) -> list[Dataset]:
     """`data` is one dataset, a list of files and folders, or a dict from names to datasets."""
     name = options.get("name")
     names: list[Any] = [name] if isinstance(name, str) else list(name or ())
@@ -53,10 +67,15 @@ def load_datasets(data: Any, y: Any, options: RunOptions) -> list[Dataset]:
         raise PipequantError("No data was given. Pass a folder, a file, a frame, or X and y.")
     if names and len(names) != len(sources):
         raise PipequantError(f"{len(names)} names were given for {len(sources)} datasets. Give one for each.")
+    if len(sources) > 1 and "test" in options:
+        raise PipequantError(
+            "A test set belongs to one dataset. Run each dataset with its own, into the same table."
+        )
+    reading: dict[str, Any] = {name: value for name, value in options.items() if name in _READING}
     datasets: dict[str, Dataset] = {}
     for source, wanted in zip(sources, names or [None] * len(sources), strict=True):
         dataset = load_dataset(
-            source, y, target=options.get("target"), groups=options.get("groups"), name=wanted
+            source, y, name=wanted, labelled=task != "unsupervised", stored=stored, **reading
         )
         dataset = replace(dataset, name=wanted or dataset.name)
         if datasets.setdefault(dataset.name, dataset) is not dataset:
@@ -64,11 +83,27 @@ def load_datasets(data: Any, y: Any, options: RunOptions) -> list[Dataset]:
     return list(datasets.values())
 
 
+def facts_of(dataset: Dataset, task: str, options: PipelineOptions) -> DatasetFacts:
+    """What the data is, and how it was read."""
+    return DatasetFacts(
+        fingerprint=dataset.fingerprint,
+        kind=dataset.kind,
+        task=task,
+        rows=len(dataset),
+        target=dataset.target,
+        group_column=dataset.group_column,
+        weight_column=dataset.weight_column,
+        drop=dataset.drop,
+        keep=dataset.keep,
+        missing=tuple(options.get("missing", ())),
+    )
+
+
 def for_task(dataset: Dataset, task: str) -> Dataset:
     """For a regression, with labels such as folder names read as numbers. The fingerprint stays."""
     if task != "regression" or dataset.y.dtype.kind != "U":
         return dataset
-    numbers = pd.to_numeric(dataset.y, errors="coerce").astype(float)
+    numbers = pd.to_numeric(dataset.y.ravel(), errors="coerce").astype(float).reshape(dataset.y.shape)
     if len(words := dataset.y[~np.isfinite(numbers)]):
         raise PipequantError(
             f"The pipeline ends in regressors, and the target of {dataset.name} holds {str(words[0])!r}, "

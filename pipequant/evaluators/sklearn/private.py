@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import sklearn
 
-TESTED_VERSIONS = ("1.9",)
-TESTED = ".".join(sklearn.__version__.split(".")[:2]) in TESTED_VERSIONS
+_VERSION = tuple(int(each) for each in sklearn.__version__.split(".")[:2])
+TESTED = (1, 7) <= _VERSION <= (1, 10)
 
 _LARGEST_SEED = np.iinfo(np.int32).max
 _SVM_PARAMETERS = ("C", "epsilon", "tol", "shrinking", "cache_size", "max_iter", "degree", "coef0")
@@ -104,6 +104,12 @@ def tree_growers(
     else:
         criterion = _classes.CRITERIA_REG[forest.criterion](1, rows)
     splitters = _classes.DENSE_SPLITTERS if isinstance(X, np.ndarray) else _classes.SPARSE_SPLITTERS
+    layout = (
+        width,
+        outputs,
+        1,
+        *([np.full(width, -1, np.intp)] if _VERSION >= (1, 10) else []),
+    )  # no categories
     draw = _Draw()
     splitter = splitters["random" if random_splits else "best"](criterion, features, leaf, 0.0, draw, None)
 
@@ -116,7 +122,7 @@ def tree_growers(
 
     def grow(seed: int, weights: np.ndarray | None, depth: int) -> tuple[Any, float]:
         start, draw.number = perf_counter(), seed
-        tree = _tree.Tree(width, outputs, 1)
+        tree = _tree.Tree(*layout)
         builder(depth).build(tree, X, y, weights, None)
         return tree, perf_counter() - start
 

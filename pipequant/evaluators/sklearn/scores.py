@@ -144,7 +144,7 @@ class Scores:
             scorers = {"loss": _Scorer(_own_loss, None, _takes_weights(links(model)[-1].score)), **scorers}
         for name, scorer in scorers.items():
             subject = model
-            if model is None or (scorer.methods and predicted.covers(part) and np.ndim(truth.y) == 1):
+            if model is None or (scorer.methods and predicted.covers(part)):
                 subject = (_Regressor if self.task == "regression" else _Classifier)(predicted, part)
             data = [copied(X) if subject is model else X] + [copied(truth.y)] * (truth.y is not None)
             try:

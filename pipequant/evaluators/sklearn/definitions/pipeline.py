@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -189,7 +190,9 @@ class Pipeline:
         chain = [link for step, each in steps for link in self._addressed(step, each)]
         X, arguments = copied(X), arguments or FitArguments()
         *transformers, (learner, last) = ((each, arguments.for_fit(each, names)) for each, names in chain)
-        with unchanged_globals():
+        with unchanged_globals(), warnings.catch_warnings():
+            # The built-in pipelines use LogisticRegression's C, as its successor `alpha` needs version 1.10.
+            warnings.filterwarnings("ignore", "'C' was deprecated", FutureWarning)
             for each, own in transformers:
                 seed_globals(seed)
                 X, y = (

@@ -31,6 +31,8 @@ _Grow = Callable[[int], tuple[Any, float]]
 def shared(forest: Any) -> dict[str, Any] | None:
     if not isinstance(forest.random_state, Integral) or forest.oob_score:
         return None
+    if getattr(forest, "categorical_features", None) is not None:
+        return None
     hides_depth = forest.ccp_alpha > 0  # a pruned tree does not tell how deep it grew
     return in_effect(forest, "n_estimators", "max_features", *(() if hides_depth else ("max_depth",)))
 
