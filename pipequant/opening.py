@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from typing import Any, TypeAlias, Unpack
 
@@ -9,9 +10,8 @@ import polars as pl
 
 from pipequant.errors import unknown
 from pipequant.importers.recognition import stored_rows
-from pipequant.notes import note
+from pipequant.table.predictions.scoring import Rescored, needs_scoring, rescored
 from pipequant.table.reading import TableOptions, open_stored, reopen
-from pipequant.table.sources import PLAIN
 from pipequant.table.table import Table
 
 Source: TypeAlias = "str | os.PathLike[str] | Table | pl.DataFrame | Any"
@@ -22,19 +22,33 @@ def open_table(source: Source, **options: Unpack[TableOptions]) -> Table:
     """Open a table for several analyses, or to query it.
 
     `metric` names the column to analyse and `maximize` its direction; both default to what the table remembers.
+    With stored predictions, `metric` can also be any scikit-learn scorer or its name, or a function of your own.
     `naive` maps steps to their naive algorithms. `dataset` and `where` (an SQL condition) keep some rows only.
     """
     for name in options.keys() - TableOptions.__annotations__.keys():
         raise unknown("keyword", name, TableOptions.__annotations__)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if isinstance(source, Table):
-        return reopen(source, given) if given else source
+        return _reopened(source, given) if given else source
     if stored := stored_rows(source):
-        table = open_stored(stored, given)
-        if stored.metadata == PLAIN and table.metric != "loss" and "maximize" not in given:
-            note(f"Taking a lower {table.metric!r} as better. If a higher one is, add --maximize.")
-        return table
+        if "metric" in given and needs_scoring(stored, given["metric"]):
+            return _reopened(open_stored(stored, {}), given)
+        return open_stored(stored, given)
     from pipequant.importers.importing import import_results
 
     understood = {name: given.pop(name) for name in ("metric", "maximize") if name in given}
     return open_table(import_results(source, **understood), **given)
+
+
+def _reopened(table: Table, given: dict[str, Any]) -> Table:
+    """The table read in another way. A metric that is no column of it is computed from its predictions."""
+    stored, wanted = table.stored, given.get("metric")
+    if isinstance(stored, Rescored) and wanted is not None and wanted != stored.metadata.metric:
+        stored = stored.original or stored
+    if wanted is not None and needs_scoring(stored, wanted):
+        whole = table if stored is table.stored and not table.options else open_stored(stored, {})
+        stored = rescored(whole, wanted, given.get("maximize"))
+        given = given | {"metric": stored.metadata.metric}
+    table = copy.copy(table)
+    table.stored = stored
+    return reopen(table, given)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import Unpack
 
@@ -12,7 +13,9 @@ import polars as pl
 from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
 from pipequant.table.database import explained, macro_source, quoted
+from pipequant.table.predictions.scoring import required
 from pipequant.table.reading import TableOptions
+from pipequant.table.table import Table
 from pipequant.table.writing import check_output, replacing
 
 _OLDEST_CLIENT = "v1.5.0"
@@ -29,12 +32,18 @@ _CASTS = {
 
 
 def sql(table: Source, query: str, **options: Unpack[TableOptions]) -> pl.DataFrame:
-    """Run a query with the table as `results` and the macros loaded."""
+    """Run a query with the table as `results`, its `predictions` and `examples`, and the macros loaded."""
     if not query.strip():
         raise PipequantError('The query is empty. Try "SELECT count(*) FROM results".')
     opened = open_table(table, **options)
     with explained():
-        answer = opened.connection.sql(query)
+        try:
+            answer = opened.connection.sql(query)
+        except duckdb.CatalogException as problem:
+            if not re.search('Table with name "?(predictions|examples)"? ', str(problem), re.IGNORECASE):
+                raise
+            required(opened, "This query")
+            answer = opened.connection.sql(query)
         return pl.DataFrame() if answer is None else pl.DataFrame(_portable(answer))
 
 
@@ -62,23 +71,24 @@ def macros(
     """The macros as one SQL script, for plain DuckDB.
 
     An `out` that ends in `.duckdb` is a database that holds them, ready for any client. With a `table`, it
-    also holds a copy of the rows as `results`, and their layout. Any other `out` gets the script.
+    also holds a copy of the rows as `results`, their layout, and any `predictions` and `examples`. Any other
+    `out` gets the script.
     """
     database = out is not None and Path(out).suffix.lower() in (".duckdb", ".db")
     if table is not None and not database:
         raise PipequantError("A table can only be stored in a database. Add -o FILE.duckdb.")
     if out is not None:
-        check_output(out, force=force)
+        opened = None if table is None else open_table(table, **options)
+        check_output(out, force=force, inputs=opened.files if opened is not None else ())
         with replacing(out) as scratch:
             if database:
-                _write_database(scratch, table, options)
+                _write_database(scratch, opened)
             else:
                 scratch.write_text(macro_source(), encoding="utf-8")
     return macro_source()
 
 
-def _write_database(file: Path, source: Source | None, options: TableOptions) -> None:
-    table = None if source is None else open_table(source, **options)
+def _write_database(file: Path, table: Table | None) -> None:
     with (
         explained(),
         duckdb.connect(file, config={"storage_compatibility_version": _OLDEST_CLIENT}) as database,
@@ -86,7 +96,8 @@ def _write_database(file: Path, source: Source | None, options: TableOptions) ->
         database.execute(macro_source())
         database.execute(_IF_FOR_OLDER_CLIENTS)
         if table is not None:
-            database.from_arrow(table.connection.table("results").to_arrow_reader()).create("results")
+            for name in ("results", *(("predictions", "examples") if table.predictions else ())):
+                database.from_arrow(table.connection.table(name).to_arrow_reader()).create(name)
             layout = duckdb.ConstantExpression(
                 table.query("SELECT to_json(current_layout())::VARCHAR").item()
             )

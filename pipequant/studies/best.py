@@ -14,11 +14,11 @@ from pipequant.data.datasets import Dataset
 from pipequant.data.unlabelled import load_unlabelled
 from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn.definitions.syntax import links
+from pipequant.evaluators.sklearn.loading import for_task
 from pipequant.evaluators.sklearn.refit.choosing import Named, choose, configuration_of
 from pipequant.evaluators.sklearn.refit.rebuilding import pipeline_for, with_data
 from pipequant.notes import note
 from pipequant.opening import Source, open_table
-from pipequant.run.settings import for_task
 from pipequant.space import describe
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table

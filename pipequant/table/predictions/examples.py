@@ -12,7 +12,7 @@ import polars as pl
 
 from pipequant.table.predictions.outputs import Label, plain_labels
 
-OUR_COLUMNS = ("dataset", "example", "name", "label", "labels", "group", "unit", "weight")
+OUR_COLUMNS = ("dataset", "example", "name", "label", "labels", "positions", "group", "unit", "weight")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +41,23 @@ class Examples:
         return [list(plain_labels(classes)) for classes, _ in self._encoded]
 
     def frame(self, dataset: str) -> pl.DataFrame:
-        """`label` is the first target's, and `labels` lists every target's. Classes are text."""
+        """`label` is the first target's, and `labels` lists every target's. Classes are text.
+
+        `positions` says where each label stands among its target's probabilities, from 1.
+        """
         count = len(self.labels)
         targets = [
             pl.Series(list(map(str, classes))).gather(positions)
             for classes, (_, positions) in zip(self.classes, self._encoded, strict=True)
         ] or list(map(pl.Series, self.labels.reshape(count, -1).T.astype(float)))
+        positions = np.column_stack([each + 1 for _, each in self._encoded] or [np.empty((count, 0), int)])
         ours = pl.select(
             dataset=pl.lit(dataset),
             example=pl.int_range(count, dtype=pl.Int32),
             name=_texts(self.names),
             label=targets[0],
             labels=pl.concat_list([each.alias(str(number)) for number, each in enumerate(targets)]),
+            positions=pl.Series(positions).cast(pl.List(pl.Int32)),
             group=pl.lit(None, pl.String) if self.groups is None else _texts(self.groups),
             unit=pl.int_range(count) if self.units is None else pl.Series(self.units, dtype=pl.Int64),
             weight=pl.lit(1.0) if self.weights is None else pl.Series(self.weights, dtype=pl.Float64),

@@ -93,6 +93,10 @@ class Held:
     rows: pl.DataFrame
     """The `dataset`, `configuration` and `fold` of each row that has predictions."""
 
+    @property
+    def datasets(self) -> list[str]:
+        return [each.dataset for each in self.examples.values()]
+
     def classes(self, dataset: str) -> list[list[Label]]:
         return next(each.classes for each in self.examples.values() if each.dataset == dataset)
 
@@ -112,7 +116,7 @@ def held_for(stores: Sequence[Store], metadata: Metadata, rows: pl.DataFrame) ->
 
 
 def create_views(connection: duckdb.DuckDBPyConnection, held: Held) -> None:
-    """`predictions`, `examples` and `classes`, for the rows that `held` was found for."""
+    """`predictions` and `examples`, for the rows that `held` was found for."""
 
     def read(files: Sequence[Path]) -> str:
         names = duckdb.ConstantExpression([glob.escape(str(each)) for each in files])
@@ -122,17 +126,8 @@ def create_views(connection: duckdb.DuckDBPyConnection, held: Held) -> None:
     if len(held.rows) < sum(len(each.entries) for each in held.predictions.values()):
         connection.register("_predicted_rows", held.rows)
         stored += " SEMI JOIN _predicted_rows USING (dataset, configuration, fold)"
-    classes = [
-        (each.dataset, target, position, str(label))
-        for each in held.examples.values()
-        for target, labels in enumerate(each.classes)
-        for position, label in enumerate(labels, 1)
-    ]
-    schema = {"dataset": str, "target": int, "position": int, "class": str}
-    connection.register("_classes", pl.DataFrame(classes, schema, orient="row"))
     connection.execute(f"CREATE OR REPLACE TEMP VIEW predictions AS {stored}")
     connection.execute(f"CREATE OR REPLACE TEMP VIEW examples AS FROM {read(list(held.examples))}")
-    connection.execute("CREATE OR REPLACE TEMP TABLE classes AS FROM _classes")
 
 
 def copy_to(held: Held, table: Path) -> None:

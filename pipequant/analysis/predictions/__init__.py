@@ -1,0 +1,1 @@
+"""Comparisons, slices, ensembles and suspect labels, looked up in a table and its predictions."""

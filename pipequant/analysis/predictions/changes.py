@@ -1,0 +1,157 @@
+"""What changed between two tables, each read by its own layout."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from pipequant.analysis.predictions.intervals import margins, mean_variances, optimism, t_quantile
+from pipequant.analysis.predictions.samples import Sample, of_folds, of_predictions
+from pipequant.analysis.predictions.selection import configuration_of, descriptions, matching
+from pipequant.errors import PipequantError
+from pipequant.notes import note
+from pipequant.opening import Source, open_table
+from pipequant.table.predictions.store import data_digest
+from pipequant.table.reading import TableOptions
+from pipequant.table.table import Table
+
+
+def open_other(other: Source, options: TableOptions) -> Table:
+    """The second table has its own steps, so what names the first one's does not apply to it."""
+    return open_table(other, **(options | TableOptions(naive=None)))
+
+
+def on_one_metric(table: Table, other: Table) -> tuple[Table, Table]:
+    """Both tables by the first one's metric or, if the second lacks that, by the second one's."""
+    if table.metric != other.metric:
+        try:
+            other = open_table(other, metric=table.metric, maximize=table.maximize)
+        except PipequantError:
+            try:
+                table = open_table(table, metric=other.metric, maximize=other.maximize)
+            except PipequantError:
+                raise PipequantError(
+                    f"{table.stored.name} is scored by {table.metric} and {other.stored.name} by {other.metric}, "
+                    "and neither has the other's. Name a column of both with --metric."
+                ) from None
+    if table.maximize != other.maximize:
+        raise PipequantError(
+            f"One table takes a higher {table.metric} as better, and the other a lower one. "
+            "Add --maximize or --minimize."
+        )
+    return table, other
+
+
+def changes(table: Table, other: Table) -> pl.DataFrame:
+    """Per dataset, a row for the two best configurations and one for each configuration of either table."""
+    table, other = on_one_metric(table, other)
+    before, after = (matching(each).partition_by("dataset", as_dict=True) for each in (table, other))
+    if len(before) == len(after) == 1:
+        after = dict.fromkeys(before, *after.values())
+    if not (shared := [name for name in before if name in after]):
+        raise PipequantError(
+            f"The tables share no dataset: one has {', '.join(table.datasets[:5])}, and the other "
+            f"{', '.join(other.datasets[:5])}. Compare tables of one dataset each, or give the datasets equal names."
+        )
+    if lone := sorted(name for (name,) in before.keys() ^ after.keys()):
+        note(f"Leaving out what only one table has: {', '.join(lone[:8])}{', ...' * (len(lone) > 8)}.")
+    frame = pl.concat(_of_dataset(table, other, before[name], after[name]) for name in shared).fill_nan(None)
+    up, down = ("better", "worse") if table.maximize else ("worse", "better")
+    return frame.with_columns(
+        change=pl.when(pl.col("difference").abs() <= 1e-12 * pl.col("score").abs())
+        .then(pl.lit("none"))
+        .when(pl.col("low") > 0)
+        .then(pl.lit(up))
+        .when(pl.col("high") < 0)
+        .then(pl.lit(down))
+        .when(pl.col("difference").is_not_null())
+        .then(pl.lit("unclear"))
+    )
+
+
+def _of_dataset(table: Table, other: Table, old_rows: pl.DataFrame, new_rows: pl.DataFrame) -> pl.DataFrame:
+    old, new, paired = _samples(table, other, old_rows, new_rows)
+    sign = -1 if table.maximize else 1
+    sides = [
+        pl.DataFrame(
+            {
+                "identity": _identities(each, sample.rows),
+                f"{prefix}description": descriptions(each, sample.rows),
+                f"{prefix}score": sign * sample.errors + 0.0,
+            }
+        ).with_row_index(f"{prefix}row")
+        for each, sample, prefix in ((table, old, ""), (other, new, "other_"))
+    ]
+    status = pl.when(pl.col("row").is_null()).then(pl.lit("added"))
+    status = status.when(pl.col("other_row").is_null()).then(pl.lit("removed")).otherwise(pl.lit("shared"))
+    every = sides[0].join(sides[1], on="identity", how="full", coalesce=True).with_columns(status=status)
+    best = sides[0].head(1).hstack(sides[1].head(1).drop("identity")).with_columns(status=pl.lit("best"))
+    frame = pl.concat([best, every.sort("other_row", "row", nulls_last=True)], how="diagonal")
+    first = old.values[frame["row"].fill_null(0).to_numpy()]
+    second = new.values[frame["other_row"].fill_null(0).to_numpy()]
+    if paired:
+        margin = margins(second - first, max(old.inflation, new.inflation))
+    else:
+        (one, freedom), (two, other_freedom) = mean_variances(first), mean_variances(second)
+        margin = t_quantile(np.minimum(freedom, other_freedom)) * np.sqrt(
+            old.inflation * one + new.inflation * two
+        )
+    below, above = margin.copy(), margin.copy()
+    below[0] += min(optimism(old.errors, old.values), margin[0])
+    above[0] += min(optimism(new.errors, new.values), margin[0])
+    below, above = (above, below) if table.maximize else (below, above)
+    difference = pl.col("other_score") - pl.col("score")
+    return frame.select(
+        pl.lit(old_rows["dataset"][0]).alias("dataset"),
+        *("status", "description", "other_description", "score", "other_score"),
+        difference=difference,
+        low=difference - pl.Series(below),
+        high=difference + pl.Series(above),
+        basis=pl.lit(old.basis and new.basis, pl.String),
+    )
+
+
+def _samples(
+    table: Table, other: Table, old_rows: pl.DataFrame, new_rows: pl.DataFrame
+) -> tuple[Sample, Sample, bool]:
+    """Both sides' samples, and whether their blocks are paired."""
+    facts = table.metadata.facts(old_rows["dataset"][0]), other.metadata.facts(new_rows["dataset"][0])
+    if data_digest(facts[0]) == data_digest(facts[1]):
+        old, new = of_predictions(table, old_rows), of_predictions(other, new_rows)
+        if old and new and old.blocks.equals(new.blocks):
+            return old, new, True
+    elif facts[0].splits and facts[1].splits:
+        note("The tables' data or splits differ, which alone moves the scores.")
+    (old,), (new,) = of_folds(table, old_rows), of_folds(other, new_rows)
+    if old.blocks.equals(new.blocks):
+        return old, new, True
+    if old.blocks.dtype == new.blocks.dtype == pl.String:
+        shared = old.blocks.filter(old.blocks.is_in(new.blocks.implode()))
+        if len(shared) > 1:
+            note(f"Comparing on the {len(shared):,} examples that both tables have.")
+            return _on(old, shared), _on(new, shared), True
+    return old, new, False
+
+
+def _on(sample: Sample, blocks: pl.Series) -> Sample:
+    values = sample.values[:, sample.blocks.is_in(blocks.implode()).to_numpy()]
+    errors = pl.DataFrame(values).fill_nan(None).mean_horizontal().fill_null(np.nan)
+    return replace(
+        sample, rows=sample.rows.with_columns(error=errors), values=values, blocks=blocks
+    ).best_first()
+
+
+def _identities(table: Table, rows: pl.DataFrame) -> list[str]:
+    """Equal for equal choices, whatever the order and the types of the tables' columns."""
+    return [
+        repr(
+            sorted(
+                (name, str(value))
+                for name, value in configuration_of(table, row).items()
+                if value is not None
+            )
+        )
+        for row in rows.select(table.configuration_columns).iter_rows(named=True)
+    ]

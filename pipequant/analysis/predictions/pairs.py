@@ -1,0 +1,154 @@
+"""Whether A beats B, and on which examples. Each is a configuration, or the best one with some choices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pipequant.analysis.predictions.intervals import margins, optimism
+from pipequant.analysis.predictions.samples import Sample, of_folds, samples, with_predictions
+from pipequant.analysis.predictions.selection import Named, descriptions, matching
+from pipequant.errors import PipequantError
+from pipequant.table.predictions.metrics import formula_named
+from pipequant.table.predictions.scoring import labelled, own_metric, required, score
+from pipequant.table.table import Table
+
+_SCHEMA = {
+    **dict.fromkeys(("dataset", "slice", "a", "b"), pl.String),
+    **dict.fromkeys(("score_a", "score_b", "difference", "low", "high"), pl.Float64),
+    **dict.fromkeys(("winner", "basis"), pl.String),
+}
+
+
+def a_against_b(table: Table, a: Named, b: Named, by: str | None = None) -> pl.DataFrame:
+    """One row per dataset (and slice), and over several datasets a last one for their mean.
+
+    Each side's configuration is chosen on the whole dataset, and stays the same in every slice.
+    """
+    rows = []
+    for sides in _sides(table, a, b):
+        compared = pl.concat([each.head(1) if by else each for each in sides]).unique(
+            "__key", maintain_order=True
+        )
+        found = list(samples(table, compared, by))
+        rows += filter(None, (_contrast(table, sample, sides, len(found)) for sample in found))
+    if len(rows) > 1 and by is None:
+        rows.append(_over_datasets(rows, a, b))
+    frame = pl.DataFrame(rows, _SCHEMA).fill_nan(None)
+    higher, lower = ("a", "b") if table.maximize else ("b", "a")
+    winner = pl.when(pl.col("low") > 0).then(pl.lit(higher)).when(pl.col("high") < 0).then(pl.lit(lower))
+    return frame.with_columns(winner=winner).drop(["slice"] * (by is None))
+
+
+def differing_examples(table: Table, a: Named, b: Named) -> pl.DataFrame:
+    """One row per validation example, from those where A gains most to those where B does."""
+    frames = []
+    for sides in _sides(table, a, b):
+        pair = pl.concat([each.head(1) for each in sides])
+        predicted = table.predictions is not None and len(with_predictions(table, pair)) == 2
+        frame, maximize = _by_predictions(table, pair) if predicted else _by_folds(table, pair)
+        difference = pl.col("score_a") - pl.col("score_b")
+        gain = difference if maximize else -difference
+        winner = pl.when(gain > 0).then(pl.lit("a")).when(gain < 0).then(pl.lit("b"))
+        frame = frame.select(pl.lit(pair["dataset"][0]).alias("dataset"), pl.all())
+        frames.append(
+            frame.with_columns(difference=difference, winner=winner).sort(
+                gain, descending=True, nulls_last=True, maintain_order=True
+            )
+        )
+    return pl.concat(frames, how="diagonal_relaxed")
+
+
+def _sides(table: Table, a: Named, b: Named) -> list[tuple[pl.DataFrame, pl.DataFrame]]:
+    first, second = (matching(table, each).partition_by("dataset", as_dict=True) for each in (a, b))
+    if shared := [(rows, second[dataset]) for dataset, rows in first.items() if dataset in second]:
+        return shared
+    raise PipequantError(f"No dataset has an error for both {a!r} and {b!r}, so they can't be compared.")
+
+
+def _contrast(
+    table: Table, sample: Sample, sides: tuple[pl.DataFrame, ...], comparisons: int
+) -> dict[str, Any] | None:
+    places = {key: at for at, key in enumerate(sample.rows["__key"])}
+    first, second = ([places[key] for key in side["__key"] if key in places] for side in sides)
+    if not (first and second):
+        return None
+    if sample.slice is not None:
+        first, second = first[:1], second[:1]
+    errors, values = sample.errors, sample.values
+    margin = float(margins(values[first[0]] - values[second[0]], sample.inflation, comparisons))
+    luck = [min(optimism(errors[side], values[side]), margin) for side in (first, second)]
+    sign, difference = -1 if table.maximize else 1, errors[first[0]] - errors[second[0]]
+    low, high = sorted([sign * (difference - margin - luck[1]), sign * (difference + margin + luck[0])])
+    a, b = descriptions(table, sample.rows[[first[0], second[0]]])
+    return {
+        "dataset": sample.rows["dataset"][0],
+        "slice": sample.slice,
+        "a": a,
+        "b": b,
+        "basis": sample.basis,
+        "score_a": sign * errors[first[0]],
+        "score_b": sign * errors[second[0]],
+        "difference": sign * difference,
+        "low": low,
+        "high": high,
+    }
+
+
+def _over_datasets(rows: list[dict[str, Any]], a: Named, b: Named) -> dict[str, Any]:
+    scores = np.array([[row["score_a"], row["score_b"]] for row in rows])
+    differences = scores[:, 0] - scores[:, 1]
+    difference, margin = differences.mean(), float(margins(differences))
+    return {
+        "a": str(a),
+        "b": str(b),
+        "score_a": scores[:, 0].mean(),
+        "score_b": scores[:, 1].mean(),
+        "difference": difference,
+        "low": difference - margin,
+        "high": difference + margin,
+        "basis": "datasets",
+    }
+
+
+def _by_predictions(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
+    """By the table's metric if one example has a value of it; else by the loss or, failing that, by mistakes."""
+    assert table.predictions
+    dataset = pair["dataset"][0]
+    classes = table.predictions.classes(dataset)
+    facts = table.query("SELECT example, name, label FROM examples WHERE dataset = $name", name=dataset)
+    own = own_metric(table, dataset)
+    view = labelled(
+        table, dataset, pair["configuration"], slices=facts.select("example", slice="example"), pooled=True
+    )
+    fallbacks = ("loss", "misclassification") if classes else ("loss",)
+    for metric in (own, *(formula_named(name, classes[:1]) for name in fallbacks)):
+        if (
+            metric
+            and metric.is_mean
+            and (scores := score(table, view, metric, classes))["score"].null_count() == 0
+        ):
+            break
+    assert metric
+    called = "mode(prediction ORDER BY prediction)" if classes else "avg(prediction)"
+    predicted = table.query(
+        f"SELECT configuration, slice, {called} AS prediction FROM {view} WHERE target = 0 GROUP BY ALL"
+    )
+    both = predicted.join(scores, on=["configuration", "slice"])
+    for side, configuration in zip("ab", pair["configuration"], strict=True):
+        half = both.filter(configuration=configuration).select("prediction", "score", example="slice")
+        facts = facts.join(
+            half.rename({"prediction": f"prediction_{side}", "score": f"score_{side}"}), on="example"
+        )
+    return facts.select(pl.exclude("^score_.$"), "score_a", "score_b").sort("example"), metric.maximize
+
+
+def _by_folds(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
+    (sample,) = of_folds(table, pair)
+    if sample.basis is None or table.metadata.facts(pair["dataset"][0]).splits:
+        required(table, "A comparison of examples")
+    scores = sample.values * (-1 if table.maximize else 1)
+    frame = pl.DataFrame({"name": sample.blocks.cast(pl.String), "score_a": scores[0], "score_b": scores[1]})
+    return frame.fill_nan(None), table.maximize

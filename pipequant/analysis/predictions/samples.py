@@ -1,0 +1,194 @@
+"""Each configuration's error on independent blocks of the data, from which paired intervals are computed.
+
+With predictions a block is a set of whole groups of examples. From the table alone it is a fold or an example.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from pipequant.analysis.predictions.selection import key_of
+from pipequant.analysis.predictions.slices import (
+    block_slices,
+    in_blocks,
+    scores_in_slices,
+    sliceable_metric,
+    validation_examples,
+)
+from pipequant.analysis.slice_labels import slice_labels
+from pipequant.errors import PipequantError
+from pipequant.table.database import quoted
+from pipequant.table.metadata import Evaluated
+from pipequant.table.predictions.metrics import Formula, Metric
+from pipequant.table.predictions.scoring import labelled, own_metric, required, score
+from pipequant.table.table import Table
+
+_BLOCKS = 40
+_PER_BLOCK = 5  # of the rarest class, for a metric that is no mean
+_JACKKNIFE_ROWS, _JACKKNIFE_CALLS = 600_000, 600
+_MANY_FOLDS = 20
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One dataset, or one slice of it."""
+
+    rows: pl.DataFrame
+    """Configurations as `matching` gives them, the best first."""
+    values: np.ndarray
+    """Configurations by blocks; lower is better, and NaN is missing."""
+    blocks: pl.Series
+    basis: str | None
+    """What is taken to be independent: examples, groups, folds or datasets."""
+    inflation: float = 1.0
+    """The factor by which shared training rows raise the variance (Nadeau and Bengio, 2003)."""
+    slice: str | None = None
+
+    @property
+    def errors(self) -> np.ndarray:
+        return self.rows["error"].to_numpy()
+
+    def best_first(self) -> Sample:
+        order = np.argsort(self.errors, kind="stable")[: np.isfinite(self.errors).sum()]
+        return replace(self, rows=self.rows[order], values=self.values[order])
+
+
+def samples(table: Table, rows: pl.DataFrame, by: str | None = None) -> Iterator[Sample]:
+    """For each dataset among these configurations, and each slice."""
+    for own in rows.partition_by("dataset"):
+        if by is not None and by not in table.columns:
+            yield from _of_slices(table, own, by)
+        elif by is None and (whole := of_predictions(table, own)):
+            yield whole
+        else:
+            yield from of_folds(table, own, by)
+
+
+def of_folds(table: Table, rows: pl.DataFrame, by: str | None = None) -> Iterator[Sample]:
+    dataset, named = rows["dataset"][0], "fold_name" in table.columns
+    block = "coalesce(fold_name, fold::VARCHAR)" if named else "fold" if table.has_folds else "0"
+    table.register("_compared", rows.select("__key").with_row_index("__row"))
+    cells = table.query(
+        f"SELECT __row AS row, {block} AS block, {quoted(table.metric)}::DOUBLE AS score, "
+        f"{quoted(by) if by else 'NULL'} AS slice FROM {table.scores} JOIN _compared ON {key_of(table)} = __key "
+        "WHERE dataset = $dataset",
+        dataset=dataset,
+    )
+    folds = cells["block"].n_unique()
+    basis = None if folds < 2 else "examples" if named and folds >= _MANY_FOLDS else "folds"
+    if training := _training_rows(table, dataset):
+        inflation = 1 + sum(table.metadata.facts(dataset).splits["sizes"][2::2]) / training  # type: ignore[index]
+    elif isinstance(table.metadata.origin, Evaluated) or not 1 < folds < _MANY_FOLDS:
+        inflation = 1.0
+    else:
+        inflation = 1 + folds / (folds - 1)  # another tool's folds are taken for those of cross-validation
+    if by is None:
+        yield Sample(rows, *_matrix(table, len(rows), cells), basis, inflation)
+        return
+    facts = cells.select("block", "slice").unique()
+    if len(facts) > folds:
+        raise PipequantError(
+            f"{by} differs between configurations, so it does not divide the examples. To compare two of its "
+            f"values, name them: pipequant compare TABLE {by}=A {by}=B"
+        )
+    cells = cells.drop("slice").join(
+        facts.with_columns(slice=slice_labels(facts["slice"].alias(by))), on="block"
+    )
+    for (name,), own in cells.sort("slice").group_by("slice", maintain_order=True):
+        values, blocks = _matrix(table, len(rows), own)
+        errors = pl.DataFrame(values).fill_nan(None).mean_horizontal().fill_null(np.nan)
+        yield Sample(rows.with_columns(error=errors), values, blocks, basis, inflation, name).best_first()
+
+
+def of_predictions(table: Table, rows: pl.DataFrame) -> Sample | None:
+    """None unless all these configurations have predictions that give the table's metric."""
+    dataset = rows["dataset"][0]
+    if (metric := own_metric(table, dataset)) is None or len(with_predictions(table, rows)) < len(rows):
+        return None
+    (sample,) = _of_examples(table, rows, metric, validation_examples(table, dataset))
+    return replace(sample, slice=None) if sample.values.shape[1] > 2 else None
+
+
+def with_predictions(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """Those of the configurations that have predictions on all folds."""
+    assert table.predictions
+    folds = table.predictions.rows.group_by("dataset", "configuration").len()
+    whole = folds.filter(pl.col("len") == pl.col("len").max().over("dataset"))
+    return rows.join(whole, on=["dataset", "configuration"], how="semi", maintain_order="left")
+
+
+def _of_slices(table: Table, rows: pl.DataFrame, by: str) -> Iterator[Sample]:
+    dataset = rows["dataset"][0]
+    required(table, f"--by {by}")
+    rows, metric = with_predictions(table, rows), sliceable_metric(table, dataset)
+    examples = validation_examples(table, dataset, by)
+    scores = scores_in_slices(table, dataset, metric, examples, rows["configuration"])
+    errors = scores.group_by("slice", "configuration").agg(
+        error=pl.col("score").fill_null(np.nan).mean() * (-1 if table.maximize else 1)
+    )
+    for sample in _of_examples(table, rows, metric, examples):
+        own = rows.drop("error").join(
+            errors.filter(slice=sample.slice).drop("slice"),
+            on="configuration",
+            how="left",
+            maintain_order="left",
+        )
+        if own["error"].is_finite().any():
+            yield replace(sample, rows=own).best_first()
+
+
+def _of_examples(
+    table: Table, rows: pl.DataFrame, metric: Metric, examples: pl.DataFrame
+) -> Iterator[Sample]:
+    """A mean is taken in each block. Any other metric is taken without each block in turn (the jackknife) or, if
+    that would take long, in a few large blocks (batch means)."""
+    assert table.predictions
+    dataset = rows["dataset"][0]
+    classes = table.predictions.classes(dataset)
+    work = len(rows) * _BLOCKS
+    jackknife = not metric.is_mean and (
+        work * len(examples) * (len(classes[0]) - 1 if classes else 1) <= _JACKKNIFE_ROWS
+        and (isinstance(metric, Formula) or work * examples["slice"].n_unique() <= _JACKKNIFE_CALLS)
+    )
+    parts, cells = {}, []
+    for (name,), own in examples.sort("slice").group_by("slice", maintain_order=True):
+        count = _BLOCKS
+        if not (metric.is_mean or jackknife):
+            rarest = own["label"].unique_counts().to_numpy().min() if classes else len(own) // 4
+            count = int(np.clip(rarest // _PER_BLOCK, 5, _BLOCKS if isinstance(metric, Formula) else 5))
+        parts[name] = own = in_blocks(own, count, stratified=bool(classes), first=len(parts) * _BLOCKS)
+        cells.append(block_slices(own, jackknife))
+    view = labelled(table, dataset, rows["configuration"], slices=pl.concat(cells), pooled=True)
+    scores = score(table, view, metric, classes).rename({"slice": "block"})
+    scores = scores.join(rows.select("configuration").with_row_index("row"), on="configuration")
+    inflation = 1 + examples["example"].n_unique() / (_training_rows(table, dataset) or np.inf)
+    basis = "groups" if examples["unit"].n_unique() < examples["example"].n_unique() else "examples"
+    for name, own in parts.items():
+        inside = scores.filter(pl.col("block").is_in(own["block"].implode()), pl.col("score").is_not_null())
+        values, blocks = _matrix(table, len(rows), inside)
+        weights = (
+            own.group_by("block").agg(pl.sum("weight")).join(blocks.to_frame(), on="block").sort("block")
+        )
+        if len(blocks):
+            shares = weights["weight"].to_numpy() / weights["weight"].to_numpy().mean()
+            centred = values - np.nan_to_num(values) @ shares[:, None] / len(shares)
+            values = centred * (1 - len(shares) if jackknife else shares)
+        blocks = blocks.cast(pl.String) + (" left out" if jackknife else f" of {len(blocks)}")
+        yield Sample(rows, values, blocks, basis, inflation, name)
+
+
+def _training_rows(table: Table, dataset: str) -> float | None:
+    splits = table.metadata.facts(dataset).splits
+    return float(np.mean(splits["sizes"][1::2])) if splits else None
+
+
+def _matrix(table: Table, count: int, cells: pl.DataFrame) -> tuple[np.ndarray, pl.Series]:
+    blocks = cells["block"].unique().sort()
+    values = np.full((count, len(blocks)), np.nan)
+    columns = cells["block"].rank("dense").to_numpy() - 1
+    values[cells["row"].to_numpy(), columns] = cells["score"].to_numpy() * (-1 if table.maximize else 1)
+    return np.where(np.isfinite(values), values, np.nan), blocks

@@ -1,0 +1,44 @@
+"""Examples that nearly every good configuration gets wrong. Their labels are the first to check."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+import polars as pl
+
+from pipequant.analysis.predictions.samples import with_predictions
+from pipequant.analysis.predictions.selection import matching
+from pipequant.opening import Source, open_table
+from pipequant.table.predictions.scoring import labelled, required
+from pipequant.table.reading import TableOptions
+from pipequant.table.table import Table
+
+_GOOD, _PER_PATH = 10, 2
+
+
+def suspect_labels(table: Source, **options: Unpack[TableOptions]) -> pl.DataFrame:
+    """One row per suspect example, the most suspect first, with its `label` and the one `suggested`."""
+    opened, frames = open_table(table, **options), []
+    held = required(opened, "A list of suspect labels")
+    for (dataset,), rows in with_predictions(opened, matching(opened)).group_by(
+        "dataset", maintain_order=True
+    ):
+        classes, good = held.classes(dataset), good_configurations(opened, rows)
+        macro = "suspect_classes" if classes else "suspect_values"
+        for part in ("validation", "test"):
+            view = labelled(opened, dataset, good, part=part)
+            frames.append(
+                opened.query(
+                    f"SELECT dataset, example, name, $part AS part, _found.* EXCLUDE (dataset, example) "
+                    f"FROM {macro}('{view}') AS _found JOIN examples USING (dataset, example)",
+                    part=part,
+                )
+            )
+    found = pl.concat(frames).sort("dataset", "suspicion", "example", descending=[False, True, False])
+    return found if found["target"].max() else found.drop("target")
+
+
+def good_configurations(table: Table, rows: pl.DataFrame) -> pl.Series:
+    """The best few, of several paths, from the better half."""
+    better = rows.head(max(2, len(rows) // 2))
+    return better.filter(pl.int_range(pl.len()).over(table.steps) < _PER_PATH).head(_GOOD)["configuration"]

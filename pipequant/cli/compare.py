@@ -1,0 +1,60 @@
+"""`pipequant compare`."""
+
+from __future__ import annotations
+
+import argparse
+
+import pipequant as pq
+from pipequant.cli.options import Commands, add_format, add_table, command, table_options
+from pipequant.cli.output import emit
+
+
+def register(commands: Commands) -> None:
+    parser = command(
+        commands, "compare", "rank configurations, or compare two of them or two tables", _compare
+    )
+    add_table(parser)
+    add = parser.add_argument
+    add("a", metavar="A", nargs="?", help="an algorithm, a path, NAME=VALUE, or a configuration or its id")
+    add("b", metavar="B", nargs="?", help="what to compare A with")
+    add("--with", dest="other", metavar="OTHER_TABLE", help="what changed from TABLE to this one")
+    add("--cost", metavar="COLUMN", help="the column to weigh against the score (default: seconds)")
+    add(
+        "--by", metavar="COLUMN", help="within each class (label), group or value of a column of the examples"
+    )
+    add(
+        "--examples",
+        action="store_true",
+        help="the examples on which A and B differ; alone, likely wrong labels",
+    )
+    add(
+        "--ensemble",
+        action="store_true",
+        help="the greedy ensemble, and its gain over the best configuration",
+    )
+    add("--where", metavar="CONDITION", help="only the rows that meet it, as in \"learner <> 'svm'\"")
+    add_format(parser)
+
+
+def _compare(args: argparse.Namespace) -> None:
+    from pipequant.cli import compare_text as text
+
+    options = table_options(args) | {"where": args.where}
+    table = pq.open_table(args.table, **options)
+    asked = {name: getattr(args, name) for name in ("cost", "by", "examples", "ensemble")}
+    if args.other:
+        from pipequant.analysis.predictions.changes import on_one_metric, open_other
+
+        table, asked["other"] = on_one_metric(table, open_other(args.other, options))
+    found = pq.compare(table, args.a, args.b, **asked)
+
+    def worded() -> str:
+        if args.other:
+            return text.changes(table, asked["other"], found)
+        if args.a:
+            return text.examples(found) if args.examples else text.pair(table, found, args.a, args.b)
+        if args.examples or args.ensemble:
+            return text.suspects(found) if args.examples else text.ensemble(found)
+        return text.slices(table, found, args.by) if args.by else text.leaderboard(table, found, args.cost)
+
+    emit(found, args.format, worded)

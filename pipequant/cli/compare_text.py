@@ -1,0 +1,207 @@
+"""Words the answers of `pipequant compare`."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+import polars as pl
+
+from pipequant.analysis.contribution import ec
+from pipequant.analysis.predictions.pairs import differing_examples
+from pipequant.cli.output import as_text
+from pipequant.errors import PipequantError
+from pipequant.table.table import Table
+
+_SHOWN = 10
+_ALL_ROWS = "--format csv gives all rows."
+
+
+def leaderboard(table: Table, board: pl.DataFrame, cost: str | None) -> str:
+    cost, first = cost or "seconds", board.row(0, named=True)
+    is_default = "datasets" in board.columns
+    subject = f"Best default for {first['datasets']:,} datasets" if is_default else first["dataset"]
+    priced = board["cost"].null_count() < len(board)
+
+    def listed(rows: pl.DataFrame) -> str:
+        columns = {table.metric: "score", "gap": "gap"} | ({"mean rank": "mean_rank"} if is_default else {})
+        if first["basis"]:
+            columns |= {"95% interval": _interval(rows, "gap_"), "tied": pl.when("tied").then(pl.lit("yes"))}
+        if priced and cost != table.metric:
+            columns[cost] = "cost"
+        return as_text(rows.select("rank", **columns, configuration="description"))
+
+    blocks = [
+        f"{subject}: {len(board):,} configurations by {_direction(table)}\n{listed(board.head(_SHOWN))}"
+    ]
+    if not first["basis"]:
+        blocks.append(
+            "With one score for each configuration there are no intervals, and a small gap may be noise."
+        )
+    elif len(board) > 1:
+        tied = board["tied"].sum() - 1
+        blocks.append(f"{tied:,} of the others can't be told from the best, paired over {first['basis']}.")
+    if priced:
+        for row in board.filter("cheapest", pl.col("rank") > 1).iter_rows(named=True):
+            blocks[-1] += (
+                f"\nThe cheapest of them is {row['description']}: {cost} {row['cost']:.3g} against "
+                f"{_number(first['cost'])}, and at most {row['gap_high']:.3g} worse."
+            )
+        front = board.filter("front")
+        shown = front.gather_every(-(-len(front) // _SHOWN))
+        part = f" ({len(shown)} of {len(front)})" * (len(shown) < len(front))
+        blocks.append(f"The front, where nothing cheaper scores as well{part}:\n{listed(shown)}")
+    return "\n\n".join([*blocks, *[_ALL_ROWS] * (len(board) > _SHOWN)])
+
+
+def slices(table: Table, board: pl.DataFrame, by: str) -> str:
+    from pipequant.analysis.predictions.selection import descriptions, matching
+
+    winners, blocks = matching(table).unique("dataset", maintain_order=True), []
+    for dataset, winner in zip(winners["dataset"], descriptions(table, winners), strict=True):
+        own = board.filter(dataset=dataset)
+        best = own.unique("slice", keep="first", maintain_order=True).select("slice", "score", "description")
+        rows = best.join(own.filter(description=winner), on="slice", how="left", maintain_order="left")
+        shown = rows.select(
+            pl.col("slice").alias(by),
+            pl.col("score_right").alias(f"its {table.metric}"),
+            pl.col("gap").alias("its gap"),
+            _interval(rows, "gap_").alias("interval"),
+            pl.when(~pl.col("tied") & pl.col("gap_low").is_not_null()).then(pl.lit("yes")).alias("beaten"),
+            pl.col("description").alias("best in the slice"),
+        )
+        blocks.append(
+            f"{dataset}, by {_direction(table)}. The best overall is {winner}.\n{as_text(shown)}\n"
+            f"The intervals hold for all {len(rows)} slices together, at 95%."
+        )
+    return "\n\n".join([*blocks, "--format csv gives each slice's whole leaderboard."])
+
+
+def pair(table: Table, found: pl.DataFrame, a: str, b: str) -> str:
+    row = found.row(-1, named=True)
+    lines = [f"A: {row['a']}", f"B: {row['b']}"] if found["a"].n_unique() == 1 else [f"A: {a}", f"B: {b}"]
+    if keys := [
+        name for name in ("dataset", "slice") if name in found.columns and found[name].n_unique() > 1
+    ]:
+        shown = found.filter(pl.col("dataset").is_not_null())
+        columns = {"A": "score_a", "B": "score_b", "A − B": "difference", "interval": _interval(shown)}
+        shown = shown.select(*keys, **columns, better=pl.col("winner").str.to_uppercase())
+        lines += ["", f"By {_direction(table)}:", as_text(shown.head(3 * _SHOWN))]
+        lines += [_ALL_ROWS] * (len(shown) > 3 * _SHOWN)
+    if "slice" in found.columns and len(found) > 1:
+        return "\n".join([*lines, "The intervals hold for all of a dataset's slices together, at 95%."])
+    verdict = {"a": "A beats B", "b": "B beats A", None: "A and B can't be told apart"}[row["winner"]]
+    interval = (
+        "no interval" if row["low"] is None else f"95% interval {_span(row)}, paired over {row['basis']}"
+    )
+    lines += [
+        "",
+        f"{verdict}: {table.metric} {row['score_a']:.4g} against {row['score_b']:.4g}. "
+        f"A − B is {row['difference']:.3g} ({interval}).",
+    ]
+    if len(found) == 1:
+        with suppress(PipequantError):
+            lines += ["", examples(differing_examples(table, a, b), 3), "--examples lists more."]
+    return "\n".join(lines)
+
+
+def examples(rows: pl.DataFrame, most: int = _SHOWN) -> str:
+    sides = {side: rows.filter(winner=side.lower()) for side in "AB"}
+    lines = [
+        f"Of {len(rows):,} examples, A scores better on {len(sides['A']):,} and B on {len(sides['B']):,}."
+    ]
+    if rows.schema.get("label") == pl.String:
+        right_a, right_b = (rows[f"prediction_{side}"] == rows["label"] for side in "ab")
+        lines[0] += (
+            f" Only A is right on {(right_a & ~right_b).sum():,}, and only B on {(right_b & ~right_a).sum():,}."
+        )
+    hidden = ["example", "winner", "difference", *["dataset"] * (rows["dataset"].n_unique() == 1)]
+    for side, own in sides.items():
+        if len(own):
+            shown = (own if side == "A" else own.reverse()).head(most).drop(hidden, strict=False)
+            lines.append(f"Where {side} gains most:\n{as_text(shown)}")
+    return "\n".join(lines)
+
+
+def changes(table: Table, other: Table, found: pl.DataFrame) -> str:
+    blocks = [f"From {table.stored.name} to {other.stored.name}, by {_direction(table)}"]
+    for own in found.partition_by("dataset")[:_SHOWN]:
+        best, shared = own.row(0, named=True), own.filter(status="shared")
+        count = {name: int((own["status"] == name).sum()) for name in ("shared", "added", "removed")}
+        moved = {name: int((shared["change"] == name).sum()) for name in ("better", "worse", "none")}
+        verdict = {"none": "is the same", "unclear": "can't be told from before"}.get(best["change"])
+        lines = [
+            f"{best['dataset']}: the best score {verdict or 'is ' + best['change']}. The change is "
+            f"{best['difference']:.3g}" + ("." if best["low"] is None else f" (95% interval {_span(best)})."),
+            f"  before  {best['score']:.4g}  {best['description']}",
+            f"  after   {best['other_score']:.4g}  {best['other_description']}",
+            f"{count['added']:,} configurations were added and {count['removed']:,} removed. Of the "
+            f"{count['shared']:,} in both, {moved['none']:,} score the same, {moved['better']:,} clearly better "
+            f"and {moved['worse']:,} clearly worse.",
+        ]
+        largest = (
+            shared.filter(pl.col("change") != "none")
+            .sort(pl.col("difference").abs(), descending=True)
+            .head(5)
+        )
+        if len(largest):
+            columns = {"before": "score", "after": "other_score", "95% interval": _interval(largest)}
+            lines.append(
+                f"The largest changes:\n{as_text(largest.select(**columns, configuration='description'))}"
+            )
+        blocks.append("\n".join(lines))
+    before, after = (
+        ec(each, level="step", uncertainty=False)
+        .group_by("step", maintain_order=True)
+        .agg(pl.mean("ec").alias(name))
+        for each, name in ((table, "EC before"), (other, "EC after"))
+    )
+    steps = before.join(after, on="step", how="full", coalesce=True, maintain_order="left_right")
+    return "\n\n".join([*blocks, as_text(steps), _ALL_ROWS])
+
+
+def ensemble(members: pl.DataFrame) -> str:
+    blocks = []
+    for own in members.partition_by("dataset"):
+        row = own.row(0, named=True)
+        if row["gain"] is None:
+            verdict = (
+                "fewer than two configurations have probabilities to average, so the best one stands alone."
+            )
+        else:
+            verdict = (
+                f"on examples that picked neither, the ensemble's {row['metric']} is {row['ensemble_score']:.4g} "
+                f"and the best configuration's {row['winner_score']:.4g}: a gain of {row['gain']:.3g} (95% "
+                f"interval {_span(row, 'gain_')})." + " So the best one stands alone." * (row["gain"] <= 0)
+            )
+        blocks.append(
+            f"{row['dataset']}: {verdict}\n{as_text(own.select('weight', configuration='description'))}"
+        )
+    return "\n\n".join([*blocks, "To use it: pipequant predict TABLE DATA NEW --ensemble"])
+
+
+def suspects(rows: pl.DataFrame) -> str:
+    if rows.is_empty():
+        return "There is no example that nearly every good configuration gets clearly wrong."
+    shown = rows.head(3 * _SHOWN).drop("example", *["dataset"] * (rows["dataset"].n_unique() == 1))
+    lines = [
+        f"Nearly every good configuration gets {len(rows):,} examples clearly wrong. Check their labels."
+    ]
+    return "\n".join([*lines, as_text(shown, 3), *[_ALL_ROWS] * (len(rows) > len(shown))])
+
+
+def _direction(table: Table) -> str:
+    return f"{table.metric} ({'higher' if table.maximize else 'lower'} is better)"
+
+
+def _number(value: float | None) -> str:
+    return "unknown" if value is None else f"{value:.3g}"
+
+
+def _span(row: dict[str, Any], prefix: str = "") -> str:
+    low, high = row[f"{prefix}low"], row[f"{prefix}high"]
+    return "" if low is None else f"{low:.3g} to {high:.3g}"
+
+
+def _interval(rows: pl.DataFrame, prefix: str = "") -> Any:
+    return pl.Series([_span(row, prefix) for row in rows.iter_rows(named=True)], dtype=pl.String)

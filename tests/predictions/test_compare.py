@@ -1,0 +1,186 @@
+"""`compare` in each of its forms, on planted answers."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from predictions_kit import guesses, planted
+from scipy import stats
+from sklearn.metrics import log_loss, roc_auc_score
+
+from pipequant import PipequantError
+from pipequant.analysis.predictions.compare import compare
+from pipequant.analysis.predictions.curves import roc_curves
+from pipequant.analysis.predictions.ensemble import greedy
+from pipequant.analysis.predictions.slices import slice_scores
+
+Y = np.random.default_rng(0).choice(["ill", "well"], 400)
+SITE = np.where(np.arange(400) // 5 % 2, "north", "south")
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    """`slow` and `quick` are equally good. `local` is better in the north, and guesses in the south."""
+    predicted = {
+        "slow": guesses(Y, 2, 2),
+        "quick": guesses(Y, 2, 1),
+        "local": guesses(Y, np.where(SITE == "north", 4, 0), 3),
+        "poor": guesses(Y, 0.3, 4),
+    }
+    seconds = {"slow": 9.0, "quick": 2.0, "local": 3.0, "poor": 1.0}
+    path = tmp_path_factory.mktemp("compare") / "t.parquet"
+    return planted(path, Y, predicted, columns=pl.DataFrame({"Site": SITE}), seconds=seconds)
+
+
+def scores(rows, metric="loss"):
+    """A table in which each (dataset, learner) has these scores on its folds."""
+    listed = [(*key, fold, value) for key, values in rows.items() for fold, value in enumerate(values)]
+    return pl.DataFrame(listed, ["dataset", "learner", "fold", metric], orient="row")
+
+
+def test_the_leaderboard_finds_the_tied_the_front_and_the_cheapest(table):
+    board = compare(table)
+    names = board["learner__model__name"]
+    assert names.to_list() == ["slow", "quick", "local", "poor"]
+    assert names.filter(board["tied"]).to_list() == ["slow", "quick"]
+    assert names.filter(board["front"]).to_list() == ["slow", "quick", "poor"]
+    assert names.filter(board["cheapest"]).to_list() == ["quick"]
+    assert board["gap"].to_list() == pytest.approx(board["score"] - board["score"][0])
+
+
+@pytest.mark.parametrize("metric", ["loss", "roc_auc", "f1_macro"])
+def test_a_beats_b_in_the_metrics_own_direction(table, metric):
+    assert compare(table, "name=slow", "id-poor", metric=metric)["winner"].item() == "a"
+    assert compare(table, {"name": "slow"}, "model(name=quick)", metric=metric)["winner"].item() is None
+
+
+def test_slices_show_where_each_wins(table):
+    found = compare(table, "name=local", "name=slow", by="site")
+    assert found.select("slice", "winner").rows() == [("north", "a"), ("south", "b")]
+    best = compare(table, by="site").filter(rank=1)
+    assert best["learner__model__name"][0] == "local"
+    cell = slice_scores(table, "site").filter(learner__model__name="poor", fold=2, slice="south")
+    rows = (np.arange(400) % 5 == 2) & (SITE == "south")
+    assert cell.select("examples", "loss").row(0) == pytest.approx(
+        (40, log_loss(Y[rows], guesses(Y, 0.3, 4)[rows]))
+    )
+    with pytest.raises(PipequantError, match="undefined in every slice"):
+        compare(table, by="label", metric="roc_auc")
+    with pytest.raises(PipequantError, match="'Site'"):
+        compare(table, by="sight")
+
+
+def test_the_examples_on_which_a_gains_come_first(table):
+    found = compare(table, "name=local", "name=slow", examples=True)
+    assert set(SITE[found["example"].tail(20)]) == {"south"}
+    assert found["difference"].mean() == pytest.approx(
+        compare(table, "name=local", "name=slow")["difference"].item()
+    )
+
+
+def test_copies_in_a_group_add_no_certainty(tmp_path):
+    y = Y[:100]
+    predicted, widths = {"a": guesses(y, 2, 1), "b": guesses(y, 1, 2)}, []
+    for copies in (1, 6):
+        repeated = {name: each.repeat(copies, axis=0) for name, each in predicted.items()}
+        table = planted(
+            tmp_path / f"{copies}.parquet", y.repeat(copies), repeated, units=np.arange(100).repeat(copies)
+        )
+        widths.append(compare(table, "name=a", "name=b").select(pl.col("high") - pl.col("low")).item())
+    assert widths[1] == pytest.approx(widths[0])
+
+
+def test_from_folds_alone_the_interval_is_the_corrected_t_interval():
+    a, b = np.random.default_rng(1).random((2, 5))
+    found = compare(scores({("d", "a"): a, ("d", "b"): b}), "a", "b").row(0, named=True)
+    margin = stats.t.ppf(0.975, 4) * np.sqrt((1 / 5 + 1 / 4) * np.var(a - b, ddof=1))
+    assert (found["low"], found["high"]) == pytest.approx(((a - b).mean() - margin, (a - b).mean() + margin))
+
+
+def test_a_default_is_not_flattered_by_skipping_the_hard_dataset():
+    rows = {(dataset, "steady"): [0.2] for dataset in "uvw"} | {("hard", "steady"): [0.9]}
+    rows |= {(dataset, "shirker"): [0.25] for dataset in "uvw"}
+    assert compare(scores(rows)).select("learner", "score", "datasets").row(0) == (
+        "steady",
+        pytest.approx(0.2),
+        3,
+    )
+
+
+def test_one_dataset_with_large_errors_does_not_pick_the_default():
+    rows = {(dataset, name): [error] for dataset in "uvw" for name, error in (("most", 1.0), ("once", 2.0))}
+    rows |= {("huge", "most"): [9100.0], ("huge", "once"): [9000.0]}
+    assert compare(scores(rows))["learner"][0] == "most"
+
+
+def test_two_tables_are_read_each_by_its_own_layout():
+    old = scores(
+        {("d", "kept"): [0.5, 0.6, 0.7], ("d", "tuned"): [0.5, 0.6, 0.71], ("d", "gone"): [0.1] * 3},
+        "accuracy",
+    )
+    new = scores(
+        {("e", "kept"): [0.5, 0.6, 0.7], ("e", "tuned"): [0.7, 0.8, 0.9], ("e", "new"): [0.2] * 3}, "accuracy"
+    )
+    found = compare(old, other=new, metric="accuracy")
+    assert found.select("status", "change").rows() == [
+        *(("best", "better"), ("shared", "better"), ("shared", "none")),
+        *(("added", None), ("removed", None)),
+    ]
+    wider = new.select("dataset", pl.lit("none").alias("scale"), pl.exclude("dataset"))
+    assert compare(old, other=wider, metric="accuracy")["other_description"][0] == "none / tuned"
+
+
+def test_independent_mistakes_make_an_ensemble_and_one_good_model_stands_alone(table, tmp_path):
+    members = compare(table, ensemble=True)
+    assert members["gain_low"][0] > 0
+    assert members["weight"].sum() == pytest.approx(1)
+    y = np.random.default_rng(0).normal(size=200)
+    errors = np.random.default_rng(1).normal(size=200)
+    alike = planted(tmp_path / "t.parquet", y, {str(size): y + size * errors for size in (1, 2, 3)})
+    assert compare(alike, ensemble=True).select("configuration", "weight").rows() == [("id-1", 1.0)]
+
+
+def test_an_ensemble_picked_on_noise_claims_no_gain_that_it_lacks(tmp_path):
+    y = np.random.default_rng(0).normal(size=40)
+    noise = np.random.default_rng(1).normal(size=(150, 40))
+    members = compare(
+        planted(tmp_path / "t.parquet", y, dict(zip(map(str, range(150)), noise, strict=True)), folds=2),
+        ensemble=True,
+    )
+    picked = members["weight"].to_numpy() @ noise[members["configuration"].str.slice(3).cast(int)]
+    assert (
+        np.mean((picked - y) ** 2) < 0.5 * np.mean(y**2) < 0.9 * np.mean(y**2) < members["ensemble_score"][0]
+    )
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 1000), st.integers(2, 9))
+def test_greedy_selection_starts_from_the_least_loss(seed, count):
+    residuals = np.random.default_rng(seed).normal(size=(count, 12))
+    assert greedy(residuals, np.ones(12), False)[(residuals**2).sum(axis=1).argmin()] > 0
+
+
+def test_flipped_labels_and_stray_values_are_suspects(tmp_path):
+    flipped, values = Y.copy(), np.arange(400.0)
+    flipped[[7, 390]] = np.where(Y[[7, 390]] == "ill", "well", "ill")
+    classes = planted(
+        tmp_path / "c.parquet", flipped, {str(seed): guesses(Y, 5, seed) for seed in range(6)}, test=50
+    )
+    found = compare(classes, examples=True).sort("example")
+    assert found.select("name", "part", "suggested").rows() == [
+        ("e7", "validation", Y[7]),
+        ("e390", "test", Y[390]),
+    ]
+    predicted = {str(seed): values + np.random.default_rng(seed).normal(size=400) for seed in range(6)}
+    numbers = planted(tmp_path / "n.parquet", values + 30 * (values == 11), predicted)
+    assert compare(numbers, examples=True)["name"].to_list() == ["e11"]
+
+
+def test_the_roc_curve_encloses_its_area(table):
+    curve = roc_curves(table)
+    area = roc_auc_score(Y, guesses(Y, 2, 2)[:, 1])
+    assert curve["roc_auc"][0] == pytest.approx(area)
+    assert np.trapezoid(curve["true_positive_rate"], curve["false_positive_rate"]) == pytest.approx(
+        area, abs=0.005
+    )
