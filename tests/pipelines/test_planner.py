@@ -228,6 +228,22 @@ def test_batches_are_made_lazily_and_keep_families_whole():
     assert [len(each) for each in islice(batches, 4)] == [3, 3, 3, 3]
 
 
+def test_siblings_are_the_configurations_that_need_no_further_fit():
+    learners = {
+        "forest": (RandomForestClassifier(), {"n_estimators": [2, 4, 8], "max_features": [1, 2]}),
+        "ridge": (RidgeClassifier(), {"alpha": [0.0, 1.0, 2.0]}),
+        "svm": (SVC(), {"C": [1, 2]}),
+    }
+    pipeline = load_pipeline({"learner": learners})
+    planner, describe = Planner(pipeline, Scores(pipeline.task, "accuracy")), pipeline.space.describe
+    found = {
+        describe(each): list(map(describe, planner.siblings(each))) for each in pipeline.configurations()
+    }
+    assert found["forest(n_estimators=4, max_features=2)"] == ["forest(n_estimators=2, max_features=2)"]
+    assert found["ridge(alpha=1.0)"] == ["ridge(alpha=2.0)"]
+    assert found["svm(C=2)"] == found["ridge(alpha=0.0)"] == []
+
+
 def test_no_estimator_can_change_what_others_see():
     X, y = classes()
     fold = fold_of(X.copy(), y.copy())

@@ -64,6 +64,9 @@ class SklearnEvaluator:
     def configurations(self) -> Iterator[Configuration]:
         return self.pipeline.configurations()
 
+    def siblings(self, configuration: Configuration) -> Iterator[Configuration]:
+        return self._planner.siblings(configuration)
+
     def load(self, stored: Metadata | None) -> dict[str, int]:
         task, options = self.pipeline.task, self._options
         datasets = load_datasets(
@@ -78,14 +81,14 @@ class SklearnEvaluator:
             before = stored.facts(given.name) if stored else DatasetFacts()
             kept = (
                 Splits.from_json(before.splits)
-                if before.splits and given.matches(before.fingerprint)
+                if before.splits and given.fingerprint == before.fingerprint
                 else None
             )
             splits = make_splits(given, task, options["cv"], options["test_size"], self._seed, kept)
             dataset, arguments = for_task(given, task), self._arguments(given)
             self._data[dataset.name] = dataset, splits
             self._facts[dataset.name] = replace(
-                facts_of(dataset, task, options),
+                facts_of(dataset, task),
                 fit_arguments=tuple(arguments.named),
                 splits=before.splits if kept == splits else splits.to_json(),
                 constant=constant_scores(dataset, splits, self._scores, arguments),

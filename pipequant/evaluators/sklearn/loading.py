@@ -83,7 +83,7 @@ def load_datasets(
     return list(datasets.values())
 
 
-def facts_of(dataset: Dataset, task: str, options: PipelineOptions) -> DatasetFacts:
+def facts_of(dataset: Dataset, task: str) -> DatasetFacts:
     """What the data is, and how it was read."""
     return DatasetFacts(
         fingerprint=dataset.fingerprint,
@@ -95,7 +95,7 @@ def facts_of(dataset: Dataset, task: str, options: PipelineOptions) -> DatasetFa
         weight_column=dataset.weight_column,
         drop=dataset.drop,
         keep=dataset.keep,
-        missing=tuple(options.get("missing", ())),
+        missing=dataset.missing,
     )
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from sklearn import pipeline as sklearn_pipeline
@@ -26,6 +26,7 @@ from pipequant.evaluators.sklearn.fitting import (
     transform_plainly,
 )
 from pipequant.evaluators.sklearn.folds import TEST, TRAIN, Fold
+from pipequant.evaluators.sklearn.learners import lacks_probabilities
 from pipequant.evaluators.sklearn.outputs import outputs_of
 from pipequant.evaluators.sklearn.results import Recent
 from pipequant.evaluators.sklearn.scores import Row, Scores
@@ -120,6 +121,28 @@ class Planner:
                         batch = []
                     batch.extend(each for each, _ in family)
                 yield batch
+
+    def siblings(self, configuration: Configuration) -> Iterator[Configuration]:
+        """The other configurations that this one's fit serves at next to no cost."""
+        step = self.pipeline.space.steps[-1]
+        *earlier, learner = self._links(configuration)
+        free, options = learner.family.free if learner.family else {}, {}
+        if self.scores.needs_probabilities and lacks_probabilities(learner.estimator):
+            return  # each is calibrated by fits of its own
+        for column, each in step.columns(step.algorithm(str(configuration[step.name]))).items():
+            if (name := each.name.rpartition("__")[2]) in free and each.numbers and free[name]:
+                own = float(configuration[column])  # type: ignore[arg-type]
+                options[column] = [v for v, n in zip(each.values, each.numbers, strict=True) if n <= own]
+            elif free.get(name) is False and each.values:
+                options[column] = list(each.values)
+        for values in product(*options.values()):
+            other = configuration | dict(zip(options, values, strict=True))
+            *their_earlier, theirs = self._links(other)
+            if other != configuration and (_keys(their_earlier), theirs.group) == (
+                _keys(earlier),
+                learner.group,
+            ):
+                yield other
 
     def evaluate(self, batch: Iterable[Configuration], fold: Fold) -> Iterator[Row]:
         """One row for each configuration, as it finishes. An estimator that raises gives a row that says so."""

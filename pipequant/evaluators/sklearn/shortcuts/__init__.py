@@ -4,12 +4,13 @@ A rule is a module with two functions. `shared(estimator)` returns the parameter
 estimators to share a fit, or None if the rule does not cover this one. `run(estimators, inputs)` yields
 results by position, and raises on data that it does not cover, which sends it down the plain path.
 A rule that passes `inputs.arguments` on to `fit` says so with `TAKES_ARGUMENTS = True`.
+`FREE` names the learner's parameters whose other values cost no fit: true if only the smaller ones do.
 An estimator's result never depends on which others it is run with.
 """
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
@@ -57,6 +58,7 @@ class Family:
     shortcut: Callable[[Sequence[Any], Inputs], Iterator[dict[int, Any]]]
     shared: bytes
     takes_arguments: bool
+    free: Mapping[str, bool] = field(compare=False)
 
 
 def family_of(estimator: Any) -> Family | None:
@@ -69,7 +71,9 @@ def family_of(estimator: Any) -> Family | None:
     if (shared := rule.shared(estimator)) is None:
         return None
     shared = name, shared, private.output_container(estimator)
-    return Family(rule.run, identity(shared), getattr(rule, "TAKES_ARGUMENTS", False))
+    return Family(
+        rule.run, identity(shared), getattr(rule, "TAKES_ARGUMENTS", False), getattr(rule, "FREE", {})
+    )
 
 
 def identity(thing: Any) -> bytes:

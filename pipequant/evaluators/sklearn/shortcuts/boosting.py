@@ -10,6 +10,7 @@ from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, copied, fitt
 from pipequant.evaluators.sklearn.shortcuts import parameters_except
 
 TAKES_ARGUMENTS = True
+FREE = {"n_estimators": True, "max_iter": True}
 
 
 def shared(booster: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, fitted, pred
 from pipequant.evaluators.sklearn.shortcuts import parameters_except
 
 TAKES_ARGUMENTS = True
+FREE = {"n_estimators": True}
 
 
 def shared(ensemble: Any) -> dict[str, Any] | None:

@@ -12,6 +12,8 @@ from pipequant.evaluators.sklearn.arguments import taken
 from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, fitted, for_parts
 from pipequant.evaluators.sklearn.shortcuts import parameters_except, positions_by, require_one_target
 
+FREE = {"n_neighbors": False, "weights": False}
+
 _SPARE = 3
 """Neighbours beyond the last one wanted, which show how far a tie reaches."""
 _POWERS = {"euclidean": 2, "manhattan": 1}

@@ -19,6 +19,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, for_parts
 from pipequant.evaluators.sklearn.shortcuts import parameters_except, require_one_target
 
+FREE = {"alpha": False}
+
 
 def shared(ridge: Any) -> dict[str, Any] | None:
     if ridge.solver not in ("auto", "cholesky") or ridge.positive or getattr(ridge, "class_weight", None):

@@ -13,6 +13,7 @@ from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, fitted, pred
 from pipequant.evaluators.sklearn.shortcuts import parameters_except, positions_by
 
 TAKES_ARGUMENTS = True
+FREE = {"ccp_alpha": False}
 
 
 def shared(tree: Any) -> dict[str, Any]:
