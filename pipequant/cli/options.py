@@ -24,7 +24,11 @@ def add_table(parser: argparse.ArgumentParser) -> None:
 
 
 def add_table_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--metric", metavar="COLUMN", help="the column to analyse (default: the table's own)")
+    parser.add_argument(
+        "--metric",
+        metavar="NAME",
+        help="a column or, with predictions, a scikit-learn metric (default: the table's own)",
+    )
     parser.add_argument("--maximize", action="store_true", default=None, help="higher is better")
     parser.add_argument(
         "--minimize", action="store_false", dest="maximize", default=None, help="lower is better"
@@ -74,7 +78,9 @@ def table_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_format(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--format", choices=("text", "csv", "json"), default="text", help="default: text")
+    parser.add_argument(
+        "--format", choices=("text", "csv", "json", "markdown"), default="text", help="default: text"
+    )
 
 
 def assignment(text: str) -> tuple[str, str]:

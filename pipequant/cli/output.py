@@ -1,7 +1,8 @@
-"""Prints frames as text, CSV or JSON."""
+"""Prints frames as text, CSV, JSON or Markdown."""
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 # A spreadsheet runs a cell that starts with one of these as a formula, unless the cell is a number.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_MARKUP = r"[\\|*`<\[&~]|\b_|_\b"
 
 
 def emit(frame: pl.DataFrame, style: str, text: Callable[[], str] | None = None) -> None:
@@ -20,24 +22,27 @@ def emit(frame: pl.DataFrame, style: str, text: Callable[[], str] | None = None)
         sys.stdout.write(as_csv(frame))
     elif style == "json":
         print(frame.write_json())
+    elif style == "markdown":
+        print(as_text(frame, markdown=True))
     else:
         print(text() if text else as_text(frame))
 
 
-def as_text(frame: pl.DataFrame, digits: int = 4) -> str:
+def as_text(frame: pl.DataFrame, digits: int = 4, *, markdown: bool = False) -> str:
     """Aligned columns, with floats to `digits` significant figures and NULL as a blank."""
     import polars as pl
 
     def cell(value: object) -> str:
         if isinstance(value, float):
             return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
-        return "" if value is None else str(value)
+        text = "" if value is None else str(value)
+        return re.sub(_MARKUP, r"\\\g<0>", " ".join(text.split())) if markdown else text
 
     shown = pl.DataFrame(
-        {each.name: [cell(value) for value in each.to_list()] for each in frame}, orient="col"
+        {cell(each.name): [cell(value) for value in each.to_list()] for each in frame}, orient="col"
     )
     with pl.Config(
-        tbl_formatting="NOTHING",
+        tbl_formatting="ASCII_MARKDOWN" if markdown else "NOTHING",
         tbl_rows=-1,
         tbl_cols=-1,
         tbl_width_chars=-1,

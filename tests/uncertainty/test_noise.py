@@ -13,6 +13,7 @@ import pipequant as pq
 from benchmarks import calibration
 from benchmarks.calibration import CASES, NAIVE, PATH, SPACE, Case, Planter
 from pipequant.analysis import wording
+from pipequant.analysis.resampling import loading
 
 EXAMPLE = Path(__file__).parents[1] / "files" / "example" / "table.csv"
 ADDED = ["noise_floor", "ec_low", "ec_high"]
@@ -155,3 +156,33 @@ def test_the_text_says_what_matters_and_what_is_settled(effects, sentences):
     )
     text = " ".join(wording.ranking_sentences(pq.ec(table)))
     assert all(each in text for each in sentences), text
+
+
+def test_scores_per_example_get_the_floor_of_a_paired_test_with_gaps_too():
+    rng = np.random.default_rng(0)
+    losses = (rng.random((2, 3000)) < rng.beta(0.2, 0.2, 3000)).astype(float)
+    expected = 1.96 * np.diff(losses, axis=0).std() / 3000**0.5 / 2
+    losses[0, :100] = np.nan
+    assert pq.ec(one_step(*losses), level="step")["noise_floor"].item() == pytest.approx(expected, rel=0.25)
+
+
+def test_twins_among_many_folds_are_not_taken_for_independent_chances():
+    rng = np.random.default_rng(0)
+    pair = rng.standard_normal((2, 40))
+    floors = [
+        pq.ec(one_step(*pair.repeat(count, 0)), level="step")["noise_floor"].item() for count in (1, 10)
+    ]
+    assert floors[1] == pytest.approx(floors[0], rel=0.2)
+
+
+def test_reading_only_the_leaders_of_a_large_table_changes_little(monkeypatch):
+    planter = Planter(calibration.LARGE.regular(), Case(), 0)
+    table = planter.table([planter.landscape(3, steps=3)[:, None] + planter.noise()])
+    whole = pq.ec(table, level="hyperparameter")
+    monkeypatch.setattr(loading, "_MOST_READ", 100)
+    monkeypatch.setattr(loading, "_SAMPLED", 100)
+    assert (
+        len(*[each.scores for each in loading.fold_scores(pq.open_table(table)).values()]) < len(table) / 10
+    )
+    ratios = pq.ec(table, level="hyperparameter")["noise_floor"] / whole["noise_floor"]
+    assert ratios.mean() == pytest.approx(1, abs=0.2)

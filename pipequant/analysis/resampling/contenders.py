@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,24 +16,26 @@ _FAR = 40  # up to here one with ordinary noise stays all the same, as gaps in t
 _OUTLIER, _TRIMMED = 2.6, 1.7  # a fold this many standard deviations out, and where it is moved to
 
 
-def contenders(scores: np.ndarray, choice: Grouping, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that could be their choice's best or are as noisy, up to about `most`; and which others could be."""
-    ranks, freedom = choice.ranks(), scores.shape[1] - 1
-    rows = (ranks < max(most // choice.count, min(LEADERS, 4 * most // choice.count))).nonzero()[0]
-    leading, codes = ranks[rows] < LEADERS, choice.codes[rows]
-    variances = fold_variances(scores[rows], leading)
-    typical = Grouping(codes[leading]).medians(variances[leading])
-    typical = np.maximum(
-        np.maximum(typical, column_medians(typical)), variances[rows.searchsorted(choice.first)] / 4
-    )
-    errors = scores @ np.full(freedom + 1, 1 / (freedom + 1))
-    gaps = errors - errors[choice.first][choice.codes]
-    scales = np.sqrt(typical * (1 + 2 / freedom))[choice.codes]
-    alike = variances <= typical[codes] * chance_factor(freedom)
-    near = gaps[rows] <= scales[rows] * np.where(alike, _FAR, _REACH)
-    beyond = gaps <= scales * _REACH
-    beyond[rows] = False
-    return rows[near | (alike & (ranks[rows] < _WITNESSES))], beyond
+def contenders(
+    scores: np.ndarray, choices: Sequence[Grouping], most: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Per component, about `most` rows that could be their choice's best or are as noisy; and which others could be."""
+    freedom, errors = scores.shape[1] - 1, scores.mean(1)
+    deviations = _deviations(scores, slice(4 * LEADERS))
+    all_variances = np.einsum("ij,ij->i", deviations, deviations) / (freedom * (freedom + 1))
+    for choice in choices:
+        ranks = choice.ranks()
+        rows = (ranks < max(most // choice.count, min(LEADERS, 4 * most // choice.count))).nonzero()[0]
+        leading, codes, variances = ranks[rows] < LEADERS, choice.codes[rows], all_variances[rows]
+        typical = Grouping(codes[leading]).medians(variances[leading])
+        typical = np.maximum(np.maximum(typical, column_medians(typical)), all_variances[choice.first] / 4)
+        gaps = errors - errors[choice.first][choice.codes]
+        scales = np.sqrt(typical * (1 + 2 / freedom))[choice.codes]
+        alike = variances <= typical[codes] * chance_factor(freedom)
+        near = gaps[rows] <= scales[rows] * np.where(alike, _FAR, _REACH)
+        beyond = gaps <= scales * _REACH
+        beyond[rows] = False
+        yield rows[near | (alike & (ranks[rows] < _WITNESSES))], beyond
 
 
 def chance_factor(freedom: int) -> float:
@@ -66,17 +68,17 @@ def without_outliers(
     return scores, errors - freaks / folds, freaks / folds
 
 
-def _deviations(scores: np.ndarray, reference: np.ndarray | slice = slice(None)) -> np.ndarray:
+def _deviations(scores: np.ndarray, reference: slice = slice(None)) -> np.ndarray:
     """Scores less their configuration's mean and their fold's difficulty, as the reference rows show it."""
     centred = scores - scores.mean(1, keepdims=True)
     difficulty = column_medians(centred[reference])
     return centred - (difficulty - difficulty.mean())
 
 
-def fold_variances(scores: np.ndarray, reference: np.ndarray | slice = slice(None)) -> np.ndarray:
+def fold_variances(scores: np.ndarray) -> np.ndarray:
     """Each configuration's squared standard error."""
     folds = scores.shape[1]
-    return positive((_deviations(scores, reference) ** 2).sum(1) / (folds * (folds - 1)))
+    return positive((_deviations(scores) ** 2).sum(1) / (folds * (folds - 1)))
 
 
 def column_medians(values: np.ndarray) -> np.ndarray:

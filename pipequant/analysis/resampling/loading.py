@@ -13,8 +13,9 @@ from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
 _BLOCKS = 64  # more folds than this are merged at random into as many blocks
-_LEADERS_PER_SETTING = 16
-_SAMPLED = 20_000  # configurations; of more, the leaders are read, and a sample of this size for the rest
+_LEADERS_PER_SETTING = 8
+_MOST_READ = 40_000  # configurations of one dataset; of more, the leaders are read, and a sample for the rest
+_SAMPLED = 5_000
 
 _FOLDS = """
 CREATE OR REPLACE TEMP TABLE _blocks AS
@@ -111,7 +112,7 @@ def _choose(table: Table, names: dict[str, str]) -> None:
         f"SELECT count(error) FROM {table.scored} GROUP BY dataset ORDER BY ALL DESC LIMIT 1"
     ).item()
     every, leads = 1, "true"
-    if most > 2 * _SAMPLED:
+    if most > _MOST_READ:
         cells = (_hashed("dataset", *table.steps, *table.columns_of(step)) for step in table.steps)
         leaders = _LEADERS.format(leaders=_LEADERS_PER_SETTING, cells=", ".join(cells), **names)
         every, leads = most // _SAMPLED, f"_key IN ({leaders})"

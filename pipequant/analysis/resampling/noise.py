@@ -97,7 +97,7 @@ def _together(
 ) -> Iterator[Resamples]:
     """One model of noise for the contenders of all these components, and each component's minima under it."""
     scores = table.scores[rows]
-    found = [contenders(scores, each, effort.configurations) for each in choices]
+    found = list(contenders(scores, choices, effort.configurations))
     kept = np.unique(np.concatenate([own for own, _ in found]))
     kinships = map(Grouping, table.kinships(rows[kept])[: effort.kinships])
     narrowed = [Grouping(each.codes[kept]) for each in choices]

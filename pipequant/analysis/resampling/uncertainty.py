@@ -23,6 +23,7 @@ from pipequant.table.table import Table
 
 _SPLIT = {"delta_e3": (), "e_direct": (1,), "e_propagation": (1,), "gamma": (1, 2)}
 _MARGINS = ("noise_floor", "below1", "above1", "below2", "above2", "rounding")
+_RESAMPLED = ["comparison", "choice", "standing", "calm", "replicate", "least_error"]
 _ROWS_PER_QUERY = 1_000_000
 _MANY_COMPONENTS = 300
 # Counts that end in 9 make the 95th percentile of the resamples an exact one in twenty.
@@ -247,16 +248,24 @@ def _comparisons(
 
 def _stacked(resamples: list[Resamples]) -> pl.DataFrame:
     """The input of the macro `resampled_errors`."""
-    columns: dict[str, list[np.ndarray]] = {
-        name: [np.empty(0, np.int32)]
-        for name in ("comparison", "replicate", "choice", "least_error", "standing", "calm")
-    }
-    for number, each in enumerate(resamples):
-        choices, count = each.minima.shape
-        columns["comparison"].append(np.full(choices * count, number, np.int32))
-        columns["replicate"].append(np.arange(count, dtype=np.int32).repeat(choices))
-        columns["choice"].append(np.tile(np.arange(choices, dtype=np.int32), count))
-        columns["least_error"].append(each.minima.T.ravel())
-        columns["standing"].append(np.tile(each.standing, count))
-        columns["calm"].append(np.tile(each.calm, count))
-    return pl.DataFrame({name: np.concatenate(parts) for name, parts in columns.items()})
+    if not resamples:
+        return pl.DataFrame(schema=dict.fromkeys(_RESAMPLED, pl.Int32))
+    choices, counts = np.array([each.minima.shape for each in resamples], np.int32).T
+    counts = counts.repeat(choices)
+    by_choice = (
+        np.arange(len(resamples), dtype=np.int32).repeat(choices),
+        _counting(choices),
+        np.concatenate([each.standing for each in resamples]),
+        np.concatenate([each.calm for each in resamples]),
+    )
+    minima = np.concatenate([each.minima.ravel() for each in resamples])
+    return pl.DataFrame(
+        [*(each.repeat(counts) for each in by_choice), _counting(counts), minima], _RESAMPLED, orient="col"
+    )
+
+
+def _counting(lengths: np.ndarray) -> np.ndarray:
+    """0, 1, 2, ... anew for each of these lengths."""
+    return np.arange(lengths.sum(), dtype=np.int32) - (lengths.cumsum(dtype=np.int32) - lengths).repeat(
+        lengths
+    )
