@@ -1,30 +1,32 @@
-"""`grid` beside GridSearchCV(n_jobs=2, Pipeline(memory=...), return_train_score=True) on the same folds.
+"""`grid` beside GridSearchCV(n_jobs=2), as whole processes on the same five folds, with equal scores.
 
-Both run as whole processes. pipequant does more: it also scores the test rows, with seven metrics to one.
+On the everyday grids of `benchmarks/grids.py`, the peer computes accuracy or r2 on the validation rows and
+nothing else. pipequant also scores the training rows, has six or three further scores, and stores its table
+and predictions. On the paper's grid, the peer caches its transformers and scores the training rows too.
 """
 
+import json
 import pickle
 import re
+import statistics
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn import datasets, decomposition, ensemble, linear_model, naive_bayes, preprocessing, svm
+from sklearn import datasets, decomposition, ensemble, preprocessing, svm
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.manifold import Isomap
-from sklearn.model_selection import ParameterGrid
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.model_selection import KFold, ParameterGrid, StratifiedKFold
+from sklearn.pipeline import make_pipeline
 
 import pipequant as pq
-from benchmarks.harness import cli, measure, python, run_cases, show
+from benchmarks.grids import HELD_OUT, TUNED, Grid, chain
+from benchmarks.harness import Timing, cli, measure, python, run_cases, show
 from pipequant.data.splits import Splits
 from pipequant.evaluators.serialization import digest
 from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
@@ -36,209 +38,140 @@ TOLERANCE = 1e-6
 
 OURS = """
 import pickle, sys, pipequant as pq
-pipeline, param_grid, X, y, cv = pickle.load(open(sys.argv[1], "rb"))
-pq.grid(pipeline, X, y, param_grid=param_grid, cv=cv, jobs=2, out=sys.argv[2])
+estimator, values, data, options = pickle.load(open(sys.argv[1], "rb"))
+pq.grid(estimator, *data, param_grid=values, jobs=2, out=sys.argv[2], force=True, **options)
 """
 PEER = """
 import pickle, sys
 from sklearn.model_selection import GridSearchCV
-pipeline, candidates, X, y, folds, scoring = pickle.load(open(sys.argv[1], "rb"))
-search = GridSearchCV(
-    pipeline.set_params(memory=sys.argv[2]), candidates, scoring=scoring, cv=folds,
-    n_jobs=2, return_train_score=True, refit=False,
-)
-search.fit(X, y)
-losses = [-search.cv_results_[f"split{fold}_test_score"] for fold in range(len(folds))]
-pickle.dump(losses, open(sys.argv[3], "wb"))
+estimator, values, data, options = pickle.load(open(sys.argv[1], "rb"))
+search = GridSearchCV(estimator, values, n_jobs=2, refit=False, **options).fit(*data)
+scores = [search.cv_results_[f"split{fold}_test_score"] for fold in range(search.n_splits_)]
+pickle.dump(scores, open(sys.argv[2], "wb"))
 """
 
-
-@dataclass(frozen=True)
-class Problem:
-    steps: dict[str, list[dict[str, list[Any]]]]
-    """Each step's alternatives, as pieces of a param_grid in which "" stands for the estimator itself."""
-    X: Any
-    y: np.ndarray
-    cv: int = 5
-    runs: int = 1
-
-    @property
-    def pipeline(self) -> Pipeline:
-        return Pipeline([(step, options[0][""][0]) for step, options in self.steps.items()])
-
-    @property
-    def param_grid(self) -> list[dict[str, list[Any]]]:
-        return [
-            {
-                f"{step}__{name}".removesuffix("__"): values
-                for step, option in chosen.items()
-                for name, values in option.items()
-            }
-            for chosen in ParameterGrid(self.steps)
-        ]
+Scores = dict[tuple[str, int], float]
+"""By configuration and fold."""
 
 
-def option(estimator: Any, **values: list[Any]) -> dict[str, list[Any]]:
-    return {"": [seeded(estimator, 0)], **values}
+def run_ours(grid: Grid, options: dict[str, Any], scratch: Path, runs: int = 1) -> tuple[Timing, Path]:
+    inputs, table = scratch / "ours.pickle", scratch / "table.parquet"
+    inputs.write_bytes(pickle.dumps((grid.estimator, grid.values, grid.data, options)))
+    return measure(python(OURS, inputs, table), runs, lambda: table.unlink(missing_ok=True)), table
 
 
-def compare(case: str, problem: Problem, scratch: Path, pipeline_file: Path | None = None) -> None:
-    inputs, table = scratch / "inputs.pickle", scratch / "table.parquet"
-    inputs.write_bytes(pickle.dumps((problem.pipeline, problem.param_grid, problem.X, problem.y, problem.cv)))
-    ours = measure(python(OURS, inputs, table), problem.runs, lambda: table.unlink(missing_ok=True))
-    splits = Splits.from_json(next(iter(pq.open_table(table).metadata.datasets.values())).splits)
-
-    candidates = list(ParameterGrid(problem.param_grid))
-    scoring = "neg_log_loss" if is_classifier(problem.pipeline) else "neg_mean_squared_error"
-    as_grids = [{name: [value] for name, value in each.items()} for each in candidates]
-    inputs.write_bytes(
-        pickle.dumps((problem.pipeline, as_grids, problem.X, problem.y, splits.folds, scoring))
-    )
-    peer = measure(python(PEER, inputs, scratch / "memory", scratch / "losses.pickle"))
-    losses = pickle.loads((scratch / "losses.pickle").read_bytes())
-    expected = {
-        (key(clone(problem.pipeline).set_params(**clone(each, safe=False))), fold): loss
-        for fold, of_fold in enumerate(losses)
-        for each, loss in zip(candidates, of_fold, strict=True)
+def run_peer(grid: Grid, options: dict[str, Any], scratch: Path) -> tuple[Timing, Scores]:
+    inputs, outputs = scratch / "peer.pickle", scratch / "scores.pickle"
+    inputs.write_bytes(pickle.dumps((grid.estimator, grid.values, grid.data, options)))
+    timing = measure(python(PEER, inputs, outputs))
+    keys = [
+        key(clone(grid.estimator).set_params(**clone(each, safe=False)))
+        for each in ParameterGrid(grid.values)
+    ]
+    by_fold = enumerate(pickle.loads(outputs.read_bytes()))
+    return timing, {
+        (k, fold): score for fold, scores in by_fold for k, score in zip(keys, scores, strict=True)
     }
 
-    facts = {"rows": len(problem.y), "configurations": len(candidates)}
-    source = problem.pipeline, problem.param_grid
-    show(
-        f"{case}, API",
-        ours,
-        peer,
-        "GridSearchCV",
-        **facts,
-        loss_difference=difference(table, source, expected),
-    )
-    if pipeline_file:
-        data, table = scratch / "data.parquet", scratch / "cli.parquet"
-        pl.DataFrame(problem.X, orient="row").with_columns(label=problem.y).write_parquet(data)
-        command = cli("grid", pipeline_file, data, "--target", "label", "--jobs", 2, "-o", table)
-        ours = measure(command, problem.runs, lambda: table.unlink(missing_ok=True))
-        worst = difference(table, pipeline_file, expected)
-        show(f"{case}, CLI", ours, peer, "GridSearchCV", **facts, loss_difference=worst)
 
-
-def key(model: Pipeline) -> str:
+def key(model: Any) -> str:
     """Equal for the same estimators, whether the user or pipequant asked for the calibration."""
     *earlier, last = links(model)
     return digest([*earlier, last.estimator if isinstance(last, CalibratedClassifierCV) else last])
 
 
-def difference(table: Path, source: Any, expected: dict[tuple[str, int], float]) -> float:
-    """The largest difference from the peer's validation losses."""
-    pipeline = load_pipeline(source)
-    rows = pq.open_table(table).frame().iter_rows(named=True)
-    losses = {(key(pipeline.build(row)), row["fold"]): row["loss"] for row in rows}
-    worst = float(np.max([abs(losses[each] - loss) for each, loss in expected.items()]))
+def difference(table: Path, source: Any, expected: Scores) -> float:
+    """The largest difference from the peer's validation scores, in which higher is better."""
+    pipeline, opened = load_pipeline(source), pq.open_table(table)
+    sign = 1 if opened.metric in opened.metadata.maximized else -1
+    rows = opened.frame().iter_rows(named=True)
+    scores = {(key(pipeline.build(row)), row["fold"]): sign * row[opened.metric] for row in rows}
+    worst = float(np.max([abs(scores[each] - score) for each, score in expected.items()]))
     if not worst <= TOLERANCE:
-        raise RuntimeError(f"A loss differs from scikit-learn's by {worst}.")
+        raise RuntimeError(f"A score differs from scikit-learn's by {worst}.")
     return float(f"{worst:.1e}")
 
 
-def papers_steps() -> dict[str, list[dict[str, list[Any]]]]:
-    """The paper's regular learners after 8 of its transform settings: 240 configurations."""
+def everyday(make: Callable[[], Grid], scratch: Path) -> float:
+    grid = make()
+    seeded(grid.estimator, 0)
+    splitter, scoring = (StratifiedKFold, "accuracy") if is_classifier(grid.estimator) else (KFold, "r2")
+    options = {"cv": splitter(5, shuffle=True, random_state=0), "scoring": scoring}
+    ours, table = run_ours(grid, options | {"test_size": 0}, scratch)
+    peer, expected = run_peer(grid, options, scratch)
+    worst = difference(table, (grid.estimator, grid.values), expected)
+    facts = {"rows": len(grid.data[1]), "configurations": len(expected) // 5, "difference": worst}
+    show(make.__name__, ours, peer, "GridSearchCV", **facts)
+    return peer.wall / ours.wall
+
+
+def several(name: str, grids: list[Callable[[], Grid]], scratch: Path) -> None:
+    ratios = []
+    for make in grids:
+        (folder := scratch / make.__name__).mkdir()
+        ratios.append(everyday(make, folder))
+    figures = {"geometric_mean": statistics.geometric_mean(ratios), "least": min(ratios), "most": max(ratios)}
+    print(json.dumps({"case": name, "grids": len(ratios), **{k: round(v, 2) for k, v in figures.items()}}))
+
+
+def papers_grid() -> Grid:
+    """The paper's regular learners after 8 of its transform settings, on the cell nuclei of 569 micrographs."""
     isomap = make_pipeline(Isomap(eigen_solver="dense"), preprocessing.StandardScaler())
-    return {
-        "scale": [option(preprocessing.StandardScaler())],
-        "transform": [
-            option(decomposition.PCA(0.95), whiten=[True, False]),
-            option(isomap, isomap__n_neighbors=[3, 5], isomap__n_components=[2, 3, 4]),
-        ],
-        "learner": [
-            option(
-                ensemble.RandomForestClassifier(),
-                n_estimators=[8, 81, 154, 227, 300],
-                max_features=[0.3, 0.5, 0.7],
-            ),
-            option(
-                CalibratedClassifierCV(svm.SVC(), ensemble=False),
-                estimator__C=[0.1, 25.075, 50.05, 75.025, 100.0],
-                estimator__gamma=[0.3, 0.5, 0.7],
-            ),
-        ],
-    }
+    transforms = [
+        {"transform": [decomposition.PCA(0.95, random_state=0)], "transform__whiten": [True, False]},
+        {
+            "transform": [isomap],
+            "transform__isomap__n_neighbors": [3, 5],
+            "transform__isomap__n_components": [2, 3, 4],
+        },
+    ]
+    learners = [
+        {
+            "learner": [ensemble.RandomForestClassifier(random_state=0)],
+            "learner__n_estimators": [8, 81, 154, 227, 300],
+            "learner__max_features": [0.3, 0.5, 0.7],
+        },
+        {
+            "learner": [CalibratedClassifierCV(svm.SVC(random_state=0), ensemble=False)],
+            "learner__estimator__C": [0.1, 25.075, 50.05, 75.025, 100.0],
+            "learner__estimator__gamma": [0.3, 0.5, 0.7],
+        },
+    ]
+    model = chain(
+        scale=preprocessing.StandardScaler(), transform="passthrough", learner=learners[0]["learner"][0]
+    )
+    values = [transform | learner for transform in transforms for learner in learners]
+    return Grid(model, values, datasets.load_breast_cancer(return_X_y=True))
 
 
 def paper(scratch: Path) -> None:
-    """Thirty features of cell nuclei in 569 micrographs."""
+    grid = papers_grid()
+    ours, table = run_ours(grid, {}, scratch, runs=3)
+    folds = Splits.from_json(next(iter(pq.open_table(table).metadata.datasets.values())).splits).folds
+    cached = Grid(clone(grid.estimator).set_params(memory=str(scratch / "memory")), grid.values, grid.data)
+    peer, expected = run_peer(
+        cached, {"cv": folds, "scoring": "neg_log_loss", "return_train_score": True}, scratch
+    )
+    facts = {"rows": len(grid.data[1]), "configurations": len(expected) // len(folds)}
+    worst = difference(table, (grid.estimator, grid.values), expected)
+    show("paper, API", ours, peer, "GridSearchCV", **facts, difference=worst)
+
     tables = (shipped("data") / "paper.toml").read_text().split("\n\n")
     kept = [each for each in tables if re.search(r"\[(transform|learner)\.", each) and "naive" not in each]
     text = "\n\n".join(['[scale.standard]\nuse = "sklearn.preprocessing.StandardScaler"', *kept])
-    (scratch / "paper.toml").write_text(text.replace("[3, 4, 5, 6, 7]", "[3, 5]"))
-    X, y = datasets.load_breast_cancer(return_X_y=True)
-    compare("paper", Problem(papers_steps(), X, y, runs=3), scratch, scratch / "paper.toml")
+    file, data, table = scratch / "paper.toml", scratch / "data.parquet", scratch / "cli.parquet"
+    file.write_text(text.replace("[3, 4, 5, 6, 7]", "[3, 5]"))
+    pl.DataFrame(grid.data[0], orient="row").with_columns(label=grid.data[1]).write_parquet(data)
+    command = cli("grid", file, data, "--target", "label", "--jobs", 2, "-o", table, "--force")
+    ours = measure(command, 3, lambda: table.unlink(missing_ok=True))
+    show("paper, CLI", ours, peer, "GridSearchCV", **facts, difference=difference(table, file, expected))
 
 
-def ten_classes(scratch: Path) -> None:
-    X, y = datasets.load_digits(return_X_y=True)
-    compare("ten classes", Problem(papers_steps(), X[:600], y[:600], cv=3), scratch)
-
-
-def ten_times_the_rows(scratch: Path) -> None:
-    """The first case's rows ten times over, with noise. Two folds and half the grid keep it short."""
-    X, y = datasets.load_breast_cancer(return_X_y=True)
-    X = np.tile(X, (10, 1)) + np.random.default_rng(0).normal(
-        0, 0.3 * X.std(axis=0), (10 * len(X), X.shape[1])
-    )
-    steps = papers_steps()
-    steps["transform"][1] |= {"isomap__n_neighbors": [5], "isomap__n_components": [2, 3]}
-    compare("ten times the rows", Problem(steps, X, np.tile(y, 10), cv=2), scratch)
-
-
-def regression(scratch: Path) -> None:
-    steps = {
-        "scale": [option(preprocessing.StandardScaler()), option(preprocessing.MinMaxScaler())],
-        "reduce": [option(decomposition.PCA(), n_components=[5, 8])],
-        "learner": [
-            option(
-                ensemble.RandomForestRegressor(), n_estimators=[25, 50, 100, 200], max_features=[0.3, 0.6]
-            ),
-            option(ensemble.GradientBoostingRegressor(), n_estimators=[25, 50, 100, 200], max_depth=[2, 3]),
-            option(svm.SVR(), C=[1.0, 10.0, 100.0], gamma=[0.1, 0.5]),
-            option(linear_model.Ridge(), alpha=[0.1, 1.0, 10.0]),
-        ],
-    }
-    compare("regression", Problem(steps, *datasets.load_diabetes(return_X_y=True)), scratch)
-
-
-def sparse_text(scratch: Path) -> None:
-    """Documents of 60 words, drawn from four topics that tilt a Zipf distribution."""
-    generator = np.random.default_rng(0)
-    topics = generator.lognormal(0, 0.5, (4, 5000)) / np.arange(1, 5001)
-    y = generator.integers(0, 4, 1500)
-    words = [generator.choice(5000, 60, p=topics[each] / topics[each].sum()) for each in y]
-    X = np.array([" ".join(f"w{word}" for word in each) for each in words], dtype=object)
-    steps = {
-        "words": [option(TfidfVectorizer(), ngram_range=[(1, 1), (1, 2)], min_df=[2])],
-        "select": [option(SelectKBest(chi2), k=[300, 1500])],
-        "learner": [
-            option(naive_bayes.MultinomialNB(), alpha=[0.01, 0.1, 0.5, 1.0]),
-            option(linear_model.LogisticRegression(), C=[0.1, 1.0, 10.0]),
-            option(CalibratedClassifierCV(svm.LinearSVC(), ensemble=False), estimator__C=[0.1, 1.0]),
-        ],
-    }
-    compare("sparse text", Problem(steps, X, y), scratch)
-
-
-def no_shortcut(scratch: Path) -> None:
-    """One step, so there is no prefix to share either."""
-    X, y = datasets.load_digits(return_X_y=True)
-    learners = [
-        option(linear_model.LogisticRegression(), C=[0.001, 0.01, 0.1, 1.0, 10.0]),
-        option(DecisionTreeClassifier(), max_depth=[3, 5, 8, 12, None], min_samples_leaf=[1, 3, 10, 30]),
-        option(LinearDiscriminantAnalysis(solver="lsqr"), shrinkage=[0.01, 0.1, 0.5]),
-        option(ensemble.AdaBoostClassifier(), learning_rate=[0.1, 0.3, 1.0]),
-    ]
-    compare("no shortcut", Problem({"learner": learners}, X / 16, y), scratch)
-
-
-CASES: dict[str, Callable[[Path], None]] = {
-    each.__name__: each
-    for each in (paper, ten_classes, regression, sparse_text, no_shortcut, ten_times_the_rows)
+CASES: dict[str, Callable[[Path], object]] = {
+    "tuned": partial(several, "tuned", TUNED),
+    "held_out": partial(several, "held out", HELD_OUT),
+    "paper": paper,
 }
 
 if __name__ == "__main__":
-    run_cases(CASES)
+    run_cases(CASES | {each.__name__: partial(everyday, each) for each in TUNED + HELD_OUT if sys.argv[1:]})
