@@ -5,21 +5,30 @@ import re
 import unicodedata
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 from pipequant.data import images
+from pipequant.data.masks import without_masks
+from pipequant.data.rows import PARTS, TRAIN
 from pipequant.errors import PipequantError
 from pipequant.notes import note
 from pipequant.table import sheets
 
 _TEXT_SUFFIXES = frozenset({".txt", ".text", ".md", ".eml", ""})
 _SYSTEM_NAMES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"})
-_SPLIT_NAMES = frozenset({"train", "training", "test", "testing", "val", "valid", "validation", "dev"})
-_MASK = re.compile(r"[ _-](mask|seg|segmentation)([ _-]?\d+)?$", re.IGNORECASE)
-_PERSON = re.compile(r"(patient|subject|participant|donor)(?![a-z])")
-_GROUPS_IN_ALL, _GROUPS_PER_CLASS = 7, 3  # enough for a test set and five folds that all see each class
 
 
-def files_in(folder: Path) -> tuple[str, list[Path]]:
+class Labelled(NamedTuple):
+    file: Path
+    """From the dataset's folder."""
+    label: str
+    part: str | None
+    """Which part of the user's own split it lies in."""
+    inner: Path
+    """The path without the folders of its class and part."""
+
+
+def files_in(folder: Path, format_1: bool = False) -> tuple[str, list[Path]]:
     """`images` or `text`, and the files of that kind at any depth, relative to `folder` and sorted."""
     found = sorted(_walk(folder), key=lambda each: each.parts)
     pictures = [each for each in found if each.suffix.lower() in images.SUFFIXES]
@@ -35,74 +44,64 @@ def files_in(folder: Path) -> tuple[str, list[Path]]:
     if others:
         counts = ", ".join(f"{count} {suffix}" for suffix, count in sorted(others.items()))
         note(f"Skipped files in {folder} that are not {kind}: {counts}.")
-    return kind, _without_masks(used) if kind == "images" else used
+    return kind, without_masks(folder, used, format_1) if kind == "images" else used
 
 
-def _without_masks(files: list[Path]) -> list[Path]:
-    """Leaves out `a_mask.png` beside `a.png`, and a folder `masks` beside a folder `images`."""
-    stems, parents = {each.with_suffix("") for each in files}, {str(each.parent).lower() for each in files}
-    masks = {
-        each
-        for each in files
-        if (_MASK.search(each.stem) and each.parent / _MASK.sub("", each.stem) in stems)
-        or (each.parent.name.lower() == "masks" and str(each.parent.with_name("images")).lower() in parents)
-    }
-    if masks:
-        note(f"Skipped {len(masks):,} file(s), like {min(masks)}, that are masks of other images.")
-    return [each for each in files if each not in masks]
-
-
-def labelled_files(folder: Path) -> tuple[str, list[Path]]:
-    """As `files_in`, for the files whose first folder is their class."""
-    kind, found = files_in(folder)
-    files = [each for each in found if len(each.parts) > 1]
-    classes = sorted({each.parts[0] for each in files})
-    if len(classes) < 2:
-        inner = f" Its only one is {folder / classes[0]}: is that the folder you mean?" if classes else ""
+def labelled_files(folder: Path, format_1: bool = False) -> tuple[str, list[Labelled]]:
+    """As `files_in`, for the files that lie in a class's folder, with folders of a split above or below it."""
+    kind, found = files_in(folder, format_1)
+    depth, parts = _split_folders(folder, found)
+    files = []
+    for file in found:
+        folders, part = list(file.parts[:-1]), None
+        if parts and len(folders) > depth:
+            name = folders.pop(depth)
+            if (part := parts.get(name)) is None:
+                continue
+            if folders[depth : depth + 1] == [name]:  # as unpacking train.zip into train/ leaves it
+                del folders[depth]
+        if folders and (part or not parts):
+            files.append(Labelled(file, folders[0], part, Path(*folders[1:], file.name)))
+    if parts:  # the parts may spell a class in different letter cases
+        spelt = {each.label.casefold(): each.label for each in files if each.part == TRAIN}
+        known = {each.label for each in files if each.part == TRAIN}
+        files = [
+            each if each.label in known else each._replace(label=spelt.get(each.label.casefold(), each.label))
+            for each in files
+        ]
+    if len(classes := {each.label for each in files}) < 2:
+        inner = f" Its only one is {folder / min(classes)}: is that the folder you mean?" if classes else ""
         raise PipequantError(
             f"{folder} needs one subfolder per class, and at least two.{inner} "
             "Or name a CSV file that lists paths and labels."
         )
-    splits = [each for each in classes if each.lower() in _SPLIT_NAMES]
-    if len(splits) > 1:
-        raise PipequantError(
-            f"The subfolders of {folder} ({', '.join(splits)}) look like splits, not classes. "
-            f"pipequant makes its own splits: name {folder / splits[-1]}, or merge them by class."
-        )
-    if len(files) < len(found):
-        note(f"Skipped {len(found) - len(files)} file(s) that lie in {folder} itself and so have no class.")
+    if unused := set(found).difference(each.file for each in files):
+        note(f"Skipped {len(unused):,} file(s), like {folder / min(unused)}, that lie in no class's folder.")
     return kind, files
 
 
-def subfolder_groups(files: list[Path], *, asked: bool) -> list[str] | None:
-    """Each file's subfolder inside its class, at the first depth that has one per patient or specimen.
-
-    Subfolders of one name are one group, in whichever class. A file that lies higher up is its own group.
-    """
-    for depth in range(1, max(len(each.parts) for each in files) - 1):
-        inside = {each: each.parts[depth].casefold() for each in files if len(each.parts) > depth + 1}
-        names = set(inside.values())
-        per_class = Counter(label for label, _ in {(each.parts[0], name) for each, name in inside.items()})
-        plenty = len(names) >= _GROUPS_IN_ALL and all(
-            per_class[each.parts[0]] >= _GROUPS_PER_CLASS for each in files
-        )
-        if (plenty or all(map(_PERSON.match, names))) and len(names) < len(inside):
-            note(
-                f"Files that share a subfolder, like {Path(*min(inside).parts[: depth + 1])}, stay on one side "
-                "of every split; --groups none changes that."
+def _split_folders(folder: Path, files: list[Path]) -> tuple[int, dict[str, str]]:
+    """The depth of the folders that divide the data, as `train` and `seg_test` do, and the part that each is."""
+    for depth in (0, 1):
+        names = {each.parts[depth] for each in files if len(each.parts) > depth + 1}
+        parts = {name: part for name in names if (part := _part(name))}
+        if TRAIN not in parts.values() or len(set(parts.values())) < 2:
+            continue
+        # Another folder may hold files with no label. One with labelled files has a role that only its owner knows.
+        others = {each.parts[depth] for each in files if len(each.parts) > 2} - parts.keys()
+        if not others:
+            return depth, parts
+        if any(len(each.parts) > 2 and each.parts[depth] in parts for each in files):
+            raise PipequantError(
+                f"{folder} is split into {', '.join(sorted(parts))}, and also has {min(others)}. "
+                "Rename that folder to say which part it is, as in test_2, or move it out."
             )
-            return [inside.get(each, each.as_posix()) for each in files]
-    nested = {each: each.parent.name.casefold() for each in files if len(each.parts) > 2}
-    if asked and not nested:
-        raise PipequantError(
-            "The classes have no subfolders to group by. Give each group one, or drop --groups."
-        )
-    if not asked and 1 < len(set(nested.values())) < len(nested):
-        note(
-            f"Subfolders like {min(nested).parent} are too few to split by, so their files count as independent. "
-            "If each is one specimen, pass --groups folder with a lower --cv."
-        )
-    return [nested.get(each, each.as_posix()) for each in files] if asked else None
+    return 0, {}
+
+
+def _part(name: str) -> str | None:
+    named = {PARTS[word] for word in re.findall(r"[a-z]+", name.casefold()) if word in PARTS}
+    return named.pop() if len(named) == 1 else None
 
 
 def read_text(path: Path) -> str:

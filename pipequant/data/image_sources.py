@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,39 +10,49 @@ import numpy as np
 import pandas as pd
 
 from pipequant.data import folders, listings
+from pipequant.data.file_groups import file_groups
 from pipequant.data.images import Scale
-from pipequant.data.rows import BY_FOLDER, NO_GROUPS, Rows, texts
+from pipequant.data.rows import PARTS, Rows, texts
 from pipequant.data.scanning import references
 from pipequant.errors import PipequantError
 from pipequant.notes import note
 
 
-def from_folder(folder: Path, groups: Any) -> Rows:
-    named = groups.casefold() if isinstance(groups, str) else None
-    if named not in (None, NO_GROUPS, BY_FOLDER):
-        raise PipequantError(
-            f"The folder {folder} has no column {groups!r}. List paths, labels and groups in a CSV file, "
-            f"or give each group a subfolder inside its class and pass --groups {BY_FOLDER}."
-        )
-    kind, files = folders.labelled_files(folder)
-    paths, labels = [folder / each for each in files], [each.parts[0] for each in files]
-    if groups is None or named == BY_FOLDER:
-        groups = folders.subfolder_groups(files, asked=bool(named))
-        named = BY_FOLDER if groups else None
-    elif named:
-        groups = None
-    names = [each.as_posix() for each in files]
+def from_folder(folder: Path, groups: Any, format_1: bool = False) -> Rows:
+    kind, files = folders.labelled_files(folder, format_1)
+    paths = [folder / each.file for each in files]
+    rows = Rows("text", None, [each.label for each in files], names=[each.file.as_posix() for each in files])
     if kind == "images":
-        return Rows("images", references(paths), labels, groups, names, group_column=named)
-    X = texts([folders.read_text(each) for each in paths])
-    return Rows("text", X, labels, groups, names, group_column=named)
+        rows.kind, rows.X = "images", references(paths)
+    else:
+        rows.X = texts([folders.read_text(each) for each in paths])
+    if files[0].part:
+        rows.split = [each.part for each in files]
+    if groups is None or isinstance(groups, str):
+        rows.groups, rows.group_column = file_groups(rows, [each.inner for each in files], groups)
+    else:
+        rows.groups = groups
+    return rows
 
 
 def from_listing(rows: Rows, paths: pd.Series, file: Path | None) -> Rows:
     """Fills in the images of a sheet whose labels, groups and split are in `rows` already."""
     rows.kind, rows.names = "images", list(map(str, paths))
-    rows.X = references(listings.listed_images(paths, file))
+    listed = listings.listed_images(paths, file)
+    rows.X = references(listed)
+    if rows.groups is None:
+        inner = _below_classes(listed, list(map(str, rows.y)))
+        rows.groups, rows.group_column = file_groups(rows, inner, rows.group_column)
     return rows
+
+
+def _below_classes(paths: list[Path], labels: list[str]) -> list[Path]:
+    """The paths without the folders that all share, and those of their own class or part of a split."""
+    shared = len(os.path.commonprefix([each.parts[:-1] for each in paths]))  # noqa: RUF071 (of parts)
+    return [
+        Path(*(each for each in path.parts[shared:] if each.casefold() not in (label.casefold(), *PARTS)))
+        for path, label in zip(paths, labels, strict=True)
+    ]
 
 
 def is_one_image(new: Any) -> bool:

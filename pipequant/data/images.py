@@ -6,23 +6,39 @@ import hashlib
 import io
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
+import tifffile
+from netpbmfile import NetpbmFile
 from PIL import Image, ImageOps
 
 SUFFIXES = frozenset(
     {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
-_BITS_PER_SAMPLE, _PLANAR_CONFIGURATION = 258, 284  # TIFF tags
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_ORIENTATION = 274  # a tag of TIFF and Exif
 _PNG_BIT_DEPTH = 24  # the offset of that field in a PNG file
+THUMBNAIL_SIDE = 64
 
 Scale = tuple[float, float]
 """The values of a deep image that become black and white."""
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """A function from 8-bit pixels to 8-bit pixels."""
+
+    identity: str
+    """Differs whenever the result would."""
+    function: Callable[[np.ndarray], np.ndarray]
+    needs_checking: bool = False
+    """Whether it runs the user's code, which can change in ways that `identity` misses."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +54,17 @@ class ImageRef:
     """The lowest and highest value, if the image is deeper than 8 bits."""
     scale: Scale | None = None
     has_pages: bool = False
+    roughness: float = 1.0
+    edits: tuple[Edit, ...] = ()
+    """What a pipeline's steps do to the image, in order, when its pixels are asked for."""
 
     def __fspath__(self) -> str:
         if self.path is None:
             raise TypeError("This image is held in memory and has no path. Read it with .pixels().")
         return self.path
+
+    def __deepcopy__(self, memo: object) -> ImageRef:
+        return self  # it never changes
 
     def __str__(self) -> str:
         return self.path or "an image in memory"
@@ -50,19 +72,30 @@ class ImageRef:
     @property
     def key(self) -> str:
         """Equal for equal results of `pixels`."""
-        return self.digest if self.scale is None else f"{self.digest}{self.scale}"
+        plain = self.digest if self.scale is None else f"{self.digest}{self.scale}"
+        return " | ".join([plain, *(each.identity for each in self.edits)])
 
-    def pixels(self) -> np.ndarray:
-        """uint8, height × width if grey and height × width × 3 if not."""
+    def values(self) -> np.ndarray:
+        """The image as it is stored, at its own depth."""
         source = Path(self).read_bytes() if self.content is None else self.content
         values = decode(source) if isinstance(source, bytes) else source
         if digest_of(values) != self.digest:
             raise ValueError("the file changed during the run")
-        if self.scale is None:
-            return values
-        low, high = self.scale
-        levels = (np.nan_to_num(values.astype(np.float64), nan=low) - low) * (256 / (high - low))
-        return levels.clip(0, 255).astype(np.uint8)
+        return values
+
+    def pixels(self) -> np.ndarray:
+        """uint8, height × width if grey and height × width × 3 if not."""
+        values = self.values()
+        if self.scale is not None:
+            low, high = self.scale
+            levels = (np.nan_to_num(values.astype(np.float64), nan=low) - low) * (256 / (high - low))
+            values = levels.clip(0, 255).astype(np.uint8)
+        for edit in self.edits:
+            values = edit.function(values.copy())
+        return values
+
+    def edited(self, edit: Edit) -> ImageRef:
+        return replace(self, edits=(*self.edits, edit))
 
     def portable(self) -> ImageRef:
         """The same image for a machine that can't see its file."""
@@ -70,32 +103,53 @@ class ImageRef:
 
 
 def decode(encoded: bytes) -> np.ndarray:
-    """A file's first image, upright and at its own depth, in the form that `canonical` gives."""
-    with Image.open(io.BytesIO(encoded), formats=_FORMATS) as image:
-        if not _is_deep_colour(image, encoded):
-            return canonical(ImageOps.exif_transpose(image))
-        # Pillow keeps only the high byte of these, which leaves a 12-bit camera 16 levels.
-        import imagecodecs
+    """A file's first image, upright and at its own depth, in the form that `canonical` gives.
 
-        if image.format == "PNG":
-            return canonical(imagecodecs.png_decode(encoded))
-        values = imagecodecs.tiff_decode(encoded)
-        planar = image.getexif().get(_PLANAR_CONFIGURATION) == 2
-        return canonical(np.moveaxis(values, 0, -1) if planar else values)
+    Pillow reads what has 8 bits. It cuts or garbles deeper values, so those go to their format's own library.
+    """
+    if encoded.startswith(_TIFF_STARTS):
+        with tifffile.TiffFile(io.BytesIO(encoded)) as file:
+            if _is_deep(page := file.pages.first):
+                return canonical(_upright(_tiff_values(page), page.tags.valueof(_ORIENTATION)))
+    with Image.open(io.BytesIO(encoded), formats=_FORMATS) as image:
+        if image.format == "PNG" and encoded[_PNG_BIT_DEPTH] > 8:
+            return canonical(_upright(imagecodecs.png_decode(encoded), image.getexif().get(_ORIENTATION)))
+        if image.format == "PPM" and (portable := NetpbmFile(io.BytesIO(encoded))).maxval > 255:
+            return canonical(portable.asarray())
+        return canonical(ImageOps.exif_transpose(image))
+
+
+def _is_deep(page: tifffile.TiffPage) -> bool:
+    kinds = tifffile.PHOTOMETRIC
+    is_plain = page.photometric in (kinds.MINISBLACK, kinds.MINISWHITE, kinds.RGB)
+    return is_plain and page.dtype not in (np.uint8, bool)
+
+
+def _tiff_values(page: tifffile.TiffPage) -> np.ndarray:
+    if (most := Image.MAX_IMAGE_PIXELS) and page.imagewidth * page.imagelength > 2 * most:
+        raise ValueError(f"more than the limit of {2 * most:,} pixels")
+    values = np.moveaxis(page.asarray(), 0, -1) if page.axes.startswith("S") else page.asarray()
+    if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
+        return 2**page.bitspersample - 1 - values if values.dtype.kind == "u" else -values
+    return (
+        values.astype(np.int32) if values.dtype == np.int16 else values
+    )  # the type that stored tables hashed
+
+
+def _upright(values: np.ndarray, orientation: int | None) -> np.ndarray:
+    """Applies the orientation tag of TIFF and Exif."""
+    if orientation in (5, 6, 7, 8):
+        values = values.swapaxes(0, 1)
+    return values[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
 def has_pages(encoded: bytes) -> bool:
     """Whether a file is a stack or an animation. A camera's JPEG may carry a preview, which is neither."""
+    if encoded.startswith(_TIFF_STARTS):
+        with tifffile.TiffFile(io.BytesIO(encoded)) as file:
+            return len(file.pages) > 1
     with Image.open(io.BytesIO(encoded), formats=_FORMATS) as image:
         return image.format != "MPO" and getattr(image, "is_animated", False)
-
-
-def _is_deep_colour(image: Image.Image, encoded: bytes) -> bool:
-    if image.mode not in ("RGB", "RGBA", "LA"):
-        return False
-    if image.format == "TIFF":
-        return bool(np.max(image.getexif().get(_BITS_PER_SAMPLE, 8)) > 8)
-    return image.format == "PNG" and encoded[_PNG_BIT_DEPTH] > 8
 
 
 def canonical(image: Any) -> np.ndarray:
@@ -124,6 +178,26 @@ def digest_of(values: np.ndarray) -> str:
     digest = hashlib.sha256(f"{values.dtype.name}{values.shape}".encode())
     digest.update(values.data)
     return digest.hexdigest()[:32]
+
+
+def thumbnail_of(values: np.ndarray) -> np.ndarray:
+    """A square grey miniature, stretched to fill 8 bits."""
+    grey = (
+        Image.fromarray(values).convert("F") if values.dtype == np.uint8 else Image.fromarray(_grey(values))
+    )
+    small = np.asarray(grey.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR), np.float64)
+    return np.rint((small - small.min()) * (255 / (np.ptp(small) or 1))).astype(np.uint8)
+
+
+def _grey(values: np.ndarray) -> np.ndarray:
+    finite = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+    return finite @ np.array([0.299, 0.587, 0.114], np.float32) if finite.ndim == 3 else finite
+
+
+def roughness_of(values: np.ndarray) -> float:
+    """The share of pixels that differ from the next in their row: near 1 in a photograph, near 0 in a mask."""
+    rows = np.atleast_3d(values[:: max(1, len(values) // 256)])
+    return float((rows[:, 1:] != rows[:, :-1]).any(axis=2).mean()) if rows.shape[1] > 1 else 1.0
 
 
 def extremes_of(values: np.ndarray) -> tuple[float, float] | None:

@@ -12,7 +12,7 @@ import numpy as np
 import PIL
 from joblib import cpu_count
 
-from pipequant import cache as store
+from pipequant import cache
 from pipequant.data import images
 from pipequant.data.images import ImageRef, Scale
 from pipequant.errors import PipequantError
@@ -21,7 +21,7 @@ from pipequant.notes import note, progress
 MAX_IMAGES = 200_000
 _BATCH = 256
 _THREADS = 4  # each holds one decoded image
-_SECTION = f"scan 2, Pillow {PIL.__version__}"
+_SECTION, _THUMBNAILS = f"scan 3, Pillow {PIL.__version__}", "thumbnails 1"
 
 
 def references(X: Any, scale: Scale | None = None) -> np.ndarray:
@@ -44,6 +44,20 @@ def references(X: Any, scale: Scale | None = None) -> np.ndarray:
     )
 
 
+def thumbnails(X: Sequence[ImageRef] | np.ndarray) -> np.ndarray:
+    """Each image's `thumbnail_of`, which the scan has usually left in the cache."""
+    found = np.empty((len(X), images.THUMBNAIL_SIDE, images.THUMBNAIL_SIDE), np.uint8)
+    for start in range(0, len(X), _BATCH):
+        batch = X[start : start + _BATCH]
+        known = cache.fetch(_THUMBNAILS, [each.digest for each in batch])
+        for row, each in enumerate(batch, start):
+            stored = known.get(each.digest)
+            found[row].flat = (
+                np.frombuffer(stored, np.uint8) if stored else images.thumbnail_of(each.values())
+            )
+    return found
+
+
 def listed(names: Sequence[str], most: int = 10) -> str:
     """Indented lines for a message."""
     more = [f"and {len(names) - most} more"] if len(names) > most else []
@@ -59,15 +73,16 @@ def _scan(sources: list[Any]) -> list[ImageRef]:
         for start in range(0, len(sources), _BATCH):
             batch = sources[start : start + _BATCH]
             keys = list(pool.map(_file_key, batch))
-            known = store.fetch(_SECTION, [key for key in keys if key])
-            found += pool.map(_reference, batch, [known.get(key or "") for key in keys])
-            store.keep(
-                {
-                    (_SECTION, key): json.dumps([each.digest, each.extremes, each.has_pages]).encode()
-                    for key, each in zip(keys, found[start:], strict=True)
-                    if key and key not in known and isinstance(each, ImageRef)
-                }
-            )
+            known = cache.fetch(_SECTION, [key for key in keys if key])
+            entries = {}
+            scanned = pool.map(_scanned, batch, [known.get(key or "") for key in keys])
+            for key, (image, thumbnail) in zip(keys, scanned, strict=True):
+                found.append(image)
+                if key and thumbnail and isinstance(image, ImageRef):
+                    facts = [image.digest, image.extremes, image.has_pages, image.roughness]
+                    entries[_SECTION, key] = json.dumps(facts).encode()
+                    entries[_THUMBNAILS, image.digest] = thumbnail
+            cache.keep(entries)
             bar.update(len(batch))
     problems = [
         f"{source if _is_file(source) else f'row {row}'}: {each}"
@@ -95,25 +110,37 @@ def _file_key(source: Any) -> str | None:
         with open(source, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:32]
     except (OSError, ValueError):
-        return None  # `_reference` words the problem
+        return None  # `_scanned` words the problem
 
 
-def _reference(source: Any, known: bytes | None) -> ImageRef | str:
-    """The reference, or why there is none."""
+def _scanned(source: Any, known: bytes | None) -> tuple[ImageRef | str, bytes | None]:
+    """The reference, or why there is none; and the thumbnail of a file that had to be decoded."""
     if isinstance(source, ImageRef):
-        return source
+        return source, None
     path = os.path.abspath(source) if _is_file(source) else None
     if known:
-        digest, extremes, has_pages = json.loads(known)
-        return ImageRef(digest, path, extremes=extremes and tuple(extremes), has_pages=has_pages)
+        digest, extremes, has_pages, roughness = json.loads(known)
+        return ImageRef(digest, path, None, extremes and tuple(extremes), None, has_pages, roughness), None
     try:
         if path is None:
             values = images.canonical(source)
-            return ImageRef(images.digest_of(values), content=values, extremes=images.extremes_of(values))
+            return ImageRef(
+                images.digest_of(values), content=values, extremes=images.extremes_of(values)
+            ), None
         encoded = Path(path).read_bytes()
         values, has_pages = images.decode(encoded), images.has_pages(encoded)
     except PIL.UnidentifiedImageError:
-        return "damaged, or not a JPEG, PNG, BMP, TIFF, GIF, WebP or PPM image of a kind that Pillow reads"
+        return (
+            "damaged, or not a JPEG, PNG, BMP, TIFF, GIF, WebP or PPM image of a kind that Pillow reads",
+            None,
+        )
     except Exception as problem:  # decoders raise many types for a damaged file
-        return getattr(problem, "strerror", None) or str(problem) or type(problem).__name__
-    return ImageRef(images.digest_of(values), path, extremes=images.extremes_of(values), has_pages=has_pages)
+        return getattr(problem, "strerror", None) or str(problem) or type(problem).__name__, None
+    image = ImageRef(
+        images.digest_of(values),
+        path,
+        extremes=images.extremes_of(values),
+        has_pages=has_pages,
+        roughness=images.roughness_of(values),
+    )
+    return image, images.thumbnail_of(values).tobytes()

@@ -1,10 +1,13 @@
+import io
 import shutil
 import unicodedata
+from itertools import product
 
 import imagecodecs
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -15,6 +18,7 @@ import pipequant as pq
 from pipequant import PipequantError
 from pipequant.data import scanning
 from pipequant.data.datasets import load_dataset
+from pipequant.data.images import decode
 from pipequant.data.scanning import references
 
 
@@ -150,12 +154,12 @@ def test_a_stack_is_noted(tmp_path, capsys):
 
 
 def test_folders_that_are_no_classes_are_refused(tmp_path):
-    for split in ("train", "test"):
+    for split in ("train", "test", "other"):
         class_folders(tmp_path / "split" / split, 1)
     class_folders(tmp_path / "wrapped/inner", 1)
     (tmp_path / "empty").mkdir()
     causes = {
-        "split": "look like splits",
+        "split": "also has other",
         "wrapped": "inner",
         "empty": "no images",
         "absent": "no file or folder",
@@ -190,8 +194,8 @@ def test_a_list_of_images_keeps_patients_together_unasked(folder, column):
 
 
 def test_an_unknown_repeating_column_beside_images_needs_a_decision(folder):
-    path = listing(folder, "file,label,well")
-    with pytest.raises(PipequantError, match=r"'well'.*--groups"):
+    path = sheet(folder, well=["left", "middle", "right"] * 2)
+    with pytest.raises(PipequantError, match=r"(?s)'well'.*groups='well'.*groups='none'"):
         load_dataset(path)
     assert len(set(load_dataset(path, groups="WELL").groups)) == 3
     assert load_dataset(path, groups="none").groups is None
@@ -270,17 +274,16 @@ def nested(root, name, subfolders):
     return root
 
 
-@pytest.mark.parametrize(("name", "subfolders"), [("S-", 4), ("Patient ", 2)])
-def test_a_subfolder_per_specimen_is_a_group_unasked(tmp_path, name, subfolders):
-    found = load_dataset(nested(tmp_path, name, subfolders))
+def test_a_subfolder_per_specimen_is_a_group_unasked(tmp_path):
+    found = load_dataset(nested(tmp_path, "S-", 4))
     assert found.groups.tolist() == [each.split("/")[2].lower() for each in found.row_names]
     assert load_dataset(tmp_path, groups=found.group_column).fingerprint == found.fingerprint
     assert load_dataset(tmp_path, groups="none").groups is None
 
 
-def test_a_few_subfolders_are_groups_only_if_asked(tmp_path, capsys):
-    assert load_dataset(nested(tmp_path, "day", 2)).groups is None
-    assert "--groups folder" in capsys.readouterr().err
+def test_a_few_subfolders_need_a_decision(tmp_path):
+    with pytest.raises(PipequantError, match=r"(?s)groups='folder'.*groups='none'"):
+        load_dataset(nested(tmp_path, "day", 2))
     assert len(set(load_dataset(tmp_path, groups="folder").groups)) == 4
 
 
@@ -294,6 +297,70 @@ def test_masks_are_no_examples(folder):
     assert load_dataset(folder).fingerprint == clean
 
 
+@pytest.mark.parametrize("form", ["{}.bmp", "{}_Maske.png", "gt_{}.png", "labels/{}.jpg"])
+def test_a_mask_is_known_by_its_pixels_and_a_photograph_is_kept_whatever_its_name(folder, form):
+    save(picture(50), folder / "fine/00_mask.tif")
+    clean = load_dataset(folder)
+    assert "fine/00_mask.tif" in clean.row_names
+    for each in list(folder.glob("*/*.png")):
+        mask = np.zeros((24, 24), np.uint8)
+        mask[8:16, : 8 * int(each.stem)] = 255
+        save(mask, each.parent / form.format(each.stem))
+    assert load_dataset(folder).fingerprint == clean.fingerprint
+
+
+def test_flat_drawings_are_no_masks_of_another_class(tmp_path):
+    for part in ("train", "test"):
+        for number in range(3):
+            save(picture(number + 9 * len(part)), tmp_path / part / "photograph" / f"{number}.png")
+            save(
+                np.full((9, 9), number + 9 * len(part), np.uint8),
+                tmp_path / part / "drawing" / f"{number}.png",
+            )
+    assert len(load_dataset(tmp_path)) == 12
+
+
+@pytest.mark.parametrize("layout", ["{part}/{label}", "{label}/{part}", "seg_{part}/seg_{part}/{label}"])
+def test_folders_of_a_split_give_each_image_its_part_and_class(tmp_path, layout):
+    expected = {}
+    for part, meant in {"Training": "train", "val": "valid", "test": "test"}.items():
+        for label, copy in product("ab", range(2)):
+            name = f"{layout.format(part=part, label=label)}/{copy}.png"
+            save(picture(len(expected)), tmp_path / name)
+            expected[name] = (meant, label)
+    found = load_dataset(tmp_path)
+    assert dict(zip(found.row_names, zip(found.split, found.y, strict=True), strict=True)) == expected
+
+
+def tiff(values, **options):
+    tifffile.imwrite(out := io.BytesIO(), values, **options)
+    return out.getvalue()
+
+
+DEEP = np.random.default_rng(0).integers(0, 4096, (4, 6, 3), dtype=np.uint16)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "u2", "i4", "u4", "f2", "f4", "f8"])
+@pytest.mark.parametrize("byteorder", "<>")
+def test_a_compressed_tiff_keeps_its_values_in_any_type_and_byte_order(dtype, byteorder):
+    values = (DEEP[..., 0].astype(int) * 2**20 if dtype == "u4" else DEEP[..., 0]).astype(dtype)
+    assert np.array_equal(decode(tiff(values, byteorder=byteorder, compression="lzw")), values)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_deep_images_are_turned_as_pillow_turns_shallow_ones(orientation):
+    deep, shallow = (
+        decode(tiff(each, photometric="rgb", extratags=[(274, "H", 1, orientation, True)]))
+        for each in (DEEP, (DEEP >> 4).astype(np.uint8))
+    )
+    assert np.array_equal(deep >> 4, shallow)
+
+
+def test_inverted_tiffs_and_deep_portable_maps_keep_their_levels():
+    assert np.array_equal(decode(tiff(DEEP[..., 0], photometric="miniswhite")), 65535 - DEEP[..., 0])
+    assert np.array_equal(decode(b"P6 6 4 4095\n" + DEEP.astype(">u2").tobytes()), DEEP)
+
+
 def test_a_pipeline_for_another_kind_of_data_is_refused(folder):
     with pytest.raises(PipequantError, match="takes images, and list lists none"):
         pq.grid("images", sheet(folder, file=lambda path: path[:-4]), dry_run=True)
@@ -303,7 +370,9 @@ def test_a_pipeline_for_another_kind_of_data_is_refused(folder):
 
 def test_the_pipeline_without_networks_labels_new_images(tmp_path):
     folder = class_folders(tmp_path / "cells", 12)
-    table = pq.grid("images", sheet(folder, patient=list(range(6)) * 4), cv=2, test_size=0, jobs=1)
+    table = pq.grid(
+        "images", sheet(folder, patient=[f"P{n % 12}" for n in range(24)]), cv=2, test_size=0, jobs=1
+    )
     assert table.frame()["failure"].drop_nulls().to_list() == []
     new = [picture(77, 1), picture(78, 4)]
     assert pq.predict(table, folder, new)["prediction"].to_list() == ["fine", "wide"]
