@@ -1,54 +1,123 @@
-"""What every per-image extractor shares."""
+"""What every extractor and every step from image to image shares."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.util import find_spec
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from pipequant.data.images import Edit, canonical
+from pipequant.data.scanning import references
+from pipequant.errors import PipequantError
+from pipequant.features.feature_cache import extract
+from pipequant.features.tasks import Function
 
-class Extractor(TransformerMixin, BaseEstimator):
-    """Turns each image into one row of features, whatever the other images are.
 
-    It takes paths, arrays, Pillow images or a dataset's references. Fitting learns nothing but the scale
-    of images deeper than 8 bits. A subclass defines `function` and `identity`.
-    """
-
-    stateless: ClassVar[bool] = True
-    is_network: ClassVar[bool] = False
-    is_thread_safe: ClassVar[bool] = False
-
-    def function(self) -> Callable[[np.ndarray], Any]:
-        """A picklable function from 8-bit pixels to features."""
-        raise NotImplementedError
+class _OnImages(BaseEstimator):
+    """Takes paths, arrays, Pillow images or a dataset's references, and keeps the scale of deep ones."""
 
     def identity(self) -> str:
-        """Text that differs whenever the features would: the cache's key."""
+        """Text that differs whenever the result would: the cache's key."""
         raise NotImplementedError
 
     def check(self) -> None:
         """Raise a `PipequantError` for a bad parameter or a missing package."""
 
-    def prepare(self) -> None:
-        """Fetch what `function` needs. It is called only if some image's features are not cached."""
+    @property
+    def needs_checking(self) -> bool:
+        """Whether some cached results are computed again before the rest are trusted: so for the user's code."""
+        is_ours = type(self).__module__.startswith("pipequant.") and not hasattr(self, "func")
+        return not is_ours and getattr(self, "version", None) is None
+
+    def inputs(self, X: Any) -> Any:
+        return references(X, getattr(self, "scale_", None))
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        from pipequant.data.scanning import references
-
         self.check()
         self.scale_ = next((each.scale for each in references(X) if each.scale), None)
         return self
-
-    def transform(self, X: Any) -> np.ndarray:
-        from pipequant.data.scanning import references
-        from pipequant.features.feature_cache import extract
-
-        return extract([self], references(X, getattr(self, "scale_", None)), keep_networks=True)[0]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
         tags.input_tags.string = tags.input_tags.three_d_array = True
         return tags
+
+
+class Extractor(TransformerMixin, _OnImages):
+    """Turns each image into one row of features, whatever the other images are.
+
+    Fitting learns nothing but the scale of images deeper than 8 bits. A subclass defines `function` and `identity`.
+    """
+
+    stateless = True
+    takes_images = True
+    is_network = False
+    is_thread_safe = False
+
+    def function(self) -> Function:
+        """A picklable function from 8-bit pixels to features."""
+        raise NotImplementedError
+
+    def outputs(self) -> Sequence[str]:
+        """The outputs of a network that make up the features, side by side. All of its outputs are cached."""
+        return [""]
+
+    def prepare(self) -> None:
+        """Fetch what a network needs. It is called only if some features are not cached."""
+
+    def transform(self, X: Any) -> np.ndarray:
+        return extract([self], X)[0]
+
+
+class ImageStep(TransformerMixin, _OnImages):
+    """Turns each image into another, ahead of an extractor.
+
+    `transform` gives references that do the work when their `pixels()` are asked for, which is never if their
+    features are cached. A subclass defines `function` and `identity`, and `fit` if it learns something; then
+    `identity` has to include what it learnt.
+    """
+
+    def function(self) -> Callable[[np.ndarray], Any]:
+        """A picklable function from 8-bit pixels to an image."""
+        raise NotImplementedError
+
+    def transform(self, X: Any) -> np.ndarray:
+        self.check()
+        edit = Edit(self.identity(), partial(_as_pixels, self.function()), self.needs_checking)
+        return np.fromiter((each.edited(edit) for each in self.inputs(X)), object)
+
+
+def require(owner: object, extra: str, *packages: str) -> None:
+    for package in packages:
+        if find_spec(package) is None:
+            raise PipequantError(
+                f"{type(owner).__name__} needs {package}, which is not installed. Install pipequant with its "
+                f"[{extra}] extra: pip install 'pipequant[{extra}]'. The built-in pipeline `images` does without it."
+            )
+
+
+def check_count(what: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise PipequantError(f"{what} must be a whole number, 1 or more, not {value!r}.")
+
+
+def _as_pixels(function: Callable[[np.ndarray], Any], pixels: np.ndarray) -> np.ndarray:
+    """The function's result in 8 bits. Floats run from 0 to 1, as in scikit-image, or from 0 to 255."""
+    values = canonical(function(pixels))
+    if values.dtype == np.uint8:
+        return values
+    highest = np.nanmax(values)
+    white = 1 if values.dtype.kind == "f" and highest < 2 else 255
+    if (
+        np.mean((values >= -0.1 * min(white, highest)) & (values <= 1.1 * white)) < 0.9
+    ):  # filters overshoot a little
+        raise ValueError(
+            f"a step returned an image with values from {np.nanmin(values):.3g} to {highest:.3g}; "
+            "return values from 0 to 255, or floats from 0 to 1"
+        )
+    return np.rint(np.nan_to_num(values * (255 / white))).clip(0, 255).astype(np.uint8)

@@ -1,17 +1,13 @@
 """VGG16 and InceptionV3 as extractors, and where their ImageNet weights come from."""
 
 import os
-from collections.abc import Callable
-from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, ClassVar
-
-import numpy as np
+from typing import ClassVar
 
 from pipequant.errors import PipequantError
 from pipequant.features import networks
-from pipequant.features.base import Extractor
+from pipequant.features.base import Extractor, require
+from pipequant.features.checkpoints import files_digest
 
 
 class _Network(Extractor):
@@ -22,27 +18,21 @@ class _Network(Extractor):
         self.weights = weights
 
     def check(self) -> None:
-        for package in ("tensorflow", "safetensors", "huggingface_hub"):
-            if find_spec(package) is None:
-                raise PipequantError(
-                    f"{type(self).__name__} needs {package}, which is not installed. "
-                    "Install pipequant with its [cnn] extra: pip install 'pipequant[cnn]'. "
-                    "Or use the built-in pipeline `images`, which does without it."
-                )
+        require(self, "cnn", "tensorflow", "safetensors", "huggingface_hub")
         self._folder()
 
     def prepare(self) -> None:
         networks.weight_files(self.architecture, self._folder())
 
-    def function(self) -> Callable[[np.ndarray], Any]:
-        return partial(networks.features, architecture=self.architecture, folder=self._folder())
+    def function(self) -> networks.TensorFlowNetwork:
+        folder = self._folder()
+        revision = files_digest(networks.weight_files(self.architecture, folder)) if folder else None
+        return networks.TensorFlowNetwork(
+            self.architecture, folder, revision or networks.REVISIONS[self.architecture]
+        )
 
     def identity(self) -> str:
-        name = f"{networks.repository(self.architecture)} {networks.VERSION}"
-        if (folder := self._folder()) is None:
-            return name
-        stamps = [Path(folder, each).stat() for each in networks.FILES]
-        return f"{name}, {folder}, {[(each.st_size, each.st_mtime_ns) for each in stamps]}"
+        return f"{networks.repository(self.architecture)} {networks.VERSION}, revision {self.function().revision}"
 
     def _folder(self) -> str | None:
         """The user's folder with this network's files; None to take them from the Hub."""

@@ -1,183 +1,274 @@
-"""Extracts each image's features once, in parallel, and keeps them on disk by content."""
+"""Extracts each input's features once, in parallel, and keeps them on disk by content."""
 
 import builtins
-import struct
+import os
+import random
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 import cloudpickle
 import numpy as np
 import PIL
 from joblib import cpu_count
 
-from pipequant import cache as store
+from pipequant import cache
 from pipequant.data.images import ImageRef
-from pipequant.data.scanning import references
 from pipequant.errors import PipequantError
 from pipequant.features import tasks
-from pipequant.features.base import Extractor
-from pipequant.features.network_process import NetworkProcess
-from pipequant.notes import progress
+from pipequant.features.entries import Entries, Entry, in_memory
+from pipequant.features.tasks import Input, key_of
+from pipequant.notes import note, progress
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """Like `map`, and free to yield in any order."""
 
-_IMAGES_PER_THREAD = 8
-_NETWORK_THREADS = 16  # each holds about 100 MB of activations
+_PER_THREAD, _NETWORK_PER_THREAD = 8, 32
+"""How many inputs a task has for each of its threads."""
+_MOST_THREADS = 16  # each holds about 100 MB of a network's activations
+_CHECKED = 8
+"""How many cached rows of the user's code are computed again, of those that one earlier call stored."""
 _SECONDS_BETWEEN_SAVES = 1
-_HEADER = struct.Struct("<dc")  # an entry's uncached seconds and its dtype, ahead of its features
-_network_process = NetworkProcess()
+
+
+class Source(Protocol):
+    """What the cache needs of an `Extractor`, which describes each of these."""
+
+    @property
+    def is_network(self) -> bool: ...
+    @property
+    def is_thread_safe(self) -> bool: ...
+    @property
+    def needs_checking(self) -> bool: ...
+    def inputs(self, X: Any) -> Sequence[Input]: ...
+    def check(self) -> None: ...
+    def identity(self) -> str: ...
+    def outputs(self) -> Sequence[str]: ...
+    def prepare(self) -> None: ...
+    def function(self) -> tasks.Function: ...
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where the work runs. By default, on threads of this process."""
+
+    map: Map = builtins.map
+    networks: Callable[[], AbstractContextManager[Map]] = lambda: nullcontext(builtins.map)
+    """Opens the one process that runs the networks, on `threads` threads."""
+    threads: int | None = None
+    remote: bool = False
+    """Whether all work goes through `map`, and has to carry its images along."""
+
+
+class Request(NamedTuple):
+    source: Source
+    inputs: Sequence[Input]
+    version: str | None = None
+    """The user's word that their code is the same for as long as this is."""
 
 
 @dataclass(frozen=True)
 class Extracted:
-    features: Any
-    """One row per image, or None after a `failure`."""
-    seconds: np.ndarray
-    """What each row took when it was first computed."""
+    keys: list[str]
+    """The inputs', in order."""
+    entries: Entries = field(default_factory=dict)
+    """One section for each of the extractor's outputs."""
     failure: str | None = None
 
+    @property
+    def features(self) -> np.ndarray:
+        parts = [np.array([each[key].features for key in self.keys]) for each in self.entries.values()]
+        return np.concatenate(parts, axis=-1, dtype=np.float64)
 
-def extract(transformers: Sequence[Any], X: Any, map: Map = builtins.map, **options: Any) -> list[np.ndarray]:
-    """The features of `extract_timed` alone. A failure is an error here."""
-    results = extract_timed(transformers, X, map, **options)
-    for transformer, each in zip(transformers, results, strict=True):
-        if each.failure:
-            raise PipequantError(f"{transformer!r} failed. {each.failure}")
+    @property
+    def seconds(self) -> np.ndarray:
+        """What each row took when it was first computed."""
+        first = next(iter(self.entries.values()))
+        return np.array([first[key].seconds for key in self.keys])
+
+
+def extract(extractors: Sequence[Source], X: Any, places: Places | None = None) -> list[np.ndarray]:
+    """Each extractor's features of all of `X`. A failure is an error here."""
+    for each in extractors:
+        each.check()
+    results = extract_each([Request(each, each.inputs(X)) for each in extractors], places)
+    for extractor, result in zip(extractors, results, strict=True):
+        if result.failure:
+            raise PipequantError(f"{extractor!r} failed. {result.failure}")
     return [each.features for each in results]
 
 
-def extract_timed(
-    transformers: Sequence[Any],
-    X: Any,
-    map: Map = builtins.map,
-    *,
-    jobs: int | None = None,
-    remote: bool = False,
-    keep_networks: bool = False,
-) -> list[Extracted]:
-    """Each stateless transformer's output on all of `X`.
+def extract_each(requests: Sequence[Request], places: Places | None = None) -> list[Extracted]:
+    """Extractors of one identity share their work, and each image is decoded once for all of them."""
+    needs: dict[str, _Need] = {}
+    wanted = []
+    for source, inputs, version in requests:
+        need = _Need(source, version)
+        need = needs.setdefault(need.identity, need)
+        wanted.append((need, source.outputs(), need.add(source.outputs(), inputs)))
+    work = _Work(needs, places or Places())
+    work.compute({identity: need.lacking() + need.samples() for identity, need in needs.items()})
+    work.compute({identity: need.lacking() for identity, need in needs.items() if need.drop_stale()})
+    return [need.result(outputs, keys) for need, outputs, keys in wanted]
 
-    Work goes through `map`, except that networks run on `jobs` threads in one process of this machine,
-    which ends with the call unless `keep_networks`. With `remote`, all work goes through `map` and
-    carries its images along.
-    """
-    extractors = [each for each in transformers if isinstance(each, Extractor)]
-    for each in extractors:
-        each.check()
-    identities = {id(each): f"{each.identity()}, Pillow {PIL.__version__}" for each in extractors}
-    images: Iterable[ImageRef] = references(X) if extractors else []
-    work = _Work({identities[id(each)]: each for each in extractors}, images)
-    try:
-        work.complete(map, min(jobs if jobs and jobs > 0 else cpu_count(), _NETWORK_THREADS), remote)
-    finally:
-        if not keep_networks:
-            _network_process.stop()
-    return [
-        work.result(identities[id(each)]) if id(each) in identities else _uncached(each, X)
-        for each in transformers
-    ]
+
+class _Need:
+    """The features that are wanted of one function, and those that there are."""
+
+    def __init__(self, source: Source, version: str | None) -> None:
+        self.source, self._version = source, version
+        self._name = f"features 2, {source.identity()}, Pillow {PIL.__version__}"
+        self.identity = f"{self._name}, {version}"
+        self.inputs: dict[str, Input] = {}
+        self.entries: dict[str, dict[str, Entry]] = {}
+        """By output and key."""
+        self.failure: str | None = None
+        self._unchecked: dict[bytes, set[str]] = defaultdict(set)
+        """The keys of cached entries that the user's code has a part in, by their origin."""
+        self._is_stale = False
+
+    def section(self, output: str) -> str:
+        return f"{self.identity}, {output}"
+
+    def _in_memory(self, output: str) -> str:
+        """A worker's extractors know nothing of the run's version."""
+        return f"{self._name}, {output}"
+
+    def add(self, outputs: Sequence[str], inputs: Sequence[Input]) -> list[str]:
+        keys = list(map(key_of, inputs))
+        self.inputs.update(zip(keys, inputs, strict=True))
+        for output in outputs:
+            self.entries.setdefault(output, {})
+        for output, entries in self.entries.items():
+            trusted = (in_memory.get() or {}).get(self._in_memory(output), {})
+            entries.update((key, trusted[key]) for key in self.inputs.keys() & trusted.keys())
+            for key, stored in cache.fetch(
+                self.section(output), list(self.inputs.keys() - entries.keys())
+            ).items():
+                entries[key] = Entry.from_bytes(stored)
+                is_users = self.source.needs_checking or tasks.is_edited_by_user(self.inputs[key])
+                if is_users and self._version is None:
+                    self._unchecked[entries[key].origin].add(key)
+        return keys
+
+    def lacking(self) -> list[str]:
+        return [key for key in self.inputs if any(key not in each for each in self.entries.values())]
+
+    def samples(self) -> list[str]:
+        draw = random.Random().sample
+        return [
+            key for keys in self._unchecked.values() for key in draw(list(keys), min(_CHECKED, len(keys)))
+        ]
+
+    def record(self, key: str, output: str, entry: Entry) -> bool:
+        """Whether the entry is new. One that was cached already is compared, and stays as it was."""
+        known = self.entries.get(output, {})
+        if key in known:
+            self._is_stale |= not known[key].agrees_with(entry.features)
+            return False
+        known[key] = entry
+        return True
+
+    def drop_stale(self) -> bool:
+        if not self._is_stale or self.failure:
+            return False
+        note(
+            f"The cached features of {self.source!r} differ from what the code gives now, and are computed again. "
+            "If it is random by design, vouch for it with version=."
+        )
+        for key in set().union(*self._unchecked.values()):
+            for entries in self.entries.values():
+                entries.pop(key, None)
+        return True
+
+    def result(self, outputs: Sequence[str], keys: list[str]) -> Extracted:
+        if self.failure:
+            return Extracted(keys, failure=self.failure)
+        rows = self.entries[outputs[0]]
+        for key in keys:
+            if (own := len(rows[key].features)) != (first := len(rows[keys[0]].features)):
+                failure = f"{self.inputs[keys[0]]} gives {first} features and {self.inputs[key]} gives {own}."
+                return Extracted(keys, failure=f"{failure} Return as many for every image.")
+        entries = {self._in_memory(each): {key: self.entries[each][key] for key in keys} for each in outputs}
+        if (memory := in_memory.get()) is not None:
+            for section, found in entries.items():
+                memory.setdefault(section, {}).update(found)
+        return Extracted(keys, entries)
 
 
 class _Work:
-    """The features that some extractors have of some images, and those that they still lack."""
+    def __init__(self, needs: dict[str, _Need], places: Places) -> None:
+        self._needs, self._places = needs, places
+        self._origin = os.urandom(8)
+        self._unsaved: dict[tuple[str, str], bytes] = {}
+        self._saved_at = time.monotonic()
 
-    def __init__(self, extractors: dict[str, Extractor], images: Iterable[ImageRef]) -> None:
-        self.extractors = extractors
-        self.images = list(images)
-        keys = list({each.key for each in self.images})
-        self.entries = {identity: store.fetch(identity, keys) for identity in extractors}
-        self.failures: dict[str, str] = {}
-        self.unsaved: dict[tuple[str, str], bytes] = {}
-        self.saved_at = time.monotonic()
-
-    def complete(self, map: Map, threads: int, remote: bool) -> None:
-        light, heavy = self._lacking(is_network=False), self._lacking(is_network=True)
+    def compute(self, keys: dict[str, list[str]]) -> None:
+        """The features of these inputs, by identity."""
+        light, heavy = (
+            {
+                name: each
+                for name, each in keys.items()
+                if each and self._needs[name].source.is_network == is_network
+            }
+            for is_network in (False, True)
+        )
         if not light and not heavy:
             return
-        if remote:
-            batches = [(map, light, 1), (map, heavy, 1)]
-        else:
-            # Without an executor, threads do the sharing, unless a user's function might not bear them.
-            threaded = map is builtins.map and all(each.is_thread_safe for each in self.extractors.values())
-            batches = [(map, light, threads if threaded else 1), (_in_network_process, heavy, threads)]
-            for identity in {identity for _, identities in heavy for identity in identities}:
-                self.extractors[identity].prepare()
-                _network_process.start()
-        total = sum(len(identities) for _, identities in light + heavy)
-        with progress(total, "Extracting features", "vector") as bar:
+        places = self._places
+        if not places.remote:
+            for identity in heavy:
+                self._needs[identity].source.prepare()
+        # A worker of a grid has its share of the cores in OMP_NUM_THREADS.
+        threads = min(places.threads or int(os.environ.get("OMP_NUM_THREADS") or cpu_count()), _MOST_THREADS)
+        is_threaded = places.map is builtins.map and all(
+            self._needs[each].source.is_thread_safe for each in light
+        )
+        with progress(sum(len(set(each)) for each in keys.values()), "Extracting features", "vector") as bar:
             try:
-                for run, lacking, width in batches:
-                    for outcomes in run(tasks.run, self._tasks(lacking, width, remote)) if lacking else ():
-                        self._record(outcomes)
-                        bar.update(len(outcomes))
+                self._run(places.map, self._tasks(light, threads if is_threaded else 1, _PER_THREAD), bar)
+                if heavy:
+                    with nullcontext(places.map) if places.remote else places.networks() as map:
+                        self._run(
+                            map, self._tasks(heavy, 1 if places.remote else threads, _NETWORK_PER_THREAD), bar
+                        )
             finally:
                 self._save()
 
-    def result(self, identity: str) -> Extracted:
-        if identity in self.failures:
-            return Extracted(None, np.zeros(len(self.images)), self.failures[identity])
-        entries = [self.entries[identity][each.key] for each in self.images]
-        headers = [_HEADER.unpack_from(each) for each in entries]
-        seconds = np.array([each[0] for each in headers])
-        rows = [
-            np.frombuffer(entry, f"<{dtype.decode()}", offset=_HEADER.size)
-            for entry, (_, dtype) in zip(entries, headers, strict=True)
-        ]
-        for image, row in zip(self.images, rows, strict=True):
-            if len(row) != len(rows[0]):
-                failure = f"{self.images[0]} gives {len(rows[0])} features and {image} gives {len(row)}."
-                return Extracted(None, seconds, f"{failure} Return as many for every image.")
-        return Extracted(np.array(rows, np.float64), seconds)
+    def _tasks(self, keys: dict[str, list[str]], threads: int, per_thread: int) -> Iterator[tasks.Task]:
+        functions = {each: cloudpickle.dumps(self._needs[each].source.function()) for each in keys}
+        lacking: dict[str, tuple[Input, list[str]]] = {}
+        for identity, own in keys.items():
+            for key in dict.fromkeys(own):
+                lacking.setdefault(key, (self._needs[identity].inputs[key], []))[1].append(identity)
+        # Texts of like length share a batch, and so need little padding.
+        inputs = sorted(lacking.values(), key=lambda each: len(each[0]) if isinstance(each[0], str) else 0)
+        for start in range(0, len(inputs), threads * per_thread):
+            some = [
+                (each.portable() if self._places.remote and isinstance(each, ImageRef) else each, wanted)
+                for each, identities in inputs[start : start + threads * per_thread]
+                if (wanted := [name for name in identities if not self._needs[name].failure])
+            ]
+            if some:
+                yield tasks.Task(
+                    {name: functions[name] for _, names in some for name in names}, some, threads
+                )
 
-    def _lacking(self, is_network: bool) -> list[tuple[ImageRef, list[str]]]:
-        identities = [identity for identity, each in self.extractors.items() if each.is_network == is_network]
-        lacking = (
-            (image, [identity for identity in identities if key not in self.entries[identity]])
-            for key, image in {each.key: each for each in self.images}.items()
-        )
-        return [each for each in lacking if each[1]]
-
-    def _tasks(
-        self, lacking: list[tuple[ImageRef, list[str]]], threads: int, portable: bool
-    ) -> Iterator[tasks.Task]:
-        needed = {identity for _, identities in lacking for identity in identities}
-        functions = {each: cloudpickle.dumps(self.extractors[each].function()) for each in sorted(needed)}
-        size = _IMAGES_PER_THREAD * threads
-        for start in range(0, len(lacking), size):
-            some = lacking[start : start + size]
-            yield tasks.Task(
-                functions, [(each.portable() if portable else each, ids) for each, ids in some], threads
-            )
-
-    def _record(self, outcomes: list[tasks.Outcome]) -> None:
-        for each in outcomes:
-            if each.features is None:
-                self.failures.setdefault(each.identity, each.failure or "")
-            else:
-                values = each.features.astype(each.features.dtype.newbyteorder("<"))
-                entry = _HEADER.pack(each.seconds, values.dtype.char.encode()) + values.tobytes()
-                self.unsaved[each.identity, each.key] = self.entries[each.identity][each.key] = entry
-        if time.monotonic() > self.saved_at + _SECONDS_BETWEEN_SAVES:
-            self._save()
+    def _run(self, map: Map, work: Iterable[tasks.Task], bar: Any) -> None:
+        for outcomes in map(tasks.run, work):
+            for each in outcomes:
+                need = self._needs[each.identity]
+                need.failure = need.failure or each.failure
+                for output, features in each.outputs.items():
+                    if need.record(each.key, output, entry := Entry(features, each.seconds, self._origin)):
+                        self._unsaved[need.section(output), each.key] = entry.to_bytes()
+            bar.update(len(outcomes))
+            if time.monotonic() > self._saved_at + _SECONDS_BETWEEN_SAVES:
+                self._save()
 
     def _save(self) -> None:
-        store.keep(self.unsaved)
-        self.unsaved, self.saved_at = {}, time.monotonic()
-
-
-def _in_network_process(function: Callable[[Any], Any], work: Iterable[tasks.Task]) -> Iterable[Any]:
-    """A `Map` for `tasks.run`, which is all that the process does."""
-    return builtins.map(_network_process.run, work)
-
-
-def _uncached(transformer: Any, X: Any) -> Extracted:
-    """For a transformer that calls itself stateless and is no `Extractor`, so has no identity to cache by."""
-    start, failure, features = time.perf_counter(), None, None
-    try:
-        features = transformer.fit_transform(X)
-    except Exception as problem:  # the user's code may raise anything
-        failure = f"{type(problem).__name__}: {problem}"
-    return Extracted(features, np.full(X.shape[0], (time.perf_counter() - start) / X.shape[0]), failure)
+        cache.keep(self._unsaved)
+        self._unsaved, self._saved_at = {}, time.monotonic()

@@ -1,10 +1,11 @@
-"""Loads a network and runs it on one image. TensorFlow is imported on the first image, not before."""
+"""Loads and runs the paper's two networks. TensorFlow is imported only then."""
 
 import json
 import os
 import sys
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,42 +14,55 @@ import numpy as np
 from PIL import Image
 
 from pipequant.errors import PipequantError
+from pipequant.features.tasks import Network
 
 VERSION = 2
 """Part of the cache's key: raise it when the arithmetic changes."""
 FILES = ("config.json", "model.safetensors")
 _SIDES = {"vgg16": 224, "inception_v3": 299}
-_loading = threading.Lock()
+REVISIONS = {
+    "vgg16": "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+    "inception_v3": "393d84cc85c467d8fbc0dc81a65c04e87a32572c",
+}
 
 
 def repository(architecture: str) -> str:
     return f"timm/{architecture}.tv_in1k"
 
 
-def features(pixels: np.ndarray, architecture: str, folder: str | None) -> np.ndarray:
+@dataclass(frozen=True)
+class TensorFlowNetwork(Network):
     """One image at a time on one thread, so that no batch and no thread count can change a bit."""
-    side = _SIDES[architecture]
-    resized = Image.fromarray(pixels).convert("RGB").resize((side, side), Image.Resampling.BILINEAR)
-    return load(architecture, folder)(np.asarray(resized))
 
+    architecture: str
+    folder: str | None
+    revision: str
+    """The Hub's commit, or a digest of the folder's files."""
 
-def load(architecture: str, folder: str | None) -> Callable[[np.ndarray], Any]:
-    with _loading:
-        return _load(architecture, folder)
+    @contextmanager
+    def loaded(self) -> Iterator[int]:
+        _load(self)
+        yield 1
+
+    def encode(self, content: np.ndarray) -> np.ndarray:
+        side = _SIDES[self.architecture]
+        return np.asarray(
+            Image.fromarray(content).convert("RGB").resize((side, side), Image.Resampling.BILINEAR)
+        )
+
+    def forward(self, batch: list[np.ndarray]) -> dict[str, np.ndarray]:
+        return {"": np.stack([_load(self)(each) for each in batch])}
 
 
 def weight_files(architecture: str, folder: str | None) -> list[Path]:
     """The paths of `FILES`, downloaded on first use unless the user has a folder of them."""
     if folder:
         return [Path(folder, each) for each in FILES]
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download
 
     name = repository(architecture)
     try:
-        cached = {each: try_to_load_from_cache(name, each) for each in FILES}
-        return [
-            Path(at if isinstance(at, str) else hf_hub_download(name, each)) for each, at in cached.items()
-        ]
+        return [Path(hf_hub_download(name, each, revision=REVISIONS[architecture])) for each in FILES]
     except Exception as problem:  # the Hub's client raises its own types, its HTTP library's and the system's
         raise PipequantError(
             f"{name} could not be downloaded from the Hugging Face Hub ({type(problem).__name__}). "
@@ -73,12 +87,13 @@ def read_config(path: Path, architecture: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 @cache
-def _load(architecture: str, folder: str | None) -> Callable[[np.ndarray], Any]:
+def _load(network: TensorFlowNetwork) -> Callable[[np.ndarray], Any]:
     from safetensors import safe_open
 
-    config, weights = weight_files(architecture, folder)
+    architecture = network.architecture
+    config, weights = weight_files(architecture, network.folder)
     mean, std = read_config(config, architecture)
-    tf = import_tensorflow()
+    tf = _import_tensorflow()
     from pipequant.features import architectures
 
     side = _SIDES[architecture]
@@ -100,7 +115,7 @@ def _load(architecture: str, folder: str | None) -> Callable[[np.ndarray], Any]:
     return call
 
 
-def import_tensorflow() -> Any:
+def _import_tensorflow() -> Any:
     fresh = "tensorflow" not in sys.modules
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     import tensorflow as tf

@@ -1,10 +1,8 @@
 """Extractors that need no network: texture, raw pixels and the user's own function."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,8 +10,8 @@ from mahotas.features import haralick
 from PIL import Image
 
 from pipequant.errors import PipequantError
-from pipequant.evaluators.serialization import digest
-from pipequant.features.base import Extractor
+from pipequant.features.base import Extractor, check_count
+from pipequant.hashing import code_digest
 
 
 class Haralick(Extractor):
@@ -25,7 +23,7 @@ class Haralick(Extractor):
         self.distance = distance
 
     def check(self) -> None:
-        _check_count("Haralick's distance", self.distance)
+        check_count("Haralick's distance", self.distance)
 
     def function(self) -> Callable[[np.ndarray], Any]:
         return partial(_haralick, distance=int(self.distance))
@@ -44,7 +42,7 @@ class Pixels(Extractor):
         self.colour = colour
 
     def check(self) -> None:
-        _check_count("The size of Pixels", self.size)
+        check_count("The size of Pixels", self.size)
 
     def function(self) -> Callable[[np.ndarray], Any]:
         return partial(_pixels, size=int(self.size), mode="RGB" if self.colour else "L")
@@ -53,28 +51,36 @@ class Pixels(Extractor):
         return f"pixels 1, size {self.size}, colour {bool(self.colour)}"
 
 
-class PerImage(Extractor):
-    """`func(pixels, **kw_args)` on each image: uint8, height × width if grey, else height × width × 3."""
+class OwnFunction:
+    """The user's function of `pixels`: uint8, height × width if grey, else height × width × 3.
 
-    def __init__(self, func: Callable[..., Any], kw_args: dict[str, Any] | None = None) -> None:
+    Cached results are trusted after a few have been computed again. A `version` vouches for them instead,
+    until it is changed.
+    """
+
+    def __init__(
+        self,
+        func: Callable[..., Any],
+        kw_args: dict[str, Any] | None = None,
+        version: str | int | None = None,
+    ) -> None:
         self.func = func
         self.kw_args = kw_args
+        self.version = version
 
     def check(self) -> None:
         if not callable(self.func):
-            raise PipequantError(f"PerImage takes a function of one image, not {self.func!r}.")
+            raise PipequantError(f"{type(self).__name__} takes a function of one image, not {self.func!r}.")
 
     def function(self) -> Callable[[np.ndarray], Any]:
         return partial(self.func, **self.kw_args or {})
 
     def identity(self) -> str:
-        package = sys.modules.get((getattr(self.func, "__module__", None) or "").partition(".")[0])
-        return f"function 1, {digest(self.function())}, {getattr(package, '__version__', '')}"
+        return f"function 2, {code_digest(self.function())}, version {self.version}"
 
 
-def _check_count(what: str, value: object) -> None:
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise PipequantError(f"{what} must be a whole number of pixels, 1 or more, not {value!r}.")
+class PerImage(OwnFunction, Extractor):
+    """`func(pixels, **kw_args)` on each image, which returns its features."""
 
 
 def _haralick(pixels: np.ndarray, distance: int) -> np.ndarray:

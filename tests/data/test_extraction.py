@@ -5,12 +5,12 @@ import shutil
 import signal
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import mahotas
 import numpy as np
 import pytest
+from material import needs
 from pictures import class_folders, picture, save
 from PIL import Image
 from sklearn.neighbors import KNeighborsClassifier
@@ -22,11 +22,14 @@ from pipequant import cache as store
 from pipequant.data import images
 from pipequant.data.datasets import load_dataset
 from pipequant.data.scanning import references
-from pipequant.features import VGG16, Haralick, InceptionV3, PerImage, Pixels, cnn, networks
-from pipequant.features.feature_cache import extract, extract_timed
+from pipequant.features import VGG16, Haralick, InceptionV3, PerImage, Pixels, base, networks
+from pipequant.features.feature_cache import Places, Request, extract, extract_each
 
 REFERENCE = Path(__file__).parents[1] / "files/cnn-reference"
-needs_tensorflow = pytest.mark.skipif(not find_spec("tensorflow"), reason="needs the [cnn] extra")
+
+
+def extract_timed(extractors, X):
+    return extract_each([Request(each, each.inputs(X)) for each in extractors])
 
 
 @pytest.fixture(autouse=True)
@@ -49,11 +52,11 @@ def test_haralick_is_mahotas_on_the_grey_image():
         assert Haralick(3).transform([source])[0] == pytest.approx(expected, rel=1e-12)
 
 
-@needs_tensorflow
 def test_both_networks_match_timm_with_the_same_bits_in_any_company(tmp_path, monkeypatch):
+    needs("tensorflow")
     expected = json.loads((REFERENCE / "features.json").read_text())
     paths = [REFERENCE / name for name in expected]
-    together = extract([VGG16(), InceptionV3()], paths, jobs=2, keep_networks=True)
+    together = extract([VGG16(), InceptionV3()], paths, Places(threads=2))
     for found, network in zip(together, ("vgg16", "inception_v3"), strict=True):
         for row, reference in zip(found, expected.values(), strict=True):
             assert np.abs(row - reference[network]).max() < 1e-3 * max(reference[network])
@@ -63,29 +66,28 @@ def test_both_networks_match_timm_with_the_same_bits_in_any_company(tmp_path, mo
     for file in networks.weight_files("inception_v3", None):
         (folder / file.name).symlink_to(file)
     monkeypatch.setenv("PIPEQUANT_CACHE", str(tmp_path / "another"))
-    alone = extract([VGG16(), InceptionV3(str(folder.parent))], paths[1:], jobs=1)
+    alone = extract([VGG16(), InceptionV3(str(folder.parent))], paths[1:], Places(threads=1))
     assert all(np.array_equal(a[1], b[0]) for a, b in zip(together, alone, strict=True))
 
 
 def test_a_missing_extra_is_named_before_any_work(monkeypatch, decoded):
-    monkeypatch.setattr(cnn, "find_spec", lambda name: None)
+    monkeypatch.setattr(base, "find_spec", lambda name: None)
     with pytest.raises(PipequantError, match=r"pipequant\[cnn\]"):
         extract([Haralick(), VGG16()], [REFERENCE / "grey.png"])
     assert not decoded
 
 
-@needs_tensorflow
 def test_missing_weights_are_named_before_any_work(tmp_path, monkeypatch):
+    needs("tensorflow")
     with pytest.raises(PipequantError, match=r"no weights for VGG16.*vgg16\.tv_in1k"):
         VGG16(str(tmp_path)).check()
 
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError
 
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(PipequantError, match="PIPEQUANT_WEIGHTS"):
-        extract([Haralick(), VGG16()], [picture(0)], map=lambda *_: pytest.fail("work has begun"))
+        extract([Haralick(), VGG16()], [picture(0)], Places(lambda *_: pytest.fail("work has begun")))
 
 
 def test_more_images_cost_only_themselves_and_each_is_decoded_once(tmp_path, decoded):
@@ -112,7 +114,7 @@ def test_tasks_for_other_machines_carry_their_images_and_may_finish_in_any_order
         shutil.rmtree(tmp_path / "cells")
         return [function(each) for each in reversed(pickle.loads(sent))]
 
-    assert np.array_equal(extract([Haralick()], X, elsewhere, remote=True)[0], expected)
+    assert np.array_equal(extract([Haralick()], X, Places(elsewhere, remote=True))[0], expected)
 
 
 def test_a_changed_function_is_not_served_old_features():

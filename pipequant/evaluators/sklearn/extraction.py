@@ -1,81 +1,246 @@
-"""Extracts features ahead of the folds, where a configuration begins with an extractor."""
+"""Extracts features ahead of the folds, where a configuration begins with an extractor or with steps up to one."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from pipequant.data.datasets import Dataset
+from pipequant.data.splits import Splits
 from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
 from pipequant.evaluators.sklearn.definitions.syntax import links
-from pipequant.features.base import Extractor
-from pipequant.features.feature_cache import Extracted, extract_timed
+from pipequant.features import Augment, Extractor, ImageStep, Text
+from pipequant.features.entries import Entries, Entry, remembered
+from pipequant.features.feature_cache import Extracted, Map, Places, Request, extract_each
+from pipequant.features.tasks import Input, key_of
 from pipequant.space import Configuration
 from pipequant.workers.jobs import WorkerLost, Workers
+from pipequant.workers.local import LocalWorkers
 
 _SETTINGS_HELD = 4096
 _SAMPLE_IMAGES = 16
-EXTRACTIONS_HELD = 8
+EXTRACTIONS_HELD = 16
 """How many feature matrices are computed in one pass over the images, and kept in memory."""
+_AHEAD = (ImageStep, Augment, Text)
+"""The steps that cost next to nothing until an extractor asks for their output."""
 
-Extraction = tuple[str, str]
-"""A step, and the identity of the extractor that it starts the pipeline with."""
+_Setting = tuple[str, tuple[tuple[str, Any], ...]]
+"""A step, and a configuration's values for it."""
+Extraction = tuple[str, ...]
+"""The extractor's step, and what describes each estimator up to it."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What the configurations of one extraction start from, on every fold."""
+
+    X: Any
+    extracted: bool = False
+    """Whether X is the extractor's output. If steps precede it, X is the data and `entries` has every result."""
+    entries: Entries = field(default_factory=dict)
+    step: str | None = None
+    fold_seconds: Sequence[float] = ()
+    """What each fold's features took when they were first computed."""
+    total_seconds: float = 0.0
+    failure: str | None = None
+
+    def at_hand(self) -> AbstractContextManager[None]:
+        """To be entered around the fits."""
+        return remembered(self.entries)
+
+    def seconds(self, fold: int) -> dict[str, float]:
+        """To be added to the columns of these names."""
+        return (
+            dict.fromkeys(("seconds", f"seconds_{self.step}"), self.fold_seconds[fold]) if self.step else {}
+        )
+
+
+@dataclass(frozen=True)
+class _Chain:
+    step: str
+    ahead: list[Any]
+    extractor: Extractor
+    version: str | None
 
 
 class Extractions:
-    """The features that a pipeline's configurations start from."""
+    """The features that a pipeline's configurations start from.
 
-    def __init__(self, pipeline: Pipeline, seed: int) -> None:
-        self._pipeline, self._seed = pipeline, seed
-        self._extractors: dict[Extraction, Extractor] = {}
-        self._leading = lru_cache(_SETTINGS_HELD)(self._first_estimator)
+    `versions` has, by step and algorithm, the tags by which the user vouches for their code.
+    """
+
+    def __init__(
+        self, pipeline: Pipeline, seed: int, versions: Mapping[str, Mapping[str, object]] | None = None
+    ) -> None:
+        self._pipeline, self._seed, self._versions = pipeline, seed, versions or {}
+        self._chains: dict[Extraction, _Chain] = {}
+        self._links = lru_cache(_SETTINGS_HELD)(self._built)
+        self._named = lru_cache(_SETTINGS_HELD)(self._extraction)
 
     def of(self, configuration: Configuration) -> Extraction | None:
         """Names the features that the configuration starts from; None for the data as it is."""
+        settings: tuple[_Setting, ...] = ()
         for step in self._pipeline.space.step_names:
-            own = tuple(each for each in configuration.items() if each[0].partition("__")[0] == step)
-            if found := self._leading(step, own):
-                return found[0]
-        return None
+            settings += (
+                (step, tuple(each for each in configuration.items() if each[0].partition("__")[0] == step)),
+            )
+            if not all(isinstance(each, _AHEAD) for each in self._links(settings[-1])):
+                break
+        return self._named(settings)
 
-    def extract(self, wanted: Sequence[Extraction], X: Any, workers: Workers) -> list[Extracted]:
-        """An extractor that hangs or kills its worker gets a failure, and the others their features."""
-        extractors = [self._extractors[each] for each in wanted]
-        try:
-            return extract_timed(extractors, X, workers.map, jobs=workers.size, remote=workers.remote)
-        except WorkerLost as loss:
-            if len(wanted) == 1:
-                return [Extracted(None, np.zeros(len(X)), str(loss))]
-        return [self.extract([each], X, workers)[0] for each in wanted]
+    def prepare(
+        self,
+        wanted: Sequence[Extraction | None],
+        dataset: Dataset,
+        splits: Splits,
+        workers: Workers,
+        dry_run: bool,
+    ) -> list[Prepared]:
+        """A dry run gets made-up features. The cache checks itself, so it also serves a check of stored rows."""
+        prepared: dict[Extraction | None, Prepared] = {}
+        if None in wanted:
+            is_sent = workers.remote and dataset.kind == "images"
+            prepared[None] = Prepared(
+                np.fromiter((each.portable() for each in dataset.X), object) if is_sent else dataset.X
+            )
+        plans = {each: _Plan(self._chains[each], dataset, splits) for each in wanted if each}
+        requests = [each.request for each in plans.values()]
+        results = _made_up(requests, workers) if dry_run else _extracted(requests, workers)
+        prepared |= {
+            each: plan.prepared(result) for (each, plan), result in zip(plans.items(), results, strict=True)
+        }
+        return [prepared[each] for each in wanted]
+
+    def extract(self, wanted: Sequence[Extraction], X: Any, workers: Workers) -> list[Extracted]:  # OLD
+        return _extracted(
+            [Request(e := self._chains[each].extractor, e.inputs(X)) for each in wanted], workers
+        )
 
     def stand_ins(self, wanted: Sequence[Extraction], X: Any, workers: Workers) -> list[Extracted]:
-        """For a dry run: made-up features for every image, with the mean and covariance of a few real ones."""
-        rng = np.random.default_rng(0)
-        samples = self.extract(wanted, X[rng.permutation(len(X))[:_SAMPLE_IMAGES]], workers)
-        return [each if each.failure else _enlarged(each, len(X), rng) for each in samples]
+        return _made_up([Request(e := self._chains[each].extractor, e.inputs(X)) for each in wanted], workers)
 
-    def _first_estimator(self, step: str, setting: tuple[tuple[str, Any], ...]) -> list[Extraction | None]:
-        """Empty if the step passes its input through."""
-        first = links(self._pipeline.build_step(step, dict(setting), self._seed))[:1]
-        if not first or not isinstance(first[0], Extractor):
-            return [None] * len(first)
-        first[0].check()
-        extraction = step, first[0].identity()
-        self._extractors[extraction] = first[0]
-        return [extraction]
+    def _built(self, setting: _Setting) -> list[Any]:
+        return links(self._pipeline.build_step(setting[0], dict(setting[1]), self._seed))
+
+    def _extraction(self, settings: tuple[_Setting, ...]) -> Extraction | None:
+        ahead, names, versions = [], [], []
+        for setting in settings:
+            step = setting[0]
+            for each in self._links(setting):
+                if not isinstance(each, (Extractor, *_AHEAD)):
+                    return None
+                if not isinstance(each, Text):
+                    each.check()
+                if getattr(each, "needs_checking", False):
+                    versions.append(self._versions.get(step, {}).get(str(dict(setting[1])[step])))
+                if isinstance(each, Extractor):
+                    extraction = (step, *names, each.identity(), *each.outputs())
+                    version = repr(versions) if versions and None not in versions else None
+                    self._chains[extraction] = _Chain(step, ahead, each, version)
+                    return extraction
+                ahead.append(each)
+                names.append(repr(setting))
+        return None
+
+
+class _Plan:
+    """The inputs that an extractor will meet, found by running the steps ahead of it as each fold will."""
+
+    def __init__(self, chain: _Chain, dataset: Dataset, splits: Splits) -> None:
+        self._chain, self._dataset = chain, dataset
+        self._entries: Entries = {}
+        self._failure: str | None = None
+        self._folds: list[Any] = [np.concatenate([*fold, splits.test]) for fold in splits.folds]
+        """For each fold, the places of its inputs in the request."""
+        inputs = [] if chain.ahead else chain.extractor.inputs(dataset.X)
+        if chain.ahead:
+            try:
+                inputs = self._after_steps([train for train, _ in splits.folds])
+            except Exception as problem:  # the user's step may raise anything
+                self._failure = f"{type(problem).__name__}: {problem}"
+        self.request = Request(chain.extractor, inputs, chain.version)
+
+    def _after_steps(self, training: list[np.ndarray]) -> list[Input]:
+        places: dict[str, tuple[int, Input]] = {}
+        for number, train in enumerate(training):
+            X, y, scored = (
+                self._dataset.rows(train),
+                self._dataset.y[train],
+                self._dataset.rows(self._folds[number]),
+            )
+            with remembered(self._entries):
+                for step in map(clone, self._chain.ahead):
+                    if isinstance(step, Augment):
+                        X, y = step.fit_resample(X, y)
+                    else:
+                        X, scored = step.fit(X, y).transform(X), step.transform(scored)
+            inputs = [*self._chain.extractor.inputs(X), *self._chain.extractor.inputs(scored)]
+            self._folds[number] = np.unique(
+                [places.setdefault(key_of(each), (len(places), each))[0] for each in inputs]
+            )
+        return [each for _, each in places.values()]
+
+    def prepared(self, result: Extracted) -> Prepared:
+        if failure := self._failure or result.failure:
+            return Prepared(None, failure=failure)
+        seconds = result.seconds
+        timed = partial(
+            Prepared,
+            step=self._chain.step,
+            fold_seconds=[float(seconds[each].sum()) for each in self._folds],
+            total_seconds=float(seconds.sum()),
+        )
+        if not self._chain.ahead:
+            return timed(result.features, extracted=True)
+        entries = {name: self._entries.get(name, {}) | each for name, each in result.entries.items()}
+        return timed(self._dataset.X, entries=self._entries | entries)
+
+
+def _extracted(requests: Sequence[Request], workers: Workers) -> list[Extracted]:
+    """An extractor that hangs or kills its worker gets a failure, and the others their features."""
+
+    @contextmanager
+    def networks() -> Iterator[Map]:
+        """One process holds the weights, however many jobs there are, and gives its memory back afterwards."""
+        with LocalWorkers(1) as process:
+            yield process.map
+
+    try:
+        return extract_each(requests, Places(workers.map, networks, workers.size, workers.remote))
+    except WorkerLost as loss:
+        if len(requests) == 1:
+            return [Extracted([], failure=str(loss))]
+    return [_extracted([each], workers)[0] for each in requests]
+
+
+def _made_up(requests: Sequence[Request], workers: Workers) -> list[Extracted]:
+    """Features for every input, with the mean and covariance of a few real ones."""
+    samples = [
+        each._replace(inputs=each.inputs[:: len(each.inputs) // _SAMPLE_IMAGES + 1]) for each in requests
+    ]
+    made = []
+    for request, sample in zip(requests, _extracted(samples, workers), strict=True):
+        keys, entries = list(map(key_of, request.inputs)), {}
+        for section, real in sample.entries.items() if sample.keys else ():
+            rows, seconds = (
+                np.array([each.features for each in real.values()]),
+                float(np.median(sample.seconds)),
+            )
+            weights = np.random.default_rng(0).standard_normal((len(keys), len(rows))) / np.sqrt(len(rows))
+            features = rows.mean(axis=0) + weights @ (rows - rows.mean(axis=0))
+            entries[section] = {
+                key: Entry(row, seconds, b"") for key, row in zip(keys, features, strict=True)
+            }
+        made.append(replace(sample, keys=keys, entries=entries))
+    return made
 
 
 def unextracted(dataset: Dataset, remote: bool) -> Any:
-    """The data as it is, in a form that reaches the workers."""
-    if remote and dataset.kind == "images":
-        return np.fromiter((each.portable() for each in dataset.X), object)
-    return dataset.X
-
-
-def _enlarged(sample: Extracted, rows: int, rng: np.random.Generator) -> Extracted:
-    mean, count = sample.features.mean(axis=0), len(sample.features)
-    features = mean + rng.standard_normal((rows, count)) @ (sample.features - mean) / np.sqrt(count)
-    return Extracted(features, np.full(rows, np.median(sample.seconds)))
+    is_sent = remote and dataset.kind == "images"
+    return np.fromiter((each.portable() for each in dataset.X), object) if is_sent else dataset.X

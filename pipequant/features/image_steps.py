@@ -1,0 +1,188 @@
+"""Steps from image to image: the user's own function, and the usual ones from Pillow and scikit-image."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageEnhance, ImageOps
+from sklearn.base import BaseEstimator
+
+from pipequant.data.images import Edit, canonical
+from pipequant.data.scanning import references
+from pipequant.errors import PipequantError, unknown
+from pipequant.features.base import ImageStep, check_count
+from pipequant.features.simple import OwnFunction
+
+_FITS: dict[str, Callable[..., Image.Image]] = {
+    "stretch": Image.Image.resize,
+    "crop": ImageOps.fit,
+    "pad": ImageOps.pad,
+}
+_DENOISERS = ("median", "gaussian", "total_variation")
+
+
+class ImageFunction(OwnFunction, ImageStep):
+    """`func(pixels, **kw_args)` on each image, which returns an image: an array or a Pillow image."""
+
+
+class _Fixed(ImageStep):
+    """A step that its parameters and its libraries' versions describe in full."""
+
+    def identity(self) -> str:
+        return f"{type(self).__name__} 1, {self.get_params()}, scikit-image {version('scikit-image')}"
+
+    def function(self) -> Callable[[np.ndarray], Any]:
+        return self._edited
+
+    def _edited(self, pixels: np.ndarray) -> Any:
+        raise NotImplementedError
+
+
+class Resize(_Fixed):
+    """To `size` × `size` pixels. Another shape is made square by `mode`: `stretch`, `crop` or `pad`."""
+
+    def __init__(self, size: int = 224, mode: str = "stretch") -> None:
+        self.size = size
+        self.mode = mode
+
+    def check(self) -> None:
+        check_count("The size of Resize", self.size)
+        if self.mode not in _FITS:
+            raise unknown("mode of Resize:", self.mode, _FITS)
+
+    def _edited(self, pixels: np.ndarray) -> Image.Image:
+        return _FITS[self.mode](Image.fromarray(pixels), (int(self.size),) * 2, Image.Resampling.BICUBIC)
+
+
+class CenterCrop(_Fixed):
+    """The middle of the image: `share` of its width and of its height."""
+
+    def __init__(self, share: float = 0.8) -> None:
+        self.share = share
+
+    def check(self) -> None:
+        _check_range("The share of CenterCrop", self.share, 1)
+
+    def _edited(self, pixels: np.ndarray) -> np.ndarray:
+        top, left = (min(round(side * (1 - self.share) / 2), (side - 1) // 2) for side in pixels.shape[:2])
+        return pixels[top : pixels.shape[0] - top, left : pixels.shape[1] - left]
+
+
+class Denoise(_Fixed):
+    """A `median` or `gaussian` filter whose radius or sigma is `strength` pixels, or `total_variation`.
+
+    The last is Chambolle's, with a weight of `strength` / 10.
+    """
+
+    def __init__(self, method: str = "median", strength: float = 1) -> None:
+        self.method = method
+        self.strength = strength
+
+    def check(self) -> None:
+        _check_range("The strength of Denoise", self.strength, 50)
+        if self.method not in _DENOISERS:
+            raise unknown("method of Denoise:", self.method, _DENOISERS)
+
+    def _edited(self, pixels: np.ndarray) -> np.ndarray:
+        from skimage import filters, restoration
+
+        channels = np.atleast_3d(pixels)
+        if self.method == "median":
+            side = 2 * int(np.ceil(self.strength)) + 1
+            return filters.median(channels, np.ones((side, side, 1), bool))
+        if self.method == "gaussian":
+            return filters.gaussian(channels, self.strength, channel_axis=2)
+        return restoration.denoise_tv_chambolle(channels, self.strength / 10, channel_axis=2)
+
+
+class CLAHE(_Fixed):
+    """Contrast-limited adaptive histogram equalisation on `tiles` × `tiles` regions; in colour, of the brightness."""
+
+    def __init__(self, clip_limit: float = 0.01, tiles: int = 8) -> None:
+        self.clip_limit = clip_limit
+        self.tiles = tiles
+
+    def check(self) -> None:
+        _check_range("The clip_limit of CLAHE", self.clip_limit, 1)
+        check_count("The tiles of CLAHE", self.tiles)
+
+    def _edited(self, pixels: np.ndarray) -> np.ndarray:
+        from skimage import exposure
+
+        kernel = [max(1, side // self.tiles) for side in pixels.shape[:2]]
+        return exposure.equalize_adapthist(pixels, kernel, self.clip_limit)
+
+
+class Augment(BaseEstimator):
+    """Adds `copies` altered copies of each training image, and leaves all other images alone.
+
+    Each is mirrored or not, and with `turn` also turned by quarters; no two are alike in that, as far as possible.
+    It keeps at least `zoom` of each side, and brightness, contrast and colour vary by up to `jitter`.
+    """
+
+    def __init__(
+        self,
+        copies: int = 1,
+        turn: bool = True,
+        zoom: float = 1.0,
+        jitter: float = 0.0,
+        random_state: int | None = None,
+    ) -> None:
+        self.copies = copies
+        self.turn = turn
+        self.zoom = zoom
+        self.jitter = jitter
+        self.random_state = random_state
+
+    def check(self) -> None:
+        check_count("The copies of Augment", self.copies)
+        _check_range("The zoom of Augment", self.zoom, 1)
+        if self.jitter != 0:
+            _check_range("The jitter of Augment", self.jitter, 1)
+
+    def fit(self, X: Any, y: Any = None) -> Augment:
+        return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[np.ndarray, Any]:
+        """An image's copies depend on it and the seed alone, so all folds share their features."""
+        self.check()
+        images = references(X)
+        settings = {
+            "turn": self.turn,
+            "zoom": self.zoom,
+            "jitter": self.jitter,
+            "seed": self.random_state or 0,
+        }
+        edits = [
+            Edit(f"Augment 1, {settings}, copy {copy}", partial(_altered, copy=copy, **settings))
+            for copy in range(self.copies)
+        ]
+        self.sample_indices_ = np.tile(np.arange(len(images)), self.copies + 1)
+        copies = [each.edited(edit) for edit in edits for each in images]
+        labels = y.iloc if hasattr(y, "iloc") else np.asarray(y)
+        return np.fromiter([*images, *copies], object), labels[self.sample_indices_]
+
+
+def _altered(pixels: np.ndarray, copy: int, turn: Any, zoom: Any, jitter: Any, seed: Any) -> np.ndarray:
+    own = [seed, zlib.crc32(np.ascontiguousarray(pixels).data)]
+    ways = [*np.random.default_rng(own).permutation(list(Image.Transpose) if turn else [0]), None]
+    image, random = Image.fromarray(pixels), np.random.default_rng([*own, copy + 1])
+    if (way := ways[copy % len(ways)]) is not None:
+        image = image.transpose(Image.Transpose(way))
+    if zoom < 1:
+        size = np.array(image.size) * random.uniform(zoom, 1)
+        corner = (image.size - size) * random.random(2)
+        image = image.resize(image.size, Image.Resampling.BICUBIC, (*corner, *(corner + size)))
+    for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color) if jitter else ():
+        image = enhancer(image).enhance(1 + random.uniform(-jitter, jitter))
+    return canonical(image)
+
+
+def _check_range(what: str, value: Any, most: float) -> None:
+    if not isinstance(value, int | float | np.number) or not 0 < value <= most:
+        raise PipequantError(f"{what} must be above 0 and at most {most}, not {value!r}.")

@@ -1,0 +1,201 @@
+"""Loads and runs models through `transformers` and `sentence-transformers`. torch is imported only then."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from pipequant.errors import PipequantError
+from pipequant.features.checkpoints import Checkpoint
+from pipequant.features.tasks import Network
+
+VERSION = 1
+"""Part of the cache's key: raise it when the arithmetic changes."""
+_DEPTHS = {"early": 0.25, "middle": 0.5, "late": 0.75}
+POOLINGS = ("default", "cls", "mean", "max", *_DEPTHS)
+_MODELS_HELD = 8
+_tokenising = threading.Lock()  # a fast tokenizer fails if two threads use it
+
+
+@dataclass(frozen=True)
+class Model:
+    checkpoint: Checkpoint
+    precision: str
+    device: str | None
+    trust_remote_code: bool
+
+    @property
+    def source(self) -> dict[str, Any]:
+        return {"revision": self.checkpoint.commit, "trust_remote_code": self.trust_remote_code}
+
+    def place(self) -> Any:
+        """The user's device, else a GPU where there is one."""
+        import torch
+
+        return torch.device(
+            self.device or torch.accelerator.current_accelerator(check_available=True) or "cpu"
+        )
+
+
+@dataclass(frozen=True)
+class Backbone(Network):
+    model: Model
+    size: int | None
+
+    @contextmanager
+    def loaded(self) -> Iterator[int]:
+        network = _backbone(self.model)[0]
+        with _one_thread_each():
+            # On a CPU, a larger batch only pushes activations out of its caches.
+            yield 4 if next(network.parameters()).device.type == "cpu" else 32
+
+    def encode(self, content: np.ndarray) -> Any:
+        processor, image = _backbone(self.model)[1], Image.fromarray(content).convert("RGB")
+        if self.size is None:
+            return processor(image, return_tensors="pt")["pixel_values"][0]
+        whole = image.resize((self.size, self.size), Image.Resampling.BICUBIC)
+        if steps := getattr(
+            processor, "val_transforms", None
+        ):  # timm's: resize, crop, to a tensor, normalise
+            return steps.transforms[-1](steps.transforms[-2](whole))
+        uncropped = {"do_center_crop": False} if getattr(processor, "do_center_crop", False) else {}
+        return processor(whole, do_resize=False, return_tensors="pt", **uncropped)["pixel_values"][0]
+
+    def forward(self, batch: list[Any]) -> dict[str, np.ndarray]:
+        import torch
+
+        if len({each.shape for each in batch}) > 1:  # the model's preprocessing keeps the images' shapes
+            singly = [self.forward([each]) for each in batch]
+            return {name: np.concatenate([each[name] for each in singly]) for name in POOLINGS}
+        network, _, has_pooler = _backbone(self.model)
+        weight = next(network.parameters())
+        images = torch.stack(batch).to(weight.device, weight.dtype, memory_format=torch.channels_last)
+        is_sized = self.size and "interpolate_pos_encoding" in inspect.signature(network.forward).parameters
+        with torch.inference_mode():
+            resizing = {"interpolate_pos_encoding": True} if is_sized else {}
+            output = network(pixel_values=images, output_hidden_states=True, **resizing)
+            pooled = _pooled(output, _patch_count(network.config, images), has_pooler)
+        return {name: each.float().cpu().numpy() for name, each in pooled.items()}
+
+
+def _pooled(output: Any, patches: int | None, has_pooler: bool) -> dict[str, Any]:
+    def places(state: Any) -> Any:
+        """Images × places × channels, from feature maps or from tokens, less those that are no patches."""
+        return (state.flatten(2).transpose(1, 2) if state.ndim == 4 else state[:, -(patches or 0) :]).float()
+
+    state, layers = output.last_hidden_state, output.hidden_states
+    last = places(state)
+    pooled = {"mean": last.mean(1), "max": last.amax(1)}
+    pooled["cls"] = state[:, 0] if state.ndim == 3 and state.shape[1] > last.shape[1] else pooled["mean"]
+    own = getattr(output, "pooler_output", None) if has_pooler else None
+    pooled["default"] = pooled["cls"] if own is None else own.flatten(1)
+    return pooled | {
+        name: places(layers[round(at * (len(layers) - 1))]).mean(1) for name, at in _DEPTHS.items()
+    }
+
+
+def _patch_count(config: Any, images: Any) -> int | None:
+    side = getattr(config, "patch_size", None)
+    return (images.shape[2] // side) * (images.shape[3] // side) if isinstance(side, int) else None
+
+
+@lru_cache(_MODELS_HELD)
+def _backbone(model: Model) -> tuple[Any, Any, bool]:
+    """The network, its preprocessing, and whether its own pooling has trained weights or needs none."""
+    import torch
+    from transformers import AutoImageProcessor, AutoModel
+
+    name = model.checkpoint.name
+    with _loading(model):
+        network, loaded = AutoModel.from_pretrained(
+            name, dtype=getattr(torch, model.precision), output_loading_info=True, **model.source
+        )
+        processor = AutoImageProcessor.from_pretrained(name, **model.source)
+        network = getattr(network, "vision_model", network)  # of a model for images and text, such as CLIP
+        network.to(model.place(), memory_format=torch.channels_last).eval()
+    # What a checkpoint lacks is drawn at random. A classifier's often lacks the pooler, which it never used.
+    if untrained := sorted(
+        each for each in loaded["missing_keys"] if "pooler" not in each and "mask_token" not in each
+    ):
+        raise PipequantError(f"{name} has no weights for {untrained[0]}. Name a complete checkpoint.")
+    if hasattr(network.config, "mask_ratio"):
+        network.config.mask_ratio = 0  # a masked autoencoder would hide patches at random
+    return network, processor, not any("pooler" in each for each in loaded["missing_keys"])
+
+
+@dataclass(frozen=True)
+class SentenceEncoder(Network):
+    model: Model
+
+    @contextmanager
+    def loaded(self) -> Iterator[int]:
+        _sentence_model(self.model)
+        with _one_thread_each():
+            yield 16
+
+    def encode(self, content: str) -> str:
+        return content
+
+    def forward(self, batch: list[str]) -> dict[str, np.ndarray]:
+        import torch
+        from sentence_transformers.util import batch_to_device
+
+        network = _sentence_model(self.model)
+        with _tokenising:
+            tokens = network.preprocess(batch, prompt=network.prompts.get(network.default_prompt_name))
+        with torch.inference_mode():
+            embedded = network(batch_to_device(tokens, network.device))["sentence_embedding"]
+            rows = torch.nn.functional.normalize(embedded.float()).cpu().numpy()
+        return {"": rows, "parts": np.hstack([rows.clip(min=0), (-rows).clip(min=0)])}
+
+
+@lru_cache(_MODELS_HELD)
+def _sentence_model(model: Model) -> Any:
+    import torch
+    from sentence_transformers import SentenceTransformer
+
+    with _loading(model):
+        network = SentenceTransformer(model.checkpoint.name, device=str(model.place()), **model.source)
+    return network.to(getattr(torch, model.precision)).eval()
+
+
+@contextmanager
+def _loading(model: Model) -> Iterator[None]:
+    """Quiet, as the libraries report each unused weight of a classifier's head, and with one clear error."""
+    from transformers.utils import logging
+
+    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except Exception as problem:  # the libraries raise many types
+        reason = " ".join(str(problem).split())
+        if "trust_remote_code" in reason:
+            reason = "It comes with code of its own. If you trust that, set trust_remote_code = true."
+        raise PipequantError(f"{model.checkpoint.name} can't be loaded. {reason}") from problem
+    finally:
+        logging.set_verbosity(verbosity)
+        if has_bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def _one_thread_each() -> Iterator[None]:
+    """A batch per thread keeps all cores busy, also between a network's matrix products."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
