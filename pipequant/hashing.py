@@ -1,8 +1,6 @@
-"""A digest of the user's own code, so that rows are never reused after that code has changed."""
+"""A digest of the user's own code. It notices most edits at no cost; `run.verifying` looks for the rest."""
 
 import hashlib
-import inspect
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,7 +8,8 @@ from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-import joblib
+_CONSTANT = bool | int | float | str | bytes | tuple | frozenset
+_CODE = FunctionType | type | staticmethod | classmethod | property
 
 
 def is_users(thing: Any) -> bool:
@@ -19,111 +18,78 @@ def is_users(thing: Any) -> bool:
     top = name.partition(".")[0]
     if top in ("", "pipequant") or top in sys.stdlib_module_names:
         return False
-    return _is_users_file(getattr(sys.modules.get(top), "__file__", None) or "")
-
-
-def _is_users_file(file: str) -> bool:
+    file = getattr(sys.modules.get(top), "__file__", None) or ""
     return "site-packages" not in file and "dist-packages" not in file
 
 
-def code_digest(thing: Any) -> str:
-    """Follows a function or class into the user's helpers and constants. Comments and layout don't count."""
-    return hashlib.sha256("\n".join(_facts(thing, set())).encode()).hexdigest()[:16]
+def code_digest(thing: Any, with_state: bool = False) -> str:
+    """Of a function, class or object: its code, the values bound to it, and the functions and constants it names.
+
+    Comments and layout don't count. Global lists, dicts and objects may be caches, and count only `with_state`.
+    """
+    facts = "\n".join(_facts(thing, {}, with_state))
+    return hashlib.sha256(facts.encode(errors="replace")).hexdigest()[:16]
 
 
-def _facts(thing: Any, seen: set[int]) -> Iterator[str]:
-    if isinstance(thing, staticmethod | classmethod | property):
-        thing = thing.fget if isinstance(thing, property) else thing.__func__
-    if callable(thing) and not isinstance(thing, type) and hasattr(thing, "__wrapped__"):
-        yield from _facts(thing.__wrapped__, seen)
-        if not inspect.isfunction(thing) or not _is_users_file(thing.__code__.co_filename):
-            return  # a library's decorator, such as a cache or a compiler
-    if isinstance(thing, FunctionType | type | ModuleType):
-        yield thing.__name__
-        if is_users(thing) and id(thing) not in seen:
-            seen.add(id(thing))
-            if isinstance(thing, FunctionType):
-                yield from _function_facts(thing, seen)
-            elif isinstance(thing, type):
-                yield from _class_facts(thing, seen)
-    elif isinstance(thing, list | tuple | dict):
-        yield f"{type(thing).__name__} of {len(thing)}"
-        for each in [*thing, *thing.values()] if isinstance(thing, dict) else thing:
-            yield from _facts(each, seen)
-    elif isinstance(thing, set | frozenset):
-        yield repr(sorted(map(repr, thing)))
-    elif thing is None or isinstance(thing, int | float | str | bytes):
+def _facts(thing: Any, seen: dict[int, Any], with_state: bool) -> Iterator[str]:
+    if thing is None or isinstance(thing, int | float | str | bytes):
         yield repr(thing)
-    elif isinstance(thing, partial):
-        yield from _facts([thing.func, thing.args, thing.keywords], seen)
-    elif isinstance(thing, MethodType):
-        yield from _facts([thing.__func__, thing.__self__], seen)
-    else:
-        yield from _object_facts(thing, seen)
+    elif isinstance(thing, set | frozenset):
+        yield repr(sorted(map(code_digest, thing)))
+    elif isinstance(thing, ModuleType) or (isinstance(thing, FunctionType | type) and not is_users(thing)):
+        yield thing.__name__
+    elif id(thing) not in seen or isinstance(thing, tuple):
+        seen[id(thing)] = thing
+        yield getattr(thing if isinstance(thing, FunctionType | type) else type(thing), "__name__", "")
+        for part in _parts(thing, with_state):
+            yield from _facts(part, seen, with_state)
+        yield "end"
 
 
-def _object_facts(thing: Any, seen: set[int]) -> Iterator[str]:
-    """A pickle only names the functions in it, so objects that may hold the user's are taken apart."""
-    kind = type(thing)
-    yield from _facts(kind, seen)
-    if not hasattr(thing, "__dict__") or not (is_users(kind) or kind.__module__.startswith("sklearn.")):
-        with suppress(Exception):  # a lock, an open file or a local function can't be pickled
-            yield joblib.hash(thing)
-            return
-    if hasattr(thing, "__dict__") and id(thing) not in seen:
-        seen.add(id(thing))
-        yield from _facts(dict(sorted(vars(thing).items())), seen)
+def _parts(thing: Any, with_state: bool) -> list[Any]:
+    match thing:
+        case list() | tuple():
+            return list(thing)
+        case dict():
+            return [*thing, *thing.values()]
+        case partial():
+            return [thing.func, thing.args, thing.keywords]
+        case MethodType():
+            return [thing.__func__, thing.__self__]
+        case property():
+            return [thing.fget]
+        case FunctionType():
+            return _function_parts(thing, with_state)
+        case type():
+            own = {k: v for k, v in vars(thing).items() if isinstance(v, _CODE) or _is_setting(k, v)}
+            return [thing.__bases__, sorted(own.items())]
+    if hasattr(thing, "__dict__") and (callable(thing) or isinstance(thing, classmethod)):
+        with suppress(AttributeError):
+            return [thing.__wrapped__]
+    if hasattr(thing, "__dict__") and (is_users(type(thing)) or hasattr(thing, "get_params")):
+        return [type(thing), sorted(vars(thing).items())]  # a pickle would only name the functions in it
+    import joblib
+
+    with suppress(Exception):  # a lock, an open file or a local function can't be pickled
+        return [joblib.hash(thing)]
+    return [getattr(thing, "__dict__", None)]
 
 
-def _function_facts(function: FunctionType, seen: set[int]) -> Iterator[str]:
-    blocks = list(_blocks(function.__code__))
-    names = [name for block in blocks for name in block.co_names]
+def _function_parts(function: FunctionType, with_state: bool) -> list[Any]:
+    parts: list[Any] = [function.__defaults__, function.__kwdefaults__]
+    blocks = [function.__code__]
     for block in blocks:
-        yield f"{block.co_code.hex()} {block.co_names}"
+        blocks += [each for each in block.co_consts if isinstance(each, CodeType)]
         constants = [each for each in block.co_consts if not isinstance(each, CodeType)]
-        yield from _facts([None if each is function.__doc__ else each for each in constants], seen)
-    yield from _facts([function.__defaults__, function.__kwdefaults__], seen)
-    used = {name: function.__globals__[name] for name in names if name in function.__globals__}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        named = [function.__globals__.get(name) for name in block.co_names]
+        parts += [block.co_code, block.co_names]
+        parts += [None if each is function.__doc__ else each for each in constants]
+        parts += [each for each in named if with_state or isinstance(each, _CONSTANT | _CODE)]
+    for cell in function.__closure__ or ():
         with suppress(ValueError):  # not assigned yet
-            used[name] = cell.cell_contents
-    source = _source(function)
-    for name, value in used.items():
-        if not _is_written(name, source):
-            yield from _facts(value, seen)
-        if isinstance(value, ModuleType) and is_users(value):
-            yield from _facts([vars(value)[each] for each in names if each in vars(value)], seen)
+            parts.append(cell.cell_contents)
+    return parts
 
 
-def _class_facts(kind: type, seen: set[int]) -> Iterator[str]:
-    yield from _facts(kind.__bases__, seen)
-    source = "\n".join(_source(each) for each in vars(kind).values() if inspect.isfunction(each))
-    for name, value in sorted(vars(kind).items()):
-        is_code = isinstance(value, FunctionType | staticmethod | classmethod | property)
-        is_constant = not name.startswith(("__", "_abc", "_sklearn", "set_")) and not _is_written(
-            name, source
-        )
-        if is_code or is_constant:
-            yield name
-            yield from _facts(value, seen)
-
-
-def _blocks(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for each in code.co_consts:
-        if isinstance(each, CodeType):
-            yield from _blocks(each)
-
-
-def _source(function: FunctionType) -> str:
-    try:
-        return inspect.getsource(function)
-    except OSError:
-        return ""
-
-
-def _is_written(name: str, source: str) -> bool:
-    """Whether the code changes this variable: a cache or a counter is no part of a definition."""
-    name = re.escape(name)
-    assigned = rf"^\s*[\w.()]*\b{name}(\[.*\])?\s*[-+*]?= "
-    return bool(re.search(rf"{assigned}|\b{name}\.(append|extend|add|update|setdefault)\(", source, re.M))
+def _is_setting(name: str, value: Any) -> bool:
+    return not name.startswith("_") and isinstance(value, _CONSTANT)

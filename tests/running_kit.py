@@ -35,11 +35,13 @@ class Project:
         )
 
     def grid(self, data=None, **options):
-        options = {"out": self.out, "cv": FOLDS, "jobs": 1, "target": "kind", **options}
+        """With a `version`, so that no fit serves only to check stored rows."""
+        options = {"out": self.out, "cv": FOLDS, "jobs": 1, "target": "kind", "version": "1", **options}
         return pq.grid(self.pipeline, data or self.data, **options)
 
     def words(self, *more):
-        return ["grid", self.pipeline, self.data, "-o", self.out, "--target", "kind", "--cv", FOLDS, *more]
+        options = ["-o", self.out, "--target", "kind", "--cv", FOLDS, "--version", "1"]
+        return ["grid", self.pipeline, self.data, *options, *more]
 
     def start(self, *more, **options):
         words = [sys.executable, "-m", "pipequant", *map(str, self.words(*more))]
@@ -98,3 +100,18 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
     return result
+
+
+def agrees_with_predictions(table):
+    """Whether the scored rows, and no others, have predictions, and these give their losses."""
+    return table.query("""
+        SELECT bool_and(coalesce(abs(loss - recomputed) < 1e-5, false))
+        FROM (FROM results WHERE failure IS NULL)
+        FULL JOIN (
+            SELECT dataset, configuration, fold, avg(-ln(greatest(probabilities[position], 2e-16))) AS recomputed
+            FROM predictions
+            JOIN (SELECT *, dense_rank() OVER (ORDER BY label) AS position FROM examples) USING (dataset, example)
+            WHERE part = 'validation'
+            GROUP BY ALL
+        ) USING (dataset, configuration, fold)
+    """).item()

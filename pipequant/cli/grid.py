@@ -96,8 +96,9 @@ def _grid(args: argparse.Namespace) -> int:
 
     options: Any = run_options(args) | {"naive": dict(args.naive) or None}
     options |= {"seed": args.seed, "out": args.out, "maximize": args.maximize}
+    data = args.data[0] if len(args.data) == 1 else args.data or None
     if args.dry_run:
-        print(grid(args.pipeline, args.data or None, dry_run=True, **options))
-    elif grid(args.pipeline, args.data or None, **options).query(_ANY_SCORED).is_empty():
+        print(grid(args.pipeline, data, dry_run=True, **options))
+    elif grid(args.pipeline, data, **options).query(_ANY_SCORED).is_empty():
         raise PipequantError("Every row failed. Mend the cause named above, and run again with --retry.")
     return 0

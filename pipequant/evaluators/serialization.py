@@ -11,7 +11,6 @@ import numpy as np
 
 from pipequant.errors import PipequantError
 from pipequant.evaluators.imports import find, name_of
-from pipequant.evaluators.sklearn import private
 from pipequant.hashing import code_digest, is_users
 from pipequant.notes import note
 
@@ -45,7 +44,9 @@ def encode(value: Any) -> Any:
         return {"array": encode(np.asarray(value).tolist()), "dtype": np.asarray(value).dtype.str}
     if (parameters := _parameters(value)) is not None:
         stored = {"use": _reference(type(value)), "parameters": {k: encode(v) for k, v in parameters.items()}}
-        return stored | ({"output": output} if (output := private.output_container(value)) else {})
+        # What `set_output` asked for. There is no public way to read it, and without it nothing breaks.
+        output = getattr(value, "_sklearn_output_config", {}).get("transform")
+        return stored | ({"output": output} if output else {})
     return _reference(value)
 
 
@@ -134,6 +135,11 @@ def _instance(kind: Any, parameters: dict[str, Any], output: str | None) -> Any:
         )
     made = kind(**{name: decode(each) for name, each in parameters.items()})
     return made.set_output(transform=output) if output else made
+
+
+def has_users_code(stored: Any) -> bool:
+    """Whether something that was encoded refers to code or objects that no library's version stands for."""
+    return '"code": ' in json.dumps(stored)
 
 
 def digest(value: Any) -> str:

@@ -22,7 +22,7 @@ class StoredFolds:
         """`keys` has the columns `configuration` and `fold`."""
         self._masks: dict[str, int] = {}
         if keys is not None:
-            for row in keys.unique().collect(engine="streaming").iter_rows():
+            for row in keys.select("configuration", "fold").unique().collect(engine="streaming").iter_rows():
                 self.add(*row)
 
     def add(self, key: str, fold: int) -> None:

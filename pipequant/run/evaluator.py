@@ -9,6 +9,8 @@ from typing import Any, Protocol
 from pipequant.run.backlog import Backlog
 from pipequant.space import Configuration, Space, Value
 from pipequant.table.metadata import Metadata
+from pipequant.table.predictions.examples import Examples
+from pipequant.table.predictions.outputs import Outputs
 from pipequant.workers.jobs import Workers
 from pipequant.workers.parcels import Parcel
 
@@ -24,7 +26,7 @@ class Outcome:
     The rows belong to the batch's fold, unless `fold` numbers them or `fold_name` names them.
     A column that the table lacks is added to it.
     """
-    predictions: Any = None
+    predictions: Outputs | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,10 @@ class Evaluator(Protocol):
     def configurations(self) -> Iterator[Configuration]:
         """The grid: the space's configurations, or a part of them."""
 
+    def siblings(self, configuration: Configuration) -> Iterable[Configuration]:
+        """Those that cost next to nothing more when they are evaluated together with this one."""
+        return ()
+
     def load(self, stored: Metadata | None) -> Mapping[str, int | None]:
         """Read the data; `stored` describes the table that is resumed.
 
@@ -94,7 +100,15 @@ class Evaluator(Protocol):
         """An algorithm's entry in `definitions`, if these hyperparameters were fixed and not searched."""
 
     def unvouched(self) -> Collection[tuple[str, str]]:
-        """Each step and algorithm whose rows depend on code of the user's that has no `version`."""
+        """Each step and algorithm whose rows depend on the user's code, and so are checked before reuse."""
+
+    def required(self) -> Sequence[str]:
+        """The scores without which a stored row that did not fail is computed again."""
+        return ()
+
+    def examples(self, dataset: str) -> Examples | None:
+        """What the outcomes' predictions are about; None if there are no predictions."""
+        return None
 
     def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:
         """Batches for the whole backlog. Each stage has ended before the next is asked for."""

@@ -68,7 +68,8 @@ def _remove_scratch(path: Path) -> None:
 class JournaledTable:
     """The rows of one table. Opening changes nothing on disk; whoever adds rows holds `locked(path)`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, force: bool = False) -> None:
+        """With `force`, metadata that can't be understood counts as none."""
         self.path = path
         self.metadata: Metadata | None = None
         """None until there is a table, or if the file is none of ours."""
@@ -81,13 +82,21 @@ class JournaledTable:
         self._held_rows = 0
         self._changed = False
         self._next_merge = self._next_sync = 0.0
-        with suppress(OSError, KeyError, pl.exceptions.PolarsError):
+        with suppress(OSError, KeyError, pl.exceptions.PolarsError, *[PipequantError] * force):
             stored = pl.read_parquet_metadata(path)[KEY]
             self._start_from(pl.scan_parquet(path, glob=False))
             self.metadata = Metadata.from_json(stored, str(path))
         if self.metadata:
             for entry in self._read_journal():
                 self._hold(entry)
+
+    def check_readable(self) -> None:
+        try:
+            self._on_disk[0].select(pl.all().hash().max()).collect(engine="streaming")
+        except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as problem:
+            raise PipequantError(
+                f"{self.path} is damaged ({problem}). Restore it from a copy, or replace it with --force."
+            ) from None
 
     def rows(self) -> pl.LazyFrame:
         """Every row so far."""
@@ -127,14 +136,14 @@ class JournaledTable:
             if self._held_rows >= _HELD_ROWS:
                 self._spill()
 
-    def save(self) -> None:
-        """Merge the journal into the table."""
+    def save(self) -> bool:
+        """Merge the journal into the table, and say whether that changed the file."""
         assert self.metadata
         if self._journal:
             journal, self._journal = self._journal, None
             with suppress(OSError):
                 journal.close()
-        if self._changed:
+        if changed := self._changed:
             before = _identity(self.path)
             try:
                 with self._writing():
@@ -145,6 +154,7 @@ class JournaledTable:
                     self._changed = False
                     self._journal_path.unlink(missing_ok=True)
                     _remove_scratch(self.path)
+        return changed
 
     def _start_from(self, rows: pl.LazyFrame) -> None:
         self.schema = rows.collect_schema()

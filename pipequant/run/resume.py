@@ -37,13 +37,16 @@ _GUESSES = 1000
 
 def carry_over(
     table: JournaledTable, new: Metadata, schema: pl.Schema, evaluator: Evaluator, *, prune: bool
-) -> bool:
-    """Restate the table as the rows that still hold, in the new layout. False if none can."""
+) -> dict[str, str] | None:
+    """Restate the table as the rows that still hold, in the new layout.
+
+    Returns the new id of each configuration whose id has changed, or None if no row can hold.
+    """
     rows, old, present = table.rows(), table.metadata, table.schema
     assert old and old.space and new.space
     if reason := _whole_change(old, new):
         drop(rows, [(reason, pl.repeat(True, pl.len()))], table.path, prune)
-        return False
+        return None
     translations = {
         column: _translation(rows, column, each)
         for column, each in new.space.hyperparameters.items()
@@ -52,8 +55,8 @@ def carry_over(
     changed, formerly_fixed = _compare_algorithms(old, new, evaluator)
     misfits = [*_changed_datasets(old, new), *changed, *_removed_values(rows, new.space, translations)]
     if not misfits and present == schema and not translations:
-        table.restate(merged(old, new))
-        return True
+        table.restate(_merged(old, new))
+        return {}
 
     def converted(name: str, kind: pl.DataType) -> pl.Expr:
         if name in formerly_fixed:
@@ -66,19 +69,21 @@ def carry_over(
         return pl.col(name).cast(kind, strict=False)
 
     rows = drop(rows, misfits, table.path, prune).with_columns(converted(*each) for each in schema.items())
+    renamed = {}
     if formerly_fixed or "configuration" not in present:
-        rows = _with_ids(rows, new.space)
-    table.restate(merged(old, new), rows.select(schema.names()))
-    return True
+        ids = _new_ids(rows, new.space)
+        renamed = {before: now for before, now in ids.select("__before", "configuration").rows() if before}
+        rows = rows.drop("configuration").join(
+            ids.lazy(), new.space.columns, nulls_equal=True, maintain_order="left"
+        )
+    table.restate(_merged(old, new), rows.select(schema.names()))
+    return renamed
 
 
-def _with_ids(rows: pl.LazyFrame, space: Space) -> pl.LazyFrame:
-    distinct = rows.select(space.columns).unique().collect(engine="streaming")
+def _new_ids(rows: pl.LazyFrame, space: Space) -> pl.DataFrame:
+    distinct = rows.select(*space.columns, __before="configuration").unique().collect(engine="streaming")
     keys = [configuration_id(space.configuration(row)) for row in distinct.iter_rows(named=True)]
-    distinct = distinct.with_columns(configuration=pl.Series(keys, dtype=pl.String))
-    return rows.drop("configuration").join(
-        distinct.lazy(), space.columns, nulls_equal=True, maintain_order="left"
-    )
+    return distinct.with_columns(configuration=pl.Series(keys, dtype=pl.String))
 
 
 def _whole_change(old: Metadata, new: Metadata) -> str | None:
@@ -116,12 +121,18 @@ def _compare_algorithms(
             now, rows = evaluated(new).definitions[step].get(name), pl.col(step) == name
             if now is None:
                 misfits.append((f"{step}.{name} is no longer in the pipeline", rows))
+            elif (tag := _tag(old, step, name)) not in (None, _tag(new, step, name) or tag):
+                misfits.append((f"the version of {step}.{name} was {tag!r}", rows))
             elif now != definition:
                 fixed = _formerly_fixed(old.space.step(step).algorithm(name), definition, evaluator, step)
                 formerly_fixed |= {column_name(step, name, each): value for each, value in fixed.items()}
                 if not fixed:
                     misfits.append((f"the definition of {step}.{name} has changed", rows))
     return misfits, formerly_fixed
+
+
+def _tag(metadata: Metadata, step: str, algorithm: str) -> str | None:
+    return evaluated(metadata).vouched.get(step, {}).get(algorithm)
 
 
 def _formerly_fixed(old: Algorithm, definition: str, evaluator: Evaluator, step: str) -> dict[str, Value]:
@@ -185,7 +196,13 @@ def drop(rows: pl.LazyFrame, misfits: list[Misfit], path: Path, prune: bool) -> 
     return rows.filter(~reduce(or_, voids))
 
 
-def merged(old: Metadata, new: Metadata) -> Metadata:
+def _merged(old: Metadata, new: Metadata) -> Metadata:
     before, now = evaluated(old), evaluated(new)
-    origin = replace(now, searcher=before.searcher and now.searcher, earlier_versions=before.earlier_versions)
+    tags = {
+        step: before.vouched.get(step, {}) | now.vouched.get(step, {})
+        for step in before.vouched | now.vouched
+    }
+    origin = replace(
+        now, searcher=before.searcher and now.searcher, earlier_versions=before.earlier_versions, vouched=tags
+    )
     return replace(new, origin=origin, datasets=old.datasets | new.datasets, versions=old.versions)

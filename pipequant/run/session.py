@@ -7,24 +7,29 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.run import provenance
-from pipequant.run.backlog import Backlog, StoredFolds
+from pipequant.run.backlog import Backlog
 from pipequant.run.batches import run_stage
 from pipequant.run.evaluator import Evaluator, Stage
-from pipequant.run.journal import Entry, JournaledTable, count, locked
-from pipequant.run.layout import FoldNumbers, as_entry, new_columns, result_columns, table_schema
+from pipequant.run.format_1 import adopt_digests, is_format_1
+from pipequant.run.journal import JournaledTable, count, locked
+from pipequant.run.layout import result_columns, table_schema
 from pipequant.run.provenance import evaluated, is_resumable, with_origin, with_versions
-from pipequant.run.resume import carry_over, merged
-from pipequant.run.settings import PipelineOptions
+from pipequant.run.recorder import Recorder
+from pipequant.run.resume import carry_over, drop
+from pipequant.run.settings import PipelineOptions, vouched
+from pipequant.run.verifying import Verifier
 from pipequant.space import Configuration, configuration_id
 from pipequant.table.metadata import Metadata
-from pipequant.table.reading import open_file, open_frame
-from pipequant.table.table import Table
+from pipequant.table.predictions.store import Store
+from pipequant.table.predictions.writer import PredictionWriter
+from pipequant.table.reading import open_file, open_stored
+from pipequant.table.table import Stored, Table
 from pipequant.table.writing import check_output
 from pipequant.workers.jobs import Workers
 from pipequant.workers.local import LocalWorkers
@@ -51,9 +56,11 @@ class Session:
             self._versions = provenance.versions()
             stored = self._resumed()
             self._folds = evaluator.load(stored)
+            self._store = self._open_store()
             self._continue(stored)
-            self._stored = {name: self._stored_folds(name) for name in self._folds}
-            self._numbers = {name: FoldNumbers(self.rows(name)) for name in self._folds}
+            self._recorder = Recorder(
+                self._table, evaluator, self._folds, self._store, options["predictions"] or 0
+            )
             self._cleanup = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -64,10 +71,10 @@ class Session:
             if problem is None and not self._read_only:
                 self.finish()
                 if self.options.get("out") and count(self.rows()):
-                    self._table.save()
+                    self._save()
             elif self.computed:
-                with suppress(PipequantError):  # the journal has the rows
-                    self._table.save()
+                with suppress(PipequantError):  # the journals have the rows
+                    self._save()
 
     @property
     def datasets(self) -> list[str]:
@@ -99,7 +106,7 @@ class Session:
         numbers = list(every) if folds is None else sorted(set(folds))
         if not set(numbers) <= set(every):
             raise PipequantError(f"{dataset} has folds 0 to {every[-1]}. Ask for those, not {numbers}.")
-        self.fill(self.backlog(dict(zip(keys, asked, strict=True)).values, dataset, numbers))
+        self.fill(self.backlog(dict(zip(keys, asked, strict=True)).values, dataset, numbers, incomplete=True))
         rows = self.rows(dataset).filter(pl.col("configuration").is_in(keys))
         if self._folds[dataset]:
             rows = rows.filter(pl.col("fold").is_in(numbers))
@@ -110,10 +117,15 @@ class Session:
         return found.select(self._table.schema.names()).collect()
 
     def backlog(
-        self, configurations: Callable[[], Iterable[Configuration]], dataset: str, folds: Sequence[int]
+        self,
+        configurations: Callable[[], Iterable[Configuration]],
+        dataset: str,
+        folds: Sequence[int],
+        incomplete: bool = False,
     ) -> Backlog:
-        """What the table lacks of these. `configurations` is called for each pass over them."""
-        return Backlog(dataset, configurations, folds, self._stored[dataset], dry_run=self._read_only)
+        """What the table lacks of these; with `incomplete`, also rows that lack predictions or a score."""
+        stored = self._recorder.complete if incomplete else self._recorder.stored
+        return Backlog(dataset, configurations, folds, stored[dataset], dry_run=self._read_only)
 
     def fill(self, backlog: Backlog) -> None:
         """Compute and store a backlog."""
@@ -126,12 +138,10 @@ class Session:
             self._table.restate(with_versions(self.metadata, self._versions))
         with closing(run_stage(stage, self.workers)) as outcomes:
             for key, fold, outcome in outcomes:
-                entry = as_entry(dataset, key, fold, outcome, self._numbers[dataset])
-                self._make_room(entry)
                 self.computed += 1
-                self._table.add(entry)
-                self._stored[dataset].add(key, fold)
+                self._recorder.add(dataset, key, fold, outcome)
                 on_outcome()
+        self._recorder.replace_rows()
 
     def finish(self) -> None:
         """Mark the run as ended, which leaving the block without an error also does."""
@@ -140,12 +150,19 @@ class Session:
     def table(self) -> Table:
         """The table as it stands: saved at `out`, or else in memory."""
         if out := self.options.get("out"):
-            self._table.save()
+            self._save()
             table = open_file(Path(out).expanduser())
         else:
-            table = open_frame(self._table.ordered().collect(), self.metadata)
+            self._recorder.flush()
+            rows = self._table.ordered().collect()
+            table = open_stored(Stored("in memory", rows, self.metadata, predictions=(self._store,)), {})
         table.live_pipeline = self.evaluator.pipeline
         return table
+
+    def _save(self) -> None:
+        self._recorder.replace_rows()
+        changed = self._table.save()
+        self._recorder.flush(tidy=changed)
 
     def _start_workers(self) -> Workers:
         if (scheduler := self.options.get("scheduler")) is None:
@@ -161,47 +178,67 @@ class Session:
         check_output(path, force=True)
         if not self._read_only:
             stack.enter_context(locked(path))
-        table = JournaledTable(path)
+        table = JournaledTable(path, bool(self.options.get("force")))
         if not is_resumable(table.metadata):
             check_output(path, force=bool(self.options.get("force")))
         return table
+
+    def _open_store(self) -> Store:
+        if not self.options.get("out"):
+            folder = tempfile.TemporaryDirectory()
+            return Store(Path(folder.name), owner=folder)
+        store = Store.beside(self._table.path)
+        if not self._read_only:
+            PredictionWriter(store)  # takes over what a killed run left in its journal
+        return store
 
     def _resumed(self) -> Metadata | None:
         """The metadata of the stored table, unless that is to be replaced."""
         old = self._table.metadata
         if old and is_resumable(old) and (not self.options.get("force") or evaluated(old).replacing):
+            self._table.check_readable()
             return old
         return None
 
     def _describe(self, columns: Iterable[str]) -> Metadata:
-        metadata = replace(self.evaluator.describe(list(columns)), versions=self._versions)
-        return with_origin(metadata, searcher=self._searcher, replacing=bool(self.options.get("force")))
+        return with_origin(
+            replace(self.evaluator.describe(list(columns)), versions=self._versions),
+            searcher=self._searcher,
+            replacing=bool(self.options.get("force")),
+            vouched=vouched(self.options, self.space),
+        )
 
     def _continue(self, old: Metadata | None) -> None:
         """Take over what still holds of the stored table."""
-        table = self._table
-        known = dict.fromkeys(self.evaluator.columns(), pl.Float64)
-        table_schema(self.space, known)
-        carried = None
-        if old:
-            results = result_columns(table.schema) | known
-            metadata, schema = self._describe(results), table_schema(self.space, results)
-            prune = bool(self.options.get("force") or self.options.get("prune"))
-            carried = carry_over(table, metadata, schema, self.evaluator, prune=prune)
-        if not carried:
+        table, known = self._table, dict.fromkeys(self.evaluator.columns(), pl.Float64)
+        if not (old and self._carry_over(result_columns(table.schema) | known)):
             table.restate(self._describe(known), pl.LazyFrame(schema=table_schema(self.space, known)))
         failed = pl.col("failure").is_not_null() & pl.col("dataset").is_in(self.datasets)
         if self.options.get("retry") and count(table.rows().filter(failed)):
             table.restate(self.metadata, table.rows().filter(~failed))
 
-    def _stored_folds(self, dataset: str) -> StoredFolds:
-        fold = pl.col("fold") if self._folds[dataset] else pl.lit(0)
-        return StoredFolds(self.rows(dataset).select("configuration", fold=fold))
-
-    def _make_room(self, entry: Entry) -> None:
-        """Add the entry's new columns to the table."""
-        if added := new_columns(entry, self._table.schema):
-            schema = table_schema(self.space, result_columns(self._table.schema) | added)
-            rows = self.rows().with_columns(pl.lit(None, kind).alias(name) for name, kind in added.items())
-            metadata = merged(self.metadata, self._describe(result_columns(schema)))
-            self._table.restate(metadata, rows.select(schema.names()))
+    def _carry_over(self, results: dict[str, Any]) -> bool:
+        """Keep the rows that fit this run, by their digests and by a check of the user's code. False if none do."""
+        table, new = self._table, self._describe(results)
+        prune = bool(self.options.get("force") or self.options.get("prune"))
+        doubtful = adopt_digests(table, new) if is_format_1(table) else set()
+        renamed = carry_over(table, new, table_schema(self.space, results), self.evaluator, prune=prune)
+        if renamed is None:
+            return False
+        tags = evaluated(new).vouched
+        suspects = {
+            each for each in {*self.evaluator.unvouched(), *doubtful} if each[1] not in tags.get(each[0], ())
+        }
+        misfits = [
+            misfit
+            for name, folds in self._folds.items()
+            for misfit in Verifier(
+                self.evaluator, self.workers, self.metadata, name, self.rows(name), bool(folds)
+            ).misfits(suspects, thorough=bool(doubtful))
+        ]
+        if misfits:
+            table.restate(self.metadata, drop(table.rows(), misfits, table.path, prune))
+        if renamed and not self._read_only and hasattr(PredictionWriter, "rename"):
+            table.save()
+            PredictionWriter(self._store).rename(renamed)
+        return True

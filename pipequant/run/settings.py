@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from importlib import import_module
 from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType
@@ -127,8 +126,3 @@ def vouched(options: RunOptions, space: Space) -> dict[str, dict[str, str]]:
         for step in space.steps
     }
     return {step: each for step, each in tags.items() if each}
-
-
-def for_task(dataset: Any, task: str) -> Any:
-    """Moved to `evaluators.sklearn.loading`."""
-    return import_module("pipequant.evaluators.sklearn.loading").for_task(dataset, task)

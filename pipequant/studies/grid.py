@@ -108,24 +108,34 @@ def _fill(session: Session, backlogs: Sequence[Backlog], rows: int) -> None:
         note(f"Resuming: {stored:,} of {rows:,} rows are stored already.")
     try:
         for backlog in filter(None, backlogs):
-            _fill_dataset(session, backlog)
+            _fill_dataset(session, backlog, _shape(session, backlog))
+        for each in backlogs:
+            if backlog := session.backlog(each.configurations, each.dataset, each.folds, incomplete=True):
+                purpose = "to add their predictions (--predictions 0 skips this) or a score that they lack"
+                _fill_dataset(session, backlog, f"computing {len(backlog):,} stored rows again, {purpose}")
     except KeyboardInterrupt:
         if session.options.get("out"):
-            note(f"{stored + session.computed:,} of {rows:,} rows are saved. The same command resumes.")
+            note(
+                f"{min(stored + session.computed, rows):,} of {rows:,} rows are saved. The same command resumes."
+            )
         raise
 
 
-def _fill_dataset(session: Session, backlog: Backlog) -> None:
-    name, size, folds = backlog.dataset, session.evaluator.size, len(backlog.folds)
-    examples = session.metadata.facts(name).rows
-    note(
-        f"{name}: {size:,} configurations"
+def _shape(session: Session, backlog: Backlog) -> str:
+    folds, examples = len(backlog.folds), session.metadata.facts(backlog.dataset).rows
+    return (
+        f"{session.evaluator.size:,} configurations"
         + (f" × {folds} folds" if folds > 1 else "")
-        + (f" on {examples:,} examples." if examples else ".")
+        + (f" on {examples:,} examples" if examples else "")
     )
+
+
+def _fill_dataset(session: Session, backlog: Backlog, headline: str) -> None:
+    name, total = backlog.dataset, session.evaluator.size * len(backlog.folds)
+    note(f"{name}: {headline}.")
     stages = session.evaluator.plan(backlog, session.workers)
     first = next(stages)  # the time left would be misjudged if the bar counted its preparation
-    with progress(size * folds, name, "row", initial=size * folds - len(backlog)) as bar:
+    with progress(total, name, "row", initial=total - len(backlog)) as bar:
         for stage in chain([first], stages):
             session.run(stage, name, bar.update)
 

@@ -164,7 +164,7 @@ def test_a_foreign_file_is_replaced_only_by_force(project, write):
 
 
 def test_a_session_computes_each_row_once(project):
-    options = {"out": project.out, "cv": 2, "jobs": 1, "target": "kind"}
+    options = {"out": project.out, "cv": 2, "jobs": 1, "target": "kind", "version": "1"}
     with open_session(project.pipeline, project.data, None, options, searcher="mine") as session:
         first, second, _ = session.space.configurations()
         assert session.evaluate([second], "flowers", [1])["fold"].to_list() == [1]
@@ -202,7 +202,7 @@ def test_values_from_a_range_are_stored_and_found_again(project):
     )
     asked = [{"scale": "standard", "learner": "probe", "learner__probe__level": 1 / 3}]
     for expected in (2, 0):
-        options = {"out": project.out, "cv": 2, "jobs": 1, "target": "kind"}
+        options = {"out": project.out, "cv": 2, "jobs": 1, "target": "kind", "version": "1"}
         with open_session(project.pipeline, project.data, None, options, searcher="mine") as session:
             assert session.evaluate(asked, "flowers")["loss"].count() == 2
         assert len(project.fits()) == expected
