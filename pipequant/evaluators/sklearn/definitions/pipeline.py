@@ -181,6 +181,7 @@ class Pipeline:
         y: Any,
         seed: int = 0,
         arguments: FitArguments | None = None,
+        calibrated: bool = True,
     ) -> Any:
         """A fitted Pipeline, with the global generators seeded before each estimator, as in a grid.
 
@@ -201,7 +202,7 @@ class Pipeline:
                     else (fit_transform(each, X, y, own), y)
                 )
             seed_globals(seed)
-            learner = fit_learner(learner, X, y, last, seed, calibrated=self.task == "classification")
+            learner = fit_learner(learner, X, y, last, seed, calibrated and self.task == "classification")
         steps[-1] = steps[-1][0], _ending_in(steps[-1][1], learner)
         return sklearn_pipeline.Pipeline([(step, _without_samplers(each)) for step, each in steps])
 
