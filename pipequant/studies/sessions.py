@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipequant.errors import PipequantError
+from pipequant.evaluators.functions.loading import function_evaluator
 from pipequant.run.evaluator import Evaluator
 from pipequant.run.session import Session
 from pipequant.run.settings import PipelineOptions, checked
@@ -34,6 +35,10 @@ def open_session(
 
 
 def _evaluator(pipeline: Any, X: Any, y: Any, options: PipelineOptions) -> Evaluator:
+    if evaluator := function_evaluator(pipeline, X, y, options):
+        return evaluator
+    if "repeats" in options:
+        raise PipequantError("repeats goes with an objective. To repeat folds, pass cv=RepeatedKFold(...).")
     from pipequant.evaluators.sklearn.evaluator import SklearnEvaluator
 
     return SklearnEvaluator(pipeline, X, y, options)

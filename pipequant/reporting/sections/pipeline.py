@@ -9,7 +9,7 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from pipequant.analysis import wording
+from pipequant.analysis import winners
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Section, Text, needs
 from pipequant.reporting.drawings import GREY, INK, MUTED, ORANGE, Drawing
@@ -23,7 +23,7 @@ _FIRST_ROW = 1.35
 
 
 def pipeline(subject: Subject) -> Iterator[Section]:
-    findings = wording.best_sentences(subject.table)
+    findings = winners.best_sentences(subject.table)
     if subject.path_errors.is_empty():
         absent = needs("This needs a regular configuration that has an error on every fold, and none has.")
         yield Section("pipeline", "Pipeline", [absent], findings=findings)

@@ -1,0 +1,1 @@
+"""Evaluates pipelines of plain functions, and flat spaces of one function's arguments."""

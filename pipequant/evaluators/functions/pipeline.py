@@ -1,0 +1,229 @@
+"""Reads a pipeline of functions from a dictionary of steps, or a flat space from a dictionary of values."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+from pipequant.errors import PipequantError, unknown
+from pipequant.evaluators.imports import find
+from pipequant.evaluators.serialization import digest
+from pipequant.evaluators.values import Searched, located, plain_value, searched_values
+from pipequant.space import Algorithm, Configuration, Space, Step, Value, column_name
+
+FLAT_STEP = "objective"
+_PASSTHROUGH = ("passthrough", "none")
+_SEED_PARAMETERS = ("seed", "random_state")
+
+
+@dataclass(frozen=True)
+class Function:
+    """One algorithm: a function, and its fixed and searched keywords. Without a function, it passes its input on."""
+
+    function: Callable[..., Any] | None
+    fixed: dict[str, Any] = field(default_factory=dict)
+    searched: dict[str, Searched] = field(default_factory=dict)
+    seeded: tuple[str, ...] = ()
+    """The parameters that get the run's seed."""
+    naive: bool = False
+    code: str = ""
+    """A digest of the function, taken before any call could change what it refers to."""
+
+    def keywords(self, cells: Mapping[str, Value]) -> dict[str, Any]:
+        return self.fixed | {name: self.searched[name].value(cell) for name, cell in cells.items()}
+
+    def fingerprint(self, fixed: Mapping[str, Value]) -> str:
+        """Changes with the code and the fixed values, those given here too, but not with the values searched."""
+        keywords = self.keywords(fixed)
+        stated = {k: v for k, v in keywords.items() if not _is_default(v, self._defaults.get(k, ...))}
+        return digest([self.code, sorted(stated.items()), sorted(self.searched.keys() - keywords.keys())])
+
+    @cached_property
+    def _defaults(self) -> dict[str, Any]:
+        return _defaults(self.function)
+
+
+@dataclass(frozen=True)
+class FunctionPipeline:
+    steps: dict[str, dict[str, Function]]
+    objective: Function | None
+    """None in a flat space, whose one step is the objective."""
+
+    @cached_property
+    def space(self) -> Space:
+        def algorithm(name: str, each: Function) -> Algorithm:
+            return Algorithm(name, tuple(v.hyperparameter(k) for k, v in each.searched.items()), each.naive)
+
+        return Space(
+            tuple(Step(step, tuple(map(algorithm, own, own.values()))) for step, own in self.steps.items())
+        )
+
+    def chosen(self, step: str, configuration: Configuration) -> tuple[Function, dict[str, Value]]:
+        """A configuration's algorithm at one step, and the cells of its hyperparameters."""
+        name = str(configuration[step])
+        function = self.steps[step][name]
+        return function, {each: configuration[column_name(step, name, each)] for each in function.searched}
+
+    def to_json(self) -> dict[str, Any]:
+        """For people: no code is ever run from a table's names."""
+        steps = [
+            {"name": step, "algorithms": [{"name": k, "function": _name(v.function)} for k, v in own.items()]}
+            for step, own in self.steps.items()
+        ]
+        return {"objective": self.objective and _name(self.objective.function), "functions": steps}
+
+
+def read_pipeline(source: Any, objective: Any, naive: Mapping[str, Any], has_data: bool) -> FunctionPipeline:
+    if not isinstance(source, Mapping) or not source:
+        raise PipequantError(
+            "An objective goes with a dictionary of steps, or of values for its parameters. "
+            "To score a scikit-learn pipeline in a way of your own, pass scoring=."
+        )
+    objective = find(objective) if isinstance(objective, str) else objective
+    if not callable(objective):
+        raise PipequantError(f"The objective is {objective!r}. Give a function.")
+    is_steps = all(map(_is_step, source.values())) and not source.keys() <= _defaults(objective).keys()
+    with located("The objective"):
+        judge = _function(objective, {} if is_steps else source, has_input=is_steps or has_data)
+    if is_steps:
+        steps = {step: _algorithms(step, each) for step, each in source.items()}
+    else:
+        steps = {FLAT_STEP: {_name(objective): judge}}
+    for step, wanted in naive.items():
+        if step not in steps:
+            raise unknown("step in naive:", step, steps)
+        steps[step] = _with_naive(steps[step], wanted)
+    for step, algorithms in steps.items():
+        if all(each.naive for each in algorithms.values()):
+            raise PipequantError(f"Step {step!r} has no regular algorithm. Add one that is not naive.")
+    return FunctionPipeline(steps, judge if is_steps else None)
+
+
+def _is_step(spec: Any) -> bool:
+    """Whether it names algorithms, and not the values of a parameter."""
+    if isinstance(spec, Mapping):
+        return not spec.keys() & {"low", "high", "value", "ref"} or all(map(_is_algorithm, spec.values()))
+    return any(map(_is_algorithm, spec)) if isinstance(spec, list) else _is_algorithm(spec)
+
+
+def _is_algorithm(spec: Any) -> bool:
+    if isinstance(spec, tuple):
+        return len(spec) == 2 and callable(spec[0])
+    return "use" in spec if isinstance(spec, Mapping) else callable(spec) or hasattr(spec, "fit")
+
+
+def _algorithms(step: str, spec: Any) -> dict[str, Function]:
+    algorithms: dict[str, Function] = {}
+    if not isinstance(spec, Mapping):
+        with located(step):
+            for each in map(_algorithm, spec if isinstance(spec, list) else [spec]):
+                algorithms[_new_name(each, algorithms)] = each
+        return algorithms
+    if "use" in spec:
+        raise PipequantError(f"[{step}] names no algorithm. Head each table with [{step}.NAME].")
+    for name, each in spec.items():
+        with located(f"[{step}.{name}]"):
+            algorithms[name] = _algorithm(each)
+    return algorithms
+
+
+def _algorithm(spec: Any) -> Function:
+    match spec:
+        case Mapping():
+            table = dict(spec)
+        case tuple((use, Mapping() as values)):
+            table = {"use": use, **values}
+        case _:
+            table = {"use": spec}
+    if "use" not in table:
+        raise PipequantError('`use` is missing. Name a function, as in use = "mine.clean".')
+    use, naive = table.pop("use"), table.pop("naive", False)
+    if not isinstance(naive, bool):
+        raise PipequantError(f"`naive` is {naive!r}. Write true or false, without quotes.")
+    if isinstance(use, str):
+        use = None if use.strip().lower() in _PASSTHROUGH else find(use)
+    if use is None and table:
+        raise PipequantError(
+            f"'passthrough' has no parameters, but {next(iter(table))!r} is given. Remove it."
+        )
+    if use is not None and (not callable(use) or hasattr(use, "get_params")):
+        raise PipequantError(
+            f"With an objective, every algorithm is a plain function, and {use!r} is none. "
+            "Wrap it in one, or leave the objective out to cross-validate estimators."
+        )
+    return replace(_function(use, table, has_input=True) if use else Function(None), naive=naive)
+
+
+def _function(function: Callable[..., Any], given: Mapping[str, Any], has_input: bool) -> Function:
+    defaults, fixed, searched = _defaults(function), {}, {}
+    for name, value in given.items():
+        with located(name):
+            if found := searched_values(name, value, defaults.get(name)):
+                searched[name] = found
+            else:
+                fixed[name] = plain_value(value, isinstance(defaults.get(name), tuple))
+    keywords = list(defaults)[has_input:]
+    bound = function.keywords if isinstance(function, partial) else {}
+    seeded = tuple(each for each in _SEED_PARAMETERS if each in keywords and each not in {**given, **bound})
+    if signature := _signature(function):
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
+        for name in () if takes_any else given.keys() - defaults.keys():
+            raise unknown(f"parameter of {_name(function)}:", name, keywords)
+        try:
+            signature.bind(*[None] * has_input, **dict.fromkeys([*given, *seeded]))
+        except TypeError as problem:
+            words = ["input"] * has_input + [f"{name}=..." for name in (*given, *seeded)]
+            raise PipequantError(
+                f"It is called as {_name(function)}({', '.join(words)}): {problem}. Mend the function or its values."
+            ) from problem
+    return Function(function, fixed, searched, seeded, code=digest(function))
+
+
+def _with_naive(algorithms: dict[str, Function], wanted: Any) -> dict[str, Function]:
+    """`wanted` is an algorithm's name, or an algorithm, which is added if it is new."""
+    if isinstance(wanted, str) and wanted not in algorithms and wanted.lower() not in _PASSTHROUGH:
+        raise unknown("algorithm", wanted, algorithms)
+    if not (isinstance(wanted, str) and wanted in algorithms):
+        new = _algorithm(wanted)
+        same = (name for name, each in algorithms.items() if replace(each, naive=new.naive) == new)
+        wanted = next(same, None) or _new_name(new, algorithms)
+        algorithms = algorithms | {wanted: new}
+    return {name: replace(each, naive=name == wanted) for name, each in algorithms.items()}
+
+
+def _new_name(algorithm: Function, taken: Mapping[str, Function]) -> str:
+    stem = _name(algorithm.function)
+    return next(
+        each for each in (stem, *(f"{stem}_{n}" for n in range(2, len(taken) + 2))) if each not in taken
+    )
+
+
+def _name(function: Any) -> str:
+    if function is None:
+        return _PASSTHROUGH[0]
+    function = function.func if isinstance(function, partial) else function
+    return (
+        re.sub(r"[\W_]+", "_", getattr(function, "__name__", type(function).__name__)).strip("_")
+        or "function"
+    )
+
+
+def _signature(function: Any) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):  # compiled functions may not say
+        return None
+
+
+def _defaults(function: Any) -> dict[str, Any]:
+    """The function's named parameters, each with its default."""
+    parameters = signature.parameters.values() if (signature := _signature(function)) else ()
+    return {each.name: each.default for each in parameters if each.kind is not each.VAR_KEYWORD}
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return isinstance(value, int | float | str | None) and type(value) is type(default) and value == default

@@ -1,0 +1,124 @@
+"""Turns what an objective returns or yields into the columns of a table's rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pipequant.errors import PipequantError
+
+EPOCH = "epoch"
+_OWN_COLUMNS = ("dataset", "fold", "fold_name", "configuration", "failure")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One answer of the objective."""
+
+    columns: dict[str, Any]
+    """Each one value, or one for each of `examples`."""
+    examples: list[str] | None
+
+
+def read_result(value: Any, metric: str, *, averaged: bool) -> Result:
+    """`metric` names a result that has no name. With `averaged`, scores per example give their mean."""
+    entries = dict(value) if isinstance(value, Mapping) else {metric: value}
+    columns: dict[str, Any] = {}
+    keys: dict[str, list[str] | None] = {}
+    for name, entry in entries.items():
+        if not isinstance(name, str) or not name or "__" in name or name.casefold() in _OWN_COLUMNS:
+            raise PipequantError(
+                f"A result can't be named {name!r}. Return {{'score': ...}}, with one value per example under that name."
+            )
+        columns[name], keys[name] = _entry(name, entry)
+    first = next((columns[name] for name in columns if name != EPOCH), None)
+    if not _is_numeric(first):
+        raise PipequantError(
+            f"It gave {str(value)[:80]!r}. Return a number, or a dict whose first entry is the metric."
+        )
+    listed = [name for name, each in columns.items() if isinstance(each, np.ndarray | list)]
+    if averaged:
+        means = {
+            name: float(np.mean(columns[name])) if _is_numeric(columns[name]) else None for name in listed
+        }
+        return Result(columns | means, None)
+    if not listed:
+        return Result(columns, None)
+    named = [each for name in listed if (each := keys[name])]
+    if all(each == named[0] for each in named[1:]):
+        examples = named[0] if named else list(map(str, range(len(columns[listed[0]]))))
+    else:
+        examples = list(dict.fromkeys(key for each in named for key in each))
+    for name in listed:
+        if (own := keys[name]) and own != examples:
+            found = dict(zip(own, columns[name], strict=True))
+            aligned = [found.get(each) for each in examples]
+            columns[name] = np.array(aligned, float) if _is_numeric(columns[name]) else aligned
+        elif len(columns[name]) != len(examples):
+            raise PipequantError(
+                f"{name!r} has {len(columns[name]):,} values for {len(examples):,} examples. "
+                "Give one for each, or key them by the examples' names."
+            )
+    return Result(columns, examples)
+
+
+def as_rows(result: Result, seconds: Mapping[str, float]) -> dict[str, Any]:
+    """The examples share the time equally."""
+    count = len(result.examples or [None])
+    columns = {name: each / count for name, each in seconds.items()} | result.columns
+    return columns | ({"fold_name": result.examples} if result.examples else {})
+
+
+def stacked(epochs: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Several results of `as_rows`, one below the other. An epoch that gives no number of its own counts from 1."""
+    if not epochs:
+        raise PipequantError("It yielded nothing. Yield one result per epoch.")
+    if len({"fold_name" in each for each in epochs}) > 1:
+        raise PipequantError(
+            "It yielded scores per example in some epochs only. Yield them in all, or in none."
+        )
+    epochs = [{EPOCH: number} | each for number, each in enumerate(epochs, 1)]
+    marks = [each[EPOCH] for each in epochs]
+    if not all(isinstance(each, int | float) for each in marks) or not (np.diff(marks) > 0).all():
+        raise PipequantError(f"Its epochs are {str(marks)[:80]}. Yield numbers that rise.")
+    sizes = [len(each.get("fold_name", [None])) for each in epochs]
+
+    def values(name: str) -> Iterator[Any]:
+        for each, size in zip(epochs, sizes, strict=True):
+            value = each.get(name)
+            yield from value if isinstance(value, np.ndarray | list) else [value] * size
+
+    columns = {name: list(values(name)) for name in dict.fromkeys(name for each in epochs for name in each)}
+    for name, each in columns.items():
+        if not any(isinstance(value, str) for value in each):
+            columns[name] = np.array(each, float)
+    return columns
+
+
+def _entry(name: str, value: Any) -> tuple[Any, list[str] | None]:
+    """A number, a text, or an array of numbers or a list of texts with the examples' names if it has any."""
+    keys = None
+    if isinstance(value, Mapping) or hasattr(value, "iloc"):
+        keys = list(map(str, value.keys()))
+        if len(set(keys)) < len(keys):
+            raise PipequantError(f"Two examples of {name!r} have one name. Give each its own.")
+        value = list(value.values()) if isinstance(value, Mapping) else value.to_numpy()
+    if value is None or isinstance(value, str):
+        return value, None
+    values = np.asarray(value.tolist() if hasattr(value, "requires_grad") else value)
+    if values.ndim > 1 or not values.size:
+        raise PipequantError(f"{name!r} has the shape {values.shape}. Give a number, or one per example.")
+    if values.ndim == 1 and values.dtype.kind in "OU" and any(isinstance(each, str) for each in values):
+        return [None if each is None else str(each) for each in values], keys
+    try:
+        numbers = values.astype(float)
+    except (TypeError, ValueError):
+        raise PipequantError(f"{name!r} is a {type(value).__name__}. Give numbers or text.") from None
+    return numbers if numbers.ndim else float(numbers), keys
+
+
+def _is_numeric(column: Any) -> bool:
+    return isinstance(column, float | np.ndarray)

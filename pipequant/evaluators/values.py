@@ -1,0 +1,134 @@
+"""How a pipeline writes a parameter: a list or a range is searched, and any other value is fixed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pipequant.errors import PipequantError, unknown
+from pipequant.evaluators.imports import find
+from pipequant.evaluators.serialization import digest, label
+from pipequant.evaluators.sklearn.definitions.distributions import is_distribution, range_of
+from pipequant.space import Hyperparameter, Range, Value, cells
+
+MAX_VALUES = 100_000
+_RANGE_KEYS = ("low", "high", "log", "count")
+
+
+@dataclass(frozen=True)
+class Searched:
+    """A hyperparameter: where it is set, as a path for `set_params`, and its values or range."""
+
+    path: str
+    values: tuple[Any, ...] = ()
+    range: Range | None = None
+
+    @cached_property
+    def by_cell(self) -> dict[Value, Any]:
+        """The distinct values, each under what a table holds for it."""
+        values: dict[Value, Any] = {}
+        for cell, value in zip(cells(map(label, self.values)), self.values, strict=True):
+            if cell in values and digest(values[cell]) != digest(value):
+                raise PipequantError(f"Two values of {self.path} would both be stored as {cell}. Drop one.")
+            values[cell] = value
+        return values
+
+    def value(self, cell: Value) -> Any:
+        if self.range:
+            return round(float(cell)) if self.range.integer else float(cell)  # type: ignore[arg-type]
+        if cell in self.by_cell:
+            return self.by_cell[cell]
+        as_text = {str(each): value for each, value in self.by_cell.items()}
+        if str(cell) not in as_text:
+            raise unknown(f"value of {self.path}:", cell, as_text)
+        return as_text[str(cell)]
+
+    def inside(self, name: str) -> Searched:
+        return replace(self, path=f"{name}__{self.path}")
+
+    def hyperparameter(self, name: str) -> Hyperparameter:
+        return Hyperparameter(name, tuple(self.by_cell), self.range)
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Say where in the pipeline an error lies, also one that an estimator raises as it is set up."""
+    try:
+        yield
+    except PipequantError as problem:
+        raise PipequantError(f"{place}: {problem}") from problem
+    except Exception as problem:
+        reason = str(problem).rstrip(".")
+        raise PipequantError(
+            f"{place}: {type(problem).__name__}: {reason}. Mend its definition."
+        ) from problem
+
+
+def plain_value(value: Any, as_tuple: bool = False, build: Callable[[Any], Any] = dict) -> Any:
+    """One value. A list becomes a tuple where the parameter's default is one; `build` takes a table with `use`."""
+    match value:
+        case str("None"):
+            return None
+        case list():
+            return (tuple if as_tuple else list)(plain_value(each, build=build) for each in value)
+        case {"value": literal}:
+            return literal if isinstance(literal, str) else plain_value(literal, as_tuple, build)
+        case {"ref": str(name)}:
+            return find(name)
+        case {"use": _}:
+            return build(value)
+        case dict():  # TOML's keys are text, but class weights go by the labels, which may be numbers
+            return {
+                int(k) if str(k).lstrip("-").isdecimal() else k: plain_value(v, build=build)
+                for k, v in value.items()
+            }
+    return value
+
+
+def searched_values(
+    name: str, value: Any, default: Any = None, build: Callable[[Any], Any] = dict
+) -> Searched | None:
+    """The hyperparameter that a list, a range or a distribution stands for; None for a fixed value."""
+    as_tuple = isinstance(default, tuple)
+    if isinstance(value, Range):
+        return Searched(name, range=value)
+    if is_distribution(value):
+        return Searched(name, range=range_of(name, value))
+    if isinstance(value, Mapping):
+        return _range(name, value) if "low" in value or "high" in value else None
+    if not isinstance(value, list | range | np.ndarray):
+        return None
+    if not 0 < len(value) <= MAX_VALUES:
+        raise PipequantError(f"The list has {len(value):,} values. Give 1 to {MAX_VALUES:,}.")
+    if as_tuple and len(value) == len(default) == 2 and all(map(_is_number, value)):
+        raise PipequantError(f"A list is searched, and this takes pairs. Write [{list(value)}].")
+    return Searched(name, tuple(plain_value(each, as_tuple, build) for each in value))
+
+
+def _range(name: str, table: Mapping[str, Any]) -> Searched:
+    for key in table:
+        if key not in _RANGE_KEYS:
+            raise unknown("key of a range:", key, _RANGE_KEYS)
+    low, high, log, count = (table.get(key) for key in _RANGE_KEYS)
+    if not (_is_number(low) and _is_number(high) and low < high):  # type: ignore[operator]
+        raise PipequantError("A range needs two finite numbers, `low` below `high`.")
+    assert low is not None and high is not None
+    if not isinstance(log, bool | None) or (log and low <= 0):
+        raise PipequantError("`log` is true or false, and a logarithmic range needs `low` above 0.")
+    integer = isinstance(low, int) and isinstance(high, int)
+    if count is None:
+        return Searched(name, range=Range(low, high, bool(log), integer))
+    if type(count) is not int or not 2 <= count <= MAX_VALUES:
+        raise PipequantError(f"`count` is {count!r}. Give a whole number from 2 to {MAX_VALUES:,}.")
+    points = (np.geomspace if log else np.linspace)(low, high, count).tolist()
+    return Searched(name, tuple(round(each) if integer else float(f"{each:.12g}") for each in points))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)

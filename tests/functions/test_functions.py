@@ -1,0 +1,266 @@
+"""Pipelines of functions, and flat spaces."""
+
+import os
+import random
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pipequant as pq
+from pipequant import PipequantError
+from pipequant.evaluators.functions.results import read_result
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PIPEQUANT_CACHE", str(tmp_path / ".cache"))
+
+
+def called(*what):
+    with open("calls", "a") as log:
+        print(*what, file=log)
+
+
+def calls():
+    """Since it was last asked."""
+    log = Path("calls")
+    found = Counter(log.read_text().splitlines() if log.exists() else ())
+    log.unlink(missing_ok=True)
+    return found
+
+
+def add(values, amount=0):
+    called("add", amount)
+    values[:] = [each + amount for each in values]  # in place, as a careless step would
+    return values
+
+
+def scale(values, factor):
+    called("scale", values[0], factor)
+    values[:] = [each * factor for each in values]
+    return values
+
+
+def power(values, exponent):
+    return [each**exponent for each in values]
+
+
+def embed(values):
+    called("embed")
+    time.sleep(0.05)
+    return [each + float(Path("offset").read_text()) + float(os.getenv("OFFSET", "0")) for each in values]
+
+
+STEPS = {
+    "shift": {"add": (add, {"amount": [1, 2]}), "none": {"use": "passthrough", "naive": True}},
+    "stretch": {"scale": (scale, {"factor": [2, 3]}), "none": {"use": "passthrough", "naive": True}},
+    "bend": {"power": (power, {"exponent": [1, 2]}), "root": (power, {"exponent": 0.5, "naive": True})},
+}
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_each_prefix_runs_once_and_no_step_spoils_its_siblings(jobs):
+    table = pq.grid(STEPS, [1, 2], objective=sum, jobs=jobs)
+    assert list(calls().values()) == [1] * (2 + 3 * 2)
+    for row in table.frame().to_dicts():
+        amount, factor = row["shift__add__amount"] or 0, row["stretch__scale__factor"] or 1
+        exponent = row["bend__power__exponent"] or 0.5
+        assert row["loss"] == pytest.approx(sum(((each + amount) * factor) ** exponent for each in (1, 2)))
+    assert len(table) == 27
+    assert pq.propagation(table, level="step")["delta_e3"][0] == pytest.approx(1 + 2**0.5 - 6)
+
+
+def costly(factors, **options):
+    steps = {"encode": embed, "stretch": (scale, {"factor": factors})}
+    return pq.grid(steps, [1], objective=sum, jobs=1, **options).frame()["loss"].to_list()
+
+
+def test_a_costly_step_is_not_repeated_when_a_later_one_gains_a_value():
+    Path("offset").write_text("1")
+    assert costly([1, 2], out="t.parquet") == [2, 4]
+    assert costly([1, 2, 3], out="t.parquet") == [2, 4, 6]
+    assert costly([5]) == [10]
+    assert calls()["embed"] == 1
+    costly([5], force=True)
+    assert calls()["embed"] == 1
+
+
+def test_a_kept_output_goes_when_what_it_read_changes(monkeypatch):
+    Path("offset").write_text("1")
+    assert costly([1], out="t.parquet") == [2]
+    Path("offset").write_text("2")
+    assert costly([1]) == [3]
+    monkeypatch.setenv("OFFSET", "10")
+    assert costly([1]) == [13]
+    assert costly([1, 2], out="t.parquet", prune=True) == [13, 26]
+
+
+def test_a_version_vouches_for_a_kept_output():
+    Path("offset").write_text("1")
+    assert costly([1], version={"encode": 1}) == [2]
+    Path("offset").write_text("2")
+    assert costly([1], version={"encode": 1}) == [2]
+    assert costly([1], version={"encode": 2}) == [3]
+
+
+def test_a_kept_output_goes_when_a_cheap_step_before_it_gives_another_input():
+    def read(_):
+        return pl.read_csv("numbers.csv")["n"].to_list()
+
+    Path("offset").write_text("0")
+    for number in (1, 2):
+        Path("numbers.csv").write_text(f"n\n{number}\n")
+        assert pq.grid({"read": read, "encode": embed}, objective=sum, jobs=1).frame()["loss"][0] == number
+
+
+def train(rate, optimizer, width=4):
+    return (rate - 0.1) ** 2 + (optimizer == "sgd") / width
+
+
+def test_a_flat_space(cli):
+    space = {"rate": [0.1, 0.3], "optimizer": ["adam", "sgd"]}
+    figures = pq.ec(pq.grid(space, objective=train, jobs=1, out="t.parquet"), level="hyperparameter")
+    assert dict(figures.select("hyperparameter", "ec").rows()) == pytest.approx(
+        {"rate": 0.02, "optimizer": 0.125}
+    )
+    assert "optimizer" in "".join(cli("ec", "t.parquet").out.splitlines()[:6])
+    wider = pq.grid(space | {"width": [4, 8]}, objective=train, jobs=1, out="t.parquet")
+    assert (len(wider), wider.frame()["loss"].max()) == (8, pytest.approx(0.29))
+
+
+def test_repeats_are_folds_with_seeds_of_their_own_and_can_be_added():
+    def noisy(rate, seed):
+        return {"accuracy": rate + random.random(), "given": seed, "each": [0, 1]}
+
+    options = {"objective": noisy, "seed": 7, "jobs": 1, "out": "t.parquet"}
+    before = pq.grid({"rate": [0, 1]}, repeats=2, **options).frame()
+    table = pq.grid({"rate": [0, 1]}, repeats=3, **options)
+    rows = table.frame()
+    assert table.maximize
+    assert rows.select("fold", "given", "each").unique().sort("fold").rows() == [
+        (n, 7 + n, 0.5) for n in range(3)
+    ]
+    assert rows["accuracy"].n_unique() == 6 and rows.filter(pl.col("fold") < 2).equals(before)
+
+
+def test_examples_are_folds_with_names_facts_and_intervals():
+    def answer(quality):
+        hits = pd.Series(np.random.default_rng(int(quality * 10)).random(400) < quality).rename("q{}".format)
+        return {"recall": hits, "kind": ["short", "long"] * 200, "cost": quality}
+
+    table = pq.grid({"quality": [0.2, 0.8]}, objective=answer, jobs=1)
+    assert table.frame().select("fold", "fold_name", "kind").row(1) == (1, "q1", "long")
+    row = pq.ec(table, level="hyperparameter").row(0, named=True)
+    assert 0.2 < row["ec_low"] < 0.3 < row["ec_high"] < 0.4
+    assert set(pq.ec(table, level="hyperparameter", by="kind")["slice"]) == {"short", "long"}
+
+
+def test_an_objective_that_yields_gives_epochs():
+    def curve(rate):
+        for epoch in range(1, 3 + rate):
+            yield rate / epoch
+
+    table = pq.grid({"rate": [1, 2]}, objective=curve, jobs=1)
+    assert table.frame()["epoch"].to_list() == [1, 2, 3, 1, 2, 3, 4]
+    assert pq.ec(table, level="hyperparameter")["ec"][0] == pytest.approx((1 / 2 - 1 / 3) / 2)
+    assert pq.ec(table, level="hyperparameter", at=1)["ec"][0] == pytest.approx(0.5)
+
+
+def test_failures_crashes_and_timeouts_fail_only_their_own_rows():
+    def prepare(_, way):
+        time.sleep(60 * (way == "hang"))
+        return 1 / (way != "raise")
+
+    def end(value, way):
+        return os._exit(1) if way == "crash" else None if way == "none" else value
+
+    steps = {
+        "a": (prepare, {"way": ["fine", "raise", "hang"]}),
+        "b": (end, {"way": ["fine", "crash", "none"]}),
+    }
+    rows = pq.grid(steps, objective=lambda value: value, timeout=2, jobs=2).frame()
+    assert rows.filter(pl.col("failure").is_null()).select("a__prepare__way", "b__end__way").rows() == [
+        ("fine",) * 2
+    ]
+    assert set(rows.filter(a__prepare__way="raise")["failure"]) == {"a: ZeroDivisionError: division by zero"}
+
+
+def test_outputs_that_cannot_be_pickled_still_reach_every_configuration():
+    def locked(values):
+        return threading.Lock(), (each for each in values)
+
+    steps = {"a": locked, "b": (lambda pair, factor: sum(pair[1]) * factor, {"factor": [1, 2]})}
+    assert pq.grid(steps, [1, 2], objective=float, jobs=1).frame()["loss"].to_list() == [3, 6]
+
+
+def test_a_pipeline_file_on_the_command_line(cli):
+    Path("own.py").write_text(
+        "def read(path, count): return open(path).read().split()[:count]\n"
+        "def judge(words): return {'length': {word: len(word) for word in words}}\n"
+        "def flat(x): return x\n"
+    )
+    Path("p.toml").write_text(
+        'objective = "own.judge"\nmaximize = true\n[read.first]\nuse = "own.read"\ncount = [2]\n'
+    )
+    Path("words.txt").write_text("a bb ccc")
+    assert cli("grid", "p.toml", "words.txt", "-o", "t.parquet", "--jobs", 1).status == 0
+    table = pq.open_table("t.parquet")
+    assert (table.datasets, table.maximize, table.frame()["length"].to_list()) == (["words"], True, [1, 2])
+    Path("words.txt").write_text("a b")
+    assert "has changed" in cli("grid", "p.toml", "words.txt", "-o", "t.parquet").err
+    Path("f.toml").write_text('objective = "own.flat"\nx = { low = 1, high = 3, count = 3 }\n')
+    assert cli("grid", "f.toml", "-o", "f.parquet", "--jobs", 1).status == 0
+    assert pq.open_table("f.parquet").frame()["loss"].to_list() == [1, 2, 3]
+
+
+def test_search_and_estimate_take_functions():
+    space = {"rate": {"low": 0.0, "high": 1.0}, "optimizer": ["adam", "sgd"]}
+    found = pq.search(space, objective=train, searcher="random", budget=30, jobs=1)
+    assert len(found) == 30 and found.frame()["loss"].min() < 0.02
+    figures = pq.estimate(STEPS, [1, 2], objective=sum, budget=8, jobs=1)
+    assert figures["step"].to_list() == list(STEPS)
+
+
+def test_on_dask():
+    from distributed import LocalCluster
+
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=False, dashboard_address=None) as cluster:
+        remote = pq.grid(STEPS, [1, 2], objective=sum, scheduler=cluster)
+    assert set(calls().values()) == {1}
+    assert remote.frame()["loss"].equals(pq.grid(STEPS, [1, 2], objective=sum, jobs=1).frame()["loss"])
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "options", "message"),
+    [
+        ({"rte": [1], "optimizer": ["sgd"]}, {}, "Did you mean 'rate'"),
+        ({"rate": [1]}, {}, "missing a required argument: 'optimizer'"),
+        ({"rate": [1], "optimizer": "sgd"}, {"cv": 3}, "nothing is split"),
+        ({"rate": [1], "optimizer": "sgd"}, {"repeats": 0}, "whole number"),
+        ({"x": [1]}, {"objective": lambda x: {"toxicity": x}}, "maximize"),
+        ({"a": {"b": {"use": "sklearn.svm.SVC"}}}, {"objective": sum}, "plain function"),
+    ],
+)
+def test_bad_input_names_its_cause(pipeline, options, message):
+    with pytest.raises(PipequantError, match=message):
+        pq.grid(pipeline, jobs=1, **{"objective": train, **options})
+
+
+SCORES = st.dictionaries(st.sampled_from("abcde"), st.floats(0, 1), min_size=1)
+
+
+@given(SCORES, SCORES)
+def test_scores_are_matched_by_the_examples_names(first, second):
+    result = read_result({"first": first, "second": pd.Series(second)}, "loss", averaged=False)
+    for name, scores in {"first": first, "second": second}.items():
+        pairs = zip(result.examples, result.columns[name], strict=True)
+        assert {example: value for example, value in pairs if value == value} == scores
