@@ -18,6 +18,7 @@ _MODULES = (
     "demo",
     "grid",
     "analysis",
+    "compare",
     "importance",
     "importing",
     "replay",

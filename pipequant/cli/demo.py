@@ -33,12 +33,12 @@ def register(commands: Commands) -> None:
 
 
 def _demo(args: argparse.Namespace) -> None:
-    from pipequant.analysis import wording
+    from pipequant.analysis import winners, wording
 
     made = pq.demo(args.out, jobs=args.jobs, force=args.force)
     table, images = (shlex.quote(str(each)) for each in (made.table.stored.name, made.images))
     paragraphs = [
-        [*wording.best_sentences(made.table), *wording.ranking_sentences(made.ec)],
+        [*winners.best_sentences(made.table), *wording.ranking_sentences(made.ec)],
         wording.propagation_sentences(made.propagation),
         [
             "The same from searches that see only part of the grid:",

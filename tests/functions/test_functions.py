@@ -233,7 +233,14 @@ def test_search_and_estimate_take_functions():
 def test_on_dask():
     from distributed import LocalCluster
 
-    with LocalCluster(n_workers=2, threads_per_worker=1, processes=False, dashboard_address=None) as cluster:
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        processes=False,
+        host="127.0.0.1",
+        protocol="tcp",
+        dashboard_address=None,
+    ) as cluster:
         remote = pq.grid(STEPS, [1, 2], objective=sum, scheduler=cluster)
     assert set(calls().values()) == {1}
     assert remote.frame()["loss"].equals(pq.grid(STEPS, [1, 2], objective=sum, jobs=1).frame()["loss"])

@@ -15,7 +15,7 @@ from pipequant.evaluators.functions.pipeline import FunctionPipeline
 from pipequant.evaluators.functions.results import EPOCH
 from pipequant.hashing import code_digest
 from pipequant.run.backlog import Backlog, chunks
-from pipequant.run.evaluator import Batch, Stage
+from pipequant.run.evaluator import Batch, Evaluator, Stage
 from pipequant.run.provenance import evaluated
 from pipequant.run.settings import PipelineOptions, vouched
 from pipequant.space import Configuration, Space, Value
@@ -30,13 +30,13 @@ _OF_ESTIMATORS = (
 )
 
 
-class FunctionEvaluator:
+class FunctionEvaluator(Evaluator):
     def __init__(self, pipeline: FunctionPipeline, data: Any, options: PipelineOptions) -> None:
         for name in filter(options.get, _OF_ESTIMATORS.split()):
             raise PipequantError(
                 f"{name} is for scikit-learn pipelines. With an objective nothing is split or fitted: leave it out."
             )
-        self.pipeline, self._options, self._data = pipeline, options, _named(data, options.get("name"))
+        self._pipeline, self._options, self._data = pipeline, options, _named(data, options.get("name"))
         self._repeats = repeats = options.get("repeats")
         if repeats is not None and not (isinstance(repeats, Integral) and 1 <= int(repeats) <= MAX_REPEATS):
             raise PipequantError(f"repeats is {repeats!r}. Give a whole number from 1 to {MAX_REPEATS:,}.")
@@ -49,6 +49,10 @@ class FunctionEvaluator:
         self._facts: dict[str, DatasetFacts] = {}
         self._roots: dict[str, Parcel] = {}
         self._plan: Plan | None = None
+
+    @property
+    def pipeline(self) -> FunctionPipeline:
+        return self._pipeline
 
     @property
     def space(self) -> Space:
@@ -89,9 +93,7 @@ class FunctionEvaluator:
         return self.pipeline.steps[step][algorithm].fingerprint(fixed)
 
     def unvouched(self) -> list[tuple[str, str]]:
-        return [
-            (step, name) for step, own in self.pipeline.steps.items() for name in own if own[name].function
-        ]
+        return [(step, name) for step, own in self.pipeline.steps.items() for name in own]
 
     def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:
         if self._plan is None:
@@ -125,6 +127,7 @@ class FunctionEvaluator:
         )
         return Plan(
             pipeline=self.pipeline,
+            states={each.code: code_digest(each.function, with_state=True) for each in functions if each},
             versions=vouched(self._options, self.space),
             modules=frozenset(["__main__", "__mp_main__", *modules]),
             metric=self._unnamed,
@@ -164,7 +167,7 @@ def _fingerprint(data: Any, out: str | os.PathLike[str] | None) -> str:
     if isinstance(data, list | tuple) and data and all(map(_path, data)):
         return code_digest([_fingerprint(each, out) for each in data])
     if not (path := _path(data)):
-        return code_digest(data)
+        return code_digest(data, with_state=True)
     digest, table = hashlib.sha256(), out and str(Path(out).expanduser().resolve())
     for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
         inner = file.relative_to(path)

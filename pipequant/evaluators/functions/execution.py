@@ -45,6 +45,8 @@ class Plan:
     """What every batch of a run shares."""
 
     pipeline: FunctionPipeline
+    states: dict[str, str]
+    """By `Function.code`, a digest that also covers the global objects which the function refers to."""
     versions: dict[str, dict[str, str]]
     modules: frozenset[str]
     """Those in which the pipeline's functions stand, and which their fingerprints speak for."""
@@ -168,15 +170,16 @@ def _extended(plan: Plan, prefix: Prefix, configuration: Configuration, fold: in
     if function.function is None:
         return replace(prefix, seconds=(*prefix.seconds, 0.0))
     reads, version = _reads[function.code], plan.versions.get(step, {}).get(name)
+    state = plan.states[function.code]
     key = hashlib.sha256(repr((prefix.key, function.fingerprint(cells), seed)).encode()).hexdigest()
 
     def given() -> str | None:
         """A digest of the input. That of the data is in the key."""
-        return code_digest(prefix.arguments()) if any(prefix.seconds) else None
+        return code_digest(prefix.arguments(), with_state=True) if any(prefix.seconds) else None
 
     if not (plan.refresh or prefix.live) and (found := step_cache.fetch(key)):
         header, content = found
-        if header.holds(version) and header.input == given():
+        if header.holds(version, state) and header.input == given():
             return Prefix(key, content, (*prefix.seconds, header.seconds))
     try:
         call = _call(function, cells, prefix, seed)
@@ -191,7 +194,7 @@ def _extended(plan: Plan, prefix: Prefix, configuration: Configuration, fold: in
     if (depth + 1 == len(steps) and not step_cache.is_costly(spent)) or (pickled := _pickled(output)) is None:
         return Prefix(key, None, seconds, [output])
     if step_cache.is_costly(spent, len(pickled)) and not prefix.live:
-        header = step_cache.Header(spent, version, given(), reads.stamps(plan.modules))
+        header = step_cache.Header(spent, version, state, given(), reads.stamps(plan.modules))
         step_cache.keep(key, header, pickled)
     return Prefix(key, pickled, seconds)
 

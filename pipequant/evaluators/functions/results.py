@@ -31,7 +31,7 @@ def read_result(value: Any, metric: str, *, averaged: bool) -> Result:
     for name, entry in entries.items():
         if not isinstance(name, str) or not name or "__" in name or name.casefold() in _OWN_COLUMNS:
             raise PipequantError(
-                f"A result can't be named {name!r}. Return {{'score': ...}}, with one value per example under that name."
+                f"A result can't be named {name!r}. Put scores per example under a name: {{'score': scores}}."
             )
         columns[name], keys[name] = _entry(name, entry)
     first = next((columns[name] for name in columns if name != EPOCH), None)

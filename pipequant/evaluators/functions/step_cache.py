@@ -26,13 +26,14 @@ class Header:
 
     seconds: float
     version: str | None
+    state: str
     input: str | None
     dependencies: dict[str, str]
 
-    def holds(self, version: str | None) -> bool:
+    def holds(self, version: str | None, state: str) -> bool:
         if version is not None and self.version is not None:
             return version == self.version
-        return all(stamp(name) == then for name, then in self.dependencies.items())
+        return state == self.state and all(stamp(name) == then for name, then in self.dependencies.items())
 
 
 def is_costly(seconds: float, size: int = 0) -> bool:

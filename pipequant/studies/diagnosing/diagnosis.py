@@ -10,8 +10,8 @@ from typing import Any, Unpack
 import polars as pl
 
 from pipequant.analysis.contribution import ec
+from pipequant.analysis.predictions.selection import Named, choose, configuration_of
 from pipequant.errors import PipequantError
-from pipequant.evaluators.sklearn.refit.choosing import Named, choose, configuration_of
 from pipequant.opening import Source, open_table
 from pipequant.space import describe
 from pipequant.studies.diagnosing.advice import Findings, advise
