@@ -9,17 +9,16 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-import numpy as np
 import sklearn
 
 from pipequant.data.datasets import Dataset
 from pipequant.data.examples import examples_of
 from pipequant.data.splits import Splits, make_splits
-from pipequant.evaluators.serialization import digest
+from pipequant.evaluators.serialization import digest, encode, has_users_code
 from pipequant.evaluators.sklearn.arguments import FitArguments
 from pipequant.evaluators.sklearn.baseline import constant_scores
 from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
-from pipequant.evaluators.sklearn.extraction import EXTRACTIONS_HELD, Extraction, Extractions, unextracted
+from pipequant.evaluators.sklearn.extraction import EXTRACTIONS_HELD, Extraction, Extractions, Prepared
 from pipequant.evaluators.sklearn.folds import Fold
 from pipequant.evaluators.sklearn.loading import facts_of, for_task, load_datasets, refit_name, with_defaults
 from pipequant.evaluators.sklearn.planner import Planner
@@ -27,7 +26,7 @@ from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.features.preparation import check_suited
 from pipequant.run.backlog import Backlog, chunks
 from pipequant.run.evaluator import Batch, Outcome, Stage
-from pipequant.run.settings import PipelineOptions
+from pipequant.run.settings import PipelineOptions, vouched
 from pipequant.space import Configuration, Space, Value
 from pipequant.table.metadata import DatasetFacts, Evaluated, Metadata
 from pipequant.table.predictions.examples import Examples
@@ -75,8 +74,8 @@ class SklearnEvaluator:
         self.pipeline.check_arguments(self._arguments(datasets[0]))
         for first, dataset in product(self.pipeline.first_estimators(), datasets):
             check_suited(first, dataset)
-        if any(each.kind == "images" for each in datasets):
-            self.pipeline = self.pipeline.for_images()
+        if images := [each for each in datasets if each.kind == "images"]:
+            self.pipeline = self.pipeline.for_images(images[0].X[0])
         for given in datasets:
             before = stored.facts(given.name) if stored else DatasetFacts()
             kept = (
@@ -123,7 +122,13 @@ class SklearnEvaluator:
         return self.pipeline.fingerprint_with(step, algorithm, fixed)
 
     def unvouched(self) -> list[tuple[str, str]]:
-        return []
+        scoring = encode([self._options.get("scoring"), self._options.get("fit_params")])
+        return [
+            (step["name"], each["name"])
+            for step in self.pipeline.to_json()["steps"]
+            for each in step["algorithms"]
+            if has_users_code([each, scoring])
+        ]
 
     def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:
         """One stage for each few extractions, whose features are then in memory together."""
@@ -145,7 +150,7 @@ class SklearnEvaluator:
 
     @cached_property
     def _extractions(self) -> Extractions:
-        return Extractions(self.pipeline, self._seed)
+        return Extractions(self.pipeline, self._seed, vouched(self._options, self.space))
 
     def _prepare(self, backlog: Backlog, extractions: Sequence[Extraction | None], workers: Workers) -> float:
         """Pack what these need, in place of older ones. Returns the seconds of extraction that went into it."""
@@ -156,21 +161,14 @@ class SklearnEvaluator:
             if number >= EXTRACTIONS_HELD or old[0] != dataset.name:
                 del self._materials[old]
 
-        def packed(extraction: Extraction | None, X: Any, seconds: np.ndarray | None = None) -> Parcel:
-            material = _Material(
-                dataset.name, extraction, X, dataset.given_y, splits, self._arguments(dataset), seconds
-            )
-            return pack(material, remote=workers.remote)
-
         lacking = [each for name, each in wanted if (name, each) not in self._materials]
-        if None in lacking:
-            self._materials[dataset.name, None] = packed(None, unextracted(dataset, workers.remote))
-        new = list(filter(None, lacking))
-        extract = self._extractions.stand_ins if backlog.dry_run else self._extractions.extract
-        extracted = extract(new, dataset.X, workers) if new else []
-        for key, each in zip(new, extracted, strict=True):
-            self._materials[dataset.name, key] = each.failure or packed(key, each.features, each.seconds)
-        return float(sum(each.seconds.sum() for each in extracted))
+        prepared = self._extractions.prepare(lacking, dataset, splits, workers, backlog.dry_run)
+        seconds = 0.0
+        for key, each in zip(lacking, prepared, strict=True):
+            material = _Material(dataset.name, key, each, dataset.given_y, splits, self._arguments(dataset))
+            self._materials[dataset.name, key] = each.failure or pack(material, remote=workers.remote)
+            seconds += each.total_seconds
+        return seconds
 
     def _batches(self, backlog: Backlog, extractions: list[Extraction | None], size: int) -> Iterator[Batch]:
         """A batch's folds follow one another, so that an interrupted table holds whole configurations."""
@@ -191,21 +189,20 @@ class _Material:
 
     dataset: str
     extraction: Extraction | None
-    X: Any
+    prepared: Prepared
     y: Any
     splits: Splits
     arguments: FitArguments
-    extraction_seconds: np.ndarray | None = None
 
     def fold(self, number: int) -> Fold:
         return Fold.cut(
-            self.X,
+            self.prepared.X,
             self.y,
             *self.splits.folds[number],
             self.splits.test,
             arguments=self.arguments,
             key=(self.dataset, self.extraction, number),
-            extracted=self.extraction_seconds is not None,
+            extracted=self.prepared.extracted,
         )
 
 
@@ -216,12 +213,9 @@ def _evaluate(
     planner, config = planning
     sklearn.set_config(**config)
     columns = set(planner.pipeline.space.columns)
-    extraction = {}
-    if material.extraction_seconds is not None and material.extraction:
-        used = np.concatenate([*material.splits.folds[fold], material.splits.test])
-        seconds = float(material.extraction_seconds[used].sum())
-        extraction = {"seconds": seconds, f"seconds_{material.extraction[0]}": seconds}
-    for row in planner.evaluate(batch, material.fold(fold)):
-        row |= {column: row[column] + seconds for column, seconds in extraction.items()}
-        predictions = row.pop("predictions", None)
-        yield Outcome({name: row.pop(name) for name in list(row) if name in columns}, row, predictions)
+    extraction = material.prepared.seconds(fold)
+    with material.prepared.at_hand():
+        for row in planner.evaluate(batch, material.fold(fold)):
+            row |= {column: row[column] + seconds for column, seconds in extraction.items()}
+            predictions = row.pop("predictions", None)
+            yield Outcome({name: row.pop(name) for name in list(row) if name in columns}, row, predictions)

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.serialization import decode, digest, encode, label
@@ -82,20 +81,6 @@ class Definition:
         for path in sorted(values, key=lambda path: path.count("__")):
             assign(estimator, path, clone(values[path], safe=False))
         return estimator
-
-    def per_image(self) -> Definition:
-        """With a leading plain function applied to each image's pixels, not to the list of images."""
-        if not self.leads_with_function:
-            return self
-        from pipequant.features.simple import PerImage
-
-        def swapped(estimator: Any) -> Any:
-            if isinstance(estimator, Pipeline):
-                (name, first), *rest = estimator.steps
-                return Pipeline([(name, swapped(first)), *rest])
-            return PerImage(estimator.func, estimator.kw_args)
-
-        return Definition(swapped(self.template), self.searched, self.naive)
 
     def fixing(self, chosen: Mapping[str, Value]) -> Definition:
         """The algorithm with these hyperparameters no longer searched, but set to these cells' values."""

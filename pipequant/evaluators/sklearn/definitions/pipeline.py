@@ -11,11 +11,13 @@ from typing import Any
 
 from sklearn import pipeline as sklearn_pipeline
 
+from pipequant.data.images import ImageRef
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.files import find_file, read_file
 from pipequant.evaluators.imports import modules_in
 from pipequant.evaluators.sklearn.arguments import FitArguments, takes_weights
 from pipequant.evaluators.sklearn.definitions.definition import Definition
+from pipequant.evaluators.sklearn.definitions.image_functions import per_image
 from pipequant.evaluators.sklearn.definitions.param_grid import (
     Part,
     Steps,
@@ -219,12 +221,11 @@ class Pipeline:
             first for each in next(iter(self._steps.values())).values() for first in links(each.example())[:1]
         ]
 
-    def for_images(self) -> Pipeline:
-        """The pipeline with each plain function that begins it applied to one image at a time."""
-        first, algorithms = next(iter(self._steps.items()))
-        if not any(each.leads_with_function for each in algorithms.values()):
+    def for_images(self, example: ImageRef | None = None) -> Pipeline:
+        """The pipeline with each plain function that meets images applied to one at a time."""
+        steps = per_image(self._steps, example)
+        if all(steps[step][name] is each for step, own in self._steps.items() for name, each in own.items()):
             return self
-        steps = self._steps | {first: {name: each.per_image() for name, each in algorithms.items()}}
         return Pipeline(steps, self.name, self._parts, self._folder)._described()
 
     def fingerprints(self) -> dict[str, dict[str, str]]:

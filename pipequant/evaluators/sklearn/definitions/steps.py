@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
+from importlib.util import find_spec
 from typing import Any
 
 from pipequant.errors import PipequantError
@@ -11,6 +12,7 @@ from pipequant.evaluators.sklearn.definitions.definition import Definition
 from pipequant.evaluators.sklearn.definitions.param_grid import Steps, name_among
 from pipequant.evaluators.sklearn.definitions.syntax import define, links, located
 from pipequant.evaluators.sklearn.fitting import is_sampler, task_of
+from pipequant.notes import note
 
 _KINDS = {
     "classification": "a classifier",
@@ -36,6 +38,11 @@ def defined(source: Mapping[str, Any]) -> Steps:
         steps[step] = {}
         for name, spec in algorithms.items():
             with located(f"[{step}.{name}]"):
+                if isinstance(spec, Mapping) and "if_installed" in spec:
+                    spec = dict(spec)
+                    if not find_spec(package := spec.pop("if_installed")):
+                        note(f"Left out [{step}.{name}], as {package} is not installed.")
+                        continue
                 steps[step][name] = define(spec)
     return steps
 
