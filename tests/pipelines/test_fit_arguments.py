@@ -112,6 +112,26 @@ def test_metadata_routing():
         check(model, {"learner__C": [0.1]}, X, Y, {"own": scorer}, sample_weight=WEIGHTS, other=WEIGHTS[::-1])
 
 
+def test_weights_follow_the_rows_that_a_sampler_picks():
+    needs("imblearn")
+    from imblearn.over_sampling import SMOTE, RandomOverSampler
+
+    sampler, y = RandomOverSampler(random_state=0), (X[:, 0] > 1).astype(int)
+    pipeline, (row,) = rows_of(
+        {"sample": sampler, "learner": LogisticRegression()}, X, y, sample_weight=WEIGHTS
+    )
+    picked = sampler.fit_resample(X[TRAIN], y[TRAIN])
+    model = LogisticRegression().fit(*picked, WEIGHTS[TRAIN][sampler.sample_indices_])
+    assert np.frombuffer(row["predictions"][0].decisions) == pytest.approx(
+        model.decision_function(X[VALIDATION])
+    )
+    assert pipeline.fit(row, X[TRAIN], y[TRAIN], 0, FitArguments(WEIGHTS[TRAIN]))[-1].coef_ == pytest.approx(
+        model.coef_
+    )
+    with pytest.raises(pq.PipequantError, match="no weights"):
+        load_pipeline({"sample": SMOTE(), "learner": SVC()}).check_arguments(FitArguments(WEIGHTS))
+
+
 def test_a_learner_that_takes_no_weights_is_still_scored_with_them():
     _, (row,) = rows_of(KNeighborsClassifier(), X, Y, sample_weight=WEIGHTS)
     model = KNeighborsClassifier().fit(X[TRAIN], Y[TRAIN])

@@ -41,9 +41,9 @@ class FitArguments:
         """The weights of the rows, which count in the scores as well as in the learner's fit."""
         return np.asarray(self.named[WEIGHT], np.float64) if WEIGHT in self.named else None
 
-    def at(self, rows: np.ndarray, total: int) -> FitArguments:
-        """For these of `total` rows."""
-        return FitArguments(None, at_rows(self.named, rows, total))
+    def at(self, rows: np.ndarray | None, total: int | None) -> FitArguments:
+        """For these of `total` rows; None leaves them as they are."""
+        return self if rows is None else FitArguments(None, at_rows(self.named, rows, total))
 
     def for_fit(self, estimator: Any, addresses: tuple[str, ...]) -> dict[str, Any]:
         """The arguments of an estimator that answers to these prefixes, of which "" is the learner's."""
@@ -79,7 +79,7 @@ def takes_weights(estimator: Any) -> bool:
     return has_fit_parameter(estimator, WEIGHT) or takes_any_keyword(estimator.fit)
 
 
-def at_rows(arguments: Mapping[str, Any], rows: np.ndarray, total: int) -> dict[str, Any]:
+def at_rows(arguments: Mapping[str, Any], rows: np.ndarray, total: int | None) -> dict[str, Any]:
     """As in scikit-learn, an argument that is as long as the data holds one value per row."""
     return {name: taken(each, rows) if count(each) == total else each for name, each in arguments.items()}
 

@@ -85,6 +85,8 @@ class Transformed:
     seconds: float
     """What this would have cost alone, like every `seconds` here."""
     model: Any = None
+    sources: np.ndarray | None = None
+    """If a sampler says so, the row that each training row is a copy of."""
 
     @property
     def nbytes(self) -> int:
@@ -143,6 +145,10 @@ def is_sampler(estimator: Any) -> bool:
     return hasattr(estimator, "fit_resample")
 
 
+def sources_of(sampler: Any) -> np.ndarray | None:
+    return getattr(sampler, "sample_indices_", None)
+
+
 def task_of(learner: Any) -> str | None:
     """What a learner says that it does. A wrapper that says nothing does what the learners inside it do."""
     if not hasattr(learner, "get_params"):
@@ -165,7 +171,8 @@ def transform_plainly(transformer: Any, inputs: Inputs) -> Transformed:
     X, y = copied(inputs.X), copied(inputs.given_y)
     if is_sampler(transformer):
         X, y = transformer.fit_resample(X, y, **inputs.arguments)
-        return Transformed(replace(inputs, X=X, given_y=y, arguments={}), perf_counter() - start)
+        outputs = replace(inputs, X=X, given_y=y, arguments={})
+        return Transformed(outputs, perf_counter() - start, sources=sources_of(transformer))
     X = fit_transform(transformer, X, y, inputs.arguments)
     owner = next((each for each in type(transformer).__mro__ if "fit_transform" in vars(each)), None)
     is_known = owner is TransformerMixin and library_of(transformer) == "sklearn"

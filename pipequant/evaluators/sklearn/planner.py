@@ -16,6 +16,7 @@ from sklearn import pipeline as sklearn_pipeline
 from sklearn.base import clone
 
 from pipequant.errors import PipequantError
+from pipequant.evaluators.sklearn.arguments import FitArguments, count
 from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline, chained
 from pipequant.evaluators.sklearn.fitting import (
     Inputs,
@@ -66,6 +67,7 @@ class _Branch:
     key: Hashable
     """Names the inputs, by their content or by the way to them."""
     inputs: Inputs
+    arguments: FitArguments
     seconds: tuple[tuple[str, float], ...] = ()
     models: tuple[tuple[str, Any], ...] = ()
 
@@ -165,7 +167,7 @@ class Planner:
         parts = {name: X for name, (X, _) in fold.parts().items()}
         scores = self.scores
         inputs = Inputs(*fold.train, parts, self.seed, scores.needs_probabilities, scores.needs_decisions)
-        return _Branch(fold, fold.key, key, inputs)
+        return _Branch(fold, fold.key, key, inputs, fold.truths[TRAIN].arguments)
 
     def _links(self, configuration: Configuration) -> tuple[_Link, ...]:
         found: tuple[_Link, ...] = ()
@@ -207,7 +209,7 @@ class Planner:
     ) -> Iterator[dict[int, Any]]:
         """Results or exceptions by position: those that earlier work has left, then new ones."""
         inputs = branch.inputs
-        if arguments := branch.fold.truths[TRAIN].arguments.for_fit(heads[0].estimator, heads[0].addresses):
+        if arguments := branch.arguments.for_fit(heads[0].estimator, heads[0].addresses):
             inputs = replace(inputs, arguments=arguments)
         keys = [(branch.rows, branch.key, each.key, each.addresses if arguments else ()) for each in heads]
         found = {index: result for index, key in enumerate(keys) if (result := kept.get(key))}
@@ -282,6 +284,7 @@ def _after(branch: _Branch, head: _Link, result: Transformed) -> _Branch:
         (branch.rows, way) if is_sampler(head.estimator) else branch.rows,
         result.inputs.content or way,
         result.inputs,
+        branch.arguments.at(result.sources, count(branch.inputs.X)),
         (*branch.seconds, (head.step, result.seconds)),
         (*branch.models, (head.step, result.model)),
     )

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from sklearn import pipeline as sklearn_pipeline
+from sklearn.utils import get_tags
 
 from pipequant.data.images import ImageRef
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.files import find_file, read_file
 from pipequant.evaluators.imports import modules_in
-from pipequant.evaluators.sklearn.arguments import FitArguments, takes_weights
+from pipequant.evaluators.sklearn.arguments import FitArguments, count, takes_weights
 from pipequant.evaluators.sklearn.definitions.definition import Definition
 from pipequant.evaluators.sklearn.definitions.image_functions import per_image
 from pipequant.evaluators.sklearn.definitions.param_grid import (
@@ -29,7 +30,7 @@ from pipequant.evaluators.sklearn.definitions.param_grid import (
 )
 from pipequant.evaluators.sklearn.definitions.steps import checked_task, defined
 from pipequant.evaluators.sklearn.definitions.syntax import links, located, named_links
-from pipequant.evaluators.sklearn.fitting import copied, fit_transform, is_sampler
+from pipequant.evaluators.sklearn.fitting import copied, fit_transform, is_sampler, sources_of
 from pipequant.evaluators.sklearn.learners import fit_learner, lacks_probabilities, with_probabilities
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.notes import note
@@ -133,7 +134,7 @@ class Pipeline:
             (step, k): links(v.example()) for step, each in self._steps.items() for k, v in each.items()
         }
         for (step, name), chain in chains.items():
-            if any(map(is_sampler, chain)):
+            if any(map(_invents_rows, chain)):
                 raise PipequantError(
                     f"{name} makes new training rows, which have no weights. Drop it or the weights."
                 )
@@ -190,20 +191,23 @@ class Pipeline:
         Samplers have done their work by then, and are left out.
         """
         steps = [(step, self.build_step(step, configuration, seed)) for step in self._steps]
-        chain = [link for step, each in steps for link in self._addressed(step, each)]
+        *transformers, (learner, addresses) = (
+            link for step, each in steps for link in self._addressed(step, each)
+        )
         X, arguments = copied(X), arguments or FitArguments()
-        *transformers, (learner, last) = ((each, arguments.for_fit(each, names)) for each, names in chain)
         with unchanged_globals(), warnings.catch_warnings():
             # The built-in pipelines use LogisticRegression's C, as its successor `alpha` needs version 1.10.
             warnings.filterwarnings("ignore", "'C' was deprecated", FutureWarning)
-            for each, own in transformers:
+            for each, names in transformers:
                 seed_globals(seed)
-                X, y = (
-                    each.fit_resample(X, y, **own)
-                    if is_sampler(each)
-                    else (fit_transform(each, X, y, own), y)
-                )
+                own, rows = arguments.for_fit(each, names), count(X)
+                if is_sampler(each):
+                    X, y = each.fit_resample(X, y, **own)
+                    arguments = arguments.at(sources_of(each), rows)
+                else:
+                    X = fit_transform(each, X, y, own)
             seed_globals(seed)
+            last = arguments.for_fit(learner, addresses)
             learner = fit_learner(learner, X, y, last, seed, calibrated and self.task == "classification")
         steps[-1] = steps[-1][0], _ending_in(steps[-1][1], learner)
         return sklearn_pipeline.Pipeline([(step, _without_samplers(each)) for step, each in steps])
@@ -309,6 +313,12 @@ def load_pipeline(source: Any, *, param_grid: Any = None, naive: Mapping[str, An
         with modules_in(path.parent):
             steps = with_naive(defined(tables), naive or {})
         return Pipeline(steps, path.stem, folder=path.parent)._described()
+
+
+def _invents_rows(estimator: Any) -> bool:
+    """Whether imbalanced-learn declares that a sampler, such as SMOTE, does more than pick rows."""
+    tags = hasattr(estimator, "__sklearn_tags__") and getattr(get_tags(estimator), "sampler_tags", None)
+    return is_sampler(estimator) and not getattr(tags, "sample_indices", True)
 
 
 def _ending_in(step: Any, learner: Any) -> Any:
