@@ -20,12 +20,8 @@ _BOUNDED = ("balanced_accuracy", "f1_macro", "roc_auc", "average_precision")
 _POSITIVE = ("loss", "brier", "rmse", "mae")
 _Z = 1.959963984540054
 _OF_CLASSES = """
-    WITH _ranked AS (FROM ranking_metrics($rows, decisions_first := $two))
-    SELECT
-        slice, class, _counts.actual, predicted, total,
-        recall AS sensitivity, specificity, if(predicted > 0, "precision", NULL) AS "precision", roc_auc
-    FROM class_metrics($rows) AS _counts LEFT JOIN _ranked USING (slice)
-    WHERE class = $names[class_position]
+    SELECT slice, class, recall AS sensitivity, specificity, if(predicted > 0, "precision", NULL) AS "precision", roc_auc
+    FROM class_metrics('_final') LEFT JOIN ranking_metrics('_final') USING (slice, class)
 """
 
 
@@ -71,7 +67,7 @@ def final_score(
         add(name, None, score(table, "_final", metric, classes), count, rarest if name in _BOUNDED else units)
     if len(classes) == 1:
         names = list(map(str, classes[0]))
-        found = table.query(_OF_CLASSES, rows="_final", two=len(names) == 2, names=names)
+        found = table.query(_OF_CLASSES)
         for label in names:
             is_label = examples["label"] == label
             called = examples["example"].is_in(predictions.filter(prediction=label)["example"].implode())

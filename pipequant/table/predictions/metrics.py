@@ -72,7 +72,9 @@ _CLASSIFICATION = {
     },
     "mcc": _mean("label_metrics", "matthews_corrcoef"),
     "roc_auc_ovr": Formula(_RANKING.format("NULL", "false"), "avg(roc_auc)"),
-    "roc_auc_ovr_weighted": Formula(_RANKING.format("NULL", "false"), "weighted_avg(roc_auc, actual)"),
+    "roc_auc_ovr_weighted": Formula(_RANKING.format("NULL", "false"), "sum(roc_auc * actual) / sum(actual)"),
+    "roc_auc_ovo": _mean("one_vs_one_auc", "roc_auc"),
+    "roc_auc_ovo_weighted": _mean("one_vs_one_auc", "weighted"),
     "average_precision": Formula(_RANKING.format("NULL", "true"), "avg(average_precision)"),
 }
 _CLASSIFICATION["roc_auc"] = _CLASSIFICATION["roc_auc_ovr"]

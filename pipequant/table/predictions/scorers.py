@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from pipequant.errors import PipequantError
+from pipequant.notes import progress
 from pipequant.table.predictions.metrics import Classes, Scorer
 
 KEYS = ["dataset", "configuration", "fold", "slice"]
@@ -79,12 +80,17 @@ def scores_by(scorer: Scorer, rows: pl.DataFrame, classes: Classes) -> pl.DataFr
     weighted = bool((weights != 1).any()) and _takes_weights(scorer.score)
     keys = rows.select(KEYS).gather_every(targets).select(pl.struct(KEYS).rle()).to_series().struct.unnest()
     ends = keys["len"].cum_sum().to_list()
+    typed = list(map(np.array, classes))
     known: dict[bytes, float] = {}
     scores, problems = [], []
-    with warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
+    with (
+        warnings.catch_warnings(action="ignore"),
+        config_context(skip_parameter_validation=True),
+        progress(len(ends), "Scoring", "row") as bar,
+    ):
         for start, end in zip([0, *ends], ends, strict=False):
             part = {name: each[start:end] for name, each in columns.items()}
-            model = (_Classifier if classes else _Regressor)(part, classes)
+            model = (_Classifier if classes else _Regressor)(part, typed)
             # Many configurations predict the same labels, and a scorer that reads only those is asked once.
             labels = part["example"].tobytes() + part["prediction"].tobytes()
             if (score := known.get(labels)) is None:
@@ -96,6 +102,7 @@ def scores_by(scorer: Scorer, rows: pl.DataFrame, classes: Classes) -> pl.DataFr
                 if classes and not model.gave_scores:
                     known[labels] = score
             scores.append(score)
+            bar.update()
     if problems and np.isnan(scores).all():
         raise PipequantError(
             f"The metric failed on all predictions: {problems[0]!r}. Check that it suits this task."
@@ -127,15 +134,12 @@ class _Answers(BaseEstimator):
 
     gave_scores = False
 
-    def __init__(self, arrays: dict[str, np.ndarray], classes: Classes) -> None:
+    def __init__(self, arrays: dict[str, np.ndarray], classes: list[np.ndarray]) -> None:
         self.arrays, self.classes = arrays, classes
 
     def typed(self, values: np.ndarray) -> np.ndarray:
-        if self.classes:
-            values = np.column_stack(
-                [np.array(own)[each] for own, each in zip(self.classes, values.T, strict=True)]
-            )
-        return values[:, 0] if values.shape[1] == 1 else values
+        columns = [own[each] for own, each in zip(self.classes, values.T, strict=False)] or list(values.T)
+        return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
     def predict(self, X: Any) -> np.ndarray:
         return self.typed(self.arrays["prediction"])
@@ -148,7 +152,7 @@ class _Regressor(RegressorMixin, _Answers):
 class _Classifier(ClassifierMixin, _Answers):
     @property
     def classes_(self) -> Any:
-        return np.array(self.classes[0]) if len(self.classes) == 1 else list(map(np.array, self.classes))
+        return self.classes[0] if len(self.classes) == 1 else self.classes
 
     def _has(self, name: str) -> bool:
         self.gave_scores = True
