@@ -11,11 +11,24 @@ from pipequant.errors import PipequantError
 
 def register(commands: Commands) -> None:
     parser = command(
-        commands, "predict", "label new images, texts or rows with the best configuration", _predict
+        commands, "predict", "label new data with the best configuration, or give its final score", _predict
     )
     add_table(parser)
     parser.add_argument("data", metavar="DATA", help="the labelled data to fit on")
-    parser.add_argument("new", metavar="NEW", nargs="+", type=Path, help="files or folders to label")
+    add = parser.add_argument
+    add(
+        "new",
+        metavar="NEW",
+        nargs="*",
+        type=Path,
+        help="files or folders to label; without them, score the test rows",
+    )
+    add("--ensemble", action="store_true", help="not the best configuration alone, but the greedy ensemble")
+    add(
+        "--score",
+        action="store_true",
+        help="print the score on NEW, which has labels, and not the predictions",
+    )
     add_choice(parser)
     add_format(parser)
 
@@ -52,6 +65,10 @@ def choice_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _predict(args: argparse.Namespace) -> None:
+    from pipequant.analysis.predictions.final_score import score_sheet
     from pipequant.studies.best import predict
 
-    emit(predict(args.table, args.data, args.new, **choice_options(args)), args.format)
+    asked = {"ensemble": args.ensemble, "score": args.score, **choice_options(args)}
+    found = predict(args.table, args.data, args.new or None, **asked)
+    is_worded = (args.score or not args.new) and args.format in ("text", "markdown")
+    emit(score_sheet(found) if is_worded else found, args.format)

@@ -1,27 +1,41 @@
-"""Takes a configuration out of a table as a fitted scikit-learn Pipeline, and predicts with it."""
+"""Takes the best configuration or an ensemble out of a table as a fitted model, predicts with it and scores it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Unpack
 
 import numpy as np
+import pandas as pd
 import polars as pl
-from sklearn.pipeline import Pipeline
 
+from pipequant.analysis.predictions.ensemble import select_ensemble
+from pipequant.analysis.predictions.final_score import as_lines, final_score
+from pipequant.analysis.predictions.selection import Named, choose, configuration_of
+from pipequant.data import sources
 from pipequant.data.datasets import Dataset
+from pipequant.data.new_rows import test_rows
+from pipequant.data.rows import Rows
+from pipequant.data.splits import stored_splits
 from pipequant.data.unlabelled import load_unlabelled
 from pipequant.errors import PipequantError
-from pipequant.evaluators.sklearn.definitions.syntax import links
-from pipequant.evaluators.sklearn.loading import for_task
-from pipequant.evaluators.sklearn.refit.choosing import Named, choose, configuration_of
-from pipequant.evaluators.sklearn.refit.rebuilding import pipeline_for, with_data
+from pipequant.evaluators.sklearn.arguments import taken
+from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, predictions_of
+from pipequant.evaluators.sklearn.folds import VALIDATION
+from pipequant.evaluators.sklearn.outputs import outputs_of
+from pipequant.evaluators.sklearn.refit.ensembles import combined
+from pipequant.evaluators.sklearn.refit.training import Training, explained, with_data
+from pipequant.features.preparation import for_raw_rows
 from pipequant.notes import note
 from pipequant.opening import Source, open_table
-from pipequant.space import describe
+from pipequant.space import Configuration
+from pipequant.table.predictions.examples import Examples
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
+
+Members = list[tuple[Configuration, float]]
 
 
 def best(
@@ -29,74 +43,180 @@ def best(
     data: Any,
     y: Any = None,
     *,
+    ensemble: bool = False,
     configuration: Named = None,
     pipeline: Any = None,
     target: str | None = None,
     groups: Any = None,
+    sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     **options: Unpack[TableOptions],
-) -> Pipeline:
-    """The configuration with the best validation score, fitted on all of `data`, its test rows included.
+) -> Any:
+    """The configuration with the best validation score as a `Pipeline`, fitted on all of `data`, test rows included.
 
-    `configuration` names another: a path, a description as pipequant prints it, or a dict of values; what it
-    leaves open is chosen by validation score. `pipeline` is needed if the table was filled by your own code.
+    ensemble       Return one estimator that averages the configurations which greedy selection picks. It is the
+                   best configuration alone where that does as well.
+    configuration  Another than the best: an algorithm, a path, a description as pipequant prints it, or a dict of
+                   values. What it leaves open is chosen by validation score.
+    pipeline       Needed if the table was filled by your own code.
+
+    `sample_weight` and `fit_params` are those of the grid. Columns that the grid was told of are remembered.
     """
-    return _fitted(*with_data(open_table(table, **options), data, y, target, groups), configuration, pipeline)
+    opened, dataset = with_data(open_table(table, **options), data, y, target, groups, sample_weight)
+    members = _members(opened, configuration, ensemble)
+    training = Training.checked(opened, dataset, fit_params, pipeline)
+    models = [for_raw_rows(training.fit(each)[0], dataset) for each, _ in members]
+    return combined(models, [weight for _, weight in members], training.dataset.y)
 
 
 def predict(
     table: Source,
     data: Any,
-    new: Any,
+    new: Any = None,
     *,
     y: Any = None,
+    score: bool = False,
+    ensemble: bool = False,
     configuration: Named = None,
     pipeline: Any = None,
     target: str | None = None,
     groups: Any = None,
+    sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     **options: Unpack[TableOptions],
 ) -> pl.DataFrame:
     """Fit as `best` does, then label `new`: files, folders, or rows, texts or images in memory.
 
     One row each: `name`, `prediction` and, for a classifier, `probability_<class>`.
+
+    Without `new`, fit on all but the table's test rows and return the final score on those: one row per `metric`
+    and `class`, with its `score` and a 95% interval from `low` to `high`. With `score`, return the same for `new`,
+    which then has labels: in a column, as folders, or as `(X, y)`.
     """
-    opened, dataset = with_data(open_table(table, **options), data, y, target, groups)
+    opened, dataset = with_data(open_table(table, **options), data, y, target, groups, sample_weight)
+    members = _members(opened, configuration, ensemble)
+    training = Training.checked(opened, dataset, fit_params, pipeline)
+    if new is None:
+        return _on_test_rows(training, members)
+    if score:
+        rows = test_rows(sources.Source(_only(new)), training.dataset)
+        return _scored(training, _fitted(training, members)[0], rows)
     X, names = load_unlabelled(new, dataset)
-    *transformers, learner = links(_fitted(opened, dataset, configuration, pipeline))
-    with _explained("Predicting"):
-        for each in transformers:
-            X = each.transform(X)
-        columns = {"name": names, "prediction": np.ravel(learner.predict(X)).tolist()}
-        if hasattr(learner, "predict_proba"):
-            labels = [f"probability_{each}" for each in learner.classes_]
-            columns |= dict(zip(labels, learner.predict_proba(X).T, strict=True))
-    return pl.DataFrame(columns)
+    model, _ = _fitted(training, members)
+    if labelled := _with_labels(new, training.dataset):
+        scores = as_lines(_scored(training, model, labelled))
+        note(f"The new data has labels. Its score, which --score gives alone:\n{scores}")
+    return _listed(model, X, names, training.dataset)
 
 
-def _fitted(table: Table, dataset: Dataset, named: Named, given: Any) -> Pipeline:
-    row = choose(table, named)
-    configuration = configuration_of(table, row)
-    pipeline = pipeline_for(table, configuration, dataset, given)
-    stored = table.metadata.facts(row["dataset"])
-    if stored.kind not in (None, dataset.kind) and "images" in (stored.kind, dataset.kind):
+def _members(table: Table, named: Named, ensemble: bool) -> Members:
+    if not ensemble:
+        return [(configuration_of(table, choose(table, named)), 1.0)]
+    if named:
         raise PipequantError(
-            f"The table was filled from data of the kind {stored.kind!r}, not {dataset.kind!r}. Pass that data."
+            "An ensemble picks its own members. Leave out the ensemble or the configuration."
         )
-    if stored.fingerprint not in (None, dataset.fingerprint):
-        note("The data or its groups differ from what filled the table, whose scores may not hold for it.")
-    dataset = for_task(dataset, pipeline.task)
-    note(f"Fitting {describe(table.steps, row)} on {len(dataset):,} examples.")
-    with _explained("Fitting"):
-        return pipeline.fit(configuration, dataset.X, dataset.given_y, table.metadata.seed or 0)
+    found = select_ensemble(table)
+    if len(found.members) == 1:
+        note(
+            "No ensemble beats the best configuration on examples that picked neither, so that stands alone."
+        )
+    else:
+        note(
+            f"An ensemble of {len(found.members)} configurations. On examples that picked neither, its {found.metric} "
+            f"is {found.ensemble_score:.4g}, and the best configuration's {found.winner_score:.4g}."
+        )
+    return [(configuration_of(table, row), row["__weight"]) for row in found.members.iter_rows(named=True)]
 
 
-@contextmanager
-def _explained(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except PipequantError:
-        raise
-    except Exception as problem:  # an estimator may raise anything
-        reason = str(problem).strip().partition("\n")[0]
+def _fitted(training: Training, members: Members, test: np.ndarray | None = None) -> tuple[Any, Any]:
+    """The model, and the features of the test rows."""
+    models, held = zip(*(training.fit(each, test) for each, _ in members), strict=True)
+    y = training.dataset.y if test is None else np.delete(training.dataset.y, test, axis=0)
+    return combined(models, [weight for _, weight in members], y), held[0]
+
+
+def _on_test_rows(training: Training, members: Members) -> pl.DataFrame:
+    table, dataset = training.table, training.dataset
+    test = stored_splits(table.metadata, dataset, table.datasets[0]).test
+    if not len(test) or not dataset.has_target:
         raise PipequantError(
-            f"{doing} failed with {type(problem).__name__}: {reason} Check that the data is like that of the table."
-        ) from problem
+            "No labelled test rows were set aside in this data. To score a test set that lies apart, run: "
+            "pipequant predict TABLE DATA TEST_DATA --score"
+        )
+    groups = dataset.groups
+    if table.predictions:  # their units also join near-copies
+        units = table.query(
+            "SELECT unit FROM examples WHERE dataset = $name ORDER BY example", name=table.datasets[0]
+        )
+        groups = units.to_series().to_numpy()
+    model, X = _fitted(training, members, test)
+    groups, weights = taken(groups, test), taken(training.arguments.weights, test)
+    return _scored(training, model, Rows(dataset.kind, X, dataset.y[test], groups, weights=weights))
+
+
+def _only(new: Any) -> Any:
+    if not isinstance(new, list):
+        return new
+    if len(new) != 1:
+        raise PipequantError(
+            "A score takes one file or folder with labels, or (X, y) in Python. Pass just that."
+        )
+    return new[0]
+
+
+def _with_labels(new: Any, like: Dataset) -> Rows | None:
+    """The new data, if it has the target's column, or folders that are named after classes."""
+    with suppress(PipequantError):
+        one = _only(new)
+        if not (hasattr(one, "columns") or (isinstance(one, str | os.PathLike) and os.path.exists(one))):
+            return None
+        source = sources.Source(one)
+        if like.has_target and (source.is_folder or like.target is not None):
+            rows = test_rows(source, like)
+            return rows if not source.is_folder or np.isin(rows.y, like.y).any() else None
+    return None
+
+
+def _predicted(model: Any, X: Any, like: Dataset) -> Predicted:
+    with explained("Predicting"):
+        return predictions_of(model, Inputs(None, like.y, {VALIDATION: X}, 0), 0.0)
+
+
+def _scored(training: Training, model: Any, rows: Rows) -> pl.DataFrame:
+    predicted, count = _predicted(model, rows.X, training.dataset), len(rows.y)
+    units = np.arange(count) if rows.groups is None else pd.factorize(rows.groups, use_na_sentinel=False)[0]
+    weights = np.ones(count) if rows.weights is None else rows.weights
+    labels = np.concatenate([rows.y, training.dataset.y])  # the classes are those of both
+    examples = Examples(
+        [""] * len(labels),
+        labels,
+        predicted.classes is not None,
+        [np.arange(count)],
+        np.arange(0),
+        units=np.resize(units, len(labels)),
+        weights=np.resize(weights, len(labels)),
+    )
+    return final_score(training.table, examples, outputs_of(predicted, ["validation"]))
+
+
+def _listed(model: Any, X: Any, names: list[str], like: Dataset) -> pl.DataFrame:
+    """With several targets, each one's name or number follows `prediction` and `probability`."""
+    predicted = _predicted(model, X, like)
+    if not predicted.covers(VALIDATION):  # a clusterer or a detector of outliers
+        with explained("Predicting"):
+            return pl.DataFrame({"name": names, "prediction": model.predict(X)})
+    values, classes = predicted.values.get(VALIDATION), predicted.classes
+    labels = np.reshape(values if classes is None else predicted.labels_of(VALIDATION), (len(names), -1)).T
+    targets = str(like.target).split(",")
+    targets = targets if len(targets) == len(labels) else list(map(str, range(len(labels))))
+    suffixes = [f"_{each}" for each in targets] if len(labels) > 1 else [""]
+    columns: dict[str, Any] = {"name": names}
+    columns |= {f"prediction{suffix}": each.tolist() for suffix, each in zip(suffixes, labels, strict=True)}
+    if classes is not None and values is not None and hasattr(model, "predict_proba"):
+        by_target = zip(classes, values, strict=True) if isinstance(classes, list) else [(classes, values)]
+        for suffix, (own, probabilities) in zip(suffixes, by_target, strict=True):
+            columns |= {
+                f"probability{suffix}_{name}": each for name, each in zip(own, probabilities.T, strict=True)
+            }
+    return pl.DataFrame(columns)

@@ -22,7 +22,7 @@ from sklearn.preprocessing import OrdinalEncoder
 
 import pipequant as pq
 from pipequant import PipequantError
-from pipequant.evaluators.sklearn.refit.choosing import choose
+from pipequant.analysis.predictions.selection import choose
 from pipequant.features import Pixels, Tidy
 from pipequant.space import describe
 from pipequant.table.reading import open_frame
@@ -68,13 +68,12 @@ def test_every_configuration_is_found_by_its_printed_name(saved):
         assert choose(table, describe(table.steps, row)) == row
 
 
-@pytest.mark.parametrize("named", ["pca/logistic", {"learner": "LOGISTIC"}, {"logistic.C": "1"}])
-def test_what_a_name_leaves_open_is_the_best_regular_choice(saved, named):
+@pytest.mark.parametrize(
+    "named", ["logistic", "learner=logistic", {"learner": "LOGISTIC"}, {"logistic.C": "1"}]
+)
+def test_what_a_name_leaves_open_is_the_best_choice(saved, named):
     table = pq.open_table(saved)
-    assert (
-        choose(table, named)["error"]
-        == table.errors().filter(reduce="pca", learner="logistic")["error"].min()
-    )
+    assert choose(table, named)["error"] == table.errors().filter(learner="logistic")["error"].min()
 
 
 @pytest.mark.parametrize(
@@ -109,6 +108,7 @@ def instance(name, **parameters):
         instance("sklearn.preprocessing.FunctionTransformer", func={"ref": "sklearn.base.warnings.warn"}),
         instance("sklearn.preprocessing.FunctionTransformer", func={"ref": "sklearn.datasets.load_files"}),
         instance("sklearn.pipeline.Pipeline", steps=[], memory="somewhere"),
+        instance("pipequant.features.Pixels", trust_remote_code=True),
     ],
 )
 def test_a_table_cannot_name_code_to_run(saved, tmp_path, monkeypatch, estimator):

@@ -9,112 +9,123 @@ import polars as pl
 
 from pipequant.analysis.predictions.intervals import t_quantile
 from pipequant.analysis.predictions.slices import block_slices, in_blocks
+from pipequant.table.predictions.examples import Examples
+from pipequant.table.predictions.files import Contents, Entry
+from pipequant.table.predictions.journal import Header, prediction_rows
 from pipequant.table.predictions.metrics import Classes, Metric, formula_named
-from pipequant.table.predictions.scoring import metric_for, score
+from pipequant.table.predictions.outputs import Outputs
+from pipequant.table.predictions.scoring import own_metric, score
 from pipequant.table.table import Table
 
 _JACKKNIFE_ROWS = 100_000
+_JACKKNIFE_EXAMPLES = 20_000
 _BLOCKS = 40
+_WHOLE = -1  # the slice that holds all examples
+_FOR_CLASSES = (
+    "accuracy",
+    "balanced_accuracy",
+    "roc_auc",
+    "average_precision",
+    "f1_macro",
+    "mcc",
+    "loss",
+    "brier",
+)
+_FOR_VALUES = ("rmse", "mae", "r2", "loss")
 _SHARES = ("accuracy", "sensitivity", "specificity", "precision")
 _BOUNDED = ("balanced_accuracy", "f1_macro", "roc_auc", "average_precision")
 _POSITIVE = ("loss", "brier", "rmse", "mae")
 _Z = 1.959963984540054
 _OF_CLASSES = """
-    SELECT slice, class, recall AS sensitivity, specificity, if(predicted > 0, "precision", NULL) AS "precision", roc_auc
+    SELECT
+        slice, class, recall AS sensitivity, specificity, if(predicted > 0, "precision", NULL) AS "precision", roc_auc
     FROM class_metrics('_final') LEFT JOIN ranking_metrics('_final') USING (slice, class)
 """
 
 
-def final_score(
-    table: Table, predictions: pl.DataFrame, examples: pl.DataFrame, classes: Classes, own: Metric | None
-) -> pl.DataFrame:
+def final_score(table: Table, examples: Examples, outputs: Outputs) -> pl.DataFrame:
     """One row per `metric` and `class`: its `score`, `low` and `high`, and how many `examples` it rests on.
 
-    `predictions` and `examples` are laid out as in a store. `own` is the table's metric, if that is a further one.
+    `outputs` are for the first of `examples`, which are its only fold. The variance is the jackknife's over blocks
+    of whole units or, for very many examples, that of batch means.
     """
-    count = len(examples)
-    jackknife = count * _BLOCKS <= 10 * _JACKKNIFE_ROWS
-    blocks = in_blocks(examples, max(_BLOCKS, _JACKKNIFE_ROWS // count), stratified=False)
+    count, classes = len(examples.validation[0]), examples.classes
+    own = own_metric(table, table.datasets[0])
+    header = Header.of(Contents("", "", classes), examples)
+    predictions = pl.DataFrame(prediction_rows(header, [(Entry("", 0, 0, None, ""), outputs)]))
+    predictions = predictions.with_columns(pl.col(pl.Categorical).cast(pl.String))
+    facts, jackknife = examples.frame("").head(count), count <= _JACKKNIFE_EXAMPLES
+    blocks = in_blocks(facts, max(_BLOCKS, _JACKKNIFE_ROWS // count), stratified=False)
     slices = pl.concat(
-        [examples.select("example", slice=pl.lit(-1, pl.Int64)), block_slices(blocks, jackknife)]
+        [facts.select("example", slice=pl.lit(_WHOLE, pl.Int64)), block_slices(blocks, jackknife)]
     )
     table.register("_final_predictions", predictions)
-    table.register(
-        "_final_examples",
-        examples.select("dataset", "example", "labels", "positions", "weight").join(slices, on="example"),
-    )
+    table.register("_final_examples", facts.join(slices, on="example"))
     table.query(
         "CREATE OR REPLACE TEMP TABLE _final AS "
-        "FROM labelled_predictions('_final_predictions', '_final_examples', of_part := 'test', by_column := 'slice')"
+        "FROM labelled_predictions('_final_predictions', '_final_examples', by_column := 'slice')"
     )
-    independent = examples["unit"].n_unique() == count and bool((examples["weight"] == 1).all())
-    rows = []
-
-    def add(name: str, of: str | None, scores: pl.DataFrame, size: int, least: int) -> None:
-        if (value := scores.filter(slice=-1)["score"].first()) is not None:
-            parts = scores.filter(pl.col("slice") >= 0)["score"].drop_nulls().to_numpy()
-            variance = (
-                parts.var() * (len(parts) - 1 if jackknife else 1 / (len(parts) - 1))
-                if len(parts) > 1
-                else np.nan
-            )
-            known = size if independent and name in _SHARES else None
-            rows.append((name, of, value, *_interval(name, value, variance, len(parts), known, least), size))  # type: ignore[arg-type]
-
-    by_label = examples.group_by("label").agg(pl.len(), pl.col("unit").n_unique())
-    rarest, units = int(by_label["unit"].to_numpy().min()), examples["unit"].n_unique()
-    for name, metric in _metrics(table, classes, own).items():
-        add(name, None, score(table, "_final", metric, classes), count, rarest if name in _BOUNDED else units)
+    everyone = pl.repeat(True, count, eager=True)
+    measured = [
+        (name, None, score(table, "_final", each, classes), everyone)
+        for name, each in _metrics(table, classes, own).items()
+    ]
     if len(classes) == 1:
-        names = list(map(str, classes[0]))
         found = table.query(_OF_CLASSES)
-        for label in names:
-            is_label = examples["label"] == label
-            called = examples["example"].is_in(predictions.filter(prediction=label)["example"].implode())
-            among = {"sensitivity": is_label, "specificity": ~is_label, "precision": called}
-            for name, mask in (among | ({"roc_auc": is_label} if len(names) > 2 else {})).items():
-                scores = found.filter(pl.col("class") == label).select("slice", score=name)
-                add(name, label, scores, int(mask.sum()), examples["unit"].filter(mask).n_unique())
+        for label in map(str, classes[0]):
+            actual = facts["label"] == label
+            among = {
+                "sensitivity": actual,
+                "specificity": ~actual,
+                "precision": predictions["prediction"] == label,
+            }
+            for name, mask in (among | ({"roc_auc": everyone} if len(classes[0]) > 2 else {})).items():
+                measured.append(
+                    (name, label, found.filter(pl.col("class") == label).select("slice", score=name), mask)
+                )
+    is_plain = facts["unit"].n_unique() == count and facts["weight"].n_unique() == 1
+    rarest = int(facts.group_by("label").agg(pl.col("unit").n_unique())["unit"].to_numpy().min())
+    rows = []
+    for name, label, scores, mask in measured:
+        for value in scores.filter(slice=_WHOLE)["score"].drop_nulls():
+            parts = scores.filter(pl.col("slice") != _WHOLE)["score"].drop_nulls().to_numpy()
+            units = facts["unit"].filter(mask).n_unique() if name in _SHARES else rarest
+            margin = 0.0 if is_plain and name in _SHARES else _margin(parts, jackknife)
+            rows.append((name, label, value, *_interval(name, value, margin, units), mask.sum()))
     schema = {"metric": str, "class": str, "score": float, "low": float, "high": float, "examples": int}
     return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
 
 
 def _metrics(table: Table, classes: Classes, own: Metric | None) -> dict[str, Any]:
-    if len(classes) == 1:
-        names = [
-            "accuracy",
-            "balanced_accuracy",
-            "roc_auc",
-            "average_precision",
-            "f1_macro",
-            "mcc",
-            "loss",
-            "brier",
-        ]
-    else:
-        names = ["loss", "brier"] if classes else ["rmse", "mae", "r2", "loss"]
-    metrics: dict[str, Any] = {name: formula_named(name, classes) for name in names}
+    """The usual ones, after the table's own if that is none of them."""
+    metrics: dict[str, Any]
     if len(classes) > 1:
-        metrics = {"accuracy_per_target": metric_for("accuracy", classes[:1])} | metrics
+        metrics = {"accuracy_per_target": formula_named("accuracy", classes[:1])}
+        metrics |= {name: formula_named(name, classes) for name in ("loss", "brier")}
+    else:
+        metrics = {name: formula_named(name, classes) for name in (_FOR_CLASSES if classes else _FOR_VALUES)}
     return metrics if own is None or own in metrics.values() else {table.metric: own} | metrics
 
 
-def _interval(
-    name: str, value: float, variance: float, blocks: int, known: int | None, least: int
-) -> tuple[float, float]:
-    """`known` is the size of a plain share. `least` stands in for it where a perfect score shows no variance."""
-    quantile = float(t_quantile(blocks - 1))
-    margin = quantile * np.sqrt(variance)
+def _margin(parts: np.ndarray, jackknife: bool) -> float:
+    if len(parts) < 2:
+        return np.nan
+    freedom = len(parts) - 1
+    return float(t_quantile(freedom) * np.sqrt(parts.var() * (freedom if jackknife else 1 / freedom)))
+
+
+def _interval(name: str, value: float, margin: float, units: int) -> tuple[float, float]:
+    """A symmetric margin, bent so that it keeps to the metric's range. Without one, a share is of so many units."""
     if name == "mcc":
-        low, high = _interval("roc_auc", (value + 1) / 2, variance / 4, blocks, None, least)
+        low, high = _interval("roc_auc", (value + 1) / 2, margin / 2, units)
         return 2 * low - 1, 2 * high - 1
     if name in (*_SHARES, *_BOUNDED):
-        from_variance = value * (1 - value) * (_Z / margin) ** 2 if margin > 1e-9 else 0
-        return wilson(value, known or from_variance or least)
+        effective = value * (1 - value) * (_Z / margin) ** 2 if margin > 1e-9 else 0
+        return wilson(value, effective or units)
     if name in _POSITIVE and value > 0:
         return value * np.exp(-margin / value), value * np.exp(margin / value)
     if name == "r2" and value < 1:
-        low, high = _interval("loss", 1 - value, variance, blocks, None, least)
+        low, high = _interval("loss", 1 - value, margin, units)
         return 1 - high, 1 - low
     return value - margin, value + margin
 
@@ -126,3 +137,30 @@ def wilson(share: float, size: float) -> tuple[float, float]:
     return max(0.0, (share + pull / 2 - spread) / (1 + pull)), min(
         1.0, (share + pull / 2 + spread) / (1 + pull)
     )
+
+
+def score_sheet(scores: pl.DataFrame) -> pl.DataFrame:
+    """The rows of `final_score` as a paper prints them."""
+
+    def number(value: float | None) -> str:
+        return (
+            ""
+            if value is None
+            else f"{value:.3f}"
+            if 0.01 <= abs(value) < 100 or not value
+            else f"{value:.4g}"
+        )
+
+    rows = [
+        (metric, of or "", number(value), "" if low is None else f"{number(low)} to {number(high)}", size)
+        for metric, of, value, low, high, size in scores.iter_rows()
+    ]
+    sheet = pl.DataFrame(rows, ["metric", "class", "score", "95% interval", "examples"], orient="row")
+    return sheet if scores["class"].count() else sheet.drop("class")
+
+
+def as_lines(scores: pl.DataFrame) -> str:
+    sheet = score_sheet(scores).cast(pl.String)
+    rows = [sheet.columns, *sheet.rows()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 import msgspec
 import numpy as np
 
+from pipequant.table.predictions.examples import Examples
 from pipequant.table.predictions.files import Contents, Entry, write_predictions
 from pipequant.table.predictions.outputs import Label, Output, Outputs
 
@@ -26,6 +28,13 @@ class Header(msgspec.Struct, frozen=True):
     validation: list[bytes]
     """Each fold's examples, as 32-bit numbers."""
     test: bytes
+
+    @classmethod
+    def of(cls, contents: Contents, examples: Examples) -> Header:
+        *validation, test = (
+            np.asarray(rows, "<i4").tobytes() for rows in (*examples.validation, examples.test)
+        )
+        return cls(contents, validation, test)
 
 
 def append(journal: IO[bytes], record: Header | tuple[Entry, Outputs]) -> None:
@@ -45,7 +54,7 @@ def convert(journal: Path) -> None:
             records.append(record)
     if header and records:
         contents = msgspec.structs.replace(header.contents, entries=[entry for entry, _ in records])
-        write_predictions(_rows(header, records), contents, journal.with_suffix(".parquet"))
+        write_predictions(prediction_rows(header, records), contents, journal.with_suffix(".parquet"))
     journal.unlink()
 
 
@@ -56,7 +65,7 @@ def _records(stored: memoryview) -> Iterator[memoryview]:
         stored = stored[end:]
 
 
-def _rows(header: Header, records: Sequence[tuple[Entry, Outputs]]) -> pa.Table:
+def prediction_rows(header: Header, records: Sequence[tuple[Entry, Outputs]]) -> pa.Table:
     """One row per configuration, fold, example and target."""
     import pyarrow as pa
 
@@ -88,17 +97,24 @@ def _rows(header: Header, records: Sequence[tuple[Entry, Outputs]]) -> pa.Table:
         return rows.append_column(
             "prediction", [np.frombuffer(b"".join(each.values for _, each in blocks), "<f8")]
         )
-    names = {name: at for at, name in enumerate(dict.fromkeys(str(each) for own in classes for each in own))}
-    codes = [np.array([names[str(each)] for each in own], np.int32) for own in classes]
+    names: dict[str, int] = {}
+
+    @cache
+    def codes(target: int, labels: tuple[Label, ...]) -> np.ndarray:
+        own = classes[target]
+        texts = (str(own[own.index(each)] if each in own else each) for each in labels)  # 1.0 is the class 1
+        return np.array([names.setdefault(each, len(names)) for each in texts], np.int32)
+
     known = list(map(tuple, classes))
     labels, probabilities, decisions = zip(
         *(_aligned(each, known[each.target], size) for (_, each), size in zip(blocks, sizes, strict=True)),
         strict=True,
     )
-    predicted = np.concatenate(
-        [codes[each.target][own] for (_, each), own in zip(blocks, labels, strict=True)]
-    )
-    rows = rows.append_column("prediction", coded(predicted, list(names)))
+    predicted = [
+        codes(each.target, each.classes + each.other_labels)[own]
+        for (_, each), own in zip(blocks, labels, strict=True)
+    ]
+    rows = rows.append_column("prediction", coded(np.concatenate(predicted), list(names)))
     for name, arrays in (("probabilities", probabilities), ("decisions", decisions)):
         widths = repeated([each.shape[1] for each in arrays])
         offsets = np.concatenate([[0], widths.cumsum()], dtype=np.int32)
@@ -108,7 +124,7 @@ def _rows(header: Header, records: Sequence[tuple[Entry, Outputs]]) -> pa.Table:
 
 
 def _aligned(output: Output, classes: tuple[Label, ...], size: int) -> tuple[np.ndarray, ...]:
-    """Labels, probabilities and decision values by the dataset's classes, of which a fold may lack some."""
+    """The labels, and the probabilities and decision values by the dataset's classes, of which a fold may lack some."""
     probabilities = np.frombuffer(output.probabilities, "<f8").reshape(size, -1)
     decisions = np.frombuffer(output.decisions, "<f8").reshape(size, -1)
     labels = np.frombuffer(output.labels, "<i4") if output.labels else probabilities.argmax(axis=1)
@@ -126,4 +142,4 @@ def _aligned(output: Output, classes: tuple[Label, ...], size: int) -> tuple[np.
     if decisions.shape[1] == 1 and len(positions) == 2:
         decisions = np.hstack([-decisions, decisions])
     decisions = widened(decisions, -np.inf)[:, 1 if len(classes) == 2 else 0 :]
-    return positions[labels], widened(probabilities, 0.0), decisions
+    return labels, widened(probabilities, 0.0), decisions

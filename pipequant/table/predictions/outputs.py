@@ -22,9 +22,11 @@ class Output(msgspec.Struct, array_like=True, frozen=True):
     values: bytes = b""
     classes: tuple[Label, ...] = ()
     labels: bytes = b""
-    """Positions in `classes`."""
+    """Positions in `classes`, followed by `other_labels`."""
     probabilities: bytes = b""
     decisions: bytes = b""
+    other_labels: tuple[Label, ...] = ()
+    """What was predicted and is no class, such as a label for outliers."""
 
 
 Outputs: TypeAlias = tuple[Output, ...]
@@ -51,15 +53,21 @@ def classification_output(
     `labels` are the predicted classes. They are needed without probabilities, or if they may not be the likeliest.
     """
     known = plain_labels(classes)
-    positions = b""
+    positions, others = b"", np.array([])
     if labels is not None:
-        order = np.argsort(classes)
-        positions = order[np.searchsorted(classes, np.ravel(labels), sorter=order)].astype("<i4").tobytes()
+        classes, labels = np.asarray(classes), np.ravel(labels)
+        found = (labels[:, None] == classes).argmax(axis=1)
+        if (strange := classes[found] != labels).any():
+            others, places = np.unique(labels[strange], return_inverse=True)
+            found[strange] = len(classes) + places
+        positions = found.astype("<i4").tobytes()
     if decisions is not None and np.size(decisions) != len(decisions) * (
         1 if len(known) == 2 else len(known)
     ):
         decisions = None  # one value for each pair of classes, which no metric reads
-    return Output(part, target, b"", known, positions, _floats(probabilities), _floats(decisions))
+    return Output(
+        part, target, b"", known, positions, _floats(probabilities), _floats(decisions), plain_labels(others)
+    )
 
 
 def plain_labels(classes: Any) -> tuple[Label, ...]:

@@ -75,12 +75,17 @@ def scorer_of(function: Any, name: str, maximize: bool | None) -> Scorer:
 def scores_by(scorer: Scorer, rows: pl.DataFrame, classes: Classes) -> pl.DataFrame:
     """`rows` are labelled predictions, sorted by `KEYS`, example and target. One `score` per key."""
     targets = int(rows["target"].to_numpy().max()) + 1
-    columns = _arrays(rows, classes, targets)
+    predicted = set(rows["prediction"].unique()) if classes else set()
+    others = sorted(
+        predicted - {str(each) for own in classes for each in own}
+    )  # such as a label for outliers
+    labels = [[*own, *map(type(own[0]), others)] for own in classes]
+    columns = _arrays(rows, labels, targets)
     weights = rows["weight"].to_numpy()[::targets]
     weighted = bool((weights != 1).any()) and _takes_weights(scorer.score)
     keys = rows.select(KEYS).gather_every(targets).select(pl.struct(KEYS).rle()).to_series().struct.unnest()
     ends = keys["len"].cum_sum().to_list()
-    typed = list(map(np.array, classes))
+    typed, own_classes = list(map(np.array, labels)), list(map(np.array, classes))
     known: dict[bytes, float] = {}
     scores, problems = [], []
     with (
@@ -90,17 +95,17 @@ def scores_by(scorer: Scorer, rows: pl.DataFrame, classes: Classes) -> pl.DataFr
     ):
         for start, end in zip([0, *ends], ends, strict=False):
             part = {name: each[start:end] for name, each in columns.items()}
-            model = (_Classifier if classes else _Regressor)(part, typed)
+            model = (_Classifier if classes else _Regressor)(part, typed, own_classes)
             # Many configurations predict the same labels, and a scorer that reads only those is asked once.
-            labels = part["example"].tobytes() + part["prediction"].tobytes()
-            if (score := known.get(labels)) is None:
+            called = part["example"].tobytes() + part["prediction"].tobytes()
+            if (score := known.get(called)) is None:
                 more = {"sample_weight": weights[start:end]} if weighted else {}
                 try:
                     score = float(scorer.score(model, part["example"], model.typed(part["label"]), **more))
                 except Exception as problem:  # a function of the user's may raise anything
                     score, problems = np.nan, [problem]
                 if classes and not model.gave_scores:
-                    known[labels] = score
+                    known[called] = score
             scores.append(score)
             bar.update()
     if problems and np.isnan(scores).all():
@@ -134,11 +139,13 @@ class _Answers(BaseEstimator):
 
     gave_scores = False
 
-    def __init__(self, arrays: dict[str, np.ndarray], classes: list[np.ndarray]) -> None:
-        self.arrays, self.classes = arrays, classes
+    def __init__(
+        self, arrays: dict[str, np.ndarray], labels: list[np.ndarray], classes: list[np.ndarray]
+    ) -> None:
+        self.arrays, self.labels, self.classes = arrays, labels, classes
 
     def typed(self, values: np.ndarray) -> np.ndarray:
-        columns = [own[each] for own, each in zip(self.classes, values.T, strict=False)] or list(values.T)
+        columns = [own[each] for own, each in zip(self.labels, values.T, strict=False)] or list(values.T)
         return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
     def predict(self, X: Any) -> np.ndarray:

@@ -206,7 +206,7 @@ def _where_defined(rows: pl.DataFrame, name: str) -> pl.DataFrame:
     if kept[name].null_count() == len(kept):
         raise PipequantError(
             f"{name} is undefined on every fold: they lack a class or the test rows, or the models lack "
-            "probabilities. Choose another metric."
+            "probabilities (to get those, add loss to --scoring and run the grid again). Choose another metric."
         )
     if gone := rows.n_unique(["dataset", "fold"]) - kept.n_unique(["dataset", "fold"]):
         note(f"Leaving out {gone} fold{'s' * (gone > 1)} on which {name} is undefined.")

@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import polars as pl
 
 from pipequant.errors import PipequantError
@@ -62,9 +61,7 @@ class PredictionWriter:
             self._drop(self._dropped.join(kept, on=STAMPED, how="semi"))
             for dataset, each in examples.items():
                 contents = Contents(dataset, data_digest(metadata.facts(dataset)), each.classes)
-                self._headers[dataset] = Header(
-                    contents, list(map(_bytes, each.validation)), _bytes(each.test)
-                )
+                self._headers[dataset] = Header.of(contents, each)
                 file = self.store.folder / f"examples-{_short(dataset)}.parquet"
                 write_examples(each.frame(dataset), contents, file)
 
@@ -156,10 +153,6 @@ def _by_promise(rows: pl.DataFrame) -> pl.DataFrame:
     ranked = ranked.sort("gap", "configuration", nulls_last=True).with_row_index("rank")
     on_paths = ranked.with_columns(turn=pl.int_range(pl.len()).over("path")).sort("turn", "rank")
     return on_paths.sort(pl.min_horizontal("rank", pl.int_range(pl.len())), "rank").select("configuration")
-
-
-def _bytes(rows: np.ndarray) -> bytes:
-    return np.asarray(rows, "<i4").tobytes()
 
 
 def _short(dataset: str) -> str:

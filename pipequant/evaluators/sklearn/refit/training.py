@@ -1,0 +1,117 @@
+"""Fits a table's configurations again, on its data and as its grid did."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from pipequant.data.datasets import Dataset, load_dataset
+from pipequant.errors import PipequantError
+from pipequant.evaluators.sklearn.arguments import WEIGHT, FitArguments
+from pipequant.evaluators.sklearn.definitions.syntax import links
+from pipequant.evaluators.sklearn.folds import TRAIN, Fold
+from pipequant.evaluators.sklearn.loading import for_task
+from pipequant.evaluators.sklearn.refit.stored_pipeline import pipeline_for
+from pipequant.notes import note
+from pipequant.opening import open_table
+from pipequant.space import Configuration, describe
+from pipequant.table.database import quoted
+from pipequant.table.table import Table
+
+
+def with_data(
+    table: Table, data: Any, y: Any, target: str | None, groups: Any, sample_weight: Any = None
+) -> tuple[Table, Dataset]:
+    """The data, read as the grid read it, and the table narrowed to that dataset."""
+    stored = {name: table.metadata.facts(name) for name in table.datasets}
+    dataset = load_dataset(
+        data,
+        y,
+        target=target,
+        groups=groups,
+        sample_weight=sample_weight,
+        labelled=any(each.task != "unsupervised" for each in stored.values()),
+        stored=list(stored.values()),
+        remembered=True,
+    )
+    names = [name for name, each in stored.items() if dataset.matches(each.fingerprint)]
+    name = dataset.name if dataset.name in names or not names else names[0]
+    return open_table(table, dataset=name) if name in stored and len(stored) > 1 else table, dataset
+
+
+@dataclass(frozen=True)
+class Training:
+    """A table of one dataset, and all that it takes to fit its configurations."""
+
+    table: Table
+    dataset: Dataset
+    arguments: FitArguments
+    pipeline: Any
+
+    @classmethod
+    def checked(
+        cls, table: Table, dataset: Dataset, fit_params: Mapping[str, Any] | None, pipeline: Any
+    ) -> Training:
+        facts, arguments = table.metadata.facts(table.datasets[0]), FitArguments(dataset.weights, fit_params)
+        if facts.kind not in (None, dataset.kind) and "images" in (facts.kind, dataset.kind):
+            raise PipequantError(
+                f"The table was filled from data of the kind {facts.kind!r}, not {dataset.kind!r}. Pass that data."
+            )
+        for name in sorted(set(facts.fit_arguments) - arguments.named.keys()):
+            how = "sample_weight=" if name == WEIGHT else f"fit_params={{{name!r}: ...}}"
+            raise PipequantError(
+                f"The grid fitted its models with {name}. Pass it here too, as {how} in Python."
+            )
+        if facts.fingerprint and not dataset.matches(facts.fingerprint):
+            note(
+                "The data or its groups differ from what filled the table, whose scores may not hold for it."
+            )
+        return cls(table, for_task(dataset, facts.task or ""), arguments, pipeline)
+
+    def fit(self, configuration: Configuration, test: np.ndarray | None = None) -> tuple[Pipeline, Any]:
+        """The model, fitted on all rows but those of `test`, and the features of those as it takes them."""
+        pipeline = pipeline_for(self.table, configuration, self.dataset, self.pipeline)
+        dataset, seed = for_task(self.dataset, pipeline.task), self.table.metadata.seed or 0
+        (X, y), arguments, held = (dataset.X, dataset.given_y), self.arguments, None
+        if test is not None:
+            fold = Fold.cut(X, y, np.setdiff1d(np.arange(len(dataset)), test), test, arguments=arguments)
+            chain = [
+                each
+                for step in self.table.steps
+                for each in links(pipeline.build_step(step, configuration, seed))
+            ]
+            fold = fold.as_kernel() if fold.is_kernel_for(chain[0]) else fold
+            (X, y), arguments, held = fold.train, fold.truths[TRAIN].arguments, fold.validation[0]
+        note(f"Fitting {describe(self.table.steps, configuration)} on {X.shape[0]:,} examples.")
+        with explained("Fitting"):
+            return pipeline.fit(
+                configuration, X, y, seed, arguments, self._was_calibrated(configuration)
+            ), held
+
+    def _was_calibrated(self, configuration: Configuration) -> bool:
+        """A grid gives a classifier probabilities only if a score needs them, and else leaves its loss NULL."""
+        if "loss" not in self.table.columns:
+            return True
+        path = {f"step{number}": configuration[step] for number, step in enumerate(self.table.steps)}
+        on_path = " AND ".join(
+            f"{quoted(step)} = ${name}" for step, name in zip(self.table.steps, path, strict=True)
+        )
+        return bool(self.table.query(f"SELECT count(loss) FROM results WHERE {on_path}", **path).item())
+
+
+@contextmanager
+def explained(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except PipequantError:
+        raise
+    except Exception as problem:  # an estimator may raise anything
+        reason = str(problem).strip().partition("\n")[0]
+        raise PipequantError(
+            f"{doing} failed with {type(problem).__name__}: {reason} Check that the data is like that of the table."
+        ) from problem
