@@ -76,7 +76,8 @@ class OwnFunction:
         return partial(self.func, **self.kw_args or {})
 
     def identity(self) -> str:
-        return f"function 2, {code_digest(self.function())}, version {self.version}"
+        home = getattr(self.func, "__module__", None)
+        return f"function 2, {home}, {code_digest(self.function(), with_state=True)}, version {self.version}"
 
 
 class PerImage(OwnFunction, Extractor):

@@ -11,22 +11,22 @@ import numpy as np
 from PIL import Image
 from sklearn.utils.validation import check_is_fitted
 
-from pipequant.errors import unknown
-from pipequant.features.base import Extractor, ImageStep, require
+from pipequant.errors import PipequantError, unknown
+from pipequant.features.base import Extractor, ImageStep
 
 _METHODS = ("reinhard", "macenko")
 _SIDE = 256
 """Colours are measured on an image reduced to this size at most."""
 _LEAST_STAINED = 100
-_BACKGROUND = 205
-"""From this value up, in any channel, Macenko's method counts a pixel as unstained."""
+_LEAST_DENSITY = 0.15
+"""Below this, in any channel, Macenko's method counts a pixel as background."""
 
 
 class NormaliseStain(ImageStep):
     """The reference is the training image whose colours are nearest to the training images' median.
 
     `reinhard` matches the mean and deviation of each Lab channel, for any stain (Reinhard and others, 2001).
-    `macenko` separates two stains such as H&E, by torchstain (Macenko and others, 2009).
+    `macenko` separates two stains such as H&E (Macenko and others, 2009).
     """
 
     def __init__(self, method: str = "reinhard") -> None:
@@ -35,12 +35,14 @@ class NormaliseStain(ImageStep):
     def check(self) -> None:
         if self.method not in _METHODS:
             raise unknown("method of NormaliseStain:", self.method, _METHODS)
-        if self.method == "macenko":
-            require(self, "pretrained", "torch", "torchstain")
 
     def fit(self, X: Any, y: Any = None) -> Self:
         images = super().fit(X).inputs(X)
         colours = _Colours(self.method).transform(images)
+        if np.isnan(colours).all():
+            raise PipequantError(
+                "No training image shows two stains. Use NormaliseStain's method `reinhard`."
+            )
         distances = np.square((colours - np.nanmedian(colours, axis=0)) / (np.nanstd(colours, axis=0) + 1e-9))
         self.reference_ = colours[np.nanargmin(distances.sum(axis=1))]
         return self
@@ -62,11 +64,10 @@ class _Colours(Extractor):
         self.method = method
 
     def identity(self) -> str:
-        library = "scikit-image" if self.method == "reinhard" else "torchstain"
-        return f"{self.method} 1, {library} {version(library)}"
+        return f"{self.method} 1, scikit-image {version('scikit-image')}"
 
     def function(self) -> Callable[[np.ndarray], Any]:
-        return _lab_moments if self.method == "reinhard" else _stain_vectors
+        return _lab_moments if self.method == "reinhard" else _stains
 
 
 def _rgb(pixels: np.ndarray, side: int | None = None) -> np.ndarray:
@@ -92,33 +93,31 @@ def _reinhard(pixels: np.ndarray, reference: np.ndarray) -> np.ndarray:
     )
 
 
-def _stain_vectors(pixels: np.ndarray) -> np.ndarray:
-    """Two stains' colours and their highest concentrations; NaN if next to nothing is stained."""
-    if (tensor := _stained(_rgb(pixels, _SIDE))) is None:
+def _densities(rgb: np.ndarray) -> np.ndarray:
+    """Optical densities, one row per pixel: by Beer and Lambert's law, stains add up in them."""
+    return -np.log((rgb.reshape(-1, 3) + 1.0) / 256)
+
+
+def _stains(pixels: np.ndarray) -> np.ndarray:
+    """Two stains' directions of density, and their high concentrations. NaN if next to nothing is stained."""
+    densities = _densities(_rgb(pixels, _SIDE))
+    stained = densities[densities.min(axis=1) > _LEAST_DENSITY]
+    if len(stained) < _LEAST_STAINED or pixels.ndim == 2:
         return np.full(8, np.nan)
-    normalizer = _normalizer()
-    normalizer.fit(tensor)
-    return np.r_[normalizer.HERef.numpy().ravel(), normalizer.maxCRef.numpy()].astype(np.float64)
+    plane = np.linalg.svd(stained, full_matrices=False)[2][:2]
+    plane[0] *= np.sign(plane[0].sum())
+    extremes = np.percentile(np.arctan2(stained @ plane[1], stained @ plane[0]), (1, 99))
+    directions = np.column_stack([np.cos(extremes), np.sin(extremes)]) @ plane
+    directions = directions[
+        np.argsort(-directions[:, 0])
+    ]  # haematoxylin, which absorbs more red, comes first
+    return np.r_[directions.ravel(), np.percentile(densities @ np.linalg.pinv(directions), 99, axis=0)]
 
 
 def _macenko(pixels: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    import torch
-
-    if (tensor := _stained(_rgb(pixels))) is None:
+    own = _stains(pixels)
+    if not (own[6:] > 0).all():
         return pixels
-    normalizer, values = _normalizer(), torch.tensor(reference, dtype=torch.float32)
-    normalizer.HERef, normalizer.maxCRef = values[:6].reshape(3, 2), values[6:]
-    return normalizer.normalize(tensor, stains=False)[0].numpy()
-
-
-def _stained(rgb: np.ndarray) -> Any:
-    import torch
-
-    is_stained = (rgb.max(axis=2) < _BACKGROUND).sum() >= _LEAST_STAINED
-    return torch.from_numpy(rgb).permute(2, 0, 1).float() if is_stained else None
-
-
-def _normalizer() -> Any:
-    from torchstain.normalizers import MacenkoNormalizer
-
-    return MacenkoNormalizer(backend="torch")
+    concentrations = _densities(pixels) @ np.linalg.pinv(own[:6].reshape(2, 3)) * (reference[6:] / own[6:])
+    levels = 256 * np.exp(-concentrations @ reference[:6].reshape(2, 3)) - 1
+    return np.rint(levels.clip(0, 255)).astype(np.uint8).reshape(pixels.shape)

@@ -101,29 +101,18 @@ class Extractions:
         splits: Splits,
         workers: Workers,
         dry_run: bool,
-    ) -> list[Prepared]:
-        """A dry run gets made-up features. The cache checks itself, so it also serves a check of stored rows."""
-        prepared: dict[Extraction | None, Prepared] = {}
-        if None in wanted:
-            is_sent = workers.remote and dataset.kind == "images"
-            prepared[None] = Prepared(
-                np.fromiter((each.portable() for each in dataset.X), object) if is_sent else dataset.X
-            )
-        plans = {each: _Plan(self._chains[each], dataset, splits) for each in wanted if each}
-        requests = [each.request for each in plans.values()]
-        results = _made_up(requests, workers) if dry_run else _extracted(requests, workers)
-        prepared |= {
-            each: plan.prepared(result) for (each, plan), result in zip(plans.items(), results, strict=True)
-        }
-        return [prepared[each] for each in wanted]
-
-    def extract(self, wanted: Sequence[Extraction], X: Any, workers: Workers) -> list[Extracted]:  # OLD
-        return _extracted(
-            [Request(e := self._chains[each].extractor, e.inputs(X)) for each in wanted], workers
-        )
-
-    def stand_ins(self, wanted: Sequence[Extraction], X: Any, workers: Workers) -> list[Extracted]:
-        return _made_up([Request(e := self._chains[each].extractor, e.inputs(X)) for each in wanted], workers)
+    ) -> Iterator[Prepared]:
+        """A dry run gets made-up features. The cache checks itself, so a check of stored rows may use it too."""
+        plans = [_Plan(self._chains[each], dataset, splits) for each in wanted if each]
+        results = (_made_up if dry_run else _extracted)([each.request for each in plans], workers)
+        prepared = map(_Plan.prepared, plans, results)  # one matrix at a time
+        for each in wanted:
+            if each:
+                yield next(prepared)
+            elif workers.remote and dataset.kind == "images":
+                yield Prepared(np.fromiter((image.portable() for image in dataset.X), object))
+            else:
+                yield Prepared(dataset.X)
 
     def _built(self, setting: _Setting) -> list[Any]:
         return links(self._pipeline.build_step(setting[0], dict(setting[1]), self._seed))
@@ -239,8 +228,3 @@ def _made_up(requests: Sequence[Request], workers: Workers) -> list[Extracted]:
             }
         made.append(replace(sample, keys=keys, entries=entries))
     return made
-
-
-def unextracted(dataset: Dataset, remote: bool) -> Any:
-    is_sent = remote and dataset.kind == "images"
-    return np.fromiter((each.portable() for each in dataset.X), object) if is_sent else dataset.X

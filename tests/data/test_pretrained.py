@@ -1,0 +1,123 @@
+"""Real backbones and a real sentence encoder, on a few inputs, against their own libraries."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from material import needs
+from PIL import Image
+
+from pipequant import PipequantError
+from pipequant.features import Pretrained, SentenceEmbedding, torch_networks
+from pipequant.features.feature_cache import Places, extract
+
+needs("torch", "transformers", "sentence_transformers")
+
+PATHS = sorted((Path(__file__).parents[1] / "files/cnn-reference").glob("*.png"))
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PIPEQUANT_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    calls, forward = [], torch_networks.Backbone.forward
+    monkeypatch.setattr(
+        torch_networks.Backbone, "forward", lambda *both: calls.append(len(both[1])) or forward(*both)
+    )
+    return calls
+
+
+def tiny_model(folder, seed=0):
+    import torch
+    from transformers import ViTConfig, ViTForImageClassification
+
+    torch.manual_seed(seed)
+    config = ViTConfig(
+        hidden_size=16, num_hidden_layers=2, num_attention_heads=2, intermediate_size=16, image_size=32
+    )
+    ViTForImageClassification(config).save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(
+        '{"image_processor_type": "ViTImageProcessor", "size": 32}'
+    )
+    return str(folder)
+
+
+@pytest.mark.parametrize("name", ["facebook/dinov2-small", "microsoft/resnet-50"])
+def test_one_pass_gives_every_pooling_as_transformers_does(name, passes):
+    import torch
+    from transformers import AutoImageProcessor, AutoModel
+
+    inputs = AutoImageProcessor.from_pretrained(name)(
+        [Image.open(each).convert("RGB") for each in PATHS], return_tensors="pt"
+    )
+    with torch.inference_mode():
+        output = AutoModel.from_pretrained(name)(**inputs)
+    state = output.last_hidden_state
+    places = state[:, 1:] if state.ndim == 3 else state.flatten(2).transpose(1, 2)
+    [own] = extract([Pretrained(name, precision="float32")], PATHS, Places(threads=1))
+    both = Pretrained(name, "mean+max", precision="float32").transform(PATHS)
+    assert own == pytest.approx(output.pooler_output.flatten(1).numpy(), abs=1e-3)
+    assert both == pytest.approx(np.hstack([places.mean(1), places.amax(1)]), abs=1e-3)
+    assert passes == [2]
+
+
+def test_weights_precision_and_size_are_in_the_key_and_the_folders_place_is_not(tmp_path, passes):
+    def features(folder, **options):
+        return Pretrained(str(folder), **{"precision": "float32"} | options).transform(PATHS[:1])
+
+    first = features(tiny_model(tmp_path / "a"))
+    assert np.array_equal(
+        features(tmp_path / "a", pooling="cls"), first
+    )  # and not a pooler with random weights
+    assert np.array_equal(features((tmp_path / "a").rename(tmp_path / "b")), first) and len(passes) == 1
+    rough = features(tmp_path / "b", precision="bfloat16")
+    assert not np.array_equal(rough, first) and rough == pytest.approx(first, abs=0.1)
+    assert not np.allclose(features(tmp_path / "b", size=64), first)
+    assert not np.allclose(features(tiny_model(tmp_path / "b", seed=1)), first, atol=0.1)
+
+
+def test_a_hub_model_is_known_by_its_commit():
+    commit = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+    assert commit in Pretrained("facebook/dinov2-small").identity()
+
+
+@pytest.mark.parametrize("kind", [Pretrained, SentenceEmbedding])
+def test_a_models_own_code_is_not_run_unasked(tmp_path, kind):
+    folder, mark = Path(tiny_model(tmp_path / "model")), tmp_path / "was run"
+    config = json.loads((folder / "config.json").read_text())
+    config |= {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "modules.json").write_text('[{"idx": 0, "name": "0", "path": "", "type": "own.Model"}]')
+    (folder / "own.py").write_text(f"open({str(mark)!r}, 'w').close()")
+    with pytest.raises(PipequantError, match="set trust_remote_code"):
+        kind(str(folder)).transform(PATHS if kind is Pretrained else ["a text"])
+    assert not mark.exists()
+
+
+def test_bad_settings_are_named(tmp_path):
+    causes = {
+        "no config.json": Pretrained(str(tmp_path)),
+        "Did you mean 'mean'": Pretrained(pooling="cls+maen"),
+    }
+    for cause, extractor in causes.items():
+        with pytest.raises(PipequantError, match=cause):
+            extractor.transform(PATHS)
+
+
+def test_sentences_are_embedded_as_their_library_does_and_cached(monkeypatch):
+    from sentence_transformers import SentenceTransformer
+
+    texts = ["The cell has a lobed nucleus and pale granules.", "", "Rust"]
+    expected = SentenceTransformer(SentenceEmbedding().model).encode(texts, normalize_embeddings=True)
+    assert SentenceEmbedding(precision="float32").transform(texts) == pytest.approx(expected, abs=1e-5)
+    monkeypatch.setattr(torch_networks.SentenceEncoder, "forward", None)
+    positive, negative = np.hsplit(
+        SentenceEmbedding(non_negative=True, precision="float32").transform(texts), 2
+    )
+    assert min(positive.min(), negative.min()) == 0 and positive - negative == pytest.approx(
+        expected, abs=1e-5
+    )
