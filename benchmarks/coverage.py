@@ -80,7 +80,7 @@ def grids(name: str, samples: int, folder: Path) -> pq.Table:
 
 
 def coverage(table: pq.Table) -> Iterator[dict[str, object]]:
-    for metric in {"loss", "misclassification", "mae"}.intersection(table.columns):
+    for metric in ("loss", "misclassification" if "misclassification" in table.columns else "mae"):
         scored = pq.open_table(table, metric=metric)
         errors = scored.errors().group_by(table.configuration_columns).agg(loss=pl.mean("error"))
         truth = pq.ec(errors, uncertainty=False).select(*COMPONENT, truth="ec")

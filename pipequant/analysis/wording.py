@@ -73,13 +73,6 @@ def judged(figures: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def best_sentences(table: Table, path: str | None = None) -> list[str]:
-    """Now in `winners`."""
-    from importlib import import_module
-
-    return list(import_module("pipequant.analysis.winners").best_sentences(table, path))
-
-
 def ranking_sentences(figures: pl.DataFrame) -> list[str]:
     """The components in order of EC, which of them matter, and whether the order is settled.
 
@@ -219,7 +212,7 @@ def scope_sentences(figures: pl.DataFrame) -> list[str]:
         and figures["noise_floor"].is_null().all()
     ):
         sentences.append(
-            "Without two or more folds the noise is unknown, so any of these figures may be chance."
+            "Without scores that vary over two or more folds the noise is unknown, so any of these figures may be chance."
         )
     return sentences
 

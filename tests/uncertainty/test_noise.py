@@ -14,6 +14,8 @@ from benchmarks import calibration
 from benchmarks.calibration import CASES, NAIVE, PATH, SPACE, Case, Planter
 from pipequant.analysis import wording
 from pipequant.analysis.resampling import loading
+from pipequant.table.metadata import DatasetFacts, Metadata
+from pipequant.table.reading import open_frame
 
 EXAMPLE = Path(__file__).parents[1] / "files" / "example" / "table.csv"
 ADDED = ["noise_floor", "ec_low", "ec_high"]
@@ -134,6 +136,17 @@ def test_a_failed_fold_and_a_none_value_leave_no_gaps():
     for name in ("delta_e1", "delta_e2", "delta_e3", "e_direct", "e_propagation", "gamma"):
         held = figures.select(pl.col(name).is_between(f"{name}_low", f"{name}_high")).to_series()
         assert held.sum() == figures[name].count()
+
+
+def test_folds_that_share_training_rows_widen_the_floor_and_copied_scores_give_none():
+    rows = one_step([1.0, 5.2, 2.9, 7.1, 4.0], [1.5, 5.0, 3.6, 7.2, 4.9])
+    metadata = Metadata(datasets={"data": DatasetFacts(splits={"folds": 5, "sizes": [0, *[80, 20] * 5]})})
+    plain, shared = (
+        pq.ec(each, level="step")["noise_floor"].item() for each in (rows, open_frame(rows, metadata))
+    )
+    assert shared == pytest.approx(1.5 * plain)
+    copied = open_frame(one_step([0.1] * 3, [0.3] * 3), Metadata())
+    assert pq.ec(copied, level="step").select("noise_floor", "verdict").row(0) == (None, None)
 
 
 def test_a_bad_seed_is_refused():

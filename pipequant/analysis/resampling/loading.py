@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
@@ -10,6 +11,7 @@ import polars as pl
 
 from pipequant.analysis.resampling.scores import Scores, Settings
 from pipequant.table.database import quoted
+from pipequant.table.metadata import Evaluated, Imported
 from pipequant.table.table import Table
 
 _BLOCKS = 64  # more folds than this are merged at random into as many blocks
@@ -97,9 +99,24 @@ def _load(table: Table) -> Iterator[tuple[str | None, Scores]]:
             # A missing score is taken as the error plus its fold's difficulty, which leaves the mean as it is.
             residuals = residuals + np.where(seen < sizes, difficulties - seen_difficulties, 0)
             scores = errors[own, None] + sign * residuals * len(sizes) / seen.sum(1, keepdims=True)
+            if isinstance(table.metadata.origin, Evaluated) and np.allclose(
+                scores, errors[own, None], 1e-13, 0
+            ):
+                continue  # one score that stands for all folds says nothing about its noise
+            inflation = _inflation(table, dataset, int(sizes.sum()))
             settings = np.array([each[own] for each in numbers])
             order = np.lexsort((*settings[::-1], errors[own].astype(np.float32)))
-            yield dataset, Scores(steps, settings[:, order], scores[order], stands_for[own][order])
+            yield dataset, Scores(steps, settings[:, order], scores[order], stands_for[own][order], inflation)
+
+
+def _inflation(table: Table, dataset: str, folds: int) -> float:
+    """Nadeau and Bengio's (2003) correction, where the folds are known to come from cross-validation."""
+    origin, splits = table.metadata.origin, table.metadata.facts(dataset).splits or {}
+    if sizes := splits.get("sizes"):  # of the test set, and then of each fold's training and validation rows
+        return math.sqrt(1 + splits["folds"] * sum(sizes[2::2]) / sum(sizes[1::2]))
+    if isinstance(origin, Imported) and "cv_results_" in origin.format:
+        return math.sqrt(1 + folds / (folds - 1))
+    return 1.0
 
 
 def _hashed(*columns: str) -> str:

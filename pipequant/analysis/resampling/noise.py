@@ -102,6 +102,7 @@ def _together(
     kinships = map(Grouping, table.kinships(rows[kept])[: effort.kinships])
     narrowed = [Grouping(each.codes[kept]) for each in choices]
     truth, noise = _model(scores[kept], narrowed, kinships, rng, effort.resamples)
+    noise *= table.inflation
     errors, spreads = noise + truth[:, None], noise.std(1)
     for whole, (own, beyond) in zip(choices, found, strict=True):
         choice, at = Grouping(whole.codes[own]), kept.searchsorted(own)

@@ -48,6 +48,8 @@ class Scores:
     """Per configuration and fold, or block of folds."""
     stands_for: np.ndarray
     """How many configurations each one stands for: more than itself if it is part of a sample."""
+    inflation: float
+    """The factor by which standard errors exceed what the folds' scatter shows, as folds share training rows."""
 
     @cached_property
     def _paths(self) -> tuple[Grouping, np.ndarray]:
