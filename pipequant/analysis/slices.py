@@ -54,7 +54,7 @@ def _of_results(table: Table, by: str) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 
 def _of_predictions(table: Table, by: str) -> tuple[pl.DataFrame, pl.DataFrame]:
-    if not table.metadata.pipeline or ("fold_name" in table.columns and table.predictions is None):
+    if table.predictions is None and ("fold_name" in table.columns or not table.metadata.pipeline):
         raise unknown("column", by, list(table.columns)[len(table.configuration_columns) + 1 :])
     from pipequant.analysis.predictions.slices import slice_scores
 

@@ -212,7 +212,7 @@ def scope_sentences(figures: pl.DataFrame) -> list[str]:
         and figures["noise_floor"].is_null().all()
     ):
         sentences.append(
-            "Without scores that vary over two or more folds the noise is unknown, so any of these figures may be chance."
+            "Without scores that vary over folds the noise is unknown, so any of these figures may be chance."
         )
     return sentences
 
