@@ -17,7 +17,7 @@ from pipequant.data.values import is_text
 FEWEST_SUBJECTS = 7
 """Enough for a test set and five folds."""
 _MANY_SUBJECTS = 15
-_YEARS = (1800, 2100)
+_YEARS = (1600, 2100)
 _SIGNIFICANCE = 1e-4
 _GLANCE, _COLUMNS = 2000, 40
 _HEX = r"[0-9a-fA-F]{8,}(-[0-9a-fA-F]{4,}){0,4}"
@@ -110,26 +110,28 @@ class Inspection:
         leaks = _runs_in_order(ordered)
         if levels.dtype == object:
             return Finding(name, True, leaks)
-        if _YEARS[0] <= levels[0] and levels[-1] <= _YEARS[1]:
+        if _are_dates(levels):
             return None
         steps = np.diff(levels[places[filled]])
         if (steps == 1).mean() >= 0.9 or (steps == -1).mean() >= 0.9:
             # A quantity that drifts along the rows may well depend on a day's or a step's number.
             is_sorted = len(set(np.sign(np.diff(ordered[0]))) - {0}) == 1
             return Finding(name, not leaks or (levels[0] in (0, 1, 2) and (is_classes or is_sorted)), leaks)
+        if np.gcd.reduce(np.diff(levels).astype(np.int64)) > 1:
+            return None  # the settings of an experiment, or times
         # Measurements that lay this close together would have met by chance, as birthdays do.
         chance_repeats = (1 / np.diff(levels)).sum() / 2
         if chance_repeats >= 12 + 5 * (len(filled) - len(levels)):
             return Finding(name, not leaks and chance_repeats > len(levels) / 3, leaks)
         changes = np.diff(ordered, axis=1).any(axis=0).sum()
         is_blocked = leaks and is_classes and changes <= len(ordered) and (steps > 0).all()
-        return Finding(name, False, True) if is_blocked and levels[0] >= 1000 else None
+        return Finding(name, False, True) if is_blocked and levels[-1] < 2 * levels[0] else None
 
     def _subject(self, name: Any, places: np.ndarray, levels: np.ndarray) -> tuple[Any, Finding] | None:
         """A finding, after a key by which the likeliest sorts last."""
         is_numbered = levels.dtype != object
         is_code = _are_serial(levels) if is_numbered else _are_codes(levels)
-        if not is_code and (is_numbered or len(levels) < _MANY_SUBJECTS or _are_dates(levels)):
+        if not is_code and (len(levels) < _MANY_SUBJECTS or _are_dates(levels)):
             return None
         groups = _Levels(places)
         told, abrupt = groups.agreement(self._target[0])
@@ -143,9 +145,11 @@ class Inspection:
         is_many, is_fixed = len(levels) >= _MANY_SUBJECTS, told >= 0.95
         is_counted = is_in_blocks and groups.are_even and (not is_numbered or levels[0] in (0, 1))
         if not is_code:
-            leaks = is_fixed and alike >= 0.3
+            # Among near-copies, every measurement in whole numbers looks like a subject's number.
+            is_apart = alike < 0.9 or len(self._candidates) == 1
+            leaks = is_fixed and alike >= 0.3 and (not is_numbered or (abrupt >= 0.95 and is_apart))
         elif is_many:
-            by_target = abrupt >= 0.9 or (is_fixed and is_counted)
+            by_target = abrupt >= 0.9 or (is_fixed and is_counted and self._target[1])
             leaks = (
                 by_target or (alike >= 0.3 and (is_fixed or abrupt >= 0.3)) or (alike >= 0.5 and is_in_blocks)
             )
@@ -204,10 +208,10 @@ def subjects_beside_images(features: pd.DataFrame) -> Finding | None:
 
 def _are_names(column: pd.Series) -> bool:
     """Whether a column holds enough codes, or serial numbers that can't be ages."""
-    levels = np.asarray(column.dropna().unique())
+    levels = np.asarray(column.dropna().unique(), object if column.dtype.kind == "O" else None)
     if is_text(column):
         return len(levels) >= min(FEWEST_SUBJECTS, len(column) / 3) and _are_codes(levels)
-    is_many = column.dtype.kind in "iuf" and len(levels) >= _MANY_SUBJECTS
+    is_many = column.dtype.kind in "iuf" and len(levels) >= _MANY_SUBJECTS and not (levels % 1).any()
     return is_many and _are_serial(np.sort(levels).astype(float)) and not 1 < levels.min() < 100
 
 
@@ -227,13 +231,15 @@ def _runs_in_order(ordered: np.ndarray) -> bool:
 def _are_serial(levels: np.ndarray) -> bool:
     """Whether whole numbers are handed out: without gaps, or all of one considerable length."""
     low, high = levels[0], levels[-1]
-    if low < 0 or (_YEARS[0] <= low and high <= _YEARS[1]) or (levels % 1).any():
+    if low < 0 or _are_dates(levels):
         return False
     is_round = (levels % 5 == 0).mean() > 0.6
     return bool(len(levels) >= 0.85 * (high - low + 1) or (low >= 1000 and high < 10 * low and not is_round))
 
 
 def _are_dates(levels: np.ndarray) -> bool:
+    if levels.dtype != object:
+        return bool(_YEARS[0] <= levels[0] and levels[-1] <= _YEARS[1])
     return bool(pd.Series(levels[:20], dtype=object).str.match(ISO).all())
 
 

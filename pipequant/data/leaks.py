@@ -109,7 +109,7 @@ def copies(features: pd.DataFrame, y: np.ndarray) -> list[Any]:
 def recodings(features: pd.DataFrame, y: np.ndarray) -> list[Any]:
     """The columns whose values stand for the classes, one each."""
     codes, classes = pd.factorize(y)
-    if not 1 < len(classes) <= len(y) / 5:
+    if not 1 < len(classes) <= len(y) / 5 or (y.dtype.kind == "f" and (y % 1).any()):
         return []
     # Two rows of one class must agree, which rules most columns out at a glance.
     features = _of_scalars(features)

@@ -8,8 +8,11 @@ from scipy.sparse.csgraph import connected_components
 
 EXACT_UP_TO = 2000
 """Rows. Up to here every pair is compared."""
-FALSE_DISCOVERY_RATE = 0.01
-_WIDEST_RATIO = 0.5
+THOROUGH_UP_TO = 50_000
+_KEPT, _KEPT_OF_MANY = 64, 20
+_STRICT_RATE, LENIENT_RATE = 0.01, 0.1
+"""Rates of false discoveries: before and after the data is known to hold many copies."""
+_MANY = 0.1
 _HIGHEST_DIMENSION = 16
 _BEYOND = 5  # neighbours past a gap, at the least, to tell the dimension by
 _CERTAIN = 1e-5
@@ -20,7 +23,7 @@ Distance = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 def nearest(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest others and its distances to them, in order, from a square matrix."""
-    count = min(64, len(distances) - 1)
+    count = min(_KEPT, len(distances) - 1)
     np.fill_diagonal(distances, np.inf)
     found = np.argpartition(distances, count - 1, axis=1)[:, :count]
     return _in_order(found, np.take_along_axis(distances, found, 1))
@@ -33,7 +36,8 @@ def nearest_in_orders(
 
     This is the sorted neighbourhood method (Hernández and Stolfo, 1995).
     """
-    count, kept = len(points), 20
+    count = len(points)
+    kept = _KEPT if count <= THOROUGH_UP_TO else _KEPT_OF_MANY
     found, distances = np.zeros((count, kept), np.int32), np.full((count, kept), np.inf, np.float32)
     for order in orders:
         ring = np.concatenate([order[-window:], order, order[:window]]).astype(np.int32)
@@ -60,26 +64,30 @@ def _in_order(found: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.
     return np.take_along_axis(found, order, 1), np.take_along_axis(distances, order, 1)
 
 
-def gaps(distances: np.ndarray, resolution: np.ndarray, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
+def gaps(
+    distances: np.ndarray, resolution: np.ndarray, dimensions: int, widest: float = 0.5
+) -> tuple[np.ndarray, np.ndarray]:
     """For each row, how many neighbours lie inside its gap, and the chance of so wide a gap.
 
-    Where rows are scattered evenly in D dimensions, the ratio of two successive distances falls below r
-    with a probability of r^D at most. D is estimated from the neighbours beyond the gap (Levina and Bickel,
-    2004). A distance below a row's `resolution` counts as that.
+    Where rows are scattered evenly in D dimensions, the ratio of the j-th distance to the next falls below r
+    with the probability r^(jD); j counts up to 2. D is estimated from the neighbours beyond the gap (Levina
+    and Bickel, 2004). A distance below a row's `resolution` counts as that; a ratio above `widest` is no gap.
     """
     count, kept = distances.shape
     inside, chances = np.zeros(count, np.intp), np.ones(count)
     most = min(kept - _BEYOND, max(2, count // 15))
     for start in range(0, count if most > 0 else 0, _CHUNK):
         part = slice(start, start + _CHUNK)
-        logs = np.log(np.maximum(distances[part], resolution[part, None]))
+        farthest = distances[part].max(axis=1, where=np.isfinite(distances[part]), initial=0, keepdims=True)
+        logs = np.log(np.maximum(np.minimum(distances[part], farthest), resolution[part, None]))
         ratios = logs[:, :most] - logs[:, 1 : most + 1]
-        rows = np.flatnonzero((ratios.min(axis=1) <= np.log(_WIDEST_RATIO)) & np.isfinite(logs[:, -1]))
+        rows = np.flatnonzero(ratios.min(axis=1) <= np.log(widest))
         logs, ratios = logs[rows], ratios[rows]
         spread = np.cumsum((logs[:, -1:] - logs)[:, ::-1], axis=1)[:, ::-1][:, 1 : most + 1]
         dimension = (kept - 2 - np.arange(most)) / np.maximum(spread, 1e-9)
-        chance = np.exp(ratios * np.minimum(dimension, min(dimensions, _HIGHEST_DIMENSION)))
-        chance[ratios > np.log(_WIDEST_RATIO)] = 1
+        dimension = np.minimum(dimension, min(dimensions, _HIGHEST_DIMENSION))
+        chance = np.exp(ratios * dimension * np.minimum(np.arange(1, most + 1), 2))
+        chance[ratios > np.log(widest)] = 1
         # Of nested gaps, as between a row rounded to four digits and to two, the outer one.
         clear = chance <= np.maximum(chance.min(axis=1, keepdims=True), _CERTAIN)
         last = most - 1 - clear[:, ::-1].argmax(axis=1)
@@ -89,9 +97,13 @@ def gaps(distances: np.ndarray, resolution: np.ndarray, dimensions: int) -> tupl
 
 def beyond_chance(chances: np.ndarray) -> np.ndarray:
     """The rows that the Benjamini-Hochberg procedure picks."""
-    ordered = np.sort(chances)
-    passing = ordered[ordered <= FALSE_DISCOVERY_RATE * np.arange(1, len(chances) + 1) / len(chances)]
-    return np.flatnonzero(chances <= passing.max(initial=-1))
+    ordered, shares = np.sort(chances), np.arange(1, len(chances) + 1) / len(chances)
+
+    def picked(rate: float) -> np.ndarray:
+        return np.flatnonzero(chances <= ordered[ordered <= rate * shares].max(initial=-1))
+
+    sure = picked(_STRICT_RATE)
+    return picked(LENIENT_RATE) if len(sure) >= _MANY * len(chances) else sure
 
 
 def linked(found: np.ndarray, inside: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -13,7 +13,8 @@ MAX_COLUMNS = 100
 _TREES, _WINDOW = 5, 6
 _FARTHEST = 0.25
 """Of the usual distance between two rows."""
-_FINE_COLUMNS = 4
+_MEASURED = 20
+"""A column of more values is no category."""
 _GLANCE = 2000
 
 
@@ -25,7 +26,7 @@ def copies(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.arange(len(X)), np.arange(len(X))
     values = _filled(X[np.ix_(firsts, _telling(X[firsts[_spread(len(firsts))]]))].T)
     codes = np.array([np.unique(each, return_inverse=True)[1] for each in values], np.int32)
-    exact = copied(labels, codes)
+    exact = copied(labels, _without_one_hot(codes))
     near = neighbors.joined(_close(values, codes), _edited(codes))
     return exact, np.where((np.bincount(near) > 1)[near][labels], near[labels], len(firsts) + exact)
 
@@ -53,7 +54,7 @@ def _telling(glance: np.ndarray) -> np.ndarray:
     ordered = np.sort(glance, axis=0)
     steps = [max(1, len(glance) // each) for each in (100, 10, 2)]
     variety = sum((ordered[step:] > ordered[:-step]).mean(axis=0) for step in steps)
-    return np.argsort(-variety, kind="stable")[:MAX_COLUMNS]
+    return np.sort(np.argsort(-variety, kind="stable")[:MAX_COLUMNS])
 
 
 def _filled(values: np.ndarray) -> np.ndarray:
@@ -62,6 +63,19 @@ def _filled(values: np.ndarray) -> np.ndarray:
         if (lacking := ~np.isfinite(each)).any():
             each[lacking] = 0 if lacking.all() else each[~lacking].mean()
     return values
+
+
+def _without_one_hot(codes: np.ndarray) -> np.ndarray:
+    """Neighbouring flags of which no two are ever set are one variable."""
+    variables, in_flags = [], False
+    for code in codes:
+        is_flag = code.max() == 1
+        if is_flag and in_flags and not variables[-1][code > 0].any():
+            variables[-1] = variables[-1] + code * (variables[-1].max() + 1)
+        else:
+            variables.append(code)
+        in_flags = is_flag
+    return np.array(variables)
 
 
 def _close(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -79,11 +93,13 @@ def _close(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
     if count <= neighbors.EXACT_UP_TO:
         found, distances = neighbors.nearest(squareform(pdist(points)))
     else:
-        found, distances = neighbors.nearest_in_orders(points, _trees(points), _WINDOW, _distance)
+        window = _WINDOW if count > neighbors.THOROUGH_UP_TO else 4 * _WINDOW
+        found, distances = neighbors.nearest_in_orders(points, _trees(points), window, _distance)
     inside, chances = neighbors.gaps(distances, np.full(count, 1e-7), len(codes))
-    rows = np.flatnonzero(chances <= neighbors.FALSE_DISCOVERY_RATE)
+    rows = np.flatnonzero(chances <= neighbors.LENIENT_RATE)
     farthest, beyond = found[rows, inside[rows] - 1], found[rows, inside[rows]]
-    chances[rows] = np.maximum(chances[rows], _volume_ratios(codes, rows, farthest, beyond))
+    volumes = _volume_ratios(codes, rows, farthest, beyond)
+    chances[rows] = np.maximum(chances[rows], volumes ** np.minimum(inside[rows], 2))
     usual = np.sqrt(2 * points.var(axis=0).sum())
     chances[rows[distances[rows, inside[rows] - 1] > _FARTHEST * usual]] = 1
     return neighbors.linked(found, inside, neighbors.beyond_chance(chances))
@@ -128,11 +144,16 @@ def _volume_ratios(codes: np.ndarray, rows: np.ndarray, inner: np.ndarray, outer
 
 
 def _edited(codes: np.ndarray) -> np.ndarray:
-    """Labels for rows that differ in one cell, and share values that few other rows have in four or more."""
+    """Labels for rows that differ in one cell, and share measurements that would hardly meet by chance."""
     count = codes.shape[1]
-    rare = sum((np.bincount(each)[each] <= max(4, count // 200)).astype(np.uint8) for each in codes)
-    shared = sum((np.bincount(each)[each] > 1).astype(np.uint8) for each in codes)
-    rows = np.flatnonzero((rare > _FINE_COLUMNS) & (shared >= len(codes) - 1))
+    surprise, greatest, alone = np.zeros((3, count))
+    for code in codes:
+        tally = np.bincount(code)
+        alone += tally[code] == 1
+        if len(tally) > _MEASURED:
+            own = np.log(count / tally)[code]
+            surprise, greatest = surprise + own, np.maximum(greatest, own)
+    rows = np.flatnonzero((surprise - greatest > 2 * np.log(count) + 2) & (alone <= 1))
     labelings = [np.arange(count)]
     cells = mixed(codes[:, rows] + (np.arange(len(codes))[:, None] << 32))
     whole = cells.sum(axis=0)

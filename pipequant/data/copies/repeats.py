@@ -25,15 +25,15 @@ def copied(labels: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """`labels`, but with a label of its own for each row that repeats by chance.
 
     `codes` has a row for each variable and a column for each label. Chance repeats a row where its near
-    misses occur too. So if the nearest other row differs in h variables, the row's chance of a repeat is
-    that of no difference, given h at most. Rows of common values and rows of rare ones are judged apart.
+    misses occur too. So if m rows differ from a row in h variables and none in fewer, it should repeat
+    m times P(no difference) / P(h at most). Rows of common values and rows of rare ones are judged apart.
     """
     repeated = np.bincount(labels) > 1
     if not repeated.any():
         return labels
     count = codes.shape[1]
     tallies = [np.bincount(each) / count for each in codes]
-    commonness = sum(np.log(tally)[each] for tally, each in zip(tallies, codes, strict=True))
+    commonness = sum(np.log(tally[each]) for tally, each in zip(tallies, codes, strict=True))
     by_chance = np.zeros(count, bool)
     for rows in np.array_split(np.argsort(commonness, kind="stable"), min(_STRATA, 1 + count // 100)):
         if observed := repeated[rows].sum():
@@ -47,7 +47,8 @@ def copied(labels: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
 def _chance(row: int, codes: np.ndarray, tallies: list[np.ndarray]) -> float:
     differences = (codes != codes[:, row, None]).sum(axis=0, dtype=np.uint8)
-    differences[row] = len(codes)
+    differences[row] = len(codes) + 1
     odds = np.array([1 / tally[code] - 1 for tally, code in zip(tallies, codes[:, row], strict=True)])
     # The coefficient of x^h in the product of (1 + odds x) is P(h differences) / P(none).
-    return float(1 / np.poly(-np.minimum(odds, 1e3))[: differences.min() + 1].sum())
+    fewest = int(differences.min())
+    return float((differences == fewest).sum() / np.poly(-np.minimum(odds, 1e3))[: fewest + 1].sum())

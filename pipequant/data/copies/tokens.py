@@ -17,6 +17,7 @@ _TOKEN = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[\w--[\p{Han}\p{Hiragana}\p
 _LONGEST = 2000  # tokens of a text that are compared
 _POSITIONS = 32
 _HASHES, _BAND, _WINDOW = 64, 3, 2
+_UNRELATED = 0.85
 _FEWEST_TEXTS = 14
 """Fewer distinct texts are categories, which rightly repeat."""
 
@@ -90,7 +91,10 @@ def _with_near(labels: np.ndarray, exact: np.ndarray, rows: sparse.csr_array) ->
         keys = (np.roll(signatures, -band[0], axis=1)[:, :4].copy().view(">u8") for band in bands)
         orders = (np.argsort(key.ravel().astype(np.uint64), kind="stable") for key in keys)
         found, distances = neighbors.nearest_in_orders(signatures, orders, _WINDOW, _disagreement)
-    inside, chances = neighbors.gaps(distances, 1 / (sizes + 1), _HASHES)
+    inside, chances = neighbors.gaps(distances, 1 / (sizes + 1), _HASHES, widest=0.65)
+    # A narrow gap counts only where unrelated rows lie beyond it, and not the same template's next step.
+    inner, outer = (distances[np.arange(count), each] for each in (inside - 1, inside))
+    chances[(outer < _UNRELATED) & (np.maximum(inner, 1 / (sizes + 1)) > outer / 2)] = 1
     near = neighbors.linked(found, inside, neighbors.beyond_chance(chances))
     return np.where((np.bincount(near) > 1)[near][labels], near[labels], count + exact)
 
