@@ -20,6 +20,8 @@ from pipequant.features.tasks import Function
 class _OnImages(BaseEstimator):
     """Takes paths, arrays, Pillow images or a dataset's references, and keeps the scale of deep ones."""
 
+    takes_images = True
+
     def identity(self) -> str:
         """Text that differs whenever the result would: the cache's key."""
         raise NotImplementedError
@@ -55,9 +57,13 @@ class Extractor(TransformerMixin, _OnImages):
     """
 
     stateless = True
-    takes_images = True
     is_network = False
     is_thread_safe = False
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether its parameters alone settle its weights. If not, a table's stored rows are checked."""
+        return True
 
     def function(self) -> Function:
         """A picklable function from 8-bit pixels to features."""

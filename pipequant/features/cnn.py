@@ -21,6 +21,10 @@ class _Network(Extractor):
         require(self, "cnn", "tensorflow", "safetensors", "huggingface_hub")
         self._folder()
 
+    @property
+    def is_pinned(self) -> bool:
+        return self._folder() is None
+
     def prepare(self) -> None:
         networks.weight_files(self.architecture, self._folder())
 

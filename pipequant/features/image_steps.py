@@ -125,6 +125,8 @@ class Augment(BaseEstimator):
     It keeps at least `zoom` of each side, and brightness, contrast and colour vary by up to `jitter`.
     """
 
+    takes_images = True
+
     def __init__(
         self,
         copies: int = 1,

@@ -35,6 +35,13 @@ class _FromCheckpoint(Extractor):
                 f"trust_remote_code is {self.trust_remote_code!r}. Write true or false, unquoted."
             )
 
+    @property
+    def is_pinned(self) -> bool:
+        return (
+            bool(re.fullmatch("[0-9a-f]{40}", str(self.revision)))
+            and not Path(self.model).expanduser().is_dir()
+        )
+
     def _model(self) -> Model:
         automatic = "bfloat16" if _cpu_has_bfloat16() else "float32"
         precision = automatic if self.precision == "auto" else self.precision
