@@ -175,7 +175,7 @@ def test_a_deep_image_is_refused_by_a_model_of_8_bit_ones(tmp_path):
 
 def test_new_rows_are_matched_to_the_training_columns(tmp_path, cli):
     grade = ["1", "2", "x", "2"] * 10
-    data = pd.DataFrame({"grade": grade, "size": np.arange(40.0), "ward": np.arange(40) // 4})
+    data = pd.DataFrame({"grade": grade, "size": np.arange(40.0) % 7, "ward": np.arange(40) // 4})
     data.assign(outcome=np.where(data.grade == "2", "pass", "fail")).to_csv(tmp_path / "old.csv", index=False)
     steps = {
         "encode": {"codes": [Tidy(), make_column_transformer((OrdinalEncoder(), ["grade"]))]},

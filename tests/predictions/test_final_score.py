@@ -107,7 +107,7 @@ def test_the_winner_is_fitted_as_the_grid_did():
         pq.best(table, X, two)
     expected = SVC().fit(X, two, sample_weight=weights).decision_function(X)
     assert pq.best(table, X, two, sample_weight=weights).decision_function(X) == pytest.approx(expected)
-    decided = SVC().fit(X[1::2], two[1::2], sample_weight=weights[1::2]).decision_function(X[::2])
+    decided = SVC().fit(X[1::2], two[1::2], sample_weight=weights[1::2].copy()).decision_function(X[::2])
     area = metrics.roc_auc_score(two[::2], decided, sample_weight=weights[::2])
     assert pq.open_table(table, metric="roc_auc").frame()["roc_auc"][0] == pytest.approx(area)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -75,13 +76,35 @@ def keep_rows(file: Path, contents: Contents, rows: pl.DataFrame) -> None:
     if kept.is_empty():
         file.unlink()
     elif len(kept) < len(contents.entries):
-        import pyarrow.parquet as parquet
-
-        with file.open("rb") as opened:
-            stored = parquet.read_table(
-                opened, read_dictionary=["dataset", "configuration", "part", "prediction"]
-            )
+        stored = _read(file)
         entries = pl.DataFrame(stored.select(["configuration", "fold"])).select(pl.struct(pl.all()).rle_id())
         wanted = entries.to_series().is_in(kept["index"].implode())
         left = msgspec.structs.replace(contents, entries=[contents.entries[each] for each in kept["index"]])
         write_predictions(stored.filter(wanted.to_arrow()), left, file)
+
+
+def rename_configurations(file: Path, contents: Contents, ids: Mapping[str, str]) -> None:
+    import pyarrow as pa
+
+    def renamed(old: str) -> str:
+        return ids.get(old, old)
+
+    stored = _read(file)
+    column = stored["configuration"].combine_chunks()
+    column = pa.DictionaryArray.from_arrays(column.indices, list(map(renamed, column.dictionary.to_pylist())))
+    entries = [
+        msgspec.structs.replace(each, configuration=renamed(each.configuration)) for each in contents.entries
+    ]
+    write_predictions(
+        stored.set_column(stored.column_names.index("configuration"), "configuration", column),
+        msgspec.structs.replace(contents, entries=entries),
+        file,
+    )
+
+
+def _read(file: Path) -> pa.Table:
+    import pyarrow.parquet as parquet
+
+    with file.open("rb") as opened:
+        coded = ["dataset", "configuration", "part", "prediction"]
+        return parquet.ParquetFile(opened, read_dictionary=coded).read().replace_schema_metadata()

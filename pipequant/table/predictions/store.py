@@ -63,16 +63,19 @@ class Store:
         digests = {name: data_digest(facts) for name, facts in metadata.datasets.items()}
         return ((file, each) for file, each in self.files(kind) if digests.get(each.dataset) == each.data)
 
-    def dropped(self) -> pl.DataFrame:
-        """The rows whose predictions made room for better ones."""
+    def dropped(self, budget_mb: float = 0) -> pl.DataFrame:
+        """The rows whose predictions made room for better ones, under this budget or a larger one."""
         with suppress(OSError, pl.exceptions.PolarsError):
-            return pl.read_parquet(self.folder / "dropped.parquet", glob=False)
+            rows = pl.read_parquet(self.folder / "dropped.parquet", glob=False)
+            return rows.filter(pl.col("budget_mb") >= budget_mb).select(STAMPED)
         return Contents("", "", []).rows().select(STAMPED)
 
-    def lacking(self, metadata: Metadata, rows: pl.LazyFrame) -> pl.LazyFrame:
+    def lacking(self, metadata: Metadata, rows: pl.LazyFrame, budget_mb: float = 0) -> pl.LazyFrame:
         """Those of a table's rows that should have predictions, and have none."""
         held = [each.rows().select(STAMPED) for _, each in self.own("predictions", metadata)]
-        known = pl.concat([self.dropped(), *held]).lazy().cast({"fold": rows.collect_schema()["fold"]})
+        known = (
+            pl.concat([self.dropped(budget_mb), *held]).lazy().cast({"fold": rows.collect_schema()["fold"]})
+        )
         return rows.filter(pl.col("failure").is_null()).join(known, on=STAMPED, how="anti")
 
     def remove(self) -> None:

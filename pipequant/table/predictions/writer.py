@@ -15,7 +15,13 @@ from pipequant.errors import PipequantError
 from pipequant.notes import note
 from pipequant.table.metadata import Metadata
 from pipequant.table.predictions.examples import Examples
-from pipequant.table.predictions.files import Contents, Entry, keep_rows, write_examples
+from pipequant.table.predictions.files import (
+    Contents,
+    Entry,
+    keep_rows,
+    rename_configurations,
+    write_examples,
+)
 from pipequant.table.predictions.journal import Header, append, convert
 from pipequant.table.predictions.outputs import Outputs
 from pipequant.table.predictions.store import STAMPED, Store, data_digest
@@ -31,12 +37,11 @@ class PredictionWriter:
     """Whoever makes one holds the table's lock. It takes over what a killed run left in the journal."""
 
     def __init__(self, store: Store, budget_mb: float = BUDGET_MB) -> None:
-        self.store, self._budget = store, budget_mb * 1e6
-        self._examples: dict[str, Examples] = {}
+        self.store, self._budget_mb, self._budget = store, float(budget_mb), budget_mb * 1e6
         self._headers: dict[str, Header] = {}
         self._journal: IO[bytes] | None = None
         self._dataset = ""
-        self._dropped = store.dropped()
+        self._dropped = store.dropped(budget_mb)
         self._unwanted: set[tuple[str, str]] = set()
         self._skipped: list[tuple[str, str, int, float]] = []
         self._metadata = Metadata()
@@ -48,22 +53,39 @@ class PredictionWriter:
 
     def start(self, metadata: Metadata, rows: pl.LazyFrame, examples: Mapping[str, Examples]) -> None:
         """Drop all that does not belong to the table's `rows`, and store the examples of this run's datasets."""
-        self._metadata, self._examples = metadata, dict(examples)
+        self._metadata = metadata
+        self.keep(rows)
+        with self._writing():
+            for dataset, each in examples.items():
+                contents = Contents(dataset, data_digest(metadata.facts(dataset)), each.classes)
+                self._headers[dataset] = Header.of(contents, each)
+                file = self.store.folder / f"examples-{_short(dataset)}.parquet"
+                write_examples(each.frame(dataset), contents, file)
+
+    def keep(self, rows: pl.LazyFrame) -> None:
+        """Drop the predictions of all but these rows, as they were computed."""
+        self.flush()
         kept = rows.select(STAMPED).cast({"fold": pl.Int64, "seconds": pl.Float64}).collect()
         with self._writing():
             for kind in ("predictions", "examples"):
-                own = dict(self.store.own(kind, metadata))
+                own = dict(self.store.own(kind, self._metadata))
                 for file in list(self.store.folder.glob(f"{kind}-*.parquet")):
                     if file not in own:
                         file.unlink()
                     elif kind == "predictions":
                         keep_rows(file, own[file], kept)
             self._drop(self._dropped.join(kept, on=STAMPED, how="semi"))
-            for dataset, each in examples.items():
-                contents = Contents(dataset, data_digest(metadata.facts(dataset)), each.classes)
-                self._headers[dataset] = Header.of(contents, each)
-                file = self.store.folder / f"examples-{_short(dataset)}.parquet"
-                write_examples(each.frame(dataset), contents, file)
+
+    def rename(self, ids: Mapping[str, str]) -> None:
+        """Follow the table's configurations to their new ids, which a new hyperparameter gives them."""
+        with self._writing():
+            for file, contents in self.store.files("predictions"):
+                if any(
+                    ids.get(each.configuration, each.configuration) != each.configuration
+                    for each in contents.entries
+                ):
+                    rename_configurations(file, contents, ids)
+            self._drop(self._dropped.with_columns(pl.col("configuration").replace(ids)))
 
     def add(self, row: Mapping[str, Any], outputs: Outputs) -> None:
         """Call this before the row joins the table: a kill in between then loses nothing."""
@@ -116,7 +138,7 @@ class PredictionWriter:
         kept = _by_promise(rows).head(count)
         if not any(dataset == self._dataset for dataset, _ in self._unwanted):
             note(
-                f"The predictions for {self._dataset} have reached their budget of {self._budget / 1e6:g} MB. "
+                f"The predictions for {self._dataset} have reached their budget of {self._budget_mb:g} MB. "
                 f"Keeping those of the best {count:,} configurations or so, each path's best among them. "
                 "The table keeps every score. --predictions MB (predictions= in Python) sets the budget."
             )
@@ -133,7 +155,7 @@ class PredictionWriter:
             file.unlink(missing_ok=True)
         else:
             with replacing(file) as scratch:
-                rows.write_parquet(scratch)
+                rows.with_columns(budget_mb=self._budget_mb).write_parquet(scratch)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
