@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from pipequant.errors import PipequantError, unknown
+from pipequant.evaluators.distributions import is_distribution, range_of
 from pipequant.evaluators.imports import find
 from pipequant.evaluators.serialization import digest, label
-from pipequant.evaluators.sklearn.definitions.distributions import is_distribution, range_of
 from pipequant.space import Hyperparameter, Range, Value, cells
 
 MAX_VALUES = 100_000

@@ -5,50 +5,18 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 from sklearn.base import clone
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.evaluators.serialization import decode, digest, encode, label
-from pipequant.space import Algorithm, Hyperparameter, Range, Value, cells
+from pipequant.evaluators.serialization import decode, digest, encode
+from pipequant.evaluators.values import Searched
+from pipequant.space import Algorithm, Range, Value
 
 PASSTHROUGH = "passthrough"
 KEYWORDS = "kw_args__"
 """In a path, what follows this is a keyword of a plain function."""
-
-
-@dataclass(frozen=True)
-class Searched:
-    """A hyperparameter: where it is set, as a path for `set_params`, and its values or range."""
-
-    path: str
-    values: tuple[Any, ...] = ()
-    range: Range | None = None
-
-    @cached_property
-    def by_cell(self) -> dict[Value, Any]:
-        """The distinct values, each under what a table holds for it."""
-        values: dict[Value, Any] = {}
-        for cell, value in zip(cells(map(label, self.values)), self.values, strict=True):
-            if cell in values and digest(values[cell]) != digest(value):
-                raise PipequantError(f"Two values of {self.path} would both be stored as {cell}. Drop one.")
-            values[cell] = value
-        return values
-
-    def value(self, cell: Value) -> Any:
-        if self.range:
-            return round(float(cell)) if self.range.integer else float(cell)  # type: ignore[arg-type]
-        if cell in self.by_cell:
-            return self.by_cell[cell]
-        as_text = {str(each): value for each, value in self.by_cell.items()}
-        if str(cell) not in as_text:
-            raise unknown(f"value of {self.path}:", cell, as_text)
-        return as_text[str(cell)]
-
-    def inside(self, name: str) -> Searched:
-        return replace(self, path=f"{name}__{self.path}")
 
 
 @dataclass(frozen=True)
@@ -61,7 +29,7 @@ class Definition:
     """Whether the first estimator was given as a plain function."""
 
     def algorithm(self, name: str) -> Algorithm:
-        hyperparameters = (Hyperparameter(k, tuple(v.by_cell), v.range) for k, v in self.searched.items())
+        hyperparameters = (v.hyperparameter(k) for k, v in self.searched.items())
         return Algorithm(name, tuple(hyperparameters), self.naive)
 
     def build(self, chosen: Mapping[str, Value]) -> Any:

@@ -12,15 +12,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from pipequant.errors import PipequantError, unknown
+from pipequant.evaluators.distributions import is_distribution, range_of, spanning
 from pipequant.evaluators.serialization import digest
 from pipequant.evaluators.sklearn.definitions.definition import (
     PASSTHROUGH,
     Definition,
-    Searched,
     is_passthrough,
 )
-from pipequant.evaluators.sklearn.definitions.distributions import is_distribution, range_of, spanning
-from pipequant.evaluators.sklearn.definitions.syntax import define, links, located
+from pipequant.evaluators.sklearn.definitions.syntax import define, links
+from pipequant.evaluators.values import Searched, located
 from pipequant.space import Algorithm, Configuration, Range, Space, Step
 
 Steps = dict[str, dict[str, Definition]]

@@ -29,10 +29,11 @@ from pipequant.evaluators.sklearn.definitions.param_grid import (
     with_naive,
 )
 from pipequant.evaluators.sklearn.definitions.steps import checked_task, defined
-from pipequant.evaluators.sklearn.definitions.syntax import links, located, named_links
+from pipequant.evaluators.sklearn.definitions.syntax import links, named_links
 from pipequant.evaluators.sklearn.fitting import copied, fit_transform, is_sampler, sources_of
 from pipequant.evaluators.sklearn.learners import fit_learner, lacks_probabilities, with_probabilities
 from pipequant.evaluators.sklearn.scores import Scores
+from pipequant.evaluators.values import located
 from pipequant.notes import note
 from pipequant.seeding import seed_globals, seeded, unchanged_globals
 from pipequant.space import Configuration, Space, Step, Value, column_name

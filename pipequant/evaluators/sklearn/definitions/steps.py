@@ -10,8 +10,9 @@ from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn import private
 from pipequant.evaluators.sklearn.definitions.definition import Definition
 from pipequant.evaluators.sklearn.definitions.param_grid import Steps, name_among
-from pipequant.evaluators.sklearn.definitions.syntax import define, links, located
+from pipequant.evaluators.sklearn.definitions.syntax import define, links
 from pipequant.evaluators.sklearn.fitting import is_sampler, task_of
+from pipequant.evaluators.values import located
 from pipequant.notes import note
 
 _KINDS = {

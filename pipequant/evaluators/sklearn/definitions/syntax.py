@@ -1,13 +1,10 @@
 """Turns what a pipeline file or a dictionary says about an algorithm into its definition."""
 
 import inspect
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -18,33 +15,15 @@ from pipequant.evaluators.sklearn.definitions.definition import (
     KEYWORDS,
     PASSTHROUGH,
     Definition,
-    Searched,
     assign,
     is_passthrough,
     path_to,
     takes_any_keyword,
 )
-from pipequant.evaluators.sklearn.definitions.distributions import is_distribution, range_of
-from pipequant.space import Range
+from pipequant.evaluators.values import Searched, located, plain_value, searched_values
 
-MAX_VALUES = 100_000
 _OWN_KEYS = ("use", "before", "then", "naive")
-_RANGE_KEYS = ("low", "high", "log", "count")
 _NAMED_PARTS = ("transformers", "transformer_list", "estimators", "steps")
-
-
-@contextmanager
-def located(place: str) -> Iterator[None]:
-    """Say where in the pipeline an error lies, also one that an estimator raises as it is set up."""
-    try:
-        yield
-    except PipequantError as problem:
-        raise PipequantError(f"{place}: {problem}") from problem
-    except Exception as problem:
-        reason = str(problem).rstrip(".")
-        raise PipequantError(
-            f"{place}: {type(problem).__name__}: {reason}. Mend its definition."
-        ) from problem
 
 
 def define(spec: Any) -> Definition:
@@ -158,79 +137,29 @@ def _split(
     fixed: dict[str, Any] = {}
     searched: dict[str, Searched] = {}
     for name, value in given.items():
-        as_tuple = isinstance(defaults.get(name), tuple)
         with located(name):
-            if isinstance(value, Range):
-                searched[name] = Searched(name, range=value)
-            elif is_distribution(value):
-                searched[name] = Searched(name, range=range_of(name, value))
-            elif isinstance(value, list | range | np.ndarray):
-                if not 0 < len(value) <= MAX_VALUES:
-                    raise PipequantError(f"The list has {len(value):,} values. Give 1 to {MAX_VALUES:,}.")
-                if as_tuple and len(value) == len(defaults[name]) == 2 and all(map(_is_number, value)):
-                    raise PipequantError(f"A list is searched, and this takes pairs. Write [{list(value)}].")
-                searched[name] = Searched(name, tuple(_value(each, as_tuple) for each in value))
-            elif not isinstance(value, Mapping):
-                fixed[name] = _value(value, as_tuple)
-            elif "low" in value or "high" in value:
-                searched[name] = _range(name, value)
-            elif "use" in value:
+            if found := searched_values(name, value, defaults.get(name), _fixed_estimator):
+                searched[name] = found
+            elif isinstance(value, Mapping) and "use" in value:
                 inner = define(value)
                 fixed[name] = inner.template
                 searched |= {f"{name}__{k}": each.inside(name) for k, each in inner.searched.items()}
-            elif name in _NAMED_PARTS and "value" not in value:
+            elif isinstance(value, Mapping) and name in _NAMED_PARTS and "value" not in value:
                 fixed[name], inside = _named_parts(value, with_columns=name == "transformers")
                 searched |= inside
             else:
-                fixed[name] = _value(value, as_tuple)
+                fixed[name] = plain_value(value, isinstance(defaults.get(name), tuple), _fixed_estimator)
     return fixed, searched
 
 
-def _value(value: Any, as_tuple: bool = False) -> Any:
-    """One value. A list becomes a tuple where the parameter's default is one."""
-    match value:
-        case str("None"):
-            return None
-        case list():
-            return (tuple if as_tuple else list)(_value(each) for each in value)
-        case {"value": literal}:
-            return literal if isinstance(literal, str) else _value(literal, as_tuple)
-        case {"ref": str(name)}:
-            return find(name)
-        case {"use": _}:
-            inner = define(value)
-            if inner.searched:
-                raise PipequantError(
-                    f"An estimator in a list can't search {next(iter(inner.searched))!r}. "
-                    "Make it an algorithm of its own, or fix a list with { value = [...] }."
-                )
-            return inner.template
-        case dict():  # TOML's keys are text, but class weights go by the labels, which may be numbers
-            return {int(k) if str(k).lstrip("-").isdecimal() else k: _value(v) for k, v in value.items()}
-    return value
-
-
-def _range(name: str, table: Mapping[str, Any]) -> Searched:
-    for key in table:
-        if key not in _RANGE_KEYS:
-            raise unknown("key of a range:", key, _RANGE_KEYS)
-    low, high, log, count = (table.get(key) for key in _RANGE_KEYS)
-    if not (_is_number(low) and _is_number(high) and low < high):  # type: ignore[operator]
-        raise PipequantError("A range needs two finite numbers, `low` below `high`.")
-    assert low is not None and high is not None
-    if not isinstance(log, bool | None) or (log and low <= 0):
-        raise PipequantError("`log` is true or false, and a logarithmic range needs `low` above 0.")
-    integer = isinstance(low, int) and isinstance(high, int)
-    if count is None:
-        return Searched(name, range=Range(low, high, bool(log), integer))
-    if type(count) is not int or not 2 <= count <= MAX_VALUES:
-        raise PipequantError(f"`count` is {count!r}. Give a whole number from 2 to {MAX_VALUES:,}.")
-    points = (np.geomspace if log else np.linspace)(low, high, count).tolist()
-    return Searched(name, tuple(round(each) if integer else float(f"{each:.12g}") for each in points))
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+def _fixed_estimator(table: Mapping[str, Any]) -> Any:
+    inner = define(table)
+    if inner.searched:
+        raise PipequantError(
+            f"An estimator in a list can't search {next(iter(inner.searched))!r}. "
+            "Make it an algorithm of its own, or fix a list with { value = [...] }."
+        )
+    return inner.template
 
 
 def _named_parts(tables: Mapping[str, Any], with_columns: bool) -> tuple[list[Any], dict[str, Searched]]:
@@ -255,7 +184,7 @@ def _columns(spec: Any) -> Any:
             '`columns` is missing. Give names, or a rule such as { dtype_include = "number" }.'
         )
     if not isinstance(spec, Mapping) or "ref" in spec:
-        return _value(spec)
+        return plain_value(spec)
     valid = inspect.signature(make_column_selector).parameters
     for key in spec:
         if key not in valid:
