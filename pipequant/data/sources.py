@@ -15,9 +15,7 @@ from scipy import sparse
 from pipequant.data import columns, frames, leaks, listings
 from pipequant.data.image_sources import from_folder
 from pipequant.data.images import ImageRef, is_image_path
-from pipequant.data.rows import BY_FOLDER as BY_FOLDER
-from pipequant.data.rows import NO_GROUPS as NO_GROUPS
-from pipequant.data.rows import Kind, Reading, Rows, per_row, texts
+from pipequant.data.rows import NO_GROUPS, Kind, Reading, Rows, per_row, texts
 from pipequant.data.scanning import references
 from pipequant.errors import PipequantError
 from pipequant.table.sheets import read_cells
@@ -45,7 +43,7 @@ class Source:
 
     def rows(self, reading: Reading) -> Rows:
         if self.path and self.is_folder:
-            rows = from_folder(self.path, reading.groups)
+            rows = from_folder(self.path, reading.groups, reading.format_1)
             weighted = Reading(sample_weight=reading.sample_weight, drop=reading.drop, keep=reading.keep)
             frames.take_roles(rows, rows.X, weighted, len(rows.X))
             return rows

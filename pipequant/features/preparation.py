@@ -19,7 +19,6 @@ from pipequant.data.dates import ISO
 from pipequant.data.labels import case_matters
 from pipequant.data.values import MANY_VALUES, ColumnType, as_written, column_type
 from pipequant.errors import Choice, PipequantError
-from pipequant.features.base import Extractor
 
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 _DATES = ("datetime64", "datetime", "date")
@@ -131,7 +130,7 @@ class Text(TransformerMixin, BaseEstimator):
 
 def check_suited(first: Any, dataset: Dataset) -> None:
     """Refuse data of another kind than a pipeline's first estimator is made for."""
-    if isinstance(first, Extractor) and dataset.kind in ("table", "text"):
+    if getattr(first, "takes_images", False) and dataset.kind in ("table", "text"):
         raise PipequantError(
             f"The pipeline takes images, and {dataset.name} lists none. A list of images needs a column of file "
             "names with their suffix (.png, .jpg, .tif, .bmp); convert other formats first. "
@@ -139,7 +138,7 @@ def check_suited(first: Any, dataset: Dataset) -> None:
         )
     if isinstance(first, Tidy | Text) and dataset.kind == "images":
         raise PipequantError(
-            f"{dataset.name} holds images, and the pipeline takes tables or text. Use `images` or `paper`."
+            f"{dataset.name} holds images, and the pipeline takes tables or text. Use `pretrained` or `images`."
         )
     if isinstance(first, Tidy) and dataset.kind == "table" and dataset.target is None:
         # A frame that came with its own y is parsed fold by fold, so any doubt is raised here.
