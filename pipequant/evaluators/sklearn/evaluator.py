@@ -127,7 +127,7 @@ class SklearnEvaluator:
             (step["name"], each["name"])
             for step in self.pipeline.to_json()["steps"]
             for each in step["algorithms"]
-            if has_users_code([each, scoring])
+            if has_users_code([each, scoring]) or not self.pipeline.is_pinned(step["name"], each["name"])
         ]
 
     def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:

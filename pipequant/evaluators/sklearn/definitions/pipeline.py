@@ -220,6 +220,10 @@ class Pipeline:
                 return found[0] if getattr(found[0], "stateless", False) else None
         return None
 
+    def is_pinned(self, step: str, algorithm: str) -> bool:
+        """Whether it loads no weights that can change while its definition stays the same."""
+        return all(getattr(each, "is_pinned", True) for each in links(self._steps[step][algorithm].example()))
+
     def first_estimators(self) -> list[Any]:
         """What the data meets first, for each algorithm of the first step that does anything."""
         return [
