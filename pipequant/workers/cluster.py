@@ -27,7 +27,7 @@ from pipequant.errors import PipequantError
 from pipequant.notes import note
 from pipequant.workers.jobs import Job, WorkerLost, Workers, ready
 from pipequant.workers.parcels import Parcel
-from pipequant.workers.worker import Worker
+from pipequant.workers.worker import WAITING, Worker
 
 _CONNECT_SECONDS = 10
 _REPORT_SECONDS = 2.0
@@ -165,15 +165,16 @@ def _carry_out(call: bytes, expected: dict[str, str], topic: str, key: str, *par
     if not hasattr(_this_thread, "worker"):
         _this_thread.worker = Worker()
     function, arguments, timeout = pickle.loads(call)
-    results: list[Any] = []
+    host, results = get_worker(), []
     reported, last = 0, time.monotonic()
-    try:
-        with closing(_this_thread.worker.call(function, parcels, *arguments, timeout=timeout)) as coming:
-            for result in coming:
+    with closing(_this_thread.worker.run(Job(function, arguments, parcels), timeout)) as coming:
+        for result in coming:
+            if result is not WAITING:
                 results.append(result)
-                if time.monotonic() - last > _REPORT_SECONDS:
-                    get_worker().log_event(topic, (key, cloudpickle.dumps((reported, results[reported:]))))
-                    reported, last = len(results), time.monotonic()
-    except WorkerLost as loss:
-        results.append(loss)
+            # Dask lets a cancelled task run on: its client was interrupted, or has died.
+            if getattr(host.state.tasks.get(key), "state", "cancelled") == "cancelled":
+                break
+            if len(results) > reported and time.monotonic() - last > _REPORT_SECONDS:
+                host.log_event(topic, (key, cloudpickle.dumps((reported, results[reported:]))))
+                reported, last = len(results), time.monotonic()
     return cloudpickle.dumps(results)

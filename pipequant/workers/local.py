@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Generator, Hashable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from itertools import takewhile
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from pipequant.workers import starting
-from pipequant.workers.jobs import Job, WorkerLost, Workers, ready
-from pipequant.workers.worker import Worker
+from pipequant.workers.jobs import Job, Workers, ready
+from pipequant.workers.worker import WAITING, Worker
 
 _LOOK_AHEAD = 32
+_BACKED_UP = 512
+"""With so many results waiting to be stored, no further jobs are planned."""
 
 
 class LocalWorkers(Workers):
     """Make them before reading any data: until a library starts threads, workers cost next to nothing."""
 
-    def __init__(self, size: int, timeout: float | None = None) -> None:
+    def __init__(self, size: int, timeout: float | None = None, threads: int = 1) -> None:
+        """With several `threads`, as for a network, each worker is a new interpreter that starts on first use."""
         self.timeout = timeout
-        copies = list(takewhile(bool, (starting.fork_self() for _ in range(size))))
-        self._workers = [*map(Worker, copies), *(Worker() for _ in range(size - len(copies)))]
-        if len(copies) < size:
-            starting.warm_up()
+        self._workers = [Worker(threads) for _ in range(size)]
         self._threads = ThreadPoolExecutor(size, "pipequant")
         self._owners: dict[Hashable, Worker] = {}
+        self._taking, self._closed = threading.Lock(), False
+        if threads == 1 and not self._fork():
+            starting.fresh_method()
 
     @property
     def size(self) -> int:
@@ -36,64 +39,69 @@ class LocalWorkers(Workers):
         jobs = iter(jobs)
         waiting: list[Job] = []
         busy: dict[Future[None], Worker] = {}
-        results: SimpleQueue[Any] = SimpleQueue()
+        news: SimpleQueue[Any] = SimpleQueue()
+        given_up = threading.Event()
 
-        def carry_out(job: Job, worker: Worker) -> None:
-            try:
-                for result in worker.call(job.function, job.parcels, *job.arguments, timeout=self.timeout):
-                    results.put((job, result))
-            except WorkerLost as loss:
-                results.put((job, loss))
+        def work(worker: Worker) -> None:
+            """Goes from job to job by itself, so that no worker waits while results are stored."""
+            while not (given_up.is_set() or self._closed) and (job := self._take(waiting, worker)):
+                with closing(worker.run(job, self.timeout)) as results:
+                    for result in results:
+                        if given_up.is_set() or self._closed:
+                            return
+                        if result is not WAITING:
+                            news.put((job, result))
 
         try:
             while True:
-                if len(busy) < self.size:
-                    waiting += ready(jobs, _LOOK_AHEAD + self.size - len(waiting))
-                    for worker in self._workers:
-                        if waiting and worker not in busy.values():
-                            future = self._threads.submit(carry_out, self._take(waiting, worker), worker)
-                            busy[future] = worker
-                            future.add_done_callback(results.put)
+                if news.qsize() < _BACKED_UP or not busy:
+                    waiting += list(ready(jobs, _LOOK_AHEAD + self.size - len(waiting)))
+                idle = [each for each in self._workers if each not in busy.values()] if waiting else []
+                for worker in idle[: len(waiting)]:
+                    busy[future := self._threads.submit(work, worker)] = worker
+                    future.add_done_callback(news.put)
                 if not busy:
                     return
-                if isinstance(result := _next(results), Future):
-                    del busy[result]
-                    result.result()
+                if isinstance(item := _next(news), Future):
+                    del busy[item]
+                    item.result()
                 else:
-                    yield result
+                    yield item
         finally:
-            self._replace(busy)
+            given_up.set()
+            wait(busy)
 
     def close(self) -> None:
+        self._closed = True
+        self._threads.shutdown()
         for worker in self._workers:
-            worker.dismiss()
-        self._threads.shutdown(cancel_futures=True)
-        for worker in self._workers:
-            worker.close()
+            worker.stop()
 
-    def _take(self, waiting: list[Job], worker: Worker) -> Job:
+    def _fork(self) -> bool:
+        first, *others = self._workers
+        if not starting.may_fork():
+            return False
+        first.start("fork")
+        if starting.has_native_threads():
+            first.stop()
+            return False
+        for worker in others:
+            worker.start("fork")
+        return True
+
+    def _take(self, waiting: list[Job], worker: Worker) -> Job | None:
         """The first job whose kind no other worker has begun on, else the first of all."""
-        job = next(
-            (each for each in waiting if self._owners.get(each.affinity, worker) is worker), waiting[0]
-        )
-        if job.affinity is not None:
-            self._owners.setdefault(job.affinity, worker)
-        waiting.remove(job)
-        return job
-
-    def _replace(self, busy: dict[Future[None], Worker]) -> None:
-        """Drop workers that are in the middle of a job nobody waits for."""
-        for worker in busy.values():
-            worker.dismiss()
-        for future, worker in busy.items():
-            future.exception()
-            worker.close()
-            self._workers[self._workers.index(worker)] = Worker()
-            self._owners.clear()
+        with self._taking:
+            own = (each for each in waiting if self._owners.get(each.affinity, worker) is worker)
+            if job := next(own, None) or next(iter(waiting), None):
+                waiting.remove(job)
+                if job.affinity is not None:
+                    self._owners.setdefault(job.affinity, worker)
+            return job
 
 
-def _next(results: SimpleQueue[Any]) -> Any:
+def _next(news: SimpleQueue[Any]) -> Any:
     """Ctrl-C does not end a wait that has no timeout once polars has installed its signal handler."""
     while True:
         with suppress(Empty):
-            return results.get(timeout=0.1)
+            return news.get(timeout=0.1)

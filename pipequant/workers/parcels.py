@@ -52,5 +52,8 @@ def _loose_modules(remote: bool) -> list[ModuleType]:
 
 
 def _importable(name: str) -> bool:
+    """Whether importing the module's package by name would find this very one."""
     top = name.partition(".")[0]
-    return any(each.find_spec(top, None) for each in sys.meta_path if hasattr(each, "find_spec"))
+    specs = (each.find_spec(top, None) for each in sys.meta_path if hasattr(each, "find_spec"))
+    found = next(filter(None, specs), None)
+    return found is not None and found.origin == getattr(sys.modules.get(top), "__file__", None)

@@ -1,178 +1,86 @@
-"""Starts worker processes, as cheaply as is safe.
+"""Chooses the cheapest safe way to start a worker, among those of `multiprocessing`.
 
-A fork takes milliseconds and has every import done, but can hang if another thread held a lock at that moment,
-as those of OpenMP, polars or TensorFlow may. So this process forks itself only while it has no such thread.
-Otherwise workers are forked from a nursery: a new interpreter that imports the libraries once and never
-computes. Outside Linux each worker is a new interpreter. None of these runs the user's script again, which
-therefore needs no `__main__` guard.
+`fork` takes milliseconds and has every import done, but can hang if another thread held a lock at that moment,
+as those of OpenMP, polars or TensorFlow may. So it serves only while this process has no such thread.
+`forkserver` forks from an interpreter that has imported the libraries once and never computes.
+`spawn` starts a new interpreter each time, and is the only way outside Linux.
 """
 
-import atexit
+import multiprocessing
 import os
-import socket
-import subprocess
 import sys
 import threading
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
-from multiprocessing.connection import Connection
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.machinery import ModuleSpec
 from pathlib import Path
-from typing import IO, Any
 
-from pipequant.workers import child
+from pipequant.workers.inside import with_threads
 
 CAN_FORK = sys.platform == "linux"
 # Threads that merely importing pyarrow or polars starts. They tidy up, and no work ever waits for them.
 _HARMLESS_THREADS = ("jemalloc_bg_thd", "polars-ooc-clea")
+_one_at_a_time = threading.RLock()
 
 
-@dataclass(frozen=True)
-class Process:
-    pid: int
-    requests: IO[bytes]
-    replies: IO[bytes]
-    wait: Callable[[], int]
-    """Gives the exit status. Until then no other process can get this `pid`."""
-
-    def kill(self) -> None:
-        with suppress(OSError):
-            os.kill(self.pid, child.KILL)
-            if sys.platform != "win32":
-                os.killpg(self.pid, child.KILL)  # whatever an estimator started
-
-    def end(self) -> int:
-        self.kill()
-        for pipe in (self.requests, self.replies):
-            with suppress(OSError):
-                pipe.close()
-        return self.wait()
+def may_fork() -> bool:
+    """As far as can be told beforehand. Ask `has_native_threads` after the first fork."""
+    return CAN_FORK and threading.active_count() == 1 and not {"tensorflow", "jax"} & sys.modules.keys()
 
 
-def fork_self() -> Process | None:
-    """A copy of this process, if that is safe now."""
-    if not CAN_FORK or threading.active_count() > 1 or "tensorflow" in sys.modules:
-        return None
-    sys.stdout.flush()
-    sys.stderr.flush()
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        process = _piped(child.fork, child.reap)
-    # Only now can the threads be counted: OpenBLAS stops its own ahead of a fork.
-    if _has_other_threads():
-        process.end()
-        return None
-    return process
-
-
-def start() -> Process:
-    """A worker that shares nothing with this process but its folder, environment and import path."""
-    if CAN_FORK:
-        return _nursery.start()
-    started = _interpreter("main", os.getpid(), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    assert started.stdin and started.stdout
-    return Process(started.pid, started.stdin, started.stdout, started.wait)
-
-
-def warm_up() -> None:
-    """Let the imports that `start` needs go on in the background."""
-    if CAN_FORK:
-        _nursery.open()
-
-
-class _Nursery:
-    """Lives as long as this process, so that a notebook pays for the imports once."""
-
-    def __init__(self) -> None:
-        self.forget()
-
-    def forget(self) -> None:
-        self._lock = threading.RLock()
-        self._process: subprocess.Popen[bytes] | None = None
-
-    def open(self) -> None:
-        with self._lock:
-            if self._process is None or self._process.poll() is not None:
-                self._socket, theirs = socket.socketpair()
-                with theirs:
-                    self._process = _interpreter(
-                        "nurse",
-                        theirs.fileno(),
-                        pass_fds=[theirs.fileno()],
-                        stdin=subprocess.DEVNULL,
-                        stdout=2,
-                    )
-                self._socket.setblocking(True)
-                self._connection = Connection(os.dup(self._socket.fileno()))
-
-    def start(self) -> Process:
-        def fork(*pipes: int) -> int:
-            return self._ask(child.Surroundings.here(), [*pipes, 2])
-
-        with self._lock:
-            self.open()
-            return _piped(fork, partial(self._reap, self._process))
-
-    def close(self) -> None:
-        with self._lock:
-            if self._process:
-                self._process.kill()
-                self._process.wait()
-                self._process = None
-                self._connection.close()
-                self._socket.close()
-
-    def _reap(self, nursery: object, pid: int) -> int:
-        with self._lock, suppress(OSError):
-            if nursery is self._process:
-                return self._ask(pid, [])
-        return -child.KILL  # it died with its nursery
-
-    def _ask(self, request: object, files: list[int]) -> int:
-        try:
-            self._connection.send(request)
-            if files:
-                socket.send_fds(self._socket, [b"."], files)
-            return self._connection.recv()
-        except BaseException as problem:  # half an exchange can't be continued
-            self.close()
-            if isinstance(problem, EOFError):
-                raise OSError("The process that starts the workers has ended. Run again.") from None
-            raise
-
-
-_nursery = _Nursery()
-atexit.register(_nursery.close)
-if CAN_FORK:
-    os.register_at_fork(after_in_child=_nursery.forget)
-
-
-def _piped(fork: Callable[[int, int], int], reap: Callable[[int], int]) -> Process:
-    (their_input, requests), (replies, their_output) = os.pipe(), os.pipe()
-    ours = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
-    try:
-        pid = fork(their_input, their_output)
-    finally:
-        os.close(their_input)
-        os.close(their_output)
-    return Process(pid, *ours, partial(reap, pid))
-
-
-def _interpreter(function: str, argument: int, **streams: Any) -> subprocess.Popen[bytes]:
-    path = os.pathsep.join(child.Surroundings.here().path)
-    return subprocess.Popen(
-        [sys.executable, "-P", "-c", f"import {child.__name__} as child; child.{function}({argument})"],
-        env=os.environ | child.ONE_THREAD | {"PYTHONPATH": path},
-        start_new_session=True,  # Ctrl-C is for the parent alone
-        **streams,
-    )
-
-
-def _has_other_threads() -> bool:
+def has_native_threads() -> bool:
+    """Ask just after a fork, because OpenBLAS stops its own threads ahead of one."""
+    ours = {each.native_id for each in threading.enumerate()}
     for thread in Path("/proc/self/task").iterdir():
         with suppress(OSError):  # it has just ended
-            name = (thread / "comm").read_text().strip()
-            if int(thread.name) != threading.get_native_id() and name not in _HARMLESS_THREADS:
+            if (
+                int(thread.name) not in ours
+                and (thread / "comm").read_text().strip() not in _HARMLESS_THREADS
+            ):
                 return True
     return False
+
+
+def fresh_method() -> str:
+    """The way to start a worker that shares no state with this process. Its imports begin in the background."""
+    if not CAN_FORK:
+        return "spawn"
+    from multiprocessing import forkserver
+
+    heavy = (
+        "pipequant.evaluators.sklearn.evaluator" if "sklearn" in sys.modules else "pipequant.run.evaluator"
+    )
+    with launching(with_threads(1) | {"PYTHONPATH": os.pathsep.join(import_path()), "PYTHONSAFEPATH": "1"}):
+        try:
+            forkserver.set_forkserver_preload(["pebble", "pipequant.workers.inside", heavy])
+            forkserver.ensure_running()
+        except OSError:  # such as a temporary folder whose name is too long for a socket
+            return "spawn"
+    return "forkserver"
+
+
+def import_path() -> list[str]:
+    return [os.path.abspath(each) for each in sys.path]
+
+
+@contextmanager
+def launching(environment: dict[str, str] | None = None) -> Iterator[None]:
+    """Inside, a new process does not run the user's script again, which therefore needs no `__main__` guard.
+
+    A daemon, such as a Dask worker, may start one too.
+    """
+    main, process = sys.modules["__main__"], multiprocessing.current_process()
+    with _one_at_a_time, ExitStack() as undo, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+        undo.callback(multiprocessing.set_start_method, multiprocessing.get_start_method(True), force=True)
+        undo.callback(setattr, main, "__spec__", getattr(main, "__spec__", None))
+        undo.callback(setattr, process, "daemon", process.daemon)
+        main.__spec__, process.daemon = ModuleSpec("__main__", None), False
+        for name, value in (environment or {}).items() - os.environ.items():
+            if name in os.environ:
+                undo.callback(os.environ.__setitem__, name, os.environ[name])
+            else:
+                undo.callback(os.environ.pop, name)
+            os.environ[name] = value
+        yield

@@ -5,25 +5,32 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import chain
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 import pytest
 from distributed import Client
-from running_kit import Project, scores, wait_for, write_images
+from running_kit import Project, agrees_with_predictions, scores, wait_for, write_images
 
 import pipequant as pq
 from pipequant.run.journal import JournaledTable
 from pipequant.workers import cluster as cluster_module
+from pipequant.workers.jobs import Job
 
 
 @pytest.fixture
 def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     file = folder / "scheduler.json"
-    environment = os.environ | {"PIPEQUANT_CACHE": str(folder / "cache"), "PYTHONPATH": ""}
+    environment = os.environ | {
+        "PIPEQUANT_CACHE": str(folder / "cache"),
+        "PYTHONPATH": str(Path(pq.__file__).parents[1]),
+    }
 
     def dask(*words):
         command = [sys.executable, "-m", "dask", *words, "--scheduler-file", file, "--host", "127.0.0.1"]
@@ -71,10 +78,27 @@ def test_a_cluster_gives_the_local_scores_whatever_happens_to_its_workers(
                 (project.control / fault).unlink()
         assert run.result(120).status == 0
     assert scores(project.out) == expected
+    assert agrees_with_predictions(pq.open_table(project.out))
+    check_giving_up_stops_the_job(cluster)
 
     monkeypatch.setattr(cluster_module, "_versions", lambda: {"pipequant": "0.0.0"})
     with pytest.raises(pq.PipequantError, match="Install one version everywhere"):
         project.grid(scheduler=cluster.client, retry=True)
+
+
+def check_giving_up_stops_the_job(cluster):
+    """As Ctrl-C does."""
+
+    def endless():
+        yield os.getpid()
+        time.sleep(600)
+
+    with (
+        cluster_module.ClusterWorkers(cluster.client) as workers,
+        closing(workers.run([Job(endless)])) as results,
+    ):
+        _, pid = next(results)
+    wait_for(lambda: not psutil.pid_exists(pid))
 
 
 def check_images_need_no_shared_disk(cluster, folder, monkeypatch):

@@ -2,14 +2,16 @@
 
 import resource
 import signal
+from contextlib import suppress
 
 import polars as pl
 import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from running_kit import Project, scores, wait_for
+from running_kit import Project, agrees_with_predictions, scores, wait_for
 
+import pipequant as pq
 from pipequant.run.journal import JournaledTable
 from pipequant.table.metadata import Metadata
 
@@ -29,7 +31,8 @@ def is_gone(pid):
 
 
 def stored_rows(project):
-    return len(JournaledTable(project.out).rows().collect())
+    with suppress(pl.exceptions.PolarsError):  # a run may replace the file while it is read
+        return len(JournaledTable(project.out).rows().collect())
 
 
 def start_and_hang(project, *words):
@@ -71,8 +74,12 @@ def test_a_second_run_is_refused_and_kill_9_loses_nothing(project, cli):
     project.define([1, 2, 3, 0.5])  # the journal's rows must survive a change of the column's type too
     assert f"Resuming: {done} of 8 rows" in cli(*project.words()).err
     assert len(project.fits()) == 8 - done
-    assert [each.name for each in project.folder.glob("*t.parquet*")] == ["t.parquet"]
+    assert {each.name for each in project.folder.glob("*t.parquet*")} == {
+        "t.parquet",
+        "t.parquet.predictions",
+    }
     assert scores(project.out) == project.unbroken()
+    assert agrees_with_predictions(pq.open_table(project.out))
 
 
 @pytest.mark.parametrize(("levels", "limit"), [(60, 24_000), (3, 1_000)])

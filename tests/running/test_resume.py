@@ -34,7 +34,10 @@ def test_a_finished_table_is_left_untouched(finished, cli):
         before.st_ino,
         before.st_mtime_ns,
     )
-    assert sorted(each.name for each in finished.folder.glob("*t.parquet*")) == ["t.parquet"]
+    assert {each.name for each in finished.folder.glob("*t.parquet*")} == {
+        "t.parquet",
+        "t.parquet.predictions",
+    }
 
 
 @pytest.mark.parametrize(
