@@ -1,10 +1,12 @@
 """A digest of the user's own code. It notices most edits at no cost; `run.verifying` looks for the rest."""
 
+import ast
 import hashlib
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -31,6 +33,11 @@ def code_digest(thing: Any, with_state: bool = False) -> str:
     return hashlib.sha256(facts.encode(errors="replace")).hexdigest()[:16]
 
 
+def code_texts(thing: Any) -> set[str]:
+    """The strings and paths that stand in the code and state which `code_digest` covers."""
+    return {ast.literal_eval(each) for each in _facts(thing, {}, True) if each.startswith(("'", '"'))}
+
+
 def _facts(thing: Any, seen: dict[int, Any], with_state: bool) -> Iterator[str]:
     if thing is None or isinstance(thing, int | float | str | bytes):
         yield repr(thing)
@@ -52,6 +59,8 @@ def _parts(thing: Any, with_state: bool) -> list[Any]:
             return list(thing)
         case dict():
             return [*thing, *thing.values()]
+        case PurePath():
+            return [str(thing)]
         case partial():
             return [thing.func, thing.args, thing.keywords]
         case MethodType():

@@ -74,6 +74,8 @@ class Recorder:
             kept = self._table.rows().join(new, ROW, how="anti", maintain_order="left")
             self._table.restate(self._table.metadata, pl.concat([kept, new]))
             self._table.save()
+            if self._writer:
+                self._writer.keep(self._table.rows())
 
     def flush(self, tidy: bool = False) -> None:
         """Make the predictions readable. `tidy` also deletes those of rows that the table no longer has."""
@@ -96,7 +98,7 @@ class Recorder:
         found = [rows.clear()]
         if self._examples:
             predicting = rows.filter(pl.col("dataset").is_in(list(self._examples)))
-            found.append(self._store.lacking(self._table.metadata, predicting))
+            found.append(self._store.lacking(self._table.metadata, predicting, self._budget))
         found += [rows.filter(pl.col(name).is_null()) for name in required]
         return pl.concat(found).unique(ROW).collect()
 

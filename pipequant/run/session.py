@@ -238,7 +238,7 @@ class Session:
         ]
         if misfits:
             table.restate(self.metadata, drop(table.rows(), misfits, table.path, prune))
-        if renamed and not self._read_only and hasattr(PredictionWriter, "rename"):
+        if renamed and not self._read_only:
             table.save()
-            PredictionWriter(self._store).rename(renamed)
+            PredictionWriter(self._store, self.options["predictions"] or 0).rename(renamed)
         return True
