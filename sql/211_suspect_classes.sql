@@ -3,7 +3,7 @@
 -- probability of the predicted class over the label. Those below `least_suspicion` are left out.
 -- Input: labelled_predictions of some good configurations, for a classifier.
 -- Ties: the first class by name is suggested. NULLs: a model without probabilities has a lead of 1 when it is wrong.
-CREATE OR REPLACE MACRO suspect_classes(labelled_table, least_wrong := 0.9, least_suspicion := 0.3) AS TABLE
+CREATE OR REPLACE MACRO suspect_classes(labelled_table, least_wrong := 0.8, least_suspicion := 0.4) AS TABLE
 SELECT
     dataset, example, target, label,
     mode(prediction ORDER BY prediction) FILTER (prediction <> label) AS suggested,

@@ -3,7 +3,7 @@
 -- the share that is `wrong`, and the `suspicion`, which is the median miss in those units.
 -- Input: labelled_predictions of some good configurations, for a regressor.
 -- NULLs: where most predictions are exact, the mean absolute residual stands in for the median.
-CREATE OR REPLACE MACRO suspect_values(labelled_table, least_wrong := 0.9, least_suspicion := 4) AS TABLE
+CREATE OR REPLACE MACRO suspect_values(labelled_table, least_wrong := 0.8, least_suspicion := 4) AS TABLE
 WITH _missed AS (
     SELECT
         *,
