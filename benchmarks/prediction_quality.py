@@ -75,21 +75,29 @@ def coverage(repeats: int = 20) -> None:
             order = np.random.default_rng(seed).permutation(units.max() + 1)[units]
             sample, rest = order < (ROWS // 5 if grouped else ROWS), order >= units.max() // 2
             groups = units[sample] if grouped else None
-            table = pq.grid(steps(name, False), X[sample], y[sample], groups=groups, test=(X[rest], y[rest]), jobs=1)
+            table = pq.grid(
+                steps(name, False), X[sample], y[sample], groups=groups, test=(X[rest], y[rest]), jobs=1
+            )
             for metric in ("loss", "r2" if name in REGRESSION else "f1_macro"):
                 read = pq.open_table(table, metric=metric)
                 truth = read.query(
                     f"SELECT configuration, avg(test_{metric}) * $sign AS truth FROM results GROUP BY ALL",
                     sign=-1 if read.maximize else 1,
                 )
-                alone = pq.open_table(table.frame().drop("configuration"), metric=metric, maximize=read.maximize)
+                alone = pq.open_table(
+                    table.frame().drop("configuration"), metric=metric, maximize=read.maximize
+                )
                 board = compare(read).join(truth, on="configuration", maintain_order="left")
-                by_folds = compare(alone).join(board.select("description", "truth"), on="description", maintain_order="left")
+                by_folds = compare(alone).join(
+                    board.select("description", "truth"), on="description", maintain_order="left"
+                )
                 for source, rows in (("predictions", board), ("folds", by_folds)):
                     own = rows.select("description", "rank", "truth", "gap_low", "gap_high", "tied")
                     found.append(own.with_columns(metric=pl.lit(metric), source=pl.lit(source), seed=seed))
         sample_of = ["metric", "source", "seed"]
-        rows = pl.concat(found).with_columns(expected=pl.mean("truth").over("metric", "source", "description"))
+        rows = pl.concat(found).with_columns(
+            expected=pl.mean("truth").over("metric", "source", "description")
+        )
         covered = {
             kind: (pl.col(kind) - pl.col(kind).first().over(sample_of)).is_between("gap_low", "gap_high")
             for kind in ("truth", "expected")
@@ -111,20 +119,32 @@ def final(repeats: int = 60, size: int = 100) -> None:
     table = pq.open_table("white-cells-tecom")  # lends its connection
     for name, grouped in (("magic", False), ("phoneme", True)):
         X, y = load(name)
-        model = ensemble.RandomForestClassifier(50, min_samples_leaf=3, random_state=0).fit(X[:ROWS], y[:ROWS])
+        model = ensemble.RandomForestClassifier(50, min_samples_leaf=3, random_state=0).fit(
+            X[:ROWS], y[:ROWS]
+        )
         X, y = X[ROWS:], y[ROWS:]
-        units = cluster.KMeans(len(y) // 5, n_init=1, random_state=0).fit_predict(X) if grouped else np.arange(len(y))
+        units = (
+            cluster.KMeans(len(y) // 5, n_init=1, random_state=0).fit_predict(X)
+            if grouped
+            else np.arange(len(y))
+        )
         chances = model.predict_proba(X)
 
         def scored(rows: np.ndarray, y: Any = y, units: Any = units, chances: Any = chances) -> pl.DataFrame:
-            examples = Examples([""] * rows.sum(), y[rows], True, [np.arange(rows.sum())], np.arange(0), units=units[rows])
-            return final_score(table, examples, (classification_output("validation", [0, 1], probabilities=chances[rows]),))
+            examples = Examples(
+                [""] * rows.sum(), y[rows], True, [np.arange(rows.sum())], np.arange(0), units=units[rows]
+            )
+            return final_score(
+                table, examples, (classification_output("validation", [0, 1], probabilities=chances[rows]),)
+            )
 
         truth = scored(units >= 0).select("metric", "class", truth="score")
         orders = (np.random.default_rng(seed).permutation(units.max() + 1)[units] for seed in range(repeats))
         found = pl.concat(scored(order < (size // 5 * 2 if grouped else size)) for order in orders)
         found = found.join(truth, on=["metric", "class"], nulls_equal=True)
-        shares = found.group_by("metric", maintain_order=True).agg(pl.col("truth").is_between("low", "high").mean())
+        shares = found.group_by("metric", maintain_order=True).agg(
+            pl.col("truth").is_between("low", "high").mean()
+        )
         show(case="final", data=name, groups=grouped, **dict(shares.iter_rows()))
 
 

@@ -72,7 +72,7 @@ def slices(table: Table, board: pl.DataFrame, by: str) -> str:
         )
         blocks.append(
             f"{dataset}, by {_direction(table)}. The best overall is {winner}.\n{as_text(shown)}\n"
-            f"The intervals hold for all {len(rows)} slices together, at 95%."
+            "The intervals hold for all slices together, at 95%."
         )
     return "\n\n".join([*blocks, "--format csv gives each slice's whole leaderboard."])
 
@@ -99,7 +99,10 @@ def pair(table: Table, found: pl.DataFrame, a: str, b: str) -> str:
         f"{verdict}: {table.metric} {row['score_a']:.4g} against {row['score_b']:.4g}. "
         f"A − B is {row['difference']:.3g} ({interval}).",
     ]
-    if len(found) == 1:
+    if len(found) > 1:
+        gains = found["difference"][:-1] * (1 if table.maximize else -1)
+        lines.append(f"A scores better on {(gains > 0).sum():,} datasets, and B on {(gains < 0).sum():,}.")
+    else:
         with suppress(PipequantError):
             lines += ["", examples(differing_examples(table, a, b), 3), "--examples lists more."]
     return "\n".join(lines)
@@ -204,4 +207,5 @@ def _span(row: dict[str, Any], prefix: str = "") -> str:
 
 
 def _interval(rows: pl.DataFrame, prefix: str = "") -> Any:
-    return pl.Series([_span(row, prefix) for row in rows.iter_rows(named=True)], dtype=pl.String)
+    spans = pl.Series([_span(row, prefix) for row in rows.iter_rows(named=True)], dtype=pl.String)
+    return spans.replace("0 to 0", "")

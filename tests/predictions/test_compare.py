@@ -49,6 +49,17 @@ def test_the_leaderboard_finds_the_tied_the_front_and_the_cheapest(table):
     assert board["gap"].to_list() == pytest.approx(board["score"] - board["score"][0])
 
 
+def test_erratic_scores_earn_no_tie():
+    rows = {
+        "best": [0.50, 0.52, 0.48, 0.51],
+        "close": [0.53, 0.49, 0.50, 0.52],
+        "erratic": [0.5, 0.6, 9.0, 0.4],
+    }
+    board = compare(scores({("d", name): values for name, values in rows.items()}))
+    assert board["gap_low"][2] < 0
+    assert board["tied"].to_list() == [True, True, False]
+
+
 @pytest.mark.parametrize("metric", ["loss", "roc_auc", "f1_macro"])
 def test_a_beats_b_in_the_metrics_own_direction(table, metric):
     assert compare(table, "name=slow", "id-poor", metric=metric)["winner"].item() == "a"

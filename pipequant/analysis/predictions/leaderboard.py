@@ -102,6 +102,10 @@ def _board(table: Table, sample: Sample, costs: pl.DataFrame, comparisons: int) 
     rows, gaps = sample.rows, sample.errors - sample.errors[0]
     margin = margins(sample.values - sample.values[0], sample.inflation, comparisons)
     luck = np.minimum(optimism(sample.errors, sample.values), margin)
+    # A configuration earns no tie by erratic scores: its margin counts only as far as the leaders' noise goes.
+    own_margin = np.sqrt(2) * margins(sample.values[0], sample.inflation, comparisons)
+    usual = np.fmax(own_margin, np.median(margin[: max(3, len(margin) // 10)]))
+    tied = (gaps == 0) | (gaps - luck <= np.minimum(margin, usual))
     keys = ["dataset", "__key"]
     cost = rows.select(keys).join(costs, on=keys, how="left", nulls_equal=True, maintain_order="left")["cost"]
     board = pl.DataFrame(
@@ -114,11 +118,12 @@ def _board(table: Table, sample: Sample, costs: pl.DataFrame, comparisons: int) 
             "gap": gaps,
             "gap_low": gaps - margin - luck,
             "gap_high": gaps + margin,
+            "tied": tied,
             "cost": cost,
         }
     ).fill_nan(None)
-    price, tied = pl.col("cost"), (pl.col("gap") == 0) | (pl.col("gap_low") <= 0).fill_null(False)
-    board = board.with_columns(tied=tied, __least=price.min().over("rank"))
+    price = pl.col("cost")
+    board = board.with_columns(__least=price.min().over("rank"))
     board = board.with_columns(
         __before=pl.col("__least").fill_null(np.inf).cum_min().shift(fill_value=np.inf)
     )

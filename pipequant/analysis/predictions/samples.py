@@ -29,7 +29,7 @@ from pipequant.table.table import Table
 
 _BLOCKS = 40
 _PER_BLOCK = 5  # of the rarest class, for a metric that is no mean
-_JACKKNIFE_ROWS, _JACKKNIFE_CALLS = 600_000, 600
+_JACKKNIFE_ROWS, _JACKKNIFE_CALLS = 600_000, 1000
 _MANY_FOLDS = 20
 
 
@@ -152,7 +152,7 @@ def _of_examples(
     work = len(rows) * _BLOCKS
     jackknife = not metric.is_mean and (
         work * len(examples) * (len(classes[0]) - 1 if classes else 1) <= _JACKKNIFE_ROWS
-        and (isinstance(metric, Formula) or work * examples["slice"].n_unique() <= _JACKKNIFE_CALLS)
+        and (isinstance(metric, Formula) or work * examples.n_unique(["fold", "slice"]) <= _JACKKNIFE_CALLS)
     )
     parts, cells = {}, []
     for (name,), own in examples.sort("slice").group_by("slice", maintain_order=True):
@@ -162,8 +162,10 @@ def _of_examples(
             count = int(np.clip(rarest // _PER_BLOCK, 5, _BLOCKS if isinstance(metric, Formula) else 5))
         parts[name] = own = in_blocks(own, count, stratified=bool(classes), first=len(parts) * _BLOCKS)
         cells.append(block_slices(own, jackknife))
-    view = labelled(table, dataset, rows["configuration"], slices=pl.concat(cells), pooled=True)
-    scores = score(table, view, metric, classes).rename({"slice": "block"})
+    view = labelled(table, dataset, rows["configuration"], slices=pl.concat(cells), pooled=not jackknife)
+    scores = (
+        score(table, view, metric, classes).group_by("configuration", block="slice").agg(pl.mean("score"))
+    )
     scores = scores.join(rows.select("configuration").with_row_index("row"), on="configuration")
     inflation = 1 + examples["example"].n_unique() / (_training_rows(table, dataset) or np.inf)
     basis = "groups" if examples["unit"].n_unique() < examples["example"].n_unique() else "examples"

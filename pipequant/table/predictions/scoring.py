@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -163,7 +164,11 @@ def rescored(table: Table, wanted: Any, maximize: bool | None) -> Rescored:
         except PipequantError as problem:
             problems.append((dataset, problem))
             continue
-        if isinstance(metric, Formula) and metric.of_class not in (None, 1) and ":" not in name:
+        if (
+            isinstance(metric, Formula)
+            and metric.of_class not in (None, 1)
+            and not re.search(":|roc_auc", name)
+        ):
             note(f"{dataset}: taking {metric.of_class!r} as the positive class. {name}:CLASS names another.")
     if not frames or metric is None:
         raise problems[0][1]
