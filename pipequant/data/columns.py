@@ -1,5 +1,6 @@
 """Finds a table's columns by name, and reads its features by their types."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from pipequant.data.dates import styles
+from pipequant.data.dates import ISO, styles
 from pipequant.data.rows import Reading
 from pipequant.data.values import ColumnType, as_written, column_type, is_text
 from pipequant.errors import Choice, unknown
@@ -58,8 +59,9 @@ def typed_features(
         column = frame[name]
         if name in kept or (reading.format_1 and not _has_full_dates(column)):
             types[name] = as_written(column)
-            if is_text(column):
-                changed[name] = column.astype("category") if name in kept else column
+            # `Tidy` parses no categories, and in format 1 it parsed only ISO dates.
+            if is_text(column) and (name in kept or re.match(rf"(?!{ISO}).*\d", _first(column) or "")):
+                changed[name] = column.astype("category")
             continue
         if isinstance(_first(column), list | tuple | np.ndarray | dict | set):
             raise Choice(

@@ -27,7 +27,7 @@ class Dataset:
     duplicates: np.ndarray
     """A label per row, from 0, equal for identical images."""
     fingerprint: str
-    """A digest of X, y and groups."""
+    """A digest of X, y, groups and weights; after a `+`, another for a test set."""
     target: str | None = None
     """The column that `y` came from."""
     group_column: str | None = None
@@ -63,6 +63,11 @@ class Dataset:
     @property
     def has_target(self) -> bool:
         return bool(self.y.size)
+
+    @property
+    def has_test_set(self) -> bool:
+        """Whether its last rows are a test set that came beside the data."""
+        return "+" in self.fingerprint
 
     def matches(self, stored: str | None) -> bool:
         """Whether this is the data of a stored fingerprint, with or without the test set that came beside it."""

@@ -39,7 +39,7 @@ def features_of(sheet: frames.Sheet, like: Dataset) -> Any:
     frame = sheet.frame
     if like.kind == "table":
         return columns.read_columns(frame, types_of(like), str(sheet))
-    roles = [*str(like.target).split(","), like.target, like.group_column, like.weight_column, *like.drop]
+    roles = [*_targets(like), like.group_column, like.weight_column, *like.drop]
     frame = frame.drop(columns=roles, errors="ignore")
     if like.kind == "array":
         return frame
@@ -52,6 +52,10 @@ def features_of(sheet: frames.Sheet, like: Dataset) -> Any:
     if like.text_column is None:
         raise PipequantError(f"There are {frame.shape[1]} columns in {sheet}. Keep only that of the texts.")
     return frame[columns.find_column(frame, like.text_column, "column")]
+
+
+def _targets(like: Dataset) -> list[str]:
+    return [like.target, *like.target.split(",")] if like.target else []
 
 
 def shaped(X: Any, like: Dataset) -> Any:
@@ -89,6 +93,10 @@ def test_rows(test: Source, like: Dataset) -> Rows:
         rows = Rows(like.kind, None, test.y, columns=test.data if is_frame else None)
     else:
         sheet = test.sheet(replace(reading, groups=like.group_column), text_columns(like))
+        if like.target and not any(columns.has_column(sheet.frame, each) for each in _targets(like)):
+            raise PipequantError(
+                f"The test set has no column {like.target!r}. To label rows that have no labels, use `predict`."
+            )
         groups, weights = (
             each if columns.has_column(sheet.frame, each) else None
             for each in (like.group_column, like.weight_column)

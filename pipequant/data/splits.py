@@ -59,12 +59,16 @@ def make_splits(
 
     `stored` are a table's splits of this data. They are kept if these settings made them.
     """
-    is_counted, has_own_test = isinstance(cv, Integral), own_test(dataset) is not None
+    is_counted = isinstance(cv, Integral)
+    is_theirs = not is_counted and not test_size
+    if is_theirs and not dataset.has_test_set:
+        dataset = replace(dataset, split=None)
+    has_own_test = own_test(dataset) is not None
     is_given = is_counted and cv == 1 and dataset.split is not None and VALID in dataset.split
     _check_settings(2 if is_given else cv, test_size)
     is_classes = task == "classification" and dataset.y.ndim == 1
     alone = np.arange(len(dataset))
-    if not (is_counted or test_size or has_own_test):
+    if is_theirs:
         splits = divide(dataset, alone, is_classes, cv, 0, seed)
         _check_folds(dataset, splits, needs_every_class=False)
         return replace(splits, units=_units(dataset, alone))
@@ -77,6 +81,8 @@ def make_splits(
             logger.warning(f"The table keeps its splits, which leak: {leak} --force starts afresh.")
         return replace(stored, units=units)
 
+    if is_classes and has_own_test:
+        _check_test_classes(dataset)
     if is_classes and is_counted and not is_given:
         _check_class_sizes(dataset, copies, int(cv), 0 if has_own_test else test_size)
     # Copies can't be moved together if that would break the order of time, or merge most of the groups.
@@ -88,7 +94,7 @@ def make_splits(
     )
     _tell(dataset, splits, copies, can_move)
     splits = _without_crossing(splits, copies)
-    _check_folds(dataset, splits, needs_every_class=is_classes and is_counted and not has_own_test)
+    _check_folds(dataset, splits, needs_every_class=is_classes and is_counted)
     return replace(splits, settings=settings, units=units if can_move else _units(dataset, alone))
 
 
@@ -207,6 +213,16 @@ def _check_class_sizes(dataset: Dataset, copies: np.ndarray, folds: int, test_si
             f"In {dataset.name}, too small for {folds} folds and a test share of {test_size:g}: class "
             f"{', '.join(small[:10])}{more}. Each class needs {least} examples. "
             f"Add some, remove or merge the class, or lower --cv.{hint}"
+        )
+
+
+def _check_test_classes(dataset: Dataset) -> None:
+    own = own_test(dataset)
+    assert own is not None
+    if len(unseen := np.setdiff1d(dataset.y[own], dataset.y[~own])):
+        raise PipequantError(
+            f"The test set of {dataset.name} has the class {unseen[0]}, and its training rows don't. "
+            "Check the spelling, or remove that class."
         )
 
 

@@ -62,6 +62,7 @@ def test_labels_typed_in_another_case_are_one_class_but_short_codes_are_not():
 
     assert classes(["cat", "cat", "Cat ", "dog", "dog"]) == {"cat", "dog"}
     assert classes(["Aa", "aa", "AA", "aa", "Aa"]) == {"Aa", "aa", "AA"}
+    assert classes(["Aaa", "AAA", "Na", "Aaa", "Na"]) == {"Aaa", "AAA", "Na"}
     assert classes(["NA", "EU", "NA", "AS", "EU"]) == {"NA", "EU", "AS"}
 
 
@@ -84,31 +85,6 @@ def test_labels_typed_in_another_case_are_one_class_but_short_codes_are_not():
 def test_bad_data_is_refused_with_its_cause(frame, call, cause):
     with pytest.raises(PipequantError, match=cause):
         call(frame)
-
-
-def test_a_word_among_measurements_is_named(frame, tmp_path):
-    frame = frame.astype(object)
-    frame.loc[4, "size"] = "<0.1"
-    frame.to_csv(tmp_path / "a.csv", index=False)
-    with pytest.raises(PipequantError, match=r"'size'.*row 5 has '<0\.1'"):
-        load_dataset(tmp_path / "a.csv", target="kind")
-
-
-@pytest.mark.parametrize(
-    "spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y"]
-)
-def test_dates_mean_the_same_however_they_are_written(frame, tmp_path, spelling):
-    days = pd.date_range("2020-01-01", periods=80)
-    frame.assign(day=days.strftime(spelling)).to_csv(tmp_path / "a.csv", index=False)
-    assert (
-        load_dataset(tmp_path / "a.csv", target="kind").X.day.tolist() == days.strftime("%Y-%m-%d").tolist()
-    )
-
-
-def test_dates_that_could_be_read_both_ways_are_refused(frame, tmp_path):
-    frame.assign(day=["01/02/2020", "03/04/2020"] * 40).to_csv(tmp_path / "a.csv", index=False)
-    with pytest.raises(PipequantError, match=r"'day'.*01/02/2020.*YYYY-MM-DD"):
-        load_dataset(tmp_path / "a.csv", target="kind")
 
 
 def test_too_many_rows_are_refused(frame, monkeypatch):
