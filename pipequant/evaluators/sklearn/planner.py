@@ -37,6 +37,7 @@ from pipequant.space import Configuration
 
 CACHE_BYTES = 256 * 2**20
 """For the outputs of transformers. A quarter as much again holds predictions."""
+BATCH = 128
 _WINDOW = 4096
 """How many configurations are sorted into batches at a time, and how many built steps are kept."""
 _REASON_LENGTH = 500
@@ -55,6 +56,10 @@ class _Link:
     @property
     def group(self) -> Hashable:
         return self.step, self.family or self.key
+
+    @property
+    def piece(self) -> Hashable:
+        return self.family and self.family.piece
 
 
 @dataclass(frozen=True)
@@ -106,22 +111,27 @@ class Planner:
         return Planner, (self.pipeline, self.scores, self.seed, self._shortcuts, self._predictions)
 
     def batches(
-        self, configurations: Iterable[Configuration], size: int = 128
+        self, configurations: Iterable[Configuration], size: int = BATCH, most: int = BATCH
     ) -> Iterator[list[Configuration]]:
-        """Lists of about `size` configurations at most that share their transformers, or a family of them.
+        """Lists of configurations that share their transformers, or a family of them.
 
-        A family of learners is never cut, so a list can be longer.
+        They hold about `size` at most, or `most` where a cut makes some work recur. Learners that share
+        nearly all their work are never parted, so a list can be longer.
         """
         remaining = iter(configurations)
         while window := list(islice(remaining, _WINDOW)):
             jobs = [(each, self._links(each)) for each in window]
             for branch in _grouped(jobs, lambda job: _branch_key(job[1])):
+                limit = most if len({_keys(chain[:-1]) for _, chain in branch}) > 1 else min(size, most)
                 batch: list[Configuration] = []
                 for family in _grouped(branch, lambda job: (_keys(job[1][:-1]), job[1][-1].group)):
-                    if batch and len(batch) + len(family) > size:
-                        yield batch
-                        batch = []
-                    batch.extend(each for each, _ in family)
+                    for piece in (
+                        _grouped(family, lambda job: job[1][-1].piece) if len(family) > most else [family]
+                    ):
+                        if batch and len(batch) + len(piece) > limit:
+                            yield batch
+                            batch = []
+                        batch.extend(each for each, _ in piece)
                 yield batch
 
     def siblings(self, configuration: Configuration) -> Iterator[Configuration]:
