@@ -197,7 +197,7 @@ def _extracted(requests: Sequence[Request], workers: Workers) -> list[Extracted]
     @contextmanager
     def networks() -> Iterator[Map]:
         """One process holds the weights, however many jobs there are, and gives its memory back afterwards."""
-        with LocalWorkers(1) as process:
+        with LocalWorkers(1, threads=workers.size) as process:
             yield process.map
 
     try:
