@@ -11,7 +11,7 @@ def register(commands: Commands) -> None:
     add(
         "file",
         metavar="FILE",
-        help="a log of scikit-learn, Optuna, SMAC, MLflow, W&B or Ray Tune, or a sheet",
+        help="a log of scikit-learn, Optuna, SMAC, MLflow, W&B, Ray Tune or another tuner, or a sheet",
     )
     add(
         "-o",
@@ -27,11 +27,20 @@ def register(commands: Commands) -> None:
         ("--step", "steps", "a column that chooses an algorithm, in pipeline order"),
         ("--hyperparameter", "hyperparameters", "a column that is a setting, but no step"),
         ("--ignore", "ignore", "a column to leave out"),
+        ("--fold", "fold", "a column that names folds, repeats or examples"),
+        ("--dataset", "dataset", "a column that names datasets"),
     ):
         add(flag, action="append", dest=keyword, metavar="COLUMN", help=f"{meaning} (repeatable)")
     add_naive(parser)
-    add("--fold", metavar="COLUMN", help="the column that numbers folds or replicates")
-    add("--dataset", metavar="COLUMN", help="the column that names datasets")
+    add("--wide", metavar="NAME", help="the step, or `fold`, whose choices have a column of results each")
+    add("--long", metavar="NAMES=VALUES", help="the two columns of a table that has a row per metric")
+    add(
+        "--fidelity",
+        nargs="?",
+        const=True,
+        metavar="COLUMN",
+        help="keep the rows of every epoch or budget (default: the log's own column)",
+    )
     add("--name", help="the dataset's name, where no column gives it (default: the file's)")
     add(
         "--budget",
@@ -44,7 +53,8 @@ def register(commands: Commands) -> None:
         help="what counts of a configuration that was run again",
     )
     add("--bins", type=int, metavar="N", help="bins per continuous hyperparameter; 0 keeps every value")
-    add("--study", metavar="NAME", help="the Optuna study, where the file holds several")
+    add("--study", metavar="NAME", help="the Optuna study or MLflow experiment, where there are several")
+    add("--unpickle", action="store_true", help="load a pickled search that you trust; a pickle can run code")
     add("--sheet", metavar="NAME", help="the workbook's sheet (default: the largest)")
 
 

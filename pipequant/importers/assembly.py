@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.importers import columns, values
+from pipequant.importers.doubts import Doubt
 from pipequant.importers.log import Log
 from pipequant.importers.structure import Part
 from pipequant.space import RESERVED, Algorithm, Hyperparameter, Range, Space, Step, column_name
@@ -54,12 +55,22 @@ def lay_out(log: Log, parts: Sequence[Part], usable: pl.Series, kept: pl.Series,
     """Values are judged on the `usable` trials, at whatever budget; rows are made of the `kept` ones."""
     settings, kept = log.settings.filter(usable), kept.filter(usable)
     distinct = settings.select(pl.struct(pl.all()).is_first_distinct()).to_series()
+    if "dataset" in log.marks:  # values that differ between datasets were not drawn from a range
+        datasets = log.marks["dataset"].filter(usable)
+        largest = datasets.eq_missing(datasets.mode().sort()[0])
+        distinct = (
+            settings.select(pl.struct(pl.all(), largest.alias("\0")).is_first_distinct()).to_series()
+            & largest
+        )
     layout = Layout(Space(()), pl.DataFrame())
-    step_names, steps, made = Names(*RESERVED, "trial", "trials", "budget"), [], []
+    step_names, steps, made = Names(*RESERVED, "trial", "trials", "budget", "fold_name"), [], []
     for part in parts:
         step, choice, algorithms = step_names(_plain(part.name)), part.choice.filter(usable), []
-        algorithm_names = Names()
-        renamed = {each: algorithm_names(_plain(each)) for each in _in_order(choice.unique())}
+        algorithm_names = Names(*(() if part.owned else choice.unique()))
+        renamed = {
+            each: each if each == _plain(each) and not part.owned else algorithm_names(_plain(each))
+            for each in _in_order(choice.unique())
+        }
         made.append(choice.replace_strict(renamed).alias(step))
         layout.used.add(part.name)
         for original, algorithm in renamed.items():
@@ -147,7 +158,7 @@ def _hyperparameter(name: str, cells: pl.Series, continuous: bool, log: bool | N
 
 
 def with_results(
-    log: Log, layout: Layout, kept: pl.Series, metric: str, dataset: str
+    log: Log, layout: Layout, kept: pl.Series, metric: str, dataset: str, fidelity: str | None
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """The configurations with their marks and results, a row per fold; and each result's column."""
     marks = {mark: each.filter(kept) for mark, each in log.marks.items()}
@@ -156,11 +167,23 @@ def with_results(
         named.alias("dataset") if isinstance(named, pl.Expr) else pl.lit(named).alias("dataset"), pl.all()
     )
     if "fold" in marks and marks["fold"].n_unique() > 1 and not marks["fold"].has_nulls():
-        folds = typed(columns.as_text(marks["fold"])).rank("dense").cast(pl.Int64)
-        frame = frame.with_columns(fold=folds - 1)
+        names = columns.as_text(marks["fold"])
+        frame = frame.with_columns(fold=typed(names), fold_name=names)
+        frame = frame.with_columns(pl.col("fold").rank("dense").over("dataset").cast(pl.Int64) - 1)
+    if fidelity:
+        spent = marks.pop("budget").alias(fidelity)
+        frame = frame.with_columns(spent.cast(pl.Int64) if (spent % 1 == 0).all() else spent)
     splits = {} if "fold" in frame.columns or metric not in log.splits else log.splits
     taken = Names(
-        *layout.space.step_names, "dataset", "fold", "replicate", "failure", "trial", "trials", "budget"
+        *frame.columns,
+        "fold",
+        "fold_name",
+        "configuration",
+        "replicate",
+        "failure",
+        "trial",
+        "trials",
+        "budget",
     )
     results = {
         name: taken(re.sub("__+", "_", name)) for name in dict.fromkeys([metric, *log.results.columns])
@@ -189,12 +212,34 @@ def with_results(
     return frame[[*first, *(name for name in frame.columns if name not in {*first, "_row"})]], results
 
 
+def own_spaces(frame: pl.DataFrame, space: Space) -> dict[str, tuple[Step, ...]]:
+    """Each dataset's part of the space: the algorithms and values that its own rows hold."""
+
+    def narrowed(step: Step, rows: pl.DataFrame) -> Step:
+        chosen = rows[[step.name, *(name for each in step.algorithms for name in step.columns(each))]]
+        by_name = {name: own for (name,), own in chosen.unique().group_by(step.name)}
+        algorithms = []
+        for algorithm in (each for each in step.algorithms if each.name in by_name):
+            seen = {column: set(by_name[algorithm.name][column]) for column in step.columns(algorithm)}
+            hyperparameters = (
+                replace(each, values=tuple(value for value in each.values if value in seen[column]))
+                for column, each in step.columns(algorithm).items()
+            )
+            algorithms.append(replace(algorithm, hyperparameters=tuple(hyperparameters)))
+        return Step(step.name, tuple(algorithms))
+
+    return {
+        str(dataset): tuple(narrowed(step, rows) for step in space.steps)
+        for (dataset,), rows in frame.group_by("dataset", maintain_order=True)
+    }
+
+
 def merge_repeats(
-    frame: pl.DataFrame, space: Space, metric: str, maximize: bool, how: str | None
+    frame: pl.DataFrame, space: Space, metric: str, maximize: bool, how: str | None, fidelity: str | None
 ) -> tuple[pl.DataFrame, int]:
     """One row per configuration and fold, with `trials` behind it; and how many trials were repeats."""
     configuration = ["dataset", *space.columns]
-    keys = [*configuration, *(["fold"] if "fold" in frame.columns else [])]
+    keys = [*configuration, *(name for name in ("fold", fidelity) if name in frame.columns)]
     if frame[keys].n_unique() == frame.height:
         return frame.with_columns(trials=pl.lit(1, pl.Int64)), 0
     score = pl.col(metric)
@@ -203,11 +248,12 @@ def merge_repeats(
     if "budget" in frame.columns:
         frame = frame.filter(pl.col("budget").eq_missing(pl.col("budget").max().over(keys)))
     if how is None and (differing := frame.filter(score.n_unique().over(keys) > 1)).height:
-        raise PipequantError(
+        raise Doubt(
             "Rows with the same factors have different results, such as "
             f"{space.describe(differing.row(0, named=True))}. "
             "If a factor was overlooked, give it a column. If they are repeats, add --repeats mean (or best, "
-            "or last); if a column numbers them, --fold COLUMN."
+            "or last).",
+            {"repeats": "mean"},
         )
     rest = [name for name in frame.columns if name not in keys]
     if how == "best":

@@ -2,25 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import polars as pl
 
-from pipequant.errors import PipequantError
-from pipequant.importers import names
+from pipequant.errors import PipequantError, unknown
 from pipequant.importers.reprs import text_of
 from pipequant.table.cells import MISSING, typed
 
 _FINISHED = ("complete", "completed", "done", "finished", "ok", "succeeded", "success", "terminated")
 _UNFINISHED = {
-    "failed": ("crashed", "error", "errored", "fail", "failed", "failure", "killed", "memout", "memoryout"),
-    "pruned": ("pruned", "stopped", "preempted"),
-    "still running": ("new", "paused", "pending", "queued", "running", "scheduled", "waiting"),
+    "failed": (
+        "crashed",
+        "error",
+        "errored",
+        "invalid",
+        "fail",
+        "failed",
+        "failure",
+        "killed",
+        "memout",
+        "memoryout",
+    ),
+    "pruned": ("pruned", "stopped", "early_stopped", "abandoned", "preempted"),
+    "still running": (
+        "candidate",
+        "staged",
+        "new",
+        "paused",
+        "pending",
+        "queued",
+        "running",
+        "scheduled",
+        "waiting",
+    ),
     "timed out": ("timeout", "timed out"),
 }
 _REASONS = {state: reason for reason, states in _UNFINISHED.items() for state in states}
-_SAMPLE = 200
+
+
+@cache
+def words(name: str) -> tuple[str, ...]:
+    """`valLoss/top1` gives val, loss, top1."""
+    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).casefold()))
+
+
+def key(name: str) -> str:
+    """A name whatever its letter case and punctuation: `Run ID` gives run_id."""
+    return "_".join(words(name)) or name.strip("()")
+
+
+def named(valid: Sequence[str], wanted: str, kind: str = "column", aliases: Mapping[str, str] = {}) -> str:
+    """A column by its name or an alias; failing that, in any letter case and punctuation."""
+    known = {name: name for name in valid} | {alias: name for alias, name in aliases.items() if name in valid}
+    for spelling in (str, str.casefold, key):
+        for alias, name in known.items():
+            if spelling(alias) == spelling(wanted):
+                return name
+    raise unknown(kind, wanted, valid)
 
 
 def live_frame(source: Any) -> pl.DataFrame:
@@ -46,19 +88,6 @@ def _listed(values: Any, name: str) -> list[Any]:
     return values.tolist() if hasattr(values, "tolist") else list(values)
 
 
-def with_decimal_points(frame: pl.DataFrame) -> pl.DataFrame:
-    """Decimal commas as points, if the table as a whole uses them. Otherwise `64,32` is a pair of numbers."""
-    text = frame.head(_SAMPLE).select(pl.col(pl.String))
-    if text.is_empty():
-        return frame
-    cells = pl.concat(text.get_columns())
-    comma = r"^([+-]?\d+),(\d+([eE][+-]?\d+)?)$"
-    grouped = cells.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$")
-    if (cells.str.contains(comma) & ~grouped).sum() <= cells.str.contains(r"^[+-]?\d*\.\d+$").sum():
-        return frame
-    return frame.with_columns(pl.col(pl.String).str.replace(comma, "$1.$2"))
-
-
 def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String)
@@ -67,11 +96,11 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String)
 
 
-def as_numbers(column: pl.Series, decimal: str | None = ".") -> pl.Series | None:
+def as_numbers(column: pl.Series) -> pl.Series | None:
     """The column as floats, or None if it holds anything else."""
-    if column.dtype == pl.String and column.drop_nulls().head(1).str.ends_with("%").any():
-        column = column.str.strip_chars_end("% ")
-    column = typed(column, decimal)
+    if column.dtype == pl.String and column.head(200).str.contains(",", literal=True).any():
+        return None  # `cells.respelled` has left these, so they are lists
+    column = typed(column)
     return (
         column.cast(pl.Float64) if column.dtype.is_numeric() or column.null_count() == len(column) else None
     )
@@ -86,8 +115,8 @@ def stray_word(column: pl.Series) -> tuple[int, str]:
 
 
 def find(frame: pl.DataFrame, *keys: str) -> pl.Series | None:
-    """The column with the first of these names (see `names.key`) that is present and not empty."""
-    present = {names.key(name): name for name in reversed(frame.columns)}
+    """The column with the first of these names (see `key`) that is present and not empty."""
+    present = {key(name): name for name in reversed(frame.columns)}
     found = (frame[present[each]] for each in keys if each in present)
     return next((column for column in found if column.null_count() < len(column)), None)
 

@@ -1,242 +1,180 @@
-"""Tables in which nothing marks a column as a setting or a result."""
+"""Tables in which no tool marks a column as a setting or a result."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import accumulate
+import re
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
 from pipequant.errors import PipequantError
-from pipequant.importers import columns, names
-from pipequant.importers.log import ImportOptions, Log
-from pipequant.importers.reprs import are_estimators, tidy
+from pipequant.importers import columns, hints, layouts
+from pipequant.importers.doubts import Doubt
+from pipequant.importers.evidence import Column, crossed
+from pipequant.importers.log import ImportOptions, Log, budget_option, listed, named_columns
+from pipequant.importers.roles import Design
+from pipequant.table.direction import higher_is_better
 
-PLAIN = "a table of factors"
-
-_FEW = 20
-_DATASETS = ("dataset", "dataset_name")
-_FOLDS = ("fold", "cv_fold", "fold_id", "fold_index")
-_REPLICATES = ("seed", "random_seed", "random_state", "rep", "repeat", "repetition", "replicate")
-
-
-def named_settings(options: ImportOptions) -> list[str]:
-    """The columns that the options declare to be something other than results."""
-    marks = options.get("fold"), options.get("dataset")
-    return [*(options.get("steps") or ()), *(options.get("hyperparameters") or ()), *filter(None, marks)]
+_SEEDS = ("seed", "random_seed", "random_state")
+_SCORES = re.compile(r"(?i)(split\d+|mean|std|rank)_(test|train|fit|score)_")
 
 
 def objectives(results: pl.DataFrame) -> list[str]:
-    """The results that could be the metric: numbers, and neither spreads nor times."""
-    return [
+    """The results that could be the metric, the likeliest first."""
+    found = [
         each.name
         for each in results
-        if not (names.is_spread(each.name) or names.is_time(each.name) or each.name.startswith("_"))
-        and each.null_count() < len(each)
-        and columns.as_numbers(each) is not None
+        if each.count() and not each.name.startswith("_") and columns.as_numbers(each) is not None
     ]
+    return sorted(found, key=lambda name: (higher_is_better(name) is None, "train" in name.lower()))
+
+
+def ask_for_metric(frame: pl.DataFrame) -> Doubt:
+    numeric = objectives(frame[frame.columns[::-1]])
+    if not numeric:
+        raise PipequantError("No column holds numbers, so there is no result to analyse. Is this a log?")
+    cause = f"Nothing marks the result to analyse. Name it with --metric: {', '.join(numeric[:20])}."
+    stems = [stem for name in numeric if (stem := re.sub(r"[ _-]?\d+$", "", name)) != name]
+    if len(stems) > 1 and len(set(stems)) == 1 and higher_is_better(numeric[0]) is None:
+        name = "fold" if hints.role(stems[0]) == "fold" else "method"
+        return Doubt(f"{cause} If each of them is one choice's result, use --wide.", {"wide": name})
+    return Doubt(cause, {"metric": numeric[0]})
 
 
 def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
     state = columns.find(frame, "status", "state")
-    if state is not None and (state.name in named_settings(options) or not columns.are_states(state)):
+    if state is not None and (state.name in named_columns(options) or not columns.are_states(state)):
         state = None
-    log = from_unmarked(frame if state is None else frame.drop(state.name), PLAIN, options, exported=False)
-    log.unfinished = None if state is None else columns.unfinished(state)
-    log.ordered, log.repeats = True, None
+    frame, keys = layouts.spread_all(frame, options.get("metric") or "")
+    if wide := options.get("wide"):
+        frame = layouts.from_wide(frame, wide, options)
+    else:
+        frame = layouts.from_long(frame, options)
+    nests = {name.partition("__")[0] for name in frame.columns if "__" in name}
+    nested = [name for name in frame.columns if "__" in name or name in nests]
+    metric = _metric(frame, options, searched=bool(nested))
+    frame, respelled = layouts.one_spelling(frame, [metric])
+    unfinished = None if state is None else columns.unfinished(frame.drop_in_place(state.name))
+    declared = [name for name in (*keys, *nested) if name != metric]
+    form = "a reshaped search log" if declared else "a table of factors"
+    log = with_roles(form, frame, metric, declared, options, unfinished)
+    log.factorial, log.ordered = not declared, not _SCORES.match(metric)
+    log.repeats = None
+    log.maximize = {name: True for name in log.results.columns if name.lower().startswith("mean_test_")}
+    if respelled:
+        log.notes.append(f"Spelling: read {', '.join(respelled[:12])}.")
     take_replicates(log, options)
-    budget = columns.find(log.settings, "budget", "n_resources", "fidelity")
-    if (
-        budget is not None
-        and budget.name not in named_settings(options)
-        and columns.as_numbers(budget) is not None
-    ):
-        log.marks["budget"] = log.settings.drop_in_place(budget.name)
-    for column in log.settings:
-        if column.name not in named_settings(options):
-            _check_spellings(column)
-    means = [name for name in log.objectives if names.key(name).startswith("mean_test_")]
-    if means or any("__" in each.name or _holds_estimators(each) for each in log.settings):
-        log.format, log.ordered = "a reshaped search log", not means
-        log.objectives = (
-            means or [name for name in log.objectives if names.key(name) == "loss"] or log.objectives
-        )
-    elif options.get("metric") is None:
-        numeric = objectives(frame.drop(log.ignored))
-        if not numeric:
-            raise PipequantError("No column holds numbers, so there is no result to analyse. Is this a log?")
-        likely = (log.objectives or numeric[::-1])[0]
-        raise PipequantError(
-            f"This is a table of factors, and nothing marks its result. Name it with --metric COLUMN, "
-            f"as in --metric {likely}. Columns of numbers: {', '.join(numeric[:20])}."
-        )
     return log
 
 
-def _holds_estimators(column: pl.Series) -> bool:
-    return are_estimators([tidy(each) for each in column.drop_nulls().head(50)])
+def _metric(frame: pl.DataFrame, options: ImportOptions, *, searched: bool) -> str:
+    if wanted := options.get("metric") or (options.get("wide") and layouts.WIDE_METRIC):
+        return columns.named(frame.columns, wanted, "metric")
+    means = list(columns.under(frame, "mean_test_"))
+    known = [name for name in frame.columns if "__" not in name and higher_is_better(name) is not None]
+    for found in (means, *(([each for each in known if each.lower() == "loss"], known) if searched else ())):
+        if len(found) == 1:
+            return found[0]
+    raise ask_for_metric(frame)
+
+
+def with_roles(
+    form: str,
+    frame: pl.DataFrame,
+    metric: str,
+    declared: Collection[str],
+    options: ImportOptions,
+    unfinished: pl.Series | None,
+) -> Log:
+    """The settings are the named columns, or else the declared ones and those that the cells prove."""
+    wide = options.get("wide")
+    given = [*listed(options.get("steps")), *listed(options.get("hyperparameters"))]
+    nests = {name.rpartition("__")[0].replace("__", ".") for name in declared}.difference(frame.columns)
+    chosen = [columns.named(frame.columns, each) for each in given if each.replace("__", ".") not in nests]
+    own = [wide] if wide and wide not in ("fold", "dataset") and wide not in chosen else []
+    ignored = [
+        columns.named(frame.columns, each, "column to ignore") for each in listed(options.get("ignore"))
+    ]
+    marks = [columns.named(frame.columns, each) for each in named_columns(options) if each not in given]
+    reserved = _reserved(frame.drop(metric, *{*chosen, *ignored, *marks} - {metric}), options)
+    rows = frame.drop(
+        *ignored, *(name for name in frame.columns if _SCORES.match(name) and name not in (metric, *ignored))
+    )
+    if unfinished is not None and unfinished.null_count():
+        rows = rows.filter(unfinished.is_null())
+    drawn = [name for name in reserved if columns.key(name) in _SEEDS and Column(rows[name]).scattered]
+    marks += [name for name in reserved if name not in drawn]
+    settings = [name for name in dict.fromkeys((*declared, *chosen, *own)) if name not in (*marks, *ignored)]
+    if metric in (*settings, *marks, *ignored):
+        raise PipequantError(f"{metric!r} is the metric, and can have no other role. Name another column.")
+    design = Design(rows.drop(drawn), metric, dict.fromkeys(marks), settings)
+    repeated = bool(drawn or options.get("repeats"))
+    if not given:
+        settings += design.factors(options, repeated=repeated)
+    elif not repeated:
+        design.check_named(options)
+    counters = [
+        each.name
+        for each in design.free
+        if each.counts_rows and each.name not in settings and design.order[each.name] < design.order[metric]
+    ]
+    taken = [name for name in frame.columns if name in (*settings, *reserved)]
+    results = frame.drop(*taken, *ignored, *counters)
+    log = Log(form, pl.DataFrame([columns.as_text(frame[name]) for name in taken]), results, [metric])
+    log.unfinished, log.ignored = unfinished, [*ignored, *counters]
+    return log
+
+
+def _reserved(frame: pl.DataFrame, options: ImportOptions) -> list[str]:
+    """The columns with the names that pipequant's own layout gives a meaning."""
+    found = [columns.find(frame, mark) for mark in ("dataset", "fold") if not options.get(mark)]
+    numbers = [columns.find(frame, *_SEEDS)]
+    if not options.get("fidelity") and not budget_option(options)[0]:
+        numbers.append(columns.find(frame, "budget"))
+    found += [each for each in numbers if each is not None and columns.as_numbers(each) is not None]
+    return [each.name for each in found if each is not None]
 
 
 def take_replicates(log: Log, options: ImportOptions) -> None:
-    """Columns named for a dataset, a fold or a seed say where a configuration ran, and are no part of it."""
-    named = named_settings(options)
-    free = log.settings.drop([name for name in log.settings.columns if name in named])
-    for mark, keys in (("dataset", _DATASETS), ("fold", _FOLDS)):
-        if not options.get(mark) and (found := columns.find(free, *keys)) is not None:
-            log.marks[mark] = log.settings.drop_in_place(found.name)
-    seed = columns.find(free, *_REPLICATES)
-    if seed is None or seed.n_unique() == 1 or log.settings.width == 1:
-        return
-    log.settings.drop_in_place(seed.name)
-    log.repeats = "mean"
-    others = log.settings.hstack([log.marks["dataset"]]) if "dataset" in log.marks else log.settings
-    crossed = others.n_unique() * seed.n_unique() == len(seed) == others.hstack([seed]).n_unique()
-    if crossed and "fold" not in log.marks and not options.get("fold"):
-        log.marks["fold"] = seed
-    else:
-        log.ignored.append(seed.name)
-
-
-def from_unmarked(frame: pl.DataFrame, form: str, options: ImportOptions, *, exported: bool) -> Log:
-    """Sort the columns by the options first, then by their names, contents and places.
-
-    An `exported` table lists its settings before its results, as MLflow's and W&B's downloads do.
-    """
-    named = set(map(names.key, named_settings(options)))
-    metric = names.key(options.get("metric") or "")
-    dropped = set(map(names.key, options.get("ignore") or ()))
-    filled = [each for each in frame if each.null_count() < len(each) or names.key(each.name) == metric]
-    ignored = [
-        each.name
-        for each in filled
-        if names.key(each.name) not in {*named, metric}
-        and (names.key(each.name) in dropped or _labels_rows(each, filled))
-    ]
-    candidates = [each for each in filled if each.name not in ignored]
-    numeric = {each.name for each in candidates if _is_numeric(each)}
-    results = {
-        each.name
-        for each in candidates
-        if names.key(each.name) == metric or (each.name in numeric and names.is_result(each.name))
-    }
-    groups = {name.rpartition("/")[0] for name in results if "/" in name}
-    results |= {name for name in numeric if "/" in name and name.rpartition("/")[0] in groups}
-    if exported:
-        results |= {each.name for each in candidates[_first_result(candidates, numeric, results) :]}
-    else:
-        results |= _unnamed_results(candidates, numeric, results)
-        chosen = pl.DataFrame([each for each in candidates if each.name not in results])
-        # A reaction's time or an SVM's cost is named like a result, but is set to a few values.
-        results -= {
-            each.name
-            for each in candidates
-            if each.name in results and names.key(each.name) != metric and _is_overlooked(each, chosen)
-        }
-    results = {name for name in results if names.key(name) not in named}
-    measured = pl.DataFrame([each for each in candidates if each.name in results])
-    settings = pl.DataFrame([columns.as_text(each) for each in candidates if each.name not in results])
-    return Log(form, settings, measured, objectives(measured), ignored=ignored)
-
-
-def add_extras(log: Log, extras: Sequence[pl.Series]) -> None:
-    """Columns that someone added to a tool's own, as when the results of several searches are stacked."""
-    for column in extras:
-        key = names.key(column.name)
-        if names.is_label(column.name) or column.name in (*log.settings.columns, *log.results.columns):
-            log.ignored.append(column.name)
-        elif key in _DATASETS:
-            log.marks["dataset"] = column
-        elif key not in (*_FOLDS, *_REPLICATES) and (
-            names.is_step(column.name)
-            or (not names.is_result(column.name) and _is_overlooked(column, log.settings))
+    """`dataset`, `fold`, `budget` and `seed` say where a configuration ran, and are no part of it."""
+    named = set(map(columns.key, named_columns(options)))
+    free = log.settings.drop([name for name in log.settings.columns if columns.key(name) in named])
+    for name in _reserved(free, options):
+        column = log.settings.drop_in_place(name)
+        if columns.key(name) not in _SEEDS:
+            log.marks.setdefault(columns.key(name), column)
+            continue
+        others = [
+            Column(each)
+            for each in (*log.settings, *(log.marks[mark] for mark in ("dataset",) if mark in log.marks))
+        ]
+        log.repeats = "mean"
+        if (
+            column.n_unique() > 1
+            and "fold" not in log.marks
+            and not options.get("fold")
+            and crossed(Column(column), others) == 1
         ):
-            log.settings = log.settings.hstack([columns.as_text(column)])
+            log.marks["fold"] = column
         else:
-            log.results = log.results.hstack([column])
+            log.ignored.append(name)
 
 
-def _is_overlooked(column: pl.Series, settings: pl.DataFrame) -> bool:
-    """Whether a column has a few recurring values, and parts rows that the settings do not."""
-    if not 1 < column.n_unique() <= _FEW or (column.unique_counts() < 2).any() or settings.is_empty():
-        return False
-    return settings.hstack([column]).n_unique() >= 1.5 * settings.n_unique()
-
-
-def _check_spellings(column: pl.Series) -> None:
-    """A value typed once, which but for its case or a final period is a common one, is likely a slip."""
-    counts = column.rename("value").drop_nulls().value_counts()
-    folded = pl.col("value").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
-    usual = pl.col("value").sort_by("count").last().over(folded)
-    slips = counts.with_columns(usual=usual).filter(
-        pl.col("count") == 1, pl.col("count").max().over(folded) > 2
+def add_extras(log: Log, extras: Sequence[pl.Series], options: ImportOptions) -> None:
+    """Columns that someone added to a tool's own, as when the results of several searches are stacked."""
+    known = {*log.settings.columns, *log.results.columns}
+    extras = [each for each in extras if each.name not in known]
+    if not extras or not log.objectives:
+        return
+    frame = pl.DataFrame([*log.settings, *extras, log.results[log.objectives[0]].alias("\0")])
+    own = {name for name in frame.columns if columns.key(name) in map(columns.key, named_columns(options))}
+    dropped = [name for name in frame.columns if name in listed(options.get("ignore"))]
+    reserved = _reserved(pl.DataFrame(extras).drop(*own, *dropped, strict=False), options)
+    design = Design(
+        frame.drop(dropped), "\0", [*reserved, *own.difference(log.settings.columns)], log.settings.columns
     )
-    if slips.height and not _is_numeric(column):
-        raise PipequantError(
-            f"Column {column.name!r} holds {slips['value'][0]!r} once, and {slips['usual'][0]!r} elsewhere. "
-            "Spell them alike or, if they do differ, name the column with --step or --hyperparameter."
-        )
-
-
-def _is_numeric(column: pl.Series) -> bool:
-    """Whether the cells are numbers, but for a slip or two."""
-    if columns.as_numbers(column) is not None:
-        return True
-    parsed = columns.as_text(column).drop_nulls().cast(pl.Float64, strict=False)
-    return names.is_result(column.name) and 2 * parsed.null_count() < len(parsed)
-
-
-def _labels_rows(column: pl.Series, others: Sequence[pl.Series]) -> bool:
-    """Whether this is a row's number, name or note. A lone factor may differ in every row too."""
-    if names.is_label(column.name) or names.key(column.name) == "failure":
-        return True
-    if (
-        len(column) < 4
-        or column.head(100).n_unique() < min(100, len(column))
-        or column.n_unique() < len(column)
-    ):
-        return False
-    if names.is_step(column.name) or names.is_setting(column.name) or names.is_result(column.name):
-        return False
-    counted = columns.as_text(column).cast(pl.Int64, strict=False)
-    if counted.null_count():
-        if columns.as_numbers(column) is not None:
-            return False
-    elif not (counted.sort().diff().drop_nulls() == 1).all():
-        return False
-    return any(1 < each.n_unique() < len(each) and not names.is_result(each.name) for each in others)
-
-
-def _first_result(candidates: Sequence[pl.Series], numeric: set[str], results: set[str]) -> int:
-    """Where the results begin: the cut that leaves fewest columns on the wrong side."""
-    header = [each.name for each in candidates]
-    # Words weigh less than a setting's name, since MLflow's tags follow its results.
-    votes = [
-        -5 if name in results else 5 if names.is_setting(name) else 2 * (name not in numeric)
-        for name in header
-    ]
-    agreement = list(accumulate(votes, initial=0))
-    cut = max(range(len(agreement)), key=lambda index: (agreement[index], index))
-    if cut == 0 or cut == len(header):
-        return len(header)
-    # Each block is in alphabetical order, so a nameless number belongs after the place where that restarts.
-    start = cut
-    while start > 1 and votes[start - 1] == 0 and header[start - 1] <= header[start]:
-        start -= 1
-        if header[start - 1] > header[start]:
-            return start
-    return cut
-
-
-def _unnamed_results(candidates: Sequence[pl.Series], numeric: set[str], results: set[str]) -> set[str]:
-    """Further measurements, known by being fractions that seldom repeat beside factors that identify a row."""
-    free = [each for each in candidates if each.name not in results]
-    doubtful = [
-        each.name
-        for each in free
-        if each.name in numeric
-        and not names.is_setting(each.name)
-        and "__" not in each.name
-        and 2 * each.n_unique() > max(len(each), 8)
-    ]
-    rest = pl.DataFrame([each for each in free if each.name not in doubtful])
-    return set(doubtful) if doubtful and rest.width and rest.n_unique() == rest.height else set()
+    settings = [*reserved, *design.factors(options, repeated=True)]
+    log.settings = log.settings.hstack([columns.as_text(each) for each in extras if each.name in settings])
+    log.results = log.results.hstack([each for each in extras if each.name not in settings])
+    if reserved:
+        take_replicates(log, options)

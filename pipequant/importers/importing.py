@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -11,22 +12,21 @@ import polars as pl
 from pipequant import __version__
 from pipequant.errors import PipequantError, unknown
 from pipequant.importers import assembly, selection, summary
+from pipequant.importers.doubts import Doubt, advised
 from pipequant.importers.log import ImportOptions, Log
-from pipequant.importers.sources import is_log, read_log, source_path
+from pipequant.importers.sources import read_log, source_path
 from pipequant.importers.structure import find_parts
 from pipequant.importers.values import tidy_settings
 from pipequant.notes import note
 from pipequant.table.bins import bin_ranges
-from pipequant.table.metadata import Imported, Metadata
+from pipequant.table.metadata import DatasetFacts, Imported, Metadata
 from pipequant.table.reading import open_file, open_frame
 from pipequant.table.writing import check_output, write_table
 
 if TYPE_CHECKING:
     from pipequant.table.table import Table
 
-__all__ = ["import_results", "is_log"]
-
-_MOST_BINS = 100
+_MOST_BINS, _MOST_DOUBTS = 100, 6
 _REPEATS = {"mean": "their mean", "best": "the best", "last": "the last"}
 
 
@@ -39,18 +39,22 @@ def import_results(
 ) -> Table:
     """Make a table of a search log, say what was understood, and write it to `out` if that is given.
 
-    `source` is a file or folder from scikit-learn, Optuna, SMAC, MLflow, Weights & Biases or Ray Tune, any
-    table of factors, a data frame, a fitted search, its `cv_results_`, or an Optuna study. What a log leaves
-    open raises a `PipequantError` that names the option which settles it:
+    `source` is a file or folder from scikit-learn, Optuna, SMAC, MLflow, Weights & Biases, Ray Tune, Keras Tuner,
+    FLAML, Hyperopt or Ax, any table of factors, a data frame, or a live search, study or `Trials`. What a log
+    leaves open raises a `PipequantError` that ends in the command for the likeliest reading. The keywords:
 
     - `metric`, `maximize`: the result to analyse, and whether higher is better.
     - `steps`: the columns that choose algorithms, in pipeline order. `naive` maps steps to naive algorithms.
     - `hyperparameters`, `ignore`: columns that are settings but no steps, and columns to leave out.
     - `fold`, `dataset`: the columns that hold these. `name` names the dataset where no column does.
+    - `wide`: the step (or `"fold"`) whose choices have a column of results each.
+    - `long`: `"NAMES=VALUES"`, the columns of a table that has a row per metric.
+    - `fidelity`: the column of epochs or sample sizes, or True for the log's own. Every row is kept.
     - `budget`: the one to compare at, `"all"`, or for any column `"epochs"` or `"epochs=10"`.
     - `repeats`: `"mean"`, `"best"` or `"last"`, for a configuration that was run again.
     - `bins`: how many for a continuous hyperparameter; 0 keeps every value.
     - `study`, `sheet`: which one, where a file holds several.
+    - `unpickle`: load a pickled search, which can run any code.
     """
     frame, metadata = convert(source, out, force, options)
     assert isinstance(metadata.origin, Imported)
@@ -68,10 +72,30 @@ def convert(
         if path and _belongs(Path(out), path):
             raise PipequantError(f"{out} is part of the log itself. Name another file to write.")
         check_output(out, force=force, replaces=Imported)
-    frame, metadata = _tabulate(read_log(source, options), path, options)
+    try:
+        frame, metadata = _tabulate(read_log(source, options), path, options)
+    except Doubt as doubt:
+        doubts, likely = _all_doubts(doubt, source, options)
+        output = {"out": out and os.fspath(out), "force": force}
+        raise advised(doubts, likely, os.fspath(source) if path else None, output) from None
     if out is not None:
         write_table(frame, metadata, out)
     return frame, metadata
+
+
+def _all_doubts(first: Doubt, source: Any, options: ImportOptions) -> tuple[list[Doubt], ImportOptions]:
+    """Follow the likeliest reading to its end, so that the command offered does not stop again."""
+    doubts, likely = [first], options | first.likely
+    with suppress(PipequantError):
+        while len(doubts) < _MOST_DOUBTS:
+            try:
+                _tabulate(read_log(source, likely), source_path(source), likely)
+                break
+            except Doubt as doubt:
+                if likely | doubt.likely == likely:
+                    break
+                doubts, likely = [*doubts, doubt], likely | doubt.likely
+    return doubts, likely
 
 
 def _belongs(out: Path, source: Path) -> bool:
@@ -90,6 +114,8 @@ def _check(options: ImportOptions) -> None:
         raise unknown("treatment of repeats", how, _REPEATS)
     if (bins := options.get("bins")) and not 2 <= bins <= _MOST_BINS:
         raise PipequantError(f"--bins takes 2 to {_MOST_BINS}, or 0 to keep every value, not {bins}.")
+    if options.get("fidelity") and (options.get("budget") is not None or bins):
+        raise PipequantError("--fidelity keeps every row, which --budget and --bins do not. Leave one out.")
     for key in ("steps", "hyperparameters", "ignore"):
         if isinstance(given := options.get(key), str):
             options[key] = [given]
@@ -101,7 +127,7 @@ def _tabulate(log: Log, path: Path | None, options: ImportOptions) -> tuple[pl.D
     steps, hyperparameters = selection.apply_roles(log, options)
     metric, maximize, evidence = selection.choose_metric(log, options)
     tidy_settings(log)
-    reasons = selection.leave_out(log, metric)
+    reasons = selection.leave_out(log, metric, curves=bool(options.get("fidelity")))
     usable = reasons.is_null()
     if not (usable & log.results[metric].is_finite()).any():
         raise PipequantError(
@@ -115,6 +141,17 @@ def _tabulate(log: Log, path: Path | None, options: ImportOptions) -> tuple[pl.D
             "If a column was taken for a result or a label, name it with --step or --hyperparameter."
         )
     if len(parts) > 1 and not (steps or log.ordered or log.estimators):
+        if options.get("naive"):
+            raise Doubt(
+                "Propagation needs the order of the steps, which the log does not record.",
+                {
+                    "steps": [
+                        part.name
+                        for part in parts
+                        if part.name in log.settings.columns or any("__" in each for each in part.owned)
+                    ]
+                },
+            )
         log.notes.append(
             "The log does not record the order of the steps. Only propagation needs it; --step sets it."
         )
@@ -122,13 +159,18 @@ def _tabulate(log: Log, path: Path | None, options: ImportOptions) -> tuple[pl.D
     kept, bins = reasons.is_null(), options.get("bins")
     layout = assembly.lay_out(log, parts, usable, kept, binned=bins != 0)
     name = options.get("name") or _dataset_name(path)
-    frame, results = assembly.with_results(log, layout, kept, metric, name)
+    fidelity = log.marks["budget"].name.replace("__", "_") if options.get("fidelity") else None
+    frame, results = assembly.with_results(log, layout, kept, metric, name, fidelity)
     how = options.get("repeats") or log.repeats
-    frame, repeats = assembly.merge_repeats(frame, layout.space, results[metric], maximize, how)
+    frame, repeats = assembly.merge_repeats(frame, layout.space, results[metric], maximize, how, fidelity)
     unbinned = frame[["dataset", *layout.space.columns]].n_unique()
-    frame, space = bin_ranges(
-        frame, layout.space, metric=results[metric], maximize=maximize, bins=bins or None
-    )
+    space = layout.space
+    if fidelity:
+        log.notes.append(
+            f"Fidelity: {fidelity}, from {frame[fidelity].min()!s} to {frame[fidelity].max()!s}; every row is kept."
+        )
+    else:
+        frame, space = bin_ranges(frame, space, metric=results[metric], maximize=maximize, bins=bins or None)
     space = space.with_naive(options.get("naive") or {})
     frame = _with_loss(frame, results[metric], maximize)
 
@@ -143,11 +185,19 @@ def _tabulate(log: Log, path: Path | None, options: ImportOptions) -> tuple[pl.D
         *summary.space_lines(space, frame.columns),
         *summary.column_lines(log, layout, metric),
     ]
-    others = [new for old, new in results.items() if old != metric and selection.direction(log, old)]
+    higher = {new: selection.known_direction(log, old) for old, new in results.items()} | {
+        results[metric]: maximize
+    }
     return frame, Metadata(
         space=space,
         metric=results[metric],
-        maximized=(*([results[metric]] if maximize else []), *others),
+        maximized=tuple(name for name, known in higher.items() if known),
+        minimized=tuple(name for name, known in higher.items() if known is False and name != results[metric]),
+        fidelity=fidelity,
+        datasets={
+            name: DatasetFacts(steps=() if own == space.steps else own)
+            for name, own in assembly.own_spaces(frame, space).items()
+        },
         origin=Imported(log.format, path.name if path else None, tuple(lines)),
         versions={"pipequant": __version__},
     )

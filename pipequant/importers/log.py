@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
@@ -24,14 +25,38 @@ class ImportOptions(TypedDict, total=False):
     hyperparameters: Sequence[str] | None
     ignore: Sequence[str] | None
     naive: Mapping[str, str] | None
-    fold: str | None
-    dataset: str | None
+    fold: str | Sequence[str] | None
+    dataset: str | Sequence[str] | None
+    wide: str | None
+    long: str | None
+    fidelity: str | bool | None
     budget: str | float | None
     repeats: Literal["mean", "best", "last"] | None
     bins: int | None
     study: str | None
     sheet: str | None
     name: str | None
+    unpickle: bool | None
+
+
+def listed(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def budget_option(options: ImportOptions) -> tuple[str, str]:
+    """The column and the value in `[COLUMN=]VALUE` or `COLUMN`, each empty if not given."""
+    given = options.get("budget")
+    column, _, value = ("" if given is None else str(given)).rpartition("=")
+    return (column, value) if column or re.fullmatch(r"all|[\d.e+-]*", value) else (value, "")
+
+
+def named_columns(options: ImportOptions) -> list[str]:
+    """The columns that the options declare to be something other than results."""
+    roles = options.get("steps"), options.get("hyperparameters"), options.get("fold"), options.get("dataset")
+    spent = options.get("fidelity"), budget_option(options)[0]
+    return [name for each in roles for name in listed(each)] + [
+        each for each in spent if each and isinstance(each, str)
+    ]
 
 
 @dataclass
@@ -42,7 +67,7 @@ class Log:
     settings: pl.DataFrame
     """What was chosen, as text. NULL is a blank, and `None` the value None."""
     results: pl.DataFrame
-    """What was measured. The metric is one of these columns."""
+    """What was measured or noted. The metric is one of these columns."""
     objectives: list[str]
     """The results that the search may have optimised. A single one needs no `--metric`."""
     maximize: dict[str, bool] = field(default_factory=dict)
@@ -65,6 +90,10 @@ class Log:
     """Declared conditions: a setting, and the one on which it depends."""
     estimators: dict[str, str] = field(default_factory=dict)
     """A live pipeline's steps in order, each with its class."""
+    steps: list[str] = field(default_factory=list)
+    """The settings that the format declares to choose an algorithm."""
+    factorial: bool = False
+    """Whether the settings are an experiment's factors, and not a search's parameters."""
     ordered: bool = False
     """Whether the settings stand in an order that the user chose, rather than the alphabet's."""
     ignored: list[str] = field(default_factory=list)
@@ -88,6 +117,19 @@ def text_frame(records: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
 
 def numbers(name: str, values: Iterable[Any]) -> pl.Series:
     return pl.Series(name, list(values), pl.Float64, strict=False)
+
+
+def because(reasons: pl.Series, mask: pl.Series, reason: str) -> pl.Series:
+    return reasons.set(reasons.is_null() & mask.fill_null(False), reason)
+
+
+def flat(nested: Mapping[str, Any], joint: str = ".", prefix: str = "") -> dict[str, Any]:
+    """Nested dictionaries as one, with their keys joined."""
+    found: dict[str, Any] = {}
+    for name, value in nested.items():
+        inner = isinstance(value, dict) and value
+        found |= flat(value, joint, f"{prefix}{name}{joint}") if inner else {f"{prefix}{name}": value}
+    return found
 
 
 def parse_json(content: bytes, source: object) -> Any:

@@ -1,205 +1,121 @@
-"""Optuna's studies: live, in SQLite, in a journal, or as `trials_dataframe()`.
-
-Files are read without Optuna, which refuses an older database until it has been upgraded in place.
-"""
+"""Optuna's studies: live, in a storage that Optuna opens, or as `trials_dataframe()`."""
 
 from __future__ import annotations
 
-import json
 import re
-import sqlite3
-from collections.abc import Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
+import shutil
+import tempfile
 from datetime import datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError
 from pipequant.importers import columns, factors
-from pipequant.importers.log import Log, numbers, text_frame
+from pipequant.importers.log import ImportOptions, Log, because, numbers, text_frame
+from pipequant.importers.stores import chosen_study
 
-_STATES = ("RUNNING", "COMPLETE", "PRUNED", "FAIL", "WAITING")
-_DIRECTIONS = ("NOT_SET", "MINIMIZE", "MAXIMIZE")
 _OWN = re.compile(
     r"(?i)(params|values?|\w+_attrs|datetime|intermediate|distributions)_|(value|number|state|duration)$"
 )
-_METRIC_NAMES = "study:metric_names"
-_NEW_STUDY, _DELETE_STUDY, _STUDY_ATTRIBUTE, _NEW_TRIAL, _PARAMETER, _STATE, _TRIAL_ATTRIBUTE = (
-    0,
-    1,
-    3,
-    4,
-    5,
-    6,
-    8,
-)
+_CONSTRAINT = re.compile(r"(?i)(system_attrs_)?constraints($|[:_])")
 
 
-@dataclass(slots=True)
-class _Trial:
-    state: str
-    values: Sequence[float | None] = ()
-    start: object = None
-    end: object = None
-    params: dict[str, Any] = field(default_factory=dict)
-    attributes: dict[str, Any] = field(default_factory=dict)
+def from_database(url: str, file: Path, options: ImportOptions) -> Log:
+    """From a copy, which is upgraded if an older Optuna wrote it."""
+    from optuna.exceptions import OptunaError
+    from optuna.storages import RDBStorage
+    from sqlalchemy.exc import SQLAlchemyError
+    from sqlalchemy.pool import NullPool
 
-
-@dataclass
-class _Study:
-    name: str
-    directions: Sequence[str]
-    metrics: Sequence[str] | None = None
-    trials: list[_Trial] = field(default_factory=list)
-    ranged: dict[str, bool] = field(default_factory=dict)
-
-    def suggest(self, trial: _Trial, name: str, stored: float, distribution: str) -> None:
-        """Set a parameter from Optuna's stored form, in which a category is its index."""
-        choices, integer, log = _distribution(distribution)
-        trial.params[name] = choices[int(stored)] if choices else int(stored) if integer else stored
-        if not choices:
-            self.ranged[name] = log
-
-
-@lru_cache(maxsize=1024)
-def _distribution(text: str) -> tuple[list[Any] | None, bool, bool]:
-    stored = json.loads(text)
-    kind = stored.get("name") or stored["type"]
-    attributes = stored.get("attributes", stored)
-    return attributes.get("choices"), kind.lower().startswith("int"), attributes.get("log", "Log" in kind)
-
-
-def from_study(live: Any) -> Log:
-    study = _Study(live.study_name, [each.name for each in live.directions], live.metric_names)
-    for each in live.get_trials(deepcopy=False):
-        times = each.datetime_start, each.datetime_complete
-        study.trials.append(_Trial(each.state.name, each.values or (), *times, each.params, each.user_attrs))
-        study.ranged |= {name: kind.log for name, kind in each.distributions.items() if hasattr(kind, "log")}
-    return _log(study, "an Optuna study")
-
-
-def from_sqlite(file: Path, wanted: str | None) -> Log:
-    # Opened as immutable, SQLite creates no file beside the database, but it overlooks a write-ahead log.
-    logged = any(file.with_name(file.name + suffix).exists() for suffix in ("-wal", "-journal"))
-    uri = f"{file.resolve().as_uri()}?{'mode=ro' if logged else 'immutable=1'}"
     try:
-        with closing(sqlite3.connect(uri, uri=True)) as database:
-            database.execute("BEGIN")  # one snapshot, should the search still be running
-            tables = {
-                name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-            }
-            if not tables >= {"studies", "trials", "trial_params"}:
-                raise PipequantError(
-                    f"{file} is an SQLite database, but not Optuna's. Export its runs as CSV."
-                )
-            studies = database.execute(
-                "SELECT study_name, study_id, study_id IN (SELECT study_id FROM trials) FROM studies"
-            ).fetchall()
-            name = _chosen({name: used for name, _, used in studies}, wanted, file)
-            identifier = next(each[1] for each in studies if each[0] == name)
-            return _log(_stored_study(database, tables, name, identifier), "an Optuna database")
-    except sqlite3.Error as problem:
-        raise PipequantError(f"{file} is damaged or locked ({problem}). Copy it again.") from problem
-
-
-def _stored_study(database: sqlite3.Connection, tables: set[str], name: str, identifier: int) -> _Study:
-    def rows(table: str, order: str, of_trials: bool = False) -> list[sqlite3.Row]:
-        if table not in tables:
-            return []
-        join = "JOIN trials USING (trial_id)" if of_trials else ""
-        query = f"SELECT {table}.* FROM {table} {join} WHERE study_id = ? ORDER BY {order}"
-        return database.execute(query, [identifier]).fetchall()
-
-    database.row_factory = sqlite3.Row
-    # Before Optuna 2.4, the direction and the value were columns of `studies` and `trials`.
-    old = "study_directions" not in tables
-    directions = rows("studies", "1") if old else rows("study_directions", "objective")
-    study = _Study(name, [each["direction"] for each in directions])
-    for each in rows("study_system_attributes", "1"):
-        if each["key"] == _METRIC_NAMES:
-            study.metrics = json.loads(each["value_json"])
-    trials = {
-        each["trial_id"]: _Trial(
-            each["state"], [each["value"]] if old else [], each["datetime_start"], each["datetime_complete"]
+        storage = RDBStorage(
+            url, {"poolclass": NullPool}, skip_compatibility_check=True, skip_table_creation=True
         )
-        for each in rows("trials", "trial_id")
+        if storage.get_current_version() not in storage.get_all_versions():
+            raise PipequantError(f"{file} is from a newer Optuna than the one installed. Upgrade optuna.")
+        if storage.get_current_version() != storage.get_head_version():
+            storage.upgrade()
+        return _from_storage(storage, "an Optuna database", file, options)
+    except (OptunaError, SQLAlchemyError, RuntimeError, AssertionError) as problem:
+        raise PipequantError(f"Optuna can't read {file} ({problem!r:.200}). Copy it again.") from problem
+
+
+def from_journal(file: Path, options: ImportOptions) -> Log:
+    from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+    with tempfile.TemporaryDirectory() as scratch:
+        storage = JournalStorage(JournalFileBackend(str(shutil.copyfile(file, Path(scratch, "copy.log")))))
+        return _from_storage(storage, "an Optuna journal", file, options)
+
+
+def _from_storage(storage: Any, form: str, file: Path, options: ImportOptions) -> Log:
+    import optuna
+
+    studies = {
+        name: optuna.load_study(study_name=name, storage=storage)
+        for name in optuna.get_all_study_names(storage)
     }
-    for each in rows("trial_values", "objective", True):
-        trial = trials[each["trial_id"]]
-        trial.values = [*trial.values, each["value"]]
-    for each in rows("trial_params", "param_id", True):
-        study.suggest(
-            trials[each["trial_id"]], each["param_name"], each["param_value"], each["distribution_json"]
+    wanted = options.get("study")
+    counts = {name: 0 if wanted else len(each.get_trials(deepcopy=False)) for name, each in studies.items()}
+    return from_study(studies[chosen_study(counts, wanted, file, "study")], options, form)
+
+
+def from_study(study: Any, options: ImportOptions, form: str = "an Optuna study") -> Log:
+    """A row per trial or, with `fidelity`, per intermediate value."""
+    trials, count = study.get_trials(deepcopy=False), len(study.directions)
+    curves = options.get("fidelity") in (True, "step") and any(each.intermediate_values for each in trials)
+    rows = [
+        (trial, step, values)
+        for trial in trials
+        for step, values in (
+            [(step, [value]) for step, value in sorted(trial.intermediate_values.items())]
+            if curves and trial.intermediate_values
+            else [(None, trial.values or [None] * count)]
         )
-    for each in rows("trial_user_attributes", "1", True):
-        trials[each["trial_id"]].attributes[each["key"]] = json.loads(each["value_json"])
-    study.trials = list(trials.values())
-    return study
+    ]
+    unnamed = ["value"] if count == 1 else [f"values_{index}" for index in range(count)]
+    metrics = list(study.metric_names or unnamed)
+    results = [numbers(name, (values[index] for *_, values in rows)) for index, name in enumerate(metrics)]
+    trials = [trial for trial, *_ in rows]
+    attributes = text_frame([each.user_attrs for each in trials])
+    results += [each for each in attributes if each.name not in metrics]
+    settings = text_frame([each.params for each in trials])
+    aliases = dict(zip(unnamed, metrics, strict=True)) | {f"params_{name}": name for name in settings.columns}
+    ranged = {
+        name: kind.log for each in trials for name, kind in each.distributions.items() if hasattr(kind, "log")
+    }
+    reasons = columns.unfinished(pl.Series([each.state.name for each in trials], dtype=pl.String))
+    number = pl.Series("number", [each.number for each in trials], pl.Int64)
+    seconds = numbers("duration", (_seconds(each.datetime_start, each.datetime_complete) for each in trials))
+    log = Log(
+        f"{form} (study {study.study_name!r})",
+        settings,
+        pl.DataFrame(results),
+        metrics,
+        {name: each.name == "MAXIMIZE" for name, each in zip(metrics, study.directions, strict=True)},
+        exact=True,
+        unfinished=reasons.set(pl.Series(map(_is_infeasible, trials), dtype=pl.Boolean), "infeasible"),
+        marks={"trial": number, "seconds": seconds.set(~number.is_last_distinct(), None)},
+        aliases=aliases | {f"user_attrs_{name}": name for name in attributes.columns},
+        listed=set(settings.columns) - set(ranged),
+        ranged=ranged,
+    )
+    if curves:
+        log.marks["budget"] = numbers("step", (step for _, step, _ in rows))
+    elif any(each.intermediate_values for each in trials):
+        log.notes.append(
+            "The trials have intermediate values. --fidelity keeps these, and the pruned trials."
+        )
+    return log
 
 
-def from_journal(entries: Sequence[Mapping[str, Any]], file: Path, wanted: str | None) -> Log:
-    """Replays the operations. Studies and trials are numbered as they are created, and refused ones are not."""
-    studies: list[_Study | None] = []
-    trials: list[tuple[_Study, _Trial]] = []
-    for entry in entries:
-        operation = entry["op_code"]
-        if "trial_id" in entry:
-            if entry["trial_id"] < len(trials):
-                _update(entry, *trials[entry["trial_id"]])
-        elif operation == _NEW_STUDY:
-            if not any(each and each.name == entry["study_name"] for each in studies):
-                studies.append(
-                    _Study(entry["study_name"], [_DIRECTIONS[each] for each in entry["directions"]])
-                )
-        elif entry.get("study_id", len(studies)) < len(studies) and (study := studies[entry["study_id"]]):
-            if operation == _DELETE_STUDY:
-                studies[entry["study_id"]] = None
-            elif operation == _STUDY_ATTRIBUTE:
-                study.metrics = entry["system_attr"].get(_METRIC_NAMES, study.metrics)
-            elif operation == _NEW_TRIAL:
-                trials.append((study, _new_trial(study, entry)))
-    named = {each.name: each for each in studies if each}
-    name = _chosen({name: bool(each.trials) for name, each in named.items()}, wanted, file)
-    return _log(named[name], "an Optuna journal")
-
-
-def _new_trial(study: _Study, entry: Mapping[str, Any]) -> _Trial:
-    times = entry.get("datetime_start"), entry.get("datetime_complete")
-    trial = _Trial(_STATES[entry.get("state", 0)], entry.get("values") or [entry.get("value")], *times)
-    trial.attributes.update(entry.get("user_attrs", {}))
-    for name, stored in entry.get("params", {}).items():
-        study.suggest(trial, name, stored, entry["distributions"][name])
-    study.trials.append(trial)
-    return trial
-
-
-def _update(entry: Mapping[str, Any], study: _Study, trial: _Trial) -> None:
-    if trial.state not in ("RUNNING", "WAITING"):
-        return
-    if entry["op_code"] == _PARAMETER:
-        study.suggest(trial, entry["param_name"], entry["param_value_internal"], entry["distribution"])
-    elif entry["op_code"] == _STATE:
-        trial.state, trial.values = _STATES[entry["state"]], entry["values"] or trial.values
-        trial.start, trial.end = entry.get("datetime_start", trial.start), entry.get("datetime_complete")
-    elif entry["op_code"] == _TRIAL_ATTRIBUTE:
-        trial.attributes.update(entry["user_attr"])
-
-
-def _chosen(has_trials: Mapping[str, bool], wanted: str | None, file: Path) -> str:
-    if wanted is not None:
-        if wanted not in has_trials:
-            raise unknown("study", wanted, has_trials)
-        return wanted
-    used = [name for name, has in has_trials.items() if has]
-    if not used:
-        raise PipequantError(f"{file} holds no study with trials. Name the storage of a search that has run.")
-    if len(used) > 1:
-        raise PipequantError(f"{file} holds {len(used)} studies: {', '.join(used)}. Name one with --study.")
-    return used[0]
+def _is_infeasible(trial: Any) -> bool:
+    """Samplers store a list under `constraints`, and `set_constraint` one value under `constraints:NAME`."""
+    stored = trial.system_attrs
+    named = (value for key, value in stored.items() if key.startswith("constraints:"))
+    return any(each > 0 for each in (*(stored.get("constraints") or ()), *named))
 
 
 def _seconds(start: object, end: object) -> float | None:
@@ -207,36 +123,6 @@ def _seconds(start: object, end: object) -> float | None:
         return (datetime.fromisoformat(str(end)) - datetime.fromisoformat(str(start))).total_seconds()
     except (ValueError, TypeError):
         return None
-
-
-def _log(study: _Study, form: str) -> Log:
-    trials, count = study.trials, len(study.directions)
-    unnamed = ["value"] if count == 1 else [f"values_{index}" for index in range(count)]
-    metrics = list(study.metrics or unnamed)
-    results = [
-        numbers(name, (each.values[index] if index < len(each.values) else None for each in trials))
-        for index, name in enumerate(metrics)
-    ]
-    attributes = text_frame([each.attributes for each in trials])
-    results += [each for each in attributes if each.name not in metrics]
-    settings = text_frame([each.params for each in trials])
-    aliases = dict(zip(unnamed, metrics, strict=True)) | {f"params_{name}": name for name in settings.columns}
-    return Log(
-        f"{form} (study {study.name!r})",
-        settings,
-        pl.DataFrame(results),
-        metrics,
-        {name: each == "MAXIMIZE" for name, each in zip(metrics, study.directions, strict=True)},
-        exact=True,
-        unfinished=columns.unfinished(pl.Series([each.state for each in trials], dtype=pl.String)),
-        marks={
-            "trial": pl.Series("number", range(len(trials))),
-            "seconds": numbers("duration", (_seconds(each.start, each.end) for each in trials)),
-        },
-        aliases=aliases | {f"user_attrs_{name}": name for name in attributes.columns},
-        listed=set(settings.columns) - set(study.ranged),
-        ranged=study.ranged,
-    )
 
 
 def _is_value(name: str) -> bool:
@@ -247,7 +133,7 @@ def recognises(header: list[str]) -> bool:
     return any(map(_is_value, header)) and any(name.lower().startswith("params_") for name in header)
 
 
-def from_frame(frame: pl.DataFrame) -> Log:
+def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
     """From `trials_dataframe()`, which records no direction and writes None as a blank."""
     settings, attributes = columns.under(frame, "params_"), columns.under(frame, "user_attrs_")
     metrics = list(filter(_is_value, frame.columns))
@@ -265,9 +151,13 @@ def from_frame(frame: pl.DataFrame) -> Log:
         columns.find(frame, name) for name in ("state", "number", "datetime_start", "datetime_complete")
     )
     log.unfinished = columns.unfinished(pl.Series([None] * len(frame)) if state is None else state)
+    for column in (each for each in frame if _CONSTRAINT.match(each.name)):
+        bounds = columns.as_text(column).str.extract_all(r"[+-]?(\d[\d.]*(e[+-]?\d+)?|inf)")
+        broken = bounds.cast(pl.List(pl.Float64), strict=False).list.max() > 0
+        log.unfinished = because(log.unfinished, broken, "infeasible")
     if number is not None:
         log.marks["trial"] = number
     if start is not None and end is not None:
         log.marks["seconds"] = numbers("duration", map(_seconds, start, end))
-    factors.add_extras(log, [each for each in frame if not _OWN.match(each.name)])
+    factors.add_extras(log, [each for each in frame if not _OWN.match(each.name)], options)
     return log

@@ -14,7 +14,7 @@ from pipequant.table.database import explained
 from pipequant.table.sources import PLAIN, locate
 from pipequant.table.table import Stored
 
-_LOG_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".json", ".log")
+_LOG_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".json", ".jsonl", ".log")
 
 
 def stored_rows(source: Any) -> Stored | None:
@@ -26,7 +26,7 @@ def stored_rows(source: Any) -> Stored | None:
     ):
         return locate([os.fspath(each) for each in source])
     if isinstance(source, str | os.PathLike):
-        if Path(source).suffix.lower() in _LOG_SUFFIXES or os.path.isfile(Path(source, "runhistory.json")):
+        if Path(source).suffix.lower() in _LOG_SUFFIXES or _is_log_folder(Path(source)):
             return None
         stored = locate([os.fspath(source)])
         return None if isinstance(stored.rows, pl.DataFrame) and _is_log(stored.rows.columns) else stored
@@ -41,6 +41,10 @@ def stored_rows(source: Any) -> Stored | None:
     return None
 
 
+def _is_log_folder(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("runhistory.json", "oracle.json"))
+
+
 def _unmixed(frame: Any) -> Any:
     """A pandas frame with text in place of values of several types, such as 1 and "auto"."""
     objects = {name: each for name, each in frame.items() if each.dtype == object}
@@ -52,6 +56,6 @@ def _is_log(columns: Iterable[object]) -> bool:
     names = [name for name in columns if isinstance(name, str)]
     if not names or {"fold", "loss"} <= set(names):
         return False
-    from pipequant.importers.importing import is_log
+    from pipequant.importers.sources import is_log  # the readers are slow to import
 
     return is_log(names)

@@ -59,12 +59,18 @@ def items(text: str) -> list[str]:
     return [part.strip() for part in (*parts, text[start:]) if part.strip()]
 
 
-def entries(text: str) -> dict[str, str]:
-    """A printed or JSON dictionary's keys and values; empty if `text` is none."""
+def entries(text: str, *, nested: bool = True) -> dict[str, str]:
+    """A printed or JSON dictionary's keys and values; empty if `text` is none. Nested keys are joined."""
     if not (text.startswith("{") and text.endswith("}")):
         return {}
     pairs = (re.fullmatch(r"""(['"])(.*?)\1\s*:\s*(.*)""", each, re.DOTALL) for each in items(text[1:-1]))
-    return {pair[2]: _unquoted(tidy(pair[3])) for pair in pairs if pair}
+    found = {}
+    for pair in filter(None, pairs):
+        inner = entries(pair[3]) if nested else {}
+        found |= {f"{pair[2]}.{name}": each for name, each in inner.items()} or {
+            pair[2]: _unquoted(tidy(pair[3]))
+        }
+    return found
 
 
 def _unquoted(text: str) -> str:

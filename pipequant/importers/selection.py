@@ -2,25 +2,15 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import polars as pl
 
-from pipequant.errors import PipequantError, unknown
-from pipequant.importers import columns, names
-from pipequant.importers.log import ImportOptions, Log
-
-
-def resolve(log: Log, wanted: str, valid: Sequence[str], kind: str) -> str:
-    """A column by its name here or in the log; failing that, in any letter case and punctuation."""
-    known = {alias: name for alias, name in log.aliases.items() if name in valid}
-    known = {name: name for name in valid} | known
-    for spelling in (str, str.casefold, names.key):
-        for alias, name in known.items():
-            if spelling(alias) == spelling(wanted):
-                return name
-    raise unknown(kind, wanted, valid)
+from pipequant.errors import PipequantError
+from pipequant.importers import columns, hints
+from pipequant.importers.doubts import Doubt
+from pipequant.importers.log import ImportOptions, Log, because, budget_option, listed
+from pipequant.table.direction import higher_is_better
 
 
 def apply_roles(log: Log, options: ImportOptions) -> tuple[list[str], list[str]]:
@@ -28,7 +18,7 @@ def apply_roles(log: Log, options: ImportOptions) -> tuple[list[str], list[str]]
 
     def take(wanted: str, kind: str) -> pl.Series:
         marks = {each.name: mark for mark, each in log.marks.items()}
-        name = resolve(log, wanted, [*log.settings.columns, *log.results.columns, *marks], kind)
+        name = columns.named([*log.settings.columns, *log.results.columns, *marks], wanted, kind, log.aliases)
         if name in log.settings.columns:
             return log.settings.drop_in_place(name)
         if name in log.results.columns:
@@ -54,71 +44,83 @@ def apply_roles(log: Log, options: ImportOptions) -> tuple[list[str], list[str]]
         ) or setting(wanted)
 
     for wanted in options.get("ignore") or ():
-        if names.key(wanted) not in map(names.key, log.ignored):
+        if columns.key(wanted) not in map(columns.key, log.ignored):
             log.ignored.append(take(wanted, "column to ignore").name)
     steps = [step(wanted) for wanted in options.get("steps") or ()]
     hyperparameters = [setting(wanted) for wanted in options.get("hyperparameters") or ()]
-    for mark, wanted_column in (("fold", options.get("fold")), ("dataset", options.get("dataset"))):
-        if wanted_column:
-            log.marks[mark] = take(wanted_column, f"{mark} column")
-    if column_name := _budget_option(options)[0]:
-        log.marks["budget"] = take(column_name, "budget column")
+    for mark, names in (("fold", options.get("fold")), ("dataset", options.get("dataset"))):
+        if parts := [columns.as_text(take(each, f"{mark} column")) for each in listed(names)]:
+            joined = pl.select(pl.concat_str(parts, separator=" / ")).to_series()
+            log.marks[mark] = joined.alias(", ".join(each.name for each in parts))
+    fidelity = options.get("fidelity")
+    if column_name := (fidelity if isinstance(fidelity, str) else budget_option(options)[0]):
+        log.marks["budget"] = take(column_name, "fidelity column" if fidelity else "budget column")
     return steps, hyperparameters
 
 
 def choose_metric(log: Log, options: ImportOptions) -> tuple[str, bool, str]:
-    """The metric, whether higher is better, and how that is known. Leaves only numbers among the results."""
-    if (wanted := options.get("metric")) is not None:
-        if not log.results.width:
-            raise PipequantError(
-                f"No column is named {wanted!r}, and none looks like a result. "
-                "The log needs a row per trial, and a column for each setting and for the metric."
-            )
-        metric = resolve(log, wanted, log.results.columns, "metric")
-    elif len(log.objectives) == 1:
-        metric = log.objectives[0]
-    else:
-        shown = (
-            ", ".join(log.objectives[:20])
-            or "it must hold plain numbers, and none does that looks like a result"
+    """The metric, whether higher is better, and how that is known. Gives the other results their types."""
+    wanted = options.get("metric")
+    if not (log.objectives or (wanted and log.results.width)):
+        raise PipequantError(
+            "The log has no column of numbers that could be the metric. Log one, and export it again."
         )
-        raise PipequantError(f"The log does not say which result counts. Name one with --metric: {shown}.")
-    measured = {
-        each.name: columns.as_numbers(each, None if each.name == metric else ".") for each in log.results
-    }
-    if measured[metric] is None:
+    if wanted is None and len(log.objectives) > 1:
+        raise Doubt(
+            f"The log does not say which result counts. Name one with --metric: {', '.join(log.objectives[:20])}.",
+            {"metric": log.objectives[0]},
+        )
+    metric = columns.named(log.results.columns, wanted or log.objectives[0], "metric", log.aliases)
+    if (scores := columns.as_numbers(log.results[metric])) is None:
         row, word = columns.stray_word(log.results[metric])
         raise PipequantError(
             f"The metric {metric!r} must be numbers, but row {row} holds {word!r}. Correct or empty that cell."
         )
-    log.ignored += [name for name, each in measured.items() if each is None]
     log.results = pl.DataFrame(
-        [each for name, each in measured.items() if each is not None and (name == metric or each.count())]
+        [
+            scores if each.name == metric else _typed(each)
+            for each in log.results
+            if each.count() or each.name == metric
+        ]
     )
     if (given := options.get("maximize")) is not None:
         return metric, given, "as you said"
-    if (maximize := direction(log, metric)) is None:
-        raise PipequantError(
-            f"{log.format[0].upper()}{log.format[1:]} does not say whether a higher or a lower {metric!r} "
-            "is better. Add --maximize or --minimize."
+    if (maximize := known_direction(log, metric)) is None:
+        raise Doubt(
+            f"Nothing says whether a higher or a lower {metric!r} is better. Add --maximize or --minimize.",
+            {"maximize": hints.likely_higher(metric) or _is_negative(scores)},
         )
-    return metric, maximize, "as the log says" if metric in log.maximize else "going by its name and sign"
+    return metric, maximize, "as the log says" if metric in log.maximize else "going by its name"
 
 
-def direction(log: Log, name: str) -> bool | None:
-    """Whether higher is better in this result, where that can be told."""
-    if name in log.maximize:
-        return log.maximize[name]
-    values = log.results[name].drop_nans()
-    return names.higher_is_better(name, negative=(values <= 0).all() and (values < 0).any())
+def _typed(column: pl.Series) -> pl.Series:
+    numbers = columns.as_numbers(column)
+    return columns.as_text(column) if numbers is None else numbers
 
 
-def leave_out(log: Log, metric: str) -> pl.Series:
-    """Why each trial is left out, or NULL. Where no state is recorded, a trial without a score stays."""
+def _is_negative(scores: pl.Series) -> bool:
+    scores = scores.drop_nans()
+    return bool((scores <= 0).all() and (scores < 0).any())
+
+
+def known_direction(log: Log, name: str) -> bool | None:
+    """Whether higher is better in this result, where the log or the name leaves no doubt."""
+    if name in log.maximize or not log.results[name].dtype.is_numeric():
+        return log.maximize.get(name)
+    return higher_is_better(name, negative=_is_negative(log.results[name]))
+
+
+def leave_out(log: Log, metric: str, *, curves: bool) -> pl.Series:
+    """Why each trial is left out, or NULL. Where no state is recorded, a trial without a score stays.
+
+    Where whole `curves` are kept, a pruned trial is one whose curve is short.
+    """
     score = log.results[metric]
     if log.unfinished is None:
         return pl.Series([None] * len(score), dtype=pl.String)
     reasons = log.unfinished
+    if curves:
+        reasons = reasons.replace("pruned", None)
     if "parent" in log.marks and "trial" in log.marks:
         scored_children = log.marks["parent"].filter(score.is_not_null()).drop_nulls()
         reasons = because(
@@ -130,10 +132,6 @@ def leave_out(log: Log, metric: str) -> pl.Series:
         blank = log.settings.select(pl.all_horizontal(pl.all().is_null())).to_series()
         reasons = because(reasons, blank, "without any setting")
     return reasons
-
-
-def because(reasons: pl.Series, mask: pl.Series, reason: str) -> pl.Series:
-    return reasons.set(reasons.is_null() & mask.fill_null(False), reason)
 
 
 def _inherit(log: Log) -> None:
@@ -152,26 +150,25 @@ def _inherit(log: Log) -> None:
     log.settings = pl.DataFrame(inherited)
 
 
-def _budget_option(options: ImportOptions) -> tuple[str, str]:
-    """The column and the value in `[COLUMN=]VALUE` or `COLUMN`, each empty if not given."""
-    given = options.get("budget")
-    column, _, value = ("" if given is None else str(given)).rpartition("=")
-    return (column, value) if column or re.fullmatch(r"all|[\d.e+-]*", value) else (value, "")
-
-
 def choose_budget(
     log: Log, metric: str, reasons: pl.Series, choices: Iterable[pl.Series], options: ImportOptions
 ) -> pl.Series:
     """Leave out all budgets but one: by default the largest at which every algorithm has a score."""
-    wanted = _budget_option(options)[1]
+    wanted = budget_option(options)[1]
     if "budget" not in log.marks:
+        if options.get("fidelity"):
+            raise PipequantError(
+                "This log records no epochs or budgets. Name their column, as in --fidelity epoch."
+            )
         if wanted not in ("", "all"):
             raise PipequantError("This log records no budget. Name its column, as in --budget epochs=10.")
         return reasons
     name, spent = log.marks["budget"].name, columns.as_numbers(log.marks["budget"])
     if spent is None:
-        raise PipequantError(f"The budget column {name!r} must hold numbers. Name another with --budget.")
+        raise PipequantError(f"The column {name!r} of budgets or epochs must hold numbers. Name another.")
     log.marks["budget"] = spent
+    if options.get("fidelity"):
+        return reasons
     scored = reasons.is_null() & log.results[metric].is_finite()
     tried = pl.DataFrame({"budget": spent, **{str(index): each for index, each in enumerate(choices)}})
     tried = tried.filter(scored & spent.is_not_null())
@@ -194,11 +191,16 @@ def choose_budget(
         seen = tried.group_by("budget").agg(pl.sum_horizontal(steps.n_unique()).alias("algorithms"))
         chosen = seen.filter(algorithms=everywhere)["budget"].max()
         if chosen is None:
-            raise PipequantError(
+            raise Doubt(
                 f"At no {name} was every algorithm tried. Choose one with --budget VALUE, "
-                f"or mix them with --budget all. Budgets (and trials): {listing}."
+                f"or keep them all with --fidelity. Budgets (and trials): {listing}.",
+                {"fidelity": name, "budget": None},
             )
         why = "the largest at which every algorithm was tried"
-    others = f" Budgets (and trials): {listing}; --budget picks another." if len(budgets) > 1 else ""
+    others = (
+        f" Budgets (and trials): {listing}; --budget picks another, --fidelity keeps all."
+        if len(budgets) > 1
+        else ""
+    )
     log.notes.append(f"Budget: {chosen:.6g}{f' ({name})' * (name != 'budget')}, {why}.{others}")
     return because(reasons, spent.ne_missing(chosen), "at another budget")

@@ -9,7 +9,8 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.importers import columns, factors
-from pipequant.importers.log import Log, text_frame
+from pipequant.importers.doubts import Doubt
+from pipequant.importers.log import ImportOptions, Log, text_frame
 from pipequant.importers.reprs import entries
 
 SCORES = re.compile(r"(split\d+|mean|std|rank)_(test|train|fit|score)_", re.IGNORECASE)
@@ -24,10 +25,10 @@ def recognises(names: list[str]) -> bool:
     )
 
 
-def from_search(search: Any) -> Log:
+def from_search(search: Any, options: ImportOptions) -> Log:
     if not hasattr(search, "cv_results_"):
         raise PipequantError(f"This {type(search).__name__} has no results yet. Call its `fit` first.")
-    log = from_live(search.cv_results_)
+    log = from_live(getattr(search, "all_cv_results_", search.cv_results_), options)
     log.format = f"a fitted {type(search).__name__}"
     if (refit := getattr(search, "refit", None)) in log.objectives:
         log.objectives = [refit]
@@ -39,26 +40,28 @@ def from_search(search: Any) -> Log:
     return log
 
 
-def from_live(results: Any) -> Log:
+def from_live(results: Any, options: ImportOptions) -> Log:
     """From the dict or a pandas frame of it. Its `params` tell None from "does not apply", and 1 from 1.0."""
     live = "params" in results and all(isinstance(each, dict) for each in results["params"])
     if not live:
-        return from_frame(columns.live_frame(results))
+        return from_frame(columns.live_frame(results), options)
     rest = {name: values for name, values in results.items() if not re.match("param(s$|_)", str(name))}
-    return _log(columns.live_frame(rest), text_frame(list(results["params"])), exact=True)
+    return _log(columns.live_frame(rest), text_frame(list(results["params"])), options, exact=True)
 
 
-def from_frame(frame: pl.DataFrame) -> Log:
+def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
     given = [
         columns.as_text(frame[column]).alias(name) for column, name in columns.under(frame, "param_").items()
     ]
     printed = columns.find(frame, "params")
+    if printed is not None and not printed.dtype.is_numeric():
+        printed = columns.as_text(printed)
     if printed is None or printed.dtype != pl.String or not printed.str.starts_with("{").all():
-        return _log(frame, pl.DataFrame(given), exact=False)
+        return _log(frame, pl.DataFrame(given), options, exact=False)
     printed = printed.fill_null("{}")
     if not given:
-        return _log(frame, text_frame([entries(each) for each in printed]), exact=True)
-    return _log(frame, pl.DataFrame([_as_printed(each, printed) for each in given]), exact=True)
+        return _log(frame, text_frame([entries(each, nested=False) for each in printed]), options, exact=True)
+    return _log(frame, pl.DataFrame([_as_printed(each, printed) for each in given]), options, exact=True)
 
 
 def _as_printed(column: pl.Series, printed: pl.Series) -> pl.Series:
@@ -69,7 +72,7 @@ def _as_printed(column: pl.Series, printed: pl.Series) -> pl.Series:
     return exact.zip_with(exact.is_not_null(), column).alias(column.name)
 
 
-def _log(frame: pl.DataFrame, settings: pl.DataFrame, *, exact: bool) -> Log:
+def _log(frame: pl.DataFrame, settings: pl.DataFrame, options: ImportOptions, *, exact: bool) -> Log:
     log = Log("scikit-learn's cv_results_", settings, pl.DataFrame(), [], exact=exact)
     log.aliases = {f"param_{name}": name for name in settings.columns}
     frame = _with_means(frame)
@@ -94,8 +97,21 @@ def _log(frame: pl.DataFrame, settings: pl.DataFrame, *, exact: bool) -> Log:
         spent = columns.as_numbers(budget)
         same = [each.name for each in settings if spent is not None and spent.equals(_floats(each))]
         log.settings = settings.drop(same)  # halving over a parameter, such as n_estimators
-    factors.add_extras(log, [each for each in frame if not _OWN.match(each.name)])
+        _check_rounds(frame, options)
+    factors.add_extras(log, [each for each in frame if not _OWN.match(each.name)], options)
     return log
+
+
+def _check_rounds(frame: pl.DataFrame, options: ImportOptions) -> None:
+    """From scikit-learn 1.10 on, a halving search's `cv_results_` has its last round alone."""
+    rounds = columns.find(frame, "iter")
+    first = None if rounds is None else _floats(rounds).min()
+    if first and options.get("budget") is None:
+        raise Doubt(
+            "This is only the last round of a halving search, without the configurations that it dropped. "
+            "Export the search's all_cv_results_, which has every round, or compare the finalists alone.",
+            {"budget": "all", "fidelity": None},
+        )
 
 
 def _floats(column: pl.Series) -> pl.Series:

@@ -12,7 +12,20 @@ from typing import Any
 import polars as pl
 
 from pipequant.errors import PipequantError
-from pipequant.importers import columns, factors, optuna_logs, sklearn_logs, smac_logs, trackers
+from pipequant.importers import (
+    ax_logs,
+    columns,
+    factors,
+    flaml_logs,
+    hyperopt_logs,
+    keras_tuner_logs,
+    mlflow_stores,
+    optuna_logs,
+    ray_logs,
+    sklearn_logs,
+    smac_logs,
+    trackers,
+)
 from pipequant.importers.log import (
     MAX_LOG_BYTES,
     ImportOptions,
@@ -21,11 +34,27 @@ from pipequant.importers.log import (
     parse_json_lines,
     text_frame,
 )
-from pipequant.table.sheets import read_sheet
+from pipequant.importers.stores import database_copy
+from pipequant.table.cells import respelled
+from pipequant.table.sheets import read_cells
 from pipequant.table.text import read_text
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
-_LOGS = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".db", ".sqlite", ".sqlite3", ".log", ".json")
+_LOGS = (
+    ".csv",
+    ".tsv",
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".parquet",
+    ".db",
+    ".sqlite",
+    ".sqlite3",
+    ".log",
+    ".json",
+    ".jsonl",
+    ".md",
+)
 
 
 def is_log(header: Sequence[str]) -> bool:
@@ -43,56 +72,77 @@ def source_path(source: object) -> Path | None:
 
 def read_log(source: Any, options: ImportOptions) -> Log:
     if path := source_path(source):
-        return _read_folder(path, options) if path.is_dir() else _read_file(path, options)
+        with _understood(path):
+            return _read_folder(path, options) if path.is_dir() else _read_file(path, options)
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return _read_frame(source.lazy().collect(), options)
     if isinstance(source, Mapping) or (hasattr(source, "columns") and hasattr(source, "items")):
         if sklearn_logs.recognises([str(name) for name in source]):
-            return sklearn_logs.from_live(source)
+            return sklearn_logs.from_live(source, options)
         return _read_frame(columns.live_frame(source), options)
     if hasattr(source, "get_trials") and hasattr(source, "directions"):
-        return optuna_logs.from_study(source)
+        return optuna_logs.from_study(source, options)
     if any(hasattr(source, name) for name in ("cv_results_", "param_grid", "param_distributions")):
-        return sklearn_logs.from_search(source)
-    if isinstance(source, list) and source and all(isinstance(each, Mapping) for each in source):
-        return _read_frame(text_frame(source), options)
+        return sklearn_logs.from_search(source, options)
+    if hasattr(source, "save_to_json_file"):
+        return ax_logs.from_client(source, options)
+    records = source.trials if hasattr(source, "idxs_vals") else source
+    if isinstance(records, list) and records and all(isinstance(each, Mapping) for each in records):
+        for reader in (flaml_logs, hyperopt_logs):
+            if reader.recognises(records):
+                return reader.from_records(records)
+        return _read_frame(
+            text_frame(
+                [{name: value for name, value in each.items() if value is not None} for each in records]
+            ),
+            options,
+        )
     raise PipequantError(
-        f"Can't read results from this {type(source).__name__}. Pass a path, a data frame, "
-        "a fitted scikit-learn search, its cv_results_, or an Optuna study."
+        f"Can't read results from this {type(source).__name__}. Pass a path, a data frame, a fitted "
+        "scikit-learn search, its cv_results_, an Optuna study, Hyperopt's Trials or an Ax client."
     )
 
 
-def _read_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
+def _read_frame(frame: pl.DataFrame, options: ImportOptions, decimal: str | None = ".") -> Log:
     if frame.is_empty():
         raise PipequantError("The log holds no trials. Import it once the search has run.")
     # polars would take such a name for a pattern
     patterns = {name: f"({name})" for name in frame.columns if re.fullmatch(r"\*|\^.*\$", name)}
-    frame = columns.with_decimal_points(frame.rename(patterns))
+    frame = respelled(frame.rename(patterns), decimal)
+    if options.get("wide") or options.get("long"):
+        return factors.from_frame(frame, options)
     if sklearn_logs.recognises(frame.columns):
-        return sklearn_logs.from_frame(frame)
+        return sklearn_logs.from_frame(frame, options)
     if optuna_logs.recognises(frame.columns):
-        return optuna_logs.from_frame(frame)
+        return optuna_logs.from_frame(frame, options)
     if form := trackers.recognised(frame.columns):
         return trackers.from_frame(frame, form, options)
     return factors.from_frame(frame, options)
 
 
 def _read_folder(folder: Path, options: ImportOptions) -> Log:
-    logs = _below(folder, "runhistory.json")
+    if mlflow_stores.is_store(folder):
+        return mlflow_stores.from_folder(folder, options)
+    if trials := sorted(folder.glob("trial_*/trial.json")):
+        return keras_tuner_logs.from_files(trials)
+    logs = _below(folder, "runhistory.json") or [
+        each.parent for each in _below(folder, "oracle.json") if each.parent != folder
+    ]
     if not logs and (reports := _below(folder, "result.json")):
-        with _understood(folder):
-            return trackers.from_ray_files(reports, options)
+        return ray_logs.from_files(reports, options)
     logs = logs or sorted(
         each for each in folder.iterdir() if each.suffix.lower() in _LOGS and each.is_file()
     )
+    if not logs and (folder / "mlruns").is_dir():
+        logs = [folder / "mlruns"]
     if not logs:
         raise PipequantError(
-            f"{folder} holds no SMAC run, Ray Tune trials or other log. Name the log's file."
+            f"{folder} holds no trials of SMAC, Ray Tune, Keras Tuner or MLflow, nor another log. Name the log's file."
         )
     if len(logs) > 1:
         shown = ", ".join(str(each) for each in logs[:5])
         raise PipequantError(f"{folder} holds {len(logs)} logs. Name one of them: {shown}.")
-    return _read_file(logs[0], options)
+    return _read_folder(logs[0], options) if logs[0].is_dir() else _read_file(logs[0], options)
 
 
 def _below(folder: Path, name: str) -> list[Path]:
@@ -103,43 +153,85 @@ def _below(folder: Path, name: str) -> list[Path]:
 
 def _read_file(file: Path, options: ImportOptions) -> Log:
     if not file.is_file():
-        raise PipequantError(f"{file} does not exist. Name a search log, or a SMAC or Ray Tune folder.")
+        raise PipequantError(f"{file} does not exist. Name a search log, or its folder.")
     with file.open("rb") as opened:
         start = opened.read(256)
     if file.suffix.lower() in _PICKLES or re.match(rb"\x80[\x02-\x05]", start):
-        raise PipequantError(
-            f"{file} is a pickle, and loading one can run code, so pipequant never does. If you trust it, "
-            "load it yourself and pass the search or study to pipequant.import_results."
-        )
+        return _read_pickle(file, options)
     if start.startswith(b"SQLite format 3\0"):
-        with _understood(file):
-            return optuna_logs.from_sqlite(file, options.get("study"))
+        with database_copy(file) as (url, tables):
+            if tables >= {"studies", "trials", "trial_params"}:
+                return optuna_logs.from_database(url, file, options)
+            if tables >= {"experiments", "runs", "params"}:
+                return mlflow_stores.from_store(url, file, options)
+        raise PipequantError(
+            f"{file} is an SQLite database, but not Optuna's or MLflow's. Export its runs as CSV."
+        )
     if re.match(rb'[\xef\xbb\xbf\xfe\xff\s]*\[?\s*\{\s*"', start.replace(b"\0", b"")):
-        with _understood(file):
-            return _read_json(file, options)
+        return _read_json(file, options)
 
     def as_written(name: str) -> bool:
-        return name != options.get("metric") and not sklearn_logs.SCORES.match(name)
+        return not sklearn_logs.SCORES.match(name)
 
-    return _read_frame(read_sheet(file, text=as_written, sheet=options.get("sheet")), options)
+    frame, decimal = read_cells(
+        file, text=as_written, sheet=options.get("sheet"), header=bool(options.get("wide"))
+    )
+    return _read_frame(frame, options, decimal)
+
+
+def _read_pickle(file: Path, options: ImportOptions) -> Log:
+    if not options.get("unpickle"):
+        raise PipequantError(
+            f"{file} is a pickle, and loading one can run any code. If you trust it, add --unpickle."
+        )
+    import joblib
+
+    try:
+        loaded = joblib.load(file)
+    except Exception as problem:  # a pickle may raise anything
+        raise PipequantError(
+            f"Can't load {file} ({problem!r:.200}). Install what wrote it, or export its trials."
+        ) from problem
+    if source_path(loaded):
+        raise PipequantError(f"{file} holds a path, and no search. Name the log itself.")
+    return read_log(loaded, options)
 
 
 def _read_json(file: Path, options: ImportOptions) -> Log:
     content = read_text(file, MAX_LOG_BYTES)
     if re.match(rb'\s*\{[^\n]*"op_code"', content[:1000]):
-        return optuna_logs.from_journal(parse_json_lines(content, file), file, options.get("study"))
-    if file.name == "result.json":
-        return trackers.from_ray_files([file], options)
+        return optuna_logs.from_journal(file, options)
+    if file.name == "result.json" and b'"training_iteration"' in content:
+        return ray_logs.from_files([file], options)
     by_line = re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", content)
     stored = parse_json_lines(content, file) if by_line else parse_json(content, file)
-    if isinstance(stored, dict) and stored.keys() >= {"data", "configs"}:
-        return smac_logs.from_history(stored, file)
+    if isinstance(stored, dict):
+        if stored.keys() >= {"data", "configs"}:
+            return smac_logs.from_history(stored, file)
+        if ax_logs.recognises(stored):
+            return ax_logs.from_snapshot(stored, options)
+        stored = _from_pandas(stored)
     if isinstance(stored, list) or all(isinstance(each, list) for each in stored.values()):
         return read_log(stored, options)
     raise PipequantError(
-        f"{file} is JSON, but no SMAC run history, Optuna journal or list of trials. "
-        "For SMAC, name runhistory.json or its folder."
+        f"{file} is JSON, but no known log or list of trials. For SMAC, name runhistory.json or its folder; "
+        "for Keras Tuner, the project's folder."
     )
+
+
+def _from_pandas(stored: dict[str, Any]) -> Any:
+    """The columns or records in one of the layouts of pandas' `to_json`; anything else as it is."""
+    if stored.keys() >= {"schema", "data"}:
+        return stored["data"]
+    if stored.keys() >= {"columns", "data"}:
+        return [dict(zip(stored["columns"], row, strict=True)) for row in stored["data"]]
+    if not all(isinstance(each, dict) for each in stored.values()):
+        return stored
+    if all(name.isdecimal() for name in stored):
+        return list(stored.values())
+    if all(index.isdecimal() for each in stored.values() for index in each):
+        return {name: list(each.values()) for name, each in stored.items()}
+    return stored
 
 
 @contextmanager

@@ -6,12 +6,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 
 import polars as pl
 
 from pipequant.errors import PipequantError
-from pipequant.importers import names, values
-from pipequant.importers.factors import PLAIN
+from pipequant.importers import hints, values
+from pipequant.importers.columns import words
 from pipequant.importers.log import Log
 from pipequant.importers.reprs import algorithm_names, are_estimators
 from pipequant.table.cells import typed
@@ -87,7 +88,7 @@ class _Finder:
         return len(self.levels[name]) + self.trials[name].has_nulls() > 1
 
     def _evident_steps(self) -> list[str]:
-        """Columns that hold estimators, have parameters nested under them, or are named like a step."""
+        """Columns that hold estimators, have parameters nested under them, or whose values prefix others."""
         nests = {name.partition("__")[0] for name in self.trials if "__" in name}
         found = [
             name
@@ -97,10 +98,13 @@ class _Finder:
             and (
                 are_estimators(levels)
                 or name in nests
+                or name in self.log.steps
                 or (
                     "__" not in name
                     and name in self.candidates
-                    and (names.is_step(name) or self._prefixes(name) > 1)
+                    and (
+                        self._prefixes(name) > 1 or (self.log.factorial and not self.trials[name].has_nulls())
+                    )
                 )
             )
         ]
@@ -109,8 +113,7 @@ class _Finder:
     def _prefixes(self, step: str) -> int:
         """How many of a column's values start another setting's name."""
         return sum(
-            any(names.prefixed(name, each) for name in self.trials if name != step)
-            for each in self.levels[step]
+            any(_prefixed(name, each) for name in self.trials if name != step) for each in self.levels[step]
         )
 
     @cached_property
@@ -127,10 +130,8 @@ class _Finder:
         return [name for name in few if name in filled or self._blank_is_none(name, filled)]
 
     def _blank_is_none(self, name: str, filled: Sequence[str]) -> bool:
-        """Whether a column looks like a step, by its name or a prefix, whose blanks are the algorithm None."""
-        if self.log.exact or names.is_step(name):
-            return not self.log.exact
-        if name in self.numeric or not self._prefixes(name):
+        """Whether a column looks like a step, by a prefix, whose blanks are the algorithm None."""
+        if self.log.exact or name in self.numeric or not self._prefixes(name):
             return False
         blank = _bits(self.trials[name].is_null())
         return not any(self._fit(name, blank, other, len(filled)) for other in filled)
@@ -170,7 +171,7 @@ class _Finder:
             return None
         if name.startswith(f"{step}__"):
             return {each for each in self.levels[step] if name.startswith(f"{step}__{each}__")} or None
-        named = {each for each in self.levels[step] if names.prefixed(name, each)}
+        named = {each for each in self.levels[step] if _prefixed(name, each)}
         if not named or self.trials[name].has_nulls():
             filled = set(self.trials[step].filter(self.trials[name].is_not_null())) if named else set()
             return named if named and filled <= named else None
@@ -199,11 +200,11 @@ class _Finder:
             _log_ways(levels, len(empty)) + _log_ways(blanks, explained) - _log_ways(self.count, explained)
         )
         tolerated = (0.2 if not rivals or (whole and not numeric) else 0.02) / max(1, rivals / 5)
-        sure = whole and (not rivals or (self.log.exact and levels < self.count))
+        sure = whole and (not rivals or ((self.log.exact or not numeric) and levels < self.count))
         if not sure and chance > math.log(tolerated):
             return None
-        prefix = any(names.prefixed(name, each) for each in self.levels[step])
-        return (whole, prefix, not numeric, names.is_learner(step), explained, -levels)
+        prefix = any(_prefixed(name, each) for each in self.levels[step])
+        return (whole, prefix, not numeric, explained, -levels)
 
     def _algorithms(self, part: Part) -> pl.Series:
         choice = part.choice.fill_null("default" if self.log.exact else "None")
@@ -222,19 +223,17 @@ class _Finder:
     def _place(self, loose: Sequence[str], parts: dict[str, Part]) -> None:
         """Give a step to the settings that depend on no choice."""
         loose = [name for name in loose if self._varies(name) or self.count == 1]
-        if self._is_factorial(loose, parts):
-            for name in loose:
-                if name not in self.never:
-                    parts[name] = Part(name, self.log.settings[name])
-                    parts[name].choice = self._algorithms(parts[name])
-            loose = [name for name in loose if name in self.never]
+        for name in loose if self._is_factorial(loose, parts) else self._free_choices(loose, parts):
+            if name not in self.never:
+                parts[name] = Part(name, self.log.settings[name])
+                parts[name].choice = self._algorithms(parts[name])
+        loose = [name for name in loose if name not in parts]
         nests = sorted({name.rpartition("__")[0] for name in loose if "__" in name}, key=len)
-        chosen = list(parts.values())
+        chosen, tuned = list(parts.values()), {name for name, part in parts.items() if part.owned}
         for name in loose:
             nest = next((each for each in nests if name.startswith(f"{each}__")), "")
             kin = [part for part in chosen if part.name.rpartition("__")[0] == nest or not nest]
-            learners = [part for part in kin if names.is_learner(part.name, " ".join(self.levels[part.name]))]
-            hosts = learners or [part for part in kin if not names.is_preparer(part.name) and part.owned]
+            hosts = kin if len(kin) == 1 else [part for part in kin if part.name in tuned]
             if len(hosts) == 1:
                 hosts[0].owned[name] = None
                 continue
@@ -245,10 +244,25 @@ class _Finder:
             parts.setdefault(step, Part(step, pl.repeat(algorithm, self.log.settings.height, eager=True)))
             parts[step].owned[name] = None
 
+    def _free_choices(self, loose: Sequence[str], parts: dict[str, Part]) -> list[str]:
+        """Beside a choice of algorithm, a choice among words that is made for every algorithm is a step too."""
+        if self.given or self.log.parents or self.numeric.issuperset(parts):
+            return []
+        return [
+            name
+            for name in loose
+            if "__" not in name
+            and not self.trials[name].has_nulls()
+            and all(
+                each[:1].isalpha() and each.lower() not in ("true", "false") for each in self.levels[name]
+            )
+            and len(self.levels[name]) <= _MOST_NUMBERED
+        ]
+
     def _is_factorial(self, loose: Sequence[str], parts: dict[str, Part]) -> bool:
         """Whether this is an experiment whose factors all have equal standing, so that each is a step."""
         return (
-            self.log.format == PLAIN
+            self.log.factorial
             and not self.given
             and not any(part.owned for part in parts.values())
             and not any(values.is_continuous(self.trials[name]) for name in loose)
@@ -261,16 +275,23 @@ class _Finder:
 
         def place(part: Part) -> tuple[int, ...]:
             outer = part.name.partition("__")[0]
-            last = names.is_learner(part.name, " ".join(part.choice.unique().head(_MOST_ALGORITHMS)))
+            last = hints.is_learner(part.name, " ".join(part.choice.unique().head(_MOST_ALGORITHMS)))
             others = len(self.given) if last else -1
             return (
                 self.given.index(part.name) if part.name in self.given else others if self.given else 0,
                 live.index(outer) if outer in live else 0,
-                0 if self.log.ordered else last - names.is_preparer(part.name),
+                0 if self.log.ordered else last,
                 min(columns.index(name) for name in (part.name, *part.owned) if name in self.trials),
             )
 
         return sorted(parts, key=place)
+
+
+def _prefixed(name: str, algorithm: str) -> bool:
+    """Whether a setting's name starts with an algorithm's name or initials: `rf_depth`, `RandomForest`."""
+    own, other = words(name), words(algorithm)
+    spelled = {"".join(other), *(["".join(word[0] for word in other)] if len(other) > 1 else [])}
+    return any(len(start) > 1 and start in spelled for start in accumulate(own[:-1]))
 
 
 def _long(algorithms: set[str]) -> list[str]:

@@ -48,7 +48,7 @@ def space_lines(space: Space, columns: Sequence[str]) -> Iterator[str]:
 
 def _values(each: Hyperparameter, binned: bool) -> str:
     if each.range:
-        return f"continuous from {each.range.low:g} to {each.range.high:g}, with too few trials for bins"
+        return f"continuous from {each.range.low:g} to {each.range.high:g}, not in bins"
     if binned:
         return f"continuous, in the bins {listing(each.values, len(each.values))}"
     return listing([f"{value:.6g}" if isinstance(value, float) else value for value in each.values])
@@ -85,13 +85,13 @@ def column_lines(log: Log, layout: Layout, metric: str) -> Iterator[str]:
         for mark, each in log.marks.items()
         if mark in ("dataset", "fold")
     ]
+    others = [each for each in log.results if log.aliases.get(each.name, each.name) == each.name != metric]
     for heading, items in {
         "Not always in use, which counts as the choice None (or n/a, beside a real None)": layout.partial,
         "Not varied": [each.name for each in log.settings if each.name not in layout.used and each.count()],
         "Where trials ran": roles,
-        "Other results": [
-            name for name in log.results.columns if log.aliases.get(name, name) == name != metric
-        ],
+        "Other results": [each.name for each in others if each.dtype.is_numeric()],
+        "Also kept": [each.name for each in others if not each.dtype.is_numeric()],
         "Ignored": log.ignored,
     }.items():
         if items:

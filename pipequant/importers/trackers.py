@@ -1,19 +1,18 @@
-"""The exports of MLflow, Weights & Biases and Ray Tune, which do not say what was optimised."""
+"""The tables that MLflow, Weights & Biases, Ray Tune and Ax export, which do not say what was optimised."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import polars as pl
 
-from pipequant.importers import columns, factors, names
-from pipequant.importers.log import MAX_LOG_BYTES, ImportOptions, Log, parse_json_lines, text_frame
-from pipequant.importers.reprs import entries
-from pipequant.table.text import read_text
+from pipequant.importers import columns, factors, hints, layouts
+from pipequant.importers.doubts import Doubt
+from pipequant.importers.evidence import Column
+from pipequant.importers.log import ImportOptions, Log, because, listed, named_columns
+from pipequant.table.direction import higher_is_better
 
-MLFLOW, WANDB, RAY = "an MLflow export", "a Weights & Biases export", "Ray Tune's results"
+MLFLOW, WANDB, RAY, AX = "an MLflow export", "a Weights & Biases export", "Ray Tune's results", "Ax's trials"
 
 _BOOKKEEPING = {
     MLFLOW: "artifact_uri duration end_time experiment_id lifecycle_stage name parent_run_id run_id run_name "
@@ -23,18 +22,21 @@ _BOOKKEEPING = {
     RAY: "checkpoint_dir_name date done episodes_total error experiment_id experiment_tag hostname "
     "iterations_since_restore logdir node_ip pid should_checkpoint status time_since_restore time_this_iter_s "
     "time_total_s timestamp timesteps_since_restore timesteps_total training_iteration trial_id warmup_time",
+    AX: "arm_name fail_reason generation_method generation_node is_feasible status_reason trial_index trial_status",
 }
-_SETTINGS = {MLFLOW: ("params.",), WANDB: ("config.", "config/"), RAY: ("config/", "config.")}
+_SETTINGS = {MLFLOW: ("params.",), WANDB: ("config.", "config/"), RAY: ("config/", "config."), AX: ()}
 
 
 def recognised(header: Sequence[str]) -> str | None:
     """The tracker that wrote a table with these columns."""
-    keys = set(map(names.key, header))
+    keys = set(map(columns.key, header))
     lowered = [name.lower() for name in header]
     if any(name.startswith(("params.", "metrics.")) for name in lowered) or (
         "run_id" in keys and keys & {"source_type", "source_name"}
     ):
         return MLFLOW
+    if keys >= {"trial_index", "arm_name", "trial_status"}:
+        return AX
     if keys >= {"summary", "config"} or (len(keys & {"name", "state", "created", "runtime", "sweep"}) > 2):
         return WANDB
     if any(name.startswith(_SETTINGS[RAY]) for name in lowered) or keys >= {"trial_id", "training_iteration"}:
@@ -44,13 +46,17 @@ def recognised(header: Sequence[str]) -> str | None:
 
 def from_frame(frame: pl.DataFrame, form: str, options: ImportOptions) -> Log:
     frame = _spread(frame)
+    state = columns.find(frame, "status", "state", "trial_status")
+    reasons = columns.unfinished(pl.Series([None] * len(frame)) if state is None else state)
+    if (feasible := columns.find(frame, "is_feasible")) is not None:
+        reasons = because(reasons, columns.as_text(feasible).str.to_lowercase() == "false", "infeasible")
     own = _BOOKKEEPING[form].split()
     kept = pl.DataFrame(
         [
             each
             for each in frame
-            if each.name in factors.named_settings(options)
-            or (names.key(each.name) not in own and not each.name.lower().startswith(("tags.", "mlflow.")))
+            if (each.name in named_columns(options) and columns.key(each.name) != "training_iteration")
+            or (columns.key(each.name) not in own and not each.name.lower().startswith(("tags.", "mlflow.")))
         ]
     )
     if settings := columns.under(kept, *_SETTINGS[form]):
@@ -60,39 +66,164 @@ def from_frame(frame: pl.DataFrame, form: str, options: ImportOptions) -> Log:
         log.settings = pl.DataFrame([columns.as_text(kept[old]).alias(new) for old, new in settings.items()])
         log.results = pl.DataFrame({new: kept[old] for old, new in results.items()})
         log.objectives = factors.objectives(log.results)
+        for name in log.objectives:  # `define_metric(summary="min")` nests the value under its statistic
+            outer, _, statistic = name.rpartition(".")
+            if statistic in ("min", "max") and len(columns.under(log.results, f"{outer.lower()}.")) == 1:
+                log.aliases[outer], log.maximize[name] = name, statistic == "max"
         tags = columns.under(frame, "tags.")
-        for wanted in factors.named_settings(options):
+        for wanted in named_columns(options):
             tag = next((old for old, new in tags.items() if wanted in (old, new)), None)
             if tag and wanted not in log.settings.columns:
                 log.settings = log.settings.with_columns(columns.as_text(frame[tag]).alias(wanted))
     else:
-        log = factors.from_unmarked(kept, form, options, exported=True)
-    state = columns.find(frame, "status", "state")
-    log.unfinished = columns.unfinished(pl.Series([None] * len(frame)) if state is None else state)
+        log = _from_download(kept, form, options, reasons)
+    log.unfinished = reasons
     for mark, keys in {
-        "trial": ("run_id", "run_uuid", "trial_id", "id", "name"),
+        "trial": ("run_id", "run_uuid", "trial_id", "trial_index", "id", "name"),
         "parent": ("tags_mlflow_parent_run_id", "mlflow_parent_run_id", "parent_run_id"),
         "seconds": ("runtime", "time_total_s"),
     }.items():
         if (found := columns.find(frame, *keys)) is not None:
             log.marks[mark] = found
     if form == RAY:
-        _add_ray_progress(log, frame)
+        _add_ray_progress(log, frame, options)
     factors.take_replicates(log, options)
+    _check_settings(log, options)
     return log
 
 
+def _check_settings(log: Log, options: ImportOptions) -> None:
+    """A run's settings also hold its own name or folder, and may say on what or for which repeat it ran."""
+    named = {
+        columns.key(log.aliases.get(each, each))
+        for each in (*named_columns(options), *listed(options.get("ignore")))
+    }
+    varied = [each for each in map(Column, log.settings) if each.choices > 1]
+    likely: ImportOptions = {}
+    for column in varied if len(varied) > 1 else ():
+        role = hints.role(column.name)
+        if columns.key(column.name) in named:
+            continue
+        if column.identifiers and len(column.levels) == log.settings.height > 8:
+            log.ignored.append(log.settings.drop_in_place(column.name).name)
+        elif role == "dataset" and not column.numeric:
+            likely["dataset"] = [*listed(likely.get("dataset") or options.get("dataset")), column.name]
+        elif role == "fold":
+            likely["ignore"] = [*listed(likely.get("ignore") or options.get("ignore")), column.name]
+            if column.balanced and not options.get("fold") and "fold" not in log.marks:
+                likely["fold"] = likely["ignore"][-1]
+                likely["ignore"] = likely["ignore"][:-1]
+    if likely:
+        doubtful = [
+            name for names in likely.values() for name in listed(names) if columns.key(name) not in named
+        ]  # type: ignore[arg-type]
+        raise Doubt(
+            f"{', '.join(map(repr, doubtful))} may name datasets or repeats. "
+            "If it is a setting, say so with --hyperparameter.",
+            likely,
+        )
+
+
 def _spread(frame: pl.DataFrame) -> pl.DataFrame:
-    """With a column per key of `config` and `summary`, where those hold printed dictionaries."""
+    """With a column per key of `config` and `summary`, where those hold dictionaries."""
     for name in ("config", "summary"):
         column = columns.find(frame, name)
-        if column is not None and (text := columns.as_text(column)).str.starts_with("{").all():
-            spread = text_frame([entries(each or "") for each in text])
-            frame = frame.drop(column.name).hstack([each.alias(f"{name}.{each.name}") for each in spread])
+        if column is not None and (spread := layouts.spread(column)) is not None:
+            own = [each.alias(f"{name}.{each.name}") for each in spread if not each.name.startswith("_wandb")]
+            frame = frame.drop(column.name).hstack(own)
     return frame
 
 
-def _add_ray_progress(log: Log, frame: pl.DataFrame) -> None:
+def _from_download(frame: pl.DataFrame, form: str, options: ImportOptions, reasons: pl.Series) -> Log:
+    """A download marks no column, but has its settings in one block and its results in another."""
+    if not (wanted := options.get("metric")):
+        raise factors.ask_for_metric(frame)
+    metric = columns.named(frame.columns, wanted, "metric")
+    named = options.get("steps") or options.get("hyperparameters")
+    if form == RAY or named:
+        return factors.with_roles(form, frame, metric, [], {**options, "repeats": "mean"}, reasons)
+    every = [Column(each) for each in frame if each.count() or each.name == metric]
+    place = next(index for index, each in enumerate(every) if each.name == metric)
+    if form == AX:  # the results come first
+        settings = every[place + 1 :]
+        doubtful = [each for each in settings[:1] if each.numeric and not each.round and len(settings) > 1]
+    else:
+        settings, doubtful = _leading_settings(every[:place])
+    taken = {*named_columns(options), *listed(options.get("ignore"))}
+    if doubtful := [each for each in doubtful if each.name not in taken]:
+        likely = [
+            each.name
+            for each in every
+            if each.choices > 1
+            and each.name not in taken
+            and (_is_likely_setting(each) if each in doubtful else each in settings)
+            and hints.role(each.name) not in ("dataset", "fold")
+        ]
+        raise Doubt(
+            f"The export does not mark its settings, and {', '.join(repr(each.name) for each in doubtful)} "
+            "may be a setting or a result. Naming the settings settles it.",
+            {"hyperparameters": likely},
+        )
+    return factors.with_roles(form, frame, metric, [each.name for each in settings], options, reasons)
+
+
+def _is_likely_setting(column: Column) -> bool:
+    measured = column.scattered and higher_is_better(column.name) is not None
+    return (
+        not measured
+        and hints.role(column.name) != "fidelity"
+        and (column.round or hints.is_setting(column.name))
+    )
+
+
+def _leading_settings(before: Sequence[Column]) -> tuple[list[Column], list[Column]]:
+    """The settings among the columns before the metric, and those that may lie on either side of their end.
+
+    Both blocks are sorted by name, so the results start where the alphabet does, or with a known metric.
+    """
+    words = [index for index, each in enumerate(before) if not each.numeric]
+    start = max(words, default=0)
+    restarts = [
+        index
+        for index in range(start + 1, len(before))
+        if before[index].name.lower() < before[index - 1].name.lower()
+    ]
+    known = [
+        index
+        for index in range(start, len(before))
+        if before[index].numeric
+        and not before[index].round
+        and higher_is_better(before[index].name) is not None
+    ]
+    end = min([*restarts, *known], default=len(before))
+    settings, results = list(before[:end]), before[end:]
+    doubtful = [
+        each
+        for each in results
+        if each.round and each.choices > 1 and not each.scattered and "/" not in each.name
+    ]
+    if (
+        end in restarts
+        and end > 2
+        and all(each.name.lower() >= settings[index].name.lower() for index, each in enumerate(settings[1:]))
+    ):
+        return settings, doubtful
+    doubtful += [
+        each
+        for each in results
+        if hints.is_setting(each.name) and each.choices > 1 and "/" not in each.name and each not in doubtful
+    ]
+    for column in reversed(settings):
+        if not column.numeric or (
+            column.round and column.choices > 1 and hints.role(column.name) != "fidelity"
+        ):
+            break
+        if column.choices > 1:
+            doubtful.append(column)
+    return settings, doubtful
+
+
+def _add_ray_progress(log: Log, frame: pl.DataFrame, options: ImportOptions) -> None:
     """Iterations are the budget, since a scheduler stops poor trials early, unless a setting fixes them.
 
     `done` proves little: a trial whose function simply returns keeps False. It counts only where iterations
@@ -109,7 +240,7 @@ def _add_ray_progress(log: Log, frame: pl.DataFrame) -> None:
             log.unfinished = log.unfinished.set(failed.fill_null(False), "failed")
     spent = None if iterations is None else columns.as_numbers(iterations)
     if iterations is not None and spent is not None and spent.drop_nulls().n_unique() > 1:
-        if not any(
+        if options.get("fidelity") or not any(
             (spent == each.cast(pl.Float64, strict=False)).fill_null(False).all() for each in log.settings
         ):
             log.marks["budget"] = iterations
@@ -121,25 +252,3 @@ def _add_ray_progress(log: Log, frame: pl.DataFrame) -> None:
         running = (columns.as_text(done).str.to_lowercase() == "false").fill_null(False)
         if 2 * running.sum() < len(running):
             log.unfinished = log.unfinished.set(running & log.unfinished.is_null(), "still running")
-
-
-def from_ray_files(files: Sequence[Path], options: ImportOptions) -> Log:
-    """From each trial's `result.json`, which has a line per report."""
-    reports = []
-    for file in files:
-        if file.stat().st_size:
-            failed = {"status": "error"} if file.with_name("error.txt").exists() else {}
-            lines = [_flat(each) | failed for each in parse_json_lines(read_text(file, MAX_LOG_BYTES), file)]
-            fixed = lines and any(
-                name.startswith("config/") and "epoch" in name and value == len(lines)
-                for name, value in lines[-1].items()
-            )
-            reports += lines[-1:] if fixed else lines
-    return from_frame(text_frame(reports), RAY, options)
-
-
-def _flat(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in nested.items():
-        flat |= _flat(value, f"{prefix}{name}/") if isinstance(value, dict) else {f"{prefix}{name}": value}
-    return flat

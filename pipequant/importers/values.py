@@ -103,14 +103,14 @@ def is_continuous(cells: pl.Series, *, ranged: bool = False, alone: bool = False
         return True
     levels = counts["value"].sort().to_list()
     short = all(float(f"{each:.3g}") == float(f"{each:.12g}") for each in levels)
-    even = _evenly_spaced(levels)
+    even = evenly_spaced(levels)
     if alone and (even or (short and not many and not ranged)):
         return False
     drawn = len(levels) > 5 or (not even and (ranged or not short))
     return many or (drawn and 2 * len(levels) > len(numbers))
 
 
-def _evenly_spaced(levels: Sequence[float]) -> bool:
+def evenly_spaced(levels: Sequence[float]) -> bool:
     """On a linear or a logarithmic scale."""
     pairs = list(pairwise(levels))
     steps = [[high - low for low, high in pairs]]

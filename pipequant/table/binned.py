@@ -1,4 +1,4 @@
-"""A live search's table as the analyses compare it: with its ranges in bins. The file keeps every value."""
+"""A table as the analyses compare it, with its ranges in bins. A live search and curves keep every value."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from pipequant.table.table import Table
 def binned(table: Table) -> Table:
     """The table as if its trials had been imported, if it searched a range; else the table itself."""
     metadata = table.metadata
-    if not isinstance(metadata.origin, Evaluated) or not (metadata.space and metadata.space.continuous):
+    unbinned = isinstance(metadata.origin, Evaluated) or (
+        isinstance(metadata.origin, Imported) and metadata.fidelity
+    )
+    if not (unbinned and metadata.space and metadata.space.continuous):
         return table
     from pipequant.table.bins import bin_ranges
 
@@ -23,6 +26,12 @@ def binned(table: Table) -> Table:
     return open_frame(
         rows,
         replace(
-            metadata, origin=Imported(), space=space, metric=table.metric, maximized=maximized, fidelity=None
+            metadata,
+            origin=Imported(),
+            space=space,
+            metric=table.metric,
+            maximized=maximized,
+            fidelity=None,
+            datasets={name: replace(facts, steps=()) for name, facts in metadata.datasets.items()},
         ),
     )

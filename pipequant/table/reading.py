@@ -107,7 +107,10 @@ def _metric(wanted: str, rows: duckdb.DuckDBPyRelation, source: str) -> str:
 
 
 def _maximize(rows: duckdb.DuckDBPyRelation, metric: str, metadata: Metadata, given: bool | None) -> bool:
-    foreign = isinstance(metadata.origin, Imported | Plain) and metric != metadata.metric
+    foreign = isinstance(metadata.origin, Imported | Plain) and metric not in (
+        metadata.metric,
+        *metadata.minimized,
+    )
     if given is not None or metric in metadata.maximized or not foreign:
         return direction(metric, given, metric in metadata.maximized)
     values = rows.select(f"{quoted(metric)}::DOUBLE AS value").filter("isfinite(value)")

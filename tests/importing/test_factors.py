@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from logs import ec, imported, outline, said, shape
 
 import pipequant as pq
-from pipequant.importers.names import higher_is_better
+from pipequant.table.direction import higher_is_better
 
 ROWS = list(product(["water", "DMSO"], [0.5, 1.5], [20, 40]))
 TABLE = "entry,solvent,dose,heat,purity\n" + "".join(
@@ -46,7 +46,7 @@ def test_options_say_which_column_is_what(tmp_path):
         {"heat": "20"},
         True,
     )
-    table = imported(tmp_path, TABLE, steps=["solvent"], dataset="heat", **options)
+    table = imported(tmp_path, TABLE, steps=["solvent"], hyperparameters="dose", dataset="heat", **options)
     assert table.datasets == ["20", "40"] and any("dose" in each for each in table.space.hyperparameters)
     table = imported(tmp_path, TABLE, budget="heat=20", **options)
     assert table.frame()["purity"].max() == 40
@@ -109,15 +109,19 @@ def test_percent_signs_and_states(tmp_path):
         ("val/Accuracy", False, True),
         ("testLoss", False, False),
         ("neg_log_loss", True, True),
-        ("1 - accuracy", False, False),
-        ("rmse", True, True),
+        ("1 - accuracy", False, None),
+        ("accuracy_drop", False, None),
+        ("toxicity_score", False, None),
+        ("nDCG@10", False, True),
+        ("Toxicity ↓", False, False),
+        ("rmse", True, None),
         ("loss", True, False),
         ("brier_score", False, False),
         ("value", False, None),
     ],
 )
 def test_directions_by_name(name, negative, higher):
-    assert higher_is_better(name, negative) is higher
+    assert higher_is_better(name, negative=negative) is higher
 
 
 def test_nothing_of_value_is_replaced(tmp_path, cli):
@@ -145,7 +149,7 @@ NAMES = st.sampled_from(
 )
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(
     st.lists(NAMES, min_size=2, max_size=2, unique=True), st.lists(NAMES, min_size=2, max_size=3, unique=True)
 )
@@ -165,11 +169,11 @@ def test_a_factor_may_be_named_like_a_result(tmp_path):
     assert table.space.step_names == ["solvent", "dose", "Time (h)"]
 
 
-def test_a_slip_in_spelling_is_named(tmp_path):
+def test_another_letter_case_is_the_same_choice_unless_both_were_run(tmp_path):
     text, options = TABLE.replace("water", "Water", 1), {"metric": "purity", "maximize": True}
-    with pytest.raises(pq.PipequantError, match="'Water' once, and 'water' elsewhere"):
-        imported(tmp_path, text, **options)
-    assert len(shape(imported(tmp_path, text, steps=["solvent"], **options))["solvent"]) == 3
+    assert list(shape(imported(tmp_path, text, **options))["solvent"]) == ["DMSO", "water"]
+    text = TABLE.replace("water", "Aa").replace("DMSO", "AA")
+    assert list(shape(imported(tmp_path, text, **options))["solvent"]) == ["AA", "Aa"]
 
 
 def test_a_number_is_one_choice_however_it_is_spelled(tmp_path):

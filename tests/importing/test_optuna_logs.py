@@ -1,7 +1,3 @@
-import json
-import sqlite3
-from contextlib import closing
-
 import optuna
 import pytest
 from logs import ec, imported, outline, said, shape
@@ -76,7 +72,7 @@ def test_several_studies_and_objectives_ask(tmp_path, form):
             optuna.create_trial(params={"x": x}, distributions=choices, values=[index, 4 * index])
         )
     with pytest.raises(
-        pq.PipequantError, match=r"2 studies: (other, pair|pair, other). Name one with --study"
+        pq.PipequantError, match=r"one study: (other, pair|pair, other). Name one with --study"
     ):
         pq.import_results(file)
     with pytest.raises(pq.PipequantError, match="--metric: p, q"):
@@ -85,19 +81,34 @@ def test_several_studies_and_objectives_ask(tmp_path, form):
     assert table.maximize and ec(table)["model", "model", "x"] == 2
 
 
-def test_a_database_from_before_directions_had_a_table(tmp_path):
-    distribution = json.dumps({"name": "IntUniformDistribution", "attributes": {"low": 1, "high": 2}})
-    with closing(sqlite3.connect(tmp_path / "old.db")) as database:
-        database.executescript(f"""
-            CREATE TABLE studies (study_id, study_name, direction);
-            CREATE TABLE trials (trial_id, study_id, state, value, datetime_start, datetime_complete);
-            CREATE TABLE trial_params (param_id, trial_id, param_name, param_value, distribution_json);
-            INSERT INTO studies VALUES (1, 'old', 'MAXIMIZE');
-            INSERT INTO trials VALUES (1, 1, 'COMPLETE', 0.5, NULL, NULL), (2, 1, 'COMPLETE', 0.7, NULL, NULL);
-            INSERT INTO trial_params VALUES (1, 1, 'n', 1.0, '{distribution}'), (2, 2, 'n', 2.0, '{distribution}');
-        """)
-    table = pq.import_results(tmp_path / "old.db")
-    assert table.maximize and table.frame()["value"].to_list() == [0.5, 0.7]
+@pytest.mark.parametrize("form", ["study", "csv"])
+def test_infeasible_trials_are_left_out(tmp_path, form):
+    study = optuna.create_study()
+    choices = {"x": optuna.distributions.CategoricalDistribution([1, 2, 3])}
+    for x in (1, 2, 3):
+        attributes = {"constraints": [-1.0, 2.0 - x]}
+        study.add_trial(
+            optuna.create_trial(params={"x": x}, distributions=choices, value=x, system_attrs=attributes)
+        )
+    study.trials_dataframe().to_csv(tmp_path / "trials.csv")
+    table = pq.import_results(study if form == "study" else tmp_path / "trials.csv", maximize=False)
+    assert table.frame()["value"].to_list() == [2, 3] and "1 infeasible" in said(table)
+
+
+def test_intermediate_values_are_curves():
+    def train(trial):
+        rate = trial.suggest_categorical("rate", [1, 2, 4])
+        for step in range(3):
+            trial.report(rate / (step + 1), step)
+            if rate == 4:
+                raise optuna.TrialPruned
+        return rate / 3
+
+    study = optuna.create_study(sampler=optuna.samplers.GridSampler({"rate": [1, 2, 4]}))
+    study.optimize(train, 3)
+    table = pq.import_results(study, fidelity=True)
+    assert (table.metadata.fidelity, len(table), len(pq.import_results(study))) == ("step", 7, 2)
+    assert table.errors()["error"].to_list() == pytest.approx([1 / 3, 2 / 3, 4])
 
 
 def test_a_journal_that_is_being_written(tmp_path):
@@ -128,7 +139,9 @@ def test_prefixes_tie_parameters_that_are_always_filled(tmp_path):
 
 def test_a_name_that_only_looks_like_a_prefix_ties_nothing(tmp_path):
     rows = [f"{depth},{kind},{depth}" for kind in ("lr", "tree") for depth in (1, 2)]
-    table = imported(tmp_path, "\n".join(["value,params_model,params_lr_decay", *rows]), maximize=False)
+    table = imported(
+        tmp_path, "\n".join(["value,params_model,params_lr_decay", *rows]), maximize=False, steps="model"
+    )
     assert outline(table) == {"model": {"lr": {"lr_decay"}, "tree": {"lr_decay"}}}
 
 

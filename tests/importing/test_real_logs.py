@@ -60,3 +60,14 @@ def test_a_table_in_the_layout_keeps_its_figures(shared):
     assert ec(pq.import_results(file, naive=naive))["learner", None, None] == pytest.approx(
         ec(pq.open_table(file, naive=naive))["learner", None, None]
     )
+
+
+def test_learning_curves_keep_every_row(shared):
+    file = shared / "tables/llm-finetuning-curves.csv"
+    table = pq.import_results(file, metric="perplexity", fidelity="checkpoint")
+    assert (len(table), len(table.errors()), table.maximize) == (3509, 162, False)
+
+
+@pytest.mark.parametrize(("name", "rows"), [("smac2-multifidelity", 266), ("optuna-sqlite-pruned", 389)])
+def test_logged_curves_keep_every_row(shared, name, rows):
+    assert len(pq.import_results(shared / "search-logs" / name, fidelity=True)) == rows

@@ -45,9 +45,9 @@ Start Time,Duration,Run ID,Name,Source Type,Source Name,User,Status,loss,max_ite
 2024-01-01 10:03:00,9.9s,d,parent,LOCAL,t.py,me,FINISHED,,,,,-1.0,,z
 """,
         metric="mse",
+        maximize=True,
     )
     assert outline(table) == {"model": {"model": {"loss", "max_iter", "warm"}}}
-    assert table.maximize  # an error below zero has been negated
     assert len(table) == 3
 
 
@@ -111,7 +111,7 @@ def test_a_ray_folder(tmp_path):
         ]
         (tmp_path / trial / "result.json").write_text("".join(json.dumps(each) + "\n" for each in reports))
     (tmp_path / "c" / "error.txt").touch()
-    assert pq.import_results(tmp_path, metric="loss").frame()["model", "loss"].rows() == [
+    assert pq.import_results(tmp_path, metric="loss", steps="model").frame()["model", "loss"].rows() == [
         ("mlp", 1.5),
         ("linear", 3),
     ]

@@ -1,0 +1,194 @@
+"""Brings tables as people write them to one row per trial and one column per setting or result."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from statistics import median
+
+import polars as pl
+
+from pipequant.errors import PipequantError
+from pipequant.importers import columns, hints
+from pipequant.importers.doubts import Doubt
+from pipequant.importers.evidence import Column, determine, distinct
+from pipequant.importers.log import ImportOptions, listed, named_columns, text_frame
+from pipequant.importers.reprs import entries
+
+WIDE_METRIC = "value"
+
+
+def spread(column: pl.Series) -> pl.DataFrame | None:
+    """A column per key, if the cells are dictionaries. Nested keys are joined with dots."""
+    if column.dtype.is_numeric() or not column.count():
+        return None
+    text = columns.as_text(column)
+    if not text.str.starts_with("{").all():
+        return None
+    found = text_frame([entries(each or "") for each in text])
+    return found if found.width else None
+
+
+def spread_all(frame: pl.DataFrame, metric: str) -> tuple[pl.DataFrame, list[str]]:
+    """The table with its dictionaries spread, and their keys. One that holds the metric holds results."""
+    made: list[pl.Series] = []
+    settings = []
+    for column in frame:
+        if (keys := spread(column)) is None:
+            made.append(column)
+            continue
+        taken = {*frame.columns, *(each.name for each in made)}
+        own = [each.alias(f"{column.name}.{each.name}") if each.name in taken else each for each in keys]
+        if columns.key(metric) not in (columns.key(each.name) for each in own):
+            settings += [each.name for each in own]
+        made += own
+    return pl.DataFrame(made), settings
+
+
+def from_long(frame: pl.DataFrame, options: ImportOptions) -> pl.DataFrame:
+    """With a column per metric, if `long` says so or the metric is a cell of one column and no column's name."""
+    metric, (names, _, values) = options.get("metric") or "", (options.get("long") or "").partition("=")
+    if not names:
+        if not metric or columns.find(frame, columns.key(metric)) is not None:
+            return frame
+        holding = [
+            each.name
+            for each in frame
+            if each.dtype == pl.String and metric.lower() in each.str.to_lowercase()
+        ]
+        if len(holding) != 1:
+            return frame
+        names = holding[0]
+    names = columns.named(frame.columns, names)
+    named = {columns.key(each) for each in named_columns(options)}
+    measured = [
+        each.name
+        for each in map(Column, frame)
+        if each.numeric
+        and columns.key(each.name) not in named
+        and not (each.balanced or each.counts_rows)
+        and each.choices > 1
+        and not (each.round and not each.scattered)
+    ]
+    if not values and len(measured) != 1:
+        if frame[names].n_unique() == frame.height:
+            raise PipequantError(f"{metric!r} names a row. The table needs a row per trial, so transpose it.")
+        if not measured:
+            raise PipequantError(f"Name the column of numbers too, as in --long {names}=COLUMN.")
+        raise Doubt(
+            f"{names!r} names the metrics, and any of {', '.join(measured)} may hold their values.",
+            {"long": f"{names}={measured[0]}"},
+        )
+    values = columns.named(frame.columns, values or measured[0])
+    index = [name for name in frame.columns if name not in (names, values, *measured)]
+    index = [
+        name
+        for name in index
+        if not determine([Column(frame[names])], Column(frame[name])) or frame[name].n_unique() == 1
+    ]
+    index = [name for name in index if not Column(frame[name]).counts_rows]
+    turns = frame.drop_nulls(names).with_columns(_turn=pl.int_range(pl.len()).over([*index, names]))
+    if clash := set(turns[names].cast(pl.String)) & set(index):
+        raise PipequantError(f"{clash.pop()!r} is both a column and a metric in {names!r}. Rename one.")
+    return turns.pivot(names, index=[*index, "_turn"], values=values).drop("_turn")
+
+
+def from_wide(frame: pl.DataFrame, name: str, options: ImportOptions) -> pl.DataFrame:
+    """With the columns of numbers stacked: their names under `name`, and their cells as the metric."""
+    metric = options.get("metric") or WIDE_METRIC
+    if taken := [each for each in frame.columns if each.lower() in (name.lower(), metric.lower())]:
+        raise PipequantError(
+            f"The table has a column {taken[0]!r} already. With --wide, both its NAME and --metric name new columns."
+        )
+    named = {columns.key(each) for each in (*named_columns(options), *listed(options.get("ignore")))}
+    every = [
+        Column(each) for each in frame if columns.key(each.name) not in {*named, "dataset", "fold", "seed"}
+    ]
+    words = [each for each in every if not each.numeric]
+    for each in words:
+        if 2 * each.cells.cast(pl.Float64, strict=False).count() > each.cells.count():
+            row, word = columns.stray_word(each.cells)
+            raise PipequantError(
+                f"Row {row} holds {word!r} among the numbers of {each.name!r}. Correct or empty that cell."
+            )
+    results = [each for each in every if each.numeric and len(each.levels)]
+    if len(results) < 2:
+        raise PipequantError("--wide needs two or more columns of results, one for each choice.")
+    _check_wide(frame, words, results, name, options)
+    stacked = frame.with_columns(each.cells for each in results)
+    on = [each.name for each in results]
+    index = [each for each in frame.columns if each not in on]
+    return stacked.unpivot(on, index=index, variable_name=name, value_name=metric)
+
+
+def _check_wide(
+    frame: pl.DataFrame, words: Sequence[Column], results: Sequence[Column], name: str, options: ImportOptions
+) -> None:
+    """Stop at numbers that may be no results of a choice: settings, sizes, or summaries of the others."""
+    numbers = {each.name for each in results}
+    known = [Column(each) for each in frame if each.name not in numbers]
+    size = median(abs(median(each.levels)) for each in results)
+    stems = [re.sub(r"\d+$", "", each.name) for each in results]
+    usual = (
+        max(stems, key=stems.count)
+        if name == "fold" and stems.count(max(stems, key=stems.count)) > 1
+        else None
+    )
+    vouched = options.get("steps") or options.get("ignore")
+    settings, extras = [], []
+    for column, stem in zip(results, stems, strict=True):
+        unlike = not size / 10 <= abs(median(column.levels)) <= 10 * size or usual not in (None, stem)
+        summary = hints.role(column.name) == "summary" or _is_mean(column, results)
+        planned = not column.scattered and (column.round or column.balanced)
+        if planned and known and distinct(known) < frame.height:
+            settings.append(column.name)
+            known.append(column)
+        elif summary or (not vouched and (unlike or (column.counts_rows and size < 1))):
+            extras.append(column.name)
+    if settings or extras:
+        steps = (
+            [*listed(options.get("steps")), *(each.name for each in words), *settings]
+            if settings
+            else options.get("steps")
+        )
+        raise Doubt(
+            f"{', '.join(map(repr, settings + extras))} may not hold the results of one {name}.",
+            {"steps": steps, "ignore": [*listed(options.get("ignore")), *extras]},
+        )
+    placed = named_columns(options) or columns.find(frame, "dataset", "fold") is not None
+    if name not in ("fold", "dataset") and len(words) == 1 and not placed:
+        role = "fold" if hints.role(words[0].name) == "fold" else "dataset"
+        raise Doubt(
+            f"{words[0].name!r} may name datasets, examples or a second factor.",
+            {"fold": words[0].name} if role == "fold" else {"dataset": words[0].name},
+        )
+
+
+def _is_mean(column: Column, results: Sequence[Column]) -> bool:
+    others = pl.DataFrame([each.cells for each in results if each is not column])
+    if others.width < 2 or len(column.levels) < 3:
+        return False
+    spread = (others.max_horizontal() - others.min_horizontal()).mean()
+    return bool(((others.mean_horizontal() - column.cells).abs() < 0.02 * spread).all())  # type: ignore[operator]
+
+
+def one_spelling(frame: pl.DataFrame, skipped: Collection[str]) -> tuple[pl.DataFrame, list[str]]:
+    """Words that differ only in letter case or a last period become the commoner one; and what was changed.
+
+    Where that would make two rows of one configuration, they are two choices, as `Aa` and `AA` may be.
+    """
+    changed = []
+    for column in frame.select(pl.col(pl.String)):
+        counts = column.rename("word").drop_nulls().to_frame().group_by("word", maintain_order=True).len()
+        folded = pl.col("word").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+        usual = pl.col("word").get(pl.col("len").arg_max()).over(folded)
+        slips = counts.with_columns(usual=usual).filter(pl.col("word") != pl.col("usual"))
+        if slips.is_empty() or column.name in skipped:
+            continue
+        merged = column.replace(slips["word"], slips["usual"])
+        others = [each for each in map(Column, frame.drop(column.name, *skipped)) if not each.scattered]
+        before, after = (distinct([*others, Column(each)]) for each in (column, merged))
+        if after == before or before < frame.height:
+            frame = frame.with_columns(merged)
+            changed += [f"{word!r} as {same!r}" for word, _, same in slips.rows()]
+    return frame, changed

@@ -1,0 +1,102 @@
+"""MLflow's own stores, an `mlruns` folder or a database, read by MLflow from a copy."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from pipequant.errors import PipequantError
+from pipequant.importers import trackers
+from pipequant.importers.log import ImportOptions, Log, text_frame
+from pipequant.importers.stores import chosen_study
+
+_ENVIRONMENT = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_ALLOW_FILE_STORE": "true"}
+
+
+def is_store(folder: Path) -> bool:
+    """Whether this is a file store, or one experiment's folder in it."""
+    return any(folder.glob("*/meta.yaml"))
+
+
+def from_folder(folder: Path, options: ImportOptions) -> Log:
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, "mlruns")
+        target = copy / folder.resolve().name if (folder / "meta.yaml").is_file() else copy
+        shutil.copytree(folder, target, ignore=_bulk, copy_function=shutil.copyfile)
+        for each in (copy, *copy.rglob("*/")):
+            each.chmod(0o700)
+        return from_store(copy.as_uri(), folder, options)
+
+
+def _bulk(folder: str, names: list[str]) -> list[str]:
+    """MLflow wants each run's `artifacts` folder to exist, and reads nothing in it."""
+    inside = Path(folder).name == "artifacts" and Path(folder).with_name("meta.yaml").is_file()
+    return names if inside else []
+
+
+def from_store(url: str, store: Path, options: ImportOptions) -> Log:
+    if find_spec("mlflow") is None:
+        raise PipequantError(
+            f"{store} is a store of MLflow, which reads it. Run: pip install 'pipequant[mlflow]'"
+        )
+    with patch.dict(os.environ, _ENVIRONMENT):
+        from mlflow import MlflowClient, MlflowException
+
+        logger = logging.getLogger("mlflow")
+        level = logger.level
+        logger.setLevel(logging.ERROR)
+        try:
+            if url.startswith("sqlite"):
+                from mlflow.db import upgrade
+
+                upgrade.callback(url)  # type: ignore[misc]
+            client = MlflowClient(url, registry_uri=url)
+            experiments = {each.name: each.experiment_id for each in client.search_experiments()}
+            wanted = options.get("study")
+            runs = {
+                name: _runs(client, each) if wanted in (None, name) else []
+                for name, each in experiments.items()
+            }
+            name = chosen_study({name: len(each) for name, each in runs.items()}, wanted, store, "experiment")
+            records = [each for run in reversed(runs[name]) for each in _records(client, run, options)]
+        except MlflowException as problem:
+            raise PipequantError(
+                f"MLflow can't read {store} ({problem.message:.200}). Copy it again."
+            ) from problem
+        finally:
+            logger.setLevel(level)
+    log = trackers.from_frame(text_frame(records), trackers.MLFLOW, options)
+    log.format = f"an MLflow store (experiment {name!r})"
+    if options.get("fidelity") is True and "step" in log.results.columns:
+        log.marks["budget"] = log.results.drop_in_place("step")
+    return log
+
+
+def _runs(client: Any, experiment: str) -> list[Any]:
+    page = client.search_runs([experiment], max_results=50_000)
+    runs = list(page)
+    while page.token:
+        page = client.search_runs([experiment], max_results=50_000, page_token=page.token)
+        runs += page
+    return runs
+
+
+def _records(client: Any, run: Any, options: ImportOptions) -> list[dict[str, Any]]:
+    """A run as `search_runs` lays it out or, with `fidelity`, a row per step of the metric's history."""
+    record = {"run_id": run.info.run_id, "status": run.info.status}
+    for kind in ("params", "metrics", "tags"):
+        record |= {f"{kind}.{name}": value for name, value in sorted(getattr(run.data, kind).items())}
+    metric = (options.get("metric") or "").removeprefix("metrics.")
+    if options.get("fidelity") not in (True, "step") or metric not in run.data.metrics:
+        return [record]
+    history = sorted(client.get_metric_history(run.info.run_id, metric), key=lambda each: each.timestamp)
+    last = {each.step: each.value for each in history}
+    return [
+        record | {f"metrics.{metric}": value, "metrics.step": step} for step, value in sorted(last.items())
+    ]

@@ -1,0 +1,267 @@
+"""Finds a plain table's factors where its cells leave no doubt, and otherwise says what is doubtful."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+import polars as pl
+
+from pipequant.importers import hints
+from pipequant.importers.doubts import Doubt
+from pipequant.importers.evidence import Column, crossed, density, determine, distinct
+from pipequant.importers.log import ImportOptions, listed
+from pipequant.table.direction import higher_is_better
+
+_MOST_ALGORITHMS, _MOST_REPEATS, _MANY_FOLDS = 40, 10, 20
+_IDENTIFIED, _DENSE = 0.8, 0.5
+"""The share of rows that the factors must tell apart, and of combinations that a laid-out design has."""
+_PARTS = {"train", "training", "dev", "val", "valid", "validation", "test"}
+
+
+class Design:
+    """A table's columns, of which `marks` say where a configuration ran and `declared` are settings."""
+
+    def __init__(
+        self, frame: pl.DataFrame, metric: str, marks: Collection[str], declared: Collection[str] = ()
+    ) -> None:
+        self.rows, self.metric = frame.height, metric
+        self.marks = [Column(frame[name]) for name in marks]
+        groups = distinct(self.marks)
+        every = [Column(each, groups) for each in frame if each.name != metric and each.name not in marks]
+        self.order = {name: place for place, name in enumerate(frame.columns)}
+        self.declared = [each for each in every if each.name in declared]
+        self.free = [
+            each
+            for each in every
+            if each.name not in declared
+            and each.choices > 1
+            and not (each.choices <= groups and determine(self.marks, each))
+        ]
+        before = [each for each in self.free if self.order[each.name] < self.order[metric]]
+        self.metric_is_first = all(each.counts_rows or hints.is_label(each.name) for each in before)
+        self.doubts: dict[str, tuple[str, str]] = {}
+        """By column, what is doubtful about it and its likeliest role."""
+
+    def factors(self, options: ImportOptions, *, repeated: bool) -> list[str]:
+        """The factors besides the declared ones. `repeated` says that several rows may share all factors."""
+        chosen = [each for each in self.free if self._is_planned(each)]
+        if self.declared:
+            chosen = [each for each in chosen if not each.numeric or self._parts_rows(each)]
+        elif not (repeated and chosen):
+            chosen += self._completing(chosen)
+        chosen = self._pruned(chosen)
+        if not self.declared:
+            self._check_rest(chosen)
+        self._check(chosen, self.declared)
+        self._stop(chosen, options)
+        return [each.name for each in chosen]
+
+    def check_named(self, options: ImportOptions) -> None:
+        """Stop if the named factors leave rows alike that another column tells apart."""
+        if self._identify([]):
+            return
+        rest = self._pruned([each for each in self.free if self._is_planned(each) and self._parts_rows(each)])
+        self._check(rest, self.declared)
+        for each in rest:
+            self.doubts.setdefault(each.name, ("tells apart rows that the named factors do not", "factor"))
+        self._stop(rest, options)
+
+    def _follows_metric(self, column: Column) -> bool:
+        return not self.metric_is_first and self.order[column.name] > self.order[self.metric]
+
+    def _is_planned(self, column: Column) -> bool:
+        """Whether a column could be a factor of a design: it has a few values, and these recur."""
+        if column.numeric and self._follows_metric(column):
+            return column.balanced and not column.scattered and self.rows > 4
+        return not column.scattered or (column.round and not column.complete)
+
+    def _identify(self, chosen: Sequence[Column]) -> bool:
+        return distinct([*self.marks, *self.declared, *chosen]) >= _IDENTIFIED * self.rows
+
+    def _parts_rows(self, column: Column) -> bool:
+        known = [*self.marks, *self.declared]
+        return distinct([*known, column]) >= 1.5 * distinct(known)
+
+    def _completing(self, planned: Sequence[Column]) -> list[Column]:
+        """The columns that it takes to tell the rows apart, where the planned ones do not."""
+        rest = [each for each in self.free if each not in planned]
+        rest = [each for each in rest if not each.counts_rows] or ([] if planned else rest[:1])
+        rest.sort(key=lambda each: (self._follows_metric(each), each.numeric, hints.is_label(each.name)))
+        repeats = bool(planned) and all(each.balanced for each in planned) and density(planned) == 1
+        added: list[Column] = []
+        for column in rest:
+            known = [*planned, *added]
+            if (known and self._identify(known)) or determine([*self.marks, *known], column):
+                continue
+            if column.numeric and known and (self._follows_metric(column) or self._is_result(column)):
+                continue
+            others = [each for each in self.free if each is not column and not each.counts_rows]
+            if column.numeric and others and not column.round:
+                likely = (
+                    "other"
+                    if self._is_result(column) or (repeats and not hints.is_setting(column.name))
+                    else "factor"
+                )
+                self.doubts[column.name] = ("may be a setting or a result", likely)
+            elif not column.numeric and self._may_label_rows(column, others, repeats):
+                self.doubts[column.name] = ("may be a factor, or only name the rows", "other")
+            if self.doubts.get(column.name, ("", "factor"))[1] == "factor":
+                added.append(column)
+        return added
+
+    def _may_label_rows(self, column: Column, others: Sequence[Column], repeats: bool) -> bool:
+        if column.choices * column.groups < self.rows:
+            return False
+        rivals = [each for each in others if not self._is_result(each)]
+        named = hints.is_label(column.name) or (column.identifiers and column.choices > _MOST_REPEATS)
+        return (named and bool(rivals)) or (repeats and column.identifiers)
+
+    def _is_result(self, column: Column) -> bool:
+        """Numbers with the name of a known metric, that scatter as measurements do."""
+        return column.numeric and not column.balanced and higher_is_better(column.name) is not None
+
+    def _pruned(self, chosen: Sequence[Column]) -> list[Column]:
+        """Without the columns that follow from the others: second names for a choice, facts and measurements."""
+        kept = list(chosen)
+        for column in sorted(
+            chosen, key=lambda each: (each.balanced, not each.numeric, -each.choices, -self.order[each.name])
+        ):
+            others = [each for each in (*self.declared, *kept) if each is not column and each.complete]
+            others = [each for each in others if each.name not in self.doubts]
+            if not others or not determine([*self.marks, *others], column):
+                continue
+            if self.declared and not column.numeric and not self._follows_metric(column):
+                stays = not any(
+                    each.choices == column.choices and determine([each], column) for each in others
+                )
+            elif sources := [each for each in others if determine([each], column)]:
+                # A fact about one factor goes. Words that were each tried with numbers of their own stay.
+                stays = not column.numeric and all(each.numeric for each in sources)
+            elif density(others) >= _DENSE and self.rows > 4:
+                stays = column.balanced and density([*others, column]) * column.choices <= 1
+            else:
+                stays = not (self._follows_metric(column) or self._is_result(column))
+                if stays and column.numeric and not column.round:
+                    self.doubts[column.name] = ("may be a setting or a result", self._likely(column))
+            if not stays:
+                kept.remove(column)
+                self.doubts.pop(column.name, None)
+        return kept
+
+    def _likely(self, column: Column) -> str:
+        return "factor" if hints.is_setting(column.name) or not self._is_result(column) else "other"
+
+    def _check_rest(self, chosen: Sequence[Column]) -> None:
+        """A design that was laid out leaves the other columns no say. A few random trials differ by chance."""
+        filled = density(chosen) if chosen else 0
+        words = [each for each in chosen if not each.numeric]
+        switches = all(each.choices == 2 and (not each.numeric or each.levels[-1] == 1) for each in chosen)
+        laid_out = (filled == 1 and (self.rows > 4 or bool(words))) or (filled >= _DENSE and self.rows >= 12)
+        for column in self.free:
+            if column in chosen or column.name in self.doubts or column.counts_rows or not column.scattered:
+                continue
+            if self._follows_metric(column) or self._is_result(column):
+                continue
+            if column.numeric:
+                drawn = len(chosen) == 1 and chosen[0].numeric and chosen[0].scattered
+                if drawn or not (laid_out or (len(chosen) == 1 and words)):
+                    self.doubts[column.name] = ("may be a setting or a result", self._likely(column))
+            elif not (laid_out or switches or hints.is_label(column.name) or words[:1] == chosen):
+                likely = "other" if column.identifiers and self.rows > _MOST_REPEATS else "only"
+                self.doubts[column.name] = ("may be the one factor, or only name the rows", likely)
+
+    def _check(self, chosen: Sequence[Column], declared: Sequence[Column]) -> None:
+        """Columns that are crossed with the others may say where a configuration ran, and be no part of it."""
+        for column in chosen:
+            others = [each for each in (*declared, *chosen) if each is not column]
+            if others and column.complete and (doubt := _suspected(column, others)):
+                self.doubts[column.name] = doubt
+
+    def _stop(self, chosen: Sequence[Column], options: ImportOptions) -> None:
+        if not self.doubts:
+            return
+        roles = {each.name: "factor" for each in chosen} | {
+            name: each[1] for name, each in self.doubts.items()
+        }
+        by_role: dict[str, list[Column]] = {}
+        for column in self.free:
+            by_role.setdefault(roles.get(column.name, "other"), []).append(column)
+        factors = by_role.get("only", [])[:1] or by_role.get("factor", [])
+        factors = factors or (
+            [] if self.declared else [each for each in self.free if each.name in self.doubts][:1]
+        )
+        likely = _naming(factors, options)
+        for column in by_role.get("fold", []):
+            known = [*self.declared, *factors, *by_role.get("dataset", [])]
+            if crossed(column, known) < 1 and column.choices < _MANY_FOLDS:
+                likely["repeats"] = "mean"
+            else:
+                likely["fold"] = [*listed(likely.get("fold") or options.get("fold")), column.name]
+        if datasets := by_role.get("dataset"):
+            named = listed(options.get("dataset")) or [
+                each.name for each in self.marks if each.name.lower() == "dataset"
+            ]
+            likely["dataset"] = [*named, *(each.name for each in datasets)]
+        for column in by_role.get("fidelity", [])[:1]:
+            likely["fidelity"] = column.name
+        for column in by_role.get("long", [])[:1]:
+            known = [
+                each
+                for each in column.cells.unique(maintain_order=True)
+                if higher_is_better(each) is not None
+            ]
+            likely = {"metric": (known or column.cells)[0], "long": f"{column.name}={self.metric}"}
+        if self.declared and not (options.get("steps") or options.get("hyperparameters") or "long" in likely):
+            likely["ignore"] = [
+                *listed(options.get("ignore")),
+                *(
+                    name
+                    for name, role in roles.items()
+                    if role == "fold" and name not in listed(likely.get("fold"))
+                ),
+            ]
+        causes = "; ".join(f"{name!r} {cause}" for name, (cause, _) in self.doubts.items())
+        raise Doubt(
+            f"The table does not say what every column is: {causes}. Naming the factors settles it.", likely
+        )
+
+
+def _naming(factors: Sequence[Column], options: ImportOptions) -> ImportOptions:
+    """Words choose algorithms. So do numbers in a design that has words, and no condition or drawn value."""
+    factorial = any(not each.numeric for each in factors) and not options.get("hyperparameters")
+    factorial &= all(each.complete and not (each.numeric and each.scattered) for each in factors)
+    steps = [each.name for each in factors if factorial or (each.complete and not each.numeric)]
+    settings = [each.name for each in factors if each.name not in steps]
+    return {
+        "steps": [*listed(options.get("steps")), *steps],
+        "hyperparameters": [*listed(options.get("hyperparameters")), *settings],
+    }
+
+
+def _suspected(column: Column, others: Sequence[Column]) -> tuple[str, str] | None:
+    hinted = hints.role(column.name)
+    if not column.numeric:
+        metrics = sum(higher_is_better(each) is not None for each in column.levels[:_MOST_ALGORITHMS])
+        if hinted == "long" or (metrics > 1 and 2 * metrics >= column.choices):
+            return "may say which metric a row holds", "factor" if hints.is_setting(column.name) else "long"
+        if set(column.levels.str.to_lowercase()) <= _PARTS:
+            return "may name the part of the data that was scored", "dataset"
+    long = column.numeric and column.choices > _MOST_REPEATS
+    if column.numeric and (hinted == "fidelity" or (long and column.name.lower().startswith("iter"))):
+        return "may count epochs or checkpoints", "fidelity"
+    if hinted == "dataset":
+        return "may name datasets", "dataset"
+    if hinted == "label" and not column.numeric and not column.balanced:
+        return "may be a factor or a remark", "other"
+    if hinted == "fold" and (column.whole or not column.numeric):
+        return "may number repeats or examples", "fold"
+    if column.numeric and not (column.round or column.balanced):
+        return "may be a setting or a result", "factor" if hints.is_setting(column.name) else "other"
+    many = column.choices > _MOST_ALGORITHMS and not column.numeric
+    if (column.numbered or many or (column.whole and not column.round)) and crossed(column, others) >= _DENSE:
+        largest = all(column.choices >= each.choices for each in others if each.numbered)
+        repeat = not hints.is_setting(column.name) and (
+            column.numeric or (largest and not hints.is_learner(column.name, ""))
+        )
+        return "may be a factor, or number repeats or examples", "fold" if repeat else "factor"
+    return None
