@@ -262,7 +262,7 @@ def test_files_as_editors_save_them(load, encoding, ending):
         ("[first.f]\nuse = 'numpy.nan_to_num'\nposinff = 1\n" + SVM, "Did you mean 'posinf'"),
         (
             "[first.f]\nuse = 'sklearn.preprocessing.power_transform'\nmethod = 'x'\n[last.f]\nuse = 'passthrough'",
-            "passthrough is none",
+            "Put the learners last",
         ),
         ("[first.none]\nuse = 'passthrough'\nk = 1\n" + SVM, "no parameters"),
         ("[learner.bag]\nuse = 'sklearn.multiclass.OneVsRestClassifier'", "can't be made"),

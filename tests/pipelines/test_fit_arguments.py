@@ -6,7 +6,7 @@ import pytest
 import sklearn
 from material import needs
 from planning import classes, numbers, scores_in
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.cluster import DBSCAN, KMeans
 from sklearn.datasets import make_multilabel_classification
 from sklearn.decomposition import PCA, KernelPCA
@@ -38,6 +38,21 @@ Y, WEIGHTS = (WORDS == "class 1").astype(int), 1.0 + np.arange(120) % 7
 LABELS = make_multilabel_classification(120, 8, n_classes=3, random_state=0)
 TWO_TARGETS = np.column_stack([Y, classes(3)[1]])
 SCALED = Pipeline([("scale", StandardScaler()), ("learner", LogisticRegression())])
+
+
+class NoMixin(BaseEstimator):
+    def __init__(self, cut=0.0):
+        self.cut = cut
+
+    def fit(self, X, y):
+        self.column_ = np.argmax(y @ X)
+        return self
+
+    def predict(self, X):
+        return (X[:, self.column_] > self.cut).astype(int)
+
+    def score(self, X, y):
+        return np.mean(self.predict(X) == y)
 
 
 def rows_of(source, X, y, scoring=None, **fit_params):
@@ -195,6 +210,8 @@ def test_several_targets(model, data, scoring):
             lambda m, X: silhouette_score(X, m.fit_predict(X)),
         ),
         (KernelDensity(), {"bandwidth": [0.5, 2.0]}, None, None),
+        (NoMixin(), {"cut": [0.0, 1.0]}, Y, None),
+        (NoMixin(), {"cut": [0.0, 1.0]}, Y, "neg_mean_absolute_error"),
         (PCA(), {"n_components": [2, 4]}, None, None),
         (IsolationForest(random_state=0), {"n_estimators": [3]}, Y, "roc_auc"),
     ],
@@ -235,7 +252,7 @@ def test_a_grid_with_weights_and_a_scorer_that_returns_a_dict(tmp_path):
         (SCALED, {"fit_params": {"lerner__sample_weight": WEIGHTS}}, "Did you mean 'learner'"),
         (SCALED, {"fit_params": {"groups": Y}}, "groups="),
         (SCALED, {"fit_params": [WEIGHTS]}, "must map names"),
-        (DBSCAN(), {}, "no score of its own"),
+        (DBSCAN(), {}, "scores don't fit it"),
     ],
 )
 def test_what_cannot_work_is_refused_at_once(model, options, message):

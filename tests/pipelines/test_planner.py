@@ -228,6 +228,18 @@ def test_batches_are_made_lazily_and_keep_families_whole():
     assert [len(each) for each in islice(batches, 4)] == [3, 3, 3, 3]
 
 
+def test_shared_work_is_cut_only_where_a_batch_would_be_too_large():
+    def sizes(steps, most):
+        pipeline = load_pipeline(steps)
+        planner = Planner(pipeline, Scores(pipeline.task))
+        return list(map(len, planner.batches(pipeline.configurations(), 1, most)))
+
+    svms = {"learner": {"svm": (SVC(), {"C": [1, 2, 3], "gamma": [0.1, 0.2]})}}
+    assert (sizes(svms, 6), sizes(svms, 1)) == ([6], [3, 3])
+    reduced = {"reduce": {"pca": (PCA(), {"n_components": [1, 2, 3, 4]})}, "learner": GaussianNB()}
+    assert (sizes(reduced, 4), sizes(reduced, 2)) == ([4], [2, 2])
+
+
 def test_siblings_are_the_configurations_that_need_no_further_fit():
     learners = {
         "forest": (RandomForestClassifier(), {"n_estimators": [2, 4, 8], "max_features": [1, 2]}),

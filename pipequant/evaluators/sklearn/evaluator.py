@@ -21,7 +21,7 @@ from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
 from pipequant.evaluators.sklearn.extraction import EXTRACTIONS_HELD, Extraction, Extractions, Prepared
 from pipequant.evaluators.sklearn.folds import Fold
 from pipequant.evaluators.sklearn.loading import facts_of, for_task, load_datasets, refit_name, with_defaults
-from pipequant.evaluators.sklearn.planner import Planner
+from pipequant.evaluators.sklearn.planner import BATCH, Planner
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.features.preparation import check_suited
 from pipequant.run.backlog import Backlog, chunks
@@ -33,8 +33,7 @@ from pipequant.table.predictions.examples import Examples
 from pipequant.workers.jobs import Workers
 from pipequant.workers.parcels import Parcel, pack
 
-_BATCH = 128
-_BATCHES_PER_WORKER = 4
+_BATCHES_PER_WORKER = 6
 
 
 class SklearnEvaluator:
@@ -134,10 +133,9 @@ class SklearnEvaluator:
         """One stage for each few extractions, whose features are then in memory together."""
         self._shared = self._shared or pack((self._planner, sklearn.get_config()), remote=workers.remote)
         extractions = list(dict.fromkeys(self._extractions.of(each) for each, _ in backlog))
-        size = min(_BATCH, math.ceil(len(backlog) / (_BATCHES_PER_WORKER * workers.size)))
         for some in chunks(extractions, EXTRACTIONS_HELD):
             seconds = self._prepare(backlog, some, workers) * len(extractions) / len(some)
-            yield Stage(self._shared, self._batches(backlog, some, size), seconds)
+            yield Stage(self._shared, self._batches(backlog, some, workers.size), seconds)
 
     @cached_property
     def _planner(self) -> Planner:
@@ -170,17 +168,28 @@ class SklearnEvaluator:
             seconds += each.total_seconds
         return seconds
 
-    def _batches(self, backlog: Backlog, extractions: list[Extraction | None], size: int) -> Iterator[Batch]:
-        """A batch's folds follow one another, so that an interrupted table holds whole configurations."""
+    def _batches(
+        self, backlog: Backlog, extractions: list[Extraction | None], workers: int
+    ) -> Iterator[Batch]:
+        """A batch's folds follow one another, so that an interrupted table holds whole configurations.
+
+        No batch holds more than a worker's share of what is left, so that all workers end together.
+        """
+        left = len(backlog)
+        size = min(BATCH, math.ceil(left / (_BATCHES_PER_WORKER * workers)))
         pending = (each for each, _ in backlog if self._extractions.of(each) in extractions)
-        for batch in self._planner.batches(pending, size=size):
+        for batch in self._planner.batches(pending, size):
             extraction = self._extractions.of(batch[0])
             material = self._materials[backlog.dataset, extraction]
             for fold, lacking in backlog.by_fold(batch):
+                share, left = math.ceil(left / workers), left - len(lacking)
                 if isinstance(material, str):
                     yield Batch(_evaluate, lacking, fold, failure=material)
-                else:
-                    yield Batch(_evaluate, lacking, fold, (material,), affinity=(extraction, fold))
+                    continue
+                for piece in (
+                    self._planner.batches(lacking, size, share) if len(lacking) > share else [lacking]
+                ):
+                    yield Batch(_evaluate, piece, fold, (material,), affinity=(extraction, fold))
 
 
 @dataclass(frozen=True)

@@ -149,20 +149,17 @@ def sources_of(sampler: Any) -> np.ndarray | None:
     return getattr(sampler, "sample_indices_", None)
 
 
-def task_of(learner: Any) -> str | None:
-    """What a learner says that it does. A wrapper that says nothing does what the learners inside it do."""
-    if not hasattr(learner, "get_params"):
-        return None
-    if hasattr(learner, "__sklearn_tags__") and (kind := get_tags(learner).estimator_type) not in (
-        None,
-        "transformer",
-    ):
-        return {"classifier": "classification", "regressor": "regression"}.get(kind, "unsupervised")
+def task_of(learner: Any) -> str:
+    """What a learner says that it does. A wrapper that says nothing does what the learners inside it do.
+
+    Any other estimator is fitted and scored as GridSearchCV would, with nothing assumed of its predictions.
+    """
+    kind = get_tags(learner).estimator_type if hasattr(learner, "__sklearn_tags__") else None
+    if kind or not (hasattr(learner, "predict") and hasattr(learner, "get_params")):
+        return {"classifier": "classification", "regressor": "regression"}.get(kind or "", "unsupervised")
     inner = [each for each in learner.get_params(deep=False).values() if not isinstance(each, type)]
-    tasks = set(map(task_of, inner)) - {None}
-    if hasattr(learner, "predict"):
-        return tasks.pop() if len(tasks) == 1 else None
-    return "unsupervised" if hasattr(learner, "score") else None
+    tasks = set(map(task_of, inner)) - {"unsupervised"}
+    return tasks.pop() if len(tasks) == 1 else "unsupervised"
 
 
 def transform_plainly(transformer: Any, inputs: Inputs) -> Transformed:

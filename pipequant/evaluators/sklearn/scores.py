@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import check_scoring, get_scorer_names, make_scorer
+from sklearn.utils.metaestimators import available_if
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.serialization import digest
@@ -74,7 +75,6 @@ class Scores:
         known = _KNOWN.get(task, {})
         self._known = {k: known[v] for k, v in added.items() if isinstance(v, str) and v in known}
         self._scorers = {k: _scorer(k, v) for k, v in added.items() if k not in self._known}
-        self.has_scorers = bool(added)
         self.fingerprint = digest(sorted(added.items()))
         self.needs_models = task == "unsupervised" or any(not e.methods for e in self._scorers.values())
         """Whether a score is a function of the whole fitted pipeline, and not just of its predictions."""
@@ -94,6 +94,12 @@ class Scores:
         self.needs_decisions = any("decision_function" in each for each in methods)
         self.required = ("loss",) if self.needs_probabilities else ()
         """Columns that a row from a run with other scores may have left empty."""
+
+    def can_score(self, learner: Any) -> bool:
+        """Whether an unsupervised learner has the methods that the scores call."""
+        wanted = [each.methods for each in self._scorers.values() if each.methods]
+        wanted += [("score",)] * (self.metric == "loss")
+        return all(any(hasattr(learner, name) for name in each) for each in wanted)
 
     def metric_among(self, columns: Sequence[str]) -> str:
         """The default metric of a table that has these columns."""
@@ -194,7 +200,8 @@ def _scorer(name: str, scorer: Any) -> _Scorer:
     if type(function) is not _STANDARD_SCORER:
         return _Scorer(function, None, _takes_weights(function))
     metric, methods = private.parts_of_scorer(function)
-    return _Scorer(function, methods, _takes_weights(metric))
+    is_answered = methods and "predict_log_proba" not in methods
+    return _Scorer(function, methods if is_answered else None, _takes_weights(metric))
 
 
 def _takes_weights(function: Callable[..., Any]) -> bool:
@@ -222,15 +229,10 @@ class _Classifier(ClassifierMixin, _Answers):
     def predict(self, X: Any) -> np.ndarray:
         return self.predicted.labels_of(self.part).copy()
 
+    @available_if(lambda self: self.part in self.predicted.values)
     def predict_proba(self, X: Any) -> np.ndarray:
         return self.predicted.values[self.part].copy()
 
-    @property
-    def decision_function(self) -> Callable[[Any], np.ndarray]:
-        if self.part not in self.predicted.decisions:
-            raise AttributeError("decision_function")
-
-        def decision_function(X: Any) -> np.ndarray:
-            return self.predicted.decisions[self.part].copy()
-
-        return decision_function
+    @available_if(lambda self: self.part in self.predicted.decisions)
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self.predicted.decisions[self.part].copy()

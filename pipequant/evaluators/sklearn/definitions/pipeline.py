@@ -110,13 +110,13 @@ class Pipeline:
         learners = {
             name: links(each.example())[-1] for name, each in self._steps[self.space.step_names[-1]].items()
         }
-        if self.task == "unsupervised" and scores.metric == "loss" and not scores.has_scorers:
-            for name, learner in learners.items():
-                if not hasattr(learner, "score"):
-                    raise PipequantError(
-                        f"{name} has no score of its own. Give scoring=, such as 'adjusted_rand_score' with known "
-                        "labels, or a function of (model, X)."
-                    )
+        for name, learner in learners.items():
+            if self.task == "unsupervised" and not scores.can_score(learner):
+                raise PipequantError(
+                    f"{name} is no classifier or regressor, and these scores don't fit it. Put the learners last, "
+                    "derive a class of your own from ClassifierMixin or RegressorMixin, or give scoring=, "
+                    "a function of (model, X) or (model, X, y)."
+                )
         lacking = [name for name, learner in learners.items() if lacks_probabilities(learner)]
         if self.task == "classification" and lacking and not scores.needs_probabilities:
             note(

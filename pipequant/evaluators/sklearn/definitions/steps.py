@@ -18,7 +18,7 @@ from pipequant.notes import note
 _KINDS = {
     "classification": "a classifier",
     "regression": "a regressor",
-    "unsupervised": "an unsupervised model",
+    "unsupervised": "an estimator that is neither",
 }
 
 
@@ -61,7 +61,9 @@ def checked_task(steps: Steps) -> str:
                 _check_spelling(definition)
                 chain = links(definition.example())
                 if index == len(steps):
-                    tasks[_task(chain.pop() if chain else "passthrough")] = name
+                    if not chain:
+                        raise PipequantError("The last step can't be 'passthrough'. Put the learners last.")
+                    tasks[task_of(chain.pop())] = name
                 for each in chain:
                     if not hasattr(each, "transform") and not is_sampler(each):
                         raise PipequantError(
@@ -71,19 +73,10 @@ def checked_task(steps: Steps) -> str:
     if len(tasks) > 1:
         (one, first), (other, second) = list(tasks.items())[:2]
         raise PipequantError(
-            f"The last step mixes {_KINDS[one]} ({first}) and {_KINDS[other]} ({second}). Keep one kind."
+            f"The last step mixes {_KINDS[one]} ({first}) and {_KINDS[other]} ({second}). "
+            "Keep one kind, and derive a class of your own from ClassifierMixin or RegressorMixin."
         )
     return next(iter(tasks))
-
-
-def _task(learner: Any) -> str:
-    if task := task_of(learner):
-        return task
-    name = learner if isinstance(learner, str) else type(learner).__name__
-    raise PipequantError(
-        f"The last step needs a classifier, a regressor or a clusterer, and {name} is none. Put the learners last; "
-        "derive a class of your own from ClassifierMixin or RegressorMixin, ahead of BaseEstimator."
-    )
 
 
 def _check_spelling(definition: Definition) -> None:

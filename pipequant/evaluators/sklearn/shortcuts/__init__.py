@@ -5,6 +5,7 @@ estimators to share a fit, or None if the rule does not cover this one. `run(est
 results by position, and raises on data that it does not cover, which sends it down the plain path.
 A rule that passes `inputs.arguments` on to `fit` says so with `TAKES_ARGUMENTS = True`.
 `FREE` names the learner's parameters whose other values cost no fit: true if only the smaller ones do.
+`APART` names those whose values share so little that they may go to different workers.
 An estimator's result never depends on which others it is run with.
 """
 
@@ -59,6 +60,7 @@ class Family:
     shared: bytes
     takes_arguments: bool
     free: Mapping[str, bool] = field(compare=False)
+    piece: Hashable = field(compare=False)
 
 
 def family_of(estimator: Any) -> Family | None:
@@ -71,9 +73,10 @@ def family_of(estimator: Any) -> Family | None:
     if (shared := rule.shared(estimator)) is None:
         return None
     shared = name, shared, private.output_container(estimator)
-    return Family(
-        rule.run, identity(shared), getattr(rule, "TAKES_ARGUMENTS", False), getattr(rule, "FREE", {})
-    )
+    apart, given = getattr(rule, "APART", ()), estimator.get_params()
+    piece = tuple(str(value) for path, value in given.items() if path.rpartition("__")[2] in apart)
+    takes_arguments, free = getattr(rule, "TAKES_ARGUMENTS", False), getattr(rule, "FREE", {})
+    return Family(rule.run, identity(shared), takes_arguments, free, piece)
 
 
 def identity(thing: Any) -> bytes:

@@ -17,6 +17,7 @@ from pipequant.evaluators.sklearn.learners import library_of, stops_early
 from pipequant.evaluators.sklearn.shortcuts import parameters_except, require_one_target
 
 TAKES_ARGUMENTS = True
+APART = ("num_leaves",)
 FREE = {"n_estimators": True, "iterations": True}
 
 _LIGHTGBM_ALIASES = re.compile(

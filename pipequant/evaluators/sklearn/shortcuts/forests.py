@@ -22,6 +22,7 @@ from pipequant.evaluators.sklearn.shortcuts import positions_by, require_one_tar
 from pipequant.evaluators.sklearn.shortcuts.trees import in_effect
 
 TAKES_ARGUMENTS = True
+APART = ("max_features",)
 FREE = {"n_estimators": True}
 
 _UNLIMITED = np.iinfo(np.int32).max

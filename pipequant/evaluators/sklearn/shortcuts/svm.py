@@ -24,6 +24,8 @@ from pipequant.evaluators.sklearn.shortcuts import parameters_except, positions_
 from pipequant.evaluators.sklearn.shortcuts.kernels import Kernel, Machine, Products
 from pipequant.evaluators.sklearn.shortcuts.sigmoid import calibrate, probabilities
 
+APART = ("gamma",)
+
 _INNER_FOLDS = 5
 
 
