@@ -76,7 +76,7 @@ class JournaledTable:
         self.schema = pl.Schema()
         self._journal_path = path.with_name(f"{path.name}.journal")
         self._journal: IO[bytes] | None = None
-        self._on_disk: list[pl.LazyFrame] = []
+        self._on_disk = [pl.LazyFrame()]
         self._held: list[pl.DataFrame] = []
         self._loose: list[Entry] = []
         self._held_rows = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,16 @@ from pipequant.table.writing import configuration_schema
 
 def table_schema(space: Space, results: dict[str, Any]) -> pl.Schema:
     """`results` has the types of the columns that the evaluator adds."""
+    for step in space.steps:
+        if step.name == "*" or re.fullmatch(r"\^.*\$", step.name):
+            raise PipequantError(
+                f"A step named {step.name!r} would be taken for a pattern of columns. Rename it."
+            )
+        for name in (step.name, *(each.name for each in step.algorithms if each.hyperparameters)):
+            if name.endswith("_") and any(each.hyperparameters for each in step.algorithms):
+                raise PipequantError(
+                    f"The name {name!r} ends in '_', which runs into the '__' that follows it in columns. Rename it."
+                )
     columns = [
         ("dataset", pl.String),
         *configuration_schema(space).items(),
