@@ -24,6 +24,8 @@ _LEAST_REPEATED = 0.1
 _CHANCE = 1e-4
 _SAMPLE = 200
 _FIELDS = 6
+_TONES = 3
+"""How many of the figures of `_look` an exposure changes."""
 
 Found = tuple[list[str] | None, str | None]
 """Each file's group, and what `--groups` must be to get those again."""
@@ -219,6 +221,10 @@ def _in_names(rows: Rows) -> _Candidate | None:
         ):  # digits cut from a field repeat by chance in a hash
             doubtful = [each]
             break
+    # A few ids in every class may be a setting, such as the exposure, if their images differ in tone alone.
+    for each in candidates[:1] if rows.kind == "images" and not doubtful else ():
+        if each.leads and each.is_numbered and each.looks_alike(lambda row: look(row)[_TONES:]):
+            doubtful = [each]
     if doubtful:
         first = doubtful[0]
         why = f"The file names hold {len(set(first.ids)):,} ids that repeat, like {first.example}."
@@ -257,10 +263,10 @@ def _patterns() -> Iterator[tuple[str, bool]]:
 
 
 def _look(image: ImageRef) -> np.ndarray:
-    """What tends to differ between subjects: size, brightness, colour, contrast, grain and coarse layout."""
+    """What tends to differ between subjects: brightness, contrast and grain; colour, size and coarse layout."""
     pixels = image.pixels()
     colours = np.broadcast_to(np.atleast_3d(pixels), (*pixels.shape[:2], 3))[::2, ::2].astype(np.float32)
     means, thumbnail = colours.mean(axis=(0, 1)), thumbnail_of(pixels).astype(np.float32)
     grain = np.abs(np.diff(thumbnail)).mean()
     layout = thumbnail.reshape(4, 16, 4, 16).mean(axis=(1, 3)).ravel()
-    return np.r_[pixels.shape[:2], means.mean(), np.diff(means), colours.std(), grain, layout]
+    return np.r_[means.mean(), colours.std(), grain, np.diff(means), pixels.shape[:2], layout]

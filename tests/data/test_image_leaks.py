@@ -1,6 +1,7 @@
 """Near-copies, and subjects in file names."""
 
 import io
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -144,3 +145,13 @@ def test_a_list_of_images_has_its_subjects_found_too(tmp_path):
     )
     assert together(load_dataset(tmp_path / "l.csv")) == [4] * 12
     assert together(load_dataset(tmp_path / "l.csv", groups=r"_(\d)")) == [12] * 4
+
+
+@pytest.mark.parametrize(("change", "asks"), [("exposure", False), ("colour", True)])
+def test_a_few_ids_in_every_class_are_a_question_unless_they_differ_in_tone_alone(tmp_path, change, asks):
+    for number in range(48):
+        gains = [0.5 + number % 4 / 6] * 3 if change == "exposure" else [0.5 + number % 4 / 6, 1, 1]
+        pixels = (texture(number)[..., None] * gains).astype(np.uint8)
+        save(pixels, tmp_path / "ab"[number // 24] / f"s{number % 4}_{number}.png")
+    with pytest.raises(Choice) if asks else nullcontext():
+        assert load_dataset(tmp_path).groups is None
