@@ -45,7 +45,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pipequant.evaluators.sklearn import planner, private
 from pipequant.evaluators.sklearn.arguments import FitArguments
-from pipequant.evaluators.sklearn.shortcuts import boosting_libraries, kernels, pca, sigmoid, trees
+from pipequant.evaluators.sklearn.shortcuts import boosting_libraries, kernels, light_gbm, pca, sigmoid, trees
 
 pytestmark = [
     pytest.mark.skipif(not private.TESTED, reason="shortcuts are off on this version of scikit-learn"),
@@ -327,7 +327,7 @@ def test_boosting_libraries(library, data, monkeypatch):
     }[library]
     is_regression = data[1].dtype == float
     kind = getattr(import_module(library), stem + ("Regressor" if is_regression else "Classifier"))
-    models = counting(monkeypatch, boosting_libraries)
+    models = counting(monkeypatch, light_gbm if library == "lightgbm" else boosting_libraries)
     sizes = [2, 7, 200, 210] if library == "catboost" else [2, 7]
     check(learner(kind(**fixed), n_estimators=sizes), *data, within=0, weights=1.0 + np.arange(120) % 3)
     assert len(models) == len(sizes) / 2
@@ -338,7 +338,7 @@ def test_boosting_libraries(library, data, monkeypatch):
 )
 def test_lightgbms_limits_that_no_tree_reaches(fixed, monkeypatch):
     needs("lightgbm")
-    models = counting(monkeypatch, boosting_libraries)
+    models = counting(monkeypatch, light_gbm)
     booster = import_module("lightgbm").LGBMClassifier(**{"min_child_samples": 4} | fixed)
     check(
         learner(booster, n_estimators=[2, 5], num_leaves=[4, 8, 30], max_depth=[2, 4, 12, -1]),

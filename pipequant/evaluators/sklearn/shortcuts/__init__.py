@@ -29,10 +29,11 @@ def _both(*stems: str) -> list[str]:
 
 _CLASSES = {
     "boosting": _both("GradientBoosting", "HistGradientBoosting"),
-    "boosting_libraries": _both("XGB", "LGBM", "CatBoost"),
+    "boosting_libraries": _both("XGB", "CatBoost"),
     "ensembles": _both("AdaBoost", "Bagging"),
     "forests": _both("RandomForest", "ExtraTrees"),
     "isomap": ["Isomap"],
+    "light_gbm": _both("LGBM"),
     "neighbors": _both("KNeighbors"),
     "pca": ["PCA"],
     "ridge": ["Ridge", "RidgeClassifier"],
