@@ -24,7 +24,8 @@ OWN_METRIC = "def hits(y_true, y_pred):\n    return (y_true == y_pred).mean()\n"
 def storing(folder: Path) -> None:
     for task, rows, count in (("classes", 300, 300), ("classes", 20_000, 30), ("values", 50_000, 60)):
         kept, bare = (
-            measure(python(CHEAP, folder / f"{budget}.parquet", task, rows, count, budget)) for budget in (1000, 0)
+            measure(python(CHEAP, folder / f"{budget}.parquet", task, rows, count, budget))
+            for budget in (1000, 0)
         )
         name = f"grid with predictions: {task}, {rows:,} rows, {count} configurations"
         show(name, kept, bare, "without", extra_cpu=round(kept.cpu / bare.cpu - 1, 3))

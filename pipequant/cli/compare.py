@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from typing import Any
 
 import pipequant as pq
 from pipequant.cli.options import Commands, add_format, add_table, command, table_options
@@ -39,7 +40,7 @@ def register(commands: Commands) -> None:
 def _compare(args: argparse.Namespace) -> None:
     from pipequant.cli import compare_text as text
 
-    options = table_options(args) | {"where": args.where}
+    options: Any = table_options(args) | {"where": args.where}
     table = pq.open_table(args.table, **options)
     asked = {name: getattr(args, name) for name in ("cost", "by", "examples", "ensemble")}
     if args.other:

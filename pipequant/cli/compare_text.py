@@ -24,7 +24,9 @@ def leaderboard(table: Table, board: pl.DataFrame, cost: str | None) -> str:
     priced = board["cost"].null_count() < len(board)
 
     def listed(rows: pl.DataFrame) -> str:
-        columns = {table.metric: "score", "gap": "gap"} | ({"mean rank": "mean_rank"} if is_default else {})
+        columns: dict[str, Any] = {table.metric: "score", "gap": "gap"}
+        if is_default:
+            columns["mean rank"] = "mean_rank"
         if first["basis"]:
             columns |= {"95% interval": _interval(rows, "gap_"), "tied": pl.when("tied").then(pl.lit("yes"))}
         if priced and cost != table.metric:

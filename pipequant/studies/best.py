@@ -207,7 +207,9 @@ def _listed(model: Any, X: Any, names: list[str], like: Dataset) -> pl.DataFrame
         with explained("Predicting"):
             return pl.DataFrame({"name": names, "prediction": model.predict(X)})
     values, classes = predicted.values.get(VALIDATION), predicted.classes
-    labels = np.reshape(values if classes is None else predicted.labels_of(VALIDATION), (len(names), -1)).T
+    labels = (
+        np.asarray(values if classes is None else predicted.labels_of(VALIDATION)).reshape(len(names), -1).T
+    )
     targets = str(like.target).split(",")
     targets = targets if len(targets) == len(labels) else list(map(str, range(len(labels))))
     suffixes = [f"_{each}" for each in targets] if len(labels) > 1 else [""]

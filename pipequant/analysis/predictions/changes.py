@@ -84,8 +84,8 @@ def _of_dataset(table: Table, other: Table, old_rows: pl.DataFrame, new_rows: pl
         ).with_row_index(f"{prefix}row")
         for each, sample, prefix in ((table, old, ""), (other, new, "other_"))
     ]
-    status = pl.when(pl.col("row").is_null()).then(pl.lit("added"))
-    status = status.when(pl.col("other_row").is_null()).then(pl.lit("removed")).otherwise(pl.lit("shared"))
+    added = pl.when(pl.col("row").is_null()).then(pl.lit("added"))
+    status = added.when(pl.col("other_row").is_null()).then(pl.lit("removed")).otherwise(pl.lit("shared"))
     every = sides[0].join(sides[1], on="identity", how="full", coalesce=True).with_columns(status=status)
     best = sides[0].head(1).hstack(sides[1].head(1).drop("identity")).with_columns(status=pl.lit("best"))
     frame = pl.concat([best, every.sort("other_row", "row", nulls_last=True)], how="diagonal")

@@ -107,7 +107,8 @@ def select_ensemble(table: Table) -> Ensemble:
     return Ensemble(
         picked(np.full(len(blocks), True)) if gains.mean() > 0 else winner.members,
         name,
-        *(float(scores[side].to_numpy().mean()) for side in ("winner", "ensemble")),
+        float(scores["winner"].to_numpy().mean()),
+        float(scores["ensemble"].to_numpy().mean()),
         float(gains.mean()),
         float(margins(gains)),
     )

@@ -66,7 +66,8 @@ def final_score(table: Table, examples: Examples, outputs: Outputs) -> pl.DataFr
         "FROM labelled_predictions('_final_predictions', '_final_examples', by_column := 'slice')"
     )
     everyone = pl.repeat(True, count, eager=True)
-    measured = [
+    label: str | None
+    measured: list[tuple[str, str | None, pl.DataFrame, pl.Series]] = [
         (name, None, score(table, "_final", each, classes), everyone)
         for name, each in _metrics(table, classes, own).items()
     ]

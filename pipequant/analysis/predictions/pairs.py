@@ -27,7 +27,7 @@ def a_against_b(table: Table, a: Named, b: Named, by: str | None = None) -> pl.D
 
     Each side's configuration is chosen on the whole dataset, and stays the same in every slice.
     """
-    rows = []
+    rows: list[dict[str, Any]] = []
     for sides in _sides(table, a, b):
         compared = pl.concat([each.head(1) if by else each for each in sides]).unique(
             "__key", maintain_order=True

@@ -75,7 +75,7 @@ def of_folds(table: Table, rows: pl.DataFrame, by: str | None = None) -> Iterato
     cells = table.query(
         f"SELECT __row AS row, {block} AS block, {quoted(table.metric)}::DOUBLE AS score, "
         f"{quoted(by) if by else 'NULL'} AS slice FROM {table.scores} JOIN _compared ON {key_of(table)} = __key "
-        "WHERE dataset = $dataset",
+        "WHERE dataset IS NOT DISTINCT FROM $dataset",
         dataset=dataset,
     )
     folds = cells["block"].n_unique()
@@ -105,8 +105,13 @@ def of_folds(table: Table, rows: pl.DataFrame, by: str | None = None) -> Iterato
 
 
 def of_predictions(table: Table, rows: pl.DataFrame) -> Sample | None:
-    """None unless all these configurations have predictions that give the table's metric."""
+    """None unless all these configurations have predictions that give the table's metric.
+
+    None for a time series too: its examples are not independent, so its folds are the better blocks.
+    """
     dataset = rows["dataset"][0]
+    if "TimeSeriesSplit" in (table.metadata.facts(dataset).splits or {}).get("splitter", ""):
+        return None
     if (metric := own_metric(table, dataset)) is None or len(with_predictions(table, rows)) < len(rows):
         return None
     (sample,) = _of_examples(table, rows, metric, validation_examples(table, dataset))
@@ -154,7 +159,8 @@ def _of_examples(
         work * len(examples) * (len(classes[0]) - 1 if classes else 1) <= _JACKKNIFE_ROWS
         and (isinstance(metric, Formula) or work * examples.n_unique(["fold", "slice"]) <= _JACKKNIFE_CALLS)
     )
-    parts, cells = {}, []
+    parts: dict[str, pl.DataFrame] = {}
+    cells = []
     for (name,), own in examples.sort("slice").group_by("slice", maintain_order=True):
         count = _BLOCKS
         if not (metric.is_mean or jackknife):

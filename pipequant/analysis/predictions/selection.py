@@ -11,6 +11,7 @@ import polars as pl
 from pipequant.errors import PipequantError, unknown
 from pipequant.space import Configuration, column_name, describe
 from pipequant.table.database import quoted
+from pipequant.table.predictions.scoring import Rescored
 from pipequant.table.table import Table
 
 Named = str | Mapping[str, Any] | None
@@ -23,10 +24,11 @@ _CALL = re.compile(r"([^(]+)\((.*)\)")
 def choose(table: Table, named: Named = None) -> dict[str, Any]:
     """The row of `table.scored` with the least validation error among those that fit `named`."""
     only_dataset(table)
-    if re.match("(train|test)_", table.metric):
+    prefix, _, validated = table.metric.partition("_")
+    if prefix in ("train", "test") and (validated in table.columns or isinstance(table.stored, Rescored)):
         raise PipequantError(
             f"A configuration is chosen on validation scores alone, never on {table.metric}. "
-            f"Use --metric {table.metric.partition('_')[2]}."
+            f"Use --metric {validated}."
         )
     row = matching(table, named).row(0, named=True)
     return {name: row[name] for name in ("dataset", *table.configuration_columns, "error")}
@@ -58,7 +60,7 @@ def matching(table: Table, named: Named = None) -> pl.DataFrame:
     key, columns = key_of(table), ", ".join(map(quoted, table.configuration_columns))
     naive = f"naive_count([{', '.join(f'{quoted(step)}::VARCHAR' for step in table.steps)}])"
     rows = f"SELECT dataset, {columns}, error, {key} AS __key FROM {table.scored} WHERE error IS NOT NULL"
-    if "configuration" in table.columns.keys() - table.steps:
+    if table.columns.get("configuration") == "VARCHAR" and "configuration" not in table.steps:
         ids = f"SELECT {key} AS __key, min(configuration) AS configuration FROM results GROUP BY ALL"
         rows = f"FROM ({rows}) JOIN ({ids}) USING (__key)"
     found = table.query(f"FROM ({rows}) ORDER BY dataset, error, {naive}, {columns}")

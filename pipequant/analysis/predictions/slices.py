@@ -31,11 +31,20 @@ def slice_scores(table: Table, by: str) -> pl.DataFrame:
         numbered = examples.join(cells, on=["slice", "part"]).select("example", "fold", slice="cell")
         scores = scores_in_slices(table, dataset, sliceable_metric(table, dataset), numbered)
         scores = scores.select("configuration", "score", cell="slice")
-        own = rows.filter(dataset=dataset).join(cells.join(scores, on="cell", how="semi"), how="cross")
-        frames.append(own.join(scores, on=["configuration", "cell"], how="left"))
+        ids = rows.filter(dataset=dataset).select("dataset", "configuration")
+        own = ids.join(cells.join(scores, on="cell", how="semi"), how="cross")
+        own = own.join(scores, on=["configuration", "cell"], how="left")
+        frames.append(
+            own.select(
+                *ids.columns,
+                pl.col("part").alias("fold"),
+                "slice",
+                "examples",
+                pl.col("score").alias(table.metric),
+            )
+        )
     note_lacking(table)
-    columns = ["dataset", *table.configuration_columns, pl.col("part").alias("fold"), "slice", "examples"]
-    return pl.concat(frames).select(*columns, pl.col("score").alias(table.metric))
+    return rows.join(pl.concat(frames), on=["dataset", "configuration"]).drop("configuration")
 
 
 def _with_parts(examples: pl.DataFrame, *, stratified: bool) -> pl.DataFrame:

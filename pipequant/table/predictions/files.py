@@ -62,7 +62,7 @@ def write_predictions(rows: pa.Table, contents: Contents, file: Path) -> None:
             compression="none",
             use_dictionary=[*coded, "fold", "target"],
             column_encoding={"example": "DELTA_BINARY_PACKED"},
-            write_statistics=False,
+            write_statistics=["dataset"],
             store_schema=False,
         ) as writer,
     ):

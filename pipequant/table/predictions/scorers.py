@@ -79,7 +79,7 @@ def scores_by(scorer: Scorer, rows: pl.DataFrame, classes: Classes) -> pl.DataFr
     others = sorted(
         predicted - {str(each) for own in classes for each in own}
     )  # such as a label for outliers
-    labels = [[*own, *map(type(own[0]), others)] for own in classes]
+    labels: list[Any] = [[*own, *map(type(own[0]), others)] for own in classes]
     columns = _arrays(rows, labels, targets)
     weights = rows["weight"].to_numpy()[::targets]
     weighted = bool((weights != 1).any()) and _takes_weights(scorer.score)

@@ -78,7 +78,8 @@ def own_metric(table: Table, dataset: str) -> Metric | None:
             one = held.rows.filter(dataset=dataset)["configuration"].head(1)
             table.register("_again", score(table, labelled(table, dataset, one), metric, classes))
             pairs = f"SELECT score, {quoted(table.metric)} FROM _again JOIN results USING ({', '.join(ROW)})"
-            if np.allclose(*table.query(pairs).to_numpy().astype(float).T, rtol=1e-5, equal_nan=True):
+            again, before = table.query(pairs).to_numpy().astype(float).T
+            if np.allclose(again, before, equal_nan=True):
                 return metric
     return None
 
@@ -155,7 +156,7 @@ def rescored(table: Table, wanted: Any, maximize: bool | None) -> Rescored:
     part: Part = "validation"
     if isinstance(wanted, str) and wanted.startswith("test_"):
         wanted, part = wanted.removeprefix("test_"), "test"
-    frames, problems, metric = [], [], None
+    frames, problems, higher = [], [], False
     for dataset in held.datasets:
         try:
             if (metric := metric_for(wanted, held.classes(dataset), maximize)) is None:
@@ -164,21 +165,22 @@ def rescored(table: Table, wanted: Any, maximize: bool | None) -> Rescored:
         except PipequantError as problem:
             problems.append((dataset, problem))
             continue
+        higher = metric.maximize
         if (
             isinstance(metric, Formula)
             and metric.of_class not in (None, 1)
             and not re.search(":|roc_auc", name)
         ):
             note(f"{dataset}: taking {metric.of_class!r} as the positive class. {name}:CLASS names another.")
-    if not frames or metric is None:
+    if not frames:
         raise problems[0][1]
-    for dataset, problem in problems:
-        note(f"{dataset} has no {name}. {problem}")
+    for dataset, reason in problems:
+        note(f"{dataset} has no {name}. {reason}")
     scores = pl.concat(frames).select(*ROW, pl.col("score").alias(name))
     rows = table.frame()
     rows = rows.join(scores.cast({"fold": rows["fold"].dtype}), on=ROW, how="left", maintain_order="left")
     note_lacking(table)
-    maximized = (*table.metadata.maximized, *[name] * metric.maximize)
+    maximized = (*table.metadata.maximized, *[name] * higher)
     return Rescored(
         table.stored.name,
         _where_defined(rows, name),

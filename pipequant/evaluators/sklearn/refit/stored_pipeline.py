@@ -36,7 +36,7 @@ def pipeline_for(table: Table, configuration: Configuration, dataset: Dataset, g
         return table.live_pipeline or _stored(table, configuration)
     pipeline = load_pipeline(given)
     if dataset.kind == "images":
-        pipeline = pipeline.for_images()
+        pipeline = pipeline.for_images(dataset.X[0])
     if pipeline.space.step_names != table.steps:
         raise PipequantError(
             f"The pipeline has the steps {', '.join(pipeline.space.step_names)}, and the table has "
