@@ -5,12 +5,15 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import product
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 from pipequant.errors import PipequantError, unknown
+
+T = TypeVar("T")
 
 Value = bool | int | float | str | None
 """What a table cell holds."""
@@ -30,6 +33,39 @@ def split_column(column: str) -> tuple[str, str, str]:
     """The step, algorithm and hyperparameter in a column's name. Only the first two `__` separate."""
     step, algorithm, hyperparameter = column.split("__", 2)
     return step, algorithm, hyperparameter
+
+
+def short_name(column: str) -> str:
+    """`svm.C` for `learner__svm__C`. A step's name stays as it is."""
+    return ".".join(split_column(column)[1:]) if "__" in column else column
+
+
+def columns_named(columns: Sequence[str], name: str) -> list[str]:
+    """The columns that `learner`, `learner__svm__C`, `svm.C` or plain `C` may stand for, by the fullest reading."""
+    own = [each for each in columns if "__" in each]
+    return (
+        [each for each in columns if each == name]
+        or [each for each in own if short_name(each) == name]
+        or [each for each in own if split_column(each)[2] == name]
+        or [each for each in own if each.endswith("__" + name.replace(".", "__"))]
+    )
+
+
+def cell_for(among: Iterable[T], typed: object, what: str) -> T:
+    """The cell with the same text as `typed`; failing that the same number, or the same but for case and spaces."""
+
+    def loosely(text: str) -> float | str:
+        with suppress(ValueError):
+            return float(text)
+        return text.replace(" ", "").casefold()
+
+    by_text = {str(each): each for each in among}
+    if str(typed) in by_text:
+        return by_text[str(typed)]
+    for text, cell in by_text.items():
+        if loosely(text) == loosely(str(typed)):
+            return cell
+    raise unknown(f"value of {what}:", typed, by_text)
 
 
 def configuration_id(configuration: Mapping[str, Value]) -> str:

@@ -21,9 +21,9 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--seed", type=int, default=0, metavar="N", help="for splits and estimators (default: 0)"
     )
-    parser.add_argument(
-        "--maximize", action="store_true", default=None, help="for functions: a higher objective is better"
-    )
+    add = parser.add_argument
+    add("--maximize", action="store_true", default=None, help="for functions: a higher objective is better")
+    add("--minimize", action="store_false", dest="maximize", default=None, help="a lower one is better")
     add_naive(parser)
     add_run_options(parser)
 

@@ -85,6 +85,11 @@ class Session:
         assert self._table.metadata
         return self._table.metadata
 
+    @property
+    def unit(self) -> str:
+        """What to call an outcome."""
+        return "row" if all(self._folds.values()) else "configuration"
+
     def folds(self, dataset: str) -> int:
         """How many calls a configuration takes: 1 if a call gives all its folds at once."""
         if dataset not in self._folds:

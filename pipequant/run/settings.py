@@ -83,7 +83,7 @@ def checked(options: PipelineOptions) -> PipelineOptions:
     given |= {
         k: v for k, v in options.items() if not isinstance(v, NoneType | _DefaultInteger | _DefaultFloat)
     }
-    if Path(given.get("out", "")).suffix.lower() in (".csv", ".tsv", ".json", ".xlsx"):
+    if Path(given.get("out", "")).suffix.lower() in (".csv", ".tsv", ".json", ".xlsx", ".py", ".toml"):
         raise PipequantError(
             f"A table is a Parquet file, so {given['out']} would mislead. End it in .parquet."
         )

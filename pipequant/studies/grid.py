@@ -54,11 +54,12 @@ def grid(
     """Evaluate every configuration of a pipeline on every fold, and return the table of scores.
 
     pipeline    A file, a built-in name, a dict of estimators, a scikit-learn `Pipeline`, or a `GridSearchCV`.
+                With `objective`, a dict of steps that are plain functions, or of hyperparameters' values.
     X, y        Features and labels; or, without `y`, a folder, a file or a frame. For several datasets,
                 a list of folders and files, or a dict from names to any of these or to `(X, y)`.
     cv          A number of folds, a scikit-learn splitter, or pairs of training and validation rows.
     test_size   The share set aside before the folds are made. With 0 the folds are exactly those of `cv`.
-    groups      A column's name or a value per row. A group stays on one side of every split.
+    groups      A column's name, a value per row, or a pattern for file names. A group stays on one side of every split.
     scoring     Further scikit-learn scorers: a name, a callable, or a list or dict of them.
     naive       Each step's naive algorithm, for `propagation`.
     seed        Fixes the splits, and every estimator whose `random_state` is not set.
@@ -69,7 +70,16 @@ def grid(
     Further keywords:
 
     param_grid  For a scikit-learn `Pipeline`, as `GridSearchCV` takes it.
-    target      The column that holds the labels.
+    target      The column that holds the labels, or several.
+    drop, keep  Columns to leave out of the features, and columns to use just as they are written.
+    missing     Words that stand for a missing value.
+    test        A test set of your own, in place of `test_size`.
+    sample_weight, fit_params   Each row's weight in fits and scores, and other arguments of `fit`.
+    objective   Scores the last output of a pipeline of functions; `maximize` says whether higher is better.
+    repeats     Runs a pipeline of functions under so many seeds, which are its folds.
+    predictions The megabytes for each dataset's predictions, 1,000 by default. 0 keeps none.
+    version     Vouches for your code, so that no stored row is computed again to check it. One tag for all,
+                or a dict by `step` or `step.algorithm`.
     name        The dataset's name in the table, or one for each dataset.
     timeout     The seconds that one configuration may take on one fold.
     scheduler   A Dask scheduler's address, a cluster or a client, to work in place of local processes.
@@ -103,9 +113,9 @@ def _forecast(session: Session, backlogs: Sequence[Backlog], rows: int) -> Forec
 
 
 def _fill(session: Session, backlogs: Sequence[Backlog], rows: int) -> None:
-    stored = rows - sum(map(len, backlogs))
+    stored, unit = rows - sum(map(len, backlogs)), session.unit
     if 0 < stored < rows:
-        note(f"Resuming: {stored:,} of {rows:,} rows are stored already.")
+        note(f"Resuming: {stored:,} of {rows:,} {unit}s are stored already.")
     try:
         for backlog in filter(None, backlogs):
             _fill_dataset(session, backlog, _shape(session, backlog))
@@ -116,7 +126,7 @@ def _fill(session: Session, backlogs: Sequence[Backlog], rows: int) -> None:
     except KeyboardInterrupt:
         if session.options.get("out"):
             note(
-                f"{min(stored + session.computed, rows):,} of {rows:,} rows are saved. The same command resumes."
+                f"{min(stored + session.computed, rows):,} of {rows:,} {unit}s are saved. The same command resumes."
             )
         raise
 
@@ -135,7 +145,7 @@ def _fill_dataset(session: Session, backlog: Backlog, headline: str) -> None:
     note(f"{name}: {headline}.")
     stages = session.evaluator.plan(backlog, session.workers)
     first = next(stages)  # the time left would be misjudged if the bar counted its preparation
-    with progress(total, name, "row", initial=total - len(backlog)) as bar:
+    with progress(total, name, session.unit, initial=total - len(backlog)) as bar:
         for stage in chain([first], stages):
             session.run(stage, name, bar.update)
 
@@ -143,19 +153,29 @@ def _fill_dataset(session: Session, backlog: Backlog, headline: str) -> None:
 def _summarise(session: Session, rows: int, seconds: float) -> None:
     place = f" in {out}" if (out := session.options.get("out")) else ""
     if session.computed:
-        note(f"Computed {session.computed:,} rows in {duration(seconds)}; all {rows:,} are done{place}.")
+        note(
+            f"Computed {session.computed:,} {session.unit}s in {duration(seconds)}; all {rows:,} are done{place}."
+        )
     else:
-        note(f"Nothing to do: all {rows:,} rows are done{place}.")
-    is_ours = pl.col("dataset").is_in(session.datasets)
+        note(f"Nothing to do: all {rows:,} {session.unit}s are done{place}.")
+    _note_other_datasets(session)
+    _note_failures(session, rows)
+
+
+def _note_other_datasets(session: Session) -> None:
     for name, stored in session.metadata.datasets.items():
         if name not in session.datasets:
             folds = stored.splits["folds"] if stored.splits else 1
             keys = session.rows(name).select("configuration", *["fold"] * bool(stored.splits)).unique()
             if (lacking := session.evaluator.size * folds - count(keys)) > 0:
                 note(
-                    f"The table's dataset {name!r} lacks {lacking:,} rows. Run the grid on its data to add them."
+                    f"The table's dataset {name!r} lacks {lacking:,} {session.unit}s. "
+                    "Run the grid on its data to add them."
                 )
-    failed = session.rows().filter(is_ours, pl.col("failure").is_not_null())
+
+
+def _note_failures(session: Session, rows: int) -> None:
+    failed = session.rows().filter(pl.col("dataset").is_in(session.datasets), pl.col("failure").is_not_null())
     reasons = (
         failed.group_by("failure").len().sort("len", "failure", descending=True).collect(engine="streaming")
     )
@@ -163,7 +183,6 @@ def _summarise(session: Session, rows: int, seconds: float) -> None:
         lines = [
             f"  {n:,} × {reason.splitlines()[0][:300]}" for reason, n in reasons.head(_FAILURES_SHOWN).rows()
         ]
-        headline = (
-            f"{total:,} of {rows:,} rows failed. The column `failure` says why, and --retry runs them again."
-        )
+        headline = f"{total:,} of {rows:,} {session.unit}s failed."
+        headline += " The column `failure` says why, and --retry runs them again."
         logger.warning("\n".join([headline, *lines]))

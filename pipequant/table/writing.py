@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +44,15 @@ def check_output(
     """Refuse, before any work, an output that can't be written or would replace something of value.
 
     `replaces` names a kind of table that is cheap to make again, and so may go without `force`.
-    `inputs` is what the command reads. Those that are files can't be the output, even with `force`.
+    `inputs` is what the command reads. The output can't be one of them, or a file in one that is a folder
+    (unless that is a table or a report), even with `force`.
     """
     target = Path(path).expanduser()
     for each in inputs if target.exists() else ():
         source = os.path.expanduser(each) if isinstance(each, str | os.PathLike) else ""
-        if os.path.exists(source) and target.samefile(source):
+        is_within = os.path.isdir(source) and target.resolve().is_relative_to(Path(source).resolve())
+        is_output = target.suffix == ".html" or _stored_metadata(target) is not None
+        if (is_within and not is_output) or (os.path.isfile(source) and target.samefile(source)):
             raise PipequantError(
                 f"{target} is an input of this command, and would be lost. Name another file."
             )
@@ -62,12 +65,15 @@ def check_output(
                 'For CSV, run: pipequant sql TABLE "FROM results" --format csv'
             )
         return
-    try:
-        stored = pl.read_parquet_metadata(target).get(KEY)
-    except (OSError, pl.exceptions.PolarsError):
-        stored = None
+    stored = _stored_metadata(target)
     if stored is None or type(Metadata.from_json(stored, str(target)).origin) is not replaces:
         raise PipequantError(f"{target} already exists. Name another file, or replace it with --force.")
+
+
+def _stored_metadata(path: Path) -> str | None:
+    with suppress(OSError, pl.exceptions.PolarsError):
+        return pl.read_parquet_metadata(path).get(KEY)
+    return None
 
 
 @contextmanager
