@@ -100,3 +100,22 @@ def density(factors: Sequence[Column]) -> float:
 def crossed(column: Column, others: Sequence[Column]) -> float:
     """The share of the pairs of this column's values and the others' rows that occur."""
     return distinct([*others, column]) / (distinct(others) * column.choices)
+
+
+def sets_the_scale(column: Column, scores: Column) -> bool:
+    """Whether the scores go by this column as they go by dataset or by kind of metric, and seldom by a factor.
+
+    Either its values' scores lie a factor of 50 apart, or it has six values or more and 90% of the variance.
+    """
+    if not scores.numeric:
+        return False
+    rows = pl.DataFrame({"value": column.cells, "score": scores.cells}).filter(pl.col("score").is_finite())
+    score = pl.col("score")
+    sizes = rows.group_by("value").agg(low=score.abs().min(), high=score.abs().max())
+    apart = sizes.select(
+        (pl.col("low").max() > 50 * pl.col("high").min()) & (pl.col("high").min() > 0)
+    ).item()
+    return bool(
+        apart
+        or (column.choices > 5 and rows.select(score.mean().over("value").var() > 0.9 * score.var()).item())
+    )

@@ -45,7 +45,7 @@ def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
     state = columns.find(frame, "status", "state")
     if state is not None and (state.name in named_columns(options) or not columns.are_states(state)):
         state = None
-    frame, keys = layouts.spread_all(frame, options.get("metric") or "")
+    frame, keys = layouts.spread_all(frame, options)
     if wide := options.get("wide"):
         frame = layouts.from_wide(frame, wide, options)
     else:
@@ -53,7 +53,7 @@ def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
     nests = {name.partition("__")[0] for name in frame.columns if "__" in name}
     nested = [name for name in frame.columns if "__" in name or name in nests]
     metric = _metric(frame, options, searched=bool(nested))
-    frame, respelled = layouts.one_spelling(frame, [metric])
+    frame, respelled = layouts.one_spelling(frame, metric)
     unfinished = None if state is None else columns.unfinished(frame.drop_in_place(state.name))
     declared = [name for name in (*keys, *nested) if name != metric]
     form = "a reshaped search log" if declared else "a table of factors"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from statistics import median
 
 import polars as pl
@@ -14,6 +14,7 @@ from pipequant.importers.doubts import Doubt
 from pipequant.importers.evidence import Column, determine, distinct
 from pipequant.importers.log import ImportOptions, listed, named_columns, text_frame
 from pipequant.importers.reprs import entries
+from pipequant.table.cells import usual_spellings
 
 WIDE_METRIC = "value"
 
@@ -29,20 +30,32 @@ def spread(column: pl.Series) -> pl.DataFrame | None:
     return found if found.width else None
 
 
-def spread_all(frame: pl.DataFrame, metric: str) -> tuple[pl.DataFrame, list[str]]:
-    """The table with its dictionaries spread, and their keys. One that holds the metric holds results."""
+def spread_all(frame: pl.DataFrame, options: ImportOptions) -> tuple[pl.DataFrame, list[str]]:
+    """The table with its dictionaries spread, and the keys of those that hold settings, and not the metric."""
     made: list[pl.Series] = []
-    settings = []
+    candidates = {}
     for column in frame:
-        if (keys := spread(column)) is None:
+        if (keys := None if column.name in listed(options.get("ignore")) else spread(column)) is None:
             made.append(column)
             continue
         taken = {*frame.columns, *(each.name for each in made)}
         own = [each.alias(f"{column.name}.{each.name}") if each.name in taken else each for each in keys]
-        if columns.key(metric) not in (columns.key(each.name) for each in own):
-            settings += [each.name for each in own]
+        if columns.key(options.get("metric") or "") not in (columns.key(each.name) for each in own):
+            candidates[column.name] = own
         made += own
-    return pl.DataFrame(made), settings
+    if options.get("hyperparameters"):
+        return pl.DataFrame(made), []
+    drawn = [
+        name
+        for name, own in candidates.items()
+        if all(each.numeric and each.scattered and not each.round for each in map(Column, own))
+    ]
+    if options.get("metric") and 0 < len(drawn) < len(candidates):
+        raise Doubt(
+            f"{drawn[0]!r} may hold settings or results. If settings, name them all with --hyperparameter.",
+            {"ignore": [*listed(options.get("ignore")), *drawn]},
+        )
+    return pl.DataFrame(made), [each.name for own in candidates.values() for each in own]
 
 
 def from_long(frame: pl.DataFrame, options: ImportOptions) -> pl.DataFrame:
@@ -172,23 +185,19 @@ def _is_mean(column: Column, results: Sequence[Column]) -> bool:
     return bool(((others.mean_horizontal() - column.cells).abs() < 0.02 * spread).all())  # type: ignore[operator]
 
 
-def one_spelling(frame: pl.DataFrame, skipped: Collection[str]) -> tuple[pl.DataFrame, list[str]]:
+def one_spelling(frame: pl.DataFrame, metric: str) -> tuple[pl.DataFrame, list[str]]:
     """Words that differ only in letter case or a last period become the commoner one; and what was changed.
 
     Where that would make two rows of one configuration, they are two choices, as `Aa` and `AA` may be.
     """
     changed = []
     for column in frame.select(pl.col(pl.String)):
-        counts = column.rename("word").drop_nulls().to_frame().group_by("word", maintain_order=True).len()
-        folded = pl.col("word").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
-        usual = pl.col("word").get(pl.col("len").arg_max()).over(folded)
-        slips = counts.with_columns(usual=usual).filter(pl.col("word") != pl.col("usual"))
-        if slips.is_empty() or column.name in skipped:
+        if column.name == metric or not (slips := usual_spellings(column)):
             continue
-        merged = column.replace(slips["word"], slips["usual"])
-        others = [each for each in map(Column, frame.drop(column.name, *skipped)) if not each.scattered]
+        merged = column.replace(slips)
+        others = [each for each in map(Column, frame.drop(column.name, metric)) if not each.scattered]
         before, after = (distinct([*others, Column(each)]) for each in (column, merged))
         if after == before or before < frame.height:
             frame = frame.with_columns(merged)
-            changed += [f"{word!r} as {same!r}" for word, _, same in slips.rows()]
+            changed += [f"{word!r} as {same!r}" for word, same in slips.items()]
     return frame, changed

@@ -8,11 +8,11 @@ import polars as pl
 
 from pipequant.importers import hints
 from pipequant.importers.doubts import Doubt
-from pipequant.importers.evidence import Column, crossed, density, determine, distinct
+from pipequant.importers.evidence import Column, crossed, density, determine, distinct, sets_the_scale
 from pipequant.importers.log import ImportOptions, listed
 from pipequant.table.direction import higher_is_better
 
-_MOST_ALGORITHMS, _MOST_REPEATS, _MANY_FOLDS = 40, 10, 20
+_MOST_ALGORITHMS, _MOST_REPEATS, _MANY_FOLDS = 20, 10, 20
 _IDENTIFIED, _DENSE = 0.8, 0.5
 """The share of rows that the factors must tell apart, and of combinations that a laid-out design has."""
 _PARTS = {"train", "training", "dev", "val", "valid", "validation", "test"}
@@ -25,6 +25,7 @@ class Design:
         self, frame: pl.DataFrame, metric: str, marks: Collection[str], declared: Collection[str] = ()
     ) -> None:
         self.rows, self.metric = frame.height, metric
+        self.scores = Column(frame[metric])
         self.marks = [Column(frame[name]) for name in marks]
         groups = distinct(self.marks)
         every = [Column(each, groups) for each in frame if each.name != metric and each.name not in marks]
@@ -104,7 +105,10 @@ class Design:
                 )
                 self.doubts[column.name] = ("may be a setting or a result", likely)
             elif not column.numeric and self._may_label_rows(column, others, repeats):
-                self.doubts[column.name] = ("may be a factor, or only name the rows", "other")
+                self.doubts[column.name] = (
+                    "may be a factor, or only name the rows",
+                    "other" if repeats or column.identifiers else "only",
+                )
             if self.doubts.get(column.name, ("", "factor"))[1] == "factor":
                 added.append(column)
         return added
@@ -137,8 +141,9 @@ class Design:
             elif sources := [each for each in others if determine([each], column)]:
                 # A fact about one factor goes. Words that were each tried with numbers of their own stay.
                 stays = not column.numeric and all(each.numeric for each in sources)
-            elif density(others) >= _DENSE and self.rows > 4:
-                stays = column.balanced and density([*others, column]) * column.choices <= 1
+            elif density(core := self._core(column, others)) >= _DENSE and self.rows > 4:
+                # In a fractional factorial or a Latin square, it meets every value of every other factor.
+                stays = column.balanced and all(crossed(column, [each]) == 1 for each in core)
             else:
                 stays = not (self._follows_metric(column) or self._is_result(column))
                 if stays and column.numeric and not column.round:
@@ -147,6 +152,14 @@ class Design:
                 kept.remove(column)
                 self.doubts.pop(column.name, None)
         return kept
+
+    def _core(self, column: Column, others: Sequence[Column]) -> list[Column]:
+        """As few of the others as determine the column, those that look planned first."""
+        core: list[Column] = []
+        for each in sorted(others, key=lambda each: (not each.balanced, each.numeric, self.order[each.name])):
+            if not determine([*self.marks, *core], column):
+                core.append(each)
+        return core
 
     def _likely(self, column: Column) -> str:
         return "factor" if hints.is_setting(column.name) or not self._is_result(column) else "other"
@@ -174,7 +187,7 @@ class Design:
         """Columns that are crossed with the others may say where a configuration ran, and be no part of it."""
         for column in chosen:
             others = [each for each in (*declared, *chosen) if each is not column]
-            if others and column.complete and (doubt := _suspected(column, others)):
+            if others and column.complete and (doubt := _suspected(column, others, self.scores)):
                 self.doubts[column.name] = doubt
 
     def _stop(self, chosen: Sequence[Column], options: ImportOptions) -> None:
@@ -186,7 +199,9 @@ class Design:
         by_role: dict[str, list[Column]] = {}
         for column in self.free:
             by_role.setdefault(roles.get(column.name, "other"), []).append(column)
-        factors = by_role.get("only", [])[:1] or by_role.get("factor", [])
+        if "only" in by_role:
+            by_role = {"factor": by_role["only"][:1], "dataset": by_role.get("dataset", [])}
+        factors = by_role.get("factor", [])
         factors = factors or (
             [] if self.declared else [each for each in self.free if each.name in self.doubts][:1]
         )
@@ -238,18 +253,24 @@ def _naming(factors: Sequence[Column], options: ImportOptions) -> ImportOptions:
     }
 
 
-def _suspected(column: Column, others: Sequence[Column]) -> tuple[str, str] | None:
-    hinted = hints.role(column.name)
+def _suspected(column: Column, others: Sequence[Column], scores: Column) -> tuple[str, str] | None:
+    hinted, method = hints.role(column.name), hints.is_method(column.name)
     if not column.numeric:
         metrics = sum(higher_is_better(each) is not None for each in column.levels[:_MOST_ALGORITHMS])
+        named = higher_is_better(scores.name) is not None
         if hinted == "long" or (metrics > 1 and 2 * metrics >= column.choices):
-            return "may say which metric a row holds", "factor" if hints.is_setting(column.name) else "long"
+            return "may say which metric a row holds", "factor" if hints.is_setting(column.name) or (
+                named and not metrics
+            ) else "long"
         if set(column.levels.str.to_lowercase()) <= _PARTS:
             return "may name the part of the data that was scored", "dataset"
     long = column.numeric and column.choices > _MOST_REPEATS
     if column.numeric and (hinted == "fidelity" or (long and column.name.lower().startswith("iter"))):
         return "may count epochs or checkpoints", "fidelity"
-    if hinted == "dataset":
+    if hinted == "dataset" or (
+        not column.numeric
+        and (hints.are_datasets(column.levels) or (not method and sets_the_scale(column, scores)))
+    ):
         return "may name datasets", "dataset"
     if hinted == "label" and not column.numeric and not column.balanced:
         return "may be a factor or a remark", "other"
@@ -257,11 +278,9 @@ def _suspected(column: Column, others: Sequence[Column]) -> tuple[str, str] | No
         return "may number repeats or examples", "fold"
     if column.numeric and not (column.round or column.balanced):
         return "may be a setting or a result", "factor" if hints.is_setting(column.name) else "other"
-    many = column.choices > _MOST_ALGORITHMS and not column.numeric
+    many = column.choices > _MOST_ALGORITHMS and not (column.numeric or method)
     if (column.numbered or many or (column.whole and not column.round)) and crossed(column, others) >= _DENSE:
         largest = all(column.choices >= each.choices for each in others if each.numbered)
-        repeat = not hints.is_setting(column.name) and (
-            column.numeric or (largest and not hints.is_learner(column.name, ""))
-        )
+        repeat = not hints.is_setting(column.name) and (column.numeric or (largest and not method))
         return "may be a factor, or number repeats or examples", "fold" if repeat else "factor"
     return None

@@ -10,7 +10,10 @@ from pipequant.errors import PipequantError
 from pipequant.importers import columns, hints
 from pipequant.importers.doubts import Doubt
 from pipequant.importers.log import ImportOptions, Log, because, budget_option, listed
+from pipequant.table.cells import typed
 from pipequant.table.direction import higher_is_better
+
+_SUMMARY = r"(?i)^(mean|average|avg|std|sd)\.?$"
 
 
 def apply_roles(log: Log, options: ImportOptions) -> tuple[list[str], list[str]]:
@@ -71,7 +74,12 @@ def choose_metric(log: Log, options: ImportOptions) -> tuple[str, bool, str]:
             {"metric": log.objectives[0]},
         )
     metric = columns.named(log.results.columns, wanted or log.objectives[0], "metric", log.aliases)
-    if (scores := columns.as_numbers(log.results[metric])) is None:
+    cells = typed(log.results[metric])
+    if (
+        scores := cells.cast(pl.Float64)
+        if cells.dtype == pl.Boolean
+        else columns.as_numbers(log.results[metric])
+    ) is None:
         row, word = columns.stray_word(log.results[metric])
         raise PipequantError(
             f"The metric {metric!r} must be numbers, but row {row} holds {word!r}. Correct or empty that cell."
@@ -116,9 +124,12 @@ def leave_out(log: Log, metric: str, *, curves: bool) -> pl.Series:
     Where whole `curves` are kept, a pruned trial is one whose curve is short.
     """
     score = log.results[metric]
+    reasons = pl.Series([None] * len(score), dtype=pl.String) if log.unfinished is None else log.unfinished
+    for column in (columns.as_text(each) for mark, each in log.marks.items() if mark in ("dataset", "fold")):
+        summaries = column.str.contains(_SUMMARY)
+        reasons = reasons if summaries.all() else because(reasons, summaries, "summaries of the others")
     if log.unfinished is None:
-        return pl.Series([None] * len(score), dtype=pl.String)
-    reasons = log.unfinished
+        return reasons
     if curves:
         reasons = reasons.replace("pruned", None)
     if "parent" in log.marks and "trial" in log.marks:

@@ -108,7 +108,7 @@ def _check_settings(log: Log, options: ImportOptions) -> None:
             log.ignored.append(log.settings.drop_in_place(column.name).name)
         elif role == "dataset" and not column.numeric:
             likely["dataset"] = [*listed(likely.get("dataset") or options.get("dataset")), column.name]
-        elif role == "fold":
+        elif role == "fold" and (column.whole or not column.numeric):
             likely["ignore"] = [*listed(likely.get("ignore") or options.get("ignore")), column.name]
             if column.balanced and not options.get("fold") and "fold" not in log.marks:
                 likely["fold"] = likely["ignore"][-1]
@@ -171,7 +171,7 @@ def _is_likely_setting(column: Column) -> bool:
     measured = column.scattered and higher_is_better(column.name) is not None
     return (
         not measured
-        and hints.role(column.name) != "fidelity"
+        and hints.role(column.name) not in ("fidelity", "summary")
         and (column.round or hints.is_setting(column.name))
     )
 
@@ -215,7 +215,7 @@ def _leading_settings(before: Sequence[Column]) -> tuple[list[Column], list[Colu
     ]
     for column in reversed(settings):
         if not column.numeric or (
-            column.round and column.choices > 1 and hints.role(column.name) != "fidelity"
+            column.round and column.choices > 1 and hints.role(column.name) not in ("fidelity", "summary")
         ):
             break
         if column.choices > 1:

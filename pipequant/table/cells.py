@@ -86,6 +86,14 @@ def respelled(frame: pl.DataFrame, decimal: str | None = ".") -> pl.DataFrame:
     return frame.with_columns(columns)
 
 
+def usual_spellings(column: pl.Series) -> dict[str, str]:
+    """The words that differ from a commoner one only in letter case or a last period, each with that one."""
+    counts = column.rename("word").drop_nulls().to_frame().group_by("word", maintain_order=True).len()
+    folded = pl.col("word").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    usual = counts.select("word", usual=pl.col("word").get(pl.col("len").arg_max()).over(folded))
+    return dict(usual.filter(pl.col("word") != pl.col("usual")).rows())
+
+
 def _bare(column: pl.Series) -> pl.Series:
     """Without a spread after the number, or a mark of significance."""
     column = _normalised(column).str.replace(_SPREAD, "${1}${2}${3}").str.strip_chars("*† ")

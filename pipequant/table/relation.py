@@ -42,7 +42,7 @@ def column_types(rows: duckdb.DuckDBPyRelation) -> dict[str, str]:
 
 
 def _tidied(rows: duckdb.DuckDBPyRelation, stored: Stored) -> duckdb.DuckDBPyRelation:
-    """The rows with `dataset` as text, named after the file where it is absent, and with whole-number folds."""
+    """The rows with `dataset` as text, named after the file where it is absent, and with numbered folds."""
     kinds = column_types(rows)
     many = isinstance(stored.rows, tuple) and len(stored.rows) > 1
     if many:
@@ -60,6 +60,8 @@ def _tidied(rows: duckdb.DuckDBPyRelation, stored: Stored) -> duckdb.DuckDBPyRel
         elif kind.startswith("ENUM"):
             column = column.cast("VARCHAR")
         selected.append(column.alias(lowered if lowered in ("dataset", "fold", "loss") else name))
+        if lowered == "fold" and "INT" not in kind and "fold_name" not in map(str.lower, kinds):
+            selected.append(duckdb.SQLExpression(quoted(name)).cast("VARCHAR").alias("fold_name"))
     if "dataset" not in map(str.lower, kinds):
         selected.insert(0, stem.alias("dataset"))
     return rows.select(*selected)

@@ -8,13 +8,21 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.notes import note
-from pipequant.table.cells import MISSING, typed
-from pipequant.table.sheets import read_sheet
+from pipequant.table.cells import MISSING, respelled, typed, usual_spellings
+from pipequant.table.sheets import read_cells
 
 
 def read_results(file: Path) -> pl.DataFrame:
     """The file's rows with a `dataset` column, and hyperparameters NULL where another algorithm was chosen."""
-    rows = read_sheet(file, text=lambda name: "__" in name or name.lower() == "dataset")
+    rows, decimal = read_cells(file, text=lambda name: "__" in name or name.lower() == "dataset")
+    words = [
+        each
+        for each in rows.select(pl.col(pl.String))
+        if "__" not in each.name and each.name.lower() != "dataset"
+    ]
+    plain = [typed(each) for each in respelled(pl.DataFrame(words), decimal)]
+    rows = rows.with_columns(each for each in plain if each.dtype.is_numeric())
+    rows = _one_spelling(rows, [each.name for each in plain if each.dtype == pl.String])
     rows = rows.rename(
         {name: name.lower() for name in rows.columns if name.lower() in ("dataset", "fold", "loss")}
     )
@@ -24,6 +32,18 @@ def read_results(file: Path) -> pl.DataFrame:
     return pl.DataFrame(
         [_hyperparameter(rows, each, file) if each.name.count("__") > 1 else each for each in rows]
     )
+
+
+def _one_spelling(rows: pl.DataFrame, words: list[str]) -> pl.DataFrame:
+    """With one letter case for each algorithm, unless two spellings were both run in one configuration."""
+    keys = [
+        name for name in rows.columns if name in words or "__" in name or name.lower() in ("dataset", "fold")
+    ]
+    for name in words:
+        if slips := usual_spellings(rows[name]):
+            merged = rows.with_columns(rows[name].replace(slips))
+            rows = merged if merged.n_unique(keys) == rows.n_unique(keys) else rows
+    return rows
 
 
 def _check_datasets(column: pl.Series, file: Path) -> None:

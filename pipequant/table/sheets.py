@@ -31,6 +31,8 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SEPARATORS = "\t;,|"  # the earlier wins a tie: a comma may be a decimal mark
 _DECIMAL = {",": ".", ";": ","}
 _HEAD_BYTES, _HEAD_ROWS = 4 << 20, 200
+_SNIFFED, _SNIFFED_ROWS = 1 << 16, 40
+_QUOTED = re.compile(r'(?m)(?:^|(?<=[\t;,|])) *"[^"]*(?:""[^"]*)*(?:"|\Z)')
 _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?", re.IGNORECASE)
 _MARKDOWN_RULE = re.compile(rb"(?m)^ *\|? *(?::-+|-{2,}|-+(?=:)):? *(\| *:?-+:? *)+\|? *(\n|\Z)")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
@@ -159,10 +161,8 @@ def _read_delimited(request: _Request) -> Sheet:
     if _MARKDOWN_RULE.search(content, endpos=_HEAD_BYTES >> 6):
         content = _from_markdown(content, file)
     head = content[:_HEAD_BYTES].decode(errors="ignore")
-    separator, rows = max(
-        ((each, _rows(head, each)) for each in _SEPARATORS if each in head or each == ","),
-        key=lambda split: _regularity(split[1]),
-    )
+    separator = _separator(head)
+    rows = _rows(head, separator)
     names, start = _header([row for _, row in rows], request)
     lines, sample = rows[start - 1][0] if start else 0, [row for _, row in rows[start:]]
     if len(names) > MAX_COLUMNS:
@@ -197,10 +197,16 @@ def _rows(head: str, separator: str) -> list[tuple[int, list[str]]]:
     return rows or [(1, [])]
 
 
-def _regularity(rows: Sequence[tuple[int, list[str]]]) -> float:
-    """The share of rows that have the commonest number of cells, if that is more than one."""
-    widths = Counter(len(row) for _, row in rows if any(row))
-    return max((count / widths.total() for width, count in widths.items() if width > 1), default=0)
+def _separator(head: str) -> str:
+    """Where several could be the one, CleverCSV picks that which gives the most consistent rows and cells."""
+    sample = "\n".join(_QUOTED.sub("x", head[:_SNIFFED]).split("\n", _SNIFFED_ROWS)[:_SNIFFED_ROWS])
+    present = [each for each in _SEPARATORS if each in sample] or [","]
+    if len(present) == 1:
+        return present[0]
+    from clevercsv import Detector
+
+    dialect = Detector().detect(re.sub("['\"]", "", sample), delimiters=present, method="consistency")
+    return (dialect and dialect.delimiter) or present[0]
 
 
 def _header(rows: Sequence[list[str]], request: _Request) -> tuple[list[str], int]:

@@ -13,8 +13,10 @@ import polars as pl
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.resources import shipped
+from pipequant.space import Space
 from pipequant.table.metadata import KEY, DatasetFacts, Metadata, Plain, Runs
 from pipequant.table.predictions.store import is_in_store
+from pipequant.table.spaces import united
 from pipequant.table.table import Schemas, Stored
 
 PLAIN = Metadata(Plain())
@@ -131,11 +133,13 @@ def _merged(tables: Sequence[Metadata], files: Sequence[Path]) -> Metadata:
             "steps": each.space.step_names != first.space.step_names,
             "metrics": (each.metric, each.metric in each.maximized)
             != (first.metric, first.metric in first.maximized),
+            "fidelities": each.fidelity != first.fidelity,
             "kinds of row (results and replayed runs)": (each.is_runs) != (first.is_runs),
             "searched paths": _searched_path(each) != _searched_path(first),
             "naive algorithms": any(naive.setdefault(*pair) != pair[1] for pair in each.space.naive.items()),
             "data or splits under one dataset name": any(
-                datasets.setdefault(name, facts) != facts for name, facts in each.datasets.items()
+                replace(datasets.setdefault(name, facts), steps=()) != replace(facts, steps=())
+                for name, facts in each.datasets.items()
             ),
         }
         for what, differs in differences.items():
@@ -144,18 +148,33 @@ def _merged(tables: Sequence[Metadata], files: Sequence[Path]) -> Metadata:
                     f"{file} and the files before it ({first_file}, ...) have different {what}, "
                     "so they can't be read as one table. Name files that belong together."
                 )
-    alike = all(each.space == first.space for each in tables)
+    space = united([each.space for each in tables])
+    own = defaultdict(list)
+    for each, file in described:
+        assert each.space
+        for name in each.datasets or (_dataset_names(file) if each.space != space else ()):
+            own[name].append(Space(steps) if (steps := each.facts(name).steps) else each.space)
+    for name, spaces in own.items():
+        part = united(spaces) if space else None
+        datasets[name] = replace(
+            datasets.get(name, DatasetFacts()), steps=part.steps if part and part != space else ()
+        )
     return replace(
         first,
         origin=first.origin if first.is_runs or len({type(each.origin) for each in tables}) == 1 else Plain(),
-        space=first.space if alike else None,
+        space=space,
         maximized=tuple(dict.fromkeys(name for each in tables for name in each.maximized)),
+        minimized=tuple(dict.fromkeys(name for each in tables for name in each.minimized)),
         pipeline=first.pipeline if all(each.pipeline == first.pipeline for each in tables) else {},
         datasets=datasets,
         files=tuple(file.name for file in files),
         steps=tuple(first.space.step_names),
         naive=naive,
     )
+
+
+def _dataset_names(file: Path) -> list[str]:
+    return pl.scan_parquet(file, glob=False).select(pl.col("dataset").unique()).collect()["dataset"].to_list()
 
 
 def _searched_path(metadata: Metadata) -> str | None:

@@ -104,6 +104,30 @@ TABLES = {
         "model rate",
         None,
     ),
+    "counts of mistakes": (
+        table(
+            grid(model=MODELS, smote=list("xyz")),
+            FP=[0, 1, 1, 2, 0, 0, 1, 0, 2],
+            FN=[1, 1, 0, 0, 0, 2, 1, 1, 3],
+        ),
+        "model smote",
+        None,
+    ),
+    "two dicts": (
+        table(
+            {
+                "options": [str({"k": each}) for each in (1, 5, 10)],
+                "extra": [str({"t": each}) for each in drawn(3)],
+            }
+        ),
+        "k",
+        "",
+    ),
+    "datasets by their spread": (
+        grid(Quelle=list("uvwxyz"), model=MODELS).with_columns(f1=pl.int_range(18) / 20),
+        "model",
+        "dataset",
+    ),
     "remarks": (table(TWO, after={"todo": [None, "rerun", None, None, None, None]}), "model smote", None),
     "seeds": (table(grid(model=MODELS, seed=[3, 17, 42]), hours=drawn(9)), "model", None),
     "the metric first": (table(TWO).select("f1", "model", "smote"), "model smote", None),

@@ -100,6 +100,22 @@ def test_chosen_columns_stay_as_written(tmp_path, text):
     ]
 
 
+@pytest.mark.parametrize(
+    ("content", "names", "rows"),
+    [
+        ("5.1,3.5,rose\n4.9,3.0,rose\n", ["column_1", "column_2", "column_3"], 2),
+        ("7,2,1\n8,3,0\n", ["column_1", "column_2", "column_3"], 2),
+        ("0,1,2\n0.5,1.5,3\n", ["0", "1", "2"], 1),
+        ("model,2019,2020\na,0.1,0.2\n", ["model", "2019", "2020"], 1),
+        ("label,text,,\na,one,,\nb,two,,\nb,typed later", ["label", "text"], 3),
+        ("| a | b |\n| --- | --- |\n| x, y | - |\n| - | - |\n", ["a", "b"], 2),
+    ],
+)
+def test_no_row_is_lost(tmp_path, content, names, rows):
+    frame = read_sheet(saved(tmp_path, content))
+    assert (frame.columns, len(frame)) == (names, rows)
+
+
 def test_a_type_holds_for_the_whole_column(tmp_path):
     frame = read_sheet(saved(tmp_path, "a,b\n" + "1,1\n" * 500 + "0.5,word\n"))
     assert frame.schema == {"a": pl.Float64, "b": pl.String}

@@ -52,7 +52,9 @@ def test_files_with_different_spaces_keep_their_naive_algorithms(tmp_path):
         "y",
         space=Space((Step("model", (*SPACE.steps[0].algorithms, Algorithm("b"))),)),
     )
-    assert pq.ec(tmp_path, level="step")["choices"].to_list() == [1, 1]
+    assert pq.ec(tmp_path, level="step")["choices", "coverage"].rows() == [(1, 1), (1, 0.5)]
+    table = pq.open_table(tmp_path)
+    assert (table.space_of("x"), table.space_of("y")) == (SPACE, table.space)
 
 
 @pytest.mark.parametrize(
@@ -115,6 +117,7 @@ def test_a_slip_in_a_datasets_name_is_named(tmp_path, slip):
         lambda text: text.replace(
             text.splitlines()[0], text.splitlines()[0].replace("fold,loss", "Fold,LOSS")
         ),
+        lambda text: text.replace(",haralick,", ",Haralick,", 1),
         lambda text: text.replace(",,", ",None,").replace(",,", ",None,"),
     ],
 )
@@ -126,6 +129,12 @@ def test_a_csv_as_people_save_it(tmp_path, saved):
 def test_one_and_one_point_zero_are_two_values_in_a_csv(tmp_path):
     (tmp_path / "t.csv").write_text("model,model__a__k,fold,loss\na,1,one,0.1\na,1.0,one,0.3\n")
     assert pq.ec(tmp_path / "t.csv", level="hyperparameter")["ec"].item() == pytest.approx(0.1)
+
+
+def test_a_csv_keeps_its_folds_names_and_reads_spreads(tmp_path):
+    (tmp_path / "t.csv").write_text("model,fold,loss\na,two,0.1 ± 0.2\na,one,0.3 ± 0.1\n", encoding="utf-8")
+    rows = pq.open_table(tmp_path / "t.csv").frame().sort("fold")
+    assert rows["fold", "fold_name", "loss"].rows() == [(0, "one", 0.3), (1, "two", 0.1)]
 
 
 def test_runs_of_two_files_are_never_taken_for_one(tmp_path):
