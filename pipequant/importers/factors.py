@@ -16,7 +16,7 @@ from pipequant.importers.roles import Design
 from pipequant.table.direction import higher_is_better
 
 _SEEDS = ("seed", "random_seed", "random_state")
-_SCORES = re.compile(r"(?i)(split\d+|mean|std|rank)_(test|train|fit|score)_")
+SCORES = re.compile(r"(split\d+|mean|std|rank)_(test|train|fit|score)_", re.IGNORECASE)
 
 
 def objectives(results: pl.DataFrame) -> list[str]:
@@ -58,7 +58,7 @@ def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
     declared = [name for name in (*keys, *nested) if name != metric]
     form = "a reshaped search log" if declared else "a table of factors"
     log = with_roles(form, frame, metric, declared, options, unfinished)
-    log.factorial, log.ordered = not declared, not _SCORES.match(metric)
+    log.factorial, log.ordered = not declared, not SCORES.match(metric)
     log.repeats = None
     log.maximize = {name: True for name in log.results.columns if name.lower().startswith("mean_test_")}
     if respelled:
@@ -98,7 +98,7 @@ def with_roles(
     marks = [columns.named(frame.columns, each) for each in named_columns(options) if each not in given]
     reserved = _reserved(frame.drop(metric, *{*chosen, *ignored, *marks} - {metric}), options)
     rows = frame.drop(
-        *ignored, *(name for name in frame.columns if _SCORES.match(name) and name not in (metric, *ignored))
+        *ignored, *(name for name in frame.columns if SCORES.match(name) and name not in (metric, *ignored))
     )
     if unfinished is not None and unfinished.null_count():
         rows = rows.filter(unfinished.is_null())
@@ -108,10 +108,9 @@ def with_roles(
     if metric in (*settings, *marks, *ignored):
         raise PipequantError(f"{metric!r} is the metric, and can have no other role. Name another column.")
     design = Design(rows.drop(drawn), metric, dict.fromkeys(marks), settings)
-    repeated = bool(drawn or options.get("repeats"))
     if not given:
-        settings += design.factors(options, repeated=repeated)
-    elif not repeated:
+        settings += design.factors(options)
+    elif not (drawn or options.get("repeats")):
         design.check_named(options)
     counters = [
         each.name
@@ -144,17 +143,9 @@ def take_replicates(log: Log, options: ImportOptions) -> None:
         if columns.key(name) not in _SEEDS:
             log.marks.setdefault(columns.key(name), column)
             continue
-        others = [
-            Column(each)
-            for each in (*log.settings, *(log.marks[mark] for mark in ("dataset",) if mark in log.marks))
-        ]
-        log.repeats = "mean"
-        if (
-            column.n_unique() > 1
-            and "fold" not in log.marks
-            and not options.get("fold")
-            and crossed(Column(column), others) == 1
-        ):
+        others = [Column(each) for each in (*log.settings, log.marks.get("dataset")) if each is not None]
+        has_folds, log.repeats = "fold" in log.marks or options.get("fold"), "mean"
+        if column.n_unique() > 1 and not has_folds and crossed(Column(column), others) == 1:
             log.marks["fold"] = column
         else:
             log.ignored.append(name)
@@ -173,7 +164,7 @@ def add_extras(log: Log, extras: Sequence[pl.Series], options: ImportOptions) ->
     design = Design(
         frame.drop(dropped), "\0", [*reserved, *own.difference(log.settings.columns)], log.settings.columns
     )
-    settings = [*reserved, *design.factors(options, repeated=True)]
+    settings = [*reserved, *design.factors(options)]
     log.settings = log.settings.hstack([columns.as_text(each) for each in extras if each.name in settings])
     log.results = log.results.hstack([each for each in extras if each.name not in settings])
     if reserved:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 import polars as pl
@@ -9,10 +10,11 @@ import polars as pl
 from pipequant.importers import hints
 from pipequant.importers.doubts import Doubt
 from pipequant.importers.evidence import Column, crossed, density, determine, distinct, sets_the_scale
-from pipequant.importers.log import ImportOptions, listed
+from pipequant.importers.log import ImportOptions
+from pipequant.importers.suggestions import likely_options
 from pipequant.table.direction import higher_is_better
 
-_MOST_ALGORITHMS, _MOST_REPEATS, _MANY_FOLDS = 20, 10, 20
+_MOST_ALGORITHMS, _MOST_REPEATS = 20, 10
 _IDENTIFIED, _DENSE = 0.8, 0.5
 """The share of rows that the factors must tell apart, and of combinations that a laid-out design has."""
 _PARTS = {"train", "training", "dev", "val", "valid", "validation", "test"}
@@ -43,12 +45,12 @@ class Design:
         self.doubts: dict[str, tuple[str, str]] = {}
         """By column, what is doubtful about it and its likeliest role."""
 
-    def factors(self, options: ImportOptions, *, repeated: bool) -> list[str]:
-        """The factors besides the declared ones. `repeated` says that several rows may share all factors."""
+    def factors(self, options: ImportOptions) -> list[str]:
+        """The factors besides the declared ones."""
         chosen = [each for each in self.free if self._is_planned(each)]
         if self.declared:
             chosen = [each for each in chosen if not each.numeric or self._parts_rows(each)]
-        elif not (repeated and chosen):
+        else:
             chosen += self._completing(chosen)
         chosen = self._pruned(chosen)
         if not self.declared:
@@ -98,16 +100,13 @@ class Design:
                 continue
             others = [each for each in self.free if each is not column and not each.counts_rows]
             if column.numeric and others and not column.round:
-                likely = (
-                    "other"
-                    if self._is_result(column) or (repeats and not hints.is_setting(column.name))
-                    else "factor"
-                )
-                self.doubts[column.name] = ("may be a setting or a result", likely)
+                measured = self._is_result(column) or (repeats and not hints.is_setting(column.name))
+                self.doubts[column.name] = ("may be a setting or a result", "other" if measured else "factor")
             elif not column.numeric and self._may_label_rows(column, others, repeats):
+                label = (repeats or column.identifiers) and not hints.is_method(column.name)
                 self.doubts[column.name] = (
                     "may be a factor, or only name the rows",
-                    "other" if repeats or column.identifiers else "only",
+                    "other" if label else "only",
                 )
             if self.doubts.get(column.name, ("", "factor"))[1] == "factor":
                 added.append(column)
@@ -118,7 +117,7 @@ class Design:
             return False
         rivals = [each for each in others if not self._is_result(each)]
         named = hints.is_label(column.name) or (column.identifiers and column.choices > _MOST_REPEATS)
-        return (named and bool(rivals)) or (repeats and column.identifiers)
+        return (named and bool(rivals)) or repeats
 
     def _is_result(self, column: Column) -> bool:
         """Numbers with the name of a known metric, that scatter as measurements do."""
@@ -194,74 +193,30 @@ class Design:
         if not self.doubts:
             return
         roles = {each.name: "factor" for each in chosen} | {
-            name: each[1] for name, each in self.doubts.items()
+            name: role for name, (_, role) in self.doubts.items()
         }
-        by_role: dict[str, list[Column]] = {}
+        by_role: dict[str, list[Column]] = defaultdict(list)
         for column in self.free:
-            by_role.setdefault(roles.get(column.name, "other"), []).append(column)
-        if "only" in by_role:
-            by_role = {"factor": by_role["only"][:1], "dataset": by_role.get("dataset", [])}
-        factors = by_role.get("factor", [])
-        factors = factors or (
-            [] if self.declared else [each for each in self.free if each.name in self.doubts][:1]
-        )
-        likely = _naming(factors, options)
-        for column in by_role.get("fold", []):
-            known = [*self.declared, *factors, *by_role.get("dataset", [])]
-            if crossed(column, known) < 1 and column.choices < _MANY_FOLDS:
-                likely["repeats"] = "mean"
-            else:
-                likely["fold"] = [*listed(likely.get("fold") or options.get("fold")), column.name]
-        if datasets := by_role.get("dataset"):
-            named = listed(options.get("dataset")) or [
-                each.name for each in self.marks if each.name.lower() == "dataset"
-            ]
-            likely["dataset"] = [*named, *(each.name for each in datasets)]
-        for column in by_role.get("fidelity", [])[:1]:
-            likely["fidelity"] = column.name
-        for column in by_role.get("long", [])[:1]:
-            known = [
-                each
-                for each in column.cells.unique(maintain_order=True)
-                if higher_is_better(each) is not None
-            ]
-            likely = {"metric": (known or column.cells)[0], "long": f"{column.name}={self.metric}"}
-        if self.declared and not (options.get("steps") or options.get("hyperparameters") or "long" in likely):
-            likely["ignore"] = [
-                *listed(options.get("ignore")),
-                *(
-                    name
-                    for name, role in roles.items()
-                    if role == "fold" and name not in listed(likely.get("fold"))
-                ),
-            ]
+            by_role[roles.get(column.name, "other")].append(column)
+        if not (self.declared or by_role["factor"] or by_role["only"]):
+            by_role["only"] = [each for each in self.free if each.name in self.doubts]
+        by_role["dataset"][:0] = [
+            each for each in self.marks if each.name.lower() == "dataset" and by_role["dataset"]
+        ]
         causes = "; ".join(f"{name!r} {cause}" for name, (cause, _) in self.doubts.items())
         raise Doubt(
-            f"The table does not say what every column is: {causes}. Naming the factors settles it.", likely
+            f"The table does not say what every column is: {causes}. Naming the factors settles it.",
+            likely_options(by_role, self.declared, self.metric, options),
         )
-
-
-def _naming(factors: Sequence[Column], options: ImportOptions) -> ImportOptions:
-    """Words choose algorithms. So do numbers in a design that has words, and no condition or drawn value."""
-    factorial = any(not each.numeric for each in factors) and not options.get("hyperparameters")
-    factorial &= all(each.complete and not (each.numeric and each.scattered) for each in factors)
-    steps = [each.name for each in factors if factorial or (each.complete and not each.numeric)]
-    settings = [each.name for each in factors if each.name not in steps]
-    return {
-        "steps": [*listed(options.get("steps")), *steps],
-        "hyperparameters": [*listed(options.get("hyperparameters")), *settings],
-    }
 
 
 def _suspected(column: Column, others: Sequence[Column], scores: Column) -> tuple[str, str] | None:
     hinted, method = hints.role(column.name), hints.is_method(column.name)
     if not column.numeric:
         metrics = sum(higher_is_better(each) is not None for each in column.levels[:_MOST_ALGORITHMS])
-        named = higher_is_better(scores.name) is not None
+        setting = hints.is_setting(column.name) or (higher_is_better(scores.name) is not None and not metrics)
         if hinted == "long" or (metrics > 1 and 2 * metrics >= column.choices):
-            return "may say which metric a row holds", "factor" if hints.is_setting(column.name) or (
-                named and not metrics
-            ) else "long"
+            return "may say which metric a row holds", "factor" if setting else "long"
         if set(column.levels.str.to_lowercase()) <= _PARTS:
             return "may name the part of the data that was scored", "dataset"
     long = column.numeric and column.choices > _MOST_REPEATS

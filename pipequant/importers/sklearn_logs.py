@@ -13,8 +13,7 @@ from pipequant.importers.doubts import Doubt
 from pipequant.importers.log import ImportOptions, Log, text_frame
 from pipequant.importers.reprs import entries
 
-SCORES = re.compile(r"(split\d+|mean|std|rank)_(test|train|fit|score)_", re.IGNORECASE)
-_OWN = re.compile(rf"{SCORES.pattern}|param_|(params|iter|n_resources)$", re.IGNORECASE)
+_OWN = re.compile(rf"{factors.SCORES.pattern}|param_|(params|iter|n_resources)$", re.IGNORECASE)
 _MEAN = re.compile(r"mean_(test|train)_(.+)", re.IGNORECASE)
 
 

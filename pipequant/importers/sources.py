@@ -171,7 +171,7 @@ def _read_file(file: Path, options: ImportOptions) -> Log:
         return _read_json(file, options)
 
     def as_written(name: str) -> bool:
-        return not sklearn_logs.SCORES.match(name)
+        return not factors.SCORES.match(name)
 
     frame, decimal = read_cells(
         file, text=as_written, sheet=options.get("sheet"), header=bool(options.get("wide"))

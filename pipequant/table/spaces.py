@@ -20,7 +20,10 @@ def united(spaces: Sequence[Space | None]) -> Space | None:
         return None
     steps = []
     for name, same_step in _by_name(step for space in known for step in space.steps).items():
-        algorithms = [_algorithm(same) for same in _by_name(each for step in same_step for each in step.algorithms).values()]
+        algorithms = [
+            _algorithm(same)
+            for same in _by_name(each for step in same_step for each in step.algorithms).values()
+        ]
         if None in algorithms:
             return None
         steps.append(Step(name, tuple(filter(None, algorithms))))

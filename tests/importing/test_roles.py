@@ -128,6 +128,11 @@ TABLES = {
         "model",
         "dataset",
     ),
+    "a seed per run": (
+        table({"model": MODELS * 4, "lr": drawn(12), "seed": DRAWS.sample(range(999), 12)}),
+        "model lr",
+        "",
+    ),
     "remarks": (table(TWO, after={"todo": [None, "rerun", None, None, None, None]}), "model smote", None),
     "seeds": (table(grid(model=MODELS, seed=[3, 17, 42]), hours=drawn(9)), "model", None),
     "the metric first": (table(TWO).select("f1", "model", "smote"), "model smote", None),
