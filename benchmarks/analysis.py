@@ -76,12 +76,7 @@ def ten_million(scratch: Path) -> None:
     _large(write_grid(scratch / "grid.parquet", (37, 37, 37, 40)), "10 million rows")
 
 
-def hundred_million(scratch: Path) -> None:
-    file = write_grid(scratch / "grid.parquet", (73, 61, 61, 74))
-    show("ec, 100 million rows", measure(cli("ec", file, "--no-uncertainty", *NAIVE)))
-
-
-CASES = {case.__name__: case for case in (paper, million, ten_million, hundred_million)}
+CASES = {case.__name__: case for case in (paper, million, ten_million)}
 
 if __name__ == "__main__":
     run_cases(CASES)

@@ -74,9 +74,10 @@ CASES = {
     **{noise: Case(noise) for noise in ("gaussian", "heavy-tailed", "skewed", "unequal")},
     **{noise: Case(noise) for noise in ("shared-prefix", "shared-setting", "shared-neighbours")},
     "partial": Case(kept=0.4),
-    "three-folds": Case(folds=3),
     "two-folds": Case(folds=2),
     "ten-folds": Case(folds=10),
+    "many-folds": Case(folds=20),
+    "many-folds-shared": Case("shared-neighbours", folds=100),
     "lean": Case("shared-setting", lean=True),
     "large": Case(large=True),
 }
@@ -151,7 +152,7 @@ def trials(case: Case, level: str, effect: float, tables: int, seed: int = 0) ->
     Every other table is flat elsewhere; in the rest, the other steps have strong effects. The planted choices
     alternate between one that leads all others and an even ladder.
     """
-    batch = 10_000 if case.lean else 250
+    batch, tables = (10_000, max(tables, 301)) if case.lean else (250, tables)
     space = (LARGE if case.large else SPACE).searched(None if level == "step" else PATH)
     planter = Planter(space, case, seed)
     choices, rng = groups(planter.frame, *CHOICES[level]), planter.rng
@@ -217,24 +218,20 @@ def propagation_coverage(case: Case, tables: int) -> Iterator[dict[str, object]]
         }
 
 
-def real_residuals(repeats: int) -> Iterator[dict[str, object]]:
-    """Coverage where a real table's errors are the truth, and each new fold is a random blend of its residuals."""
-    table = pq.open_table("white-cells-tecom")
-    rows = table.frame().select(*table.configuration_columns, "fold", "loss").sort(pl.all())
-    scores = rows["loss"].to_numpy().reshape(-1, rows["fold"].n_unique())
-    errors, folds, rng = scores.mean(1, keepdims=True), scores.shape[1], np.random.default_rng(4)
-    truth, found = pq.ec(rows, naive=table.naive, uncertainty=False)["ec"], []
-    for _ in range(repeats):
-        noise = (scores - errors) @ rng.standard_normal((folds, folds)) / (folds - 1) ** 0.5
-        found.append(
-            pq.ec(rows.with_columns(loss=(errors + noise).ravel()), naive=table.naive).with_columns(
-                truth=truth
-            )
-        )
-    for (level,), figures in (
-        pl.concat(found).filter(pl.col("choices") > 1).group_by("level", maintain_order=True)
-    ):
-        yield {"level": level, "covers": _rate(figures, pl.col("truth").is_between("ec_low", "ec_high"))}
+def slices(tables: int) -> Iterator[dict[str, object]]:
+    """How often any of six slices is said to differ when none does, and the first when it alone has an EC."""
+    rng = np.random.default_rng(4)
+    for examples in (5, 50):
+        dataset, first, second, fold = np.indices((tables, 3, 3, 6 * examples)).reshape(4, -1)
+        columns = {"dataset": dataset, "first": first, "second": second}
+        rows = pl.DataFrame(columns).cast(pl.String).with_columns(fold=fold, part=fold % 6)
+        rates = {}
+        for name, effect in (("false_alarms", 0), ("found", 6)):
+            loss = 5 * first + effect * second * (fold % 6 == 0) + rng.normal(0, examples**0.5, len(fold))
+            figures = pq.ec(rows.with_columns(loss=loss), by="part", level="step")
+            figures = figures.filter(slice="0", step="second") if effect else figures
+            rates[name] = _rate(figures.group_by("dataset").agg(pl.any("differs")), pl.col("differs"))
+        yield {"examples": examples} | rates
 
 
 def inert_seed(repeats: int) -> Iterator[dict[str, object]]:
@@ -273,22 +270,22 @@ def _rate(figures: pl.DataFrame, event: pl.Expr) -> float:
 
 
 def main() -> None:
-    names = [*CASES, "propagation", "real-residuals", "random-state"]
+    names = [*CASES, "propagation", "slices", "random-state"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: all of {', '.join(names)}")
-    parser.add_argument("--tables", type=int, default=400, help="per rate (default: 400)")
+    parser.add_argument("--tables", type=int, default=200, help="per rate (default: 200)")
     args = parser.parse_args()
     logging.getLogger("pipequant").setLevel(logging.WARNING)
     for name in args.cases or names:
         if name == "propagation":
-            noises = ("gaussian", "heavy-tailed", "unequal", "shared-setting")
+            noises = ("gaussian", "unequal")
             rows = (
                 {"noise": each} | row
                 for each in noises
                 for row in propagation_coverage(CASES[each], args.tables // 4)
             )
-        elif name == "real-residuals":
-            rows = real_residuals(args.tables // 10)
+        elif name == "slices":
+            rows = slices(args.tables // 2)
         elif name == "random-state":
             rows = inert_seed(args.tables // 20)
         else:

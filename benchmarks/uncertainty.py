@@ -1,5 +1,6 @@
 """What noise floors and intervals cost beside `--no-uncertainty`, and `importance` beside fANOVA on a surrogate."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,28 @@ def paper(scratch: Path) -> None:
 def large(scratch: Path) -> None:
     """Pure noise is the dearest case, as every configuration could be its choice's best."""
     for rows, sizes in (("1 million", (25, 13, 25, 25)), ("10 million", (37, 37, 37, 40))):
-        _beside_plain(f"ec, {rows} rows", "ec", write_grid(scratch / "grid.parquet", sizes), *NAIVE)
+        file = write_grid(scratch / "grid.parquet", sizes)
+        _beside_plain(f"ec, {rows} rows", "ec", file, *NAIVE)
+        _beside_plain(f"ec of every path, {rows} rows", "ec", file, *NAIVE, "--format=csv")
+
+
+def hundred_million(scratch: Path) -> None:
+    """Takes minutes, and runs only when it is named."""
+    file = write_grid(scratch / "grid.parquet", (73, 61, 61, 74))
+    _beside_plain("ec, 100 million rows", "ec", file, *NAIVE)
+
+
+def examples(scratch: Path) -> None:
+    """Right or wrong on each of 10,000 examples, for 288 configurations."""
+    import polars as pl
+
+    first, second, size, fold = np.indices((6, 6, 8, 10_000)).reshape(4, -1)
+    wrong = np.random.default_rng(0).random(len(fold)) < 0.3 + 0.01 * first + 0.003 * size
+    columns = {"retriever": first.astype(str), "reranker": second.astype(str), "reader": "model"}
+    facts = {"reader__model__size": size, "fold": fold, "kind": fold % 4, "loss": wrong.astype(float)}
+    pl.DataFrame(columns | facts).write_parquet(scratch / "examples.parquet")
+    _beside_plain("ec, 10,000 examples", "ec", scratch / "examples.parquet", runs=3)
+    _beside_plain("ec in 4 slices, 10,000 examples", "ec", scratch / "examples.parquet", "--by=kind")
 
 
 def many_datasets(scratch: Path) -> None:
@@ -91,7 +113,7 @@ def importance(scratch: Path) -> None:
         )
 
 
-CASES = {case.__name__: case for case in (paper, large, many_datasets, many_paths, importance)}
+CASES = {case.__name__: case for case in (paper, large, examples, many_datasets, many_paths, importance)}
 
 if __name__ == "__main__":
-    run_cases(CASES)
+    run_cases(CASES | {"hundred_million": hundred_million} if sys.argv[1:] else CASES)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Unpack
 
 import polars as pl
 
 from pipequant.opening import Source, open_table
-from pipequant.space import Hyperparameter, Space
+from pipequant.space import Hyperparameter, Space, column_name
 from pipequant.table.database import quoted, spilling_early
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
@@ -92,6 +93,12 @@ def best_configurations(table: Table, path: str | None = None) -> pl.DataFrame:
     return table.query(
         f"SELECT DISTINCT b.* REPLACE ({values}) FROM _best b JOIN results r ON {same} ORDER BY ALL"
     )
+
+
+def tuned_columns(table: Table, algorithms: Sequence[str]) -> list[str]:
+    """The hyperparameter columns of a path, which is given by its algorithms."""
+    prefixes = tuple(column_name(*each, "") for each in zip(table.steps, algorithms, strict=True))
+    return [name for name in table.columns if name.startswith(prefixes)]
 
 
 def paths_of(table: Table, configurations: pl.DataFrame) -> list[str]:

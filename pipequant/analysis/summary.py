@@ -11,9 +11,10 @@ import polars as pl
 
 from pipequant.analysis import winners, wording
 from pipequant.analysis.contribution import ec
-from pipequant.analysis.overview import best_configurations
+from pipequant.analysis.overview import best_configurations, tuned_columns
 from pipequant.analysis.verdicts import MATTERS, NEGLIGIBLE, NO_EFFECT, WITHIN_NOISE
 from pipequant.space import column_name
+from pipequant.table.database import spilling_early
 from pipequant.table.metadata import Evaluated
 from pipequant.table.table import Table
 
@@ -21,7 +22,7 @@ _NAMED = 3
 _REGULAR_PATHS = """
 WITH _minima AS (SELECT dataset, COLUMNS(layout_steps()), min(error) AS error FROM query_table($errors) GROUP BY ALL),
 _paths AS (SELECT dataset, list_value(unpack(COLUMNS(layout_steps())::VARCHAR)) AS algorithms, error FROM _minima)
-SELECT dataset, array_to_string(algorithms, '/') AS path, error FROM _paths WHERE naive_count(algorithms) = 0
+FROM _paths WHERE naive_count(algorithms) = 0
 """
 
 
@@ -34,6 +35,7 @@ class Summary:
     best: list[str]
     matters: list[str]
     next: list[str]
+    naive_wins: bool
 
 
 def main_figures(table: Table, *, seed: int = 0) -> pl.DataFrame:
@@ -45,11 +47,15 @@ def main_figures(table: Table, *, seed: int = 0) -> pl.DataFrame:
 
 def main_scope(table: Table) -> list[dict[str, str]]:
     """What to ask `ec` first: for the steps, if there are several paths; and for the best path, if it is tuned."""
-    paths = table.query(_REGULAR_PATHS, errors=table.scored)
-    winning = paths.filter(pl.col("error") == pl.min("error").over("dataset"))["path"].sort()
-    for path, _ in Counter(winning).most_common(1):
-        if table.space.on_path(path).hyperparameters:
-            return [*[{"level": "step"}] * (paths["path"].n_unique() > 1), {"path": path}]
+    with spilling_early(table.connection):
+        paths = table.query(_REGULAR_PATHS, errors=table.scored)
+    winning = paths.filter(pl.col("error") == pl.min("error").over("dataset"))["algorithms"].to_list()
+    for algorithms, _ in Counter(sorted(map(tuple, winning))).most_common(1):
+        if tuned_columns(table, algorithms):
+            return [
+                *[{"level": "step"}] * (paths["algorithms"].n_unique() > 1),
+                {"path": "/".join(algorithms)},
+            ]
     return [{"level": "step"}]
 
 
@@ -58,7 +64,11 @@ def summary(table: Table, figures: pl.DataFrame | None = None, path: str | None 
 
     With `path`, the best is that path's own.
     """
-    figures = main_figures(table) if figures is None else figures
+    with spilling_early(table.connection):
+        return _summary(table, main_figures(table) if figures is None else figures, path)
+
+
+def _summary(table: Table, figures: pl.DataFrame, path: str | None) -> Summary:
     if path is None and figures["path"].drop_nulls().n_unique() > 1:
         figures = figures.filter(
             pl.col("path").is_null() | pl.col("path").eq_missing(main_scope(table)[-1].get("path"))
@@ -68,7 +78,9 @@ def summary(table: Table, figures: pl.DataFrame | None = None, path: str | None 
     first, best = [*failed, *winners.naive_sentences(table, wins)], winners.best_sentences(table, path)
     if failed:
         step = "Complete or mend those configurations before you trust any ranking."
-        return Summary(first, best, [], [f"{step} `{_command(table, 'info')}` lists the failures."])
+        return Summary(
+            first, best, [], [f"{step} `{_command(table, 'info')}` lists the failures."], len(wins) > 0
+        )
     means = wording.judged(figures).drop_nulls("ec").sort("ec", descending=True, maintain_order=True)
     steps, values = (means.filter(level=level) for level in ("step", "hyperparameter"))
     if len(values) and wording.has_one_path(figures):
@@ -80,7 +92,7 @@ def summary(table: Table, figures: pl.DataFrame | None = None, path: str | None 
             f"On the path {values['path'][0]}, {re.sub('^The ', 'the ', each)}" for each in on_path[:1]
         ]
     matters += on_path
-    return Summary(first, best, matters, _next_sentences(table, steps, values, wins))
+    return Summary(first, best, matters, _next_sentences(table, steps, values, wins), len(wins) > 0)
 
 
 def _command(table: Table, name: str) -> str:

@@ -9,8 +9,8 @@ import polars as pl
 
 from pipequant.analysis import wording
 from pipequant.analysis.attribution.names import short_name
-from pipequant.analysis.overview import best_configurations, paths_of
-from pipequant.space import column_name, describe
+from pipequant.analysis.overview import best_configurations, paths_of, tuned_columns
+from pipequant.space import describe
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
@@ -92,18 +92,14 @@ def _ties(table: Table, row: dict[str, Any], path: str | None) -> list[str]:
         ", ".join(
             f"{short_name(name)}={value}"
             for name, value in each.items()
-            if value != row[name] and (value is not None or name.startswith(_prefixes(table, each)))
+            if value != row[name]
+            and (value is not None or name in tuned_columns(table, [each[step] for step in table.steps]))
         )
         for each in tied.head(_TIES_NAMED + 1).to_dicts()
     ]
-    if not (changes := list(filter(None, changes))[:_TIES_NAMED]):
-        return []
+    changes = list(filter(None, changes))[:_TIES_NAMED]
     more = f"; and {len(tied) - 1 - len(changes):,} more" if len(tied) - 1 > len(changes) else ""
     return [f"Tied for best: the same with {'; with '.join(changes)}{more}."]
-
-
-def _prefixes(table: Table, row: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(column_name(step, row[step], "") for step in table.steps)
 
 
 def no_better_than_trivial(table: Table) -> bool:

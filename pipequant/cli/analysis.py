@@ -121,7 +121,7 @@ def _propagation(args: argparse.Namespace) -> None:
     if args.by:
         emit(figures, args.format, lambda: slices_text(table, figures, args.by))
     else:
-        emit(figures, args.format, lambda: propagation_text(table, figures, args.path))
+        emit(figures, args.format, lambda: propagation_text(table, figures))
 
 
 def _sql(args: argparse.Namespace) -> None:

@@ -30,7 +30,8 @@ def ec_text(table: Table, figures: pl.DataFrame, path: str | None = None) -> str
     legend = [ec_legend(table)]
     if table.metadata.is_runs or figures.is_empty():
         return _page(table, figures, "\n".join(wording.ranking_sentences(figures)), ("ec",), legend)
-    naive_wins = "step" in figures["level"] and len(winners.naive_wins(table, judged=False)) > 0
+    found = summary(table, figures, path)
+    naive_wins = "step" in figures["level"] and found.naive_wins
     if naive_wins:
         legend.append("ec leaves out the naive algorithms, as the paper does; ec_all counts them too.")
     if has_intervals(figures):
@@ -38,7 +39,7 @@ def ec_text(table: Table, figures: pl.DataFrame, path: str | None = None) -> str
             "ec_low to ec_high is a 95% interval. Noise alone passes noise_floor one time in twenty."
         )
     columns = tuple(name for name in _EC if naive_wins or name != "ec_all")
-    return _page(table, figures, _opening(summary(table, figures, path)), columns, legend)
+    return _page(table, figures, _opening(found), columns, legend)
 
 
 def ec_legend(table: Table) -> str:
@@ -65,11 +66,10 @@ def _opening(found: Summary) -> str:
     return "\n".join([*found.first, *[""] * bool(found.first), *paragraphs])
 
 
-def propagation_text(table: Table, figures: pl.DataFrame, path: str | None = None) -> str:
+def propagation_text(table: Table, figures: pl.DataFrame) -> str:
     lead = [
         *wording.ranking_sentences(figures),
         *wording.propagation_sentences(figures),
-        *winners.best_sentences(table, path)[:1],
     ]
     return _page(table, figures, "\n".join(lead), PROPAGATION, propagation_legend(figures))
 
@@ -111,7 +111,12 @@ def _page(table: Table, figures: pl.DataFrame, lead: str, columns: tuple[str, ..
             f"{_PATHS_SHOWN} of {len(paths):,} paths are shown. Pick one with --path, or use --format csv.",
             *legend,
         ]
-    elif len(paths) < 2 and len(steps) and not wording.has_one_path(figures) and table.space.hyperparameters:
+    elif (
+        len(paths) < 2
+        and len(steps)
+        and not wording.has_one_path(figures)
+        and table.configuration_columns != table.steps
+    ):
         legend = [*legend, "--details shows every path, and --path one of your choice."]
     blocks.append("\n".join([*wording.fidelity_sentences(table), *wording.scope_sentences(figures), *legend]))
     return "\n\n".join(block for block in blocks if block)

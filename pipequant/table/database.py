@@ -43,13 +43,13 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 @contextmanager
 def spilling_early(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
-    """Hold DuckDB to 1.5 GB (more on many cores, as each thread needs room), for work that can spill to disk.
+    """Hold DuckDB to 1.25 GB (more on many cores, as each thread needs room), for work that can spill to disk.
 
     Its own limit is 80% of the machine's memory, and stays in force for queries that may not be able to.
     """
     ((before, smaller),) = connection.execute("""
         SELECT current_setting('memory_limit'), least(
-            parse_formatted_bytes(current_setting('memory_limit')), greatest(6, current_setting('threads')) * 250000000
+            parse_formatted_bytes(current_setting('memory_limit')), greatest(5, current_setting('threads')) * 250000000
         ) || 'B'
     """).fetchall()
     connection.execute("SET memory_limit = ?", [smaller])
