@@ -21,10 +21,16 @@ def register(commands: Commands) -> None:
         "--budget",
         type=int,
         metavar="N",
-        help="the most evaluations per dataset and pool (default: 100, or as many as --precision needs)",
+        help="the most evaluations per dataset and pool (default: 100, unless --precision or --minutes is given)",
     )
     parser.add_argument(
         "--precision", type=float, metavar="X", help="stop once no interval is wider than twice this"
+    )
+    parser.add_argument("--minutes", type=float, metavar="M", help="stop after this long")
+    parser.add_argument(
+        "--weigh-cost",
+        action=argparse.BooleanOptionalAction,
+        help="prefer what is quick to evaluate (default: for a pipeline, and with --minutes)",
     )
     parser.add_argument("-o", "--out", metavar="PARTIAL_TABLE", help="keep the rows that were evaluated")
     add_table_options(parser)
@@ -34,7 +40,7 @@ def register(commands: Commands) -> None:
 
     parser = command(commands, "search", "run a searcher for real, into a table", _search)
     parser.add_argument("pipeline", metavar="PIPELINE", help="a pipeline file or a built-in name")
-    parser.add_argument("data", metavar="DATA", nargs="+", help="as for `pipequant grid`")
+    parser.add_argument("data", metavar="DATA", nargs="*", help="as for `pipequant grid`")
     parser.add_argument(
         "--searcher", default="random", metavar="NAME", help="as for `pipequant replay` (default: random)"
     )
@@ -55,6 +61,10 @@ def register(commands: Commands) -> None:
         help="stop after this many trials without a better error; 0: never (default: 50)",
     )
     parser.add_argument("--metric", metavar="COLUMN", help="the score to search by (default: the loss)")
+    parser.add_argument("--maximize", action="store_true", default=None, help="higher is better")
+    parser.add_argument(
+        "--minimize", action="store_false", dest="maximize", default=None, help="lower is better"
+    )
     add_naive(parser)
     _add_shared(parser)
 
@@ -71,16 +81,24 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="for the searcher, splits and estimators (default: 0)",
     )
+    parser.add_argument(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="trials chosen before the first of them has ended (default: 4 with five folds, at most 8)",
+    )
     add_run_options(parser)
+
+
+def _data(args: argparse.Namespace) -> str | list[str] | None:
+    return args.data[0] if len(args.data) == 1 else args.data or None
 
 
 def _estimate(args: argparse.Namespace) -> None:
     options, running = table_options(args), run_options(args)
-    if args.data:
-        if options.pop("dataset"):
-            raise PipequantError(
-                "--dataset picks from a table. With a pipeline, pass only the DATA you want."
-            )
+    if args.data or (args.source.lower().endswith(".toml") and os.path.isfile(args.source)):
+        if options["dataset"] or options["at"] is not None:
+            raise PipequantError("--dataset and --at pick from a table. With a pipeline, leave them out.")
         options |= running
         if not args.out:
             note("Without -o the evaluations are not kept, so they can't be resumed or completed.")
@@ -93,16 +111,26 @@ def _estimate(args: argparse.Namespace) -> None:
     from pipequant.cli.estimate_text import estimate_text
     from pipequant.studies.estimate import estimate
 
-    plan = {
-        name: getattr(args, name) for name in ("budget", "precision", "path", "propagation", "seed", "out")
-    }
-    figures = estimate(args.source, args.data or None, **plan, **options)
+    names = ("budget", "precision", "minutes", "weigh_cost", "path", "propagation", "workers", "seed", "out")
+    plan = {name: getattr(args, name) for name in names}
+    figures = estimate(args.source, _data(args), **plan, **options)
     emit(figures, args.format, lambda: estimate_text(figures))
 
 
 def _search(args: argparse.Namespace) -> None:
     from pipequant.studies.search import search
 
-    names = ("searcher", "path", "budget", "patience", "propagation", "metric", "seed", "out")
+    names = (
+        "searcher",
+        "path",
+        "budget",
+        "patience",
+        "propagation",
+        "workers",
+        "metric",
+        "maximize",
+        "seed",
+        "out",
+    )
     plan = {name: getattr(args, name) for name in names}
-    search(args.pipeline, args.data, naive=dict(args.naive) or None, **plan, **run_options(args))
+    search(args.pipeline, _data(args), naive=dict(args.naive) or None, **plan, **run_options(args))

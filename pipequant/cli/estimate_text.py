@@ -25,6 +25,8 @@ def estimate_text(figures: pl.DataFrame) -> str:
     shown = shown.select(each for each in shown if each.name == "ec" or each.null_count() < len(each))
     datasets = figures.unique("dataset")
     scope = f"{datasets['evaluations'].sum():,} evaluations"
+    if siblings := datasets["siblings"].sum():
+        scope += f" and {siblings:,} more configurations that their fits served"
     if len(datasets) > 1:
         scope += f" on {len(datasets):,} datasets, with figures and bounds averaged over them"
     if failed := figures.group_by("dataset").agg(pl.col("failed").max())["failed"].sum():

@@ -1,40 +1,58 @@
-"""Successive halving with folds as the resource: many get one fold, and only the best get them all."""
+"""Successive halving (Jamieson and Talwalkar, 2016), Hyperband (Li and others, 2018) and ASHA (2020)."""
 
 from __future__ import annotations
 
+import heapq
 import math
+from bisect import bisect_left, insort
 from collections import deque
+from dataclasses import dataclass, field
+from itertools import count, cycle, islice
 
+from pipequant.searching.rungs import Resource
 from pipequant.searching.searcher import Partial, Searcher, Task
 from pipequant.space import Configuration
 
-_REDRAWS = 200
+MOST_RUNGS = 5
+
+
+@dataclass
+class _Stage:
+    """The configurations of one bracket that meet on one rung."""
+
+    rung: int
+    size: int
+    results: list[tuple[float, Configuration]] = field(default_factory=list)
 
 
 class HalvingSearcher(Searcher):
-    """Brackets follow one another until the run ends. With one fold it is random search without repeats."""
+    """Brackets follow one another until the run ends. Each starts on the lowest rung and leaves one winner."""
 
     ranges = True
+    name = "halving"
 
-    def __init__(self, task: Task, factor: int = 2) -> None:
+    def __init__(self, task: Task, factor: int = 2, most_rungs: int | None = None) -> None:
         super().__init__(task)
-        self._factor = max(factor, 2)
-        self._rungs = [1]
-        while self._rungs[-1] < task.folds:
-            self._rungs.append(min(self._rungs[-1] * self._factor, task.folds))
+        self._factor, self._resource = factor, Resource(task, self.name)
+        self._rungs = self._resource.rungs(factor, most_rungs)
         self._due: deque[Partial] = deque()
-        self._seen: set[frozenset] = set()
-        self._paid = 0  # in folds, with all that the open brackets will still need
-        # For each configuration being scored: its rung's size and results, which its rivals share.
-        self._rung_of: dict[int, tuple[int, list[tuple[float, Partial]]]] = {}
+        self._paid = 0.0  # in trials, with all that the open brackets will still need
+        self._stages: dict[int, _Stage] = {}
 
-    def _cost(self, entrants: int) -> int:
-        """The folds that a bracket takes in all."""
-        total = 0
-        for before, folds in zip([0, *self._rungs], self._rungs, strict=False):
-            total += entrants * (folds - before)
-            entrants = math.ceil(entrants / self._factor)
-        return total
+    def _next_bracket(self) -> tuple[int, int]:
+        """Its first rung, and how many configurations start there."""
+        return 0, math.ceil(self._factor ** (len(self._rungs) - 1))
+
+    def _survivors(self, size: int) -> int:
+        return math.ceil(size / self._factor)
+
+    def _cost(self, first: int, size: int) -> float:
+        """The trials that a bracket takes in all, if every curve has the full length."""
+        total = before = 0.0
+        for position in self._rungs[first:]:
+            amount = self._resource.amounts[position]
+            total, before, size = total + size * (amount - before), amount, self._survivors(size)
+        return total / self._resource.amounts[-1]
 
     def ask(self) -> Configuration | None:
         if not self._due:
@@ -42,35 +60,89 @@ class HalvingSearcher(Searcher):
         return self._due.popleft() if self._due else None
 
     def _open_bracket(self) -> None:
-        """As many entrants as leave one winner; fewer if the budget or the patience would end it early."""
-        room = self.task.budget * self.task.folds - self._paid
-        room = min(room, self.task.patience * self.task.folds or room)
-        size = self._factor ** (len(self._rungs) - 1)
-        while size and self._cost(size) > room:
-            size -= 1
-        entrants: list[Configuration] = []
-        for _ in range(size * _REDRAWS):
-            configuration = self.draw()
-            if (key := frozenset(configuration.items())) not in self._seen:
-                self._seen.add(key)
-                entrants.append(configuration)
-                if len(entrants) == size:
-                    break
-        self._paid += self._cost(len(entrants))
-        self._due.extend(self._rung(entrants, self._rungs[0]))
+        """It has fewer configurations if the budget or the patience would end it early."""
+        room = min(self.task.budget - self._paid, self.task.patience or math.inf) + 1e-9
+        first, size = self._next_bracket()
+        size = bisect_left(range(1, size + 1), True, key=lambda each: self._cost(first, each) > room)
+        entrants = list(islice(iter(self.draw_new, None), size))
+        self._paid += self._cost(first, len(entrants))
+        self._due.extend(self._staged(entrants, first))
 
-    def _rung(self, entrants: list[Configuration], folds: int) -> list[Partial]:
-        asks = [Partial(each, folds) for each in entrants]
-        rung: tuple[int, list[tuple[float, Partial]]] = (len(asks), [])
-        self._rung_of.update((id(each), rung) for each in asks)
+    def _staged(self, entrants: list[Configuration], rung: int) -> list[Partial]:
+        asks = [self._resource.partial(each, self._rungs[rung]) for each in entrants]
+        self._stages |= dict.fromkeys(map(id, asks), _Stage(rung, len(asks)))
         return asks
 
     def tell(self, configuration: Configuration, error: float | None) -> None:
-        assert isinstance(configuration, Partial)
-        size, results = self._rung_of.pop(id(configuration))
-        results.append((math.inf if error is None else error, configuration))
-        if len(results) == size and configuration.folds < self.task.folds:
-            best = sorted(results, key=lambda result: result[0])[: math.ceil(size / self._factor)]
-            folds = self._rungs[self._rungs.index(configuration.folds) + 1]
-            promoted = self._rung([each for score, each in best if score < math.inf], folds)
+        stage = self._stages.pop(id(configuration))
+        stage.results.append((math.inf if error is None else error, configuration))
+        if len(stage.results) == stage.size and stage.rung + 1 < len(self._rungs):
+            best = sorted(stage.results, key=lambda result: result[0])[: self._survivors(stage.size)]
+            promoted = self._staged([each for score, each in best if score < math.inf], stage.rung + 1)
             self._due.extendleft(reversed(promoted))
+
+
+class HyperbandSearcher(HalvingSearcher):
+    """Brackets of successive halving in turn, from the one that stops earliest to one that stops nothing."""
+
+    name = "hyperband"
+
+    def __init__(self, task: Task, factor: int = 3, most_rungs: int | None = MOST_RUNGS) -> None:
+        super().__init__(task, factor, most_rungs)
+        self._firsts = cycle(range(len(self._rungs)))
+
+    def _next_bracket(self) -> tuple[int, int]:
+        first = next(self._firsts)
+        rungs = len(self._rungs) - first
+        return first, math.ceil(len(self._rungs) / rungs * self._factor ** (rungs - 1))
+
+    def _survivors(self, size: int) -> int:
+        return min(size, max(1, int(size // self._factor)))
+
+
+class AshaSearcher(Searcher):
+    """Promotes a configuration once it is in the best 1 / `factor` of its rung so far, or else starts a new one.
+
+    With no new one left and nothing running, it promotes the best that waits on the highest rung.
+    """
+
+    ranges = True
+
+    def __init__(self, task: Task, factor: int = 3, most_rungs: int | None = MOST_RUNGS) -> None:
+        super().__init__(task)
+        self.factor, self._resource = factor, Resource(task, "asha")
+        self._rungs = self._resource.rungs(factor, most_rungs)
+        # Per rung below the top: every result in order, and a heap of those not yet promoted.
+        self._results: list[list[tuple[float, int]]] = [[] for _ in self._rungs[:-1]]
+        self._waiting: list[list[tuple[float, int, Configuration]]] = [[] for _ in self._rungs[:-1]]
+        self._running: dict[int, int] = {}
+        self._arrivals = count()
+
+    def promotable(self, results: int) -> int:
+        """How many of a rung's results are good enough to go on."""
+        return int(results // self.factor)
+
+    def ask(self) -> Configuration | None:
+        rungs = [rung for rung in reversed(range(len(self._waiting))) if self._waiting[rung]]
+        for rung in rungs:
+            results = self._results[rung]
+            if bisect_left(results, self._waiting[rung][0][:2]) < self.promotable(len(results)):
+                return self._promoted(rung)
+        if (new := self.draw_new()) is not None:
+            return self._asked(new, 0)
+        return self._promoted(rungs[0]) if rungs and not self._running else None
+
+    def _promoted(self, rung: int) -> Partial:
+        return self._asked(heapq.heappop(self._waiting[rung])[2], rung + 1)
+
+    def _asked(self, configuration: Configuration, rung: int) -> Partial:
+        partial = self._resource.partial(configuration, self._rungs[rung])
+        self._running[id(partial)] = rung
+        return partial
+
+    def tell(self, configuration: Configuration, error: float | None) -> None:
+        if (rung := self._running.pop(id(configuration))) < len(self._results):
+            result = math.inf if error is None else error, next(self._arrivals)
+            insort(self._results[rung], result)
+            if error is not None:
+                heapq.heappush(self._waiting[rung], (*result, configuration))

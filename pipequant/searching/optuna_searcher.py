@@ -1,17 +1,20 @@
-"""Any Optuna sampler behind ask and tell."""
+"""Any Optuna sampler, with or without a pruner, behind ask and tell."""
 
 from __future__ import annotations
 
 import inspect
+import math
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from pipequant.errors import PipequantError
+from pipequant.searching.rungs import Resource
 from pipequant.searching.sampling import ordered_values
-from pipequant.searching.searcher import Searcher, Task
+from pipequant.searching.searcher import Partial, Searcher, Task
 from pipequant.space import Configuration, Hyperparameter, Value
 
 
@@ -30,35 +33,48 @@ def _quiet() -> Iterator[None]:
         optuna.logging.set_verbosity(before)
 
 
+def _built(kind: Callable[..., Any], **defaults: Any) -> Any:
+    """An instance of one of Optuna's classes, with those of the defaults that it takes and was not given."""
+    signature, given = inspect.signature(kind), getattr(kind, "keywords", {})
+    options = {
+        name: value
+        for name, value in defaults.items()
+        if name in signature.parameters and (name == "seed" or name not in given)
+    }
+    try:
+        signature.bind(**options)
+    except TypeError as problem:
+        name = (kind.func if isinstance(kind, partial) else kind).__name__
+        raise PipequantError(
+            f"Optuna's {name} is {problem}. Give it from Python, as functools.partial({name}, ...)."
+        ) from problem
+    return kind(**options)
+
+
 class OptunaSearcher(Searcher):
     """Algorithms and unordered values are categories; ordered values are their ranks, as integers."""
 
     ranges = True
+    multi_objective = True
 
-    def __init__(self, task: Task, sampler: Callable[..., Any]) -> None:
+    def __init__(self, task: Task, sampler: Callable[..., Any], pruner: Any = None) -> None:
         import optuna
 
         super().__init__(task)
         self._running: dict[int, Any] = {}
         self._stopped = False
+        self._count = max(len(task.objectives) * self.multi_objective, 1)
         self._values = {column: ordered_values(each) for column, each in self.space.hyperparameters.items()}
         self._ordered = {column for column, each in self.space.hyperparameters.items() if each.numbers}
         with _quiet():
-            self._study = optuna.create_study(sampler=self._built(sampler), direction="minimize")
+            self._study = optuna.create_study(
+                study_name=str(task.seed),  # HyperbandPruner draws its brackets from it
+                sampler=_built(sampler, seed=task.seed),
+                pruner=pruner,
+                directions=["minimize"] * self._count,
+            )
         # Exhaustive samplers call `stop`, which Optuna allows only inside its own loop.
         self._study.stop = self._stop  # type: ignore[method-assign]
-
-    def _built(self, sampler: Callable[..., Any]) -> Any:
-        signature = inspect.signature(sampler)
-        options: dict[str, Any] = {"seed": self.task.seed} if "seed" in signature.parameters else {}
-        try:
-            signature.bind(**options)
-        except TypeError as problem:
-            name = (sampler.func if isinstance(sampler, partial) else sampler).__name__
-            raise PipequantError(
-                f"Optuna's {name} is {problem}. Give it from Python, as functools.partial({name}, ...)."
-            ) from problem
-        return sampler(**options)
 
     def _stop(self) -> None:
         self._stopped = True
@@ -87,7 +103,57 @@ class OptunaSearcher(Searcher):
             return values[trial.suggest_int(column, 0, len(values) - 1)]
         return trial.suggest_categorical(column, values)
 
-    def tell(self, configuration: Configuration, error: float | None) -> None:
+    def tell(self, configuration: Configuration, error: Any) -> None:
         # Samplers ignore a trial in the state FAIL, and so would go on asking for what fails.
+        values = [math.inf] * self._count if error is None else error
         with _quiet():
-            self._study.tell(self._running.pop(id(configuration)), float("inf") if error is None else error)
+            self._study.tell(self._running.pop(id(configuration)), values)
+
+
+class PruningSearcher(OptunaSearcher):
+    """Reports every epoch or fold to a pruner, as steps from 1. A trial goes on until the pruner stops it."""
+
+    multi_objective = False
+
+    def __init__(self, task: Task, sampler: Callable[..., Any], pruner: Callable[..., Any]) -> None:
+        self._resource = Resource(task, getattr(pruner, "func", pruner).__name__)
+        with _quiet():
+            super().__init__(task, sampler, _built(pruner, max_resource=len(self._resource.levels)))
+        self._continued: deque[tuple[Any, Configuration, int]] = deque()
+        self._positions: dict[int, int] = {}
+
+    def ask(self) -> Configuration | None:
+        if self._continued:
+            trial, configuration, position = self._continued.popleft()
+        elif (new := super().ask()) is None:
+            return None
+        else:
+            trial, configuration, position = self._running.pop(id(new)), new, 0
+        asked = self._resource.partial(configuration, position)
+        self._running[id(asked)], self._positions[id(asked)] = trial, position
+        return asked
+
+    def tell(self, configuration: Configuration, error: Any) -> None:
+        from optuna.trial import TrialState
+
+        assert isinstance(configuration, Partial)
+        trial, step = self._running[id(configuration)], self._positions.pop(id(configuration)) + 1
+        if error is not None:
+            trial.report(error, step)
+        if error is None or configuration.finished:
+            super().tell(configuration, error)
+            return
+        del self._running[id(configuration)]
+        with _quiet():
+            if trial.should_prune():
+                self._study.tell(trial, state=TrialState.PRUNED)
+            else:
+                self._continued.append((trial, configuration, step))
+
+
+def nsga2(task: Task) -> OptunaSearcher:
+    """NSGA-II with a population of a fifth of the run, from 4 to Optuna's 50, so that it gets to breed."""
+    from optuna.samplers import NSGAIISampler
+
+    population = min(max(min(task.budget, task.patience or task.budget) // 5, 4), 50)
+    return OptunaSearcher(task, partial(NSGAIISampler, population_size=population))

@@ -11,23 +11,29 @@ from pathlib import Path
 from typing import Any
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.searching.blind import GridSearcher
+from pipequant.searching.baselines import GridSearcher
+from pipequant.searching.optuna_searcher import OptunaSearcher, PruningSearcher
 from pipequant.searching.searcher import Searcher, Task
 
 Factory = Callable[[Task], Searcher]
 """Builds the searcher of one run: a `Searcher` subclass, or a `functools.partial` that sets its options."""
 
-SearcherSource = str | Factory | type
-"""A built-in name, `optuna:Sampler`, `module:Class`, a factory, or an Optuna sampler's class."""
+SearcherSource = str | Factory | type | tuple[Any, Any]
+"""A built-in name, `module:Class`, a factory, or Optuna's: the class of a sampler or a pruner, or a pair of them.
+By name those are `optuna:Sampler`, `optuna:Pruner` and `optuna:Sampler+Pruner`."""
 
 BUILT_IN = {
-    "grid": "pipequant.searching.blind:GridSearcher",
-    "random": "pipequant.searching.blind:RandomSearcher",
-    "uniform": "pipequant.searching.blind:UniformSearcher",
+    "grid": "pipequant.searching.baselines:GridSearcher",
+    "random": "pipequant.searching.baselines:RandomSearcher",
+    "uniform": "pipequant.searching.baselines:UniformSearcher",
     "smac": "pipequant.searching.smac_searcher:SmacSearcher",
     "tpe": "optuna.samplers:TPESampler",
     "evolution": "pipequant.searching.evolution:EvolutionSearcher",
     "halving": "pipequant.searching.halving:HalvingSearcher",
+    "hyperband": "pipequant.searching.halving:HyperbandSearcher",
+    "asha": "pipequant.searching.halving:AshaSearcher",
+    "smac_mf": "pipequant.searching.smac_searcher:MultiFidelitySmacSearcher",
+    "nsga2": "pipequant.searching.optuna_searcher:nsga2",
     "estimate": "pipequant.searching.estimating.estimator:EstimateSearcher",
 }
 
@@ -36,6 +42,8 @@ def searcher_name(source: SearcherSource) -> str:
     """What the `searcher` column calls it."""
     if isinstance(source, str):
         return source.strip().casefold() if source.strip().casefold() in BUILT_IN else source.strip()
+    if isinstance(source, tuple):
+        return "+".join(map(searcher_name, source))
     if isinstance(source, partial):
         options = ", ".join(f"{name}={value!r}" for name, value in source.keywords.items())
         return f"{searcher_name(source.func)}({options})"
@@ -43,14 +51,23 @@ def searcher_name(source: SearcherSource) -> str:
 
 
 def find_searcher(source: SearcherSource) -> Factory:
-    """The factory behind `source`; an Optuna sampler comes wrapped as a searcher."""
-    found: Any = _imported(searcher_name(source)) if isinstance(source, str) else source
-    kind = found.func if isinstance(found, partial) else found
-    optuna = sys.modules.get("optuna")
-    if optuna and isinstance(kind, type) and issubclass(kind, optuna.samplers.BaseSampler):
-        from pipequant.searching.optuna_searcher import OptunaSearcher
-
+    """The factory behind `source`. Optuna's classes come wrapped as a searcher; a pruner alone gets TPE."""
+    found: Any = source
+    if isinstance(source, str):
+        name, plus, pruner = searcher_name(source).partition("+")
+        paired = plus and name.startswith("optuna:")
+        found = (
+            (_imported(name), _imported(f"optuna:{pruner}")) if paired else _imported(name + plus + pruner)
+        )
+    if _optuna_role(found) == "pruner":
+        found = _imported("tpe"), found
+    if is_optuna_pair(found):
+        return partial(PruningSearcher, sampler=found[0], pruner=found[1])
+    if _optuna_role(found) == "sampler":
         return partial(OptunaSearcher, sampler=found)
+    if isinstance(found, tuple):
+        raise PipequantError(f"{searcher_name(source)} is no sampler with a pruner. Name the sampler first.")
+    kind = found.func if isinstance(found, partial) else found
     if not callable(found):
         raise PipequantError(
             f"The searcher {searcher_name(source)} is not a class. Each run builds its own searcher, so pass "
@@ -61,6 +78,18 @@ def find_searcher(source: SearcherSource) -> Factory:
             f"{kind.__name__} is not a searcher. Derive it from pipequant.Searcher and give it an ask method."
         )
     return found
+
+
+def _optuna_role(found: Any) -> str | None:
+    kind, optuna = getattr(found, "func", found), sys.modules.get("optuna")
+    if not (optuna and isinstance(kind, type)):
+        return None
+    bases = {"sampler": optuna.samplers.BaseSampler, "pruner": optuna.pruners.BasePruner}
+    return next((role for role, base in bases.items() if issubclass(kind, base)), None)
+
+
+def is_optuna_pair(source: object) -> bool:
+    return isinstance(source, tuple) and list(map(_optuna_role, source)) == ["sampler", "pruner"]
 
 
 def called(function: Callable[..., Any], *arguments: object) -> Any:
@@ -110,9 +139,11 @@ def _imported(name: str) -> Any:
     module_name = file.name.removesuffix(".py")
     if not (colon and module_name and attribute) or module_name.startswith("."):
         problem = unknown("searcher", name, BUILT_IN)
-        raise PipequantError(f"{problem} For others write optuna:SamplerName or module:Class.")
+        raise PipequantError(
+            f"{problem} For others write optuna:SamplerName, optuna:PrunerName or module:Class."
+        )
     if module_name == "optuna":
-        module_name = "optuna.samplers"
+        module_name = "optuna.pruners" if "Prun" in attribute else "optuna.samplers"
     if name not in BUILT_IN and (folder := str(file.parent.resolve())) not in sys.path:
         sys.path.append(folder)  # a console script, unlike `python`, does not look even in the current one
     try:

@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias, Unpack
 
-from pipequant.errors import PipequantError
+import polars as pl
+
+from pipequant.errors import PipequantError, unknown
 from pipequant.opening import Source, open_table
-from pipequant.searching.blind import GridSearcher
+from pipequant.searching.baselines import GridSearcher
+from pipequant.searching.batches import PLANNED, Batch
 from pipequant.searching.lookup import Lookup, lookups
-from pipequant.searching.playing import PLANNED, Batch
+from pipequant.searching.parallel import play_all
 from pipequant.searching.registry import (
     Factory,
     SearcherSource,
     asked_nothing,
     default_budget,
     find_searcher,
+    is_optuna_pair,
     searcher_name,
 )
 from pipequant.searching.run_rows import OWN_COLUMNS, run_rows, write_runs
 from pipequant.searching.runner import check_count, run_seed
 from pipequant.searching.searcher import Task
-from pipequant.searching.sharing import play_all
-from pipequant.table.metadata import Metadata, Runs
+from pipequant.table.metadata import DatasetFacts, Metadata, Runs
 from pipequant.table.reading import TableOptions, open_frame
+from pipequant.table.sources import shipped_tables
 from pipequant.table.table import Table
 from pipequant.table.writing import check_output
 
@@ -47,6 +51,8 @@ class Settings:
     seed: int
     propagation: bool
     workers: int
+    objectives: Sequence[str] = ()
+    """Columns to search beside the metric. A name may end in `:max` or `:min`."""
 
     def __post_init__(self) -> None:
         for name, least in {"runs": 1, "budget": 1, "patience": 0, "seed": 0, "workers": 1}.items():
@@ -57,12 +63,12 @@ class Settings:
 
 @dataclass(frozen=True)
 class Replayed:
-    """A replay that has been played, and written if it has an `out`."""
+    """A replay that has been played. Its rows are spelt out only as they are written or opened."""
 
-    lookups: list[Lookup]
+    rows: pl.LazyFrame
+    metadata: Metadata
     trials: int
-    open: Callable[[], Table]
-    """The runs. A command that only writes them saves the time of opening them."""
+    lookups: list[Lookup]
 
 
 def replay(
@@ -76,6 +82,7 @@ def replay(
     seed: int = 0,
     propagation: bool = False,
     workers: int = 1,
+    objectives: str | Sequence[str] = (),
     jobs: int = -1,
     out: str | os.PathLike[str] | None = None,
     force: bool = False,
@@ -86,51 +93,113 @@ def replay(
     A run searches all regular configurations (CASH) or one `path` (HPO). It ends after `budget` trials, by
     default as many as there are configurations, or `patience` trials without a better error (0: never).
     `propagation` also searches each pool with naive algorithms. `workers` trials overlap in simulated time;
-    `jobs` is the number of real processes, and changes no result. `ec` and `propagation` read the runs.
+    `jobs` is the number of real processes, and changes no result. `objectives` names columns to search beside
+    the metric, such as `seconds`. `ec` and `propagation` read the runs.
     """
-    settings = Settings(path, runs, budget, patience, seed, propagation, workers)
-    return replayed(open_table(table, **options), searcher, settings, jobs, out, force).open()
+    settings = Settings(path, runs, budget, patience, seed, propagation, workers, listed(objectives))
+    opened = open_table(table, **options)
+    if out is not None:
+        write_replay(opened, searcher, settings, jobs, out, force)
+        return open_table(out)
+    played = replayed(opened, factories_of(searcher), settings, jobs)
+    return open_frame(played.rows.collect(), played.metadata)
 
 
-def replayed(
+def listed(names: str | Sequence[str]) -> Sequence[str]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def write_replay(
     table: Table,
     searchers: Searchers,
     settings: Settings,
     jobs: int,
-    out: str | os.PathLike[str] | None,
+    out: str | os.PathLike[str],
     force: bool,
-) -> Replayed:
-    if out is not None:
-        check_output(out, force=force, replaces=Runs)
-    factories = _factories(searchers)
+) -> int:
+    """Write the runs, and return the number of trials."""
+    check_output(
+        out, force=force, replaces=Runs, inputs=[*table.files, table.stored.name, *searcher_files(searchers)]
+    )
+    played = replayed(table, factories_of(searchers), settings, jobs)
+    write_runs(played.rows, played.metadata, out)
+    return played.trials
+
+
+def searcher_files(searchers: Searchers) -> list[str]:
+    """The files that searchers given as `file.py:Class` or `module:Class` would be read from."""
+    given = searchers.values() if isinstance(searchers, Mapping) else searchers
+    names = given if isinstance(given, Collection) and not isinstance(given, str) else [given]
+    return [f"{each.rpartition(':')[0].removesuffix('.py')}.py" for each in names if isinstance(each, str)]
+
+
+def replayed(table: Table, factories: dict[str, Factory], settings: Settings, jobs: int) -> Replayed:
     if taken := [name for name in table.steps if name.casefold() in OWN_COLUMNS]:
         raise PipequantError(f"Runs have a column {taken[0]!r} of their own. Rename the step of that name.")
+    objectives = _directions(table, settings.objectives)
     by_fold = any(each not in PLANNED for each in factories.values())
-    found = lookups(table, settings.path, propagation=settings.propagation, by_fold=by_fold)
-    batches = list(_batches(found, factories, settings))
+    found = lookups(
+        table, settings.path, propagation=settings.propagation, by_fold=by_fold, objectives=objectives
+    )
+    batches = list(_batches(found, factories, settings, (table.metric, *objectives) if objectives else ()))
     played = play_all(batches, jobs)
     if not (count := sum(len(trials["run"]) for trials in played)):
         raise asked_nothing(factories)
-    rows = run_rows(table.space, batches, played, settings.propagation)
+    shipped = {file.resolve(): name for name, file in shipped_tables().items()}
     origin = Runs(
         table=table.stored.name,
         searchers=tuple(factories),
         metric=table.metric,
         maximize=table.maximize,
+        path=settings.path,
+        runs=settings.runs,
+        budget=settings.budget,
+        patience=settings.patience,
+        propagation=settings.propagation,
+        workers=settings.workers,
         first_seeds={each.dataset: run_seed(settings.seed, each.dataset) for each in found},
-        **{name: value for name, value in asdict(settings).items() if name != "seed"},
+        objectives=objectives,
+        sources=tuple(shipped.get(file.resolve(), os.path.relpath(file)) for file in table.files),
+        options=dict(table.options),
     )
-    metadata = Metadata(origin, table.space, seed=settings.seed)
-    if out is None:
-        return Replayed(found, count, lambda: open_frame(rows.collect(), metadata))
-    write_runs(rows, metadata, out)
-    return Replayed(found, count, lambda: open_table(out))
+    spaces = {name: table.space_of(name) for name in origin.first_seeds if table.metadata.facts(name).steps}
+    own = {name: DatasetFacts(steps=space.steps) for name, space in spaces.items()}
+    metadata = Metadata(origin, table.space, datasets=own, seed=settings.seed)
+    return Replayed(run_rows(table.space, batches, played, settings.propagation), metadata, count, found)
 
 
-def _factories(searchers: Searchers) -> dict[str, Factory]:
+def _directions(table: Table, objectives: Sequence[str]) -> dict[str, bool]:
+    """Each objective other than the metric, and whether it is maximised."""
+    found = {}
+    for each in objectives:
+        name, _, ending = each.rpartition(":") if each.endswith((":max", ":min")) else (each, "", "")
+        given = ending == "max" if ending else False if name.startswith("seconds") else None
+        try:
+            read = open_table(table, metric=name, maximize=given)
+        except PipequantError as problem:
+            if name not in table.columns:
+                raise unknown("objective", name, table.columns) from problem
+            raise PipequantError(
+                f"Can't take {name!r} as an objective. It must hold numbers, and have a direction: "
+                f"write {name}:max or {name}:min."
+            ) from problem
+        if read.metric != table.metric:
+            found[read.metric] = read.maximize
+    if objectives and not found:
+        raise PipequantError(
+            f"{table.metric} is the first objective already. Name a second, such as seconds."
+        )
+    return found
+
+
+def factories_of(searchers: Searchers) -> dict[str, Factory]:
     if not isinstance(searchers, Mapping):
         listed = (
-            [searchers] if isinstance(searchers, str) or not isinstance(searchers, Sequence) else searchers
+            searchers
+            if isinstance(searchers, Sequence)
+            and not isinstance(searchers, str)
+            and not is_optuna_pair(searchers)
+            else [searchers]
         )
         names = [searcher_name(each) for each in listed]
         if twice := [name for name in names if names.count(name) > 1]:
@@ -143,23 +212,35 @@ def _factories(searchers: Searchers) -> dict[str, Factory]:
     return {str(name): find_searcher(source) for name, source in searchers.items()}
 
 
-def _batches(found: list[Lookup], factories: dict[str, Factory], settings: Settings) -> Iterator[Batch]:
+def _batches(
+    found: list[Lookup], factories: dict[str, Factory], settings: Settings, objectives: tuple[str, ...]
+) -> Iterator[Batch]:
     total = 0
     for lookup in found:
         seed, size = run_seed(settings.seed, lookup.dataset), lookup.numbering.size
+        fidelities = lookup.curves.fidelities if lookup.curves else ()
         for name, factory in factories.items():
             length = budget = settings.budget or default_budget(factory, size, settings.patience)
             if factory is GridSearcher:
                 length = min(budget, size)
             elif settings.patience:  # it ends a typical run after about twice as many trials
                 length = min(budget, 2 * settings.patience)
-            task = Task(lookup.space, budget, seed, settings.patience, lookup.folds, settings.path)
+            task = Task(
+                lookup.space,
+                budget,
+                seed,
+                settings.patience,
+                lookup.folds,
+                settings.path,
+                fidelities,
+                objectives,
+            )
             if (total := total + length * settings.runs) > MOST_TRIALS:
                 raise PipequantError(
                     f"These runs would make more than {MOST_TRIALS:,} trials, the limit of one replay. "
                     "Lower --runs or --budget, or choose datasets with --dataset."
                 )
-            planned = factory in PLANNED and settings.workers == 1
+            planned = factory in PLANNED and settings.workers == 1 and not objectives
             share = max(1, _TRIALS_AT_ONCE // length if planned else settings.runs // 256)
             for start in range(0, settings.runs, share):
                 runs = range(start, min(start + share, settings.runs))

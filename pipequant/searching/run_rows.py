@@ -10,14 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from pipequant.searching.batches import Batch, Trials, objective_column
 from pipequant.searching.numbering import Numbering
-from pipequant.searching.playing import Batch, Trials
 from pipequant.space import Space
 from pipequant.table.metadata import KEY, Metadata
 from pipequant.table.writing import configuration_schema, replacing
 
-OWN_COLUMNS = ("searcher", "run", "pool", "trial", "best", "folds", "spent", "clock")
-_FIGURES = ("loss", "best", "folds", "spent", "seconds", "clock")
+OWN_COLUMNS = ("searcher", "run", "pool", "trial", "best", "folds", "spent", "clock", "fidelity", "part")
+_FIGURES = ("loss", "best", "folds", "fidelity", "partial_loss", "spent", "seconds", "clock")
 
 
 def run_rows(space: Space, batches: Sequence[Batch], played: Sequence[Trials], pools: bool) -> pl.LazyFrame:
@@ -26,6 +26,7 @@ def run_rows(space: Space, batches: Sequence[Batch], played: Sequence[Trials], p
     Text comes as enums, which are far quicker to copy and to write. A `Table` reads them as text.
     """
     figures = [name for name in _FIGURES if any(name in trials for trials in played)]
+    figures += map(objective_column, batches[0].task.objectives[1:])
     catalogue, places = _catalogue(space, batches, played)
     labels = pl.DataFrame(
         [(each.lookup.dataset, each.searcher, each.lookup.pool) for each in batches],

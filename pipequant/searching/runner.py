@@ -1,31 +1,48 @@
-"""The one loop that drives a searcher. It owns the budget and the patience; `evaluate` supplies errors."""
+"""The one loop that drives a searcher. It owns the budget, the patience and the simulated clock."""
 
 from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from numbers import Integral, Real
-from typing import Any, NamedTuple
+from itertools import count
+from numbers import Integral
+from typing import NamedTuple
 from zlib import crc32
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError
+from pipequant.searching.asks import AskChecker, Paused, extent
+from pipequant.searching.curves import Stretch
 from pipequant.searching.registry import Factory, called, searcher_name
 from pipequant.searching.searcher import Partial, Searcher, Task
 from pipequant.seeding import seed_globals, unchanged_globals
-from pipequant.space import Configuration, Hyperparameter, Space, Value
+from pipequant.space import Configuration
 
 Evaluate = Callable[[Configuration, range], tuple[float | None, float | None]]
 """`evaluate(configuration, folds)` gives the mean error over folds `0 .. folds.stop - 1` (lower is better,
 None if there is none) and the seconds of `folds` alone (None if unknown). `folds.start` is above 0 only where
 a `Partial` has already paid for the earlier ones."""
 
+_ROUNDING = 1e-9
+_MOST_AHEAD = 512
+
+
+class Hooks(NamedTuple):
+    """What a source of errors may offer beside `Evaluate`."""
+
+    train: Callable[[Configuration, float | None, float], Stretch] | None = None
+    """Follows a learning curve from one fidelity (None for its start) to another."""
+    objectives: Callable[[Configuration], tuple[float, ...]] | None = None
+    """The objectives after the metric: lower is better, NaN if missing."""
+    announce: Callable[[Configuration, range], None] | None = None
+    """Hears of each trial as it starts. `evaluate` is then called only at its end, and can work in batches."""
+
 
 class Trial(NamedTuple):
     configuration: Configuration
     loss: float | None
-    """None if it failed, is missing, or was scored on some folds only."""
+    """None if it failed, is missing, or was not scored on all folds and to the end of its curve."""
     best: float | None
     folds: int
     """The folds that it was scored on."""
@@ -33,7 +50,25 @@ class Trial(NamedTuple):
     """The budget used so far, in trials."""
     seconds: float | None
     clock: float
-    """When it ended, in simulated time. A trial of unknown length lasts its share of one unit."""
+    """When it ended, in simulated time."""
+    fidelity: float | None = None
+    """Where a `Partial` with a fidelity stopped."""
+    partial_loss: float | None = None
+    """The error there."""
+
+
+class _Started(NamedTuple):
+    end: float
+    order: int
+    asked: Configuration
+    configuration: Configuration
+    folds: range
+    cost: float
+    """In folds."""
+    error: float | None
+    seconds: float | None
+    finished: bool
+    fidelity: float | None
 
 
 def run_seed(seed: int, dataset: str, run: int = 0) -> int:
@@ -61,112 +96,124 @@ def new_searcher(factory: Factory, task: Task) -> Iterator[Searcher]:
         yield searcher
 
 
-def run_search(searcher: Searcher, evaluate: Evaluate, workers: int = 1) -> Iterator[Trial]:
+def run_search(
+    searcher: Searcher, evaluate: Evaluate, workers: int = 1, hooks: Hooks | None = None
+) -> Iterator[Trial]:
     """Yield one run's trials as they end, until the budget, the patience or the searcher ends it.
 
     Every ask costs, be it a repeat or a failure. `workers` trials overlap in simulated time, so the searcher
     hears of each only when it would have ended.
     """
-    task = searcher.task
-    checked = _Checker(searcher)
-    running: list[tuple[float, int, Configuration, Configuration, range, float | None, float | None]] = []
-    paid: dict[tuple[Value, ...], int] = {}
-    started = spent = improved = 0  # counted in folds
-    clock, best, affordable = 0.0, None, True
     try:
-        if task.space.continuous and not searcher.ranges:
-            column = next(name for name, each in task.space.hyperparameters.items() if each.range)
-            raise PipequantError(
-                f"{type(searcher).__name__} needs a list of values for {column}, which is a range. "
-                "List its values, or use a searcher that takes ranges: random, smac, tpe, evolution, "
-                "or one of your own with `ranges = True`."
-            )
-        while True:
-            while affordable and len(running) < workers and started < task.budget * task.folds:
-                if (asked := called(searcher.ask)) is None:
-                    break
-                configuration = checked(asked)
-                folds = _folds_due(asked, tuple(configuration.values()), paid, task)
-                started += len(folds)
-                if affordable := started <= task.budget * task.folds:
-                    error, seconds = evaluate(configuration, folds)
-                    end = clock + (len(folds) / task.folds if seconds is None else seconds)
-                    heapq.heappush(running, (end, started, asked, configuration, folds, error, seconds))
-            if not running:
-                return
-            clock, _, asked, configuration, folds, error, seconds = heapq.heappop(running)
-            error = error if error is not None and math.isfinite(error) else None
-            called(searcher.tell, asked, error)
-            spent += len(folds)
-            loss = error if folds.stop == task.folds else None
-            if loss is not None and (best is None or loss < best):
-                best, improved = loss, spent
-            yield Trial(configuration, loss, best, folds.stop, spent / task.folds, seconds, clock)
-            if task.patience and not searcher.patient and spent - improved >= task.patience * task.folds:
-                return
+        _check_ranges(searcher)
+        yield from _Run(searcher, evaluate, workers, hooks or Hooks()).trials()
     finally:
         called(searcher.close)
 
 
-def _folds_due(asked: Configuration, key: tuple[Value, ...], paid: dict[Any, int], task: Task) -> range:
-    """The folds to pay for: those that extend an earlier `Partial`, else all that were asked for."""
-    wanted = task.folds
-    if isinstance(asked, Partial):
-        if not isinstance(asked.folds, Integral) or asked.folds < 1:
-            raise PipequantError(f"A Partial needs a whole number of folds, 1 or more, not {asked.folds!r}.")
-        wanted = min(asked.folds, task.folds)
-    before = paid.pop(key, 0)
-    if wanted < task.folds:
-        paid[key] = wanted
-    return range(before if before < wanted else 0, wanted)
+def _check_ranges(searcher: Searcher) -> None:
+    space = searcher.task.space
+    if space.continuous and not searcher.ranges:
+        column = next(name for name, each in space.hyperparameters.items() if each.range)
+        raise PipequantError(
+            f"{type(searcher).__name__} needs a list of values for {column}, which is a range. "
+            "List its values, or use a searcher that takes ranges: random, smac, tpe, evolution, "
+            "or one of your own with `ranges = True`."
+        )
 
 
-class _Checker:
-    """Turns an ask into a configuration of the space, in column order, or says what is wrong with it."""
+class _Run:
+    """Costs are counted in folds, so that partial trials add up exactly."""
 
-    def __init__(self, searcher: Searcher) -> None:
-        self.name = type(searcher).__name__
-        self.space: Space = searcher.task.space
-        self.steps = {
-            step.name: {
-                algorithm.name: [
-                    (column, each, {value: value for value in each.values})
-                    for column, each in step.columns(algorithm).items()
-                ]
-                for algorithm in step.algorithms
-            }
-            for step in self.space.steps
-        }
+    def __init__(self, searcher: Searcher, evaluate: Evaluate, workers: int, hooks: Hooks) -> None:
+        self.searcher, self.evaluate, self.workers, self.hooks = searcher, evaluate, workers, hooks
+        self.task = task = searcher.task
+        self.budget = task.budget * task.folds
+        self.patience = math.inf if searcher.patient else task.patience * task.folds or math.inf
+        self.checked, self.paused_folds, self.paused_curves = AskChecker(searcher), Paused(), Paused()
+        self.running: list[_Started] = []
+        self.order = count()
+        self.started = self.spent = self.improved = self.clock = 0.0
+        self.best: float | None = None
+        self.front: list[tuple[float, ...]] = []
 
-    def __call__(self, asked: Mapping[str, Any]) -> Configuration:
-        configuration: Configuration = {}
-        column = ""
-        try:
-            for step, algorithms in self.steps.items():
-                column = step
-                hyperparameters = algorithms[asked[step]]
-                configuration[step] = str(asked[step])
-                for column, each, values in hyperparameters:
-                    value = asked[column]
-                    configuration[column] = _within(each, value) if each.range else values[value]
-        except (LookupError, TypeError):
-            raise PipequantError(f"{self.name}.ask() left the space. {self._fault(asked, column)}") from None
-        return configuration
+    def trials(self) -> Iterator[Trial]:
+        while True:
+            while self.started < self.budget - _ROUNDING and len(self.running) < self._room():
+                if (asked := called(self.searcher.ask)) is None:
+                    break
+                self._start(asked)
+            if not self.running:
+                return
+            yield self._end(heapq.heappop(self.running))
+            if self.spent - self.improved >= self.patience - _ROUNDING:
+                return
 
-    def _fault(self, asked: object, column: str) -> str:
-        if not isinstance(asked, Mapping):
-            return f"It returned {asked!r}. Return a dict from column names to values, or None."
-        if column not in asked:
-            return f"It gave no value for {column!r}. Give each step's algorithm and its hyperparameters."
-        if column in self.steps:
-            return str(unknown(f"algorithm of step {column!r}:", asked[column], self.steps[column]))
-        each = self.space.hyperparameters[column]
-        return f"It set {column} to {asked[column]!r}. Choose from: {each.range or each.values}."
+    def _room(self) -> float:
+        """How many trials may run. Those of a searcher that ignores results can start once they are certain."""
+        if self.searcher.adaptive or not self.hooks.announce:
+            return self.workers
+        return min(_MOST_AHEAD, (self.patience - self.spent + self.improved) / self.task.folds)
 
+    def _start(self, asked: Configuration) -> None:
+        task, configuration = self.task, self.checked(asked)
+        wanted, until = extent(asked, task)
+        folds = range(int(self.paused_folds.resume(configuration, wanted, task.folds) or 0), wanted)
+        cost, length, finished = float(len(folds)), len(folds) / task.folds, wanted == task.folds
+        stretch = error = seconds = fidelity = None
+        if self.hooks.train and len(folds) == task.folds:
+            start = self.paused_curves.resume(configuration, until, task.fidelities[-1])
+            stretch = self.hooks.train(configuration, start, until)
+            error, seconds, finished = stretch.error, stretch.seconds, stretch.finished
+            cost, length = stretch.share * task.folds, stretch.epochs
+            fidelity = stretch.fidelity if until < math.inf else None
+        self.started += cost
+        if self.started > self.budget + _ROUNDING:
+            return
+        if self.hooks.announce:
+            self.hooks.announce(configuration, folds)
+        elif stretch is None:
+            error, seconds = self.evaluate(configuration, folds)
+        end = self.clock + (length if seconds is None else seconds)
+        trial = _Started(
+            end, next(self.order), asked, configuration, folds, cost, error, seconds, finished, fidelity
+        )
+        heapq.heappush(self.running, trial)
 
-def _within(hyperparameter: Hyperparameter, value: Any) -> Value:
-    bounds = hyperparameter.range
-    assert bounds is not None
-    if not isinstance(value, Real) or not bounds.low <= float(value) <= bounds.high:
-        raise LookupError(value)
-    return round(float(value)) if bounds.integer else float(value)
+    def _end(self, trial: _Started) -> Trial:
+        error, seconds = trial.error, trial.seconds
+        if self.hooks.announce:
+            error, seconds = self.evaluate(trial.configuration, trial.folds)
+        error = error if error is not None and math.isfinite(error) else None
+        self.clock = trial.end
+        self.spent += trial.cost
+        loss = error if trial.finished else None
+        told: float | tuple[float, ...] | None = error
+        if loss is not None and (self.best is None or loss < self.best):
+            self.best, self.improved = loss, self.spent
+        if loss is not None and self.hooks.objectives:
+            point = (loss, *self.hooks.objectives(trial.configuration))
+            if complete := all(map(math.isfinite, point)):
+                self._extend_front(point)
+            if self.searcher.multi_objective:
+                told = point if complete else None
+        if isinstance(trial.asked, Partial):
+            trial.asked.finished = trial.finished
+        called(self.searcher.tell, trial.asked, told)
+        return Trial(
+            trial.configuration,
+            loss,
+            self.best,
+            trial.folds.stop,
+            round(self.spent / self.task.folds, 10),
+            seconds,
+            self.clock,
+            trial.fidelity,
+            None if trial.fidelity is None else error,
+        )
+
+    def _extend_front(self, point: tuple[float, ...]) -> None:
+        """With several objectives, a point that no earlier one matches in all of them is an improvement."""
+        if not any(all(map(float.__le__, each, point)) for each in self.front):
+            self.front.append(point)
+            self.improved = self.spent

@@ -7,12 +7,14 @@ from collections import deque
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from pipequant.searching.sampling import random_setting
+from pipequant.searching.sampling import distinct_configurations, random_setting
 from pipequant.space import Configuration, Space, Step
+
+_REDRAWS = 2_000
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,26 @@ class Task:
     """The folds behind one error; 1 in a table without folds."""
     path: str | None = None
     """The path of an HPO run; None for CASH."""
+    fidelities: tuple[float, ...] = ()
+    """The epochs, checkpoints or sample sizes at which there are scores, ascending; none if there is one only."""
+    objectives: tuple[str, ...] = ()
+    """With two or more, their names, the metric first."""
 
 
 class Partial(dict):
-    """A configuration to be scored on its first `folds` folds only, for that share of a trial."""
+    """A configuration to be scored on its first `folds` folds, or trained up to a `fidelity`.
 
-    def __init__(self, configuration: Configuration, folds: int) -> None:
+    It costs that share of a trial, less what an earlier `Partial` of the same configuration has paid for.
+    """
+
+    finished = False
+    """Set before `tell`: True if the error is the final one, as on a curve that ends before `fidelity`."""
+
+    def __init__(
+        self, configuration: Configuration, folds: int | None = None, *, fidelity: float | None = None
+    ) -> None:
         super().__init__(configuration)
-        self.folds = folds
+        self.folds, self.fidelity = folds, fidelity
 
 
 class Searcher(ABC):
@@ -49,6 +63,12 @@ class Searcher(ABC):
 
     patient: ClassVar[bool] = False
     """True if patience never ends its runs, because a better best error is not what it is after."""
+
+    adaptive: ClassVar[bool] = True
+    """False if no result changes what it asks. A live search can then run many of its trials at once."""
+
+    multi_objective: bool = False
+    """True if, where the task has `objectives`, it is told a tuple of them and not the metric's error alone."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -71,6 +91,20 @@ class Searcher(ABC):
             drawn |= random_setting(step, step.algorithms[self.rng.integers(len(step.algorithms))], self.rng)
         return drawn
 
+    def draw_new(self) -> Configuration | None:
+        """As `draw`, but never one that this method has given before. None once it finds no other."""
+        drawn = vars(self).setdefault("_drawn_before", set())
+        for _ in range(0 if len(drawn) == self._distinct else _REDRAWS):
+            configuration = self.draw()
+            if (key := tuple(configuration.values())) not in drawn:
+                drawn.add(key)
+                return configuration
+        return None
+
+    @cached_property
+    def _distinct(self) -> float:
+        return distinct_configurations(self.space)
+
     @abstractmethod
     def ask(self) -> Configuration | None:
         """The next configuration, or None if there is nothing to try.
@@ -79,7 +113,7 @@ class Searcher(ABC):
         a result"; with no result outstanding it ends the run.
         """
 
-    def tell(self, configuration: Configuration, error: float | None) -> None:  # noqa: B027
+    def tell(self, configuration: Configuration, error: Any) -> None:  # noqa: B027
         """The error of the very object that `ask` returned: lower is better, None if failed or missing."""
 
     def close(self) -> None:  # noqa: B027

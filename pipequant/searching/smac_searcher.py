@@ -1,19 +1,24 @@
-"""SMAC3's `HyperparameterOptimizationFacade` behind ask and tell."""
+"""SMAC3's `HyperparameterOptimizationFacade` and `MultiFidelityFacade` behind ask and tell."""
 
 from __future__ import annotations
 
 import logging
+import math
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from pipequant.searching.halving import MOST_RUNGS
+from pipequant.searching.rungs import Resource
 from pipequant.searching.sampling import distinct_configurations, ordered_values
 from pipequant.searching.searcher import Searcher, Task
 from pipequant.space import Configuration, Hyperparameter, Space
 
 if TYPE_CHECKING:
     from ConfigSpace import ConfigurationSpace
+
+_ETA = 3  # the factor of SMAC's Hyperband
 
 
 def configuration_space(space: Space) -> ConfigurationSpace:
@@ -58,7 +63,7 @@ class SmacSearcher(Searcher):
 
     ranges = True
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, budgets: tuple[float, float] | tuple[None, None] = (None, None)) -> None:
         super().__init__(task)
         self._facade: Any = None
         self._left = distinct_configurations(self.space)
@@ -70,7 +75,7 @@ class SmacSearcher(Searcher):
             return
         from smac import Scenario
 
-        from pipequant.searching.smac_parts import quick_facade, quick_space
+        from pipequant.searching.smac_speedups import quick_facade, quick_space
 
         logger = logging.getLogger("smac")
         if logger.level == logging.NOTSET:
@@ -83,6 +88,8 @@ class SmacSearcher(Searcher):
                 deterministic=True,
                 n_trials=task.budget,
                 seed=task.seed,
+                min_budget=budgets[0],
+                max_budget=budgets[1],
             )
             self._facade = quick_facade(scenario, initial_size(task, len(converted)))
 
@@ -93,17 +100,21 @@ class SmacSearcher(Searcher):
         self._left -= 1
         if self._facade is None:
             return self.draw()
+        if (trial := self._next_trial()) is None:
+            return None
+        configuration = self._decoded(trial.config)
+        self._running[id(configuration)] = trial
+        return configuration
+
+    def _next_trial(self) -> Any:
         from smac.main.exceptions import ConfigurationSpaceExhaustedException
 
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", RuntimeWarning)  # from means in its debug messages
-                trial = self._facade.ask()
+                return self._facade.ask()
         except (ConfigurationSpaceExhaustedException, StopIteration):
             return None
-        configuration = self._decoded(trial.config)
-        self._running[id(configuration)] = trial
-        return configuration
 
     def _decoded(self, config: Any) -> Configuration:
         configuration: Configuration = {}
@@ -136,3 +147,28 @@ class SmacSearcher(Searcher):
             for trial in self._failed:
                 self._facade.tell(trial, TrialValue(cost=cost, status=StatusType.CRASHED), save=False)
             self._failed.clear()
+
+
+class MultiFidelitySmacSearcher(SmacSearcher):
+    """SMAC's model with its Hyperband intensifier, whose budgets are epochs or folds."""
+
+    def __init__(self, task: Task) -> None:
+        self._resource = Resource(task, "smac_mf")
+        amounts = self._resource.amounts
+        # SMAC stops if it can't fill a bracket. The first takes `_ETA ** halvings`, and should leave room.
+        room = min(distinct_configurations(task.space) / 2, _ETA * task.budget)
+        halvings = min(MOST_RUNGS - 1, int(math.log(max(room, 1), _ETA)))
+        super().__init__(task, (max(amounts[0], amounts[-1] / _ETA**halvings * (1 - 1e-9)), amounts[-1]))
+        self._new: set[Any] = set()
+
+    def ask(self) -> Configuration | None:
+        if self._facade is None:
+            return super().ask()
+        if len(self._new) == self._left and len(self._running) + len(self._failed) >= len(self._new):
+            return None  # as in `SmacSearcher.ask`
+        if (trial := self._next_trial()) is None:
+            return None
+        self._new.add(trial.config)
+        asked = self._resource.partial(self._decoded(trial.config), self._resource.position(trial.budget))
+        self._running[id(asked)] = trial
+        return asked

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby, islice
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import groupby
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack, cast
 
 import polars as pl
 
@@ -15,40 +17,31 @@ from pipequant.analysis.contribution import COMPONENT, ec
 from pipequant.errors import PipequantError
 from pipequant.notes import note, progress
 from pipequant.opening import open_table
-from pipequant.searching.estimating.estimator import EstimateSearcher
+from pipequant.run.settings import PipelineOptions, RunOptions
 from pipequant.searching.lookup import Lookup, lookups
-from pipequant.searching.runner import check_count, run_search, run_seed
-from pipequant.searching.searcher import Task
-from pipequant.space import Configuration, Space
+from pipequant.searching.runner import check_count
+from pipequant.space import Space
 from pipequant.studies.estimate_figures import Figures, half_width
+from pipequant.studies.estimate_rounds import Plan, Rounds
+from pipequant.studies.live import Live, live_pools
+from pipequant.studies.sessions import open_session
 from pipequant.table.metadata import Evaluated, Metadata
-from pipequant.table.reading import open_frame
+from pipequant.table.reading import TableOptions, open_frame
 from pipequant.table.table import Table
 from pipequant.table.writing import check_output, configuration_frame
 
-if TYPE_CHECKING:
-    from pipequant.studies.live import Live
-
 DEFAULT_BUDGET = 100
 MOST_EVALUATIONS = 20_000
-_FIRST_CHECK, _CHECK_GROWTH = 30, 1.25
 
 
-@dataclass(frozen=True)
-class _Plan:
-    budget: int
-    precision: float | None
-    path: str | None
-    propagation: bool
-    seed: int
+class EstimateOptions(RunOptions, total=False):
+    """The keywords of `grid` for a pipeline, and those of `open_table` for a table."""
 
-    def stops(self) -> Iterator[int]:
-        """After how many evaluations of each pool the figures are worked out."""
-        stop = _FIRST_CHECK
-        while self.precision is not None and stop < self.budget:
-            yield stop
-            stop = int(stop * _CHECK_GROWTH)
-        yield self.budget
+    metric: str | None
+    maximize: bool | None
+    dataset: str | list[str] | None
+    where: str | None
+    at: float | None
 
 
 def estimate(
@@ -58,61 +51,68 @@ def estimate(
     *,
     budget: int | None = None,
     precision: float | None = None,
+    minutes: float | None = None,
     path: str | None = None,
     propagation: bool = False,
-    seed: int = 0,
-    out: str | os.PathLike[str] | None = None,
-    force: bool = False,
-    **options: Any,
+    workers: int | None = None,
+    weigh_cost: bool | None = None,
+    **options: Unpack[EstimateOptions],
 ) -> pl.DataFrame:
     """Estimate the ECs that the full grid would give, with 95% intervals: one row per dataset and component.
 
-    `source` is a table to replay, with the keywords of `open_table`; or a pipeline to evaluate on `X` and `y`,
-    with those of `grid`, and `metric` and `maximize`. The rows are the steps, or else the algorithms and
-    hyperparameters of `path`. `budget` limits the evaluations per dataset and, with `propagation`, per pool;
-    it is 100 unless `precision` is given, which stops once no interval is wider than twice that value.
-    `out` receives the rows evaluated. With a pipeline, the same call resumes it and `grid` completes it.
+    source       A table to replay, with the keywords of `open_table`; or a pipeline to evaluate, as for `grid`.
+    budget       The most evaluations per dataset and pool: 100, unless `precision` or `minutes` is given.
+    precision    Stop once no interval is wider than twice this.
+    minutes      Stop after this long. On a table it is simulated from the column `seconds`.
+    path         Estimate this path's algorithms and hyperparameters, and not the steps.
+    propagation  Also search the pools with naive algorithms.
+    workers      The evaluations chosen at a time in each pool. The default does not depend on the machine.
+    weigh_cost   Prefer what is quick to evaluate. On by default for a pipeline, and with `minutes`.
+    out          Receives the rows evaluated. With a pipeline, the same call resumes it and `grid` completes it.
     """
-    plan = _checked(budget, precision, path, propagation, seed)
-    if X is None:
-        return _replayed(open_table(source, **options), plan, out, force)
-    return _live(source, X, y, plan, options | {"seed": seed, "out": out, "force": force})
-
-
-def _checked(
-    budget: int | None, precision: float | None, path: str | None, propagation: bool, seed: int
-) -> _Plan:
-    check_count("seed", seed, 0)
-    if precision is not None and not (isinstance(precision, Real) and precision > 0):
-        raise PipequantError(
-            f"--precision must be a number above 0, in the metric's units, not {precision!r}."
-        )
+    started = time.monotonic()
+    for name, amount in {"precision": precision, "minutes": minutes}.items():
+        if amount is not None and not (isinstance(amount, Real) and amount > 0):
+            raise PipequantError(f"--{name} must be a number above 0, not {amount!r}.")
     if budget is None:
-        budget = DEFAULT_BUDGET if precision is None else MOST_EVALUATIONS
+        budget = DEFAULT_BUDGET if precision is None and minutes is None else MOST_EVALUATIONS
     check_count("budget", budget)
-    return _Plan(int(budget), precision, path, propagation, int(seed))
+    check_count("workers", 1 if workers is None else workers)
+    check_count("seed", seed := options.get("seed", 0), 0)
+    plan = Plan(int(budget), precision, minutes, path, propagation, workers, weigh_cost, int(seed))
+    is_file = isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".toml")
+    if X is not None or is_file or options.get("objective"):
+        return _live(source, X, y, plan, options, started)
+    options.pop("seed", None)
+    out, force = options.pop("out", None), options.pop("force", False)
+    return _replayed(open_table(source, **cast(TableOptions, options)), plan, out, force)
 
 
-def _replayed(table: Table, plan: _Plan, out: str | os.PathLike[str] | None, force: bool) -> pl.DataFrame:
+def _replayed(table: Table, plan: Plan, out: str | os.PathLike[str] | None, force: bool) -> pl.DataFrame:
     if out is not None:
-        check_output(out, force=force)
+        check_output(out, force=force, inputs=[*table.files, table.stored.name])
     found = lookups(table, plan.path, propagation=plan.propagation)
+    if (plan.minutes or plan.weigh_cost) and any(each.seconds is None for each in found):
+        raise PipequantError(
+            f"{table.stored.name} does not say how long its rows took. Give a --budget alone."
+        )
     spaces = {each.dataset: table.space_of(each.dataset) for each in found}
-    figures, asked = _estimated(found, spaces, plan)
+    figures, asked = _estimated(found, spaces, plan, lambda _: 60 * (plan.minutes or math.inf) / len(spaces))
     metadata = replace(table.metadata, space=table.space, maximized=tuple(table.layout["maximized"]))
-    evaluated = _evaluated(table.frame().lazy(), asked, metadata, table.metric, table.maximize)
+    rows = table.frame() if table.at is None else table.query("FROM query_table($rows)", rows=table.scores)
+    evaluated = _evaluated(rows.lazy(), asked, metadata, table.metric, table.maximize)
     if out is not None:
         evaluated.save(out, force=force)
     return _with_noise_floor(figures, evaluated, plan)
 
 
-def _live(pipeline: Any, X: Any, y: Any, plan: _Plan, options: dict[str, Any]) -> pl.DataFrame:
-    from pipequant.studies.live import live_pools
-    from pipequant.studies.sessions import open_session
-
-    metric, maximize = options.pop("metric", None), options.pop("maximize", None)
-    with open_session(pipeline, X, y, {**options, "maximize": maximize}, searcher="estimate") as session:
-        pools = live_pools(session, plan.path, plan.propagation, metric, maximize)
+def _live(
+    pipeline: Any, X: Any, y: Any, plan: Plan, options: EstimateOptions, started: float
+) -> pl.DataFrame:
+    metric, deadline = options.pop("metric", None), started + 60 * (plan.minutes or math.inf)
+    given = cast(PipelineOptions, {name: value for name, value in options.items() if value is not None})
+    with open_session(pipeline, X, y, given, searcher="estimate") as session:
+        pools = list(live_pools(session, plan.path, plan.propagation, metric, options.get("maximize")))
         if ranges := [
             name for each in pools for name, one in each.space.hyperparameters.items() if one.range
         ]:
@@ -120,8 +120,10 @@ def _live(pipeline: Any, X: Any, y: Any, plan: _Plan, options: dict[str, Any]) -
                 f"{ranges[0]} is a range, so there is no grid whose figures could be estimated. "
                 "Add `count` to the range, or use `pipequant search`."
             )
-        figures, asked = _estimated(pools, dict.fromkeys(session.datasets, session.space), plan)
-        evaluated = _evaluated(session.rows(), asked, session.metadata, pools[0].metric, pools[0].sign < 0)
+        spaces = dict.fromkeys(session.datasets, session.space)
+        figures, asked = _estimated(pools, spaces, plan, lambda left: (deadline - time.monotonic()) / left)
+        scorer = pools[-1].scorer
+        evaluated = _evaluated(session.rows(), asked, session.metadata, scorer.metric, scorer.maximize)
     return _with_noise_floor(figures, evaluated, plan)
 
 
@@ -139,7 +141,7 @@ def _evaluated(
     return open_table(open_frame(own, metadata), maximize=maximize)
 
 
-def _with_noise_floor(figures: pl.DataFrame, evaluated: Table, plan: _Plan) -> pl.DataFrame:
+def _with_noise_floor(figures: pl.DataFrame, evaluated: Table, plan: Plan) -> pl.DataFrame:
     """The floor is that of `ec_seen`: what `ec` gives on the rows evaluated."""
     floors = ec(evaluated, level=None if plan.path else "step", path=plan.path, seed=plan.seed)
     key = ["dataset", *COMPONENT]
@@ -148,22 +150,22 @@ def _with_noise_floor(figures: pl.DataFrame, evaluated: Table, plan: _Plan) -> p
 
 
 def _estimated(
-    pools: Sequence[Lookup | Live], spaces: dict[str, Space], plan: _Plan
+    pools: Sequence[Lookup | Live], spaces: dict[str, Space], plan: Plan, seconds: Callable[[int], float]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The figures, and the configurations that were asked for."""
+    """The figures, and the configurations evaluated. `seconds(n)` is the time for the next of n datasets left."""
     if (most := min(plan.budget, max(each.space.size for each in pools))) > MOST_EVALUATIONS:
         raise PipequantError(
             f"A budget of {most:,} is over the limit of {MOST_EVALUATIONS:,}. Lower it, or run `pipequant grid`."
         )
-    figures, asked = [], []
-    total = 0 if plan.precision else sum(min(plan.budget, each.space.size) for each in pools)
+    figures: list[pl.DataFrame] = []
+    asked = []
+    total = 0 if plan.precision or plan.minutes else sum(min(plan.budget, each.space.size) for each in pools)
     with progress(total, "estimate", " evaluations") as bar:
         for dataset, own in groupby(pools, lambda each: each.dataset):
-            answer, configurations = _of_dataset(list(own), spaces[dataset], plan, bar)
-            figures.append(answer)
-            asked.append(
-                configuration_frame(spaces[dataset], configurations).with_columns(dataset=pl.lit(dataset))
-            )
+            rounds = Rounds(list(own), plan, seconds(len(spaces) - len(figures)))
+            figures.append(_of_dataset(rounds, spaces[dataset], plan, bar.update))
+            evaluated = configuration_frame(spaces[dataset], rounds.evaluated)
+            asked.append(evaluated.with_columns(dataset=pl.lit(dataset)))
     short = [each for each in figures if plan.precision and half_width(each) > plan.precision]
     if short:
         note(
@@ -173,29 +175,17 @@ def _estimated(
     return pl.concat(figures, how="vertical_relaxed"), pl.concat(asked, how="diagonal_relaxed")
 
 
-def _of_dataset(
-    pools: Sequence[Lookup | Live], space: Space, plan: _Plan, bar: Any
-) -> tuple[pl.DataFrame, list[Configuration]]:
-    dataset = pools[0].dataset
-    seed = run_seed(plan.seed, dataset)
-    searchers = [
-        EstimateSearcher(Task(each.space, plan.budget, seed, 0, each.folds, plan.path)) for each in pools
-    ]
-    runs = [run_search(*pair) for pair in zip(searchers, pools, strict=True)]
-    summary, done = Figures(dataset, space, plan.path, plan.propagation), 0
-    asked: list[Configuration] = []
+def _of_dataset(rounds: Rounds, space: Space, plan: Plan, advance: Callable[[int], object]) -> pl.DataFrame:
+    summary, done = Figures(rounds.pools[0].dataset, space, plan.path, plan.propagation), 0
     for stop in plan.stops():
-        before = len(asked)
-        for run in runs:
-            for trial in islice(run, stop - done):
-                asked.append(trial.configuration)
-                bar.update()
-        if done and len(asked) == before:
-            break
-        done, figures = stop, summary.of(searchers)
+        for count in rounds.until(stop):
+            advance(count)
+        if len(rounds.evaluated) == done:
+            continue
+        done, figures = len(rounds.evaluated), summary.of(rounds.searchers)
         if plan.precision is not None and half_width(figures) <= plan.precision:
             break
-    for pool, searcher in zip(pools, searchers, strict=True):
-        if not isinstance(pool, Lookup) and searcher.seen()[1].min() == float("inf"):
+    for pool, searcher in zip(rounds.pools, rounds.searchers, strict=True):
+        if isinstance(pool, Live) and searcher.seen()[1].min() == math.inf:
             pool.report_no_error()
-    return figures, asked
+    return figures

@@ -78,9 +78,9 @@ class Figures:
                 *(pl.lit(None, pl.Float64).alias(each) for each in rows.select("^.*_(low|high)$").columns),
                 reason=pl.col("reason").fill_null(_NO_MODEL),
             )
-        return self._ordered(
-            rows.with_columns(evaluations=pl.lit(sum(len(each.rows) for each in searchers), pl.Int64))
-        )
+        asks, trials = sum(each.asks for each in searchers), sum(len(each.rows) for each in searchers)
+        counts = {"evaluations": pl.lit(asks, pl.Int64), "siblings": pl.lit(trials - asks, pl.Int64)}
+        return self._ordered(rows.with_columns(**counts))
 
     def _errors(self, searcher: EstimateSearcher, drawn: Minima | None) -> pl.DataFrame:
         """In the shape of `config_errors`. Without a model, every draw is what was seen."""
@@ -121,7 +121,7 @@ class Figures:
                 f"e_{here}_{after}" for after in ("opt", "naive") for here in ("opt", "agnostic", "naive")
             ]
             names.append("outside_model")
-        return rows.select(*names, "coverage", "evaluations", "failed", "reason")
+        return rows.select(*names, "coverage", "evaluations", "siblings", "failed", "reason")
 
 
 def _interval(name: str) -> tuple[pl.Expr, pl.Expr]:

@@ -1,85 +1,157 @@
-"""A pipeline and its data as an `evaluate` function: the live counterpart of a look-up."""
+"""A pipeline and its data as a source of errors: the live counterpart of a look-up."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.run.session import Session
+from pipequant.searching.curves import mean_error
 from pipequant.seeding import unchanged_globals
-from pipequant.space import Configuration, Space
+from pipequant.space import Configuration, Space, configuration_id
+from pipequant.table.direction import higher_is_better
+
+_BUSY_FOLDS, _MOST_AT_ONCE = 16, 8
+"""Searchers that learn from results keep about this many folds running, in this many trials at most."""
+
+
+class Result(NamedTuple):
+    error: float | None = None
+    seconds: tuple[float, ...] = ()
+    """Of each step, over the folds."""
+    failure: str | None = None
+
+
+class Scorer:
+    """One dataset's errors. Configurations that were announced are evaluated together, once one is needed."""
+
+    def __init__(self, session: Session, dataset: str, metric: str | None, maximize: bool | None) -> None:
+        self.session, self.dataset, self.folds = session, dataset, session.folds(dataset)
+        self._wanted, self._maximize = metric, maximize
+        self._announced: dict[int, dict[str, Configuration]] = defaultdict(dict)
+        self._results: dict[tuple[str, int], Result] = {}
+        self._listed = (
+            None  # the configurations of a list of param_grids, where those are fewer than the space's
+        )
+        if session.evaluator.size != session.space.size:
+            self._listed = set(map(configuration_id, session.evaluator.configurations()))
+        self.metric, self.maximize = "", False
+        self._find_metric()
+
+    def announce(self, configuration: Configuration, folds: range) -> None:
+        key = configuration_id(configuration)
+        if (key, folds.stop) not in self._results and (self._listed is None or key in self._listed):
+            self._announced[folds.stop][key] = configuration
+
+    def result(self, configuration: Configuration, folds: int) -> Result:
+        """On the first `folds` folds."""
+        key = configuration_id(configuration), folds
+        if key not in self._results:
+            self.announce(configuration, range(folds))
+            while self._announced:
+                self._evaluate(*self._announced.popitem())
+        return self._results.get(key, Result())
+
+    def _find_metric(self) -> None:
+        """An objective's scores are known only once it has returned some."""
+        metadata = self.session.metadata
+        if self.metric or not metadata.metric:
+            return
+        schema, wanted = self.session.rows().collect_schema(), self._wanted or metadata.metric
+        others = {*self.session.space.columns, metadata.fidelity}
+        scores = [name for name, kind in schema.items() if kind == pl.Float64 and name not in others]
+        if (column := next((name for name in scores if name.lower() == wanted.lower()), None)) is None:
+            raise unknown("metric", wanted, scores)
+        higher = column in metadata.maximized or (
+            column != metadata.metric and bool(higher_is_better(column))
+        )
+        self.metric, self.maximize = column, higher if self._maximize is None else self._maximize
+
+    def _evaluate(self, folds: int, configurations: dict[str, Configuration]) -> None:
+        with unchanged_globals():  # a searcher that draws on them must ask the same when it resumes
+            rows = self.session.evaluate(configurations.values(), self.dataset, range(folds))
+        self._find_metric()
+        if fidelity := self.session.metadata.fidelity:
+            reached = pl.col(fidelity).cast(pl.Float64).fill_null(math.inf)
+            rows = rows.filter(reached == reached.max().over("configuration", "fold"))
+        score = (
+            pl.col(self.metric) * (-1 if self.maximize else 1)
+            if self.metric
+            else pl.col("seconds") * math.nan
+        )
+        times = [f"seconds_{step}" for step in self.session.space.step_names]
+        found = rows.group_by("configuration").agg(
+            error=mean_error(score, pl.len()),
+            seconds=pl.concat_list(pl.sum(name) for name in times if name in rows),
+            failure=pl.col("failure").drop_nulls().first(),
+        )
+        for key, error, seconds, failure in found.rows():
+            self._results[key, folds] = Result(error, tuple(seconds), failure)
 
 
 @dataclass
 class Live:
     """One pool of one dataset."""
 
-    session: Session
-    dataset: str
+    scorer: Scorer
     pool: str
     space: Space
-    metric: str
-    sign: int
-    listed: frozenset[frozenset] | None
-    """The configurations that a list of param_grids names, where those are fewer than the space's."""
     _failure: str | None = None
-    _results: dict[tuple[frozenset, int], float | None] = field(default_factory=dict)
+
+    @property
+    def dataset(self) -> str:
+        return self.scorer.dataset
 
     @property
     def folds(self) -> int:
-        return self.session.folds(self.dataset)
+        return self.scorer.folds
 
     @property
     def label(self) -> str:
         return f"{self.dataset} (pool {self.pool})" if "n" in self.pool else self.dataset
 
+    @property
+    def at_once(self) -> int:
+        """How many trials run side by side by default."""
+        return min(math.ceil(_BUSY_FOLDS / self.folds), _MOST_AT_ONCE)
+
+    def siblings(self, configuration: Configuration) -> Iterable[Configuration]:
+        return self.scorer.session.evaluator.siblings(configuration)
+
     def __call__(self, configuration: Configuration, folds: range) -> tuple[float | None, None]:
-        key = frozenset(configuration.items()), folds.stop
-        if key not in self._results and (self.listed is None or key[0] in self.listed):
-            with unchanged_globals():  # a searcher that draws on them must ask the same when it resumes
-                rows = self.session.evaluate([configuration], self.dataset, range(folds.stop))
-            self._failure = self._failure or next(iter(rows["failure"].drop_nulls()), None)
-            error = self.sign * sum(rows[self.metric].fill_null(math.nan)) / folds.stop
-            self._results[key] = error if math.isfinite(error) else None
-        return self._results.get(key), None
+        result = self.scorer.result(configuration, folds.stop)
+        self._failure = self._failure or result.failure
+        return result.error, None
 
     def report_no_error(self) -> None:
         """Say why no trial gave an error. Only in a pool with naive algorithms can a run do without one."""
         if self._failure is None:
-            note(f"{self.label}: no trial has a {self.metric} on every fold.")
+            note(f"{self.label}: no trial has a {self.scorer.metric} on every fold.")
             return
         problem = f"{self.label}: every trial failed, the first with: {self._failure.strip()}"
-        if "n" not in self.pool and len(self.session.datasets) == 1:
+        if "n" not in self.pool and len(self.scorer.session.datasets) == 1:
             raise PipequantError(f"{problem}\nMend the cause, and run again with --retry.")
         note(problem)
 
 
 def live_pools(
     session: Session, path: str | None, propagation: bool, metric: str | None, maximize: bool | None
-) -> list[Live]:
+) -> Iterator[Live]:
     """What a search covers, per dataset: its regular pool or, for `propagation`, each of its pools."""
-    space, pipeline = session.space, session.evaluator
+    space = session.space
     if propagation and len(space.steps) > 1 and not space.naive:
         raise PipequantError(
             "--propagation searches the pools with naive algorithms, and the pipeline names none. "
             "Set `naive = true` in the pipeline file, or name them with --naive STEP=ALGORITHM."
         )
-    schema = session.rows().collect_schema()
-    scores = [name for name, kind in schema.items() if kind == pl.Float64 and name not in space.columns]
-    wanted = metric or session.metadata.metric
-    if (column := next((name for name in scores if name.lower() == wanted.lower()), None)) is None:
-        raise unknown("metric", wanted, scores)
-    sign = -1 if (column in session.metadata.maximized if maximize is None else maximize) else 1
-    listed = None
-    if pipeline.size != space.size:
-        listed = frozenset(frozenset(each.items()) for each in pipeline.configurations())
     pools = {name: each for name, each in space.pools(path).items() if propagation or "n" not in name}
-    return [
-        Live(session, dataset, name, narrowed, column, sign, listed)
-        for dataset in session.datasets
-        for name, narrowed in pools.items()
-    ]
+    for dataset in session.datasets:
+        scorer = Scorer(session, dataset, metric, maximize)
+        yield from (Live(scorer, name, narrowed) for name, narrowed in pools.items())

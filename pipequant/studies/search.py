@@ -14,7 +14,7 @@ from pipequant.searching.registry import (
     find_searcher,
     searcher_name,
 )
-from pipequant.searching.runner import Trial, check_count, new_searcher, run_search, run_seed
+from pipequant.searching.runner import Hooks, Trial, check_count, new_searcher, run_search, run_seed
 from pipequant.searching.searcher import Task
 from pipequant.studies.live import Live, live_pools
 from pipequant.studies.sessions import open_session
@@ -33,6 +33,7 @@ def search(
     budget: int | None = None,
     patience: int = 50,
     propagation: bool = False,
+    workers: int | None = None,
     metric: str | None = None,
     maximize: bool | None = None,
     **options: Unpack[RunOptions],
@@ -41,12 +42,14 @@ def search(
 
     The search ends after `budget` trials, by default as many as there are configurations or 100 if there is a
     range, or after `patience` trials without a better `metric` (0: never). `propagation` also searches each
-    pool with naive algorithms. The other keywords are those of `grid`. Rows that `out` holds are looked up
-    rather than computed, so the same call resumes an interrupted search.
+    pool with naive algorithms. `workers` is the number of trials that a searcher asks for before it hears of
+    the first; its default does not depend on the machine. The other keywords are those of `grid`. Rows that
+    `out` holds are looked up rather than computed, so the same call resumes an interrupted search.
     """
     check_count("patience", patience, 0)
-    if budget is not None:
-        check_count("budget", budget)
+    for option, value in {"budget": budget, "workers": workers}.items():
+        if value is not None:
+            check_count(option, value)
     factory = find_searcher(searcher)
     name = searcher_name(searcher)
     spent = 0.0
@@ -58,7 +61,10 @@ def search(
             seed = run_seed(session.options["seed"], live.dataset)
             task = Task(live.space, int(trials), seed, int(patience), live.folds, path)
             with new_searcher(factory, task) as built:
-                spent += _follow(run_search(built, live), live, task.budget)
+                # The default ignores the budget, so that a larger one goes on from where a smaller ended.
+                at_once = workers or live.at_once
+                run = run_search(built, live, at_once, Hooks(announce=live.scorer.announce))
+                spent += _follow(run, live, task.budget)
         if not spent:
             raise asked_nothing([name])
         return session.table()
@@ -76,7 +82,7 @@ def _follow(trials: Iterable[Trial], live: Live, budget: int) -> float:
     if best is not None:
         note(
             f"{live.label}: the best of {spent:,.6g} trials is {live.space.describe(best[1])}, "
-            f"with {live.metric} {live.sign * best[0]:.4g}."
+            f"with {live.scorer.metric} {-best[0] if live.scorer.maximize else best[0]:.4g}."
         )
     elif spent:
         live.report_no_error()

@@ -141,6 +141,40 @@ def test_live_it_resumes_and_grid_completes_its_table(cli, tmp_path):
     assert_frame_equal(pq.estimate(grid, budget=6), live)
 
 
+def test_live_it_takes_the_smaller_forests_of_each_fit(tmp_path):
+    from sklearn.ensemble import RandomForestRegressor
+
+    forest = (RandomForestRegressor(), {"n_estimators": [1, 2, 3, 4], "min_samples_leaf": list(range(1, 9))})
+    out = tmp_path / "table.parquet"
+    row = pq.estimate({"learner": {"forest": forest}}, files(tmp_path)[1], budget=4, out=out, **QUICK).row(
+        0, named=True
+    )
+    sizes = (
+        pq.open_table(out)
+        .errors()
+        .group_by("learner__forest__min_samples_leaf")
+        .agg("learner__forest__n_estimators")
+    )
+    assert all(sorted(each) == list(range(1, len(each) + 1)) for _, each in sizes.rows())
+    assert row["evaluations"] == 4 and sum(len(each) for _, each in sizes.rows()) == 4 + row["siblings"] > 4
+
+
+def test_in_a_time_budget_it_prefers_what_is_quick(table, tmp_path):
+    slow = pl.col("first__wide__a").is_not_null() & (pl.col("second") == "deep")
+    timed = open_frame(
+        table.frame().with_columns(seconds=pl.when(slow).then(6.0).otherwise(0.5)), table.metadata
+    )
+    counts = {}
+    for weigh in (None, False):
+        counts[weigh] = pq.estimate(timed, minutes=4, weigh_cost=weigh, out=tmp_path / "part", force=True)[
+            "evaluations"
+        ][0]
+        assert 240 <= pl.read_parquet(tmp_path / "part")["seconds"].sum() < 240 + 12
+    assert counts[None] > 1.3 * counts[False]
+    with pytest.raises(pq.PipequantError, match="how long"):
+        pq.estimate(table, minutes=1)
+
+
 def test_live_it_refuses_a_range(tmp_path):
     with pytest.raises(pq.PipequantError, match="alpha is a range"):
         pq.estimate(*files(tmp_path, RANGE), **QUICK)

@@ -7,7 +7,9 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import Pipeline
 
 import pipequant as pq
+from pipequant.run.session import Session
 from pipequant.searching.registry import BUILT_IN
+from pipequant.table.reading import open_frame
 
 ALPHA = "learner__ridge__alpha"
 
@@ -16,10 +18,11 @@ ALPHA = "learner__ridge__alpha"
 def test_every_searcher_tries_what_its_replay_tries(tmp_path, searcher):
     pipeline, data = files(tmp_path)
     out = tmp_path / "table.parquet"
-    tried = pq.search(pipeline, data, searcher=searcher, budget=4, out=out, **QUICK)
+    tried = pq.search(pipeline, data, searcher=searcher, budget=4, workers=2, out=out, **QUICK)
     columns = tried.space.columns
     live = set(tried.frame().select(columns).rows())
-    runs = pq.replay(pq.grid(pipeline, data, out=out, **QUICK), searcher, runs=1, budget=4, jobs=1)
+    untimed = pq.grid(pipeline, data, out=out, **QUICK).frame().drop("seconds")
+    runs = pq.replay(open_frame(untimed, tried.metadata), searcher, runs=1, budget=4, workers=2, jobs=1)
     assert live == set(runs.frame().select(columns).rows())
 
 
@@ -89,6 +92,35 @@ def test_it_stays_inside_a_list_of_param_grids(tmp_path):
     grids = [{"m__alpha": [1.0, 2.0], "m__tol": [0.1]}, {"m__alpha": [3.0], "m__tol": [0.2]}]
     table = pq.search((Pipeline([("m", Ridge())]), grids), files(tmp_path)[1], searcher="grid", **QUICK)
     assert len(table.errors()) == 3
+
+
+@pytest.mark.parametrize(("searcher", "batches"), [("uniform", [9]), ("evolution", [8, 1])])
+def test_trials_are_evaluated_in_batches(tmp_path, monkeypatch, searcher, batches):
+    sizes, evaluate = [], Session.evaluate
+
+    def counted(self, configurations, *arguments):
+        sizes.append(len(configurations))
+        return evaluate(self, configurations, *arguments)
+
+    monkeypatch.setattr(Session, "evaluate", counted)
+    pq.search(*files(tmp_path), searcher=searcher, **QUICK)
+    assert sizes == batches
+
+
+def test_random_search_runs_ahead_only_as_far_as_its_patience_must_go():
+    space = {"x": list(range(200))}
+    found = pq.search(space, objective=lambda x: x, patience=6, jobs=1)
+    runs = pq.replay(pq.grid(space, objective=lambda x: x, jobs=1), runs=1, patience=6)
+    assert set(found.frame()["loss"]) == set(runs.frame()["loss"])
+
+
+def test_a_curve_counts_at_its_end_and_examples_by_their_mean(capsys):
+    def train(x):
+        yield {"accuracy": [9.0 - x, 9.0]}
+        yield {"accuracy": [x, x + 1.0]}
+
+    pq.search({"x": [0, 1, 2]}, objective=train, searcher="grid", jobs=1)
+    assert "(x=2), with accuracy 2.5." in capsys.readouterr().err
 
 
 def test_bad_input(cli, tmp_path):

@@ -13,8 +13,8 @@ from polars.testing import assert_frame_equal
 from replay_kit import REGULAR, SPACE, grid_rows, table_of
 
 import pipequant as pq
-from pipequant.searching import sharing
-from pipequant.searching.blind import GridSearcher, RandomSearcher, UniformSearcher
+from pipequant.searching import parallel
+from pipequant.searching.baselines import GridSearcher, RandomSearcher, UniformSearcher
 
 EXAMPLE = Path(__file__).parents[1] / "files/example/table.csv"
 NAIVE = {"extraction": "inception_v3", "transform": "none", "learner": "nearest_neighbor"}
@@ -67,30 +67,19 @@ def test_a_run_depends_on_nothing_but_its_seed_and_number(table):
     assert not pl.DataFrame.equals(*firsts.partition_by("dataset", include_key=False))
 
 
-def test_helper_processes_change_nothing(table, tmp_path, monkeypatch):
-    parent = os.getpid()
-
+def test_worker_processes_change_nothing(table, tmp_path, monkeypatch):
     class Global(pq.Searcher):
-        def __init__(self, task):
-            import time
-
-            super().__init__(task)
-            (tmp_path / str(os.getpid())).touch()
-            for _ in range(600):  # the parent lets a helper take its share
-                if os.getpid() != parent or not waits or len(list(tmp_path.iterdir())) > 1:
-                    break
-                time.sleep(0.1)
-
         def ask(self):
+            (tmp_path / str(os.getpid())).touch()
             return random.choice(list(self.space.configurations()))
 
-    monkeypatch.setattr(sharing, "_ALONE", 0)
-    waits, state = False, random.getstate()
+    monkeypatch.setattr(parallel, "_SAMPLE_SECONDS", 0)
+    monkeypatch.setattr(parallel, "_WORTH_WORKERS", 0)
+    state = random.getstate()
     alone = pq.replay(table, Global, budget=5, jobs=1).frame()
     assert random.getstate() == state
-    waits = True
     assert_frame_equal(pq.replay(table, Global, budget=5, jobs=2).frame(), alone)
-    assert len(list(tmp_path.iterdir())) == 2
+    assert len(list(tmp_path.iterdir())) > 1
 
 
 @settings(max_examples=10)
@@ -231,7 +220,7 @@ def test_the_command_writes_runs_that_ec_reads(cli, table, tmp_path):
         assert cli("replay", source, "--searcher", "Random", "--budget", 9, "-o", out).status == 0
     assert_frame_equal(pl.read_parquet(out), pq.replay(table, budget=9).frame())
     assert len(pq.ec(out)) == 2 * 5 * 2
-    assert "already exists" in cli("replay", source, "--searcher", "random", "-o", source).err
+    assert "is an input" in cli("replay", source, "--searcher", "random", "-o", source, "--force").err
     assert "holds replayed runs" in cli("replay", out, "--searcher", "random", "-o", tmp_path / "x").err
 
 

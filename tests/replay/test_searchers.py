@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from replay_kit import REGULAR, SPACE
 
 from pipequant.errors import PipequantError
-from pipequant.searching.blind import RandomSearcher, UniformSearcher
+from pipequant.searching.baselines import RandomSearcher, UniformSearcher
 from pipequant.searching.numbering import Numbering
 from pipequant.searching.registry import BUILT_IN, find_searcher
 from pipequant.searching.runner import run_search
@@ -20,8 +20,10 @@ from pipequant.searching.searcher import Partial, Searcher, Task
 from pipequant.space import Algorithm, Hyperparameter, Range, Space, Step
 from pipequant.table.writing import configuration_frame
 
-NAMES = [*BUILT_IN, "optuna:RandomSampler", "optuna:NSGAIISampler"]
+HALVING = ["halving", "hyperband", "asha", "smac_mf", "optuna:RandomSampler+SuccessiveHalvingPruner"]
+NAMES = [*BUILT_IN, "optuna:RandomSampler", HALVING[-1]]
 every_searcher = pytest.mark.parametrize("name", NAMES)
+whole_trials = pytest.mark.parametrize("name", [name for name in NAMES if name not in HALVING])
 
 
 def one_step(*hyperparameters):
@@ -33,6 +35,7 @@ def rough(configuration):
 
 
 def search(name, space=REGULAR, error=rough, workers=1, budget=14, **task):
+    task = {"folds": 3 if name in HALVING else 1} | task
     searcher = find_searcher(name)(Task(space, budget, **task))
     return list(run_search(searcher, lambda configuration, folds: (error(configuration), None), workers))
 
@@ -52,8 +55,9 @@ def test_a_run_stays_in_the_space_spends_its_budget_and_follows_its_seed(name):
 @pytest.mark.parametrize("failure", [None, math.nan, -math.inf])
 def test_a_failure_costs_a_trial_and_is_never_best(name, failure):
     trials = search(name, error=lambda each: failure if each["learner"] == "svm" else -rough(each))
-    assert len(trials) == 14
-    assert [trial.loss is None for trial in trials] == [t.configuration["learner"] == "svm" for t in trials]
+    assert 13 <= trials[-1].spent <= 14
+    whole = [trial for trial in trials if trial.folds == (3 if name in HALVING else 1)]
+    assert [trial.loss is None for trial in whole] == [t.configuration["learner"] == "svm" for t in whole]
     assert -1 <= trials[-1].best <= 0
 
 
@@ -61,7 +65,7 @@ def test_a_failure_costs_a_trial_and_is_never_best(name, failure):
 @pytest.mark.parametrize("error", [None, 0.0, 1e12])
 def test_errors_that_tell_nothing_do_no_harm(name, error):
     trials = search(name, error=lambda _: error)
-    assert (len(trials), trials[-1].best) == (14, error)
+    assert trials[-1].spent >= 9 and trials[-1].best == error
 
 
 @every_searcher
@@ -70,10 +74,11 @@ def test_errors_that_tell_nothing_do_no_harm(name, error):
 def test_a_small_space_ends_the_run_or_is_asked_again(name, size, error):
     trials = search(name, one_step(Hyperparameter("k", tuple(range(size)))), error, workers=4, budget=20)
     assert len({trial.configuration["learner__only__k"] for trial in trials}) == size
-    assert len(trials) == (20 if name in ("random", "tpe") or name.startswith("optuna") else size)
+    repeats = name in ("random", "tpe", "nsga2") or name.startswith("optuna")
+    assert trials[-1].spent == 20 if repeats else trials[-1].spent <= size
 
 
-@every_searcher
+@whole_trials
 def test_workers_overlap_in_simulated_time(name):
     trials = search(name, workers=4, budget=16)
     assert [trial.clock for trial in trials] == [1 + index // 4 for index in range(16)]
@@ -97,7 +102,7 @@ def test_ranges_are_searched_or_refused(name):
 @every_searcher
 def test_a_space_too_large_to_list(name):
     space = one_step(*(Hyperparameter(f"h{index}", tuple(range(20))) for index in range(16)))
-    assert len({tuple(trial.configuration.values()) for trial in search(name, space, budget=5)}) == 5
+    assert len({tuple(trial.configuration.values()) for trial in search(name, space, budget=5)}) >= 5
 
 
 @pytest.mark.parametrize("name", ["smac", "tpe", "evolution"])
@@ -105,6 +110,12 @@ def test_searchers_that_learn_move_downhill(name):
     space = one_step(*(Hyperparameter(each, tuple(range(12))) for each in "abc"))
     trials = search(name, space, lambda each: 1 + sum(list(each.values())[1:]), budget=60)
     assert np.mean([trial.loss for trial in trials[30:]]) < 14  # blind draws give 17.5 ± 1.1
+
+
+@pytest.mark.parametrize("name", HALVING)
+def test_a_searcher_with_nothing_to_halve_says_so(name):
+    with pytest.raises(PipequantError, match="nothing to halve"):
+        search(name, folds=1)
 
 
 def test_random_search_draws_algorithms_evenly_and_then_their_values():
@@ -188,6 +199,8 @@ def test_results_are_told_in_the_order_in_which_they_would_end():
         (asks(11)[0], "learner__only__k to 11"),
         (3, "Return a dict"),
         (Partial(asks(1)[0], 0), "whole number of folds"),
+        (Partial(asks(1)[0]), "either folds or a fidelity"),
+        (Partial(asks(1)[0], fidelity=2), "no epochs to stop at"),
     ],
 )
 def test_an_ask_outside_the_space_is_explained(ask, message):

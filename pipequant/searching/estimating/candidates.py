@@ -116,6 +116,13 @@ class Candidates:
         pairs = zip(self.columns, self.codes[row], strict=True)
         return {column.name: column.values[code] for column, code in pairs if code != ABSENT}
 
+    def row(self, configuration: Configuration) -> int | None:
+        codes = [
+            each.values.index(configuration[each.name]) if each.name in configuration else ABSENT
+            for each in self.columns
+        ]
+        return next(iter(np.flatnonzero((self.codes == codes).all(axis=1)).tolist()), None)
+
     def renew(self, kept: np.ndarray, predicted: np.ndarray, rng: np.random.Generator) -> None:
         """Move the sample towards each choice's least prediction. The rows `kept` become the first rows."""
         leaders = np.concatenate([each.leaders(predicted) for each in self.value_choices])

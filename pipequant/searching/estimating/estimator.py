@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from functools import cache
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pipequant.searching.estimating.candidates import Candidates, Choices
+from pipequant.searching.estimating.costs import expected_seconds
 from pipequant.searching.estimating.model import SPARE, Evidence, Posterior, Prior, Scale
 from pipequant.searching.searcher import Searcher, Task
 from pipequant.space import Configuration
@@ -71,21 +73,35 @@ class EstimateSearcher(Searcher):
         self.error = Belief(self.candidates, warped=True)
         self.failure = Belief(self.candidates, warped=False)
         self.rows: list[int] = []
-        """The candidate behind each ask."""
+        """The candidate behind each trial."""
         self._errors: list[float] = []  # NaN while pending, infinite if failed
         self._pending: dict[int, tuple[int, Configuration]] = {}
         self._opening = max(_OPENING, *(len(each) for each in self.candidates.algorithms))
-        self._told = self._refit_at = 0
+        self._told = self._refit_at = self.asks = 0
+        self._seconds: dict[int, Sequence[float]] = {}  # by trial
+        self._cost: np.ndarray | float = 1.0
 
     def ask(self) -> Configuration | None:
         if self.candidates.whole and len(self.rows) == len(self.candidates):
             return None
         with one_thread():
-            if len(self.rows) >= self._opening and self._told >= self._refit_at:
+            if self.asks >= self._opening and self._told >= self._refit_at:
                 self._refit()
             worth = self._improvement(self.error.current) if self.error.current else self._novelty()
             worth[self.rows] = -np.inf
-        row = int(worth.argmax())
+        self.asks += 1
+        return self._asked(int(worth.argmax()))
+
+    def also(self, configuration: Configuration) -> Configuration | None:
+        """Expect the result of one that comes for free: the object to `tell`, or None if it is of no use."""
+        row = self.candidates.row(configuration)
+        return None if row is None or row in self.rows else self._asked(row)
+
+    def took(self, configuration: Configuration, seconds: Sequence[float]) -> None:
+        """Before `tell`: the seconds of each step. Improvements are from then on weighed per second."""
+        self._seconds[self._pending[id(configuration)][0]] = seconds
+
+    def _asked(self, row: int) -> Configuration:
         configuration = self.candidates.configuration(row)
         self._pending[id(configuration)] = len(self.rows), configuration
         self.rows.append(row)
@@ -119,6 +135,9 @@ class EstimateSearcher(Searcher):
         failed = np.isinf(errors)
         self.error.refit(rows[~failed], errors[~failed], self.rng)
         self.failure.refit(rows, failed.astype(float), self.rng)
+        if self._seconds:
+            timed = np.array(self.rows)[list(self._seconds)]
+            self._cost = expected_seconds(self.candidates, timed, list(self._seconds.values()))
         self._refit_at = self._told + min(max(2, int(self._told * (_REFIT_GROWTH - 1))), SPARE // 2)
 
     def _novelty(self) -> np.ndarray:
@@ -172,7 +191,7 @@ class EstimateSearcher(Searcher):
                 bars = np.where(np.isinf(bars), each.minima(mean), bars)
             worth += gain(bars, each.made)
         chance = self._chance()
-        return worth * deviation * (1 if chance is None else chance**2)
+        return worth * deviation * (1 if chance is None else chance**2) / self._cost
 
 
 def one_thread() -> AbstractContextManager[Any]:

@@ -1,34 +1,37 @@
-"""`benchmark`: searchers replayed on a table, and judged against its grid."""
+"""`benchmark`: searchers replayed on tables, and judged against their grids."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Unpack
 
 import polars as pl
 
-from pipequant.analysis.contribution import COMPONENT
-from pipequant.opening import Source, open_table
-from pipequant.searching.replay import Searchers, Settings, replayed
-from pipequant.studies.benchmarking.estimates import accuracy, estimates
-from pipequant.studies.benchmarking.states import RUN, checkpoints, grid_facts, run_trials, search_states
-from pipequant.studies.benchmarking.statistics import across_datasets, averaged, mean_ranks, rank
+from pipequant.errors import PipequantError
+from pipequant.notes import note
+from pipequant.opening import Source
+from pipequant.searching.registry import Factory
+from pipequant.searching.replay import Searchers, Settings, factories_of, listed, searcher_files
+from pipequant.studies.benchmarking.judging import Frames, judged
+from pipequant.studies.benchmarking.parts import Part, is_suite, open_tables, planned, played
+from pipequant.studies.benchmarking.saved import merged, restored, save, saved_runs, settings_of
 from pipequant.studies.benchmarking.verdict import verdict
+from pipequant.table.metadata import Runs
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
+from pipequant.table.writing import check_output
 
-_MEASURES = (
-    *("regret", "scaled_regret", "found", "test"),
-    *("ec_error", "relative_ec_error", "ranked_right", "pairs_right", "coverage"),
-    *("e_direct_error", "e_propagation_error", "gamma_error", "propagation_defined"),
-    *("trials", "cost", "time_cost", "clock"),
-)
+_DEFAULTS = Settings(path=None, runs=5, budget=None, patience=50, seed=0, propagation=False, workers=1)
 
 
 @dataclass(frozen=True, repr=False)
 class Benchmark:
-    """What `benchmark` found. It prints as its verdict. A measure that the table can't give is NULL."""
+    """What `benchmark` found. It prints as its verdict, and `figures` and `report` draw it.
+
+    Every frame ends with the column `mode`, CASH or HPO. A measure that a table can't give is NULL.
+    """
 
     verdict: str
     summary: pl.DataFrame
@@ -43,31 +46,44 @@ class Benchmark:
     """One row per dataset, searcher, run and component: its figures beside the grid's."""
     ranks: pl.DataFrame
     """One row per measure and searcher, across datasets. Empty for one dataset or one searcher."""
-    runs: Table
+    front: pl.DataFrame
+    """With several objectives, one row per dataset and configuration on the grid's Pareto front."""
+    parts: tuple[Part, ...]
+    """For each table and mode, the `table` and its `runs`."""
 
     def __repr__(self) -> str:
         return self.verdict
+
+    @property
+    def runs(self) -> Table:
+        """The trials of a benchmark of one table in one mode."""
+        if len(self.parts) > 1:
+            raise PipequantError("This benchmark has runs for each table and mode. Take them from its `parts`.")
+        return self.parts[0].runs
 
     @property
     def overview(self) -> pl.DataFrame:
         """The main columns of `summary`."""
         several = self.outcomes["dataset"].n_unique() > 1
         first = ("scaled_regret", "found") if several else ("regret", "found", "test", "ec_error")
-        names = ("searcher", *first, "relative_ec_error", "ranked_right", "coverage", "trials", "clock")
-        return self.summary.select(name for name in names if self.summary[name].count())
+        names = [*["mode"] * (self.summary["mode"].n_unique() > 1), "searcher", "hypervolume_regret", *first]
+        names += ["relative_ec_error", "ranked_right", "coverage", "trials", "clock"]
+        return self.summary.select(name for name in names if name in self.summary and self.summary[name].count())
 
 
 def benchmark(
-    table: Source,
-    searchers: Searchers = ("random", "smac"),
+    table: Source | Benchmark,
+    searchers: Searchers | None = None,
     *,
     path: str | None = None,
+    mode: str | None = None,
     runs: int = 5,
     budget: int | None = None,
     patience: int = 50,
     seed: int = 0,
     propagation: bool | None = None,
     workers: int = 1,
+    objectives: str | Sequence[str] = (),
     jobs: int = -1,
     out: str | os.PathLike[str] | None = None,
     force: bool = False,
@@ -75,52 +91,77 @@ def benchmark(
 ) -> Benchmark:
     """Compare searchers at finding the best configuration and at estimating EC, by trials and by time.
 
-    The keywords are those of `replay`, and `out` saves the runs. `propagation` is on by default where the table
-    has the naive algorithms for it.
+    table        A table, a list of tables whose spaces may differ, or "suite" for those that ship. Saved runs, or
+                 an earlier `Benchmark`, are judged again, and `searchers` are added with the same settings.
+    searchers    As for `replay`; by default random and smac.
+    mode         "cash", "hpo" (on `path`, or on each table's largest path) or "both".
+    propagation  On by default where a table has the naive algorithms for it, but not for the suite.
+
+    The other keywords are those of `replay`, and `out` saves the runs.
     """
-    opened = open_table(table, **options)
-    if propagation is None:  # the last two steps are the least that a figure needs
-        propagation = len(opened.steps) > 1 and opened.naive.keys() >= set(opened.steps[-2:])
-    settings = Settings(path, runs, budget, patience, seed, propagation, workers)
-    replay = replayed(opened, searchers, settings, jobs, out, force)
-    played = replay.open()
-    trials, grid = run_trials(played), grid_facts(replay.lookups)
-    names = pl.DataFrame({"searcher": played.metadata.runs.searchers})
-    numbers = pl.select(run=pl.int_range(runs, dtype=pl.Int32))
-    every = grid.select("dataset").join(names, how="cross", maintain_order="left_right")
-    every = every.join(numbers, how="cross", maintain_order="left_right")
-    states = search_states(opened, trials, grid, checkpoints(trials, grid, workers), every)
-    figures = estimates(opened, played, trials, states)
-    states = states.join(
-        accuracy(figures, opened.steps[-1]), on="replicate", how="left", maintain_order="left"
-    )
-    measures = [name for name in _MEASURES if name in states.columns]
-    outcomes = states.filter(axis="end")
-    curves, dataset_curves = _curves(states.filter(pl.col("axis") != "end"), measures)
-    if propagation:
-        outcomes, measures = _with_all_pools(outcomes, trials), [*measures, "propagation_cost"]
-    by_dataset = averaged(outcomes, ["dataset", "searcher"], measures)
-    summary = (
-        across_datasets(by_dataset, ["searcher"], measures) if len(grid) > 1 else by_dataset.drop("dataset")
-    )
-    outcomes, ranks = outcomes.select(*RUN, "best", *measures), mean_ranks(by_dataset)
-    final = figures.filter(axis="end").drop("replicate", "axis", "at")
-    final = final.select(*RUN, *COMPONENT, pl.exclude(*RUN, *COMPONENT))
-    said = verdict(played.metadata.runs, summary, outcomes, ranks)
-    return Benchmark(said, summary, outcomes, curves, dataset_curves, final, ranks, played)
+    settings = Settings(path, runs, budget, patience, seed, bool(propagation), workers, listed(objectives))
+    sources = list(table) if isinstance(table, list | tuple) else [table]
+    if not sources:
+        raise PipequantError("Name at least one table, or suite.")
+    earlier = [part for each in sources if isinstance(each, Benchmark) for part in each.parts]
+    read = [(each, saved_runs(each)) for each in sources if not isinstance(each, Benchmark)]
+    tables = open_tables([each for each, saved in read if not saved], options)
+    earlier = merged([*earlier, *restored([part for _, saved in read for part in saved], tables)])
+    if out is not None:
+        files = [file for each in (*tables, *(part.table for part in earlier)) for file in each.files]
+        check_output(out, force=force, replaces=Runs, inputs=[*sources, *files, *searcher_files(searchers or ())])
+    if earlier:
+        _check_unchanged(earlier, tables, settings, mode, options)
+        parts = _extended(earlier, {} if searchers is None else factories_of(searchers), jobs)
+    else:
+        factories = factories_of(("random", "smac") if searchers is None else searchers)
+        plan = list(planned(tables, settings, mode, propagation, any(map(is_suite, sources))))
+        parts = [played(each, factories, its_settings, jobs) for each, its_settings in plan]
+    if out is not None:
+        save(parts, out)
+    return _result(parts)
 
 
-def _curves(states: pl.DataFrame, measures: list[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Across datasets and for each. Bands rest on the runs of one dataset, or on the means of several."""
-    keys = ["searcher", "axis", "mark"]
-    ranks = {f"{name}_rank": rank(name, "dataset", "axis", "mark") for name in ("regret", "ec_error")}
-    each = averaged(states, ["dataset", *keys], ["at", *measures]).with_columns(**ranks)
-    if each["dataset"].n_unique() == 1:
-        return each.drop("dataset", "mark"), each.drop("mark")
-    return across_datasets(each, keys, ["at", *measures, *ranks]).drop("mark"), each.drop("mark")
+def _check_unchanged(
+    parts: Sequence[Part], tables: Sequence[Table], settings: Settings, mode: str | None, options: TableOptions
+) -> None:
+    """Saved runs bring their own settings, and would silently overrule any others."""
+    saved = [asdict(settings_of(part.metadata)) for part in parts]
+    given = [
+        name
+        for name, value in asdict(settings).items()
+        if value and value != getattr(_DEFAULTS, name) and all(value != each[name] for each in saved)
+    ]
+    given += ["patience"] * (not settings.patience and all(each["patience"] for each in saved))
+    given += [name for name, value in {"mode": mode, **options}.items() if value is not None]
+    if given:
+        raise PipequantError(
+            f"Saved runs keep the settings that they were made with, so {given[0]} can't be set. "
+            "Leave it out, or replay the table afresh."
+        )
+    covered = {name for part in parts for name in part.metadata.runs.first_seeds}
+    for table in tables:
+        if covered.isdisjoint(table.datasets):
+            raise PipequantError(f"The saved runs are not those of {table.stored.name}. Leave one of them out.")
 
 
-def _with_all_pools(outcomes: pl.DataFrame, trials: pl.DataFrame) -> pl.DataFrame:
-    spent = trials.group_by(*RUN, "pool").agg(pl.max("spent")).group_by(RUN).agg(in_all=pl.sum("spent"))
-    joined = outcomes.join(spent, on=RUN, how="left", maintain_order="left")
-    return joined.with_columns(propagation_cost=pl.col("in_all").fill_null(0) / pl.col("grid_trials_in_all"))
+def _extended(parts: Sequence[Part], factories: dict[str, Factory], jobs: int) -> list[Part]:
+    if held := [name for name in factories if all(name in part.metadata.runs.searchers for part in parts)]:
+        note(f"Taking the saved runs of {', '.join(held)}, without replaying them.")
+    extended = []
+    for part in parts:
+        new = {name: each for name, each in factories.items() if name not in part.metadata.runs.searchers}
+        extended.append(part.joined(played(part.table, new, settings_of(part.metadata), jobs)) if new else part)
+    return extended
+
+
+def _result(parts: Sequence[Part]) -> Benchmark:
+    verdicts, by_mode = [], []
+    for mode in sorted({part.mode for part in parts}):
+        own = [part for part in parts if part.mode == mode]
+        frames = judged(own)
+        origins = [part.metadata.runs for part in own]
+        verdicts.append(verdict(origins, frames.summary, frames.outcomes, frames.ranks))
+        by_mode.append([each.with_columns(mode=pl.lit(mode)) for each in frames])
+    frames = Frames(*(pl.concat(each, how="diagonal_relaxed") for each in zip(*by_mode, strict=True)))
+    return Benchmark("\n\n".join(verdicts), *frames, tuple(parts))

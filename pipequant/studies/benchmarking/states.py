@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
@@ -47,36 +48,42 @@ def grid_facts(found: list[Lookup]) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def checkpoints(trials: pl.DataFrame, grid: pl.DataFrame, workers: int) -> pl.DataFrame:
-    """Per dataset and axis, the places `at` which runs are judged. Datasets share the same `mark`s.
+def checkpoints(
+    trials: Sequence[pl.DataFrame], grids: Sequence[pl.DataFrame], workers: int
+) -> list[pl.DataFrame]:
+    """Per table, dataset and axis, the places `at` which runs are judged. All datasets share the same `mark`s.
 
     On the axis of seconds, mark n is the time that n configurations of that dataset take on average.
     """
-
-    def marked(axis: str, last: float, unit: pl.Expr) -> pl.DataFrame:
-        marks = pl.DataFrame({"mark": _marks(last)}, {"mark": pl.Float64})
-        return grid.join(marks, how="cross").select(
-            "dataset", "mark", axis=pl.lit(axis), at=pl.col("mark") * unit
-        )
-
-    frames = [
-        marked("trials", trials.select(pl.max("spent")).item() or 1, pl.lit(1.0)),
-        marked("end", 1, pl.lit(math.inf)),
+    unit = pl.col("grid_seconds") / pl.col("grid_trials") / workers
+    ends = [
+        each.group_by("dataset").agg(pl.max("clock")).join(grid, on="dataset")
+        for each, grid in zip(trials, grids, strict=True)
+        if "clock" in each.columns
     ]
-    if "clock" in trials.columns:
-        unit = pl.col("grid_seconds") / pl.col("grid_trials") / workers
-        ends = trials.group_by("dataset").agg(pl.max("clock")).join(grid, on="dataset")
-        if last := ends.select((pl.col("clock") / unit).max()).item():
-            frames.append(marked("seconds", last, unit).drop_nulls("at"))
-    return pl.concat(frames)
+    axes = {
+        "trials": (max(each.select(pl.max("spent")).item() or 1 for each in trials), pl.lit(1.0)),
+        "end": (1, pl.lit(math.inf)),
+        "seconds": (max((each.select((pl.col("clock") / unit).max()).item() or 0 for each in ends), default=0), unit),
+    }
+    return [
+        pl.concat(
+            grid.join(pl.DataFrame({"mark": _marks(last)}, {"mark": pl.Float64}), how="cross").select(
+                "dataset", "mark", axis=pl.lit(axis), at=pl.col("mark") * scale
+            )
+            for axis, (last, scale) in axes.items()
+            if last
+        ).drop_nulls("at")
+        for grid in grids
+    ]
 
 
 def _marks(last: float) -> list[int]:
     marks: list[int] = []
     for power in count():
         for mark in sorted({math.ceil(each * 10**power) for each in (1, 1.5, 2, 3, 5, 7)}):
-            if mark >= last:
-                return [*marks, math.ceil(last)]
+            if mark >= last - 1e-9:
+                return [*marks, math.ceil(last - 1e-9)]
             marks.append(mark)
     raise AssertionError
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-BANDED = ("regret", "scaled_regret", "ec_error", "relative_ec_error")
-RANKED = ("regret", "ec_error", "e_propagation_error")
+BANDED = ("regret", "scaled_regret", "ec_error", "relative_ec_error", "hypervolume_regret")
+RANKED = ("hypervolume_regret", "regret", "ec_error", "e_propagation_error")
 ALPHA = 0.05
 
 
@@ -16,12 +16,13 @@ def averaged(rows: pl.DataFrame, keys: Sequence[str], measures: Sequence[str]) -
     """Each measure's mean per key, with a 95% Student interval `_low` to `_high` for the `BANDED` ones."""
     from scipy.special import stdtrit
 
+    banded = [name for name in BANDED if name in measures]
     means = rows.group_by(keys, maintain_order=True).agg(
         pl.col(measures).mean(),
-        pl.col(BANDED).count().name.suffix("_count"),
-        pl.col(BANDED).std().name.suffix("_spread"),
+        pl.col(banded).count().name.suffix("_count"),
+        pl.col(banded).std().name.suffix("_spread"),
     )
-    for name in BANDED:
+    for name in banded:
         count = means[f"{name}_count"].cast(pl.Float64)
         quantile = pl.Series(stdtrit(count.to_numpy() - 1, 1 - ALPHA / 2), nan_to_null=True)
         half = quantile * means[f"{name}_spread"] / count.sqrt()

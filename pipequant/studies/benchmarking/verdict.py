@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -10,16 +11,18 @@ from pipequant.studies.benchmarking.statistics import ALPHA, differ
 from pipequant.table.metadata import Runs
 
 _QUESTIONS = {
+    "hypervolume_regret": ("Finding the Pareto front", "hypervolume regret"),
     "regret": ("Finding the best configuration", "regret"),
     "ec_error": ("Estimating EC", "error"),
     "e_propagation_error": ("Estimating propagation", "error"),
 }
 
 
-def verdict(origin: Runs, summary: pl.DataFrame, outcomes: pl.DataFrame, ranks: pl.DataFrame) -> str:
+def verdict(origins: Sequence[Runs], summary: pl.DataFrame, outcomes: pl.DataFrame, ranks: pl.DataFrame) -> str:
     datasets = outcomes["dataset"].unique()
     where = f"each of {len(datasets):,} datasets" if len(datasets) > 1 else datasets[0]
-    what = f"HPO on {origin.path}" if origin.path else "CASH"
+    origin, one_path = origins[0], len({each.path for each in origins}) == 1
+    what = f"HPO on {origin.path if one_path else 'one path per table'}" if origin.path else "CASH"
     lines = [f"{what}: {origin.runs:,} run{'s' * (origin.runs > 1)} per searcher on {where}."]
     for measure, (question, unit) in _QUESTIONS.items():
         if measure not in summary.columns or not summary[measure].count():

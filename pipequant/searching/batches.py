@@ -6,16 +6,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipequant.searching.blind import GridSearcher, RandomSearcher, UniformSearcher
+from pipequant.searching.baselines import GridSearcher, RandomSearcher, UniformSearcher
 from pipequant.searching.lookup import Lookup
 from pipequant.searching.registry import Factory
 from pipequant.searching.runner import new_searcher, run_search
 from pipequant.searching.searcher import Task
 
 Trials = dict[str, np.ndarray]
-"""`run`, `trial`, `number`, `loss`, `best`, and where they say something `seconds`, `clock`, `folds`, `spent`."""
+"""`run`, `trial`, `number`, `loss`, `best`, and where they say something `seconds`, `clock`, `folds`, `spent`,
+`fidelity`, `partial_loss` and each further objective."""
 
 PLANNED = (GridSearcher, RandomSearcher, UniformSearcher)
+
+
+def objective_column(name: str) -> str:
+    """Where runs hold an objective other than the metric."""
+    return f"objective_{name}"
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,7 @@ class Batch:
 
     @property
     def planned(self) -> bool:
-        return self.factory in PLANNED and self.workers == 1
+        return self.factory in PLANNED and self.workers == 1 and not self.task.objectives
 
     def play(self) -> Trials:
         return _all_at_once(self) if self.planned else _one_by_one(self)
@@ -41,15 +47,22 @@ def _one_by_one(batch: Batch) -> Trials:
     lookup, rows = batch.lookup, []
     for run in batch.runs:
         with new_searcher(batch.factory, replace(batch.task, seed=batch.task.seed + run)) as searcher:
-            for index, trial in enumerate(run_search(searcher, lookup, batch.workers), 1):
+            for index, trial in enumerate(run_search(searcher, lookup, batch.workers, lookup.hooks), 1):
                 rows.append((run, index, lookup.numbering.number(trial.configuration), *trial[1:]))
     types = {"run": np.int32, "trial": np.int32, "number": np.int64, "loss": float, "best": float}
     types |= {"folds": np.int32, "spent": float, "seconds": float, "clock": float}
+    types |= {"fidelity": float, "partial_loss": float}
     trials = {
         name: np.array([row[at] for row in rows], kind) for at, (name, kind) in enumerate(types.items())
     }
     if (trials["folds"] == lookup.folds).all():
-        del trials["folds"], trials["spent"]
+        del trials["folds"]
+    if np.isnan(trials["fidelity"]).all():
+        del trials["fidelity"], trials["partial_loss"]
+        if "folds" not in trials:
+            del trials["spent"]
+    others = np.where(np.isnan(trials["loss"]), np.nan, lookup.others[lookup.rows(trials["number"])].T)
+    trials.update(zip(map(objective_column, batch.task.objectives[1:]), others, strict=True))
     if lookup.seconds is None:
         del trials["seconds"]
     if batch.workers == 1:

@@ -16,7 +16,7 @@ import numpy as np
 import sklearn
 from ConfigSpace import CategoricalHyperparameter, Configuration, ConfigurationSpace, OrdinalHyperparameter
 from scipy.special import ndtr
-from smac import HyperparameterOptimizationFacade, Scenario
+from smac import HyperparameterOptimizationFacade, MultiFidelityFacade, Scenario
 from smac.acquisition.function import EI
 from smac.acquisition.maximizer import LocalAndSortedRandomSearch, LocalSearch, RandomSearch
 from smac.constants import VERY_SMALL_NUMBER
@@ -179,8 +179,12 @@ class _Encoder(RunHistoryLogScaledEncoder):
 
 
 def quick_facade(scenario: Scenario, initial: int) -> HyperparameterOptimizationFacade:
-    """The facade for a scenario over a `quick_space`, with an initial design of that size."""
-    facade, space, seed = HyperparameterOptimizationFacade, scenario.configspace, scenario.seed
+    """The facade for a scenario over a `quick_space`, with an initial design of that size.
+
+    It is the multi-fidelity one if the scenario has budgets.
+    """
+    facade = HyperparameterOptimizationFacade if scenario.max_budget is None else MultiFidelityFacade
+    space, seed = scenario.configspace, scenario.seed
     gain = _Improvement(log=True) if TESTED else facade.get_acquisition_function(scenario)
     maximizer: LocalAndSortedRandomSearch = facade.get_acquisition_maximizer(scenario)
     maximizer._local_search = _LocalSearch(space, seed=seed)

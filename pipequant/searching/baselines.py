@@ -1,4 +1,4 @@
-"""Searchers that never look at a result. A replay can therefore lay out many of their runs at once."""
+"""Grid and random search. They never look at a result, so a replay can lay out many of their runs at once."""
 
 from __future__ import annotations
 
@@ -14,8 +14,10 @@ from pipequant.searching.searcher import Searcher
 from pipequant.space import Configuration, Space
 
 
-class BlindSearcher(Searcher):
+class PlannedSearcher(Searcher):
     """`plan` fixes the whole run in advance, and `ask` reads it out."""
+
+    adaptive = False
 
     @staticmethod
     @abstractmethod
@@ -36,7 +38,7 @@ class BlindSearcher(Searcher):
         return next(self._asks, None)
 
 
-class GridSearcher(BlindSearcher):
+class GridSearcher(PlannedSearcher):
     """Every configuration once, in the pipeline's order. Patience does not apply to it."""
 
     patient = True
@@ -49,7 +51,7 @@ class GridSearcher(BlindSearcher):
         return map(Numbering(self.space).configuration, range(self.space.size))
 
 
-class RandomSearcher(BlindSearcher):
+class RandomSearcher(PlannedSearcher):
     """Each step's algorithm uniformly, then each of its hyperparameters uniformly, with replacement."""
 
     ranges = True
@@ -93,7 +95,7 @@ def _shares(seeds: range, trials: int, block: int = 64) -> np.ndarray:
     return np.hstack(blocks)
 
 
-class UniformSearcher(BlindSearcher):
+class UniformSearcher(PlannedSearcher):
     """Every configuration equally likely, and none twice."""
 
     @staticmethod

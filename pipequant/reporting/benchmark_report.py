@@ -1,0 +1,193 @@
+"""A benchmark's figures, and a page that holds them with its tests."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from pipequant import __version__
+from pipequant.errors import PipequantError
+from pipequant.notes import note
+from pipequant.reporting import benchmark_drawings as drawings
+from pipequant.reporting.blocks import Figure
+from pipequant.studies.benchmarking.benchmark import Benchmark
+from pipequant.studies.benchmarking.statistics import ALPHA
+from pipequant.table.writing import check_output, replacing
+
+File = str | os.PathLike[str]
+
+_SIGNATURE = b'<meta name="generator" content="pipequant'
+_MEASURES = {"hypervolume_regret": "hypervolume regret", "regret": "regret", "ec_error": "EC error"}
+_ACROSS_DATASETS = {
+    "regret": ("scaled_regret", "regret, as a share of best to worst"),
+    "ec_error": ("relative_ec_error", "EC error, as a share of the ECs (median)"),
+}
+_AXES = {"trials": "trials", "seconds": "time"}
+
+
+def benchmark_figures(result: Benchmark) -> dict[str, Figure]:
+    """By name, such as `cash_regret_by_time` or `hpo_ec_error_critical_difference`."""
+    figures: list[Figure] = []
+    for mode in result.summary["mode"].unique(maintain_order=True):
+        for measure in _MEASURES:
+            if measure in result.summary and result.summary.filter(mode=mode)[measure].count():
+                figures += _curves(result, mode, measure)
+                figures += _critical_difference(result, mode, measure)
+        figures += _front(result, mode)
+    return {each.name: each for each in figures}
+
+
+def _scope(result: Benchmark, mode: str) -> tuple[str, int]:
+    datasets = result.outcomes.filter(mode=mode)["dataset"].unique()
+    return f"{mode} on {datasets[0] if len(datasets) == 1 else f'{len(datasets):,} datasets'}", len(datasets)
+
+
+def _curves(result: Benchmark, mode: str, measure: str) -> Iterator[Figure]:
+    (scope, datasets), words = _scope(result, mode), _MEASURES[measure]
+    shown, title = _ACROSS_DATASETS.get(measure, (measure, words)) if datasets > 1 else (measure, words)
+    searchers = result.summary.filter(mode=mode)["searcher"].to_list()
+    for axis, name in _AXES.items():
+        rows = result.curves.filter(mode=mode, axis=axis)
+        if rows.is_empty():
+            continue
+        along = axis if axis == "trials" or datasets == 1 else "seconds (mean over datasets)"
+        query = f"result.curves.filter(mode={mode!r}, axis={axis!r})"
+        if rows[shown].count():
+            yield Figure(
+                f"{mode.lower()}_{measure}_by_{name}",
+                f"{words[0].upper()}{words[1:]} by {name}, {scope}",
+                f"Lower is better. Bands are 95% intervals over the {'datasets' if datasets > 1 else 'runs'}, "
+                "and the vertical scale is a square root.",
+                query,
+                rows.select("searcher", "at", value=shown, low=f"{shown}_low", high=f"{shown}_high"),
+                drawings.curves(along, title, searchers),
+            )
+        if len(searchers) > 1:
+            yield Figure(
+                f"{mode.lower()}_{measure}_rank_by_{name}",
+                f"Mean rank in {words} by {name}, {scope}",
+                "Searchers are ranked on each dataset by their mean over the runs. 1 is best.",
+                query,
+                rows.select("searcher", "at", value=f"{measure}_rank"),
+                drawings.curves(along, "mean rank", searchers, ranks=True),
+            )
+
+
+def indistinguishable(ranks: Sequence[float], critical: float) -> list[tuple[float, float]]:
+    """The longest stretches of ascending mean ranks that lie within the critical difference of one another."""
+    groups: list[tuple[float, float]] = []
+    reached = 0
+    for first, rank in enumerate(ranks):
+        last = max(index for index, each in enumerate(ranks) if each - rank <= critical)
+        if last > max(first, reached):
+            groups.append((rank, ranks[last]))
+            reached = last
+    return groups
+
+
+def _critical_difference(result: Benchmark, mode: str, measure: str) -> Iterator[Figure]:
+    ranked = result.ranks.filter(mode=mode, measure=measure).sort("mean_rank", maintain_order=True)
+    if ranked.is_empty():
+        return
+    test, count = ranked.row(0, named=True), len(ranked)
+    critical, ranks = test["critical_difference"], ranked["mean_rank"].to_list()
+    groups = indistinguishable(ranks, critical if test["p_value"] < ALPHA else count)
+    top, half = 1.3 + 0.5 * len(groups), (count + 1) // 2
+    strokes: list[tuple] = [("line", 1, 0, count, 0, None)]
+    for place, (name, rank) in enumerate(zip(ranked["searcher"], ranks, strict=True)):
+        side, edge, line = ("left", 1, place) if place < half else ("right", count, count - 1 - place)
+        y = top + line
+        strokes += [("line", rank, 0, rank, y, None), ("line", rank, y, edge, y, None)]
+        strokes.append((side, edge, y, None, None, f"{name} ({rank:.2f})"))
+    strokes += [
+        ("group", low, 0.6 + at / 2, high, 0.6 + at / 2, None) for at, (low, high) in enumerate(groups)
+    ]
+    bottom, length = top + half + 0.3, min(critical, count - 1)
+    strokes.append(("line", 1, bottom, 1 + length, bottom, None))
+    strokes.append(
+        ("center", 1 + length / 2, bottom + 0.6, None, None, f"critical difference {critical:.2f}")
+    )
+    schema = {"kind": pl.String, **dict.fromkeys(("x", "y", "x2", "y2"), pl.Float64), "text": pl.String}
+    yield Figure(
+        f"{mode.lower()}_{measure}_critical_difference",
+        f"Ranks in {_MEASURES[measure]} at the end, {_scope(result, mode)[0]}",
+        f"A thick bar joins searchers that Nemenyi's test can't tell apart at 5%. {test['test'].capitalize()} test: "
+        f"p = {test['p_value']:.2g} over {test['datasets']:,} datasets.",
+        f"result.ranks.filter(mode={mode!r}, measure={measure!r})",
+        pl.DataFrame(strokes, schema, orient="row"),
+        drawings.critical_difference(count, int(bottom + 2)),
+    )
+
+
+def _front(result: Benchmark, mode: str) -> Iterator[Figure]:
+    rows, (scope, datasets) = result.front.filter(mode=mode), _scope(result, mode)
+    if datasets == 1 and len(rows):
+        first, second, *_ = rows.drop("dataset", "configuration", "mode").columns
+        yield Figure(
+            f"{mode.lower()}_front",
+            f"The grid's Pareto front, {scope}",
+            "No configuration beats one of these in one objective and matches it in the others.",
+            f"result.front.filter(mode={mode!r})",
+            rows.select(
+                label="configuration",
+                x=pl.nth(rows.columns.index(second)),
+                y=pl.nth(rows.columns.index(first)),
+            ),
+            drawings.front(first, second),
+        )
+
+
+def check_targets(
+    report: File | None, folder: File | None, force: bool = False, inputs: Sequence[object] = ()
+) -> None:
+    """An earlier report may be replaced, and any other file only with `force`."""
+    if folder is not None and Path(folder).is_file():
+        raise PipequantError(f"{folder} is a file. Name a folder for the figures.")
+    if report is None:
+        return
+    if any(each and Path(str(each)).resolve() == Path(report).resolve() for each in inputs):
+        raise PipequantError(f"{report} is also a table or the runs of this command. Name another file.")
+    if Path(report).is_file():
+        with Path(report).open("rb") as opened:
+            force = force or _SIGNATURE in opened.read(512)
+    check_output(report, force=force)
+
+
+def write_figures(result: Benchmark, folder: File) -> None:
+    figures = benchmark_figures(result)
+    for name, figure in figures.items():
+        for ending in ("pdf", "svg"):
+            figure.save(Path(folder, f"{name}.{ending}"))
+    note(f"Wrote {len(figures)} figures to {folder}.")
+
+
+def write_report(result: Benchmark, out: File, *, title: str | None = None, force: bool = False) -> Path:
+    """One HTML file without scripts."""
+    from vl_convert import vegalite_to_svg
+
+    check_targets(out, None, force, [file for part in result.parts for file in part.table.files])
+    figures = benchmark_figures(result).values()
+    environment = Environment(
+        loader=PackageLoader("pipequant.reporting"), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters["cell"] = lambda each: (
+        "" if each is None else f"{each:.3g}" if isinstance(each, float) else each
+    )
+    page = environment.get_template("benchmark.html").render(
+        title=title or "Benchmark of searchers",
+        result=result,
+        figures=[
+            (each, base64.b64encode(vegalite_to_svg(each.chart.to_dict()).encode()).decode())
+            for each in figures
+        ],
+        settings=[part.metadata for part in result.parts],
+        version=__version__,
+    )
+    with replacing(out) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+    return Path(out)

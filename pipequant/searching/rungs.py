@@ -1,0 +1,47 @@
+"""The resource that multi-fidelity searchers ration: the table's epochs or, without any, its folds."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+
+from pipequant.errors import PipequantError
+from pipequant.searching.curves import origin
+from pipequant.searching.searcher import Partial, Task
+from pipequant.space import Configuration
+
+
+class Resource:
+    """`levels` are the points at which a trial can stop, and `amounts` what it takes to reach each."""
+
+    def __init__(self, task: Task, searcher: str) -> None:
+        self._epochs = bool(task.fidelities)
+        self.levels: tuple[float, ...] = task.fidelities or tuple(range(1, task.folds + 1))
+        if len(self.levels) < 2:
+            raise PipequantError(
+                f"{searcher} has nothing to halve: each configuration has one score, with no folds or epochs "
+                "to stop at. Use another searcher, or replay a table with learning curves "
+                "(`pipequant import FILE --fidelity COLUMN`, or the grid of an objective that yields)."
+            )
+        self.amounts = [each - origin(self.levels) for each in self.levels]
+
+    def rungs(self, factor: float, most: int | None = None) -> list[int]:
+        """Positions among the levels: each takes `factor` times as much as the one before, the last takes all.
+
+        With `most`, the first is late enough to leave that many rungs.
+        """
+        if not factor > 1:
+            raise PipequantError(f"The factor of successive halving must be above 1, not {factor!r}.")
+        amount = max(self.amounts[0], self.amounts[-1] / factor ** (most - 1) if most else 0)
+        positions = []
+        while amount < self.amounts[-1]:
+            positions.append(self.position(amount))
+            amount *= factor
+        return sorted({*positions, len(self.levels) - 1})
+
+    def position(self, amount: float) -> int:
+        """Of the first level that takes at least this much."""
+        return min(bisect_left(self.amounts, amount * (1 - 1e-9)), len(self.levels) - 1)
+
+    def partial(self, configuration: Configuration, position: int) -> Partial:
+        level = self.levels[position]
+        return Partial(configuration, fidelity=level) if self._epochs else Partial(configuration, int(level))

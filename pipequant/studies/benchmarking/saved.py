@@ -1,0 +1,156 @@
+"""Writes a benchmark's runs as one Parquet file, and reads them back to be judged again."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import polars as pl
+
+from pipequant.errors import PipequantError
+from pipequant.opening import Source, open_table
+from pipequant.searching.lookup import lookups
+from pipequant.searching.replay import Settings
+from pipequant.searching.run_rows import write_runs
+from pipequant.studies.benchmarking.parts import Part
+from pipequant.table.metadata import KEY, Metadata
+from pipequant.table.reading import TableOptions
+from pipequant.table.table import Table
+from pipequant.table.writing import configuration_schema
+
+Saved = tuple[pl.DataFrame, Metadata]
+
+
+def save(parts: Sequence[Part], out: str | os.PathLike[str]) -> None:
+    """One part is an ordinary table of runs. Several are numbered by the column `part`."""
+    if len(parts) == 1:
+        write_runs(parts[0].rows.lazy(), parts[0].metadata, out)
+        return
+    frames = [part.rows.cast({pl.selectors.enum(): pl.String}) for part in parts]
+    kinds = defaultdict(set)
+    for frame in frames:
+        for name, kind in frame.schema.items():
+            kinds[name].add(kind)
+    mixed = pl.selectors.by_name([name for name in kinds if len(kinds[name]) > 1], require_all=False)
+    rows = pl.concat(
+        (frame.cast({mixed: pl.String}).with_columns(part=number) for number, frame in enumerate(frames)),
+        how="diagonal",
+    )
+    origin = replace(parts[0].metadata.runs, parts=tuple(part.metadata.to_json() for part in parts))
+    write_runs(rows.lazy(), Metadata(origin), out)
+
+
+def saved_runs(source: Source) -> list[Saved]:
+    """The parts that a file or a table of runs holds; none if it is anything else."""
+    if isinstance(source, Table):
+        return [(source.frame(), source.metadata)] if source.metadata.is_runs else []
+    if not isinstance(source, str | os.PathLike) or not (file := Path(source).expanduser()).is_file():
+        return []
+    with file.open("rb") as opened:
+        try:
+            stored = pl.read_parquet_metadata(opened).get(KEY)
+        except (OSError, pl.exceptions.PolarsError):
+            return []
+        if stored is None or not (metadata := Metadata.from_json(stored, str(file))).is_runs:
+            return []
+        opened.seek(0)
+        rows = pl.read_parquet(opened)
+    if not metadata.runs.parts:
+        return [(rows, metadata)]
+    parts = [Metadata.from_json(text, str(file)) for text in metadata.runs.parts]
+    return [(_own_columns(rows.filter(part=number), each), each) for number, each in enumerate(parts)]
+
+
+def _own_columns(rows: pl.DataFrame, metadata: Metadata) -> pl.DataFrame:
+    assert metadata.space
+    schema = configuration_schema(metadata.space)
+
+    def typed(column: pl.Series) -> pl.Series:
+        kind = schema.get(column.name, column.dtype)
+        return column == "true" if (kind, column.dtype) == (pl.Boolean, pl.String) else column.cast(kind)
+
+    kept = {*schema, "loss", "best"}
+    return pl.DataFrame([typed(each) for each in rows.drop("part") if each.name in kept or each.count()])
+
+
+def settings_of(metadata: Metadata) -> Settings:
+    origin = metadata.runs
+    objectives = [f"{name}:{'max' if maximize else 'min'}" for name, maximize in origin.objectives.items()]
+    return Settings(
+        origin.path,
+        origin.runs,
+        origin.budget,
+        origin.patience,
+        metadata.seed or 0,
+        origin.propagation,
+        origin.workers,
+        tuple(objectives),
+    )
+
+
+def restored(saved: Sequence[Saved], tables: Sequence[Table]) -> Iterator[Part]:
+    """Each saved part with its table: one of those given, or else the one that it names."""
+    for rows, metadata in saved:
+        origin, table = metadata.runs, _table_of(metadata, tables)
+        found = lookups(table, origin.path, propagation=origin.propagation, objectives=origin.objectives)
+        part = Part(table, found, rows, metadata)
+        if not _agrees(part):
+            raise PipequantError(
+                f"{table.stored.name} no longer holds the errors that the runs of {', '.join(origin.searchers)} "
+                "found in it. Name the table that they were replayed on, or replay them again."
+            )
+        yield part
+
+
+def _table_of(metadata: Metadata, tables: Sequence[Table]) -> Table:
+    origin = metadata.runs
+    assert metadata.space
+    options = origin.options | {"metric": origin.metric, "maximize": origin.maximize}
+    options |= {"dataset": list(origin.first_seeds), "naive": metadata.space.naive}
+    for table in tables:
+        if table.steps == metadata.space.step_names and origin.first_seeds.keys() <= set(table.datasets):
+            return open_table(table, **cast(TableOptions, options))
+    try:
+        return open_table(list(origin.sources) or origin.table, **cast(TableOptions, options))
+    except PipequantError as problem:
+        raise PipequantError(
+            f"Runs are judged against the table that they were replayed on, {origin.table}, and that can't be "
+            f"opened: {problem} Name the table as well: pipequant benchmark RUNS TABLE"
+        ) from problem
+
+
+def _agrees(part: Part) -> bool:
+    scored = part.rows.drop_nulls("loss").partition_by("dataset", as_dict=True)
+    for lookup in part.lookups:
+        if (rows := scored.get((lookup.dataset,))) is None:
+            continue
+        rows = rows.filter(pool=lookup.pool) if "pool" in rows else rows
+        numbers = lookup.numbering.numbers(rows)
+        if (numbers < 0).any() or not np.allclose(lookup.errors[lookup.rows(numbers)], rows["loss"], atol=0):
+            return False
+    return {each.dataset for each in part.lookups} == part.metadata.runs.first_seeds.keys()
+
+
+def merged(parts: Sequence[Part]) -> list[Part]:
+    """Parts that searched the same datasets in the same way become one, with all their searchers."""
+    found: dict[tuple, Part] = {}
+    for part in parts:
+        origin = part.metadata.runs
+        key = (tuple(part.table.steps), tuple(origin.first_seeds), part.mode, origin.sources)
+        if (earlier := found.get(key)) is None:
+            found[key] = part
+            continue
+        if settings_of(earlier.metadata) != settings_of(part.metadata) or earlier.table.metric != origin.metric:
+            raise PipequantError(
+                f"The runs on {origin.table} were made with different settings, so they can't be compared. "
+                "Name one file of runs, and add the other searchers to it with --searcher."
+            )
+        if twice := set(earlier.metadata.runs.searchers) & set(origin.searchers):
+            raise PipequantError(f"Two of the files hold runs of {min(twice)}. Leave one of them out.")
+        found[key] = earlier.joined(part)
+    return list(found.values())
