@@ -46,9 +46,9 @@ class HalvingSearcher(Searcher):
     def _survivors(self, size: int) -> int:
         return math.ceil(size / self._factor)
 
-    def _cost(self, first: int, size: int) -> float:
-        """The trials that a bracket takes in all, if every curve has the full length."""
-        total = before = 0.0
+    def _cost(self, first: int, size: int, before: float = 0.0) -> float:
+        """The trials that a bracket takes from this rung on, if every curve has the full length."""
+        total = 0.0
         for position in self._rungs[first:]:
             amount = self._resource.amounts[position]
             total, before, size = total + size * (amount - before), amount, self._survivors(size)
@@ -78,7 +78,9 @@ class HalvingSearcher(Searcher):
         stage.results.append((math.inf if error is None else error, configuration))
         if len(stage.results) == stage.size and stage.rung + 1 < len(self._rungs):
             best = sorted(stage.results, key=lambda result: result[0])[: self._survivors(stage.size)]
-            promoted = self._staged([each for score, each in best if score < math.inf], stage.rung + 1)
+            rung, reached = stage.rung + 1, self._resource.amounts[self._rungs[stage.rung]]
+            promoted = self._staged([each for score, each in best if score < math.inf], rung)
+            self._paid -= self._cost(rung, len(best), reached) - self._cost(rung, len(promoted), reached)
             self._due.extendleft(reversed(promoted))
 
 

@@ -58,12 +58,15 @@ def test_only_a_multi_objective_searcher_is_told_a_tuple(table, points):
 
 
 @pytest.mark.parametrize("name", ["nsga2", "tpe"])
-def test_optunas_samplers_heed_the_second_objective(table, name):
-    runs = [
-        pq.replay(table, name, objectives=each, runs=1, budget=25).frame()
-        for each in ("speed:max", "speed:min")
-    ]
-    assert runs[0]["seconds"][12:].mean() < runs[1]["seconds"][12:].mean()
+def test_optunas_samplers_heed_the_second_objective(name):
+    table = table_of(grid_rows().with_columns(loss=1.0, size=(pl.col("learner") == "svm").cast(pl.Float64)))
+    low, high = (
+        pq.replay(table, name, objectives=each, runs=2, budget=20, jobs=1)
+        .frame()
+        .filter(pl.col("trial") > 10)
+        for each in ("size:min", "size:max")
+    )
+    assert (low["learner"] == "svm").mean() < 0.5 < (high["learner"] == "svm").mean()
 
 
 @pytest.mark.parametrize(
