@@ -58,7 +58,9 @@ class Benchmark:
     def runs(self) -> Table:
         """The trials of a benchmark of one table in one mode."""
         if len(self.parts) > 1:
-            raise PipequantError("This benchmark has runs for each table and mode. Take them from its `parts`.")
+            raise PipequantError(
+                "This benchmark has runs for each table and mode. Take them from its `parts`."
+            )
         return self.parts[0].runs
 
     @property
@@ -68,7 +70,9 @@ class Benchmark:
         first = ("scaled_regret", "found") if several else ("regret", "found", "test", "ec_error")
         names = [*["mode"] * (self.summary["mode"].n_unique() > 1), "searcher", "hypervolume_regret", *first]
         names += ["relative_ec_error", "ranked_right", "coverage", "trials", "clock"]
-        return self.summary.select(name for name in names if name in self.summary and self.summary[name].count())
+        return self.summary.select(
+            name for name in names if name in self.summary and self.summary[name].count()
+        )
 
 
 def benchmark(
@@ -109,7 +113,9 @@ def benchmark(
     earlier = merged([*earlier, *restored([part for _, saved in read for part in saved], tables)])
     if out is not None:
         files = [file for each in (*tables, *(part.table for part in earlier)) for file in each.files]
-        check_output(out, force=force, replaces=Runs, inputs=[*sources, *files, *searcher_files(searchers or ())])
+        check_output(
+            out, force=force, replaces=Runs, inputs=[*sources, *files, *searcher_files(searchers or ())]
+        )
     if earlier:
         _check_unchanged(earlier, tables, settings, mode, options)
         parts = _extended(earlier, {} if searchers is None else factories_of(searchers), jobs)
@@ -123,7 +129,11 @@ def benchmark(
 
 
 def _check_unchanged(
-    parts: Sequence[Part], tables: Sequence[Table], settings: Settings, mode: str | None, options: TableOptions
+    parts: Sequence[Part],
+    tables: Sequence[Table],
+    settings: Settings,
+    mode: str | None,
+    options: TableOptions,
 ) -> None:
     """Saved runs bring their own settings, and would silently overrule any others."""
     saved = [asdict(settings_of(part.metadata)) for part in parts]
@@ -142,7 +152,9 @@ def _check_unchanged(
     covered = {name for part in parts for name in part.metadata.runs.first_seeds}
     for table in tables:
         if covered.isdisjoint(table.datasets):
-            raise PipequantError(f"The saved runs are not those of {table.stored.name}. Leave one of them out.")
+            raise PipequantError(
+                f"The saved runs are not those of {table.stored.name}. Leave one of them out."
+            )
 
 
 def _extended(parts: Sequence[Part], factories: dict[str, Factory], jobs: int) -> list[Part]:
@@ -151,7 +163,9 @@ def _extended(parts: Sequence[Part], factories: dict[str, Factory], jobs: int) -
     extended = []
     for part in parts:
         new = {name: each for name, each in factories.items() if name not in part.metadata.runs.searchers}
-        extended.append(part.joined(played(part.table, new, settings_of(part.metadata), jobs)) if new else part)
+        extended.append(
+            part.joined(played(part.table, new, settings_of(part.metadata), jobs)) if new else part
+        )
     return extended
 
 

@@ -85,6 +85,8 @@ def hypervolume_regrets(
     regrets = np.empty(len(scored))
     for (dataset, *_), run in scored.with_row_index("__").group_by(RUN):
         regrets[run["__"].to_numpy()] = list(fronts[str(dataset)].regrets(run.select(columns).to_numpy()))
-    latest = latest_by_then(states.select("replicate", *RUN, "axis", "at"), places.with_columns(regret=regrets))
+    latest = latest_by_then(
+        states.select("replicate", *RUN, "axis", "at"), places.with_columns(regret=regrets)
+    )
     judged = pl.when(pl.col("dataset").is_in(list(fronts))).then(pl.col("regret").fill_null(1.0))
     return latest.select(hypervolume_regret=judged).to_series()

@@ -145,7 +145,10 @@ def merged(parts: Sequence[Part]) -> list[Part]:
         if (earlier := found.get(key)) is None:
             found[key] = part
             continue
-        if settings_of(earlier.metadata) != settings_of(part.metadata) or earlier.table.metric != origin.metric:
+        if (
+            settings_of(earlier.metadata) != settings_of(part.metadata)
+            or earlier.table.metric != origin.metric
+        ):
             raise PipequantError(
                 f"The runs on {origin.table} were made with different settings, so they can't be compared. "
                 "Name one file of runs, and add the other searchers to it with --searcher."

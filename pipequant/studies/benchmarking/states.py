@@ -64,7 +64,10 @@ def checkpoints(
     axes = {
         "trials": (max(each.select(pl.max("spent")).item() or 1 for each in trials), pl.lit(1.0)),
         "end": (1, pl.lit(math.inf)),
-        "seconds": (max((each.select((pl.col("clock") / unit).max()).item() or 0 for each in ends), default=0), unit),
+        "seconds": (
+            max((each.select((pl.col("clock") / unit).max()).item() or 0 for each in ends), default=0),
+            unit,
+        ),
     }
     return [
         pl.concat(

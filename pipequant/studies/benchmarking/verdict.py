@@ -18,7 +18,9 @@ _QUESTIONS = {
 }
 
 
-def verdict(origins: Sequence[Runs], summary: pl.DataFrame, outcomes: pl.DataFrame, ranks: pl.DataFrame) -> str:
+def verdict(
+    origins: Sequence[Runs], summary: pl.DataFrame, outcomes: pl.DataFrame, ranks: pl.DataFrame
+) -> str:
     datasets = outcomes["dataset"].unique()
     where = f"each of {len(datasets):,} datasets" if len(datasets) > 1 else datasets[0]
     origin, one_path = origins[0], len({each.path for each in origins}) == 1
