@@ -15,7 +15,7 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.distributions import is_distribution, range_of
 from pipequant.evaluators.imports import find
 from pipequant.evaluators.serialization import digest, label
-from pipequant.space import Hyperparameter, Range, Value, cells
+from pipequant.space import Hyperparameter, Range, Value, cell_for, cells
 
 MAX_VALUES = 100_000
 _RANGE_KEYS = ("low", "high", "log", "count")
@@ -42,12 +42,7 @@ class Searched:
     def value(self, cell: Value) -> Any:
         if self.range:
             return round(float(cell)) if self.range.integer else float(cell)  # type: ignore[arg-type]
-        if cell in self.by_cell:
-            return self.by_cell[cell]
-        as_text = {str(each): value for each, value in self.by_cell.items()}
-        if str(cell) not in as_text:
-            raise unknown(f"value of {self.path}:", cell, as_text)
-        return as_text[str(cell)]
+        return self.by_cell[cell if cell in self.by_cell else cell_for(self.by_cell, cell, self.path)]
 
     def inside(self, name: str) -> Searched:
         return replace(self, path=f"{name}__{self.path}")
