@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.space import Configuration, column_name, describe
+from pipequant.space import Configuration, cell_for, column_name, columns_named, describe, split_column
 from pipequant.table.database import quoted
 from pipequant.table.predictions.scoring import Rescored
 from pipequant.table.table import Table
@@ -132,14 +132,11 @@ def _fitting(table: Table, rows: pl.DataFrame, wanted: Mapping[str, Any]) -> pl.
     for name in sorted(wanted, key=lambda name: name not in table.steps):
         column = _column(table, name, rows)
         if column not in table.steps:
-            step, algorithm, _ = column.split("__", 2)
+            step, algorithm, _ = split_column(column)
             rows = rows.filter(rows[step] == algorithm)
         values = rows[column].unique().sort(nulls_last=True).to_list()
-        same = [each for each in values if str(each) == str(wanted[name])]
-        same = same or [each for each in values if _alike(each, wanted[name])]
-        if values and not same:
-            raise unknown(f"value of {column}:", wanted[name], map(str, values))
-        rows = rows.filter(rows[column].eq_missing(same[0])) if same else rows
+        if values:
+            rows = rows.filter(rows[column].eq_missing(cell_for(values, wanted[name], column)))
     return rows
 
 
@@ -148,17 +145,10 @@ def _column(table: Table, name: str, rows: pl.DataFrame) -> str:
     columns = table.configuration_columns
     if name in columns:
         return name
-    found = [each for each in columns if each.endswith("__" + name.replace(".", "__"))]
+    found = columns_named(columns, name)
     if not found:
         raise unknown("step or hyperparameter", name, columns)
-    present = [each for each in found if (rows[each.split("__")[0]] == each.split("__")[1]).any()]
+    present = [each for each in found if (rows[split_column(each)[0]] == split_column(each)[1]).any()]
     if len(present) > 1:
         raise PipequantError(f"{name!r} could be {' or '.join(present)}. Name it in full.")
     return (present or found)[0]
-
-
-def _alike(cell: object, typed: object) -> bool:
-    try:
-        return float(str(cell)) == float(str(typed))
-    except ValueError:
-        return str(cell).replace(" ", "").casefold() == str(typed).replace(" ", "").casefold()
