@@ -4,9 +4,9 @@
 CREATE OR REPLACE MACRO noise_bounds(resampled_table) AS TABLE
 SELECT
     comparison,
-    quantile_disc(inert, 0.95) AS noise_floor,
-    greatest(noise_floor, quantile_disc(slip, 0.975)) AS below,
-    -- Luck that usually lifts the EC is not counted on to have done so.
-    quantile_disc(lost, 0.975) - least(quantile_disc(lost, 0.5), 0) AS above
+    quantile_disc(null_ec, 0.95) AS noise_floor,
+    greatest(noise_floor, quantile_disc(overshoot, 0.975)) AS below,
+    -- Where noise usually raises the EC, the upper end does not count on it.
+    quantile_disc(shortfall, 0.975) - least(quantile_disc(shortfall, 0.5), 0) AS above
 FROM query_table(resampled_table)
 GROUP BY comparison;

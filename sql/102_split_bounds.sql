@@ -5,20 +5,20 @@
 -- NULLs: a ΔE without a comparison has no noise. A component without comparison3 has no row. Resamples with a zero
 -- denominator take no part.
 CREATE OR REPLACE MACRO split_bounds(resampled_table, components_table) AS TABLE
--- How much luck is in a minimum is itself an estimate. Half of the resamples trust it, and half allow for none.
+-- The bias of a minimum is itself an estimate. Half of the resamples correct for it, and half do not.
 WITH _errors AS (
     SELECT
         comparison,
         replicate,
-        if(replicate % 2 = 0, slip, -lost) AS slip,
+        if(replicate % 2 = 0, overshoot, -shortfall) AS overshoot,
         gap - if(replicate % 2 = 0, 0, avg(gap) OVER (PARTITION BY comparison)) AS gap
     FROM query_table(resampled_table)
 ),
 _deltas AS (
     SELECT
         component,
-        greatest(delta_e1 - coalesce(_first.slip, 0), 0) AS _d1,
-        greatest(delta_e2 - coalesce(_second.slip, 0), 0) AS _d2,
+        greatest(delta_e1 - coalesce(_first.overshoot, 0), 0) AS _d1,
+        greatest(delta_e2 - coalesce(_second.overshoot, 0), 0) AS _d2,
         delta_e3 - _third.gap AS _d3
     FROM query_table(components_table)
     JOIN _errors AS _third ON _third.comparison = comparison3

@@ -8,9 +8,8 @@ from typing import Any
 import polars as pl
 
 from pipequant.analysis import wording
-from pipequant.analysis.attribution.names import short_name
 from pipequant.analysis.overview import best_configurations, paths_of, tuned_columns
-from pipequant.space import describe
+from pipequant.space import describe, short_name
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
 

@@ -64,7 +64,8 @@ def _run(args: argparse.Namespace) -> None:
 def _text(table: Table, rows: pl.DataFrame) -> str:
     import polars as pl
 
-    from pipequant.analysis.attribution.names import SEPARATOR, short_name
+    from pipequant.analysis.attribution.names import SEPARATOR
+    from pipequant.space import short_name
 
     def short(names: str) -> str:
         return SEPARATOR.join(map(short_name, names.split(SEPARATOR)))

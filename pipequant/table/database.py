@@ -1,7 +1,8 @@
-"""A DuckDB connection with the macros of `sql/` loaded."""
+"""A DuckDB connection, and the macros of `sql/`."""
 
 from __future__ import annotations
 
+import re
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -25,9 +26,37 @@ _DAMAGE = (
 
 
 @cache
+def _files() -> list[str]:
+    """The text of each file of `sql/`, in dependency order."""
+    return [path.read_text(encoding="utf-8") for path in sorted(shipped("sql").glob("*.sql"))]
+
+
 def macro_source() -> str:
-    """Every file of `sql/`, in dependency order."""
-    return "\n".join(path.read_text(encoding="utf-8") for path in sorted(shipped("sql").glob("*.sql")))
+    return "\n".join(_files())
+
+
+@cache
+def _defined() -> dict[str, int]:
+    """Each macro's file."""
+    return {name: at for at, text in enumerate(_files()) for name in re.findall(r"MACRO (\w+)", text)}
+
+
+def _called(sql: str) -> set[int]:
+    return {_defined()[word] for word in re.findall(r'(\w+)"?\s*\(', sql.lower()) if word in _defined()}
+
+
+class Macros:
+    """Loads into a connection the macros that a query names. All of them would take longer than most queries."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self._connection, self._loaded = connection, set[int]()
+
+    def load_for(self, sql: str) -> None:
+        for at in sorted(_called(sql)):
+            if at not in self._loaded:
+                self._loaded.add(at)
+                self.load_for(re.sub(r"(?m)^\s*--.*", "", _files()[at]))  # what it calls, comments aside
+                self._connection.execute(_files()[at])
 
 
 def connect() -> duckdb.DuckDBPyConnection:

@@ -16,8 +16,8 @@ import duckdb
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.space import Algorithm, Hyperparameter, Space, Step, Value, cells
-from pipequant.table.database import explained, quoted, spilling_early
+from pipequant.space import Algorithm, Hyperparameter, Space, Step, Value, cells, column_name
+from pipequant.table.database import Macros, explained, quoted, spilling_early
 from pipequant.table.metadata import Evaluated, Metadata, Plain, Runs
 from pipequant.table.predictions.store import STAMPED, Held, Store, copy_to, create_views, held_for
 from pipequant.table.writing import check_output, write_table
@@ -64,7 +64,7 @@ class Table:
         naive: dict[str, str],
     ) -> None:
         self.stored, self.connection, self.options = stored, connection, options
-        self.metadata = stored.metadata
+        self.metadata, self.macros = stored.metadata, Macros(connection)
         self.columns, self.steps, self.metric, self.maximize, self.naive = (
             columns,
             steps,
@@ -198,6 +198,7 @@ class Table:
         if re.search(r"(?i)\b(from|join)\s+(predictions|examples)\b", sql):
             _ = self.predictions
         with explained():
+            self.macros.load_for(sql)
             relation = self.connection.sql(sql, params=values or None)
             # The Arrow stream spares the import of pyarrow, which takes longer than most analyses.
             return pl.DataFrame() if relation is None else pl.DataFrame(relation)
@@ -271,7 +272,7 @@ class Table:
 
 
 def _seen_algorithm(rows: pl.DataFrame, step: str, name: str) -> Algorithm:
-    chosen, prefix = rows.filter(rows[step] == name), f"{step}__{name}__"
+    chosen, prefix = rows.filter(rows[step] == name), column_name(step, name, "")
 
     def values(column: str) -> tuple[Value, ...]:
         return cells(chosen[column].unique().sort(nulls_last=True))

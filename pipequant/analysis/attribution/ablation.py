@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import polars as pl
 
 from pipequant.analysis.attribution.names import SEPARATOR, full_name
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError
 from pipequant.notes import note
-from pipequant.space import describe
+from pipequant.space import cell_for, describe, split_column
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
@@ -83,7 +82,7 @@ def _fixed(table: Table, path: str | None, baseline: Mapping[str, Any]) -> dict[
     for name, value in baseline.items():
         column = full_name(table, name, path)
         if "__" in column:
-            step, algorithm, _ = column.split("__", 2)
+            step, algorithm, _ = split_column(column)
             pairs.append((step, algorithm))
         pairs.append((column, _text(table, column, value)))
     fixed = dict(pairs)
@@ -98,15 +97,4 @@ def _fixed(table: Table, path: str | None, baseline: Mapping[str, Any]) -> dict[
 def _text(table: Table, column: str, value: object) -> str | None:
     """The table's own spelling of a value that may have been typed as 1 for 1.0, or True for true."""
     query = f"SELECT DISTINCT {quoted(column)}::VARCHAR AS text FROM {table.scored} ORDER BY 1"
-    seen = {str(text): text for text in table.query(query)["text"]}
-    for plain in (str, str.casefold, _number):
-        for spelled, text in seen.items():
-            if plain(spelled) == plain(str(value)):
-                return text
-    raise unknown(f"value of {column}:", value, seen)
-
-
-def _number(text: str) -> float | str:
-    with suppress(ValueError):
-        return float(text)
-    return text
+    return cell_for(table.query(query)["text"], value, column)

@@ -1,4 +1,4 @@
-"""Picks the configurations that bear on a comparison, and sets their freak folds apart."""
+"""Picks the configurations that bear on a comparison, and sets their outlying folds apart."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from pipequant.analysis.resampling.groups import Grouping, positive, stratified
 
 LEADERS = 8  # a choice's best configurations, which set the scale of its noise
-_WITNESSES = 16  # per choice, configurations that are kept for what they say about noise, however far behind
+_FOR_NOISE = 16  # per choice, configurations that are kept for what they say about noise, however far behind
 _REACH = 6  # standard errors; a configuration further behind its choice's best can't overtake it
 _FAR = 40  # up to here one with ordinary noise stays all the same, as gaps in the grid would blur its effects
 _OUTLIER, _TRIMMED = 2.6, 1.7  # a fold this many standard deviations out, and where it is moved to
@@ -35,7 +35,7 @@ def contenders(
         near = gaps[rows] <= scales[rows] * np.where(alike, _FAR, _REACH)
         beyond = gaps <= scales * _REACH
         beyond[rows] = False
-        yield rows[near | (alike & (ranks[rows] < _WITNESSES))], beyond
+        yield rows[near | (alike & (ranks[rows] < _FOR_NOISE))], beyond
 
 
 def chance_factor(freedom: int) -> float:
@@ -46,7 +46,7 @@ def chance_factor(freedom: int) -> float:
 def without_outliers(
     scores: np.ndarray, strata: Sequence[Grouping]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Scores with a freak fold pulled in, errors without it, and what it added: noise whose size is known."""
+    """Scores with an outlying fold pulled in, errors without it, and what it added: noise whose size is known."""
     count, folds = scores.shape
     errors = scores.mean(1)
     if folds < 3:
@@ -62,10 +62,10 @@ def without_outliers(
     stretch = folds / (folds - 1)
     distances = deviations[worst] * stretch  # from the mean of the other folds
     scales = np.sqrt(np.maximum((squares - distances**2 / stretch) / (folds - 2), typical) * stretch)
-    freaks = np.where(np.abs(distances) > _OUTLIER * scales, distances, 0)
+    outliers = np.where(np.abs(distances) > _OUTLIER * scales, distances, 0)
     scores = scores.copy()
-    scores[worst] -= freaks - np.sign(freaks) * _TRIMMED * scales
-    return scores, errors - freaks / folds, freaks / folds
+    scores[worst] -= outliers - np.sign(outliers) * _TRIMMED * scales
+    return scores, errors - outliers / folds, outliers / folds
 
 
 def _deviations(scores: np.ndarray, reference: slice = slice(None)) -> np.ndarray:

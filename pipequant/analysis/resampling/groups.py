@@ -70,7 +70,7 @@ def distinct_groupings(groupings: Iterable[Grouping]) -> list[Grouping]:
     return sorted(found.values(), key=lambda each: each.count)
 
 
-def surprise(ratio: float, freedom: float, reference_freedom: float = math.inf) -> float:
+def z_score(ratio: float, freedom: float, reference_freedom: float = math.inf) -> float:
     """How far a ratio of variances lies above chance, in standard deviations (Paulson's form of the F test)."""
     above, below, root = 2 / (9 * freedom), 2 / (9 * reference_freedom), ratio ** (1 / 3)
     return ((1 - below) * root - (1 - above)) / math.sqrt(above + below * root**2)
@@ -95,7 +95,7 @@ def stratified(variances: np.ndarray, freedom: int, strata: Sequence[Grouping]) 
         total = weights.sum()
         middle = logs @ weights / total
         spread, expected = (logs - middle) ** 2 @ weights, stratum.count - 1
-        if surprise(spread / expected, expected) > 2:
+        if z_score(spread / expected, expected) > 2:
             real = (spread - expected) / (total - weights @ weights / total)  # DerSimonian and Laird
             typical *= np.exp(middle + (logs - middle) * real / (real + doubts))[stratum.codes]
     return typical

@@ -1,4 +1,4 @@
-"""Learns the noise of one comparison from its folds, and draws tables in which the choices are equally good."""
+"""Estimates the noise of a pool from its folds, and draws tables in which the choices are equally good."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from pipequant.analysis.resampling.groups import (
     moderated,
     positive,
     stratified,
-    surprise,
+    z_score,
 )
 from pipequant.analysis.resampling.scores import Scores
 
@@ -37,29 +37,29 @@ _STRATUM = 8  # a grouping with at most this many groups may have a noise level 
 
 @dataclass(frozen=True)
 class Effort:
-    """Limits that keep the cost of one comparison from growing with the table."""
+    """Limits that keep the cost of one pool from growing with the table."""
 
     resamples: int
     configurations: int
-    kinships: int
+    relations: int
 
 
 @dataclass(frozen=True, eq=False)
 class Resamples:
     minima: np.ndarray
     """Per choice and resample: the least error, in a table where every choice's true least error is 0."""
-    standing: np.ndarray
+    deficit: np.ndarray
     """Per choice: its least error with the noise taken out, above that of the best choice."""
 
     @property
-    def calm(self) -> np.ndarray:
+    def noise_share(self) -> np.ndarray:
         """Per choice: the share of its noise that it would keep if it were as good as the best.
 
         Bad configurations are noisy because they are bad. One that is clearly behind gets no more than the leader's.
         """
         sizes = self.minima.std(1)
-        leading = sizes[self.standing.argmin()]
-        behind = (self.standing > _BEHIND * np.hypot(sizes, leading)) & (sizes > leading)
+        leading = sizes[self.deficit.argmin()]
+        behind = (self.deficit > _BEHIND * np.hypot(sizes, leading)) & (sizes > leading)
         return np.divide(leading, sizes, out=np.ones(len(sizes)), where=behind)
 
 
@@ -87,8 +87,8 @@ def resample(
             sampled = choice.first.argsort()[:: math.ceil(choice.count / effort.configurations / 2)]
             kept = np.isin(choice.codes, sampled)
             (part,) = _together(table, rows[kept], [Grouping(choice.codes[kept])], rng, effort)
-            stretch = np.divide(*_luck(np.array([choice.count, len(sampled)])))
-            drawn[choice] = Resamples(part.minima * stretch, part.standing)
+            stretch = np.divide(*_expected_maximum(np.array([choice.count, len(sampled)])))
+            drawn[choice] = Resamples(part.minima * stretch, part.deficit)
     return [drawn[each] for each in choices]
 
 
@@ -99,9 +99,9 @@ def _together(
     scores = table.scores[rows]
     found = list(contenders(scores, choices, effort.configurations))
     kept = np.unique(np.concatenate([own for own, _ in found]))
-    kinships = map(Grouping, table.kinships(rows[kept])[: effort.kinships])
+    relations = map(Grouping, table.relations(rows[kept])[: effort.relations])
     narrowed = [Grouping(each.codes[kept]) for each in choices]
-    truth, noise = _model(scores[kept], narrowed, kinships, rng, effort.resamples)
+    truth, noise = _model(scores[kept], narrowed, relations, rng, effort.resamples)
     noise *= table.inflation
     errors, spreads = noise + truth[:, None], noise.std(1)
     for whole, (own, beyond) in zip(choices, found, strict=True):
@@ -110,7 +110,9 @@ def _together(
         minima = choice.minima(errors[at]) - least[:, None]
         if beyond.any():
             left_out = whole.sums(table.stands_for[rows] * beyond)
-            missed = choice.medians(spreads[at]) * (_luck(choice.sizes + left_out) - _luck(choice.sizes))
+            missed = choice.medians(spreads[at]) * (
+                _expected_maximum(choice.sizes + left_out) - _expected_maximum(choice.sizes)
+            )
             minima -= missed[:, None]
         yield Resamples(minima, least - least.min())
 
@@ -118,7 +120,7 @@ def _together(
 def _model(
     scores: np.ndarray,
     choices: Sequence[Grouping],
-    kinships: Iterable[Grouping],
+    relations: Iterable[Grouping],
     rng: np.random.Generator,
     count: int,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -127,7 +129,7 @@ def _model(
     if unit <= 1e-13 * np.abs(scores).max():
         return scores.mean(1), np.zeros((len(scores), count))
     scores, freedom = (scores - scores[0]) / unit, scores.shape[1] - 1
-    groupings = distinct_groupings([*choices, *kinships])
+    groupings = distinct_groupings([*choices, *relations])
     strata = [each for each in groupings if each.count <= _STRATUM or each in choices]
     many_folds = freedom + 1 >= _MANY_FOLDS
     errors, outliers = scores.mean(1), np.zeros(len(scores))
@@ -142,7 +144,7 @@ def _model(
     residuals = (scores - scores.mean(1, keepdims=True)) / math.sqrt(freedom * (freedom + 1))
     probes = np.eye(len(scores)) if len(scores) <= 2 * _PROBES else _signs(len(scores), rng)
     probes /= np.sqrt(weights)[:, None]
-    shared, truth = _judged(_parts(errors, residuals, probes, weights, groupings), freedom)
+    shared, truth = _tested(_parts(errors, residuals, probes, weights, groupings), freedom)
 
     if many_folds:
         multipliers = _normal(freedom + 1, count, rng) * _student(freedom, (count,), rng)
@@ -184,7 +186,7 @@ def _parts(
     return [*parts, _Part(None, left[:, 0], *squares(left, weights))]
 
 
-def _judged(parts: Sequence[_Part], freedom: int) -> tuple[list[Grouping], np.ndarray]:
+def _tested(parts: Sequence[_Part], freedom: int) -> tuple[list[Grouping], np.ndarray]:
     """The groupings whose members share noise, the coarsest first, and the errors with their noise shrunk away."""
     *grouped, rest = parts
     pools: dict[Grouping | None, list[_Part]] = {None: [rest]}
@@ -198,7 +200,7 @@ def _judged(parts: Sequence[_Part], freedom: int) -> tuple[list[Grouping], np.nd
             (key for key in pools if key is None or key.refines(part.grouping)), key=levels.__getitem__
         )
         noise, size = levels[finer]
-        if surprise(part.noise / part.freedom / noise, part.freedom * freedom, size * freedom) > _EVIDENCE:
+        if z_score(part.noise / part.freedom / noise, part.freedom * freedom, size * freedom) > _EVIDENCE:
             pools[part.grouping], levels[part.grouping] = [part], (part.noise / part.freedom, part.freedom)
         else:
             pools[finer].append(part)
@@ -209,7 +211,7 @@ def _judged(parts: Sequence[_Part], freedom: int) -> tuple[list[Grouping], np.nd
         noise, size = levels[key]
         for part in members:
             ratio = part.signal / part.freedom / noise
-            if ratio > 1 and surprise(ratio, part.freedom, size * freedom) > _EVIDENCE:
+            if ratio > 1 and z_score(ratio, part.freedom, size * freedom) > _EVIDENCE:
                 truth += part.errors * (1 - 1 / ratio)
     return [key for key in reversed(pools) if key], truth
 
@@ -259,14 +261,14 @@ def _noise(
 
 
 @cache
-def _bank() -> np.ndarray:
+def _normal_stock() -> np.ndarray:
     return np.random.default_rng(0).standard_normal(2**20, np.float32)
 
 
 def _normal(rows: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """Standard normal values, as a random stretch of a stock: drawing them afresh would double the whole cost."""
-    start = rng.integers(len(_bank()) - rows * count)
-    return _bank()[start : start + rows * count].reshape(rows, count)
+    start = rng.integers(len(_normal_stock()) - rows * count)
+    return _normal_stock()[start : start + rows * count].reshape(rows, count)
 
 
 def _student(freedom: float | np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -278,7 +280,7 @@ def _signs(rows: int, rng: np.random.Generator) -> np.ndarray:
     return (rng.integers(2, size=(rows, _PROBES)) * 2 - 1) / math.sqrt(_PROBES)
 
 
-def _luck(counts: np.ndarray) -> np.ndarray:
+def _expected_maximum(counts: np.ndarray) -> np.ndarray:
     """The expected greatest of so many standard normal values (Blom's formula)."""
     quantile = NormalDist().inv_cdf
     return np.array([quantile((each - 0.375) / (each + 0.25)) for each in counts])

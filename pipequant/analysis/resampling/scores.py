@@ -88,18 +88,18 @@ class Scores:
             return paths.order[paths.starts[path] :][: paths.sizes[path]]
         return wanted[paths.codes].nonzero()[0]
 
-    def kinships(self, rows: np.ndarray) -> np.ndarray:
+    def relations(self, rows: np.ndarray) -> np.ndarray:
         """Labels for the ways in which these rows can be related, and so share noise or an effect."""
         steps = []
         for step, own in zip(self.steps, self.settings[:, rows], strict=True):
             columns = step.columns[:, own]
             steps.append(columns[(columns != columns[:, :1]).any(1)])
-        labels = _relations(tuple(len(each) for each in steps if len(each))) @ np.concatenate(steps)
+        labels = _relation_weights(tuple(len(each) for each in steps if len(each))) @ np.concatenate(steps)
         return np.vstack([self._paths[0].codes[rows].astype(np.uint64), labels])
 
 
 @cache
-def _relations(widths: tuple[int, ...]) -> np.ndarray:
+def _relation_weights(widths: tuple[int, ...]) -> np.ndarray:
     """Per relation, the weights that hash the columns which relatives agree in, for steps of so many columns.
 
     They agree in one step, in all others, in all up to one, in one column or in all others: the likeliest first.

@@ -23,12 +23,12 @@ from pipequant.table.table import Table
 
 _SPLIT = {"delta_e3": (), "e_direct": (1,), "e_propagation": (1,), "gamma": (1, 2)}
 _MARGINS = ("noise_floor", "below1", "above1", "below2", "above2", "rounding")
-_RESAMPLED = ["comparison", "choice", "standing", "calm", "replicate", "least_error"]
+_RESAMPLED = ["comparison", "choice", "deficit", "noise_share", "replicate", "least_error"]
 _ROWS_PER_QUERY = 1_000_000
 _MANY_COMPONENTS = 300
 # Counts that end in 9 make the 95th percentile of the resamples an exact one in twenty.
-_FULL_EFFORT = Effort(resamples=399, configurations=256, kinships=40)
-_LEAN_EFFORT = Effort(resamples=119, configurations=96, kinships=10)
+_FULL_EFFORT = Effort(resamples=399, configurations=256, relations=40)
+_LEAN_EFFORT = Effort(resamples=119, configurations=96, relations=10)
 
 
 @dataclass(frozen=True)
@@ -255,8 +255,8 @@ def _stacked(resamples: list[Resamples]) -> pl.DataFrame:
     by_choice = (
         np.arange(len(resamples), dtype=np.int32).repeat(choices),
         _counting(choices),
-        np.concatenate([each.standing for each in resamples]),
-        np.concatenate([each.calm for each in resamples]),
+        np.concatenate([each.deficit for each in resamples]),
+        np.concatenate([each.noise_share for each in resamples]),
     )
     minima = np.concatenate([each.minima.ravel() for each in resamples])
     return pl.DataFrame(
