@@ -77,11 +77,7 @@ _rows AS (
         list_value(unpack(COLUMNS(lambda _name: owning_step(_name) IS NOT NULL)::VARCHAR)) AS cells,
         COLUMNS([layout_metric()])::DOUBLE AS _validation,
         coalesce(*COLUMNS(lambda _name: _name IN ('train_' || layout_metric(), '_absent')))::DOUBLE AS _train
-    FROM (
-        FROM query_table(results_table)
-        UNION ALL BY NAME
-        SELECT NULL::VARCHAR AS dataset, NULL::DOUBLE AS _absent WHERE false
-    )
+    FROM (FROM at_fidelity(results_table) UNION ALL BY NAME SELECT NULL::DOUBLE AS _absent WHERE false)
 )
 SELECT
     dataset, step, algorithm,

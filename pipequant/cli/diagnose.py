@@ -69,12 +69,11 @@ def _plain(value: Any) -> Any:
 def _sections(found: Diagnosis) -> list[str]:
     import polars as pl
 
-    advice = [f"{rank}. {text}" for rank, text in found.advice.select("rank", "advice").rows()]
     sections = [
         f"Diagnosis of {found.description}" + (f" on {found.dataset}" if found.dataset else ""),
         "\n".join(found.summary),
+        "\n".join(["Advice", *found.advice_lines()]),
         _titled("Errors", found.errors),
-        "\n".join(["Advice", *advice]) if advice else "",
     ]
     own = found.validation_curves.filter(pl.col("chosen").any().over("step", "algorithm", "hyperparameter"))
     curves = own.select(

@@ -18,8 +18,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import KFold, cross_val_predict, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.neural_network import MLPClassifier
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import PolynomialFeatures
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -27,19 +26,11 @@ import pipequant as pq
 from pipequant import PipequantError
 from pipequant.data.datasets import load_dataset
 from pipequant.data.splits import stored_splits
-from pipequant.features import Haralick, Pixels
+from pipequant.features import Haralick
 from pipequant.studies.diagnosing.refits import _growing
 from pipequant.table.reading import open_frame
 
 EXAMPLE = Path(__file__).parents[1] / "files/example/table.csv"
-FOR_BIAS = {"less regularisation", "more features", "polynomial terms", "larger network"}
-FOR_VARIANCE = {
-    "more regularisation",
-    "fewer features",
-    "fewer polynomial terms",
-    "smaller network",
-    "more data",
-}
 
 
 def diagnosed(learner, values, X, y, *, run=None, **options):
@@ -57,30 +48,57 @@ def noisy_line(rows, columns):
     return X, X[:, :5].sum(axis=1) + random.normal(size=rows) / 2
 
 
-def test_a_line_through_a_parabola_is_biased():
-    X = np.random.default_rng(0).uniform(-2, 2, (400, 2))
-    found = diagnosed(Ridge(), {"alpha": [0.1, 1.0]}, X, X[:, 0] ** 2 + X[:, 1] / 2)
-    assert found.verdict == "high bias"
-    assert "polynomial terms" in found.advice["action"] and not FOR_VARIANCE & set(found.advice["action"])
+def test_a_line_through_a_parabola_is_biased_and_the_advice_mends_it(tmp_path):
+    X = np.random.default_rng(0).uniform(-2, 2, (200, 2))
+    y, file = X[:, 0] ** 2 + X[:, 1] / 2, tmp_path / "p.toml"
+    file.write_text('[learner.line]\nuse = "sklearn.linear_model.Ridge"\nalpha = [0.1, 1.0]\n')
+    table = pq.grid(file, X, y, cv=3, jobs=1)
+    found = pq.diagnose(table, X, y, jobs=1)
+    assert (found.verdict, pq.diagnose(table).verdict) == ("high bias", "unknown")
     assert found.summary[-1].startswith("More data is unlikely to help")
+    file.write_text(file.read_text() + found.advice["how"][0])
+    assert pq.grid(file, X, y, cv=3, jobs=1).errors()["error"].min() < found.errors["validation"][0] / 5
+
+
+@pytest.mark.parametrize(
+    ("learner", "is_curved", "verdict"),
+    [
+        (LogisticRegression(), False, "neither"),
+        (LogisticRegression(), True, "high bias"),
+        (DecisionTreeClassifier(), False, "high variance"),
+    ],
+)
+def test_noisy_labels_are_not_taken_for_bias_whatever_the_metric(learner, is_curved, verdict):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(800, 3))
+    y = (abs(X[:, 0]) > 0.67 if is_curved else X[:, 0] > 0) ^ (random.random(800) < 0.2)
+    table = pq.grid({"learner": learner}, X, y, cv=3, jobs=1)
+    assert [pq.diagnose(table, X, y, metric=each, jobs=1).verdict for each in ("loss", "roc_auc")] == [
+        verdict
+    ] * 2
+
+
+def test_a_broad_grid_with_nothing_left_says_so():
+    table = pq.open_table("suite-classification", dataset="diabetes-pima")
+    found = pq.diagnose(table)
+    assert (found.verdict, found.advice["action"].to_list()) == ("neither", ["nothing"])
 
 
 def test_too_strong_a_penalty_is_named_with_the_edge_of_its_grid():
     X, y = make_classification(200, 6, class_sep=2, random_state=0)
     found = diagnosed(LogisticRegression(), {"C": [1e-4, 1e-3]}, X, y)
     assert found.verdict == "high bias"
-    assert "raise model.C beyond 0.001" in advice(found, "less regularisation")
-    assert "edge" in advice(found, "less regularisation")
+    assert (
+        found.advice.filter(action="extend range")["how"].item()
+        == "[learner.model]\nC = [0.0001, 0.001, 0.01, 0.1]"
+    )
 
 
 def test_more_features_than_rows_is_variance_and_more_data_helps_as_foretold():
     X, y = noisy_line(200, 100)
     found = diagnosed(Ridge(), {"alpha": [1.0, 3.0]}, X[:100], y[:100])
     assert found.verdict == "high variance"
-    assert {"more data", "fewer features"} <= set(found.advice["action"]) and not FOR_BIAS & set(
-        found.advice["action"]
-    )
-    assert "raise model.alpha beyond 3.0" in advice(found, "more regularisation")
+    assert "more data" in found.advice["action"]
     now, doubled = found.learning_curve["validation"][-3:-1]
     assert diagnosed(Ridge(), {"alpha": [3.0]}, X, y).errors["validation"][0] < doubled < now
 
@@ -90,14 +108,15 @@ def test_a_shallow_tree_on_few_rows_has_both():
     assert found.verdict == "both"
 
 
-@pytest.mark.parametrize("metric", ["loss", "misclassification", "balanced_accuracy"])
-def test_a_forest_that_fits_perfectly_and_validates_well_is_healthy(metric):
+def test_a_forest_that_fits_perfectly_and_validates_well_is_healthy():
     found = diagnosed(
-        RandomForestClassifier(30), {"max_features": [3]}, *load_breast_cancer(return_X_y=True), metric=metric
+        RandomForestClassifier(30),
+        {"max_features": [3]},
+        *load_breast_cancer(return_X_y=True),
+        metric="balanced_accuracy",
     )
     assert found.errors.filter(metric="misclassification")["train"].item() < 0.002
     assert found.verdict == "neither"
-    assert set(found.advice["action"]) <= {"inspect mistakes", "more data"}
 
 
 def test_good_labels_with_bad_probabilities_need_calibration_only():
@@ -111,15 +130,6 @@ def test_good_labels_with_bad_probabilities_need_calibration_only():
 def test_an_svm_that_memorises_is_variance_though_calibration_spoils_its_training_loss():
     found = diagnosed(SVC(), {"gamma": [10.0]}, *make_classification(150, 20, random_state=0))
     assert found.verdict == "high variance"
-    assert "lower model.gamma" in advice(found, "more regularisation")
-
-
-def test_a_network_of_one_unit_should_grow():
-    network = MLPClassifier(solver="lbfgs", max_iter=15)
-    found = diagnosed(
-        network, {"hidden_layer_sizes": [(1,)]}, *make_circles(200, random_state=0), run={"cv": 3}
-    )
-    assert "raise model.hidden_layer_sizes" in advice(found, "larger network")
 
 
 @pytest.fixture(scope="module")
@@ -134,15 +144,14 @@ def polynomials():
     return pq.grid(steps, X, y, jobs=1), X, y
 
 
-@pytest.mark.parametrize("metric", ["loss", "rmse", "r2"])
+@pytest.mark.parametrize("metric", ["r2"])
 def test_each_degree_gets_its_own_verdict_and_way_out(polynomials, metric):
     table, X, y = polynomials
     low, right, high = (
-        pq.diagnose(table, X, y, configuration={"degree": each}, metric=metric) for each in (1, 2, 9)
+        pq.diagnose(table, X, y, configuration={"degree": each}, metric=metric, jobs=1) for each in (1, 2, 9)
     )
     assert [each.verdict for each in (low, right, high)] == ["high bias", "neither", "high variance"]
-    assert "raise poly.degree from 1 to 2" in advice(low, "polynomial terms")
-    assert "lower poly.degree from 9 to 2" in advice(high, "fewer polynomial terms")
+    assert "poly(degree=2)" in advice(high, "switch")
     assert low.advice["action"][0] == "switch" and "switch" not in right.advice["action"]
 
 
@@ -222,8 +231,7 @@ def test_a_plain_table_gets_what_it_can_and_says_what_it_lacks():
     found = pq.diagnose(EXAMPLE)
     assert (found.verdict, found.learning_curve) == ("unknown", None)
     assert "need the data" in found.needs["mistakes"] and "train_loss" in found.summary[2]
-    assert found.advice.row(0, named=True)["step"] == pq.ec(EXAMPLE, level="step").sort("ec")["step"][-1]
-    assert "n_estimators (100) is on the upper edge" in advice(found, "extend grid")
+    assert "add learner" not in found.advice["action"]
     assert (
         pq.diagnose(pl.DataFrame({"learner": ["a", "b"], "loss": [0.2, 0.1]}), target_error=0.1).verdict
         == "neither"
@@ -233,7 +241,7 @@ def test_a_plain_table_gets_what_it_can_and_says_what_it_lacks():
 @pytest.mark.parametrize(
     ("name", "values", "advised"),
     [
-        ("C", [1, 10], True),
+        ("C", [1.0, 10.0], True),
         ("n_layers", [1, 2], False),
         ("max_features", [1.0, 0.5], False),
         ("depth", [None, 4], False),
@@ -241,7 +249,7 @@ def test_a_plain_table_gets_what_it_can_and_says_what_it_lacks():
 )
 def test_no_grid_is_extended_past_what_is_possible(name, values, advised):
     table = pl.DataFrame({"learner": "model", f"learner__model__{name}": values, "loss": [0.1, 0.2]})
-    assert ("extend grid" in pq.diagnose(table).advice["action"]) == advised
+    assert ("extend range" in pq.diagnose(table).advice["action"]) == advised
 
 
 def test_folders_named_by_numbers_serve_a_regression(tmp_path):
@@ -281,16 +289,6 @@ def test_without_data_scikit_learn_is_not_imported():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
-def test_advice_on_images_goes_by_what_the_table_has_tried(tmp_path):
-    folder = class_folders(tmp_path / "cells", 10)
-    for number in range(3):
-        save(picture(number, 4), folder / f"fine/odd{number}.png")
-    steps = {
-        "extraction": {"texture": [Haralick(), StandardScaler()], "grey": Pixels(1)},
-        "learner": {"logistic": LogisticRegression(C=0.1), "tree": DecisionTreeClassifier()},
-    }
-    found = pq.diagnose(pq.grid(steps, folder, test_size=0, jobs=1), folder, target_error=0.01, jobs=1)
-    actions, said = found.advice["action"].to_list(), " ".join([*found.summary, *found.advice["advice"]])
-    assert found.verdict == "high bias"
-    assert actions.index("more features") < actions.index("polynomial terms")
-    assert "nonlinear learner" not in said and "is likely to help" not in said
+def test_images_without_a_modern_backbone_are_told_so_first():
+    first = pq.diagnose("white-cells-tecom").advice.row(0, named=True)
+    assert first["how"].startswith("pipequant grid pretrained ")

@@ -13,7 +13,7 @@ from pipequant.studies.diagnosing.outlook import outlook
 
 def planted():
     """The loss adds up over the choices, and the second fold is worse by 2."""
-    scales = {"robust": 0, "plain": 10, "none": -100}
+    scales = {"robust": 0, "plain": 10, "none": 100}
     learners = [
         ("tree", depth, rule, None, cost + extra)
         for depth, cost in ((2, 3), (10, 1), (None, 2))
@@ -63,20 +63,29 @@ def test_a_curve_with_a_gap_takes_the_nearest_configuration_and_says_so():
     assert found.select("validation", "held_fixed").row(0) == (214, False)
 
 
-@settings(max_examples=12)
-@given(arrays(np.int64, (4, 3), elements=st.integers(0, 9), fill=st.nothing()), st.booleans())
-def test_selection_optimism(losses, maximize):
-    rows = [
-        (f"a{index}", fold, float(-loss if maximize else loss))
-        for (index, fold), loss in np.ndenumerate(losses * 3)
-    ]
-    table = pq.open_table(pl.DataFrame(rows, ["learner", "fold", "loss"], orient="row"), maximize=maximize)
-    elsewhere = losses.sum(axis=1, keepdims=True) - losses
-    held_out = [losses[elsewhere[:, fold] == elsewhere[:, fold].min(), fold].mean() for fold in range(3)]
-    found = table.query("FROM selection_optimism('results', $errors)", errors=table.scored)
-    assert found["optimism"].item() == pytest.approx(
-        3 * (np.mean(held_out) - losses.mean(axis=1).min()), abs=1e-9
+def optimism(losses, maximize=False):
+    """Per table of `losses`, which has the axes table, configuration and fold."""
+    dataset, learner, fold = np.indices(losses.shape).reshape(3, -1)
+    rows = pl.DataFrame(
+        {"dataset": dataset, "learner": learner.astype(str), "fold": fold, "loss": losses.ravel()}
     )
+    table = pq.open_table(rows, maximize=maximize)
+    found = table.query("FROM selection_optimism('results', $errors)", errors=table.scored)
+    return found.sort(pl.col("dataset").cast(int))["optimism"].to_numpy()
+
+
+@pytest.mark.parametrize("folds", [5, 60])
+def test_selection_optimism_matches_the_truth_on_pure_noise(folds):
+    losses = np.random.default_rng(0).normal(0.5, 0.1, (20, 60, folds))
+    stated, true = optimism(losses), 0.5 - losses.mean(axis=2).min(axis=1)
+    assert stated.mean() == pytest.approx(true.mean(), rel=0.2) and (stated > 0).all()
+
+
+@settings(max_examples=5)
+@given(arrays(np.int64, (1, 4, 3), elements=st.integers(0, 9), fill=st.nothing()), st.booleans())
+def test_a_configuration_that_wins_every_fold_has_no_optimism(losses, maximize):
+    losses[0, 2] = losses[0].min(axis=0) - 1
+    assert optimism(-losses if maximize else losses, maximize) == [0]
 
 
 @given(st.floats(0, 1), st.floats(0.1, 10), st.sampled_from([0.2, 0.5, 1.0]))

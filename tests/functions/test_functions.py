@@ -112,8 +112,10 @@ def test_a_version_vouches_for_a_kept_output():
     assert costly([1], version={"encode": 2}) == [3]
 
 
-def test_a_kept_output_goes_when_a_cheap_step_before_it_gives_another_input():
+@pytest.mark.parametrize("seconds", [0, 0.05])
+def test_a_kept_output_goes_when_its_input_or_a_file_that_compiled_code_reads_changes(seconds):
     def read(_):
+        time.sleep(seconds)
         return pl.read_csv("numbers.csv")["n"].to_list()
 
     Path("offset").write_text("0")

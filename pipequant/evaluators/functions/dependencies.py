@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import os
+import re
 import stat
 import sys
 from collections.abc import Collection, Iterator
@@ -15,6 +17,7 @@ from typing import Any
 from pipequant.hashing import is_users
 
 _HASHED_BYTES = 16 * 2**20
+_TEXT_LENGTH = 4096
 _SYSTEM = tuple(os.path.join(each, "") for each in (sys.prefix, sys.base_prefix, "/proc", "/sys", "/dev"))
 
 
@@ -37,13 +40,23 @@ _recording: list[Reads] = []
 
 @contextmanager
 def recorded(reads: Reads) -> Iterator[None]:
-    """Add to `reads` what Python code reads in this block. Files that compiled code opens itself are not seen."""
+    """Add to `reads` what Python code reads in this block. `named_files` stands in for compiled code."""
     _listen()
     _recording.append(reads)
     try:
         yield
     finally:
         _recording.pop()
+
+
+def named_files(texts: Collection[str]) -> set[str]:
+    """The files that these texts name: alone, inside a query, by a pattern, or as a folder and a name."""
+    words = {word for each in texts for word in (each, *re.findall(r"[^\s'\"(),]+", each[:_TEXT_LENGTH]))}
+    words = {each for each in words if len(each) < _TEXT_LENGTH and "\0" not in each}
+    folders = ["", *filter(os.path.isdir, words)]
+    paths = {*words, *(os.path.join(folder, each.lstrip("/")) for folder in folders for each in words)}
+    matches = (found for each in paths if "*." in each for found in glob.iglob(each))
+    return {os.path.abspath(each) for each in (*paths, *matches) if os.path.isfile(each)}
 
 
 def stamp(name: str) -> str:

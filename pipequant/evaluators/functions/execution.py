@@ -19,10 +19,10 @@ import cloudpickle
 
 from pipequant.errors import PipequantError
 from pipequant.evaluators.functions import step_cache
-from pipequant.evaluators.functions.dependencies import Reads, recorded
+from pipequant.evaluators.functions.dependencies import Reads, named_files, recorded
 from pipequant.evaluators.functions.pipeline import Function, FunctionPipeline
 from pipequant.evaluators.functions.results import as_rows, read_result, stacked
-from pipequant.hashing import code_digest
+from pipequant.hashing import code_digest, code_texts
 from pipequant.notes import logger
 from pipequant.run.backlog import chunks
 from pipequant.run.evaluator import Batch, Outcome
@@ -194,6 +194,7 @@ def _extended(plan: Plan, prefix: Prefix, configuration: Configuration, fold: in
     if (depth + 1 == len(steps) and not step_cache.is_costly(spent)) or (pickled := _pickled(output)) is None:
         return Prefix(key, None, seconds, [output])
     if step_cache.is_costly(spent, len(pickled)) and not prefix.live:
+        reads.files |= named_files(code_texts([function.function, function.keywords(cells)]))
         header = step_cache.Header(spent, version, state, given(), reads.stamps(plan.modules))
         step_cache.keep(key, header, pickled)
     return Prefix(key, pickled, seconds)

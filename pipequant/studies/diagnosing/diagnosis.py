@@ -5,22 +5,26 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import polars as pl
 
-from pipequant.analysis.contribution import ec
+from pipequant.analysis.predictions.ensemble import select_ensemble
 from pipequant.analysis.predictions.selection import Named, choose, configuration_of
 from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
 from pipequant.space import describe
-from pipequant.studies.diagnosing.advice import Findings, advise
-from pipequant.studies.diagnosing.knobs import estimators_of
+from pipequant.studies.diagnosing.advice import advise
+from pipequant.studies.diagnosing.evidence import Evidence
+from pipequant.studies.diagnosing.learners import LEARNERS, stored_classes
 from pipequant.studies.diagnosing.result import Diagnosis
-from pipequant.studies.diagnosing.verdict import Reading, judge, perfect_score
+from pipequant.studies.diagnosing.verdict import Reading, judge_by_evidence, judge_by_target, perfect_score
 from pipequant.table.database import quoted
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
+
+if TYPE_CHECKING:
+    from pipequant.studies.diagnosing.refits import Refits
 
 _LABELS = "misclassification"
 _NOTHING = 1e-12
@@ -40,6 +44,8 @@ def diagnose(
     pipeline: Any = None,
     target: str | None = None,
     groups: Any = None,
+    sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     jobs: int = -1,
     **options: Unpack[TableOptions],
 ) -> Diagnosis:
@@ -50,59 +56,53 @@ def diagnose(
     """
     opened = open_table(table, **options)
     _check(opened, target_error, jobs)
+    if data is not None and "functions" in opened.metadata.pipeline:
+        raise PipequantError(
+            "A pipeline of functions fits nothing, so it has no learning curve. Leave the data out."
+        )
     refits = None
     if data is None:
         row = choose(opened, configuration)
     else:
-        from pipequant.evaluators.sklearn.refit.rebuilding import with_data
+        from pipequant.evaluators.sklearn.refit.training import Training, with_data
         from pipequant.studies.diagnosing.refits import refit
 
-        opened, dataset = with_data(opened, data, y, target, groups)
+        opened, dataset = with_data(opened, data, y, target, groups, sample_weight)
         row = choose(opened, configuration)
-        refits = refit(opened, dataset, configuration_of(opened, row), pipeline, jobs)
-    facts = opened.metadata.facts(row["dataset"])
-    constant = (refits.constant if refits else {}) | facts.constant
-    winner = _winner(opened, row) if configuration else row
+        training = Training.checked(opened, dataset, fit_params, pipeline)
+        refits = refit(training, configuration_of(opened, row), jobs)
+    constant = (refits.constant if refits else {}) | opened.metadata.facts(row["dataset"]).constant
+    winner = choose(opened) if configuration else row
     errors = _errors(opened, row, constant)
-    best = _errors(opened, winner, constant) if winner != row else errors
-    reading = _reading(opened.metric, opened.maximize, errors, best)
-    labels = _reading(_LABELS, False, errors, best) if _LABELS in errors["metric"] else None
-    verdict = judge(reading, labels, target_error)
+    evidence = _evidence(opened, _errors(opened, winner, constant) if winner != row else errors, refits)
+    readings = {
+        each["metric"]: Reading(**each, best=evidence.best[name], maximize=name in evidence.maximized)
+        for each in errors.to_dicts()
+        if (name := each["metric"]) in evidence.best
+    }
+    reading, labels = readings[opened.metric], readings.get(_LABELS)
+    if target_error is None:
+        # One metric decides, so that the verdict is the same whichever is shown.
+        verdict = judge_by_evidence(readings.get("loss", reading), labels, evidence)
+    else:
+        verdict = judge_by_target(reading, labels, target_error)
     optimism, flattery = _optimism(opened, reading, is_best=winner == row)
     curves = _curves(opened, row)
-    chosen = configuration_of(opened, row)
     frames = refits.frames if refits else {}
-    findings = Findings(
-        verdict=verdict,
-        reading=reading,
-        path={step: row[step] for step in opened.steps},
-        configuration=chosen,
-        estimators=estimators_of(opened.metadata.pipeline, chosen),
-        tried={
-            step.name: " ".join(each.name.lower() for each in step.algorithms)
-            for step in opened.space.regular().steps
-        },
-        kind=facts.kind,
-        contributions=_contributions(opened, row),
-        curves=curves.filter(pl.col("chosen").any().over("step", "algorithm", "hyperparameter")),
-        better=describe(opened.steps, winner) if winner["error"] < row["error"] else None,
-        outlook=refits.outlook if refits else None,
-        classes=frames.get("classes"),
-    )
     outlook = [refits.outlook.sentence(verdict.name)] if refits and refits.outlook else []
     return Diagnosis(
         dataset=row["dataset"],
         metric=opened.metric,
         maximize=opened.maximize,
-        configuration=chosen,
+        configuration=configuration_of(opened, row),
         description=describe(opened.steps, row),
         verdict=verdict.name,
-        target=verdict.target,
+        target=evidence.within_reach(opened.metric)[0] if target_error is None else target_error,
         optimism=optimism,
         summary=[*verdict.sentences, *flattery, *outlook],
         errors=errors,
         validation_curves=curves,
-        advice=advise(findings),
+        advice=advise(opened, row, winner, reading, verdict, evidence),
         needs=_needs(curves, frames, has_data=refits is not None),
         **frames,
     )
@@ -119,7 +119,7 @@ def _check(table: Table, target_error: float | None, jobs: int) -> None:
         return
     if not isinstance(target_error, Real) or not math.isfinite(target_error):
         raise PipequantError(f"The target error is {target_error!r}. Give a value of {table.metric}.")
-    perfect = perfect_score(table.metric, table.maximize) if table.metadata.pipeline else None
+    perfect = perfect_score(table.metric, table.maximize) if table.metadata.pipeline.get("steps") else None
     beyond = perfect is not None and (target_error > perfect if table.maximize else target_error < perfect)
     if beyond or (table.metric == _LABELS and target_error > 1):
         raise PipequantError(
@@ -128,9 +128,21 @@ def _check(table: Table, target_error: float | None, jobs: int) -> None:
         )
 
 
-def _winner(table: Table, otherwise: dict[str, Any]) -> dict[str, Any]:
-    found = table.query("FROM best_configs($errors)", errors=table.scored)
-    return found.row(0, named=True) if len(found) else otherwise
+def _evidence(table: Table, best: pl.DataFrame, refits: Refits | None) -> Evidence:
+    classes, ensemble = stored_classes(table.metadata.pipeline), {}
+    if table.predictions is not None:
+        found = select_ensemble(table)
+        ensemble = {found.metric: found.gain} if found.gain and found.gain > 0 else {}
+    flexible = (each for kind, each in LEARNERS.items() if kind != "linear")
+    return Evidence(
+        best=dict(best.select("metric", "validation").rows()),
+        maximized=table.layout["maximized"],
+        ensemble=ensemble,
+        references=refits.references if refits else {},
+        outlook=refits.outlook if refits else None,
+        is_broad=bool(refits and refits.references)
+        or any(each.is_among(own) for each in flexible for own in classes.values()),
+    )
 
 
 def _matching(table: Table, row: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -142,11 +154,12 @@ def _matching(table: Table, row: Mapping[str, Any]) -> tuple[str, dict[str, Any]
 
 def _errors(table: Table, row: Mapping[str, Any], constant: Mapping[str, float]) -> pl.DataFrame:
     condition, values = _matching(table, row)
-    folds = table.query(f"FROM results WHERE {condition}", **values)
+    folds = table.query(f"FROM {table.scores} WHERE {condition}", **values)
 
     def scores(column: str) -> pl.Series | None:
         found = folds[column].cast(pl.Float64, strict=False) if column in folds.columns else None
-        return found if found is not None and found.is_finite().fill_null(False).all() else None
+        finite = None if found is None else found.filter(found.is_finite())
+        return finite if finite is not None and len(finite) >= 0.9 * len(folds) else None
 
     rows = []
     for metric in dict.fromkeys(
@@ -160,24 +173,18 @@ def _errors(table: Table, row: Mapping[str, Any], constant: Mapping[str, float])
     return pl.DataFrame(rows, _ERRORS, orient="row")
 
 
-def _reading(metric: str, maximize: bool, errors: pl.DataFrame, best: pl.DataFrame) -> Reading:
-    row = errors.row(by_predicate=pl.col("metric") == metric, named=True)
-    attained = dict(best.select("metric", "validation").rows())
-    return Reading(**row, best=attained.get(metric, row["validation"]), maximize=maximize)
-
-
 def _optimism(table: Table, reading: Reading, is_best: bool) -> tuple[float | None, list[str]]:
     optimism, sentences = None, []
     query = "SELECT optimism, configurations FROM selection_optimism('results', $errors)"
     for optimism, count in table.query(query, errors=table.scored).rows() if table.has_folds else ():
         if count > 1 and optimism < _NOTHING:
             sentences.append(
-                f"The best of the {count:,} configurations shows no optimism: it wins whichever fold is left out."
+                f"The best of the {count:,} configurations shows no optimism: it wins on every resample of the folds."
             )
         elif count > 1:
             sentences.append(
                 f"As the best of {count:,}, the table's best validation {table.metric} ({reading.best:.4g}) is "
-                f"optimistic by about {optimism:.2g}: that much is lost when each fold scores what the others pick."
+                f"optimistic by about {optimism:.2g}: that much of it is owed to having been picked."
             )
     if reading.test is not None:
         gap = reading.sign * (reading.test - reading.validation)
@@ -197,20 +204,6 @@ def _curves(table: Table, row: Mapping[str, Any]) -> pl.DataFrame:
     table.query(f"CREATE OR REPLACE TEMP TABLE _diagnosed AS FROM {table.scored} WHERE {condition}", **values)
     return table.query(
         "SELECT * EXCLUDE (dataset) FROM curves_around('results', $errors, '_diagnosed')", errors=table.scored
-    )
-
-
-def _contributions(table: Table, row: Mapping[str, Any]) -> pl.DataFrame:
-    """EC of the steps, and of the hyperparameters on the diagnosed path."""
-    parts = [ec(table, level="step")]
-    is_naive = any(row[step] == naive for step, naive in table.naive.items())
-    if not is_naive and len(configuration_of(table, row)) > len(table.steps):
-        path = "/".join(row[step] for step in table.steps)
-        parts.append(ec(table, level="hyperparameter", path=path, uncertainty=False))
-    return (
-        pl.concat(parts, how="diagonal_relaxed")
-        .drop_nulls("ec")
-        .sort("ec", descending=True, maintain_order=True)
     )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,25 +10,19 @@ import polars as pl
 from PIL import Image
 
 from pipequant.data.datasets import Dataset
+from pipequant.table.predictions.outputs import Output, plain_labels
 
 _MISTAKES = 24
 _CONTENT_LENGTH = 300
 _THUMBNAIL = (128, 128)
 
 
-@dataclass(frozen=True)
-class Validated:
-    """One fold's predictions, as in `fitting.Predicted`."""
+def analyse(dataset: Dataset, folds: list[tuple[np.ndarray, Output]]) -> dict[str, pl.DataFrame]:
+    """`folds` has each one's validation rows and their predictions.
 
-    rows: np.ndarray
-    values: np.ndarray
-    classes: np.ndarray | None
-    labels: np.ndarray | None
-
-
-def analyse(dataset: Dataset, folds: list[Validated]) -> dict[str, pl.DataFrame]:
-    """A row that several folds validate counts in each, and stands once among the mistakes."""
-    predictions = pl.concat(_predictions(dataset.y[each.rows], each) for each in folds)
+    A row that several folds validate counts in each, and stands once among the mistakes.
+    """
+    predictions = pl.concat(_predictions(rows, dataset.y[rows], output) for rows, output in folds)
     wrong = predictions.filter(pl.col("actual") != pl.col("predicted"))
     worst = wrong.sort("loss", "row", descending=[True, False]).unique(
         "row", keep="first", maintain_order=True
@@ -42,24 +35,24 @@ def analyse(dataset: Dataset, folds: list[Validated]) -> dict[str, pl.DataFrame]
         pl.Series("content", [_content(dataset, row) for row in rows], pl.String),
         pl.Series("thumbnail", [_thumbnail(dataset, row) for row in rows], pl.Binary),
     )
-    if folds[0].classes is None:
+    if not folds[0][1].classes:
         return {"mistakes": mistakes}
     return {"mistakes": mistakes, "confusion": _confusion(predictions), "classes": _classes(predictions)}
 
 
-def _predictions(y: np.ndarray, fold: Validated) -> pl.DataFrame:
+def _predictions(rows: np.ndarray, y: np.ndarray, output: Output) -> pl.DataFrame:
     confidence: Any = None
-    if fold.classes is None:
-        y, predicted = y.astype(float), fold.values.astype(float).ravel()
+    if not output.classes:
+        y, predicted = y.astype(float), np.frombuffer(output.values)
         loss = (predicted - y) ** 2
     else:
-        predicted = fold.classes[fold.values.argmax(axis=1)] if fold.labels is None else fold.labels
-        confidence, of_truth = (
-            (fold.values * (each[:, None] == fold.classes)).sum(axis=1) for each in (predicted, y)
-        )
+        classes, chances = np.array(output.classes), np.frombuffer(output.probabilities).reshape(len(y), -1)
+        places = np.frombuffer(output.labels, "<i4") if output.labels else chances.argmax(axis=1)
+        y, predicted = np.array(plain_labels(y)), np.array(output.classes + output.other_labels)[places]
+        confidence, of_truth = ((chances * (each[:, None] == classes)).sum(axis=1) for each in (predicted, y))
         loss = -np.log(np.maximum(of_truth, np.finfo(float).eps))
     columns = {
-        "row": fold.rows,
+        "row": rows,
         "actual": y.tolist(),
         "predicted": predicted.tolist(),
         "confidence": confidence,

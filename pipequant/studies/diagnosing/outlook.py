@@ -22,8 +22,13 @@ class Outlook:
     curve: pl.DataFrame
     gain: float
     """What twice the data is likely to take off the error."""
-    helps: bool
+    share: float
+    """That, as a share of the present error."""
     forecast: str
+
+    @property
+    def helps(self) -> bool:
+        return self.share > _WORTHWHILE
 
     def sentence(self, verdict: str) -> str:
         if self.helps and verdict == "high bias":
@@ -59,12 +64,12 @@ def outlook(
         }
     )
     gain, now, doubled = float(gains[0, 0]), len(rows) - 1, len(rows)
-    helps = bool(gain > _WORTHWHILE * abs(scores[0, now] - perfect_score(metric, maximize)))
+    share = gain and gain / abs(float(scores[0, now]) - perfect_score(metric, maximize))
     forecast = (
         f"twice as much should take {metric} from {scores[0, now]:.4g} to about {scores[0, doubled]:.4g} "
         f"({low[doubled]:.3g} to {high[doubled]:.3g})."
     )
-    return Outlook(metric, curve, gain, helps, forecast)
+    return Outlook(metric, curve, gain, share, forecast)
 
 
 def _gains(shares: np.ndarray, errors: np.ndarray) -> np.ndarray:

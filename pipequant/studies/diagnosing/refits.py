@@ -2,95 +2,117 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import polars as pl
-from joblib import Parallel, delayed, effective_n_jobs
+import sklearn
 from sklearn.metrics import get_scorer_names
-from threadpoolctl import threadpool_limits
 
 from pipequant.data.datasets import Dataset
 from pipequant.data.splits import Splits, stored_splits
 from pipequant.errors import PipequantError
+from pipequant.evaluators.sklearn.arguments import FitArguments
 from pipequant.evaluators.sklearn.baseline import constant_scores
-from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
-from pipequant.evaluators.sklearn.fitting import VALIDATION, Predicted
-from pipequant.evaluators.sklearn.loading import for_task
-from pipequant.evaluators.sklearn.planner import Fold, Planner, Row
-from pipequant.evaluators.sklearn.refit.rebuilding import pipeline_for
+from pipequant.evaluators.sklearn.folds import Fold
+from pipequant.evaluators.sklearn.planner import Planner, Row
+from pipequant.evaluators.sklearn.refit.stored_pipeline import pipeline_for
+from pipequant.evaluators.sklearn.refit.training import Training
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.features.base import Extractor
 from pipequant.features.feature_cache import extract
 from pipequant.notes import progress
+from pipequant.run.settings import checked
 from pipequant.space import Configuration
-from pipequant.studies.diagnosing.mistakes import Validated, analyse
+from pipequant.studies.diagnosing.mistakes import analyse
 from pipequant.studies.diagnosing.outlook import Outlook, outlook
-from pipequant.table.table import Table
+from pipequant.studies.diagnosing.references import reference_inputs, reference_pipeline
+from pipequant.workers.jobs import WorkerLost
+from pipequant.workers.local import LocalWorkers
+from pipequant.workers.parcels import pack
 
 _SHARES = (0.125, 0.25, 0.4, 0.65, 1.0)
-_SECONDS_WORTH_WORKERS = 5  # below this, starting processes costs more than it saves
+_REFERENCE_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class Refits:
     constant: dict[str, float]
     outlook: Outlook | None
+    references: dict[str, dict[str, float]]
+    """By kind of learner, its mean validation scores."""
     frames: dict[str, pl.DataFrame]
     """Fields of `Diagnosis`."""
 
 
-class _Keeping(Scores):
-    """Keeps the validation predictions that a planner scores, so that refits take the grid's shortcuts."""
+@dataclass(frozen=True)
+class _Fitter:
+    """Fits one planner's configurations on any rows of a dataset."""
 
-    kept: Predicted
+    planner: Planner
+    X: Any
+    y: Any
+    arguments: FitArguments
+    extracted: bool = False
 
-    def of(self, predictions: Sequence[Predicted], part: str, y: np.ndarray) -> list[dict[str, float | None]]:
-        if part == VALIDATION:
-            self.kept = predictions[0]
-        return super().of(predictions, part, y)
+
+_Fit = tuple[str, int, int, Configuration, np.ndarray, np.ndarray]
+"""A fitter's name, a fold, a size, a configuration, and its training and validation rows."""
 
 
-def refit(table: Table, dataset: Dataset, configuration: Configuration, given: Any, jobs: int) -> Refits:
+def refit(training: Training, configuration: Configuration, jobs: int) -> Refits:
+    """The test rows are never read."""
+    table, dataset, seed = training.table, training.dataset, training.table.metadata.seed or 0
     splits = stored_splits(table.metadata, dataset, table.datasets[0])
-    pipeline = pipeline_for(table, configuration, dataset, given)
-    dataset = for_task(dataset, pipeline.task)
-    scores = _Keeping(pipeline.task, table.metric if table.metric in get_scorer_names() else None)
-    metric = table.metric if table.metric in scores.columns else "loss"
-    seed = table.metadata.seed or 0
+    pipeline = pipeline_for(table, configuration, dataset, training.pipeline)
+    if pipeline.task == "unsupervised" or dataset.y.ndim > 1:
+        raise PipequantError("Learning curves and mistakes need a single target. Leave the data out.")
+    asked = [table.metric] if table.metric in get_scorer_names() else []
+    scores = Scores(pipeline.task, ["loss", *asked])
+    extractor = pipeline.extractor(configuration)
+    extracted = isinstance(extractor, Extractor)
+    X = _features(extractor, dataset, splits) if extracted else dataset.X
+    planner = Planner(pipeline, scores, seed, predictions=True)
+    fitters = {"own": _Fitter(planner, X, dataset.given_y, training.arguments, extracted)}
     parts = [list(_growing(dataset, train, pipeline.task, seed)) for train, _ in splits.folds]
-    fits = _fit_all(
-        Planner(pipeline, scores, seed),
-        configuration,
-        _folds(pipeline, configuration, dataset, splits, parts),
-        len(parts),
-        jobs,
-    )
-    whole = [each[-1] for each in fits]
-    if failure := next((row["failure"] for row, _ in whole if row["failure"]), None):
+    fits: list[_Fit] = [
+        ("own", fold, size, configuration, rows, splits.folds[fold][1])
+        for size in reversed(range(len(_SHARES)))
+        for fold, rows in enumerate(each[size] for each in parts)
+    ]
+    if (numbers := reference_inputs(X)) is not None:
+        others = Planner(reference_pipeline(pipeline.task), scores, seed)
+        fitters["references"] = _Fitter(others, numbers, dataset.y, FitArguments(dataset.weights))
+        for fold, own in enumerate(parts):
+            rows = ([each for each in own if len(each) <= _REFERENCE_ROWS] or own[:1])[-1]
+            kinds = enumerate(others.pipeline.configurations())
+            fits += [("references", fold, kind, each, rows, splits.folds[fold][1]) for kind, each in kinds]
+    done = _fit_all(fitters, fits, jobs)
+    whole = [done["own", fold, len(_SHARES) - 1] for fold in range(len(parts))]
+    if failure := next((row["failure"] for row in whole if row["failure"]), None):
         raise PipequantError(
             f"The configuration can't be fitted again: {failure}. Check the pipeline and data."
         )
     frames = analyse(
-        dataset, [Validated(rows, *kept) for (_, rows), (_, kept) in zip(splits.folds, whole, strict=True)]
+        dataset, [(rows, row["predictions"][0]) for (_, rows), row in zip(splits.folds, whole, strict=True)]
     )
-    train, validation = (
-        np.array([[row[column] for row, _ in each] for each in fits], float)
-        for column in (f"train_{metric}", metric)
-    )
-    sizes = np.array([[len(rows) for rows in each] for each in parts]).mean(axis=0)
-    usable = np.isfinite(train + validation).all(axis=0) & (np.diff(sizes, append=np.inf) > 0)
-    future = None
-    if usable.sum() >= 3 and usable[-1]:
-        future = outlook(
-            metric, metric in scores.maximized, sizes[usable], train[:, usable], validation[:, usable]
-        )
-        frames["learning_curve"] = future.curve
-    return Refits(constant_scores(dataset, splits, scores), future, frames)
+    future = _outlook(table.metric if table.metric in scores.columns else "loss", scores, parts, done)
+    frames |= {"learning_curve": future.curve} if future else {}
+    references = _means([row for key, row in done.items() if key[0] == "references"], scores)
+    return Refits(constant_scores(dataset, splits, scores, training.arguments), future, references, frames)
+
+
+def _features(extractor: Extractor, dataset: Dataset, splits: Splits) -> np.ndarray:
+    """Zeros stand for the test rows."""
+    if dataset.kind == "array":  # the scale of deep images is that of the whole array
+        return extract([extractor], dataset.X)[0]
+    found = extract([extractor], dataset.rows(splits.development))[0]
+    features = np.zeros((len(dataset), *found.shape[1:]), found.dtype)
+    features[splits.development] = found
+    return features
 
 
 def _growing(dataset: Dataset, train: np.ndarray, task: str, seed: int) -> Iterator[np.ndarray]:
@@ -107,59 +129,54 @@ def _growing(dataset: Dataset, train: np.ndarray, task: str, seed: int) -> Itera
         yield train[places < share]
 
 
-def _folds(
-    pipeline: Pipeline,
-    configuration: Configuration,
-    dataset: Dataset,
-    splits: Splits,
-    parts: list[list[np.ndarray]],
-) -> Iterator[Fold]:
-    """Fold by fold, from the smallest part up. The test rows are never read."""
-    extractor = pipeline.extractor(configuration)
-    is_extracted = isinstance(extractor, Extractor)
-    used = splits.development
-    features = (
-        extract([extractor], dataset.rows(used) if dataset.kind == "images" else dataset.X)[0]
-        if is_extracted
-        else None
+def _fit_all(fitters: dict[str, _Fitter], fits: list[_Fit], jobs: int) -> dict[tuple[str, int, int], Row]:
+    done, parcel = {}, pack((fitters, sklearn.get_config()))
+    with (
+        LocalWorkers(checked({"jobs": jobs})["jobs"] or 1) as workers,
+        progress(len(fits), "Refitting", "fit") as bar,
+    ):
+        try:
+            for key, row in workers.map(_fit, fits, parcel):
+                done[key] = row
+                bar.update()
+        except WorkerLost as loss:
+            raise PipequantError(
+                f"The configuration can't be fitted again: {loss}. Leave the data out."
+            ) from loss
+    return done
+
+
+def _fit(shared: tuple[dict[str, _Fitter], dict[str, Any]], fit: _Fit) -> tuple[tuple[str, int, int], Row]:
+    name, fold, number, configuration, train, validation = fit
+    fitter = shared[0][name]
+    sklearn.set_config(**shared[1])
+    rows = Fold.cut(
+        fitter.X, fitter.y, train, validation, extracted=fitter.extracted, arguments=fitter.arguments
     )
-
-    def part(rows: np.ndarray) -> tuple[Any, np.ndarray]:
-        if features is None:
-            return dataset.rows(rows), dataset.y[rows]
-        return features[np.searchsorted(used, rows) if dataset.kind == "images" else rows], dataset.y[rows]
-
-    for (_, validation), growing in zip(splits.folds, parts, strict=True):
-        for rows in growing:
-            yield Fold(part(rows), part(validation), extracted=is_extracted)
+    [row] = fitter.planner.evaluate([configuration], rows)
+    return (name, fold, number), row
 
 
-def _fit_all(
-    planner: Planner, configuration: Configuration, folds: Iterator[Fold], count: int, jobs: int
-) -> list[list[Any]]:
-    """By fold and size, what `_fit` gives. The first fold shows whether the rest is worth more processes."""
-    done = [_fit(planner, configuration, next(folds))]
-    with progress(count * len(_SHARES), "Refitting", "fit", initial=1) as bar:
-        start = time.perf_counter()
-        for _ in _SHARES[1:]:
-            done.append(_fit(planner, configuration, next(folds)))
-            bar.update()
-        ahead = (time.perf_counter() - start) * (count - 1)
-        workers = min(effective_n_jobs(jobs), bar.total - len(done)) if ahead > _SECONDS_WORTH_WORKERS else 1
-        for each in Parallel(workers, return_as="generator")(
-            delayed(_fit)(planner, configuration, fold) for fold in folds
-        ):
-            done.append(each)
-            bar.update()
-    return [done[start : start + len(_SHARES)] for start in range(0, len(done), len(_SHARES))]
+def _outlook(
+    metric: str, scores: Scores, parts: list[list[np.ndarray]], done: dict[tuple[str, int, int], Row]
+) -> Outlook | None:
+    rows = [[done["own", fold, size] for size in range(len(_SHARES))] for fold in range(len(parts))]
+    train, validation = (
+        np.array([[row.get(column) for row in each] for each in rows], float)
+        for column in (f"train_{metric}", metric)
+    )
+    sizes = np.array([[len(part) for part in each] for each in parts]).mean(axis=0)
+    usable = np.isfinite(train + validation).all(axis=0) & (np.diff(sizes, append=np.inf) > 0)
+    if usable.sum() < 3 or not usable[-1]:
+        return None
+    return outlook(metric, metric in scores.maximized, sizes[usable], train[:, usable], validation[:, usable])
 
 
-def _fit(planner: Planner, configuration: Configuration, fold: Fold) -> tuple[Row, Any]:
-    """The row of scores, and the validation predictions with their classes and labels."""
-    with threadpool_limits(1):
-        [row] = planner.evaluate([configuration], fold)
-    if row["failure"]:
-        return row, None
-    assert isinstance(planner.scores, _Keeping)
-    kept = vars(planner.scores).pop("kept")
-    return row, (kept.values[VALIDATION], kept.classes, kept.labels.get(VALIDATION))
+def _means(rows: list[Row], scores: Scores) -> dict[str, dict[str, float]]:
+    means: dict[str, dict[str, float]] = {}
+    for kind in sorted({row["learner"] for row in rows}):
+        for metric in scores.columns:
+            mean = np.array([row.get(metric) for row in rows if row["learner"] == kind], float).mean()
+            if np.isfinite(mean):
+                means.setdefault(kind, {})[metric] = float(mean)
+    return means

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from textwrap import indent
 
 import polars as pl
 
@@ -22,9 +23,9 @@ class Diagnosis:
     verdict: str
     """`high bias`, `high variance`, `both`, `neither`, or `unknown` if the table can't tell."""
     target: float | None
-    """The value of the metric that counts as good enough: the user's, or else a default."""
+    """The value of the metric that counts as good enough: the user's, or else the best known to be within reach."""
     optimism: float | None
-    """How much the best validation error flatters, as estimated from the folds."""
+    """How much the best validation error flatters, by bootstrap bias correction over the folds."""
     summary: list[str]
     """The verdict first, then its evidence, the optimism and what more data would bring."""
     errors: pl.DataFrame
@@ -33,7 +34,8 @@ class Diagnosis:
     """Per ordered hyperparameter and value: step, algorithm, hyperparameter, value (NULL for None), label,
     train, validation, validation_se, held_fixed (all else is as diagnosed) and chosen."""
     advice: pl.DataFrame
-    """rank, action, step, hyperparameter and the advice in words."""
+    """rank, action, step, hyperparameter, the advice in words, how (lines for the pipeline file, or a command)
+    and gain (the share of the error that it is expected to remove)."""
     learning_curve: pl.DataFrame | None = None
     """Per training size: metric, rows, train, validation, low, high and projected (beyond the data)."""
     confusion: pl.DataFrame | None = None
@@ -47,5 +49,12 @@ class Diagnosis:
     """For each field that is None or empty, a sentence on what it needs."""
 
     def __repr__(self) -> str:
-        advice = [f"{rank}. {text}" for rank, text in self.advice.select("rank", "advice").rows()]
+        advice = self.advice_lines()
         return "\n".join([self.description, *self.summary, *advice])
+
+    def advice_lines(self) -> list[str]:
+        """The advice as numbered lines, each followed by how to apply it."""
+        return [
+            f"{rank}. {text}" + (f"\n{indent(how, '     ')}" if how else "")
+            for rank, text, how in self.advice.select("rank", "advice", "how").rows()
+        ]

@@ -1,25 +1,29 @@
-"""High bias, high variance, both or neither, from training and validation scores."""
+"""High bias, high variance, both or neither, from training and validation scores and a target."""
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
-GOOD_SHARE = 0.25
-"""Without a target, an error is good enough at this share of a constant predictor's."""
-CLEARLY_WORSE = 0.1
-"""A named configuration is held to the best one's error if it trails by this share of a constant predictor's."""
+from pipequant.studies.diagnosing.evidence import Evidence
+
 CAUSE_SHARE = 1 / 3
 """Bias or variance is named if it makes up this much of the distance to the target."""
+CLOSE_SHARE = 0.1
+"""A default target counts as met within this share of the error."""
+SLIGHT_SHARE, GOOD_SHARE = 0.05, 0.25
+"""Or within the first share of a constant predictor's error; three times that, if the error is below the second."""
 _UNLIKE = 0.25  # an underfitted classifier errs alike on rows that it has and has not seen
 
-_BIASED = ("high bias", "both")
 _HEADLINES = {
     "high bias": "Verdict: high bias (underfitting).",
     "high variance": "Verdict: high variance (overfitting).",
     "both": "Verdict: both high bias and high variance.",
     "neither": "Verdict: neither high bias nor high variance.",
     "unknown": "No verdict on bias and variance.",
+}
+_REMEDIES = {
+    "high bias": "The usual remedies are a more flexible model, less regularisation and richer features.",
+    "high variance": "The usual remedies are more data, more regularisation and fewer features.",
 }
 
 
@@ -47,94 +51,90 @@ class Reading:
         """Times a score, it gives an error: lower is better."""
         return -1 if self.maximize else 1
 
-    def meets(self, target: float) -> bool:
-        return self.sign * (self.validation - target) <= 0
+    @property
+    def perfect(self) -> float:
+        return perfect_score(self.metric, self.maximize)
 
-    def default_target(self) -> tuple[float, str] | None:
-        """What is good enough if the user does not say, and where that comes from."""
-        perfect = perfect_score(self.metric, self.maximize)
-        if self.constant is None or (span := self.sign * (self.constant - perfect)) <= 0:
-            return None
-        if self.sign * (self.validation - perfect) < 0:  # a scorer with a scale of its own
-            return None
-        is_linear = bool(re.search("^(rmse|mae)$|root_mean|absolute", self.metric))  # as strict as on squares
-        usual = perfect + self.sign * span * (GOOD_SHARE**0.5 if is_linear else GOOD_SHARE)
-        trailing = self.sign * (self.validation - self.best)
-        if trailing > max(CLEARLY_WORSE * span, 2 * (self.validation_se or 0)) and self.meets(usual):
-            return self.best, "what the table's best configuration reaches"
-        share = "half" if is_linear else "a quarter of"
-        return usual, f"{share} a constant predictor's error; --target-error sets your own"
+    @property
+    def error(self) -> float:
+        return abs(self.validation - self.perfect)
+
+    def shortfall(self, target: float) -> float:
+        return self.sign * (self.validation - target)
+
+    def is_close_to(self, target: float) -> bool:
+        span = abs(self.constant - self.perfect) if self.constant is not None else 0
+        slight = SLIGHT_SHARE * span * (3 if self.error <= GOOD_SHARE * span else 1)
+        return self.shortfall(target) <= max(CLOSE_SHARE * self.error, slight)
 
 
 @dataclass(frozen=True)
 class Verdict:
     name: str
-    target: float | None
     sentences: list[str]
     overconfident: bool = False
     """Whether the labels are good and the probabilities are not."""
 
-    @property
-    def bias(self) -> bool:
-        return self.name in _BIASED
 
-    @property
-    def variance(self) -> bool:
-        return self.name in ("high variance", "both")
+def judge_by_target(reading: Reading, labels: Reading | None, target: float) -> Verdict:
+    """Against the user's own target. `labels` is a classifier's misclassification rate, which its loss can hide."""
+    stated = f"your target of {target:.4g}"
+    if reading.shortfall(target) <= 0:
+        return _verdict("neither", reading, f"Validation meets {stated}.", *_harmless_gap(reading))
+    return _missed(reading, labels, target, stated)
 
 
-def judge(reading: Reading, labels: Reading | None, target_error: float | None) -> Verdict:
-    """`reading` decides. `labels` is a classifier's misclassification rate, which its loss can hide."""
-    evidence = [_scores(reading)]
-    aim = reading.default_target() if target_error is None else (target_error, "yours")
-    if aim is None:
-        also = "" if reading.train is not None else f", and a column train_{reading.metric}"
-        return _verdict("unknown", None, [*evidence, f"A verdict needs --target-error{also}."])
-    target, origin = aim
-    stated = f"the target of {target:.4g} ({origin})"
-    if reading.meets(target):
+def judge_by_evidence(reading: Reading, labels: Reading | None, evidence: Evidence) -> Verdict:
+    """Against the best score that is known to be within reach. What no model removes is taken for noise."""
+    target, source = evidence.within_reach(reading.metric)
+    if not reading.is_close_to(target):
+        verdict = _missed(reading, labels, target, f"the {target:.4g} that is within reach of {source}")
+        is_probability = reading.metric in ("loss", "brier") and verdict.name == "high variance"
+        if is_probability and labels and labels.is_close_to(evidence.within_reach(labels.metric)[0]):
+            good = f"It mislabels {labels.validation:.1%} of validation rows, and nothing does much better."
+            only = f"Only its probabilities keep its {reading.metric} from {target:.4g}."
+            return Verdict("neither", _verdict("neither", reading, good, only).sentences, overconfident=True)
+        return verdict
+    if evidence.is_broad or reading.is_close_to(reading.perfect):
+        close = f"Nothing that was tried does much better ({source}: {target:.4g})."
+        rest = "What remains is likely to be noise in the labels, or what the features don't tell."
+        return _verdict("neither", reading, close, *[rest] * (not reading.is_close_to(reading.perfect)))
+    if reading.train is not None and (gap := reading.shortfall(reading.train)) > reading.error / 2:
         return _verdict(
-            "neither", target, [*evidence, f"Validation meets {stated}.", *_harmless_gap(reading)]
+            "high variance", reading, f"Most of its error, {gap:.3g}, does not show on training rows."
         )
+    also = "" if reading.train is not None else f", and a column train_{reading.metric}"
+    return _verdict(
+        "unknown",
+        reading,
+        f"Nothing shows whether a lower error can be had. A verdict needs the data or --target-error{also}.",
+    )
+
+
+def _missed(reading: Reading, labels: Reading | None, target: float, stated: str) -> Verdict:
     if reading.train is None:
-        missing = (
-            f"Validation misses {stated}. Telling bias from variance needs a column train_{reading.metric}."
-        )
-        return _verdict("unknown", target, [*evidence, missing])
+        needs = f"Telling bias from variance needs a column train_{reading.metric}."
+        return _verdict("unknown", reading, f"Validation misses {stated}.", needs)
     name, reason = _causes(reading, reading.train, target, stated)
-    if labels and name == "high bias" and (memorised := _memorised(reading, labels)):
-        return _verdict("high variance", target, [*evidence, f"Validation misses {stated}.", memorised])
-    if labels and name != "high bias" and target_error is None and (cleared := _good_labels(reading, labels)):
-        sentences = [*evidence, cleared, f"Only its probabilities make {reading.metric} miss {stated}."]
-        return _verdict("neither", target, sentences, overconfident=True)
-    caveat = ["If the labels are this noisy, no model can do better: then set a target that allows for it."]
-    return _verdict(name, target, [*evidence, reason, *caveat * (target_error is None and name in _BIASED)])
-
-
-def _memorised(reading: Reading, labels: Reading) -> str | None:
-    """If a model memorises, its calibration on held-out rows can make the training loss worse than chance."""
-    if labels.train is None or abs(labels.train - labels.validation) <= _UNLIKE:
-        return None
-    return (
-        f"The model gets {labels.train:.0%} of training rows and {labels.validation:.0%} of others wrong: "
-        f"it has memorised the former, and its calibration distorts their {reading.metric}."
-    )
-
-
-def _good_labels(reading: Reading, labels: Reading) -> str | None:
-    aim = labels.default_target()
-    if reading.metric not in ("loss", "brier") or not aim or not labels.meets(aim[0]):
-        return None
-    return (
-        f"It misclassifies {labels.validation:.1%} of validation rows, against {labels.constant:.1%} "
-        "for a constant predictor."
-    )
+    # If a model memorises, its calibration on held-out rows can make the training loss worse than chance.
+    if (
+        name == "high bias"
+        and labels
+        and labels.train is not None
+        and abs(labels.shortfall(labels.train)) > _UNLIKE
+    ):
+        memorised = (
+            f"The model gets {labels.train:.0%} of training rows and {labels.validation:.0%} of others wrong: "
+            f"it has memorised the former, and its calibration distorts their {reading.metric}."
+        )
+        return _verdict("high variance", reading, f"Validation misses {stated}.", memorised)
+    return _verdict(name, reading, reason)
 
 
 def _causes(reading: Reading, train: float, target: float, stated: str) -> tuple[str, str]:
-    shortfall = reading.sign * (reading.validation - target)
+    shortfall = reading.shortfall(target)
     bias = min(max(reading.sign * (train - target), 0), shortfall)
-    gap, noise = reading.sign * (reading.validation - train), reading.validation_se or 0
+    gap, noise = reading.shortfall(train), reading.validation_se or 0
     has_variance = shortfall - bias >= CAUSE_SHARE * shortfall and gap > noise
     has_bias = bias >= CAUSE_SHARE * shortfall or (bias > 0 and not has_variance)
     missed = f"Validation misses {stated} by {shortfall:.3g}"
@@ -156,7 +156,7 @@ def _scores(reading: Reading) -> str:
     spread = f" (standard error {reading.validation_se:.2g})" if reading.validation_se else ""
     constant = ""
     if reading.constant is not None:
-        beaten = reading.sign * (reading.validation - reading.constant) < 0
+        beaten = reading.shortfall(reading.constant) < 0
         constant = (
             f"; a constant predictor gets {reading.constant:.4g}{'' if beaten else ', which is no worse'}"
         )
@@ -164,11 +164,10 @@ def _scores(reading: Reading) -> str:
 
 
 def _harmless_gap(reading: Reading) -> list[str]:
-    perfect = perfect_score(reading.metric, reading.maximize)
-    if reading.train is None or abs(reading.train - perfect) >= abs(reading.validation - perfect) / 2:
+    if reading.train is None or abs(reading.train - reading.perfect) >= reading.error / 2:
         return []
     return ["It fits its training rows more closely than that, which does no harm while it validates well."]
 
 
-def _verdict(name: str, target: float | None, evidence: list[str], overconfident: bool = False) -> Verdict:
-    return Verdict(name, target, [_HEADLINES[name], *evidence], overconfident)
+def _verdict(name: str, reading: Reading, *reasons: str) -> Verdict:
+    return Verdict(name, [_HEADLINES[name], _scores(reading), *reasons, *filter(None, [_REMEDIES.get(name)])])
