@@ -56,7 +56,7 @@ def info(table: Source, **options: Unpack[TableOptions]) -> Info:
         "maximize": opened.maximize,
     }
     stored = asdict(metadata.origin) | {
-        name: getattr(metadata, name) for name in ("seed", "versions", "files")
+        name: getattr(metadata, name) for name in ("fidelity", "seed", "versions", "files")
     }
     stored = _without(stored, "definitions", "scores", "first_seeds", "replacing")
     origin |= {name: value for name, value in stored.items() if value not in (None, (), {})}
@@ -106,7 +106,9 @@ def paths_of(table: Table, configurations: pl.DataFrame) -> list[str]:
 
 
 def _without(facts: dict[str, Any], *bookkeeping: str) -> dict[str, Any]:
-    return {name: value for name, value in facts.items() if name not in bookkeeping and value is not None}
+    return {
+        name: value for name, value in facts.items() if name not in bookkeeping and value not in (None, ())
+    }
 
 
 def _datasets(table: Table) -> pl.DataFrame:

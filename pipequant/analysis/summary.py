@@ -82,11 +82,12 @@ def _summary(table: Table, figures: pl.DataFrame, path: str | None) -> Summary:
             first, best, [], [f"{step} `{_command(table, 'info')}` lists the failures."], len(wins) > 0
         )
     means = wording.judged(figures).drop_nulls("ec").sort("ec", descending=True, maintain_order=True)
-    steps, values = (means.filter(level=level) for level in ("step", "hyperparameter"))
+    finest = "hyperparameter" if "hyperparameter" in means["level"] else "algorithm"
+    steps, values = (means.filter(level=level) for level in ("step", finest))
     if len(values) and wording.has_one_path(figures):
         steps = steps.clear()
     matters = _matter_sentences(table, steps, wording.terms(table)[1])
-    on_path = _matter_sentences(table, values, "value")
+    on_path = _matter_sentences(table, values, "value" if finest == "hyperparameter" else "settings")
     if len(steps):
         on_path = [
             f"On the path {values['path'][0]}, {re.sub('^The ', 'the ', each)}" for each in on_path[:1]
@@ -165,7 +166,10 @@ def _range_sentence(table: Table, leading: pl.DataFrame) -> str | None:
         tried = table.space.hyperparameters[column]
         if tried.numbers and len(tried.numbers) > 2 and best[column] in tried.values:
             value = tried.numbers[tried.values.index(best[column])]
-            if side := {min(tried.numbers): "below", max(tried.numbers): "above"}.get(value):
+            smallest = value == 0 or (value == 1 and all(each.is_integer() for each in tried.numbers))
+            if not smallest and (
+                side := {min(tried.numbers): "below", max(tried.numbers): "above"}.get(value)
+            ):
                 name = wording.component_name(row)
                 return f"Try {name} {side} {best[column]}, if it can go there: the best value is the last one tried."
     return None

@@ -112,7 +112,8 @@ def _page(table: Table, figures: pl.DataFrame, lead: str, columns: tuple[str, ..
             *legend,
         ]
     elif (
-        len(paths) < 2
+        not table.metadata.is_runs
+        and len(paths) < 2
         and len(steps)
         and not wording.has_one_path(figures)
         and table.configuration_columns != table.steps

@@ -65,6 +65,7 @@ def _text(table: Table, rows: pl.DataFrame) -> str:
     import polars as pl
 
     from pipequant.analysis.attribution.names import SEPARATOR
+    from pipequant.analysis.wording import terms
     from pipequant.space import short_name
 
     def short(names: str) -> str:
@@ -83,7 +84,7 @@ def _text(table: Table, rows: pl.DataFrame) -> str:
     cut = f" ({_SETS_SHOWN} of {len(pairs)} pairs)" if len(pairs) > _SETS_SHOWN else ""
     blocks = [
         "\n".join(_headline(single)),
-        _listing("Hyperparameters" if rows["path"][0] else "Steps", single),
+        _listing("Hyperparameters" if rows["path"][0] else f"{terms(table)[0].capitalize()}s", single),
         _listing(f"Together{cut}", several),
         _ablation(rows.filter(measure="ablation"), table.metric, datasets),
     ]

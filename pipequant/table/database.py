@@ -66,7 +66,6 @@ def connect() -> duckdb.DuckDBPyConnection:
     # In a notebook without ipywidgets the bar is off already, and any attempt to set it raises.
     if connection.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
         connection.execute("SET enable_progress_bar = false")
-    connection.execute(macro_source())
     return connection
 
 
