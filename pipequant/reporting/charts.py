@@ -7,12 +7,14 @@ from typing import Any, Unpack
 
 from pipequant.errors import unknown
 from pipequant.opening import Source
+from pipequant.reporting.benchmark_report import benchmark_figures
 from pipequant.reporting.blocks import Figure, Section, Text
 from pipequant.reporting.sections.contribution import contribution, propagation
 from pipequant.reporting.sections.diagnosis import diagnosis
 from pipequant.reporting.sections.pipeline import pipeline
 from pipequant.reporting.sections.searchers import searchers
 from pipequant.reporting.subject import ReportOptions, Subject, subject_of
+from pipequant.studies.benchmarking.benchmark import Benchmark
 
 
 class Figures(Mapping[str, Figure]):
@@ -54,9 +56,14 @@ class Figures(Mapping[str, Figure]):
                 self._needs += block.sentences
 
 
-def figures(table: Source, data: Any = None, y: Any = None, **options: Unpack[ReportOptions]) -> Figures:
+def figures(
+    table: Source | Benchmark, data: Any = None, y: Any = None, **options: Unpack[ReportOptions]
+) -> Mapping[str, Figure]:
     """The report's figures by name, such as `pipeline` and `ec_steps`. The arguments are those of `report`.
 
     They show the best path unless `path` names another, and the mean over datasets unless `dataset` names one.
+    Given the result of `benchmark`, they are its curves, ranks and critical-difference diagrams.
     """
+    if isinstance(table, Benchmark):
+        return benchmark_figures(table)
     return Figures(subject_of(table, data, y, **options))

@@ -17,6 +17,7 @@ from vl_convert import javascript_bundle
 from pipequant import __version__
 from pipequant.notes import progress
 from pipequant.opening import Source
+from pipequant.reporting.benchmark_report import write_report
 from pipequant.reporting.blocks import Figure, Section
 from pipequant.reporting.drawings import styled
 from pipequant.reporting.sections.contribution import contribution, propagation
@@ -25,6 +26,7 @@ from pipequant.reporting.sections.origin import origin
 from pipequant.reporting.sections.pipeline import pipeline
 from pipequant.reporting.sections.searchers import searchers
 from pipequant.reporting.subject import ReportOptions, Subject, subject_of
+from pipequant.studies.benchmarking.benchmark import Benchmark
 from pipequant.table.writing import check_output, replacing
 
 _SIGNATURE = b'<meta name="generator" content="pipequant'
@@ -33,7 +35,7 @@ _DIGITS = 5
 
 
 def report(
-    table: Source,
+    table: Source | Benchmark,
     data: Any = None,
     y: Any = None,
     *,
@@ -44,6 +46,8 @@ def report(
 ) -> Path:
     """Write a table's findings and figures as one HTML file, and return its path.
 
+    `table` may also be the result of `benchmark`.
+
     data, y       What filled the table. It adds a learning curve, and the worst mistakes with their images or rows.
     pipeline      With the data, the pipeline that filled the table, if it uses your own code.
     out           An earlier report is replaced; any other file only with `force`.
@@ -51,6 +55,8 @@ def report(
     searchers     Those to compare with the grid, by default random and smac, with 5 `runs` each (0 for none).
     target_error  The value of the metric that is good enough, for the diagnosis.
     """
+    if isinstance(table, Benchmark):
+        return write_report(table, out, title=title, force=force)
     target = Path(out)
     check_output(target, force=force or _is_report(target))
     subject = subject_of(table, data, y, **options)
