@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from pipequant.space import Hyperparameter, Space
+from pipequant.space import Hyperparameter, Space, split_column
 
 _FEWEST_PER_BIN, _TRIALS_PER_BIN, _MOST_BINS = 3, 6, 5
 
@@ -57,7 +57,7 @@ def bin_ranges(
         inside = index.replace_strict(dict(enumerate(labels)), default=None)
         label = pl.when(value.is_null()).then(pl.col(column).cast(pl.String)).otherwise(inside)
         frame = frame.with_columns(label.alias(column), pl.col(column).alias(f"raw_{column}"))
-        step, algorithm, name = column.split("__", 2)
+        step, algorithm, name = split_column(column)
         words = (
             trials[column].filter(seen.is_null() & (trials[step] == algorithm)).unique(maintain_order=True)
         )

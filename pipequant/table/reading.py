@@ -62,6 +62,11 @@ def reopen(table: Table, given: dict[str, Any]) -> Table:
 
 def open_stored(stored: Stored, options: dict[str, Any]) -> Table:
     connection, metadata = connect(), stored.metadata
+    if metadata.is_runs and metadata.runs.parts:
+        raise PipequantError(
+            f"{stored.name} holds the runs of a benchmark of several tables or modes. Read it with "
+            "`pipequant benchmark`, whose `--show figures` gives each run's ECs."
+        )
     rows = rows_of(connection, stored)
     columns = column_types(rows)
     metric = _metric(options.get("metric", metadata.metric), rows, stored.name)

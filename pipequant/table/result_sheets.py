@@ -8,6 +8,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.notes import note
+from pipequant.space import column_name, split_column
 from pipequant.table.cells import MISSING, respelled, typed, usual_spellings
 from pipequant.table.sheets import read_cells
 
@@ -58,7 +59,7 @@ def _check_datasets(column: pl.Series, file: Path) -> None:
 
 
 def _hyperparameter(rows: pl.DataFrame, column: pl.Series, file: Path) -> pl.Series:
-    step_name, algorithm_name, name = column.name.split("__", 2)
+    step_name, algorithm_name, name = split_column(column.name)
     step = next(
         (each for each in rows if each.name.lower() == step_name.lower() and each.dtype == pl.String), None
     )
@@ -84,4 +85,4 @@ def _hyperparameter(rows: pl.DataFrame, column: pl.Series, file: Path) -> pl.Ser
         values.dtype == pl.Float64
         and values.drop_nulls().n_unique() < written.filter(values.is_not_null()).n_unique()
     )
-    return (written if distinct else values).alias(f"{step.name}__{algorithm}__{name}")
+    return (written if distinct else values).alias(column_name(step.name, algorithm, name))
