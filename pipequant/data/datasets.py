@@ -57,7 +57,7 @@ def load_dataset(
     source = Source(data, y)
     if source.y is not None and target is not None:
         raise PipequantError("Both y and target= were given. Pass the labels or their column, not both.")
-    several = ",".join(map(str, target)) if isinstance(target, list | tuple) else target
+    several: Any = ",".join(map(str, target)) if isinstance(target, list | tuple) else target
     asked = Reading(several, groups, sample_weight, _words(drop), _words(keep), _words(missing), labelled)
 
     def load(reading: Reading) -> Dataset:
@@ -148,7 +148,7 @@ def _or_blank(columns: pd.DataFrame | None, count: int) -> pd.DataFrame:
 
 def _weights(values: np.ndarray, names: Sequence[str]) -> np.ndarray:
     weights = pd.to_numeric(pd.Series(values), errors="coerce").to_numpy(float, na_value=np.nan)
-    if bad := [names[row] for row in np.flatnonzero(~np.isfinite(weights) | (weights < 0))]:
+    if bad := [names[row] for row in np.flatnonzero(~np.isfinite(weights) | (weights < 0)).tolist()]:
         raise PipequantError(f"A sample weight must be a number of 0 or more. Mend:{listed(bad)}")
     return weights
 

@@ -44,7 +44,7 @@ class Sheet:
         column = self.frame[name]
         if self.is_typed or not is_text(column):
             return column
-        return typed(pl.from_pandas(column), self.decimal).to_pandas().set_axis(column.index)
+        return typed(pl.Series(str(name), column, pl.String), self.decimal).to_pandas().set_axis(column.index)
 
 
 def from_frame(sheet: Sheet, reading: Reading) -> Rows:

@@ -40,15 +40,16 @@ class Inspection:
 
     @cached_property
     def _candidates(self) -> list[Any]:
-        """Of numbers, only whole ones that take enough values."""
+        """Of numbers, only whole ones that take enough values. Of very many columns, the first and the last."""
         glance = self._all.iloc[:: 1 + len(self._all) // _GLANCE]
         is_number = np.array([each.kind in "iuf" for each in glance.dtypes], bool)
         values = np.sort(glance.loc[:, is_number].to_numpy(float, na_value=np.nan), axis=0)
-        is_whole = ~(np.abs(values - values.round()) > 0).any(axis=0)
+        is_whole = (np.isnan(values) | ((values == values.round()) & np.isfinite(values))).all(axis=0)
         is_varied = (values[1:] > values[:-1]).sum(axis=0) + 1 >= min(FEWEST_SUBJECTS, len(values))
         wanted = np.array([each.kind in "OU" for each in glance.dtypes], bool)
         wanted[is_number] = is_whole & is_varied
-        return [each for each in glance.columns[wanted] if each not in self._kept]
+        names = [each for each in glance.columns[wanted] if each not in self._kept]
+        return names[:_COLUMNS] + names[_COLUMNS:][-_COLUMNS:]
 
     @cached_property
     def _rows(self) -> np.ndarray:
@@ -83,7 +84,8 @@ class Inspection:
             column = self._all[name].iloc[self._rows]
             if column.dtype.kind in "iuf" or is_text(column):
                 places, levels = pd.factorize(column, sort=True)
-                if 10 * (places < 0).sum() <= len(places) and len(levels) > 2:
+                is_whole = column.dtype.kind != "f" or all(map(float.is_integer, levels.tolist()))
+                if 10 * (places < 0).sum() <= len(places) and len(levels) > 2 and is_whole:
                     yield name, places, np.asarray(levels, float if column.dtype.kind in "iuf" else object)
 
     def findings(self) -> tuple[list[Finding], Finding | None]:

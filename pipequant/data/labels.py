@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 
 import pandas as pd
 import polars as pl
 
 from pipequant.data.values import column_type, is_text
+from pipequant.errors import Choice
 from pipequant.notes import note
 from pipequant.table.cells import typed
 
@@ -20,7 +22,7 @@ def read_labels(labels: pd.Series, source: str, decimal: str | None, *, from_she
     if not is_text(labels):
         return labels
     if from_sheet:
-        cells = pl.from_pandas(labels)
+        cells = pl.Series(str(labels.name), labels, pl.String)
         values = typed(cells, decimal)
         pairs = (
             pl.DataFrame({"cell": cells.str.replace(r"[.,]0+$", ""), "value": values}).drop_nulls().unique()
@@ -29,9 +31,10 @@ def read_labels(labels: pd.Series, source: str, decimal: str | None, *, from_she
         if values.dtype != pl.String and not is_merged and not cells.str.contains(r"^0\d+$").any():
             return values.to_pandas().set_axis(labels.index)
     if labels.nunique() > _MOST_CLASSES:
-        found = column_type(labels, source, decimal=decimal or ".")
-        if found.kind == "number":
-            return found.read(labels, source)
+        with suppress(Choice):  # numbers among words are classes
+            found = column_type(labels, source, decimal=decimal or ".")
+            if found.kind == "number":
+                return found.read(labels, source)
     return tidy_labels(labels)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipequant.data.columns import plain
+from pipequant.data.columns import is_prose, plain
 from pipequant.data.identifiers import Finding, Inspection, subjects_beside_images
 from pipequant.errors import Choice, PipequantError
 from pipequant.notes import note
@@ -29,6 +29,8 @@ def leaking_columns(
     reasons |= {
         each.column: "it only identifies the row" for each in counters if each.is_certain and may_change
     }
+    if may_change:
+        reasons |= dict.fromkeys(_beside_text(features, kept), "it only identifies the text")
     if doubtful := [str(each.column) for each in counters if each.leaks and each.column not in reasons]:
         raise Choice(
             f"No value repeats in {_named(doubtful)}, and the target follows those values. A row number "
@@ -42,6 +44,14 @@ def leaking_columns(
     for name, reason in reasons.items():
         note(f"Left the column {name!r} out of the features: {reason}.")
     return list(reasons), column
+
+
+def _beside_text(features: pd.DataFrame, kept: Collection[Any]) -> list[Any]:
+    """A column of whole numbers that never repeat, where the only other holds free text."""
+    numbers = [name for name, kind in features.dtypes.items() if kind.kind in "iu" and name not in kept]
+    if features.shape[1] != 2 or len(numbers) != 1 or not features[numbers[0]].is_unique:
+        return []
+    return numbers if is_prose(features.drop(columns=numbers).iloc[:, 0]) else []
 
 
 def groups_beside_images(others: pd.DataFrame, y: np.ndarray) -> Any:

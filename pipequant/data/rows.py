@@ -62,7 +62,12 @@ class Rows:
 
 
 def texts(values: Any) -> np.ndarray:
-    return pd.Series(values, dtype=object).fillna("").astype(str).to_numpy(object)
+    try:
+        return pd.Series(values, dtype=object).fillna("").astype(str).to_numpy(object)
+    except UnicodeEncodeError as problem:
+        raise PipequantError(
+            f"The text {problem.object[:40]!r} is not valid Unicode. Decode it again."
+        ) from problem
 
 
 def per_row(values: Any, rows: int, what: str) -> np.ndarray:

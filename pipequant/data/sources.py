@@ -59,7 +59,7 @@ class Source:
                 )
             _check_size(len(self.data))
             return frames.Sheet(self.data.reset_index(drop=True))
-        target, groups = str(reading.target), reading.groups if isinstance(reading.groups, str) else ""
+        target, groups = str(reading.target or ""), reading.groups if isinstance(reading.groups, str) else ""
         labels = {*map(columns.plain, [target, *target.split(","), groups]), *frames.USUAL_TARGETS}
         return read_file(self.path, lambda name: columns.plain(name) in labels or also_text(name))
 

@@ -180,7 +180,7 @@ def _tell(dataset: Dataset, splits: Splits, copies: np.ndarray, can_move: bool) 
             )
         copies = np.where(own, -1 - np.arange(len(copies)), copies)
     if len(repeated := np.flatnonzero(pd.Series(copies).duplicated())):
-        row, first = repeated[0], np.argmax(copies == copies[repeated[0]])
+        row, first = int(repeated[0]), int(np.argmax(copies == copies[repeated[0]]))
         remedy = (
             "They stay on one side of every split"
             if can_move

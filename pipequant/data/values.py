@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -16,9 +17,10 @@ from pipequant.table import cells
 
 _AMOUNT = (
     r"^(?<open>\()?(?<bound>[<>≤≥]=?)? ?(?<sign>[-−])?(?<before>[A-Z]{0,2}\p{Sc})? ?"
-    r"(?<number>[-+−]?[.,]?\d(?:[\d.,'’ ]*\d)?(?:[eE][-+]?\d+)?)(?<plus>\+)? ?"
+    r"(?<number>[-+−]?[.,]?\d(?:[\d.,'’ ]*\d)?(?:[eE][-+]?\d+)?)(?:(?<plus>\+)|(?<minus>-))? ?"
     r"(?<after>[%‰]|[A-Z]{0,2}\p{Sc}|°? ?\p{L}{1,7}(?:/\p{L}{1,3})?[²³]?|°)?(?<close>\))?$"
 )
+_CODE = re.compile(r"(?i)[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|true|false")
 _PANDAS_MISSING = ("NA", "N/A", "n/a", "None", "NULL", "null", "NaN", "nan")
 MANY_VALUES = 10
 """A column of at most so many whole numbers loses little as categories."""
@@ -111,6 +113,8 @@ def column_type(
         return ColumnType("number", decimal=decimal, missing=tuple(missing))
     if inferred not in ("string", "mixed", "mixed-integer"):
         return as_written(column)
+    if inferred == "string" and not has_digits(column):
+        return replace(as_written(column), missing=tuple(missing))
     places, written = _distinct(column)
     counts = np.bincount(places[places < len(written)], minlength=len(written))
     filled = ~_is_blank(written, missing).to_numpy()
@@ -126,16 +130,19 @@ def as_written(column: pd.Series) -> ColumnType:
     """The type of a column whose text is not to be parsed."""
     if not is_text(column):
         return ColumnType("other")
-    levels = pl.Series(list(column.dropna().unique()), dtype=pl.String)
-    truths = levels.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
-    numbers = levels.cast(pl.Float64, strict=False).fill_null(truths)
+    levels = column.unique().tolist()
     codes: dict[float, tuple[str, ...]] = {}
-    for number, level in pl.DataFrame({"number": numbers, "level": levels}).drop_nulls().rows():
+    for level in [each for each in levels if isinstance(each, str) and _CODE.fullmatch(each)]:
+        number = float({"true": "1", "false": "0"}.get(level.lower(), level))
         codes[number] = (*codes.get(number, ()), level)
-    blanks = levels.filter(levels.is_in(_PANDAS_MISSING))
-    return ColumnType(
-        "text", codes=codes, blank=blanks[0] if len(blanks) == 1 and not column.hasnans else None
-    )
+    blanks = [each for each in levels if not isinstance(each, str) or each in _PANDAS_MISSING]
+    is_one_word = len(blanks) == 1 and isinstance(blanks[0], str)
+    return ColumnType("text", codes=codes, blank=blanks[0] if is_one_word else None)
+
+
+def has_digits(column: pd.Series) -> bool:
+    """Whether any of the first distinct texts of a column has a digit, as every amount, date and time does."""
+    return any(re.search(r"\d", each) for each in column.unique()[:_GLANCE].tolist() if isinstance(each, str))
 
 
 @dataclass
@@ -213,7 +220,8 @@ class _Survey:
         if strays.is_empty():
             return found
         are_codes = found.kind == "number" and 2 * strays.str.contains(r"\p{L}\W*\d").sum() > len(strays)
-        if len(strays) > _FEW_WORDS and (are_codes or count > self.counts.sum() / 20):
+        are_words = len(strays) > 4 * _FEW_WORDS and count > self.counts.sum() / 20
+        if are_words or (are_codes and len(strays) > _FEW_WORDS):
             return None
         if len(self.written) - len(strays) <= _FEW_WORDS:
             return None
@@ -239,7 +247,7 @@ class _Survey:
 def _distinct(column: pd.Series) -> tuple[np.ndarray, pl.Series]:
     """Each cell's place among the distinct values as text. A missing one's is just past them."""
     places, values = pd.factorize(column)
-    written = pl.from_pandas(pd.Series(values).astype(str)) if len(values) else pl.Series(dtype=pl.String)
+    written = pl.Series(pd.Series(values).astype(str).tolist(), dtype=pl.String)
     return np.where(places < 0, len(values), places), written.str.replace_all(
         "[\xa0\u202f]", " "
     ).str.strip_chars()
@@ -253,11 +261,11 @@ def _amounts(written: pl.Series, decimal: str) -> pl.DataFrame:
     """Each cell's `value` and `unit`, and its `side`: -1 for "<8", 1 for ">8" or "8+", else 0."""
     parts = written.str.extract_groups(_AMOUNT).struct.unnest()
     bound, opened = pl.col("bound"), pl.col("open").is_not_null()
-    is_negative = pl.col("sign").is_not_null() | opened  # accounts put a loss in brackets
+    is_negative = pl.coalesce("sign", "minus", "open").is_not_null()  # accounts put a loss in brackets
     amount = pl.lit(cells.numbers(parts["number"].fill_null(written), decimal))
     return parts.select(
         value=pl.when(opened == pl.col("close").is_not_null()).then(amount * (1 - 2 * is_negative)),
-        unit=pl.concat_str("before", "after", ignore_nulls=True),
+        unit=pl.concat_str("before", "after", ignore_nulls=True).str.replace(r"^(\p{L}{3,})s$", "$1"),
         side=pl.when(bound.str.contains("[<≤]")).then(-1).otherwise(pl.coalesce(bound, "plus").is_not_null()),
     )
 

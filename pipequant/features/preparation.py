@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from types import MappingProxyType
@@ -17,7 +18,7 @@ from pipequant.data.columns import as_pandas, is_prose, read_columns
 from pipequant.data.datasets import Dataset
 from pipequant.data.dates import ISO
 from pipequant.data.labels import case_matters
-from pipequant.data.values import MANY_VALUES, ColumnType, as_written, column_type
+from pipequant.data.values import MANY_VALUES, ColumnType, as_written, column_type, has_digits, is_text
 from pipequant.errors import Choice, PipequantError
 
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
@@ -74,7 +75,7 @@ class Tidy(TransformerMixin, BaseEstimator):
         if kind == "date":
             moments = pd.to_datetime(column, format="ISO8601", utc=True)
             return (moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-        words = _trimmed(column)
+        words = column.astype("str").str.normalize("NFKC").str.strip().str.removesuffix(".")
         return (
             (words if name in self.cased_ else words.str.lower()).astype(object).where(column.notna(), np.nan)
         )
@@ -168,9 +169,9 @@ def _may_be_parsed(column: pd.Series) -> bool:
     """Few values are safer as categories: a fold may lack the one word that the column holds."""
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
         return False
-    glance = column.dropna()[:20].astype(str)
-    is_iso = len(glance) > 0 and glance.str.match(ISO).all()
-    return bool(is_iso or (glance.str.contains(r"\d").any() and column.astype(str).nunique() > MANY_VALUES))
+    if not is_text(column):
+        return column.astype(str).nunique() > MANY_VALUES
+    return has_digits(column) and (column.nunique() > MANY_VALUES or column.dropna().str.match(ISO).all())
 
 
 def _type(column: pd.Series) -> ColumnType:
@@ -180,11 +181,9 @@ def _type(column: pd.Series) -> ColumnType:
     return as_written(column)
 
 
-def _trimmed(column: pd.Series) -> pd.Series:
-    return column.astype("str").str.normalize("NFKC").str.strip().str.removesuffix(".")
-
-
 def _is_cased(column: pd.Series) -> bool:
-    values = _trimmed(pd.Series(column.dropna().astype(str).unique()))
-    values = values.drop_duplicates()
-    return any(map(case_matters, values[values.str.lower().duplicated(keep=False)]))
+    if not is_text(column):
+        return False
+    values = {each.strip().removesuffix(".") for each in column.unique().tolist() if isinstance(each, str)}
+    spellings = Counter(map(str.lower, values))
+    return any(case_matters(each) for each in values if spellings[each.lower()] > 1)

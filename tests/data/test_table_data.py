@@ -100,7 +100,7 @@ def test_text_from_a_folder_a_table_and_a_list_is_one_dataset(tmp_path):
     ):
         (tmp_path / label).mkdir(exist_ok=True)
         (tmp_path / label / f"{number}.txt").write_text(text, encoding=encoding)
-    table = pd.DataFrame({"id": [1, 2, 3], "body": texts, "label": labels})
+    table = pd.DataFrame({"n": [907, 12, 333], "body": texts, "label": labels})
     for found in (load_dataset(tmp_path), load_dataset(table), load_dataset(texts, labels)):
         assert (found.kind, found.X.tolist(), found.y.tolist()) == ("text", texts, labels)
 

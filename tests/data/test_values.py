@@ -39,6 +39,8 @@ def saved(tmp_path):
         ("${:,.2f}".format, 1),
         ("(${:,.2f})".format, -1),
         ("-£{}".format, -1),
+        ("{}-".format, -1),
+        (lambda each: f"{each} day{'s' * (int(each) % 2)}", 1),
         ("{} mg/dL".format, 1),
         (lambda each: f"{each} €".replace(".", ","), 1),
     ],

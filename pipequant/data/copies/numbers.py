@@ -38,7 +38,8 @@ def _spread(count: int) -> slice:
 def _without_identifiers(X: np.ndarray) -> np.ndarray:
     """A copy may have got a new row number. Whole numbers that never repeat are taken for such."""
     glance = X[_spread(len(X))]
-    likely = (glance == np.round(glance)).all(axis=0) & np.diff(np.sort(glance, axis=0), axis=0).all(axis=0)
+    ordered = np.sort(glance, axis=0)
+    likely = (glance == np.round(glance)).all(axis=0) & (ordered[1:] != ordered[:-1]).all(axis=0)
     unique = [each for each in np.flatnonzero(likely)[:3] if len(np.unique(X[:, each])) == len(X)]
     return np.delete(X, unique, axis=1) if 0 < len(unique) < 3 else X
 
@@ -67,7 +68,8 @@ def _filled(values: np.ndarray) -> np.ndarray:
 
 def _without_one_hot(codes: np.ndarray) -> np.ndarray:
     """Neighbouring flags of which no two are ever set are one variable."""
-    variables, in_flags = [], False
+    variables: list[np.ndarray] = []
+    in_flags = False
     for code in codes:
         is_flag = code.max() == 1
         if is_flag and in_flags and not variables[-1][code > 0].any():

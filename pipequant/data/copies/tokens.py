@@ -25,7 +25,7 @@ _FEWEST_TEXTS = 14
 def text_copies(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two labels per text: one equal for the same words in the same order, and one for near-copies too."""
     written, firsts = distinct(texts)
-    plain = pl.Series([each.encode(errors="replace") for each in texts[firsts]]).cast(pl.String)
+    plain = pl.Series(texts[firsts].tolist(), dtype=pl.String)
     words = plain.str.normalize("NFKC").str.to_lowercase().str.extract_all(_TOKEN)
     alike, firsts = distinct(words.list.join(" ").replace("", None).fill_null(plain).to_numpy())
     labels, words = alike[written], words[firsts].list.head(_LONGEST)
