@@ -40,12 +40,21 @@ from sklearn.feature_selection import (
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.manifold import Isomap
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pipequant.evaluators.sklearn import planner, private
 from pipequant.evaluators.sklearn.arguments import FitArguments
-from pipequant.evaluators.sklearn.shortcuts import boosting_libraries, kernels, light_gbm, pca, sigmoid, trees
+from pipequant.evaluators.sklearn.shortcuts import (
+    boosting_libraries,
+    kernels,
+    light_gbm,
+    pca,
+    rescaling,
+    sigmoid,
+    trees,
+)
 
 pytestmark = [
     pytest.mark.skipif(not private.TESTED, reason="shortcuts are off on this version of scikit-learn"),
@@ -138,6 +147,7 @@ def grown(monkeypatch):
             yield lambda depth, grow=grow: depths.append(depth) or grow(depth)
 
     monkeypatch.setattr(private, "tree_growers", counted)
+    monkeypatch.setattr(rescaling, "_forests", {})
     return depths
 
 
@@ -154,6 +164,27 @@ def test_one_forest_serves_all_sizes_and_equal_feature_counts(grown):
 def test_forests_of_several_depths(fixed):
     values = {"n_estimators": [2, 6], "max_depth": [2, 5, 6, 30, None]}
     check(learner(RandomForestClassifier(**fixed), **values), *classes(), within=0)
+
+
+def test_whitened_features_reuse_the_trees_and_their_seconds(grown):
+    steps = {"reduce": {"pca": (PCA(5), {"whiten": [True, False]})}} | learner(RandomForestClassifier(30))
+    first, second = check(steps, *classes(), within=0)
+    assert 30 <= len(grown) < 35
+    assert second["seconds_learner"] > first["seconds_learner"] / 100
+
+
+@given(
+    st.integers(0, 1000),
+    st.sampled_from([None, 0, 1]),
+    st.sampled_from([1e-7, 1e-5, 1 / 3, 1, 7.1, -2]),
+    st.sampled_from([0, 0.1, 1e5]),
+    st.sampled_from([(RandomForestClassifier, classes), (RandomForestRegressor, numbers)]),
+)
+def test_rescaled_features_give_the_plain_result_where_rounding_matters(seed, digits, scale, shift, task):
+    X, y = task[1](seed=seed, rows=60)
+    rescale = FunctionTransformer(lambda X: X * scale + shift)
+    steps = {"scale": ["passthrough", rescale]} | learner(task[0](4))
+    check(steps, X if digits is None else X.round(digits), y, within=0, plain=["transform_plainly"])
 
 
 def test_a_forest_with_weights():
@@ -360,10 +391,11 @@ def test_ridge(width, has_intercept):
         check(steps, *classes(count, width=width), within=1e-9, scoring="accuracy")
 
 
-@pytest.mark.parametrize("whiten", [True, False])
 @pytest.mark.parametrize("width", [7, 30])
-def test_pca(width, whiten):
-    check_transformer(PCA(whiten=whiten), {"n_components": [1, 4, 0.9, None]}, *classes(width=width))
+def test_pca(width):
+    check_transformer(
+        PCA(), {"n_components": [1, 4, 0.9, None], "whiten": [True, False]}, *classes(width=width)
+    )
 
 
 @pytest.mark.parametrize("shape", [(600, 50), (600, 100), (400, 100), (12_000, 1001)])

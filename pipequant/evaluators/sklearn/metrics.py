@@ -52,8 +52,8 @@ def _of_probabilities(actual: np.ndarray, probabilities: np.ndarray, count: int,
     misses = np.ascontiguousarray(probabilities - (actual[:, None] == np.arange(count)))
     squares = np.einsum("mrc,mrc->mr", misses, misses)
     return {
-        "loss": -np.average(np.log(np.clip(of_truth, _EPSILON, 1 - _EPSILON)), 1, weights),
-        "brier": np.average(squares, 1, weights) / (2 if count <= 2 else 1),
+        "loss": -_mean(np.log(of_truth.clip(_EPSILON, 1 - _EPSILON)), weights),
+        "brier": _mean(squares, weights) / (2 if count <= 2 else 1),
     }
 
 
@@ -80,6 +80,13 @@ def _of_labels(actual: np.ndarray, predicted: np.ndarray, count: int, weights: A
         "recall_macro": recalls / occurring,
         "f1_macro": _ratio(2 * hits, called + present).sum(axis=1) / occurring,
     }
+
+
+def _mean(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Over the last axis."""
+    if weights is None:
+        return values.sum(axis=-1) / values.shape[-1]
+    return (values * weights).sum(axis=-1) / weights.sum()
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -115,12 +122,12 @@ def regression_scores(truth: Truth, predictions: np.ndarray) -> Columns:
     targets = np.asarray(truth.y, dtype=np.float64).reshape(rows, -1).T
     shaped = predictions.reshape(len(predictions), rows, len(targets)).transpose(0, 2, 1)
     errors = np.ascontiguousarray(shaped - targets)
-    squared = np.average(errors**2, 2, weights)
-    variance = np.average((targets - np.average(targets, 1, weights, keepdims=True)) ** 2, 1, weights)
+    squared = _mean(errors**2, weights)
+    variance = _mean((targets - _mean(targets, weights)[:, None]) ** 2, weights)
     r2 = np.where(variance > 0, 1 - _ratio(squared, variance), squared == 0)
     return {
         "loss": squared.mean(axis=1),
         "rmse": np.sqrt(squared).mean(axis=1),
-        "mae": np.average(np.abs(errors), 2, weights).mean(axis=1),
+        "mae": _mean(np.abs(errors), weights).mean(axis=1),
         "r2": r2.mean(axis=1) if rows > 1 else np.full(len(predictions), np.nan),
     }

@@ -12,6 +12,9 @@ import sklearn
 _VERSION = tuple(int(each) for each in sklearn.__version__.split(".")[:2])
 TESTED = (1, 7) <= _VERSION <= (1, 10)
 
+SPLIT_GAP = np.float32(1e-7)
+"""A tree does not split between values that are no further apart than this."""
+
 _LARGEST_SEED = np.iinfo(np.int32).max
 _SVM_PARAMETERS = ("C", "epsilon", "tol", "shrinking", "cache_size", "max_iter", "degree", "coef0")
 _KEPT_WEIGHTS = 2**21
@@ -82,6 +85,7 @@ def tree_growers(
     forest: Any,
     X: Any,
     y: np.ndarray,
+    predicted: Any,
     *,
     trees: int,
     classes: int | None,
@@ -90,10 +94,10 @@ def tree_growers(
     split: int,
     sample: int | None,
     random_splits: bool,
-) -> Iterator[Callable[[int], tuple[Any, float]]]:
+) -> Iterator[Callable[[int], tuple[Any, Any, float]]]:
     """For each tree of the forest, a function that grows it to a depth with the bare builder, and times that.
 
-    X is float32 and finite, and y a float64 column.
+    X is float32 and finite, and y a float64 column. `predicted` are the rows that the trees will be applied to.
     """
     from sklearn.tree import _classes, _tree
 
@@ -120,11 +124,11 @@ def tree_growers(
             return _tree.DepthFirstTreeBuilder(*limits, forest.min_impurity_decrease)
         return _tree.BestFirstTreeBuilder(*limits, forest.max_leaf_nodes, forest.min_impurity_decrease)
 
-    def grow(seed: int, weights: np.ndarray | None, depth: int) -> tuple[Any, float]:
+    def grow(seed: int, weights: np.ndarray | None, depth: int) -> tuple[Any, Any, float]:
         start, draw.number = perf_counter(), seed
         tree = _tree.Tree(*layout)
         builder(depth).build(tree, X, y, weights, None)
-        return tree, perf_counter() - start
+        return tree, predicted, perf_counter() - start
 
     draws = _kept_draws if trees * rows <= _KEPT_WEIGHTS else _draws
     return (partial(grow, *each) for each in draws(forest.random_state, trees, rows, sample))

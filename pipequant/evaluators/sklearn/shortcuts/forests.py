@@ -5,8 +5,8 @@ Values of `max_features` that come to the same count are one fit, and a tree is 
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from numbers import Integral
 from time import perf_counter
 from typing import Any
@@ -18,7 +18,8 @@ from sklearn.utils import check_array
 
 from pipequant.evaluators.sklearn import private
 from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, copied, for_parts
-from pipequant.evaluators.sklearn.shortcuts import positions_by, require_one_target
+from pipequant.evaluators.sklearn.shortcuts import identity, positions_by, require_one_target
+from pipequant.evaluators.sklearn.shortcuts.rescaling import Grow, reusing
 from pipequant.evaluators.sklearn.shortcuts.trees import in_effect
 
 TAKES_ARGUMENTS = True
@@ -26,8 +27,6 @@ APART = ("max_features",)
 FREE = {"n_estimators": True}
 
 _UNLIMITED = np.iinfo(np.int32).max
-_Grow = Callable[[int], tuple[Any, float]]
-"""From a limit on depth to one of the forest's trees, and the seconds that it takes to grow."""
 
 
 def shared(forest: Any) -> dict[str, Any] | None:
@@ -57,15 +56,16 @@ def run(forests: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]
         }
         sizes = dict(sorted(wanted.values()))  # by depth, the largest
         trees = _bare_trees if _suits_bare_builder(forests[0], X, inputs) else _fitted_trees
-        means = _means(trees(forests[0], X, inputs, count, sizes), rows, sizes, set(wanted.values()))
+        means = _means(trees(forests[0], X, rows, inputs, count, sizes), sizes, set(wanted.values()))
+        results = {}
         for key, mean, seconds in means:
             values = dict(zip(parts, np.split(mean[:, 0] if classes is None else mean, ends), strict=True))
-            predicted = Predicted(values, set_up + seconds, classes)
-            yield {index: predicted for index in members if wanted[index] == key}
+            results[key] = Predicted(values, set_up + seconds, classes)
+        yield {index: results[wanted[index]] for index in members}
 
 
 def _means(
-    trees: Iterator[_Grow], rows: Any, sizes: dict[int, int], wanted: set[tuple[int, int]]
+    trees: Iterator[Grow], sizes: dict[int, int], wanted: set[tuple[int, int]]
 ) -> Iterator[tuple[tuple[int, int], np.ndarray, float]]:
     """For each wanted depth and size, the mean of the trees' predictions, and the seconds for them."""
     totals: dict[int, Any] = dict.fromkeys(sizes, 0.0)
@@ -76,7 +76,7 @@ def _means(
             if size > sizes[depth]:
                 continue
             if reached >= depth:
-                tree, spent = grow(depth)
+                tree, rows, spent = grow(depth)
                 start = perf_counter()
                 reached, values = tree.max_depth, tree.value[:, 0].take(tree.apply(rows), axis=0)
                 spent += perf_counter() - start
@@ -87,8 +87,8 @@ def _means(
 
 
 def _fitted_trees(
-    forest: Any, X: Any, inputs: Inputs, features: int, sizes: dict[int, int]
-) -> Iterator[_Grow]:
+    forest: Any, X: Any, rows: Any, inputs: Inputs, features: int, sizes: dict[int, int]
+) -> Iterator[Grow]:
     @cache
     def fit(depth: int) -> tuple[list[Any], float]:
         start = perf_counter()
@@ -96,29 +96,38 @@ def _fitted_trees(
         model.fit(copied(X), copied(inputs.y), **inputs.arguments)
         return model.estimators_, (perf_counter() - start) / sizes[depth]
 
-    for index in range(max(sizes.values())):
-        yield lambda depth, index=index: (fit(depth)[0][index].tree_, fit(depth)[1])  # type: ignore[misc]
+    def grow(index: int, depth: int) -> tuple[Any, Any, float]:
+        trees, seconds = fit(depth)
+        return trees[index].tree_, rows, seconds
+
+    return (partial(grow, index) for index in range(max(sizes.values())))
 
 
-def _bare_trees(forest: Any, X: Any, inputs: Inputs, features: int, sizes: dict[int, int]) -> Iterator[_Grow]:
-    rows = X.shape[0]
+def _bare_trees(
+    forest: Any, X: Any, rows: Any, inputs: Inputs, features: int, sizes: dict[int, int]
+) -> Iterator[Grow]:
+    count, splits_at_random = X.shape[0], type(forest).__name__.startswith("ExtraTrees")
     classes, y = inputs.encoded if is_classifier(forest) else (None, inputs.y)
     leaf, split = (
-        each if isinstance(each, Integral) else math.ceil(each * rows)
+        each if isinstance(each, Integral) else math.ceil(each * count)
         for each in (forest.min_samples_leaf, forest.min_samples_split)
     )
-    return private.tree_growers(
+    trees = private.tree_growers(
         forest,
         X,
         np.array(y, dtype=np.float64).reshape(-1, 1),
+        rows,
         trees=max(sizes.values()),
         classes=None if classes is None else len(classes),
         features=features,
         leaf=int(leaf),
         split=max(int(split), 2 * int(leaf)),
-        sample=rows if forest.bootstrap else None,
-        random_splits=type(forest).__name__.startswith("ExtraTrees"),
+        sample=count if forest.bootstrap else None,
+        random_splits=splits_at_random,
     )
+    if splits_at_random or sparse.issparse(X):
+        return trees
+    return reusing(trees, identity((type(forest).__name__, shared(forest), features)), X, y, rows)
 
 
 def _suits_bare_builder(forest: Any, X: Any, inputs: Inputs) -> bool:

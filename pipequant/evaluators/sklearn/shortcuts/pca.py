@@ -19,20 +19,22 @@ _EXACT = ("full", "covariance_eigh")
 def shared(pca: Any) -> dict[str, Any] | None:
     if pca.svd_solver not in ("auto", *_EXACT) or pca.n_components in ("mle", 0):
         return None
-    return parameters_except(pca, "n_components")
+    return parameters_except(pca, "n_components", "whiten")
 
 
 def run(pcas: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Transformed]]:
     require_arrays(pcas[0])
     if len(pcas) == 1 or sparse.issparse(inputs.X):
         raise ValueError("nothing to share")
-    solvers = positions_by(_solver(each, *np.shape(inputs.X)) for each in pcas)
-    for solver in solvers.keys() & _EXACT:
+    alike = positions_by((_solver(each, *np.shape(inputs.X)), bool(each.whiten)) for each in pcas)
+    for (solver, whiten), members in alike.items():
+        if solver not in _EXACT:
+            continue
         start = perf_counter()
-        whole = clone(pcas[0]).set_params(n_components=None, svd_solver=solver)
+        whole = clone(pcas[0]).set_params(n_components=None, svd_solver=solver, whiten=whiten)
         scores = whole.fit_transform(copied(inputs.X))
         in_common = perf_counter() - start
-        for index in solvers[solver]:
+        for index in members:
             start = perf_counter()
             model = _first_components(whole, pcas[index].n_components)
             X = copied(scores[:, : model.n_components_]) if solver == "full" else model.transform(inputs.X)
