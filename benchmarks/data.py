@@ -1,4 +1,4 @@
-"""Feature extraction, `diagnose` and `predict`, each beside the script that it replaces."""
+"""Feature extraction, the search for copies, `diagnose` and `predict`, each beside the script that it replaces."""
 
 import os
 import shutil
@@ -59,6 +59,20 @@ cross_val_predict(forest, X, y, method="predict_proba", n_jobs=2)
 """
 _SKLEARN_PREDICTION = (
     "pd.DataFrame(forest.fit(X, y).predict_proba(X)).assign(p=forest.predict(X)).to_csv(sys.stdout)"
+)
+_COPIED = """
+import sys, numpy as np
+count = int(sys.argv[1]); X = np.random.default_rng(0).normal(size=(count, 20))
+X[-count // 10 :] = X[: count // 10].round(2)
+"""
+_AS_TEXTS = "X = [' '.join(map(str, row)) for row in (X.round(2) * 100).round().astype(int).tolist()]\n"
+_SPLIT = """
+from pipequant.data.datasets import load_dataset
+from pipequant.data.splits import make_splits
+make_splits(load_dataset(X, np.arange(count) % 2), "classification")
+"""
+_NEIGHBORS = (
+    "from sklearn.neighbors import NearestNeighbors; NearestNeighbors(n_neighbors=2).fit(X).kneighbors()"
 )
 
 
@@ -131,7 +145,23 @@ def winner(scratch: Path) -> None:
     show("diagnose, the paper's table alone, CLI", measure(cli("diagnose", "white-cells-tecom"), runs=3))
 
 
-CASES: dict[str, Callable[[Path], None]] = {"haralick": haralick, "networks": networks, "winner": winner}
+def copies(scratch: Path) -> None:
+    """Loading and splitting, which finds the rounded tenth of the rows. The peer finds their nearest neighbours."""
+    for count in (100_000, 1_000_000):
+        peer = measure(python(_COPIED + _NEIGHBORS, count)) if count == 100_000 else None
+        show(
+            f"copies among {count:,} rows", measure(python(_COPIED + _SPLIT, count)), peer, "NearestNeighbors"
+        )
+    for count in (20_000, 200_000):
+        show(f"copies among {count:,} texts", measure(python(_COPIED + _AS_TEXTS + _SPLIT, count)))
+
+
+CASES: dict[str, Callable[[Path], None]] = {
+    "haralick": haralick,
+    "networks": networks,
+    "winner": winner,
+    "copies": copies,
+}
 
 if __name__ == "__main__":
     run_cases(CASES)
