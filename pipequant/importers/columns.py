@@ -98,8 +98,14 @@ def as_text(column: pl.Series) -> pl.Series:
 
 def as_numbers(column: pl.Series) -> pl.Series | None:
     """The column as floats, or None if it holds anything else."""
-    if column.dtype == pl.String and column.head(200).str.contains(",", literal=True).any():
-        return None  # `cells.respelled` has left these, so they are lists
+    if column.dtype == pl.String:
+        floats = column.cast(pl.Float64, strict=False)
+        if floats.null_count() == column.null_count() and all(
+            abs(each or 0) < 2**53 for each in floats.head(1)
+        ):
+            return floats
+        if column.head(200).str.contains(",", literal=True).any():
+            return None  # `cells.respelled` has left these, so they are lists
     column = typed(column)
     return (
         column.cast(pl.Float64) if column.dtype.is_numeric() or column.null_count() == len(column) else None

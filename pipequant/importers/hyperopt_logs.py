@@ -12,6 +12,7 @@ from pipequant.importers import columns
 from pipequant.importers.log import Log, numbers, text_frame
 
 _STATES = ("new", "running", "done", "error", "killed")
+_MOST_OPTIONS = 50
 
 
 def recognises(records: Sequence[Mapping[str, Any]]) -> bool:
@@ -30,6 +31,9 @@ def from_records(trials: Sequence[Mapping[str, Any]]) -> Log:
         for trial, each in zip(trials, results, strict=True)
     ]
     positions = {name for each in drawn for name, value in each.items() if isinstance(value, Integral)}
+    positions -= {
+        name for each in drawn for name, value in each.items() if value >= _MOST_OPTIONS
+    }  # hp.randint
     log = Log(
         "Hyperopt's trials",
         text_frame(drawn),

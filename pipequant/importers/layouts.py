@@ -192,7 +192,11 @@ def one_spelling(frame: pl.DataFrame, metric: str) -> tuple[pl.DataFrame, list[s
     """
     changed = []
     for column in frame.select(pl.col(pl.String)):
-        if column.name == metric or not (slips := usual_spellings(column)):
+        if (
+            column.name == metric
+            or columns.as_numbers(column) is not None
+            or not (slips := usual_spellings(column))
+        ):
             continue
         merged = column.replace(slips)
         others = [each for each in map(Column, frame.drop(column.name, metric)) if not each.scattered]

@@ -64,7 +64,7 @@ def entries(text: str, *, nested: bool = True) -> dict[str, str]:
     if not (text.startswith("{") and text.endswith("}")):
         return {}
     pairs = (re.fullmatch(r"""(['"])(.*?)\1\s*:\s*(.*)""", each, re.DOTALL) for each in items(text[1:-1]))
-    found = {}
+    found: dict[str, str] = {}
     for pair in filter(None, pairs):
         inner = entries(pair[3]) if nested else {}
         found |= {f"{pair[2]}.{name}": each for name, each in inner.items()} or {

@@ -142,13 +142,13 @@ def _from_download(frame: pl.DataFrame, form: str, options: ImportOptions, reaso
     named = options.get("steps") or options.get("hyperparameters")
     if form == RAY or named:
         return factors.with_roles(form, frame, metric, [], {**options, "repeats": "mean"}, reasons)
-    every = [Column(each) for each in frame if each.count() or each.name == metric]
-    place = next(index for index, each in enumerate(every) if each.name == metric)
+    place, cells = frame.get_column_index(metric), frame.get_columns()
+    every = [Column(each) for each in (cells[place + 1 :] if form == AX else cells[:place]) if each.count()]
     if form == AX:  # the results come first
-        settings = every[place + 1 :]
+        settings = every
         doubtful = [each for each in settings[:1] if each.numeric and not each.round and len(settings) > 1]
     else:
-        settings, doubtful = _leading_settings(every[:place])
+        settings, doubtful = _leading_settings(every)
     taken = {*named_columns(options), *listed(options.get("ignore"))}
     if doubtful := [each for each in doubtful if each.name not in taken]:
         likely = [
