@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from pipequant.data.datasets import Dataset, load_dataset
 from pipequant.errors import PipequantError
@@ -51,7 +52,7 @@ def load_datasets(
     data: Any, y: Any, options: PipelineOptions, task: str, stored: Sequence[DatasetFacts]
 ) -> list[Dataset]:
     """`data` is one dataset, a list of files and folders, or a dict from names to datasets."""
-    name = options.get("name")
+    name, y = options.get("name"), y.toarray() if sparse.issparse(y) else y
     names: list[Any] = [name] if isinstance(name, str) else list(name or ())
     if y is None and isinstance(data, Mapping) and not hasattr(data, "target"):
         names, sources = list(map(str, data)), list(data.values())
