@@ -16,7 +16,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import get_tags
 
 from pipequant.evaluators.sklearn.arguments import taken
-from pipequant.evaluators.sklearn.folds import TEST, TRAIN, VALIDATION  # noqa: F401
+from pipequant.evaluators.sklearn.folds import TEST, TRAIN
 from pipequant.evaluators.sklearn.learners import WithLabels, fit_learner, library_of
 from pipequant.evaluators.sklearn.results import content
 from pipequant.seeding import seed_globals
