@@ -82,7 +82,7 @@ def _distribution(name: str) -> str:
 def optuna_sqlite(scratch: Path) -> None:
     import optuna
 
-    for count in (2000, 20_000):
+    for count in (500, 5000):
         file, now = scratch / f"{count}.db", "2024-01-01 00:00:00.000000"
         optuna.create_study(storage=f"sqlite:///{file}")
         with closing(sqlite3.connect(file)) as database, database:
@@ -101,7 +101,7 @@ def optuna_sqlite(scratch: Path) -> None:
 
 
 def optuna_journal(scratch: Path) -> None:
-    for count in (2000, 20_000):
+    for count in (500, 5000):
         now = "2024-01-01T00:00:00"
         entries: list[dict[str, object]] = [{"op_code": 0, "study_name": "study", "directions": [1]}]
         for number, trial in enumerate(_trials(count)):

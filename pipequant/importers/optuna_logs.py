@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import shutil
 import tempfile
+import warnings
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -36,10 +38,20 @@ def from_database(url: str, file: Path, options: ImportOptions) -> Log:
         if storage.get_current_version() not in storage.get_all_versions():
             raise PipequantError(f"{file} is from a newer Optuna than the one installed. Upgrade optuna.")
         if storage.get_current_version() != storage.get_head_version():
-            storage.upgrade()
+            _upgrade(storage)
         return _from_storage(storage, "an Optuna database", file, options)
     except (OptunaError, SQLAlchemyError, RuntimeError, AssertionError) as problem:
         raise PipequantError(f"Optuna can't read {file} ({problem!r:.200}). Copy it again.") from problem
+
+
+def _upgrade(storage: Any) -> None:
+    """Optuna's migrations reconfigure all logging unless the root logger has a handler."""
+    logging.getLogger().addHandler(handler := logging.NullHandler())
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            storage.upgrade()
+    finally:
+        logging.getLogger().removeHandler(handler)
 
 
 def from_journal(file: Path, options: ImportOptions) -> Log:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import dropwhile
 
 import polars as pl
 
 from pipequant.importers import columns, factors, hints, layouts
 from pipequant.importers.doubts import Doubt
-from pipequant.importers.evidence import Column
+from pipequant.importers.evidence import Column, distinct
 from pipequant.importers.log import ImportOptions, Log, because, listed, named_columns
 from pipequant.table.direction import higher_is_better
 
@@ -100,26 +101,31 @@ def _check_settings(log: Log, options: ImportOptions) -> None:
     }
     varied = [each for each in map(Column, log.settings) if each.choices > 1]
     likely: ImportOptions = {}
+    doubtful = []
     for column in varied if len(varied) > 1 else ():
-        role = hints.role(column.name)
         if columns.key(column.name) in named:
             continue
-        if column.identifiers and len(column.levels) == log.settings.height > 8:
+        role, given = hints.role(column.name), options | likely
+        own_name = (
+            column.identifiers
+            and len(column.levels) == log.settings.height > 8
+            and column.levels[0][0] not in "([{"
+        )
+        if own_name and 2 * distinct(each for each in varied if each is not column) > log.settings.height:
             log.ignored.append(log.settings.drop_in_place(column.name).name)
-        elif role == "dataset" and not column.numeric:
-            likely["dataset"] = [*listed(likely.get("dataset") or options.get("dataset")), column.name]
-        elif role == "fold" and (column.whole or not column.numeric):
-            likely["ignore"] = [*listed(likely.get("ignore") or options.get("ignore")), column.name]
-            if column.balanced and not options.get("fold") and "fold" not in log.marks:
-                likely["fold"] = likely["ignore"][-1]
-                likely["ignore"] = likely["ignore"][:-1]
-    if likely:
-        doubtful = [
-            name for names in likely.values() for name in listed(names) if columns.key(name) not in named
-        ]  # type: ignore[arg-type]
+            continue
+        if role == "dataset" and not column.numeric:
+            likely["dataset"] = [*listed(given.get("dataset")), column.name]
+        elif role != "fold" or (column.numeric and not column.whole):
+            continue
+        elif column.balanced and not given.get("fold") and "fold" not in log.marks:
+            likely["fold"] = column.name
+        else:
+            likely["ignore"] = [*listed(given.get("ignore")), column.name]
+        doubtful.append(repr(column.name))
+    if doubtful:
         raise Doubt(
-            f"{', '.join(map(repr, doubtful))} may name datasets or repeats. "
-            "If it is a setting, say so with --hyperparameter.",
+            f"{', '.join(doubtful)} may name datasets or repeats. If it is a setting, say so with --hyperparameter.",
             likely,
         )
 
@@ -145,7 +151,8 @@ def _from_download(frame: pl.DataFrame, form: str, options: ImportOptions, reaso
     place, cells = frame.get_column_index(metric), frame.get_columns()
     every = [Column(each) for each in (cells[place + 1 :] if form == AX else cells[:place]) if each.count()]
     if form == AX:  # the results come first
-        settings = every
+        failed = Column(frame[metric]).cells.is_null()
+        settings = list(dropwhile(lambda each: failed.any() and each.cells.is_null().equals(failed), every))
         doubtful = [each for each in settings[:1] if each.numeric and not each.round and len(settings) > 1]
     else:
         settings, doubtful = _leading_settings(every)
@@ -159,10 +166,11 @@ def _from_download(frame: pl.DataFrame, form: str, options: ImportOptions, reaso
             and (_is_likely_setting(each) if each in doubtful else each in settings)
             and hints.role(each.name) not in ("dataset", "fold")
         ]
+        datasets = [each.name for each in settings if hints.role(each.name) == "dataset" and not each.numeric]
         raise Doubt(
             f"The export does not mark its settings, and {', '.join(repr(each.name) for each in doubtful)} "
             "may be a setting or a result. Naming the settings settles it.",
-            {"hyperparameters": likely},
+            {"hyperparameters": likely, "dataset": options.get("dataset") or datasets},
         )
     return factors.with_roles(form, frame, metric, [each.name for each in settings], options, reasons)
 

@@ -21,7 +21,7 @@ LOGS = Path(__file__).parents[1] / "files" / "logs"
         ("keras_tuner", {}, True),
         ("hyperopt.json", {}, False),
         ("ax.json", {}, False),
-        ("ax.csv", {"metric": "regret", "maximize": False, "ignore": "size"}, False),
+        ("ax.csv", {"metric": "regret", "maximize": False}, False),
         ("ray", {"metric": "loss"}, False),
     ],
 )
