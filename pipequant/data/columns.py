@@ -55,7 +55,7 @@ def typed_features(
         name: number if kind.kind in "iuf" else ColumnType("other") for name, kind in frame.dtypes.items()
     }
     changed = {}
-    for name in [name for name, each in types.items() if each is not number]:
+    for name in [name for name, each in types.items() if each is not number or reading.missing]:
         column = frame[name]
         if name in kept or (reading.format_1 and not _has_full_dates(column)):
             types[name] = as_written(column)
@@ -71,8 +71,8 @@ def typed_features(
             )
         found = column_type(column, source, decimal=decimal, missing=reading.missing, codes=codes)
         changed[name] = read = replace(found, blank=None).read(column, source)
-        types[name] = replace(found, is_parsed=found.is_parsed and not read.equals(column))
-        if types[name].is_parsed:
+        types[name] = replace(found, is_parsed=not read.equals(column))
+        if found.is_parsed and types[name].is_parsed:
             row = (read.notna() & (read.astype(str) != column.astype(str))).idxmax()
             note(f"Read the column {name!r} as {found.kind}s: {column[row]} is {read[row]}.")
     return with_columns(frame, changed), types
@@ -91,7 +91,9 @@ def read_columns(frame: pd.DataFrame, types: dict[Any, ColumnType], source: str)
     found = find_columns(frame, types, f"column in {source}:")
     rows = frame[found].set_axis(list(types), axis=1).reset_index(drop=True)
     others = [
-        name for name, kind in rows.dtypes.items() if types[name].kind != "number" or kind.kind not in "iuf"
+        name
+        for name, kind in rows.dtypes.items()
+        if types[name].kind != "number" or types[name].missing or kind.kind not in "iuf"
     ]
     return with_columns(rows, {name: types[name].read(rows[name], source) for name in others}).set_axis(
         frame.index

@@ -46,7 +46,9 @@ class ColumnType:
     def read(self, column: pd.Series, source: str) -> pd.Series:
         """A column in any form that a reader may give it. `source` is for the message about a bad cell."""
         if self.kind == "other" or (self.kind in ("number", "truth", "time") and column.dtype.kind in "biuf"):
-            return column
+            sentinels = [float(each) for each in self.missing if re.fullmatch(r"-?\d+(\.\d+)?", each)]
+            is_blank = column.isin(sentinels) if sentinels and self.kind == "number" else None
+            return column if is_blank is None or not is_blank.any() else column.mask(is_blank)
         if self.kind == "text":
             return self._texts(column, source)
         places, written = _distinct(column)

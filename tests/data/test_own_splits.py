@@ -89,3 +89,13 @@ def test_the_test_scores_are_those_of_the_users_test_set(frame):
 def test_a_split_that_does_not_fit_is_refused(frame, call, cause):
     with pytest.raises(PipequantError, match=cause):
         call(frame)
+
+
+def test_a_folder_takes_a_folder_as_its_test_set(tmp_path):
+    for number in range(24):
+        folder = tmp_path / ("new" if number >= 20 else "old") / "ab"[number % 2]
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{number}.txt").write_text(f"word{number} and word{number + 50}")
+    found = load_dataset(tmp_path / "old", test=tmp_path / "new")
+    names = [found.row_names[row] for row in make_splits(found, "classification").test]
+    assert names == ["test: a/20.txt", "test: a/22.txt", "test: b/21.txt", "test: b/23.txt"]

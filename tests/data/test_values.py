@@ -120,6 +120,13 @@ def test_dates_mean_the_same_however_they_are_written(saved, spelling):
     assert found.X.c.tolist() == DAYS.strftime("%F %T" if ":" in spelling else "%F").tolist()
 
 
+def test_a_number_may_stand_for_no_value():
+    frame = table([-999, *VALUES[1:]])
+    found = load_dataset(frame, missing="-999")
+    for X in (found.X, load_unlabelled(frame, found)[0]):
+        assert X.c.isna().tolist() == [row == 0 for row in range(ROWS)]
+
+
 def test_two_digit_years_of_birth_stay_in_order():
     births = pd.date_range("1941-01-13", periods=ROWS, freq="401D")
     assert load_dataset(table(births.strftime("%d/%m/%y"))).X.c.tolist() == births.strftime("%F").tolist()
