@@ -6,7 +6,6 @@ Coarse patterns propose neighbours, and fine detail decides. docs/images.md give
 from functools import cache
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 from scipy.fft import dctn, ifft, irfft, irfft2, rfft2
 from scipy.ndimage import gaussian_filter1d
 
@@ -67,6 +66,8 @@ def copy_labels(images: np.ndarray) -> np.ndarray:
 
 def _joined(links: np.ndarray, detail: np.ndarray, least: np.ndarray) -> np.ndarray:
     """Follows the links, strongest first. Large sets merge only if their roots are alike, so no chain grows."""
+    from scipy.cluster.hierarchy import DisjointSet
+
     sets, refused = DisjointSet(range(len(detail))), set()
     for pair in links.tolist():
         first, second = roots = tuple(sorted(sets[each] for each in pair))

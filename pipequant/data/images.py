@@ -9,19 +9,20 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import imagecodecs
 import numpy as np
-import tifffile
-from netpbmfile import NetpbmFile
 from PIL import Image, ImageOps
+
+if TYPE_CHECKING:
+    from tifffile import TiffPage
 
 SUFFIXES = frozenset(
     {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = range(3)  # TIFF's photometric interpretations
 _ORIENTATION = 274  # a tag of TIFF and Exif
 _PNG_BIT_DEPTH = 24  # the offset of that field in a PNG file
 THUMBNAIL_SIDE = 64
@@ -107,6 +108,10 @@ def decode(encoded: bytes) -> np.ndarray:
 
     Pillow reads what has 8 bits. It cuts or garbles deeper values, so those go to their format's own library.
     """
+    import imagecodecs
+    import tifffile
+    from netpbmfile import NetpbmFile
+
     if encoded.startswith(_TIFF_STARTS):
         with tifffile.TiffFile(io.BytesIO(encoded)) as file:
             if _is_deep(page := file.pages.first):
@@ -119,17 +124,15 @@ def decode(encoded: bytes) -> np.ndarray:
         return canonical(ImageOps.exif_transpose(image))
 
 
-def _is_deep(page: tifffile.TiffPage) -> bool:
-    kinds = tifffile.PHOTOMETRIC
-    is_plain = page.photometric in (kinds.MINISBLACK, kinds.MINISWHITE, kinds.RGB)
-    return is_plain and page.dtype not in (np.uint8, bool)
+def _is_deep(page: TiffPage) -> bool:
+    return page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB) and page.dtype not in (np.uint8, bool)
 
 
-def _tiff_values(page: tifffile.TiffPage) -> np.ndarray:
+def _tiff_values(page: TiffPage) -> np.ndarray:
     if (most := Image.MAX_IMAGE_PIXELS) and page.imagewidth * page.imagelength > 2 * most:
         raise ValueError(f"more than the limit of {2 * most:,} pixels")
     values = np.moveaxis(page.asarray(), 0, -1) if page.axes.startswith("S") else page.asarray()
-    if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
+    if page.photometric == _WHITE_IS_ZERO:
         return 2**page.bitspersample - 1 - values if values.dtype.kind == "u" else -values
     return (
         values.astype(np.int32) if values.dtype == np.int16 else values
@@ -145,6 +148,8 @@ def _upright(values: np.ndarray, orientation: int | None) -> np.ndarray:
 
 def has_pages(encoded: bytes) -> bool:
     """Whether a file is a stack or an animation. A camera's JPEG may carry a preview, which is neither."""
+    import tifffile
+
     if encoded.startswith(_TIFF_STARTS):
         with tifffile.TiffFile(io.BytesIO(encoded)) as file:
             return len(file.pages) > 1

@@ -6,7 +6,6 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from mahotas.features import haralick
 from PIL import Image
 
 from pipequant.errors import PipequantError
@@ -85,6 +84,8 @@ class PerImage(OwnFunction, Extractor):
 
 
 def _haralick(pixels: np.ndarray, distance: int) -> np.ndarray:
+    from mahotas.features import haralick
+
     if min(pixels.shape[:2]) <= distance:
         raise ValueError(f"{pixels.shape[1]} × {pixels.shape[0]} pixels are too few for distance {distance}")
     return haralick(np.array(Image.fromarray(pixels).convert("L")), distance=distance, return_mean=True)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import FeatureUnion
 
 from pipequant.data.datasets import Dataset
 from pipequant.data.splits import Splits
@@ -42,7 +43,7 @@ class Prepared:
 
     X: Any
     extracted: bool = False
-    """Whether X is the extractor's output. If steps precede it, X is the data and `entries` has every result."""
+    """Whether X is the extractor's output. Otherwise X is the data, and `entries` has every result."""
     entries: Entries = field(default_factory=dict)
     step: str | None = None
     fold_seconds: Sequence[float] = ()
@@ -65,7 +66,10 @@ class Prepared:
 class _Chain:
     step: str
     ahead: list[Any]
-    extractor: Extractor
+    extractors: list[Extractor]
+    """One, or those of a FeatureUnion."""
+    is_first: bool
+    """Whether one extractor begins the pipeline, so that its output can stand for the data."""
     version: str | None
 
 
@@ -80,11 +84,19 @@ class Extractions:
     ) -> None:
         self._pipeline, self._seed, self._versions = pipeline, seed, versions or {}
         self._chains: dict[Extraction, _Chain] = {}
+        others = [
+            each
+            for each in pipeline.first_estimators()
+            if not isinstance(each, _AHEAD) and not _extractors(each)
+        ]
+        self._never_extracts = len(others) == len(pipeline.space.steps[0].algorithms)
         self._links = lru_cache(_SETTINGS_HELD)(self._built)
         self._named = lru_cache(_SETTINGS_HELD)(self._extraction)
 
     def of(self, configuration: Configuration) -> Extraction | None:
         """Names the features that the configuration starts from; None for the data as it is."""
+        if self._never_extracts:
+            return None
         settings: tuple[_Setting, ...] = ()
         for step in self._pipeline.space.step_names:
             settings += (
@@ -104,8 +116,9 @@ class Extractions:
     ) -> Iterator[Prepared]:
         """A dry run gets made-up features. The cache checks itself, so a check of stored rows may use it too."""
         plans = [_Plan(self._chains[each], dataset, splits) for each in wanted if each]
-        results = (_made_up if dry_run else _extracted)([each.request for each in plans], workers)
-        prepared = map(_Plan.prepared, plans, results)  # one matrix at a time
+        requests = [request for each in plans for request in each.requests]
+        results, counted = iter((_made_up if dry_run else _extracted)(requests, workers)), set[int]()
+        prepared = (each.prepared([next(results) for _ in each.requests], counted) for each in plans)
         for each in wanted:
             if each:
                 yield next(prepared)
@@ -118,42 +131,56 @@ class Extractions:
         return links(self._pipeline.build_step(setting[0], dict(setting[1]), self._seed))
 
     def _extraction(self, settings: tuple[_Setting, ...]) -> Extraction | None:
-        ahead, names, versions = [], [], []
+        ahead: list[Any] = []
+        names, versions = [], []
         for setting in settings:
             step = setting[0]
-            for each in self._links(setting):
-                if not isinstance(each, (Extractor, *_AHEAD)):
+            for link in self._links(setting):
+                extractors = _extractors(link)
+                if not extractors and not isinstance(link, _AHEAD):
                     return None
-                if not isinstance(each, Text):
+                for each in [] if isinstance(link, Text) else extractors or [link]:
                     each.check()
-                if getattr(each, "needs_checking", False):
-                    versions.append(self._versions.get(step, {}).get(str(dict(setting[1])[step])))
-                if isinstance(each, Extractor):
-                    extraction = (step, *names, each.identity(), *each.outputs())
+                    if getattr(each, "needs_checking", False):
+                        versions.append(self._versions.get(step, {}).get(str(dict(setting[1])[step])))
+                if extractors:
+                    is_first = not ahead and isinstance(link, Extractor)
+                    extraction = (
+                        step,
+                        str(is_first),
+                        *names,
+                        *(f"{each.identity()} {each.outputs()}" for each in extractors),
+                    )
                     version = repr(versions) if versions and None not in versions else None
-                    self._chains[extraction] = _Chain(step, ahead, each, version)
+                    self._chains[extraction] = _Chain(step, ahead, extractors, is_first, version)
                     return extraction
-                ahead.append(each)
+                ahead.append(link)
                 names.append(repr(setting))
         return None
 
 
+def _extractors(estimator: Any) -> list[Extractor]:
+    is_union = isinstance(estimator, FeatureUnion)
+    parts = [each for _, each in estimator.transformer_list] if is_union else [estimator]
+    return parts if all(isinstance(each, Extractor) for each in parts) else []
+
+
 class _Plan:
-    """The inputs that an extractor will meet, found by running the steps ahead of it as each fold will."""
+    """The inputs that extractors will meet, found by running the steps ahead of them as each fold will."""
 
     def __init__(self, chain: _Chain, dataset: Dataset, splits: Splits) -> None:
         self._chain, self._dataset = chain, dataset
         self._entries: Entries = {}
         self._failure: str | None = None
         self._folds: list[Any] = [np.concatenate([*fold, splits.test]) for fold in splits.folds]
-        """For each fold, the places of its inputs in the request."""
-        inputs = [] if chain.ahead else chain.extractor.inputs(dataset.X)
+        """For each fold, the places of its inputs in a request."""
+        inputs = [] if chain.ahead else chain.extractors[0].inputs(dataset.X)
         if chain.ahead:
             try:
                 inputs = self._after_steps([train for train, _ in splits.folds])
             except Exception as problem:  # the user's step may raise anything
                 self._failure = f"{type(problem).__name__}: {problem}"
-        self.request = Request(chain.extractor, inputs, chain.version)
+        self.requests = [Request(each, inputs, chain.version) for each in chain.extractors]
 
     def _after_steps(self, training: list[np.ndarray]) -> list[Input]:
         places: dict[str, tuple[int, Input]] = {}
@@ -169,26 +196,32 @@ class _Plan:
                         X, y = step.fit_resample(X, y)
                     else:
                         X, scored = step.fit(X, y).transform(X), step.transform(scored)
-            inputs = [*self._chain.extractor.inputs(X), *self._chain.extractor.inputs(scored)]
+            inputs = [each for part in (X, scored) for each in self._chain.extractors[0].inputs(part)]
             self._folds[number] = np.unique(
                 [places.setdefault(key_of(each), (len(places), each))[0] for each in inputs]
             )
         return [each for _, each in places.values()]
 
-    def prepared(self, result: Extracted) -> Prepared:
-        if failure := self._failure or result.failure:
+    def prepared(self, results: Sequence[Extracted], counted: set[int]) -> Prepared:
+        """`counted` names the passes whose seconds another plan's total has, as poolings share one."""
+        if failure := self._failure or next((each.failure for each in results if each.failure), None):
             return Prepared(None, failure=failure)
-        seconds = result.seconds
+        seconds, total = np.sum([each.seconds for each in results], axis=0), 0.0
+        for request, result in zip(self.requests, results, strict=True):
+            if (work := hash((request.source.identity(), *result.keys))) not in counted:
+                counted.add(work)
+                total += float(result.seconds.sum())
         timed = partial(
             Prepared,
             step=self._chain.step,
             fold_seconds=[float(seconds[each].sum()) for each in self._folds],
-            total_seconds=float(seconds.sum()),
+            total_seconds=total,
         )
-        if not self._chain.ahead:
-            return timed(result.features, extracted=True)
-        entries = {name: self._entries.get(name, {}) | each for name, each in result.entries.items()}
-        return timed(self._dataset.X, entries=self._entries | entries)
+        if self._chain.is_first:
+            return timed(results[0].features, extracted=True)
+        for section, entries in (each for result in results for each in result.entries.items()):
+            self._entries.setdefault(section, {}).update(entries)
+        return timed(self._dataset.X, entries=self._entries)
 
 
 def _extracted(requests: Sequence[Request], workers: Workers) -> list[Extracted]:
