@@ -7,6 +7,7 @@ from typing import Unpack
 
 import polars as pl
 
+from pipequant.analysis.frames import COMPONENT as COMPONENT
 from pipequant.analysis.frames import Figures
 from pipequant.errors import PipequantError, unknown
 from pipequant.opening import Source, open_table
@@ -17,8 +18,6 @@ from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 LEVELS = ("step", "algorithm", "hyperparameter")
-COMPONENT = ("level", "path", "step", "algorithm", "hyperparameter")
-"""With `dataset`, the key of a row of figures."""
 
 _NARROWED = "WHERE level IN $levels AND ($path IS NULL OR path = $path)"
 _EC = f"FROM ec_of_errors($errors, steps_only := $steps_only, sampled := $sampled, ranges := $ranges) {_NARROWED}"

@@ -7,15 +7,16 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+from pipequant.analysis.frames import COMPONENT
 from pipequant.analysis.parts import PART, rejoined, split
-from pipequant.analysis.verdicts import WITHIN_NOISE, least_useful
+from pipequant.analysis.verdicts import least_useful
 from pipequant.errors import PipequantError
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
 _MOST_POINTS = 200
 _RANKING = ["dataset", "level", "path"]
-_COMPONENT = [*_RANKING, "step", "algorithm", "hyperparameter"]
+_COMPONENT = ["dataset", *COMPONENT]
 _FIDELITIES = """
 SELECT DISTINCT dataset, {fidelity} AS point FROM results WHERE {fidelity} <= coalesce($at, 'inf'::DOUBLE) ORDER BY ALL
 """
@@ -43,13 +44,15 @@ def _thinned(points: pl.DataFrame) -> pl.DataFrame:
 def _with_settled(figures: pl.DataFrame, useful: pl.Expr) -> pl.DataFrame:
     """A ranking has settled once every two components that end apart stand in their final order, and stay so.
 
-    `settled` is NULL where no two end apart: by more than is negligible, with the greater not within noise.
+    Two end apart if their last intervals (or else ECs) are more than negligibly so. If none do, `settled` is NULL.
     """
     final = figures.filter(pl.col("fidelity") == pl.max("fidelity").over("dataset"))
-    noisy = pl.col("verdict").eq_missing(WITHIN_NOISE) if "verdict" in figures.columns else pl.lit(False)
-    numbered = final.select(*_COMPONENT, "ec", noisy=noisy).with_row_index("one")
-    pairs = numbered.join(numbered.select(*_RANKING, other="one", less="ec"), on=_RANKING, nulls_equal=True)
-    pairs = pairs.filter(pl.col("ec") - pl.col("less") > useful, ~pl.col("noisy"))
+    low, high = (pl.coalesce(f"^ec_{end}$", "ec") for end in ("low", "high"))
+    numbered = final.select(*_COMPONENT, low=low, high=high).with_row_index("one")
+    others = numbered.select(*_RANKING, other="one", others_high="high")
+    pairs = numbered.join(others, on=_RANKING, nulls_equal=True).filter(
+        pl.col("low") - pl.col("others_high") > useful
+    )
     ecs = figures.join(numbered, on=_COMPONENT, nulls_equal=True).select("one", "fidelity", "ec")
     ordered = (
         pairs.select(*_RANKING, "one", "other")

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import polars as pl
 
+COMPONENT = ("level", "path", "step", "algorithm", "hyperparameter")
+"""With `dataset`, the key of a row of figures."""
+
 _MAIN = (
     *("dataset", "searcher", "run", "slice", "fidelity", "path", "step", "algorithm", "hyperparameter"),
     *("measure", "component", "value", "share"),

@@ -7,6 +7,7 @@ from statistics import NormalDist
 
 import polars as pl
 
+from pipequant.analysis.frames import COMPONENT
 from pipequant.analysis.parts import PART, rejoined, split
 from pipequant.analysis.slice_labels import slice_labels
 from pipequant.analysis.verdicts import MATTERS
@@ -14,8 +15,7 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
-_POOL = ["dataset", "level", "path"]
-_COMPONENT = [*_POOL, "step", "algorithm", "hyperparameter"]
+_COMPONENT = ["dataset", *COMPONENT]
 _FACTS = """
 SELECT dataset, fold, min({by}) AS fact, min({by}) <> max({by}) AS varies FROM {scores} GROUP BY ALL
 """
@@ -68,14 +68,14 @@ def _with_differs(figures: pl.DataFrame) -> pl.DataFrame:
     """A slice differs if its EC, or the propagated part of it, can be told from that of most other slices.
 
     Two slices are told apart by the MOVER interval of their difference (Zou and Donner, 2008), widened by
-    Bonferroni's rule for all pairs of slices and all components of the same level and path.
+    Bonferroni's rule for the number of slices.
     """
     names = ["ec"] if "ec" in figures.columns else ["delta_e1", "e_propagation"]
     ends = [name + end for name in names for end in ("", "_low", "_high")]
     judged = figures.drop_nulls("verdict").select(*_COMPONENT, "slice", "verdict", *ends)
     pairs = judged.join(judged, on=_COMPONENT, nulls_equal=True, suffix="2")
     pairs = pairs.filter(pl.col("slice") != pl.col("slice2"))
-    pairs = pairs.with_columns(tests=pl.len().over(_POOL) // 2 * len(names))
+    pairs = pairs.with_columns(tests=pl.col("slice").n_unique().over(_COMPONENT) * len(names))
     normal = NormalDist().inv_cdf
     widths = {count: normal(0.025 / count) / normal(0.025) for count in pairs["tests"].unique()}
     wider = pl.col("tests").replace_strict(widths, return_dtype=pl.Float64)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from statistics import fmean
 from typing import Any
 
 import polars as pl
@@ -137,6 +138,6 @@ def naive_sentences(table: Table, wins: pl.DataFrame) -> list[str]:
         doubt = ", though that may be chance" if rows["chance"].all() else ""
         sentences.append(
             f"A naive {wording.terms(table)[1]} wins{where}: for {step}, {table.naive[step]} beats every other, "
-            f"by {rows['margin'].mean():.3g} in {table.metric}{doubt}."
+            f"by {fmean(rows['margin']):.3g} in {table.metric}{doubt}."
         )
     return sentences

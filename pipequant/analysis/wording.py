@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from pipequant.analysis.contribution import COMPONENT
+from pipequant.analysis.frames import COMPONENT
 from pipequant.analysis.verdicts import MATTERS, MOST_FAILED, NEGLIGIBLE, NO_EFFECT, WITHIN_NOISE, main_figure
 from pipequant.table.database import quoted
 from pipequant.table.metadata import Imported
@@ -222,7 +222,7 @@ def fidelity_sentences(table: Table) -> list[str]:
     if not (name := table.fidelity):
         return []
     low, high = table.query(f"SELECT min({quoted(name)}), max({quoted(name)}) FROM {table.scores}").row(0)
-    span = f"{low}" if low == high else f"{low} to {high}"
+    span = "none" if low is None else f"{low:g}" if low == high else f"{low:g} to {high:g}"
     if table.at is None:
         return [
             f"Each configuration counts at its last {name} ({span}). --at picks another, and --curve shows all."

@@ -18,7 +18,10 @@ from pipequant.table.table import Table
 _PATHS_SHOWN = 30
 _WIDTH = 110
 _EC = ("ec", "ec_all", "ec_low", "ec_high", "noise_floor")
-PROPAGATION = ("delta_e1", "delta_e2", "delta_e3", "e_direct", "e_propagation", "gamma")
+_PROPAGATION = ("delta_e1", "delta_e2", "delta_e3", "e_direct", "e_propagation", "gamma")
+NO_HYPERPARAMETERS = (
+    "There are no hyperparameters to compare. Leave out --level to see the steps and algorithms."
+)
 _NOTHING_TO_TUNE = (
     "This path has no hyperparameters, so each EC on it is 0. Leave out --path to compare the steps."
 )
@@ -28,7 +31,9 @@ def ec_text(table: Table, figures: pl.DataFrame, path: str | None = None) -> str
     if path and len(figures) and not any(_is_tuned(table, row) for row in figures.to_dicts()):
         return "\n".join([*winners.best_sentences(table, path), _NOTHING_TO_TUNE])
     legend = [ec_legend(table)]
-    if table.metadata.is_runs or figures.is_empty():
+    if figures.is_empty():
+        return NO_HYPERPARAMETERS
+    if table.metadata.is_runs:
         return _page(table, figures, "\n".join(wording.ranking_sentences(figures)), ("ec",), legend)
     found = summary(table, figures, path)
     naive_wins = "step" in figures["level"] and found.naive_wins
@@ -67,11 +72,8 @@ def _opening(found: Summary) -> str:
 
 
 def propagation_text(table: Table, figures: pl.DataFrame) -> str:
-    lead = [
-        *wording.ranking_sentences(figures),
-        *wording.propagation_sentences(figures),
-    ]
-    return _page(table, figures, "\n".join(lead), PROPAGATION, propagation_legend(figures))
+    lead = [*wording.ranking_sentences(figures), *wording.propagation_sentences(figures)]
+    return _page(table, figures, "\n".join(lead), _PROPAGATION, propagation_legend(figures))
 
 
 def propagation_legend(figures: pl.DataFrame) -> list[str]:
@@ -95,7 +97,7 @@ def has_intervals(figures: pl.DataFrame) -> bool:
 
 def _page(table: Table, figures: pl.DataFrame, lead: str, columns: tuple[str, ...], legend: list[str]) -> str:
     if figures.is_empty():
-        return "There are no hyperparameters to compare. Leave out --level to see the steps and algorithms."
+        return NO_HYPERPARAMETERS
     means = wording.judged(
         figures.drop("verdict", strict=False) if wording.failed_sentences(figures) else figures
     )
@@ -157,7 +159,7 @@ def _listing(table: Table, rows: pl.DataFrame, columns: tuple[str, ...]) -> str:
         pl.col("^searcher$"),
         pl.Series(wording.terms(table)[0] if rows["level"][0] == "step" else "component", names),
         *(
-            with_interval(rows, name) if name in PROPAGATION else rows[name]
+            with_interval(rows, name) if name in _PROPAGATION else rows[name]
             for name in columns
             if name in rows.columns
         ),

@@ -7,7 +7,13 @@ import polars as pl
 
 from pipequant.analysis import wording
 from pipequant.analysis.verdicts import main_figure
-from pipequant.cli.figures_text import ec_legend, has_intervals, propagation_legend, with_interval
+from pipequant.cli.figures_text import (
+    NO_HYPERPARAMETERS,
+    ec_legend,
+    has_intervals,
+    propagation_legend,
+    with_interval,
+)
 from pipequant.cli.output import as_text
 from pipequant.table.table import Table
 
@@ -17,6 +23,8 @@ _FINDINGS_SHOWN = 6
 
 
 def slices_text(table: Table, figures: pl.DataFrame, by: str) -> str:
+    if figures.is_empty():
+        return NO_HYPERPARAMETERS
     figure, means = main_figure(figures), _named(wording.judged(figures))
     shown = [figure, *(name for name in ("e_direct", "e_propagation", "gamma") if name in means.columns)]
     blocks = []
@@ -58,6 +66,8 @@ def _slice_findings(means: pl.DataFrame, by: str) -> list[str]:
 
 
 def curve_text(table: Table, figures: pl.DataFrame) -> str:
+    if figures.is_empty():
+        return NO_HYPERPARAMETERS
     name, means = str(table.fidelity), _named(wording.averaged(figures))
     findings, blocks = [], []
     for title, rows in _rankings(table, means):

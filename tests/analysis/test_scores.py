@@ -70,6 +70,17 @@ def test_at_fidelity_takes_each_curve_at_its_last_point_so_far(curves, at, error
     assert ec == pytest.approx(mean(errors) - min(errors))
 
 
+def test_a_run_that_failed_before_its_first_epoch_counts_as_failed_at_each(curves):
+    table = pq.open_table(curves)
+    rows = pl.concat(
+        [table.frame().drop("dataset"), pl.DataFrame({"model": ["broken"], "fold": 0})],
+        how="diagonal_relaxed",
+    )
+    write_table(rows, table.metadata, curves)
+    assert [pq.ec(curves, at=at, level="step")["failed"].item() for at in (None, 2)] == [1, 1]
+    assert pq.ec(curves, curve=True, level="step")["failed"].to_list() == [1] * 4
+
+
 def test_a_fidelity_that_is_not_there_is_refused(cli, curves):
     assert "the first epoch" in cli("ec", curves, "--at", 0).err
     assert "no epochs" in cli("ec", "white-cells-tecom", "--at", 3).err

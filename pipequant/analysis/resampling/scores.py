@@ -68,7 +68,7 @@ class Scores:
 
     def choices(self, rows: np.ndarray, pool: Pool) -> dict[tuple[str, ...], np.ndarray]:
         """For each component of a pool, by its columns, a label for the choice that each row makes."""
-        found = {}
+        found: dict[tuple[str, ...], np.ndarray] = {}
         for step, algorithms, own in zip(self.steps, pool, self.settings[:, rows], strict=True):
             if len(algorithms) > 1:
                 found[step.name,] = step.algorithm[own]
