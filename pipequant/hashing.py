@@ -44,7 +44,7 @@ def _facts(thing: Any, seen: dict[int, Any], with_state: bool) -> Iterator[str]:
     elif isinstance(thing, set | frozenset):
         yield repr(sorted(map(code_digest, thing)))
     elif isinstance(thing, ModuleType) or (isinstance(thing, FunctionType | type) and not is_users(thing)):
-        yield thing.__name__
+        yield f"{str(getattr(thing, '__module__', '')).partition('.')[0]}.{thing.__name__}"
     elif id(thing) not in seen or isinstance(thing, tuple):
         seen[id(thing)] = thing
         yield getattr(thing if isinstance(thing, FunctionType | type) else type(thing), "__name__", "")

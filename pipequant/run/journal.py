@@ -216,12 +216,16 @@ def is_array(value: object) -> bool:
 
 
 def as_frame(entry: Entry, schema: pl.Schema) -> pl.DataFrame:
-    def column(name: str, kind: pl.DataType) -> pl.Series:
-        if is_array(value := entry.get(name)):
-            return pl.Series(name, value, kind, strict=False)
-        return pl.Series(name, [value], kind, strict=False).new_from_index(0, np.size(entry["fold"]))
-
-    return pl.DataFrame([column(*each) for each in schema.items()])
+    values = {name: entry.get(name) for name in schema} | {"fold": np.atleast_1d(entry["fold"])}
+    arrays = [
+        pl.Series(name, each, schema[name], strict=False) for name, each in values.items() if is_array(each)
+    ]
+    scalars = (
+        pl.lit(each).cast(schema[name], strict=False).alias(name)
+        for name, each in values.items()
+        if not is_array(each)
+    )
+    return pl.DataFrame(arrays).with_columns(scalars).select(schema.names())
 
 
 def count(rows: pl.LazyFrame) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
@@ -13,6 +14,7 @@ from pipequant.notes import note
 from pipequant.table.metadata import Evaluated, Metadata
 
 _LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas", "pillow", "mahotas", "tensorflow")
+_IF_IMPORTED = ("xgboost", "lightgbm", "catboost", "imblearn")
 
 
 def with_origin(metadata: Metadata, **changes: Any) -> Metadata:
@@ -48,4 +50,4 @@ def versions() -> dict[str, str]:
     for name in _LIBRARIES:
         with suppress(PackageNotFoundError):
             found[name] = version(name)
-    return found
+    return found | {name: sys.modules[name].__version__ for name in _IF_IMPORTED if name in sys.modules}

@@ -108,9 +108,8 @@ def checked(options: PipelineOptions) -> PipelineOptions:
 
 def vouched(options: RunOptions, space: Space) -> dict[str, dict[str, str]]:
     """By step and algorithm, the `version` that the user gave: one for all, or by `step` or `step.algorithm`."""
-    given = options.get("version", {})
-    if not isinstance(given, Mapping):
-        given = dict.fromkeys(space.step_names, given)
+    version = options.get("version")
+    given = version if isinstance(version, Mapping) else dict.fromkeys(space.step_names, version)
     valid = [
         *space.step_names,
         *(f"{step.name}.{each.name}" for step in space.steps for each in step.algorithms),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Generator, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
@@ -81,12 +82,15 @@ class LocalWorkers(Workers):
         first, *others = self._workers
         if not starting.may_fork():
             return False
-        first.start("fork")
-        if starting.has_native_threads():
-            first.stop()
-            return False
-        for worker in others:
-            worker.start("fork")
+        with warnings.catch_warnings(
+            action="ignore", category=DeprecationWarning
+        ):  # about the pools' idle threads
+            first.start("fork")
+            if starting.has_native_threads():
+                first.stop()
+                return False
+            for worker in others:
+                worker.start("fork")
         return True
 
     def _take(self, waiting: list[Job], worker: Worker) -> Job | None:

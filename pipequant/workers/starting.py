@@ -10,7 +10,6 @@ import multiprocessing
 import os
 import sys
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec
@@ -71,8 +70,7 @@ def launching(environment: dict[str, str] | None = None) -> Iterator[None]:
     A daemon, such as a Dask worker, may start one too.
     """
     main, process = sys.modules["__main__"], multiprocessing.current_process()
-    with _one_at_a_time, ExitStack() as undo, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+    with _one_at_a_time, ExitStack() as undo:
         undo.callback(multiprocessing.set_start_method, multiprocessing.get_start_method(True), force=True)
         undo.callback(setattr, main, "__spec__", getattr(main, "__spec__", None))
         undo.callback(setattr, process, "daemon", process.daemon)

@@ -4,6 +4,7 @@ import resource
 import signal
 from contextlib import suppress
 
+import numpy as np
 import polars as pl
 import psutil
 import pytest
@@ -119,6 +120,24 @@ def test_a_journal_cut_anywhere_gives_back_its_whole_rows_exactly(tmp_path_facto
     journal.write_bytes(cut := content[: round(share * len(content))])
     whole = max(0, cut.count(b"}") - 1)
     assert repr(JournaledTable(path).rows().collect()["loss"].to_list()) == repr(losses[:whole])
+
+
+@given(st.lists(st.lists(st.floats(), min_size=1, max_size=4), min_size=1, max_size=3), st.floats(0, 1))
+def test_the_rows_of_one_call_come_back_together_or_not_at_all(tmp_path_factory, calls, share):
+    table = JournaledTable(tmp_path_factory.mktemp("journal") / "t.parquet")
+    schema = {"call": pl.Int64, "fold": pl.Int64, "name": pl.String, "loss": pl.Float64}
+    table.restate(Metadata(), pl.LazyFrame(schema=schema))
+    for call, losses in enumerate(calls):
+        folds = np.arange(len(losses))
+        table.add({"call": call, "fold": folds, "name": list(map(str, folds)), "loss": np.array(losses)})
+    journal = table.path.with_name("t.parquet.journal")
+    content, empty = journal.read_bytes(), table.path.read_bytes()
+    table.save()
+    table.path.write_bytes(empty)
+    journal.write_bytes(cut := content[: round(share * len(content))])
+    whole = [line for line in cut.splitlines()[1:] if line in content.splitlines()]
+    expected = [(n, k, str(k), loss) for n in range(len(whole)) for k, loss in enumerate(calls[n])]
+    assert repr(JournaledTable(table.path).rows().collect().rows()) == repr(expected)
 
 
 def test_a_journal_that_was_merged_just_before_a_kill_is_not_merged_twice(tmp_path):

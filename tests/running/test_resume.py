@@ -194,7 +194,7 @@ def test_grid_completes_the_table_of_another_command(project, cli, command):
     assert cli(command.split()[-1], *arguments, *more).status == 0
     assert len(pl.read_parquet(project.out)) == 8
     project.fits()
-    table = project.grid()
+    table = project.grid(predictions=0 if "replayed" in command else None)  # a replay copies none
     assert len(project.fits()) == 10
     assert scores(table) == project.unbroken()
 
