@@ -16,8 +16,11 @@ def register(commands: Commands) -> None:
     )
     add_table(parser)
     add = parser.add_argument
-    add("a", metavar="A", nargs="?", help="an algorithm, a path, NAME=VALUE, or a configuration or its id")
-    add("b", metavar="B", nargs="?", help="what to compare A with")
+    # With nargs="?", argparse would refuse an option between TABLE and A.
+    add(
+        "a", metavar="[A]", help="an algorithm, a path, NAME=VALUE, or a configuration or its id"
+    ).required = False
+    add("b", metavar="[B]", help="what to compare A with").required = False
     add("--with", dest="other", metavar="OTHER_TABLE", help="what changed from TABLE to this one")
     add("--cost", metavar="COLUMN", help="the column to weigh against the score (default: seconds)")
     add(

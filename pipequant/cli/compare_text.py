@@ -188,10 +188,14 @@ def ensemble(members: pl.DataFrame) -> str:
 def suspects(rows: pl.DataFrame) -> str:
     if rows.is_empty():
         return "There is no example that nearly every good configuration gets clearly wrong."
-    shown = rows.head(3 * _SHOWN).drop("example", *["dataset"] * (rows["dataset"].n_unique() == 1))
+    shown = rows.head(3 * _SHOWN).drop(
+        "example", *["dataset"] * (rows["dataset"].n_unique() == 1), strict=False
+    )
     lines = [
         f"Nearly every good configuration gets {len(rows):,} examples clearly wrong. Check their labels."
     ]
+    if "suspicion" not in rows.columns:
+        lines = ["The examples on which the good configurations score worst:"]
     return "\n".join([*lines, as_text(shown, 3), *[_ALL_ROWS] * (len(rows) > len(shown))])
 
 

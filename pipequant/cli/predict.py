@@ -16,13 +16,9 @@ def register(commands: Commands) -> None:
     add_table(parser)
     parser.add_argument("data", metavar="DATA", help="the labelled data to fit on")
     add = parser.add_argument
-    add(
-        "new",
-        metavar="NEW",
-        nargs="*",
-        type=Path,
-        help="files or folders to label; without them, score the test rows",
-    )
+    summary = "files or folders to label; leave them out for the final score on the test rows"
+    # With nargs="*", argparse would refuse an option between DATA and NEW.
+    add("new", metavar="NEW", nargs="+", type=Path, help=summary).required = False
     add("--ensemble", action="store_true", help="not the best configuration alone, but the greedy ensemble")
     add(
         "--score",
@@ -69,6 +65,6 @@ def _predict(args: argparse.Namespace) -> None:
     from pipequant.studies.best import predict
 
     asked = {"ensemble": args.ensemble, "score": args.score, **choice_options(args)}
-    found = predict(args.table, args.data, args.new or None, **asked)
+    found = predict(args.table, args.data, args.new, **asked)
     is_worded = (args.score or not args.new) and args.format in ("text", "markdown")
     emit(score_sheet(found) if is_worded else found, args.format)

@@ -195,3 +195,27 @@ def test_the_roc_curve_encloses_its_area(table):
     assert np.trapezoid(curve["true_positive_rate"], curve["false_positive_rate"]) == pytest.approx(
         area, abs=0.005
     )
+
+
+def test_scores_per_example_need_no_predictions(tmp_path, cli):
+    rows = scores({("d", "a"): [0.9] * 24 + [0.1], ("d", "b"): [0.5] * 23 + [1.0, 0.2]}, "accuracy")
+    rows.insert_column(3, pl.format("q{}", "fold").alias("fold_name")).write_parquet(tmp_path / "t.parquet")
+    command = ["compare", tmp_path / "t.parquet", "--metric", "accuracy"]
+    assert "A beats B" in (text := cli(*command, "a", "b").out)
+    assert "A scores better on 23 and B on 2" in text
+    assert cli(*command, "--examples", "--format", "csv").out.splitlines()[1].startswith("d,q24,0.15")
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ((), "The cheapest of them is model(name=quick)"),
+        (("--by", "site"), "The best overall is model(name=slow)"),
+        (("--ensemble",), "on examples that picked neither"),
+        (("name=slow",), "Name two configurations"),
+        (("--ensemble", "--by", "site"), "Ask one at a time"),
+    ],
+)
+def test_the_command_words_its_answer(table, cli, words, said):
+    done = cli("compare", *table.files, *words)
+    assert said in done.out + done.err

@@ -11,7 +11,7 @@ from pipequant.analysis.predictions.ensemble import ensemble_members
 from pipequant.analysis.predictions.leaderboard import best_default, leaderboard
 from pipequant.analysis.predictions.pairs import a_against_b, differing_examples
 from pipequant.analysis.predictions.selection import Named
-from pipequant.analysis.predictions.suspects import suspect_labels
+from pipequant.analysis.predictions.suspects import hardest_examples, suspect_labels
 from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
 from pipequant.table.reading import TableOptions
@@ -41,7 +41,7 @@ def compare(
     other     A second table: what changed from this one to that?
     cost      The column to weigh against the score; by default `seconds`.
     by        A column of the examples: compare within each of its values.
-    examples  With `a` and `b`, a row per example. Alone, the examples whose labels are likely wrong.
+    examples  With `a` and `b`, a row per example. Alone, those that good configurations get wrong.
     ensemble  The members of the greedy ensemble, and its gain over the best configuration.
     """
     if (a is None) != (b is None):
@@ -59,7 +59,7 @@ def compare(
     if ensemble:
         return ensemble_members(opened)
     if examples:
-        return suspect_labels(opened)
+        return hardest_examples(opened) if "fold_name" in opened.columns else suspect_labels(opened)
     if len(opened.datasets) > 1 and by is None:
         return best_default(opened, cost)
     return leaderboard(opened, cost=cost, by=by)

@@ -104,6 +104,7 @@ def select_ensemble(table: Table) -> Ensemble:
     if len(scores) < 2 or scores.width < 3:
         return winner
     gains = (scores["ensemble"] - scores["winner"]).to_numpy() * (1 if maximize else -1)
+    gains = np.where(np.isclose(scores["ensemble"], scores["winner"], rtol=1e-12, atol=0), 0, gains)
     return Ensemble(
         picked(np.full(len(blocks), True)) if gains.mean() > 0 else winner.members,
         name,

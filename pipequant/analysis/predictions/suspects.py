@@ -6,7 +6,7 @@ from typing import Unpack
 
 import polars as pl
 
-from pipequant.analysis.predictions.samples import with_predictions
+from pipequant.analysis.predictions.samples import of_folds, with_predictions
 from pipequant.analysis.predictions.selection import matching
 from pipequant.opening import Source, open_table
 from pipequant.table.predictions.scoring import labelled, required
@@ -23,7 +23,7 @@ def suspect_labels(table: Source, **options: Unpack[TableOptions]) -> pl.DataFra
     for (dataset,), rows in with_predictions(opened, matching(opened)).group_by(
         "dataset", maintain_order=True
     ):
-        classes, good = held.classes(dataset), good_configurations(opened, rows)
+        classes, good = held.classes(dataset), _good(opened, rows)["configuration"]
         macro = "suspect_classes" if classes else "suspect_values"
         for part in ("validation", "test"):
             view = labelled(opened, dataset, good, part=part)
@@ -38,7 +38,18 @@ def suspect_labels(table: Source, **options: Unpack[TableOptions]) -> pl.DataFra
     return found if found["target"].max() else found.drop("target")
 
 
-def good_configurations(table: Table, rows: pl.DataFrame) -> pl.Series:
+def hardest_examples(table: Table) -> pl.DataFrame:
+    """For a table of scores per example: each one's mean `score` over the good configurations, the worst first."""
+    frames = []
+    for rows in matching(table).partition_by("dataset"):
+        (sample,) = of_folds(table, _good(table, rows))
+        error = pl.DataFrame(sample.values.T).fill_nan(None).mean_horizontal()
+        frame = pl.select(dataset=pl.lit(rows["dataset"][0]), name=sample.blocks, score=error)
+        frames.append(frame.sort("score", descending=True, nulls_last=True, maintain_order=True))
+    return pl.concat(frames).with_columns(pl.col("score") * (-1 if table.maximize else 1) + 0.0)
+
+
+def _good(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     """The best few, of several paths, from the better half."""
     better = rows.head(max(2, len(rows) // 2))
-    return better.filter(pl.int_range(pl.len()).over(table.steps) < _PER_PATH).head(_GOOD)["configuration"]
+    return better.filter(pl.int_range(pl.len()).over(table.steps) < _PER_PATH).head(_GOOD)

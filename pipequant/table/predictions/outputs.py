@@ -72,6 +72,8 @@ def classification_output(
 
 def plain_labels(classes: Any) -> tuple[Label, ...]:
     """Classes as Python's own values. Dates and the like become text."""
+    if isinstance(classes, np.ndarray) and classes.dtype.kind in "biufU":
+        return tuple(classes.tolist())
     listed = (each.item() if isinstance(each, np.generic) else each for each in np.asarray(classes).tolist())
     return tuple(each if isinstance(each, Label) else str(each) for each in listed)
 

@@ -34,14 +34,16 @@ def required(table: Table, purpose: str) -> Held:
     if table.predictions is not None:
         return table.predictions
     origin = table.metadata.origin
-    if isinstance(origin, Evaluated) and any(each.splits for each in table.metadata.datasets.values()):
+    if isinstance(origin, Evaluated) and any(
+        each.splits and each.task != "unsupervised" for each in table.metadata.datasets.values()
+    ):
         remedy = (
             f"Run the same `pipequant {origin.kind} PIPELINE DATA -o TABLE` again to add them, or copy the "
             "folder TABLE.predictions along with the table."
         )
     else:
-        remedy = "`pipequant grid PIPELINE DATA -o TABLE` keeps them for a pipeline of estimators."
-    raise PipequantError(f"{purpose} needs predictions, and {table.stored.name} has none. {remedy}")
+        remedy = "`pipequant grid PIPELINE DATA -o TABLE` keeps them for classifiers and regressors."
+    raise PipequantError(f"{purpose} needs predictions, and the table {table.stored.name} has none. {remedy}")
 
 
 def metric_for(wanted: Any, classes: Classes, maximize: bool | None = None) -> Metric | None:
@@ -77,7 +79,10 @@ def own_metric(table: Table, dataset: str) -> Metric | None:
         if table.metric.isidentifier() and (metric := metric_for(table.metric, classes, table.maximize)):
             one = held.rows.filter(dataset=dataset)["configuration"].head(1)
             table.register("_again", score(table, labelled(table, dataset, one), metric, classes))
-            pairs = f"SELECT score, {quoted(table.metric)} FROM _again JOIN results USING ({', '.join(ROW)})"
+            pairs = (
+                f"SELECT _again.score AS again, results.{quoted(table.metric)} AS stored "
+                "FROM _again JOIN results USING (dataset, configuration, fold)"
+            )
             again, before = table.query(pairs).to_numpy().astype(float).T
             if np.allclose(again, before, equal_nan=True):
                 return metric
