@@ -4,6 +4,7 @@
     pip install cleanlab
 
 coverage  Repeated samples of 300 rows from a large dataset. The rest of it gives the true gaps and scores.
+final     Repeated test sets for one model: how often the final score's intervals hold its true score.
 ensemble  The loss of the ensemble against that of the winner, on rows that the grid never saw.
 labels    5% of the labels are flipped; precision and recall of the suspects, beside cleanlab's.
 
@@ -30,6 +31,7 @@ from pipequant.table.predictions.outputs import classification_output
 
 ROWS = 300
 REGRESSION = ("white wine", "red wine", "airfoil", "computers")
+POPULATIONS = (("magic", False), ("phoneme", True), ("computers", False))
 TUNED_ON = ("wdbc", "vehicle", "phoneme")
 UNSEEN = ("satimage", "segment", "spambase", "magic", "penbased", "pima", "texture", "wisconsin")
 
@@ -65,7 +67,7 @@ def coverage(repeats: int = 20) -> None:
 
     Groups are sets of some five neighbouring rows, which are alike as one patient's rows are.
     """
-    for name, grouped in (("magic", False), ("satimage", False), ("computers", False), ("phoneme", True)):
+    for name, grouped in POPULATIONS:
         X, y = load(name)
         units = np.arange(len(y))
         if grouped:
@@ -199,7 +201,7 @@ def labels() -> None:
 
 
 if __name__ == "__main__":
-    logger.setLevel(logging.WARNING)
+    logger.setLevel(logging.ERROR)
     CASES = {"coverage": coverage, "final": final, "ensemble": ensembles, "labels": labels}
     for case in sys.argv[1:] or CASES:
         CASES[case]()

@@ -113,14 +113,14 @@ def pair(table: Table, found: pl.DataFrame, a: str, b: str) -> str:
 def examples(rows: pl.DataFrame, most: int = _SHOWN) -> str:
     sides = {side: rows.filter(winner=side.lower()) for side in "AB"}
     lines = [
-        f"Of {len(rows):,} examples, A scores better on {len(sides['A']):,} and B on {len(sides['B']):,}."
+        f"Of {len(rows):,} examples, A has the better {rows['metric'][0]} on {len(sides['A']):,} and B on {len(sides['B']):,}."
     ]
     if rows.schema.get("label") == pl.String:
         right_a, right_b = (rows[f"prediction_{side}"] == rows["label"] for side in "ab")
         lines[0] += (
             f" Only A is right on {(right_a & ~right_b).sum():,}, and only B on {(right_b & ~right_a).sum():,}."
         )
-    hidden = ["example", "winner", "difference", *["dataset"] * (rows["dataset"].n_unique() == 1)]
+    hidden = ["example", "metric", "winner", "difference", *["dataset"] * (rows["dataset"].n_unique() == 1)]
     for side, own in sides.items():
         if len(own):
             shown = (own if side == "A" else own.reverse()).head(most).drop(hidden, strict=False)
@@ -170,9 +170,7 @@ def ensemble(members: pl.DataFrame) -> str:
     for own in members.partition_by("dataset"):
         row = own.row(0, named=True)
         if row["gain"] is None:
-            verdict = (
-                "fewer than two configurations have probabilities to average, so the best one stands alone."
-            )
+            verdict = "too few configurations have probabilities, or too few examples a score. The best one stands alone."
         else:
             verdict = (
                 f"on examples that picked neither, the ensemble's {row['metric']} is {row['ensemble_score']:.4g} "

@@ -13,7 +13,7 @@ import polars as pl
 
 from pipequant.analysis.predictions.ensemble import select_ensemble
 from pipequant.analysis.predictions.final_score import as_lines, final_score
-from pipequant.analysis.predictions.selection import Named, choose, configuration_of
+from pipequant.analysis.predictions.selection import Named, choose, configuration_of, matching
 from pipequant.data import sources
 from pipequant.data.datasets import Dataset
 from pipequant.data.new_rows import test_rows
@@ -117,7 +117,7 @@ def _members(table: Table, named: Named, ensemble: bool) -> Members:
             "An ensemble picks its own members. Leave out the ensemble or the configuration."
         )
     found = select_ensemble(table)
-    if len(found.members) == 1:
+    if found.members["__key"].equals(matching(table)["__key"].head(1)):
         note(
             "No ensemble beats the best configuration on examples that picked neither, so that stands alone."
         )

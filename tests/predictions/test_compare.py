@@ -202,7 +202,7 @@ def test_scores_per_example_need_no_predictions(tmp_path, cli):
     rows.insert_column(3, pl.format("q{}", "fold").alias("fold_name")).write_parquet(tmp_path / "t.parquet")
     command = ["compare", tmp_path / "t.parquet", "--metric", "accuracy"]
     assert "A beats B" in (text := cli(*command, "a", "b").out)
-    assert "A scores better on 23 and B on 2" in text
+    assert "A has the better accuracy on 23 and B on 2" in text
     assert cli(*command, "--examples", "--format", "csv").out.splitlines()[1].startswith("d,q24,0.15")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from pipequant.analysis.predictions.intervals import margins
-from pipequant.analysis.predictions.samples import with_predictions
+from pipequant.analysis.predictions.samples import predicted
 from pipequant.analysis.predictions.selection import choose, descriptions, matching
 from pipequant.analysis.predictions.slices import in_blocks, validation_examples
 from pipequant.opening import Source, open_table
@@ -69,7 +69,7 @@ def select_ensemble(table: Table) -> Ensemble:
     winner = Ensemble(ranked.head(1).with_columns(__weight=1.0), name)
     examples = in_blocks(validation_examples(table, dataset), _PARTS, stratified=bool(classes))
     examples = examples.sort("fold", "example")
-    rows = _in_memory(table, with_predictions(table, ranked), len(examples) * max(1, len(classes)))
+    rows = _in_memory(table, predicted(table, ranked, "An ensemble"), len(examples) * max(1, len(classes)))
     outcomes, weights, blocks = _outcomes(table, rows, examples, bool(classes))
     usable = np.isfinite(outcomes).all(axis=1).nonzero()[0]
     if len(usable) < 2 or blocks.max() == 0:

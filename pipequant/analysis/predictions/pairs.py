@@ -29,10 +29,9 @@ def a_against_b(table: Table, a: Named, b: Named, by: str | None = None) -> pl.D
     """
     rows: list[dict[str, Any]] = []
     for sides in _sides(table, a, b):
-        compared = pl.concat([each.head(1) if by else each for each in sides]).unique(
-            "__key", maintain_order=True
-        )
-        found = list(samples(table, compared, by))
+        if by:
+            sides = sides[0].head(1), sides[1].head(1)
+        found = list(samples(table, pl.concat(sides).unique("__key", maintain_order=True), by))
         rows += filter(None, (_contrast(table, sample, sides, len(found)) for sample in found))
     if len(rows) > 1 and by is None:
         rows.append(_over_datasets(rows, a, b))
@@ -75,8 +74,6 @@ def _contrast(
     first, second = ([places[key] for key in side["__key"] if key in places] for side in sides)
     if not (first and second):
         return None
-    if sample.slice is not None:
-        first, second = first[:1], second[:1]
     errors, values = sample.errors, sample.values
     margin = float(margins(values[first[0]] - values[second[0]], sample.inflation, comparisons))
     luck = [min(optimism(errors[side], values[side]), margin) for side in (first, second)]
@@ -119,19 +116,18 @@ def _by_predictions(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, boo
     dataset = pair["dataset"][0]
     classes = table.predictions.classes(dataset)
     facts = table.query("SELECT example, name, label FROM examples WHERE dataset = $name", name=dataset)
-    own = own_metric(table, dataset)
-    view = labelled(
-        table, dataset, pair["configuration"], slices=facts.select("example", slice="example"), pooled=True
+    metrics = {table.metric: own_metric(table, dataset)}
+    metrics |= {
+        name: formula_named(name, classes[:1]) for name in ("loss", "misclassification")[: 1 + bool(classes)]
+    }
+    slices = facts.select("example", slice="example")
+    view = labelled(table, dataset, pair["configuration"], slices=slices, pooled=True)
+    tried = (
+        (name, each, score(table, view, each, classes))
+        for name, each in metrics.items()
+        if each and each.is_mean
     )
-    fallbacks = ("loss", "misclassification") if classes else ("loss",)
-    for metric in (own, *(formula_named(name, classes[:1]) for name in fallbacks)):
-        if (
-            metric
-            and metric.is_mean
-            and (scores := score(table, view, metric, classes))["score"].null_count() == 0
-        ):
-            break
-    assert metric
+    name, metric, scores = next(each for each in tried if each[2]["score"].null_count() == 0)
     called = "mode(prediction ORDER BY prediction)" if classes else "avg(prediction)"
     predicted = table.query(
         f"SELECT configuration, slice, {called} AS prediction FROM {view} WHERE target = 0 GROUP BY ALL"
@@ -142,13 +138,20 @@ def _by_predictions(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, boo
         facts = facts.join(
             half.rename({"prediction": f"prediction_{side}", "score": f"score_{side}"}), on="example"
         )
-    return facts.select(pl.exclude("^score_.$"), "score_a", "score_b").sort("example"), metric.maximize
+    return facts.select(pl.exclude("^score_.$"), pl.lit(name).alias("metric"), "score_a", "score_b").sort(
+        "example"
+    ), metric.maximize
 
 
 def _by_folds(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
     (sample,) = of_folds(table, pair)
-    if sample.basis is None or table.metadata.facts(pair["dataset"][0]).splits:
+    if sample.basis != "examples":
         required(table, "A comparison of examples")
-    scores = sample.values * (-1 if table.maximize else 1)
-    frame = pl.DataFrame({"name": sample.blocks.cast(pl.String), "score_a": scores[0], "score_b": scores[1]})
+        raise PipequantError(
+            "A or B has no stored predictions. Run the grid again, with a larger --predictions."
+        )
+    a, b = sample.values * (-1 if table.maximize else 1)
+    frame = pl.DataFrame(
+        {"name": sample.blocks.cast(pl.String), "metric": table.metric, "score_a": a, "score_b": b}
+    )
     return frame.fill_nan(None), table.maximize

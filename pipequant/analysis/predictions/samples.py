@@ -79,10 +79,12 @@ def of_folds(table: Table, rows: pl.DataFrame, by: str | None = None) -> Iterato
         dataset=dataset,
     )
     folds = cells["block"].n_unique()
-    basis = None if folds < 2 else "examples" if named and folds >= _MANY_FOLDS else "folds"
-    if training := _training_rows(table, dataset):
+    training, is_ours = _training_rows(table, dataset), isinstance(table.metadata.origin, Evaluated)
+    are_examples = not training and (named if is_ours else folds >= _MANY_FOLDS)
+    basis = None if folds < 2 else "examples" if are_examples else "folds"
+    if training:
         inflation = 1 + sum(table.metadata.facts(dataset).splits["sizes"][2::2]) / training  # type: ignore[index]
-    elif isinstance(table.metadata.origin, Evaluated) or not 1 < folds < _MANY_FOLDS:
+    elif is_ours or not 1 < folds < _MANY_FOLDS:
         inflation = 1.0
     else:
         inflation = 1 + folds / (folds - 1)  # another tool's folds are taken for those of cross-validation
@@ -121,15 +123,27 @@ def of_predictions(table: Table, rows: pl.DataFrame) -> Sample | None:
 def with_predictions(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     """Those of the configurations that have predictions on all folds."""
     assert table.predictions
-    folds = table.predictions.rows.group_by("dataset", "configuration").len()
-    whole = folds.filter(pl.col("len") == pl.col("len").max().over("dataset"))
+    folds = table.query("SELECT dataset, count(DISTINCT fold)::UINTEGER AS len FROM results GROUP BY dataset")
+    whole = (
+        table.predictions.rows.group_by("dataset", "configuration").len().join(folds, on=["dataset", "len"])
+    )
     return rows.join(whole, on=["dataset", "configuration"], how="semi", maintain_order="left")
+
+
+def predicted(table: Table, rows: pl.DataFrame, purpose: str) -> pl.DataFrame:
+    """As `with_predictions`, for what can't do without any."""
+    required(table, purpose)
+    if (found := with_predictions(table, rows)).is_empty():
+        raise PipequantError(
+            f"{purpose} needs predictions on every fold, and none of these configurations has them. "
+            "Run the grid again to add them."
+        )
+    return found
 
 
 def _of_slices(table: Table, rows: pl.DataFrame, by: str) -> Iterator[Sample]:
     dataset = rows["dataset"][0]
-    required(table, f"--by {by}")
-    rows, metric = with_predictions(table, rows), sliceable_metric(table, dataset)
+    rows, metric = predicted(table, rows, f"--by {by}"), sliceable_metric(table, dataset)
     examples = validation_examples(table, dataset, by)
     scores = scores_in_slices(table, dataset, metric, examples, rows["configuration"])
     errors = scores.group_by("slice", "configuration").agg(

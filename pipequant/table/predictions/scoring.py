@@ -181,14 +181,14 @@ def rescored(table: Table, wanted: Any, maximize: bool | None) -> Rescored:
         raise problems[0][1]
     for dataset, reason in problems:
         note(f"{dataset} has no {name}. {reason}")
-    scores = pl.concat(frames).select(*ROW, pl.col("score").alias(name))
     rows = table.frame()
-    rows = rows.join(scores.cast({"fold": rows["fold"].dtype}), on=ROW, how="left", maintain_order="left")
+    scores = pl.concat(frames).select(*ROW, pl.col("score").alias(name)).cast({"fold": rows["fold"].dtype})
+    rows = rows.join(scores, on=ROW, how="left", maintain_order="left")
     note_lacking(table)
     maximized = (*table.metadata.maximized, *[name] * higher)
     return Rescored(
         table.stored.name,
-        _where_defined(rows, name),
+        _where_defined(rows, scores, name),
         replace(table.metadata, metric=name, maximized=maximized),
         dict.fromkeys(table.files, rows.schema),
         table.stores,
@@ -211,18 +211,20 @@ def note_lacking(table: Table) -> None:
         )
 
 
-def _where_defined(rows: pl.DataFrame, name: str) -> pl.DataFrame:
+def _where_defined(rows: pl.DataFrame, scores: pl.DataFrame, name: str) -> pl.DataFrame:
     """A fold that lacks a class has no ROC AUC for any configuration, and must not rule them all out."""
-    scored = pl.col(name).is_not_null().any()
-    kept = rows.filter(scored.over("dataset", "fold") | ~scored.over("dataset"))
-    if kept[name].null_count() == len(kept):
+    if not scores[name].count():
         raise PipequantError(
             f"{name} is undefined on every fold: they lack a class or the test rows, or the models lack "
             "probabilities (to get those, add loss to --scoring and run the grid again). Choose another metric."
         )
-    if gone := rows.n_unique(["dataset", "fold"]) - kept.n_unique(["dataset", "fold"]):
+    scored = pl.col(name).is_not_null().any()
+    undefined = scores.filter(scored.over("dataset") & ~scored.over("dataset", "fold")).unique(
+        ["dataset", "fold"]
+    )
+    if gone := len(undefined):
         note(f"Leaving out {gone} fold{'s' * (gone > 1)} on which {name} is undefined.")
-    return kept
+    return rows.join(undefined, on=["dataset", "fold"], how="anti", maintain_order="left")
 
 
 def _unknown_metric(table: Table, name: str) -> PipequantError:
