@@ -112,8 +112,9 @@ def pair(table: Table, found: pl.DataFrame, a: str, b: str) -> str:
 
 def examples(rows: pl.DataFrame, most: int = _SHOWN) -> str:
     sides = {side: rows.filter(winner=side.lower()) for side in "AB"}
+    wins, losses = map(len, sides.values())
     lines = [
-        f"Of {len(rows):,} examples, A has the better {rows['metric'][0]} on {len(sides['A']):,} and B on {len(sides['B']):,}."
+        f"Of {len(rows):,} examples, A has the better {rows['metric'][0]} on {wins:,} and B on {losses:,}."
     ]
     if rows.schema.get("label") == pl.String:
         right_a, right_b = (rows[f"prediction_{side}"] == rows["label"] for side in "ab")
@@ -170,7 +171,9 @@ def ensemble(members: pl.DataFrame) -> str:
     for own in members.partition_by("dataset"):
         row = own.row(0, named=True)
         if row["gain"] is None:
-            verdict = "too few configurations have probabilities, or too few examples a score. The best one stands alone."
+            verdict = (
+                "the best one stands alone: too few others have probabilities, or the folds are too small."
+            )
         else:
             verdict = (
                 f"on examples that picked neither, the ensemble's {row['metric']} is {row['ensemble_score']:.4g} "

@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from predictions_kit import guesses, planted
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -125,3 +127,27 @@ def test_a_saved_table_and_a_database_take_the_predictions_of_their_rows(tmp_pat
     stored = pl.read_parquet(tmp_path / "b/b.parquet.predictions/predictions-*.parquet")
     assert stored["configuration"].value_counts().rows() == [("id-b", 60)]
     assert pq.sql(str(tmp_path / "b/**/*.parquet"), "SELECT count(*) FROM predictions").item() == 60
+
+
+@pytest.fixture(scope="module")
+def any_table():
+    return pq.open_table(pl.DataFrame({"learner": ["a"], "loss": [1.0]}))
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(st.booleans(), st.integers(-2, 2), st.integers(0, 3)), max_size=12))
+def test_ranking_metrics_hold_for_any_ties_and_weights(any_table, cases):
+    truth, values, weights = zip((True, 0, 1), (False, 0, 1), *cases, strict=True)
+    rows = pl.DataFrame({"label": truth, "decisions": [[float(each)] for each in values], "weight": weights})
+    rows = rows.with_columns(
+        **dict.fromkeys(("dataset", "configuration", "fold", "slice", "target"), 0),
+        position=pl.col("label").cast(int) + 1,
+        probabilities=pl.lit(None, pl.List(float)),
+    )
+    any_table.register("cases", rows)
+    found = any_table.query("SELECT roc_auc, average_precision FROM ranking_metrics('cases') WHERE class")
+    expected = [
+        each(truth, values, sample_weight=weights)
+        for each in (metrics.roc_auc_score, metrics.average_precision_score)
+    ]
+    assert found.row(0) == pytest.approx(expected)

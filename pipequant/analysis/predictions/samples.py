@@ -23,7 +23,7 @@ from pipequant.analysis.slice_labels import slice_labels
 from pipequant.errors import PipequantError
 from pipequant.table.database import quoted
 from pipequant.table.metadata import Evaluated
-from pipequant.table.predictions.metrics import Formula, Metric
+from pipequant.table.predictions.metrics import Classes, Formula, Metric
 from pipequant.table.predictions.scoring import labelled, own_metric, required, score
 from pipequant.table.table import Table
 
@@ -116,7 +116,12 @@ def of_predictions(table: Table, rows: pl.DataFrame) -> Sample | None:
         return None
     if (metric := own_metric(table, dataset)) is None or len(with_predictions(table, rows)) < len(rows):
         return None
-    (sample,) = _of_examples(table, rows, metric, validation_examples(table, dataset))
+    assert table.predictions
+    examples, classes = validation_examples(table, dataset), table.predictions.classes(dataset)
+    is_batched = not (metric.is_mean or _is_jackknifed(len(rows), metric, examples, classes))
+    if is_batched and _batches(metric, examples, classes) <= examples["fold"].n_unique():
+        return None  # the folds are as many, and scored already
+    (sample,) = _of_examples(table, rows, metric, examples)
     return replace(sample, slice=None) if sample.values.shape[1] > 2 else None
 
 
@@ -168,18 +173,11 @@ def _of_examples(
     assert table.predictions
     dataset = rows["dataset"][0]
     classes = table.predictions.classes(dataset)
-    work = len(rows) * _BLOCKS
-    jackknife = not metric.is_mean and (
-        work * len(examples) * (len(classes[0]) - 1 if classes else 1) <= _JACKKNIFE_ROWS
-        and (isinstance(metric, Formula) or work * examples.n_unique(["fold", "slice"]) <= _JACKKNIFE_CALLS)
-    )
+    jackknife = _is_jackknifed(len(rows), metric, examples, classes)
     parts: dict[str, pl.DataFrame] = {}
     cells = []
     for (name,), own in examples.sort("slice").group_by("slice", maintain_order=True):
-        count = _BLOCKS
-        if not (metric.is_mean or jackknife):
-            rarest = own["label"].unique_counts().to_numpy().min() if classes else len(own) // 4
-            count = int(np.clip(rarest // _PER_BLOCK, 5, _BLOCKS if isinstance(metric, Formula) else 5))
+        count = _BLOCKS if metric.is_mean or jackknife else _batches(metric, own, classes)
         parts[name] = own = in_blocks(own, count, stratified=bool(classes), first=len(parts) * _BLOCKS)
         cells.append(block_slices(own, jackknife))
     view = labelled(table, dataset, rows["configuration"], slices=pl.concat(cells), pooled=not jackknife)
@@ -201,6 +199,20 @@ def _of_examples(
             values = centred * (1 - len(shares) if jackknife else shares)
         blocks = blocks.cast(pl.String) + (" left out" if jackknife else f" of {len(blocks)}")
         yield Sample(rows, values, blocks, basis, inflation, name)
+
+
+def _is_jackknifed(configurations: int, metric: Metric, examples: pl.DataFrame, classes: Classes) -> bool:
+    work = configurations * _BLOCKS
+    is_small = work * len(examples) * (len(classes[0]) - 1 if classes else 1) <= _JACKKNIFE_ROWS
+    has_few_calls = (
+        isinstance(metric, Formula) or work * examples.n_unique(["fold", "slice"]) <= _JACKKNIFE_CALLS
+    )
+    return is_small and has_few_calls and not metric.is_mean
+
+
+def _batches(metric: Metric, examples: pl.DataFrame, classes: Classes) -> int:
+    rarest = examples["label"].unique_counts().to_numpy().min() if classes else len(examples) // 4
+    return int(np.clip(rarest // _PER_BLOCK, 5, _BLOCKS if isinstance(metric, Formula) else 5))
 
 
 def _training_rows(table: Table, dataset: str) -> float | None:
