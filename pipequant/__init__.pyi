@@ -5,6 +5,7 @@ from .analysis.contribution import ec as ec
 from .analysis.contribution import propagation as propagation
 from .analysis.overview import info as info
 from .analysis.predictions.compare import compare as compare
+from .analysis.predictions.curves import roc_curves as roc_curves
 from .analysis.queries import macros as macros
 from .analysis.queries import sql as sql
 from .errors import PipequantError as PipequantError

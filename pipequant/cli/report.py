@@ -15,6 +15,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--pipeline", help="with DATA: the pipeline's file, if it uses your own code")
     parser.add_argument("--title", help="the page's heading (default: the dataset's name)")
     parser.add_argument("--where", metavar="CONDITION", help="only the rows that meet this SQL condition")
+    parser.add_argument("--by", metavar="COLUMN", help="show what matters for each of its values")
     parser.add_argument("--path", help="the path to open with, and to replay searches on")
     parser.add_argument(
         "--searcher", action="append", metavar="NAME", help="a searcher to compare (default: random and smac)"
@@ -28,7 +29,19 @@ def register(commands: Commands) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    names = ("out", "force", "title", "where", "path", "pipeline", "runs", "target_error", "seed", "jobs")
+    names = (
+        "out",
+        "force",
+        "title",
+        "where",
+        "path",
+        "by",
+        "pipeline",
+        "runs",
+        "target_error",
+        "seed",
+        "jobs",
+    )
     options = {name: getattr(args, name) for name in names} | table_options(args)
     if args.searcher:
         options["searchers"] = args.searcher

@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from pipequant.errors import PipequantError
-from pipequant.reporting.drawings import ROWS, Drawing, styled
+from pipequant.reporting.drawings import LINE_HEIGHT, ROWS, WIDE_LABELS, Drawing, row_height, styled, wrap
 from pipequant.table.writing import replacing
 
 _FORMATS = ("svg", "png", "pdf")
@@ -38,24 +38,35 @@ class Figure:
     most_width: int = 2000
     wide: bool = False
     empty: str = "Nothing to draw for this choice."
+    mean: str = ""
+    """What follows `query` to take the mean over datasets."""
+    scope: str = ""
+    """The dataset, rows and metric that it is about."""
 
-    def narrowed(self, dataset: str | None, path: str | None) -> Figure:
-        """The figure for one pick. No dataset stands for the mean over all."""
-        picks = {"dataset": dataset, "path": path}
-        kept = [pl.col(name).eq_missing(value) for name, value in picks.items() if name in self.frame.columns]
-        title = f"{self.title} on {path}" if "path" in self.frame.columns else self.title
-        return replace(self, title=title, frame=self.frame.filter(True, *kept))
+    def wrapped(self, columns: int) -> dict[str, str]:
+        """The labels of its rows that are longer than this, each in several lines."""
+        if "label" not in self.frame.columns or not row_height(self.drawing):
+            return {}
+        longer = (each for each in self.frame["label"].unique().drop_nulls() if len(each) > columns)
+        return {each: wrap(each, columns) for each in longer}
 
     @property
     def chart(self) -> Any:
         """The Altair chart with its data, to restyle or to combine with others."""
-        size = (
-            {"columns": 3}
-            if hasattr(self.drawing, "spec")
-            else {"width": min(max(_WIDTH, self.least_width), self.most_width)}
+        size: dict[str, Any] = {"width": min(max(_WIDTH, self.least_width), self.most_width)}
+        frame = self.frame
+        if wrapped := self.wrapped(WIDE_LABELS):
+            lines = max(each.count("\n") + 1 for each in wrapped.values())
+            size["height"] = {
+                "step": max(row_height(self.drawing), LINE_HEIGHT * (lines + 1)),
+                "for": "position",
+            }
+            frame = frame.with_columns(pl.col("label").replace(wrapped))
+        title = {"text": self.title, "subtitle": self.scope} if self.scope else self.title
+        size = {"columns": 3} if hasattr(self.drawing, "spec") else size
+        return styled(
+            self.drawing.properties(title=title, datasets={ROWS: json.loads(frame.write_json())}, **size)
         )
-        rows = {ROWS: json.loads(self.frame.write_json())}
-        return styled(self.drawing.properties(title=self.title, datasets=rows, **size))
 
     def save(self, file: str | os.PathLike[str]) -> None:
         """Write the chart in the format that the file's ending names."""
@@ -77,7 +88,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Listing:
-    """A frame shown as a table. A column of bytes holds PNG images."""
+    """A frame shown as a table or, if its column `thumbnail` holds PNG images, as a gallery."""
 
     title: str
     frame: pl.DataFrame
@@ -88,11 +99,13 @@ class Listing:
 
 @dataclass(frozen=True)
 class Text:
-    """Sentences. The `style` is `plain`, `points`, `ranked` (numbered points) or `needs` (why something is absent)."""
+    """Sentences. The `style` is `points`, `ranked` (numbered points), `needs` (why something is absent), or a class."""
 
     sentences: Sequence[str]
     title: str = ""
     style: str = "plain"
+    codes: Sequence[str | None] = ()
+    """For each ranked point, the lines that apply it."""
 
 
 @dataclass(frozen=True)
@@ -115,9 +128,7 @@ class Section:
     name: str
     title: str
     blocks: Sequence[Block] = ()
-    by_dataset: dict[str, Sequence[Block]] = field(default_factory=dict)
-    """Blocks that show only while their dataset does."""
+    by_dataset: dict[str | None, Sequence[Block]] = field(default_factory=dict)
+    """Blocks that show, ahead of the others, only while their dataset is picked. None stands for the mean."""
     covers: Sequence[str | None] | None = None
-    """The picks that it has figures for, if not all. For any other it shows the first of these."""
-    findings: Sequence[str] = ()
-    """What it adds to the sentences at the top."""
+    """The picks that it has anything for, if not all. For any other it says so."""

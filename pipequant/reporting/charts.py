@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Unpack
+
+import polars as pl
 
 from pipequant.errors import unknown
 from pipequant.opening import Source
 from pipequant.reporting.benchmark_report import benchmark_figures
 from pipequant.reporting.blocks import Figure, Section, Text
+from pipequant.reporting.queries import PATH, path_literals
 from pipequant.reporting.sections.contribution import contribution, propagation
 from pipequant.reporting.sections.diagnosis import diagnosis
+from pipequant.reporting.sections.models import models
 from pipequant.reporting.sections.pipeline import pipeline
 from pipequant.reporting.sections.searchers import searchers
 from pipequant.reporting.subject import ReportOptions, Subject, subject_of
@@ -22,7 +27,7 @@ class Figures(Mapping[str, Figure]):
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
-        self._pending = [pipeline, contribution, propagation, diagnosis, searchers]
+        self._pending = [pipeline, contribution, propagation, models, diagnosis, searchers]
         self._found: dict[str, Figure] = {}
         self._needs: list[str] = []
 
@@ -51,9 +56,28 @@ class Figures(Mapping[str, Figure]):
     def _add(self, section: Section) -> None:
         for block in [*section.blocks, *next(iter(section.by_dataset.values()), ())]:
             if isinstance(block, Figure):
-                self._found[block.name] = block.narrowed(self._subject.opening, self._subject.path)
+                self._found[block.name] = self._narrowed(block, section)
             elif isinstance(block, Text) and block.style == "needs":
                 self._needs += block.sentences
+
+    def _narrowed(self, figure: Figure, section: Section) -> Figure:
+        """For the dataset and path that the report opens with or, in a section without a mean, its first dataset."""
+        subject, covers = self._subject, section.covers or [self._subject.opening]
+        picks, path = {"dataset": covers[0], "path": subject.path}, path_literals(subject.path or "")
+        kept = [
+            pl.col(name).eq_missing(value) for name, value in picks.items() if name in figure.frame.columns
+        ]
+        query = figure.query.replace(PATH, path["python"])
+        if subject.several and covers[0] is not None:
+            query = query.replace("(table", f"(pq.open_table(table, dataset={covers[0]!r})", 1)
+        return replace(
+            figure,
+            title=f"{figure.title} on {subject.path}" if "path" in figure.frame.columns else figure.title,
+            scope=subject.scope(covers[0], len(covers) - 1),
+            frame=figure.frame.filter(True, *kept),
+            query=query + figure.mean * (covers[0] is None),
+            sql=figure.sql and figure.sql.replace(PATH, path["sql"]),
+        )
 
 
 def figures(

@@ -5,6 +5,8 @@ Names from a user's table reach a chart as values only, never as fields or expre
 
 from __future__ import annotations
 
+import re
+import textwrap
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -13,7 +15,17 @@ import altair as alt
 Drawing: TypeAlias = Any
 
 ROWS = "rows"
-LONGEST_LABEL = 600
+WIDE_LABELS, NARROW_LABELS, LINE_HEIGHT = 34, 18, 13
+_TIP_TITLES = {
+    "label": "name",
+    "ec": "error contribution",
+    "low": "from",
+    "high": "to",
+    "through": "best path through it",
+    "delta_e1": "ΔE1",
+    "delta_e2": "ΔE2",
+    "delta_e3": "ΔE3",
+}
 INK, MUTED, FAINT = "#1f2933", "#616e7c", "#e4e7eb"
 BLUE, ORANGE, GREY, _SLATE = "#5794d7", "#f0913f", "#c3cad2", "#8793a1"
 _SEARCHERS = (BLUE, ORANGE, "#2a9d78", "#a455b8", "#c2a000", "#c8485a", "#4fb3d9", "#8a6a4f")
@@ -29,10 +41,10 @@ def styled(drawing: Drawing) -> Drawing:
         aria=False,
         padding=6,
         view={"stroke": None},
-        title={"anchor": "start", "color": INK, "fontSize": 14},
+        title={"anchor": "start", "color": INK, "fontSize": 14, "subtitleColor": MUTED},
         axis={**text, "titleFontWeight": "normal", "gridColor": FAINT, "domain": False, "ticks": False},
         axisQuantitative={"labelColor": MUTED, "labelFontSize": 11, "labelPadding": 5},
-        axisBand={"labelPadding": 8, "labelLimit": 240},
+        axisBand={"labelPadding": 8, "labelLimit": 320},
         legend={**text, "titleFontWeight": "normal", "orient": "top", "offset": 8, "symbolOpacity": 1},
         scale={"bandPaddingInner": 0.22, "bandPaddingOuter": 0.1},
         header={"labelFontSize": 12, "labelColor": INK, "labelLimit": 220},
@@ -44,14 +56,37 @@ def rows() -> alt.Chart:
 
 
 def tips(*numbers: str, texts: Sequence[str] = ("label",)) -> list[alt.Tooltip]:
-    named = [alt.Tooltip(f"{name}:N", title="name" if name == "label" else name) for name in texts]
-    return [*named, *(alt.Tooltip(f"{name}:Q", format=".4~g") for name in numbers)]
+    def title(name: str) -> str:
+        bound = re.fullmatch(".+_(low|high)", name)
+        return _TIP_TITLES.get(bound[1] if bound else name, name.replace("_", " "))
+
+    named = [alt.Tooltip(f"{name}:N", title=title(name)) for name in texts]
+    return [*named, *(alt.Tooltip(f"{name}:Q", title=title(name), format=".4~g") for name in numbers)]
 
 
-def _listed() -> alt.Chart:
+def wrap(label: str, columns: int) -> str:
+    """A label in lines, broken after a slash or a dot where possible. Nothing of it is cut."""
+    lines = [""]
+    for part in re.findall(r"[^/. ]*[/. ]?", label):
+        if len(lines[-1] + part) <= columns:
+            lines[-1] += part
+        else:
+            lines += textwrap.wrap(part, columns, drop_whitespace=False)
+    return "\n".join(filter(None, lines))
+
+
+def row_height(drawing: Drawing) -> int:
+    """The pixels for each label of a drawing that lists them; 0 for any other."""
+    height = getattr(drawing, "height", None)
+    return height["step"] if isinstance(height, dict | alt.Step) else 0
+
+
+def _listed(grid: bool = False) -> alt.Chart:
     """One line per `label`, in the order of the rows."""
-    shortened = alt.Axis(labelExpr="truncate(datum.value, 30, 'center')")  # the end names the hyperparameter
-    return rows().encode(y=alt.Y("label:N", sort=None, title=None, axis=shortened))
+    lines = r"split(datum.value, '\n')"
+    centred = alt.ExprRef(f"(1 - length({lines})) * {LINE_HEIGHT / 2}")
+    axis = alt.Axis(labelExpr=lines, labelOffset=centred, labelLineHeight=LINE_HEIGHT, grid=grid)
+    return rows().encode(y=alt.Y("label:N", sort=None, title=None, axis=axis))
 
 
 def _along(field: str, title: str, **scale: Any) -> alt.X:
@@ -66,7 +101,7 @@ def _logarithmic(field: str, title: str) -> alt.X:
 
 def _keyed(field: str, colours: dict[str, str]) -> alt.Color:
     scale = alt.Scale(domain=list(colours), range=list(colours.values()))
-    return alt.Color(f"{field}:N", scale=scale, title=None)
+    return alt.Color(f"{field}:N", scale=scale).title(None)
 
 
 def _whiskers(base: alt.Chart, low: str, high: str) -> alt.Chart:
@@ -85,13 +120,18 @@ def _remarks(base: alt.Chart, absent: str) -> alt.Chart:
 def contributions(metric: str, *, judged: bool) -> Drawing:
     """Bars of `ec` with `ec_low` to `ec_high`, and `noise_floor`. If `judged`, colour says which clear it."""
     base = _listed()
-    standings = {"above noise": BLUE, "within noise": GREY}
+    standings = {"matters": BLUE, "slight, or within noise": GREY}
     bars = base.mark_bar(size=18, color=BLUE, cornerRadiusEnd=2).encode(
         x=_along("ec", f"error contribution ({metric})"),
         tooltip=tips("ec", *(("ec_low", "ec_high", "noise_floor") if judged else ()), "coverage"),
         **({"color": _keyed("standing", standings)} if judged else {}),
     )
-    floor = base.mark_tick(color="#d4600a", thickness=2.5, size=26, opacity=1).encode(x="noise_floor:Q")
+    marks = alt.Scale(domain=["95% interval", "noise floor"], range=[INK, "#d4600a"])
+    key = alt.Legend(title=None, symbolType="stroke", symbolStrokeWidth=2.5, orient="bottom")
+    floor = base.transform_calculate(mark="'noise floor'").mark_tick(
+        thickness=1, size=26, strokeWidth=2, opacity=1
+    )
+    floor = floor.encode(x="noise_floor:Q", stroke=alt.Stroke("mark:N", scale=marks, legend=key))
     doubt = [_whiskers(base, "ec_low", "ec_high"), floor] if judged else []
     return alt.layer(_remarks(base, "ec"), bars, *doubt).properties(height=alt.Step(32))
 
@@ -127,29 +167,28 @@ def gammas() -> Drawing:
 
 def ranked_scores(title: str) -> Drawing:
     """Dots of `score`, on an axis that need not start at zero."""
-    dots = rows().mark_circle(size=90, color=BLUE, opacity=1)
-    axis = alt.Axis(grid=True, labelLimit=LONGEST_LABEL)
-    return dots.encode(
-        x=_along("score", title, zero=False, padding=10),
-        y=alt.Y("label:N", sort=None, title=None, axis=axis),
-        tooltip=tips("score"),
-    ).properties(height=alt.Step(24))
+    dots = _listed(grid=True).mark_circle(size=90, color=BLUE, opacity=1)
+    return dots.encode(x=_along("score", title, zero=False, padding=10), tooltip=tips("score")).properties(
+        height=alt.Step(24)
+    )
 
 
-def _by_searcher(searchers: Sequence[str], reference: str | None = None) -> alt.Color:
+def _by_searcher(
+    searchers: Sequence[str], reference: str | None = None, field: str = "searcher"
+) -> alt.Color:
     colours = {name: _SEARCHERS[index % len(_SEARCHERS)] for index, name in enumerate(searchers)}
-    return _keyed("searcher", ({reference: _SLATE} if reference else {}) | colours)
+    return _keyed(field, ({reference: _SLATE} if reference else {}) | colours)
 
 
-def compared(title: str, reference: str, searchers: Sequence[str]) -> Drawing:
-    """Per `label`, a bar of `value` for each `searcher`, with `low` to `high`."""
+def compared(title: str, reference: str | None, searchers: Sequence[str], field: str = "searcher") -> Drawing:
+    """Per `label`, a bar of `value` for each `searcher` or other `field`, with `low` to `high`."""
     base = _listed().encode(
-        yOffset=alt.YOffset("searcher:N", scale=alt.Scale(domain=[reference, *searchers]))
+        yOffset=alt.YOffset(f"{field}:N", scale=alt.Scale(domain=[*filter(None, [reference]), *searchers]))
     )
     bars = base.mark_bar().encode(
         x=_along("value", title),
-        color=_by_searcher(searchers, reference),
-        tooltip=tips("value", "low", "high", texts=("label", "searcher")),
+        color=_by_searcher(searchers, reference, field),
+        tooltip=tips("value", "low", "high", texts=("label", field)),
     )
     return alt.layer(bars, _whiskers(base, "low", "high")).properties(
         height={"step": 11 * (len(searchers) + 2), "for": "position"}
@@ -211,6 +250,23 @@ def learning_curve(metric: str) -> Drawing:
             y="value:Q", tooltip=tips("rows", "value", "low", "high", texts=())
         ),
     ).properties(height=240)
+
+
+def roc(curves: Sequence[str]) -> Drawing:
+    """A line for each `curve`, through its `false_positive_rate` and `true_positive_rate`."""
+    unit = alt.Scale(domain=[0, 1])
+    return (
+        rows()
+        .mark_line()
+        .encode(
+            x=alt.X("false_positive_rate:Q", title="false positive rate", scale=unit),
+            y=alt.Y("true_positive_rate:Q", title="true positive rate", scale=unit),
+            order="true_positive_rate:Q",
+            color=_by_searcher(curves, field="curve").legend(columns=2),
+            tooltip=tips("false_positive_rate", "true_positive_rate", "threshold", texts=("curve",)),
+        )
+        .properties(height=280)
+    )
 
 
 def confusion(classes: int) -> Drawing:

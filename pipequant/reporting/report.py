@@ -17,20 +17,32 @@ from vl_convert import javascript_bundle
 from pipequant import __version__
 from pipequant.notes import progress
 from pipequant.opening import Source
-from pipequant.reporting.benchmark_report import write_report
+from pipequant.reporting.benchmark_report import check_targets, write_report
 from pipequant.reporting.blocks import Figure, Section
-from pipequant.reporting.drawings import styled
+from pipequant.reporting.drawings import LINE_HEIGHT, NARROW_LABELS, WIDE_LABELS, styled
+from pipequant.reporting.queries import PATH, openings, path_literals
+from pipequant.reporting.sections.answer import answer
 from pipequant.reporting.sections.contribution import contribution, propagation
 from pipequant.reporting.sections.diagnosis import diagnosis
+from pipequant.reporting.sections.models import models
 from pipequant.reporting.sections.origin import origin
 from pipequant.reporting.sections.pipeline import pipeline
 from pipequant.reporting.sections.searchers import searchers
 from pipequant.reporting.subject import ReportOptions, Subject, subject_of
 from pipequant.studies.benchmarking.benchmark import Benchmark
-from pipequant.table.writing import check_output, replacing
+from pipequant.table.writing import replacing
 
-_SIGNATURE = b'<meta name="generator" content="pipequant'
-_ORDER = ("pipeline", "contribution", "propagation", "searchers", "regret", "diagnosis", "origin")
+_ORDER = (
+    "answer",
+    "contribution",
+    "pipeline",
+    "models",
+    "diagnosis",
+    "propagation",
+    "searchers",
+    "regret",
+    "origin",
+)
 _DIGITS = 5
 
 
@@ -52,16 +64,25 @@ def report(
     pipeline      With the data, the pipeline that filled the table, if it uses your own code.
     out           An earlier report is replaced; any other file only with `force`.
     path          The path to open with (by default the best) and to replay searches on (the largest).
+    by            A column of the examples, to show what matters for each of its values. By default, the class.
     searchers     Those to compare with the grid, by default random and smac, with 5 `runs` each (0 for none).
     target_error  The value of the metric that is good enough, for the diagnosis.
     """
     if isinstance(table, Benchmark):
         return write_report(table, out, title=title, force=force)
     target = Path(out)
-    check_output(target, force=force or _is_report(target))
     subject = subject_of(table, data, y, **options)
+    check_targets(
+        target,
+        None,
+        force,
+        [
+            *subject.table.files,
+            *(each for each in (data, subject.pipeline) if isinstance(each, str | os.PathLike)),
+        ],
+    )
     # The diagnosis can refuse the data or the target, so it goes ahead of the slow searches.
-    builders = (diagnosis, pipeline, contribution, propagation, origin, searchers)
+    builders = (diagnosis, answer, pipeline, contribution, models, propagation, origin, searchers)
     sections: list[Section] = []
     with progress(len(builders), "report", "section") as bar:
         for build in builders:
@@ -71,13 +92,6 @@ def report(
     with replacing(target) as scratch:
         scratch.write_text(page, encoding="utf-8")
     return target
-
-
-def _is_report(file: Path) -> bool:
-    if not file.is_file():
-        return False
-    with file.open("rb") as opened:
-        return _SIGNATURE in opened.read(512)
 
 
 def _page(subject: Subject, sections: Sequence[Section], title: str | None) -> str:
@@ -99,7 +113,8 @@ def _page(subject: Subject, sections: Sequence[Section], title: str | None) -> s
     environment.filters |= {"cell": _cell, "png": _base64, "filled": _filled}
     numbers = {id(figure): number for number, figure in enumerate(figures)}
     return environment.get_template("report.html").render(
-        title=title or subject.opening or f"{len(table.datasets):,} datasets",
+        title=title,
+        fallback=subject.opening or f"{len(table.datasets):,} datasets",
         table=table,
         subject=subject,
         sections=sections,
@@ -113,22 +128,40 @@ def _page(subject: Subject, sections: Sequence[Section], title: str | None) -> s
 def _payload(subject: Subject, sections: Sequence[Section], figures: Sequence[Figure]) -> str:
     """What the page's script draws from. It travels compressed, which also keeps markup in names inert."""
     best = subject.path_errors.filter(pl.col("path").is_in(subject.paths))
+    best_paths = (
+        {} if subject.wanted_path else dict(best.unique("dataset", keep="first")["dataset", "path"].rows())
+    )
+    covers = {each.name: each.covers for each in sections if each.covers is not None}
     return json.dumps(
         {
-            "datasets": [None, *subject.table.datasets] if subject.several else subject.table.datasets,
-            "paths": subject.paths,
-            "bestPaths": []
-            if subject.wanted_path
-            else best.unique("dataset", keep="first", maintain_order=True)["dataset", "path"].rows(),
-            "covers": {section.name: section.covers for section in sections},
+            "datasets": [
+                {
+                    "name": name,
+                    "scope": subject.scope(name),
+                    "bestPath": best_paths.get(name),
+                    **openings(subject, name),
+                }
+                for name in subject.scopes
+            ],
+            "detailed": {
+                "scope": subject.scope(None, len(subject.detailed)),
+                **openings(subject, subject.detailed if subject.detailed != subject.table.datasets else None),
+            },
+            "paths": [{"name": each, **path_literals(each)} for each in subject.paths],
+            "pathMark": PATH,
+            "lineHeight": LINE_HEIGHT,
+            "covers": covers,
             "figures": [
                 {
                     "spec": styled(figure.drawing).to_dict(validate=False),
                     "leastWidth": figure.least_width,
                     "mostWidth": figure.most_width,
+                    "wideLabels": list(figure.wrapped(WIDE_LABELS).items()),
+                    "narrowLabels": list(figure.wrapped(NARROW_LABELS).items()),
                     "rows": figure.frame.with_columns(
                         pl.col(pl.Float64).round_sig_figs(_DIGITS)
                     ).write_json(),
+                    **{name: getattr(figure, name) for name in ("title", "query", "mean", "sql")},
                 }
                 for figure in figures
             ],

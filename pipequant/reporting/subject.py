@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Unpack
 
 import polars as pl
@@ -17,6 +18,8 @@ from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
 from pipequant.searching.replay import Searchers
 from pipequant.searching.runner import check_count
+from pipequant.studies.diagnosing.diagnosis import diagnose
+from pipequant.studies.diagnosing.result import Diagnosis
 from pipequant.table.binned import binned
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
@@ -31,7 +34,6 @@ SELECT dataset, concat_ws('/', *COLUMNS(layout_steps())) AS path,
        list_value(*COLUMNS(layout_steps())) AS algorithms, min(error) AS error
 FROM {errors}
 WHERE error IS NOT NULL
-  AND COLUMNS(layout_steps()) IS DISTINCT FROM layout_naive()[alias(COLUMNS(layout_steps()))]
 GROUP BY ALL ORDER BY dataset, error, path"""
 
 
@@ -39,6 +41,7 @@ class ReportOptions(TableOptions, total=False):
     """The keywords of `report` and `figures`."""
 
     path: str | None
+    by: str | None
     pipeline: Any
     target_error: float | None
     searchers: Searchers
@@ -53,6 +56,7 @@ def subject_of(
     y: Any,
     *,
     path: str | None = None,
+    by: str | None = None,
     pipeline: Any = None,
     target_error: float | None = None,
     searchers: Searchers = ("random", "smac"),
@@ -62,7 +66,7 @@ def subject_of(
     **options: Unpack[TableOptions],
 ) -> Subject:
     return Subject(
-        open_table(table, **options), data, y, pipeline, path, target_error, searchers, runs, seed, jobs
+        open_table(table, **options), data, y, pipeline, path, by, target_error, searchers, runs, seed, jobs
     )
 
 
@@ -75,6 +79,7 @@ class Subject:
     y: Any
     pipeline: Any
     wanted_path: str | None
+    by: str | None
     target_error: float | None
     searchers: Searchers
     runs: int
@@ -106,6 +111,53 @@ class Subject:
         """The dataset that a report opens with; of several, none, which stands for their mean."""
         return None if self.several else self.table.datasets[0]
 
+    @property
+    def scopes(self) -> list[str | None]:
+        """What the reader can pick."""
+        return [*[None] * self.several, *self.table.datasets]
+
+    @property
+    def name(self) -> str:
+        """The table's, without the folder that it lay in."""
+        files = self.table.files
+        return (
+            Path(self.table.stored.name).name
+            if len(files) == 1 or "/" not in self.table.stored.name
+            else "TABLE"
+        )
+
+    def table_of(self, dataset: str | None) -> Table:
+        return open_table(self.table, dataset=dataset if self.several else None)
+
+    def scope(self, dataset: str | None, count: int | None = None) -> str:
+        """What figures are about, in words. No dataset stands for the mean over `count` of them, or over all."""
+        table = self.table
+        parts = [dataset or f"mean of {count or len(table.datasets):,} datasets"]
+        parts += [f"only rows where {where}" for where in filter(None, [table.options.get("where")])]
+        if table.fidelity:
+            parts.append(
+                f"at the last {table.fidelity}" + ("" if table.at is None else f" up to {table.at:g}")
+            )
+        return " · ".join([*parts, f"{table.metric}, {'higher' if table.maximize else 'lower'} is better"])
+
+    @cached_property
+    def diagnoses(self) -> dict[str, Diagnosis]:
+        return {
+            name: diagnose(
+                self.table_of(name),
+                self.data,
+                self.y,
+                target_error=self.target_error,
+                pipeline=self.pipeline,
+                jobs=self.jobs,
+            )
+            for name in self.detailed
+        }
+
+    @cached_property
+    def judged_ec(self) -> pl.DataFrame:
+        return self.shown(self.ec)
+
     @cached_property
     def detailed(self) -> list[str]:
         """The datasets to search and diagnose: all that have a result, or a few spread evenly over them."""
@@ -130,7 +182,7 @@ class Subject:
 
     @cached_property
     def path_errors(self) -> pl.DataFrame:
-        """Per dataset, the regular paths from best to worst: `algorithms`, least `error` and `rank`.
+        """Per dataset, the paths from best to worst: `algorithms`, least `error` and `rank`.
 
         Over several datasets the path that wins most often comes first, and `rank` is the mean rank.
         """

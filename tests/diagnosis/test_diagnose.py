@@ -55,7 +55,7 @@ def test_a_line_through_a_parabola_is_biased_and_the_advice_mends_it(tmp_path):
     table = pq.grid(file, X, y, cv=3, jobs=1)
     found = pq.diagnose(table, X, y, jobs=1)
     assert (found.verdict, pq.diagnose(table).verdict) == ("high bias", "unknown")
-    assert found.summary[-1].startswith("More data is unlikely to help")
+    assert found.advice["action"][0] == "add learner"
     file.write_text(file.read_text() + found.advice["how"][0])
     assert pq.grid(file, X, y, cv=3, jobs=1).errors()["error"].min() < found.errors["validation"][0] / 5
 

@@ -1,15 +1,19 @@
 """The HTML file, as a browser shows it."""
 
+import shlex
 from itertools import product
+from xml.etree import ElementTree
 
 import headless
 import polars as pl
 import pytest
-from material import lacking
 from pictures import class_folders
 from reporting_kit import NAIVE, planted
+from sklearn.dummy import DummyClassifier
+from sklearn.naive_bayes import GaussianNB
 
 import pipequant as pq
+from pipequant.features import Pixels
 
 QUICK = {"searchers": ["random"], "runs": 2, "jobs": 1}
 MARKUP = {
@@ -22,18 +26,30 @@ MARKUP = {
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not (headless.CHROMIUM and headless.DRIVER):
-        lacking("needs chromium and chromedriver on PATH")
-    opened = headless.Browser()
+def browser(tmp_path_factory):
+    opened = headless.Browser(tmp_path_factory.mktemp("downloads"))
+    yield opened
+    opened.driver.quit()
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def either(request, tmp_path_factory):
+    if request.param == "chromium":
+        yield request.getfixturevalue("browser")
+        return
+    opened = headless.Firefox(tmp_path_factory.mktemp("downloads"))
     yield opened
     opened.driver.quit()
 
 
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
-    out = tmp_path_factory.mktemp("report") / "report.html"
-    return pq.report(planted(["one", "other"]), out=out, naive=NAIVE, **QUICK)
+    """The dataset `other` lacks the path colour/forest."""
+    folder = tmp_path_factory.mktemp("report")
+    rows = planted(["one", "other"]).with_columns(score=3 - pl.col("loss"))
+    rows.remove(dataset="other", features="colour", model="forest").write_parquet(folder / "t.parquet")
+    options = {"metric": "score", "maximize": True, "where": "fold <> 3", "naive": NAIVE}
+    return pq.report(folder / "t.parquet", out=folder / "report.html", **options, **QUICK)
 
 
 def drawn(browser, figure):
@@ -45,41 +61,123 @@ def assert_clean(browser, page):
     assert [url for url in browser.requests() if not url.startswith("data:")] == [page.resolve().as_uri()]
 
 
-@pytest.mark.parametrize("width", [1280, 375])
-def test_every_figure_draws_offline_and_fits(browser, page, width):
+@pytest.mark.parametrize("width", [1280, 390])
+def test_every_figure_draws_offline_fits_and_has_a_name(browser, page, width):
     browser.open(page, width)
     assert_clean(browser, page)
     shown = ".blocks:not([hidden]) > figure"
     assert len(browser.texts(shown)) > 20
-    for part in ("svg", "figcaption", "pre.python"):
+    for part in ("svg", "figcaption", "pre.python", ".chart[role=img][aria-label*='mean of 2 datasets']"):
         assert len(browser.texts(f"{shown} {part}")) == len(browser.texts(shown))
-    assert browser.driver.execute_script("return document.documentElement.scrollWidth") <= width
-    assert "Steps by error contribution: features (0.4" in browser.texts("#findings")[0]
+    assert browser.overflowing(f"html, {shown} .scroll") == 0
+    assert "features matters most" in browser.seen("#answer")
 
 
-def test_pickers_redraw_the_figures(browser, page):
+def test_one_pick_drives_all_text_and_figures_and_survives_a_reload(either, page):
+    either.open(page)
+    assert "means over 2 datasets" in either.seen("main")
+    either.pick("dataset", "other")
+    either.pick("path", "texture/forest")
+    for _ in range(2):
+        assert "2 datasets" not in either.seen("header") + either.seen("main")
+        assert either.seen("#scope") == "other · only rows where fold <> 3 · score, higher is better"
+        assert "The best is texture(distance=2) / linear" in either.seen("#answer")
+        assert (
+            "On the path texture/forest, the setting with the largest effect is forest.depth"
+            in either.seen("#answer")
+        )
+        assert "linear" in either.seen("#diagnosis .blocks:not([hidden]) h3")
+        paths = drawn(either, "best_paths")
+        assert paths.index("texture/linear") < paths.index("texture/forest")
+        assert {"texture", "forest"} <= set(drawn(either, "ec_algorithms"))
+        either.reload()
+
+
+def test_a_saved_figure_says_what_it_shows_and_an_empty_one_is_not_saved(either, page):
+    either.open(page)
+    either.pick("dataset", "one")
+    either.pick("path", "colour/forest")
+    saved = "".join(ElementTree.fromstring(either.download("ec_hyperparameters", "svg")).itertext())
+    for part in (
+        "EC of the hyperparameters",
+        "on colour/forest",
+        "one · only rows where fold <> 3",
+        "noise floor",
+    ):
+        assert part in saved
+    assert either.download("pipeline", "png").startswith(b"\x89PNG")
+    either.pick("dataset", "other")
+    assert "no result on this path" in either.seen("[data-name=ec_hyperparameters]")
+    assert either.texts("[data-name=ec_hyperparameters] :is(svg, button:enabled)") == []
+
+
+def test_tooltips_are_in_words_and_pickers_do_not_scroll(either, page):
+    either.open(page)
+    either.hover("[data-name=pipeline] .mark-text text:last-child")
+    assert "name" in (tip := either.seen("#vg-tooltip-element")) and "null" not in tip and "NaN" not in tip
+    either.hover("[data-name=ec_steps] .mark-rule.role-mark line")
+    assert "error contribution" in (tip := either.seen("#vg-tooltip-element")) and "_" not in tip
+    before = either.run("scrollBy(0, 600); return scrollY")
+    assert either.run("document.getElementById('dataset').focus(); return scrollY") == before
+
+
+@pytest.mark.parametrize("dataset", ["mean of 2 datasets", "one"])
+def test_each_query_reproduces_its_figure(browser, page, dataset, cli, monkeypatch):
+    monkeypatch.chdir(page.parent)
     browser.open(page)
-    browser.pick("dataset", "other")
-    assert drawn(browser, "best_paths").index("texture/linear") < drawn(browser, "best_paths").index(
-        "texture/forest"
+    browser.pick("dataset", dataset)
+    browser.pick("path", "texture/forest")
+    for name, column in {
+        "ec_steps": "ec",
+        "ec_hyperparameters": "ec",
+        "gamma_steps": "gamma",
+        "best_paths": "score",
+    }.items():
+        values = f"[...document.querySelectorAll('[data-name={name}] .role-mark path')].map((each) => each.__data__.datum)"
+        shown = sorted(
+            {row[column] for row in browser.run(f"return {values}") if row.get(column) is not None}
+        )
+        python, sql = browser.texts(f"[data-name={name}] pre")
+        *opening, query = python.split("\n", 2)
+        exec("\n".join(opening), names := {})
+        command, sql = sql.split("\n", 1)
+        printed = cli(*shlex.split(command)[2:-1], sql, "--format", "json").out
+        for rows in (eval(query, names), pl.read_json(printed.encode())):
+            assert shown and sorted(set(rows[column].drop_nulls().round_sig_figs(5))) == pytest.approx(
+                shown
+            ), name
+
+
+def test_long_labels_stay_whole_on_a_phone_and_tables_on_paper(browser, tmp_path):
+    names = [f"{'CC(C)C1=CC' * 4}{middle}{'(C)=C1P' * 4}" for middle in "ABC"]
+    rows = pl.DataFrame(list(product(names, names[:2])), ["ligand", "base"], orient="row").with_row_index(
+        "yield"
     )
-    assert "linear" in browser.texts("#diagnosis .blocks:not([hidden]) h3")[0]
-    assert {"texture", "linear"} <= set(drawn(browser, "ec_algorithms"))
-    browser.pick("path", "colour/forest")
-    assert "forest.depth" in drawn(browser, "ec_hyperparameters")
-    assert "texture.distance" not in drawn(browser, "ec_hyperparameters")
-    browser.pick("dataset", "one")
-    assert "forest" in browser.texts("#diagnosis .blocks:not([hidden]) h3")[0]
-    assert browser.texts("[data-name=ec_algorithms] .on-path") == ["on colour/forest"]
-    assert_clean(browser, page)
+    browser.open(pq.report(pq.import_results(rows, metric="yield"), out=tmp_path / "r.html", runs=0), 390)
+    assert {f"{first}/{second}" for first in names for second in names[:2]} <= set(
+        drawn(browser, "best_paths")
+    )
+    assert browser.overflowing("html, figure .scroll") == 0
+    assert "EC of the factors" in browser.seen("#contribution")
+    browser.open(tmp_path / "r.html", 700)
+    browser.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
+    assert browser.overflowing("html, .scroll") == 0
+    browser.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
 
 
-@pytest.mark.parametrize("ending", ["svg", "png"])
-def test_a_reader_can_save_a_figure(browser, page, tmp_path, ending):
-    browser.open(page)
-    saved = browser.download(f"[data-name=pipeline] button[value={ending}]", tmp_path / f"pipeline.{ending}")
-    assert {"svg": b"<svg", "png": b"\x89PNG"}[ending] in saved[:100]
-    assert browser.complaints() == []
+def test_predictions_and_data_add_their_parts(browser, tmp_path):
+    images = class_folders(tmp_path / "cells", 20)
+    steps = {
+        "extraction": Pixels(1),
+        "learner": {"bayes": GaussianNB(), "guess": DummyClassifier(strategy="uniform")},
+    }
+    table = pq.grid(steps, images, cv=2, jobs=1)
+    browser.open(pq.report(table, images, out=tmp_path / "r.html", runs=0, jobs=1), 390)
+    assert "The best configurations" in browser.seen("#models")
+    assert "fine" in drawn(browser, "slices") and "true positive rate" in drawn(browser, "roc")
+    mistakes = pq.diagnose(table, images, jobs=1).mistakes
+    assert len(browser.texts(".gallery img[alt*=labelled]")) == len(mistakes) > 0
+    assert browser.overflowing("html, .gallery") == 0 and browser.complaints() == []
 
 
 def test_markup_in_names_stays_text(browser, tmp_path):
@@ -121,7 +219,7 @@ def test_many_datasets_and_paths_make_a_small_page(browser, tmp_path):
     assert "best 200 of 400" in browser.texts("#contribution")[0]
     assert "leaves out the 8 weakest" in browser.texts("#pipeline")[0]
     browser.pick("dataset", "9")
-    assert "For another dataset" in browser.texts("#diagnosis .showing")[0]
+    assert "For another, make the report" in browser.seen("#diagnosis")
     assert_clean(browser, page)
 
 
@@ -159,9 +257,9 @@ def test_the_command_replaces_a_report_and_nothing_else(cli, tmp_path):
         assert cli("report", table, "-o", out, "--runs", 0).out.strip() == str(out)
     assert "private-folder" not in out.read_text(encoding="utf-8")
     before = table.read_bytes()
-    refused = cli("report", table, "-o", table)
+    refused = cli("report", table, "-o", table, "--force")
     assert (refused.status, table.read_bytes()) == (1, before)
-    assert "--force" in refused.err
+    assert "Name another file" in refused.err
 
 
 @pytest.mark.parametrize(

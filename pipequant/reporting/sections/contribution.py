@@ -10,10 +10,10 @@ from pipequant.analysis import contribution as analysis
 from pipequant.analysis import wording
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Section, Text, needs
+from pipequant.reporting.queries import MEAN, PATH
 from pipequant.reporting.subject import Subject
 
 _CHOICES = {
-    "step": "picking that step's algorithm at random",
     "algorithm": "leaving all of that algorithm's hyperparameters to chance",
     "hyperparameter": "picking that hyperparameter's value at random",
 }
@@ -25,11 +25,12 @@ _NO_NAIVE = (
     "This needs a naive algorithm in each step to compare with. "
     "Name them with --naive STEP=ALGORITHM, or set `naive = true` in the pipeline file."
 )
+_EC = "A part's error contribution (EC) is what choosing it at random would cost, with everything else tuned."
 _NO_PATH = "This dataset has no result on this path."
 
 
 def contribution(subject: Subject) -> Iterator[Section]:
-    table, figures = subject.table, subject.shown(subject.ec)
+    table, figures = subject.table, subject.judged_ec
     judged = bool(figures["noise_floor"].count())
     doubt = (
         " The black line is its 95% interval. Noise alone passes the orange mark one time in twenty."
@@ -43,17 +44,21 @@ def contribution(subject: Subject) -> Iterator[Section]:
             pl.col("^(dataset|path)$"),
             *("label", "ec", "coverage", "reason"),
             *(("ec_low", "ec_high", "noise_floor") if judged else ()),
-            standing=pl.when(clear).then(pl.lit("above noise")).otherwise(pl.lit("within noise")),
+            standing=pl.when(clear).then(pl.lit("matters")).otherwise(pl.lit("slight, or within noise")),
         )
+        query, sql = _queries(subject, "ec", level, "'ec'")
+        step, algorithm = wording.terms(table)
+        choice = f"picking that {step}'s {algorithm} at random" if level == "step" else _CHOICES[level]
         blocks.append(
             Figure(
                 f"ec_{level}s",
-                f"EC of the {level}s",
-                f"A bar is the cost, in {table.metric}, of {_CHOICES[level]}, with all else tuned.{doubt}",
-                f"pq.ec(table, level={level!r}, seed={subject.seed})",
+                f"EC of the {step if level == 'step' else level}s",
+                f"A bar is the cost, in {table.metric}, of {choice}, with all else tuned.{doubt}",
+                query,
                 rows.sort("ec", descending=True, nulls_last=True, maintain_order=True),
                 drawings.contributions(table.metric, judged=judged),
-                sql=f"FROM ec('results') WHERE level = '{level}'",
+                sql=sql,
+                mean=MEAN,
                 wide=level == "step",
                 empty=_NO_PATH,
             )
@@ -61,17 +66,29 @@ def contribution(subject: Subject) -> Iterator[Section]:
     if not judged:
         blocks.append(needs("Intervals and the noise floor need scores on two folds or more."))
     if not subject.paths:
-        blocks.append(needs(_UNTUNED))
+        blocks += [needs(_UNTUNED)] * (wording.terms(table)[0] == "step")
     elif len(subject.paths) < len(subject.all_paths):
         listed = f"The list of paths has the best {len(subject.paths):,} of {len(subject.all_paths):,}."
         blocks.append(Text([f"{listed} For another, make the report with --path."]))
-    if scope := wording.scope_sentences(figures):
-        blocks.append(Text(scope))
-    findings = wording.ranking_sentences(figures.filter(level="step"))
-    if subject.path:
-        on_path = wording.ranking_sentences(figures.filter(level="hyperparameter", path=subject.path))
-        findings += [text.replace(":", f" on {subject.path}:", 1) for text in on_path[:1]]
-    yield Section("contribution", "Error contribution", blocks, findings=findings)
+    notes = {name: [Text([_EC, *wording.scope_sentences(rows)])] for name, rows in _scoped(subject, figures)}
+    yield Section("contribution", "Error contribution", blocks, dict(notes.items()))
+
+
+def _scoped(subject: Subject, figures: pl.DataFrame) -> Iterator[tuple[str | None, pl.DataFrame]]:
+    """The steps' rows for each pick."""
+    steps = figures.filter(level="step")
+    yield from [(None, steps)] * subject.several
+    yield from ((str(name), rows) for (name,), rows in steps.group_by("dataset"))
+
+
+def _queries(subject: Subject, name: str, level: str, columns: str) -> tuple[str, str]:
+    """In Python and in SQL, for the picked path."""
+    on_path = level != "step"
+    return (
+        f"pq.{name}(table, level={level!r}{f', path={PATH}' * on_path}, seed={subject.seed})",
+        f"SELECT step, algorithm, hyperparameter, avg(COLUMNS([{columns}]))\nFROM {name}('results')\n"
+        f"WHERE level = '{level}'{f' AND path = {PATH}' * on_path}\nGROUP BY ALL",
+    )
 
 
 def propagation(subject: Subject) -> Iterator[Section]:
@@ -84,12 +101,12 @@ def propagation(subject: Subject) -> Iterator[Section]:
     )
     blocks: list[Block] = []
     for level, rows in subject.by_level(figures).items():
-        query = f"pq.propagation(table, level={level!r}, seed={subject.seed})"
-        sql = f"FROM propagation('results') WHERE level = '{level}'"
+        query, sql = _queries(subject, "propagation", level, "'e_direct', 'e_propagation', 'gamma'")
         blocks += [_split(level, rows, table.metric, query, sql), _gamma(level, rows, query, sql)]
     if reasons := figures["reason"].drop_nulls().value_counts(sort=True).head(3)["reason"].to_list():
         blocks.append(needs(*(f"Some components have no figure, as {reason}." for reason in reasons)))
-    yield Section("propagation", title, blocks, findings=wording.propagation_sentences(figures))
+    notes = {name: [Text(wording.propagation_sentences(rows))] for name, rows in _scoped(subject, figures)}
+    yield Section("propagation", title, blocks, dict(notes.items()))
 
 
 def _split(level: str, rows: pl.DataFrame, metric: str, query: str, sql: str) -> Figure:
@@ -114,6 +131,7 @@ def _split(level: str, rows: pl.DataFrame, metric: str, query: str, sql: str) ->
         pl.concat(parts),
         drawings.split(metric),
         sql=sql,
+        mean=MEAN,
         empty=_NO_PATH,
     )
 
@@ -133,5 +151,6 @@ def _gamma(level: str, rows: pl.DataFrame, query: str, sql: str) -> Figure:
         ),
         drawings.gammas(),
         sql=sql,
+        mean=MEAN,
         empty=_NO_PATH,
     )

@@ -9,8 +9,8 @@ import polars as pl
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Listing, Section, Text, needs
 from pipequant.reporting.subject import Subject
-from pipequant.studies.diagnosing.diagnosis import diagnose
 from pipequant.studies.diagnosing.result import Diagnosis
+from pipequant.studies.diagnosing.verdict import possible_scores
 
 _MOST_CLASSES = 24
 _WITH_DATA = "Learning curves and error analysis need the data: pipequant report TABLE DATA."
@@ -18,45 +18,22 @@ _WITH_DATA = "Learning curves and error analysis need the data: pipequant report
 
 def diagnosis(subject: Subject) -> Iterator[Section]:
     if not subject.detailed:
-        yield Section("diagnosis", "Diagnosis", [needs("This needs a regular configuration with an error.")])
+        yield Section("diagnosis", "Diagnosis", [needs("This needs a configuration with an error.")])
         return
-    found = {
-        name: diagnose(
-            subject.table,
-            subject.data,
-            subject.y,
-            target_error=subject.target_error,
-            pipeline=subject.pipeline,
-            jobs=subject.jobs,
-            dataset=name if subject.several else None,
-        )
-        for name in subject.detailed
-    }
-    yield Section(
-        "diagnosis",
-        "Diagnosis",
-        by_dataset={name: list(_blocks(subject, each)) for name, each in found.items()},
-        covers=subject.detailed,
-        findings=[] if subject.several else _findings(*found.values()),
-    )
-
-
-def _findings(found: Diagnosis) -> list[str]:
-    verdict = found.summary[:1] if found.verdict != "unknown" else []
-    labels = [
-        f"The best configuration mislabels {validation:.1%} of examples in validation"
-        + ("." if test is None else f", and {test:.1%} of the test set.")
-        for validation, test in found.errors.filter(metric="misclassification")["validation", "test"].rows()
-    ]
-    return [*labels, *verdict, *(f"First thing to try: {text}" for text in found.advice["advice"].head(1))]
+    by_dataset = {name: list(_blocks(subject, each)) for name, each in subject.diagnoses.items()}
+    yield Section("diagnosis", "Diagnosis", by_dataset=dict(by_dataset.items()), covers=subject.detailed)
 
 
 def _blocks(subject: Subject, found: Diagnosis) -> Iterator[Block]:
     has_data = subject.data is not None
-    query = f"pq.diagnose(table, {'data' if has_data else f'dataset={found.dataset!r}'})"
+    query = f"pq.diagnose(table{', data' * has_data})"
     yield Text(found.summary, title=found.description, style="points")
-    if len(found.advice):
-        yield Text(found.advice["advice"].to_list(), title="What to try, in this order", style="ranked")
+    yield Text(
+        found.advice["advice"].to_list(),
+        "What to try, in this order",
+        "ranked",
+        found.advice["how"].to_list(),
+    )
     yield Listing(
         "Scores side by side",
         found.errors.rename({"validation_se": "± standard error", "constant": "constant predictor"}),
@@ -68,10 +45,15 @@ def _blocks(subject: Subject, found: Diagnosis) -> Iterator[Block]:
         yield _learning_curve(found.learning_curve, found.metric, query)
     if found.confusion is not None and found.classes is not None:
         yield _confusion(found.confusion, found.classes, query)
-        yield Listing("Errors by class", found.classes, "Validation rows, the worst class first.")
+        yield Listing(
+            "Errors by class", found.classes, "Validation rows, the worst class first.", _MOST_CLASSES
+        )
     if found.mistakes is not None:
         yield Listing(
-            "The worst mistakes", found.mistakes, "Look for wrong labels, and for what these share."
+            "The worst mistakes",
+            found.mistakes,
+            "Look for wrong labels, and for what these share.",
+            len(found.mistakes),
         )
     lacking = [text for name, text in found.needs.items() if has_data or name == "validation_curves"]
     if lacking := list(dict.fromkeys(lacking if has_data else [*lacking, _WITH_DATA])):
@@ -87,6 +69,7 @@ def _by_part(curve: pl.DataFrame, *keys: str) -> pl.DataFrame:
 
 def _validation_curves(subject: Subject, found: Diagnosis, query: str) -> Figure:
     score, spread = pl.col("validation"), pl.col("validation_se")
+    bounds = possible_scores(found.metric, found.maximize, found.validation_curves["validation"].to_list())
     on_path = pl.col("chosen").any().over("step", "algorithm", "hyperparameter")
     curves = subject.labelled(
         found.validation_curves.sort(~on_path, maintain_order=True)
@@ -96,8 +79,8 @@ def _validation_curves(subject: Subject, found: Diagnosis, query: str) -> Figure
         hyperparameter="label",
         label="tick",
         place=pl.int_range(pl.len()),
-        low=score - spread,
-        high=score + spread,
+        low=(score - spread).clip(*bounds),
+        high=(score + spread).clip(*bounds),
     )
     return Figure(
         "validation_curves",

@@ -28,4 +28,4 @@ def origin(subject: Subject) -> Iterator[Section]:
         blocks.append(Listing("", found.failures))
     space = found.space.with_columns(naive=pl.when("naive").then(pl.lit("naive")))
     blocks += [Listing("The space searched", space, rows_shown=60), Facts("Origin", found.origin)]
-    yield Section("origin", "Coverage and origin", blocks, findings=[lacking] if failed else [])
+    yield Section("origin", "The whole table", blocks)

@@ -9,32 +9,45 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from pipequant.analysis import winners
+from pipequant.analysis import wording
 from pipequant.reporting import drawings
-from pipequant.reporting.blocks import Block, Figure, Section, Text, needs
+from pipequant.reporting.blocks import Block, Figure, Listing, Section, Text, needs
 from pipequant.reporting.drawings import GREY, INK, MUTED, ORANGE, Drawing
+from pipequant.reporting.queries import MEAN
 from pipequant.reporting.subject import PATH_ERRORS, Subject
 
 _MOST_ALGORITHMS = 16
-_BEST_PATHS = 10
+_BEST_PATHS, _NAME_LENGTH = 10, 16
 _HALF_WIDTH, _HALF_HEIGHT = 0.4, 0.39
 _ROW_PIXELS, _STEP_PIXELS = 48, 104
 _FIRST_ROW = 1.35
+_RANKED_PATHS = """\
+SELECT path, if(count(*) > 1, avg(place), {sign}min(error)) AS score
+FROM (
+SELECT *, rank() OVER by_error + (count(*) OVER (PARTITION BY dataset, error) - 1) / 2 AS place FROM (
+{paths}
+) WINDOW by_error AS (PARTITION BY dataset ORDER BY error)
+) GROUP BY path ORDER BY avg(place), path"""
 
 
 def pipeline(subject: Subject) -> Iterator[Section]:
-    findings = winners.best_sentences(subject.table)
     if subject.path_errors.is_empty():
-        absent = needs("This needs a regular configuration that has an error on every fold, and none has.")
-        yield Section("pipeline", "Pipeline", [absent], findings=findings)
+        absent = needs("This needs a configuration that has an error on every fold, and none has.")
+        yield Section("pipeline", "Pipeline", [absent])
         return
     places = _places(subject)
     blocks: list[Block] = [_graph(subject, places)]
+    if len(numbered := places.filter(pl.col("label") != pl.col("algorithm"))):
+        blocks.append(
+            Listing(
+                "Names in full", numbered.select("step", box="label", name="algorithm"), "", len(numbered)
+            )
+        )
     if left_out := sum(len(step.algorithms) for step in subject.table.space.steps) - len(places):
         blocks.append(Text([f"The graph leaves out the {left_out:,} weakest algorithms."]))
     if subject.path_errors["path"].n_unique() > 1:
         blocks.append(_best_paths(subject))
-    yield Section("pipeline", "Pipeline", blocks, findings=findings)
+    yield Section("pipeline", "Pipeline", blocks)
 
 
 def _through(subject: Subject) -> pl.DataFrame:
@@ -65,11 +78,17 @@ def _places(subject: Subject) -> pl.DataFrame:
             (step.name, each.name, each.naive, bool(each.hyperparameters), x, _FIRST_ROW + row)
             for row, each in enumerate([*regular, *(each for each in step.algorithms if each.naive)])
         ]
-    return pl.DataFrame(rows, ["step", "algorithm", "naive", "tunable", "x", "y"], orient="row")
+    places = pl.DataFrame(rows, ["step", "algorithm", "naive", "tunable", "x", "y"], orient="row")
+    name = pl.col("algorithm")
+    is_unclear = (name.str.len_chars() > _NAME_LENGTH) & name.str.head(
+        _NAME_LENGTH // 2
+    ).is_duplicated().over("x")
+    numbered = pl.format("{}: {}…", pl.int_range(1, pl.len() + 1).over("x"), name.str.head(_NAME_LENGTH))
+    return places.with_columns(label=pl.when(is_unclear.any().over("x")).then(numbered).otherwise(name))
 
 
 def _graph(subject: Subject, places: pl.DataFrame) -> Figure:
-    figures = subject.with_mean(subject.ec)
+    figures, (step, algorithm) = subject.with_mean(subject.ec), wording.terms(subject.table)
     heads = figures.filter(level="step").join(places.select("step", "x").unique(), on="step")
     keys = ["dataset", "path", "step", "algorithm"]
     nodes = (
@@ -84,7 +103,7 @@ def _graph(subject: Subject, places: pl.DataFrame) -> Figure:
             "x",
             "y",
             "naive",
-            label="algorithm",
+            "label",
             ec=pl.when("tunable").then("ec"),
             best=pl.col("best").fill_null(False),
             through="path",
@@ -95,19 +114,21 @@ def _graph(subject: Subject, places: pl.DataFrame) -> Figure:
     frame = pl.concat([heads, nodes], how="diagonal_relaxed").sort("dataset", "x", "y")
     return Figure(
         "pipeline",
-        "Steps and algorithms, coloured by error contribution",
-        "Data flows from left to right, and the heavy line is the best path. The darker a box, the more it costs "
-        "to choose carelessly there: among a step's algorithms (top row), or among an algorithm's settings "
-        "on the best path through it. An algorithm with no settings stays white."
+        f"{step.capitalize()}s and {algorithm}s, coloured by error contribution",
+        "The heavy line is the best path. The darker a box, the more it costs to choose carelessly there: "
+        f"among a {step}'s {algorithm}s (top row)"
+        + (", or among an algorithm's settings on the best path through it." if subject.tunable else ".")
         + (
-            " Dashed boxes are naive algorithms, which only measure propagation."
+            " Dashed boxes are naive algorithms, against which propagation is measured."
             if subject.table.naive
             else ""
         ),
         "pq.ec(table, uncertainty=False)",
         frame,
         _drawing(places),
-        sql="FROM ec('results') WHERE level <> 'hyperparameter'",
+        sql="SELECT level, path, step, algorithm, avg(ec) AS ec\nFROM ec('results')\n"
+        "WHERE level <> 'hyperparameter'\nGROUP BY ALL",
+        mean=MEAN.replace('"step"', '"path", "step"'),
         least_width=_STEP_PIXELS * len(subject.table.steps),
         most_width=_STEP_PIXELS * len(subject.table.steps) * 4,
         wide=True,
@@ -184,7 +205,9 @@ def _best_paths(subject: Subject) -> Figure:
     )
     direction = "higher" if table.maximize else "lower"
     over_all = " With all datasets picked, it is the path's mean rank, 1 at best." if subject.several else ""
-    sql = PATH_ERRORS.format(errors="config_errors('results')")
+    sql = _RANKED_PATHS.format(
+        paths=PATH_ERRORS.format(errors="config_errors('results')"), sign="-" if table.maximize else ""
+    )
     return Figure(
         "best_paths",
         "The best paths",
@@ -193,6 +216,5 @@ def _best_paths(subject: Subject) -> Figure:
         rows.filter(pl.int_range(pl.len()).over("dataset") < _BEST_PATHS),
         drawings.ranked_scores(f"{table.metric}, or mean rank" if subject.several else table.metric),
         sql=sql,
-        least_width=120 + min(drawings.LONGEST_LABEL, 7 * max(map(len, rows["label"]))),
         wide=True,
     )

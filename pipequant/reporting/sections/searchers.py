@@ -62,23 +62,24 @@ def searchers(subject: Subject) -> Iterator[Section]:
         return
     searches = list(_searches(subject))
     covers = [None, *subject.detailed] if subject.several else None
-    compared: list[Block] = [Text([_INTRODUCTION])]
+    compared: list[Block] = []
+    verdicts: list[Block] = [Text([_INTRODUCTION])]
     for search in searches:
         heading, *verdict = search.result.verdict.splitlines()
-        compared.append(Text(verdict, title=heading.removesuffix("."), style="points"))
+        verdicts.append(Text(verdict, title=heading.removesuffix("."), style="points"))
         compared += [_estimates(search, name) for name in _FIGURES if name in search.result.figures.columns]
         compared.append(_costs(search))
     if "gamma" not in searches[0].result.figures.columns:
         compared.append(needs("Comparing propagation needs two steps or more, with naive algorithms."))
     curves = [_curve(search, measure) for measure in _CURVES for search in searches]
-    yield Section("searchers", _TITLES["searchers"], compared, covers=covers, findings=_findings(searches[0]))
+    yield Section("searchers", _TITLES["searchers"], compared, {subject.opening: verdicts}, covers)
     yield Section("regret", _TITLES["regret"], curves, covers=covers)
 
 
 def _searches(subject: Subject) -> Iterator[_Search]:
     narrowing = {"dataset": subject.detailed} if subject.detailed != subject.table.datasets else {}
     table = open_table(subject.table, **narrowing)  # type: ignore[arg-type]
-    paths: list[str | None] = [None] if subject.path_errors["path"].n_unique() > 1 else []
+    paths: list[str | None] = [None] if _has_paths(subject) else []
     if subject.paths:  # the largest path, as a search saves nothing on a small one
         paths.append(
             subject.wanted_path or max(subject.paths, key=lambda each: table.space.on_path(each).size)
@@ -86,16 +87,20 @@ def _searches(subject: Subject) -> Iterator[_Search]:
     for path in paths:
         settings = {"path": path, "runs": subject.runs, "seed": subject.seed}
         result = benchmark(table, subject.searchers, jobs=subject.jobs, **settings)  # type: ignore[arg-type]
-        keywords = ", ".join(f"{name}={value!r}" for name, value in (settings | narrowing).items())
+        keywords = ", ".join(f"{name}={value!r}" for name, value in settings.items())
         query = f"pq.benchmark(table, {result.summary['searcher'].to_list()!r}, {keywords})"
         yield _Search(subject, path, result, query)
+
+
+def _has_paths(subject: Subject) -> bool:
+    return any(len(step.algorithms) > 1 for step in subject.table.space.regular().steps)
 
 
 def _obstacle(subject: Subject) -> str | None:
     if not (subject.runs and subject.searchers):
         return "This needs replayed searches, which were turned off. Use --runs 1 or more."
     space = subject.table.space.regular()
-    if subject.path_errors["path"].n_unique() < 2 and not (subject.paths and space.size != 1):
+    if not _has_paths(subject) and not (subject.paths and space.size != 1):
         return "A search needs two regular configurations or more to choose from."
     by_lookup = "Searches are replayed by look-up, which needs a grid that is mostly filled"
     if space.continuous:
@@ -106,17 +111,6 @@ def _obstacle(subject: Subject) -> str | None:
         if held < _LEAST_FILLED * (possible := subject.table.space_of(name).regular().size):
             return f"{by_lookup}, and {name} has {held:,} of {possible:,} configurations. `pipequant grid` fills one."
     return None
-
-
-def _findings(search: _Search) -> list[str]:
-    told = [
-        f"{row['searcher']} is {row['relative_ec_error']:.0%} off after {row['cost']:.1%} of the grid's trials"
-        for row in search.result.summary.drop_nulls("relative_ec_error").iter_rows(named=True)
-        if row["cost"] < 1
-    ]
-    count, total = len(search.subject.detailed), len(search.subject.table.datasets)
-    where = f", on {count} of the datasets" if count < total else ""
-    return [f"As a stand-in for the grid's ECs{where}, {', and '.join(told)}."] if told else []
 
 
 def _over_runs(search: _Search, values: pl.DataFrame, reference: pl.DataFrame) -> pl.DataFrame:
@@ -180,7 +174,12 @@ def _curve(search: _Search, measure: str) -> Figure:
         + (f" {_POOLING[measure]}" if several else ""),
         f"{search.query}.dataset_curves",
         rows.select(
-            "dataset", "searcher", trials="at", value=shown, low=f"{shown}_low", high=f"{shown}_high"
+            "dataset",
+            "searcher",
+            trials="at",
+            value=shown,
+            low=pl.col(f"{shown}_low").clip(0),
+            high=f"{shown}_high",
         ),
         drawings.progress(shown.replace("_", " ").replace("ec ", "EC "), search.names),
     )

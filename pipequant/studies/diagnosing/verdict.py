@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pipequant.studies.diagnosing.evidence import Evidence
@@ -30,6 +32,15 @@ _REMEDIES = {
 def perfect_score(metric: str, maximize: bool) -> float:
     """Losses and scikit-learn's negated losses are perfect at 0, and its other scores at 1."""
     return 1.0 if maximize and not metric.startswith("neg_") else 0.0
+
+
+def possible_scores(metric: str, maximize: bool, seen: Sequence[float]) -> tuple[float, float]:
+    """The range that a band around these scores keeps to: it crosses neither 0 nor a perfect score if they don't."""
+    ends = {0.0, perfect_score(metric, maximize), *[1.0] * (metric == "misclassification")}
+    low = max(
+        (each for each in ends if each <= min(seen) and each < max(ends) + (not maximize)), default=-math.inf
+    )
+    return low, min((each for each in ends if each >= max(seen) and each > low), default=math.inf)
 
 
 @dataclass(frozen=True)
