@@ -63,12 +63,11 @@ def parts(columns, full, shown):
 
 
 def added_by(item, shown, hidden):
-    sides = [0] if item.action == "add learner" else [-1, 1]
+    side = 0
     if item.action == "extend range":
         tried = shown.hyperparameters[column_name(item.step, item.algorithm, item.hyperparameter)].values
-        sides = [1 if item.values[0] > max(tried) else -1]
-    found = [hidden[key] for side in sides if (key := (item.algorithm, item.hyperparameter, side)) in hidden]
-    return np.any(found, axis=0) if found else None
+        side = 1 if item.values[0] > max(tried) else -1
+    return hidden.get((item.algorithm, item.hyperparameter, side))
 
 
 def cases(table, dataset, errors, random):

@@ -64,9 +64,12 @@ class Browser:
         self._settle()
 
     def hover(self, selector):
+        """The tooltip that appears."""
         element = self.driver.find_element("css selector", selector)
         self.driver.execute_script("arguments[0].scrollIntoView({block: 'center'})", element)
-        webdriver.ActionChains(self.driver).move_to_element(element).perform()
+        webdriver.ActionChains(self.driver).move_to_element(element).move_by_offset(1, 0).perform()
+        shown = WebDriverWait(self.driver, 20, poll_frequency=0.05)
+        return shown.until(lambda _: self.texts("#vg-tooltip-element.visible"))[0]
 
     def download(self, figure, ending):
         """Press a figure's button, and return the content of the file that it saves."""

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,8 @@ from pipequant.cli import build_parser
 
 ROOT = Path(__file__).parents[2]
 LAYERS = [
-    {"errors", "notes", "resources", "seeding", "hashing", "cache"},
-    {"space"},
+    {"errors", "notes", "resources", "seeding", "hashing"},
+    {"space", "cache"},
     {"table"},
     {"importers", "data", "workers"},
     {"opening"},
@@ -30,20 +31,35 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "".join(page.read_text(encoding="utf-8") for page in PAGES)
 
 
-def test_imports_run_one_way():
-    upward = []
-    for file in (ROOT / "pipequant").rglob("*.py"):
-        own = file.relative_to(ROOT / "pipequant").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            if (
-                own != "__init__"
-                and isinstance(node, ast.ImportFrom)
-                and node.module.startswith("pipequant.")
-            ):
-                other = node.module.split(".")[1]
-                if other != own and HEIGHT[other] >= HEIGHT[own]:
-                    upward.append(f"{file.name} imports {node.module}")
-    assert upward == []
+def imports():
+    """By module, those of ours that it imports, inside functions too."""
+    files = {
+        ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+        for file in (ROOT / "pipequant").rglob("*.py")
+    }
+
+    def imported(node):
+        if isinstance(node, ast.ImportFrom):
+            return [
+                name if (name := f"{node.module}.{each.name}") in files else node.module
+                for each in node.names
+            ]
+        return [each.name for each in node.names] if isinstance(node, ast.Import) else []
+
+    return {
+        name: {
+            each for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))) for each in imported(node)
+        }
+        & files.keys() - {"pipequant"}
+        for name, file in files.items()
+    }
+
+
+def test_imports_run_one_way_and_form_no_cycle():
+    graph = imports()
+    pairs = [(name.split(".")[1], other.split(".")[1]) for name, others in graph.items() for other in others]
+    assert {(own, other) for own, other in pairs if other != own and HEIGHT[other] >= HEIGHT[own]} == set()
+    TopologicalSorter(graph).prepare()
 
 
 def test_analysis_and_replay_leave_the_heavy_libraries_alone():

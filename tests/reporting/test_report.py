@@ -113,10 +113,10 @@ def test_a_saved_figure_says_what_it_shows_and_an_empty_one_is_not_saved(either,
 
 def test_tooltips_are_in_words_and_pickers_do_not_scroll(either, page):
     either.open(page)
-    either.hover("[data-name=pipeline] .mark-text text:last-child")
-    assert "name" in (tip := either.seen("#vg-tooltip-element")) and "null" not in tip and "NaN" not in tip
-    either.hover("[data-name=ec_steps] .mark-rule.role-mark line")
-    assert "error contribution" in (tip := either.seen("#vg-tooltip-element")) and "_" not in tip
+    tip = either.hover("[data-name=pipeline] .mark-text text:last-child")
+    assert "name" in tip and "null" not in tip and "NaN" not in tip
+    tip = either.hover("[data-name=ec_steps] .mark-rule.role-mark line")
+    assert "error contribution" in tip and "_" not in tip
     before = either.run("scrollBy(0, 600); return scrollY")
     assert either.run("document.getElementById('dataset').focus(); return scrollY") == before
 
@@ -133,7 +133,8 @@ def test_each_query_reproduces_its_figure(browser, page, dataset, cli, monkeypat
         "gamma_steps": "gamma",
         "best_paths": "score",
     }.items():
-        values = f"[...document.querySelectorAll('[data-name={name}] .role-mark path')].map((each) => each.__data__.datum)"
+        marks = f"document.querySelectorAll('[data-name={name}] .role-mark path')"
+        values = f"[...{marks}].map((each) => each.__data__.datum)"
         shown = sorted(
             {row[column] for row in browser.run(f"return {values}") if row.get(column) is not None}
         )
@@ -183,12 +184,15 @@ def test_predictions_and_data_add_their_parts(browser, tmp_path):
 def test_markup_in_names_stays_text(browser, tmp_path):
     name = "<img src=x onerror=alert(1)>"
     rows = planted([name, "other"], rename=MARKUP).with_columns(failure=pl.lit("<s>failed</s>"))
-    options = {"metric": MARKUP["loss"], "naive": {MARKUP["features"]: "raw", "model": "nearest"}}
+    options = {
+        "metric": MARKUP["loss"],
+        "maximize": False,
+        "naive": {MARKUP["features"]: "raw", "model": "nearest"},
+    }
     page = pq.report(rows, out=tmp_path / "report.html", title="<em>mine</em>", **options, **QUICK)
     browser.open(page)
     browser.pick("dataset", name)
-    browser.hover("[data-name=ec_steps] .mark-rect path")
-    assert MARKUP["features"] in browser.texts("#vg-tooltip-element")[0]
+    assert MARKUP["features"] in browser.hover("[data-name=ec_steps] .mark-rect path")
     assert_clean(browser, page)
     assert browser.texts("b, i, u, s, em, img") == []
     assert browser.texts("h1") == ["<em>mine</em>"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -26,13 +27,11 @@ def _summary(subject: Subject, dataset: str | None) -> Summary:
     if dataset is not None and dataset not in subject.detailed and subject.several:
         best = [f"The best path is {path}." for path in subject.winners.filter(dataset=dataset)["path"]]
         more = "For the best score and for advice, make the report with --dataset."
-        return Summary([], best, wording.ranking_sentences(figures), [more])
+        return Summary([], best, wording.ranking_sentences(figures), [more], False)
     found = summary(subject.table_of(dataset), figures)
-    if dataset in subject.diagnoses and found.matters:
+    if dataset in subject.diagnoses and not wording.failed_sentences(figures):
         diagnosis = subject.diagnoses[dataset]
-        return Summary(
-            found.first, [*found.best, *_tested(diagnosis)], found.matters, [diagnosis.advice["advice"][0]]
-        )
+        return replace(found, best=[*found.best, *_tested(diagnosis)], next=[diagnosis.advice["advice"][0]])
     return found
 
 

@@ -22,7 +22,7 @@ _HALF_WIDTH, _HALF_HEIGHT = 0.4, 0.39
 _ROW_PIXELS, _STEP_PIXELS = 48, 104
 _FIRST_ROW = 1.35
 _RANKED_PATHS = """\
-SELECT path, if(count(*) > 1, avg(place), {sign}min(error)) AS score
+SELECT path, if((SELECT count(DISTINCT dataset) FROM results) > 1, avg(place), {sign}min(error)) AS score
 FROM (
 SELECT *, rank() OVER by_error + (count(*) OVER (PARTITION BY dataset, error) - 1) / 2 AS place FROM (
 {paths}

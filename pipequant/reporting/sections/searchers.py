@@ -99,6 +99,8 @@ def _has_paths(subject: Subject) -> bool:
 def _obstacle(subject: Subject) -> str | None:
     if not (subject.runs and subject.searchers):
         return "This needs replayed searches, which were turned off. Use --runs 1 or more."
+    if not subject.ec["ec"].count():
+        return "A search needs regular configurations that have an error."
     space = subject.table.space.regular()
     if not _has_paths(subject) and not (subject.paths and space.size != 1):
         return "A search needs two regular configurations or more to choose from."

@@ -8,27 +8,26 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from pipequant.space import Algorithm, Hyperparameter, Space, Step, column_name
-from pipequant.studies.diagnosing.learners import LEARNERS, USUAL_VALUES, Classes, bounds
+from pipequant.studies.diagnosing.learners import LEARNERS, Classes, bounds
 
 _NEXT_STEP = 0.15
 """The share of the last step's gain that the next values along a range bring."""
 _NEW_LEARNER = 0.2
 """The gain from a second kind of learner. It falls as more kinds have been tried."""
-_FIRST_TUNING = 0.04
 _NO_TREND = re.compile("seed|random_state|n_jobs|verbose")
 
 
 @dataclass(frozen=True)
 class Extension:
     action: str
-    """`extend range`, `tune` or `add learner`."""
+    """`extend range` or `add learner`."""
     gain: float
     step: str
     algorithm: str
@@ -56,7 +55,6 @@ def extensions(
             own = errors.filter(pl.col(step.name) == algorithm.name)
             if len(own) and not algorithm.naive:
                 found += _wider(own, step.name, algorithm)
-                found += _tuned(own, step.name, algorithm, classes.get((step.name, algorithm.name), []))
     found += _learners(space.steps[-1], classes, task) if task else ()
     return sorted(found, key=lambda each: -each.gain)
 
@@ -106,23 +104,6 @@ def _beyond(name: str, end: float, before: float) -> tuple[float, ...]:
         if (value - end) * (end - before) > 0 and value not in values:
             values.append(value)
     return tuple(values)
-
-
-def _tuned(own: pl.DataFrame, step: str, algorithm: Algorithm, classes: Sequence[str]) -> Iterator[Extension]:
-    """The hyperparameter that is usually searched for this estimator, if it has a single value."""
-    searched = {each.name.rpartition("__")[2] for each in algorithm.hyperparameters if len(each.values) != 1}
-    for name, values in filter(None, map(USUAL_VALUES.get, classes[-1:])):
-        if name not in searched:
-            yield Extension(
-                "tune",
-                _FIRST_TUNING - own.select(pl.min("error")).item() / 2,
-                step,
-                algorithm.name,
-                name,
-                values,
-                f"Search {algorithm.name}.{name}, which the pipeline leaves at one value.",
-                _lines(step, algorithm.name, {name: list(values)}),
-            )
 
 
 def _learners(last: Step, classes: Classes, task: str) -> Iterator[Extension]:

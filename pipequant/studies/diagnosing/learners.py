@@ -76,16 +76,6 @@ LEARNERS = {
     ),
 }
 
-USUAL_VALUES: dict[str, tuple[str, tuple[Any, ...]]] = {
-    **dict.fromkeys(("LogisticRegression", "LinearSVC", "LinearSVR"), ("C", _PENALTIES)),
-    **dict.fromkeys(("SVC", "SVR"), ("C", _PENALTIES[2:])),
-    **dict.fromkeys(
-        ("Ridge", "RidgeClassifier", "Lasso", "ElasticNet", "MultinomialNB"), ("alpha", _PENALTIES)
-    ),
-    **dict.fromkeys(("KNeighborsClassifier", "KNeighborsRegressor"), ("n_neighbors", (3, 7, 15, 31))),
-    **dict.fromkeys(("DecisionTreeClassifier", "DecisionTreeRegressor"), ("min_samples_leaf", (1, 5, 25))),
-}
-
 
 def bounds(hyperparameter: str, end: float, before: float) -> tuple[float, float]:
     """The values that a hyperparameter can take, as far as its name and two of its values tell."""

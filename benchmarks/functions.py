@@ -1,0 +1,53 @@
+"""The overhead of a pipeline of functions, beside Optuna's `GridSampler` with journal storage."""
+
+from pathlib import Path
+
+from benchmarks.harness import cli, measure, python, run_cases, show
+
+FLAT = """
+import sys, pipequant as pq
+side = int(sys.argv[1])
+pq.grid({"x": range(side), "y": range(side)}, objective=lambda x, y: (x - 3) ** 2 + y, out=sys.argv[2], force=True)
+"""
+OPTUNA = """
+import sys, optuna
+from optuna.storages.journal import JournalFileBackend
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+side = int(sys.argv[1])
+study = optuna.create_study(
+    sampler=optuna.samplers.GridSampler({"x": range(side), "y": range(side)}),
+    storage=optuna.storages.JournalStorage(JournalFileBackend(sys.argv[2])),
+)
+study.optimize(lambda trial: (trial.suggest_int("x", 0, side) - 3) ** 2 + trial.suggest_int("y", 0, side))
+"""
+STEPS = """
+import sys, pipequant as pq
+steps = {name: (lambda value, by: value + by, {"by": range(22)}) for name in "abc"}
+pq.grid(steps, 0, objective=float, out=sys.argv[1], force=True)
+"""
+EXAMPLES = """
+import sys, numpy as np, pipequant as pq
+def judge(x, y):
+    return np.random.default_rng([x, y]).random(10_000) + x / 100
+pq.grid({"x": range(20), "y": range(10)}, objective=judge, out=sys.argv[1], force=True)
+"""
+
+
+def flat(folder: Path) -> None:
+    ours = {side: measure(python(FLAT, side, folder / f"{side}.parquet"), runs=3) for side in (45, 141)}
+    show("2,025 configurations", ours[45], measure(python(OPTUNA, 45, folder / "journal")), "Optuna")
+    each = (ours[141].wall - ours[45].wall) / (141**2 - 45**2)
+    show("19,881 configurations", ours[141], ms_per_further_configuration=round(1000 * each, 3))
+
+
+def steps(folder: Path) -> None:
+    show("three steps, 10,648 configurations", measure(python(STEPS, folder / "t.parquet")))
+
+
+def examples(folder: Path) -> None:
+    show("200 configurations × 10,000 examples", measure(python(EXAMPLES, folder / "t.parquet")))
+    show("ec of that, with intervals", measure(cli("ec", folder / "t.parquet")))
+
+
+if __name__ == "__main__":
+    run_cases({"flat": flat, "steps": steps, "examples": examples})
