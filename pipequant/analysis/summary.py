@@ -86,7 +86,7 @@ def _summary(table: Table, figures: pl.DataFrame, path: str | None) -> Summary:
     steps, values = (means.filter(level=level) for level in ("step", finest))
     if len(values) and wording.has_one_path(figures):
         steps = steps.clear()
-    matters = _matter_sentences(table, steps, wording.terms(table)[1])
+    matters = [*_naive_matters(table, means, wins), *_matter_sentences(table, steps, wording.terms(table)[1])]
     on_path = _matter_sentences(table, values, "value" if finest == "hyperparameter" else "settings")
     if len(steps):
         on_path = [
@@ -98,6 +98,16 @@ def _summary(table: Table, figures: pl.DataFrame, path: str | None) -> Summary:
 
 def _command(table: Table, name: str) -> str:
     return shlex.join(["pipequant", name, table.stored.name if table.files else "TABLE"])
+
+
+def _naive_matters(table: Table, means: pl.DataFrame, wins: pl.DataFrame) -> list[str]:
+    """The paper's EC can't see a naive algorithm that clearly wins."""
+    won = wins.filter(~pl.col("chance"))["step"].to_list() if len(wins) else []
+    return [
+        f"Counting {table.naive[row['step']]}, picking the {wording.terms(table)[1]} for {row['step']} at random "
+        f"worsens {table.metric} by {row['ec_all']:.3g}."
+        for row in means.filter(pl.col("step").is_in(won), level="step").to_dicts()
+    ]
 
 
 def _matter_sentences(table: Table, ranked: pl.DataFrame, choice: str) -> list[str]:

@@ -155,6 +155,14 @@ def _listing(table: Table, rows: pl.DataFrame, columns: tuple[str, ...]) -> str:
         for row in rows.iter_rows(named=True)
     ]
     tuned = pl.Series([_is_tuned(table, row) for row in rows.iter_rows(named=True)])
+    single = pl.col("choices") == 1 if "choices" in rows.columns else pl.lit(False)
+    verdict = pl.when(pl.col("verdict").is_not_null()).then(
+        pl.when(~tuned)
+        .then(pl.lit("nothing to tune"))
+        .when(single)
+        .then(pl.lit("one choice"))
+        .otherwise("verdict")
+    )
     shown = rows.select(
         pl.col("^searcher$"),
         pl.Series(wording.terms(table)[0] if rows["level"][0] == "step" else "component", names),
@@ -164,10 +172,7 @@ def _listing(table: Table, rows: pl.DataFrame, columns: tuple[str, ...]) -> str:
             if name in rows.columns
         ),
         pl.when((pl.col("coverage") < 1).any()).then("coverage"),
-        pl.when(tuned | pl.col("verdict").is_null())
-        .then("verdict")
-        .otherwise(pl.lit("nothing to tune"))
-        .alias("verdict"),
+        verdict.alias("verdict"),
         remark.alias("note"),
     )
     return as_text(

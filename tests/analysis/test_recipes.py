@@ -73,6 +73,7 @@ def test_an_exported_database_needs_no_set_up(cli, tmp_path):
         "-o",
         tmp_path / "t.duckdb",
         "--metric=gain",
+        "--minimize",
         "--naive=it's=o'naive",
     ]
     assert cli(*words).status == 0

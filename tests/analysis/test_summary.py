@@ -26,6 +26,9 @@ def test_a_naive_winner_comes_first_and_is_counted_beside_the_papers_ec(cli, tmp
     out = cli("ec", tmp_path / "t.parquet", "--naive=reduce=none").out
     assert out.startswith("A naive algorithm wins: for reduce, none beats every other, by 0.3 in loss.")
     assert "The best is none / svm" in out and "ec_all" in out and "Use none for reduce" in out
+    assert (
+        "What matters: Counting none, picking the algorithm for reduce at random worsens loss by 0.267" in out
+    )
     row = pq.ec(tmp_path / "t.parquet", naive={"reduce": "none"}).row(0, named=True)
     assert (row["ec"], row["ec_all"]) == pytest.approx((0.1, (0.3 + 0.5) / 3))
 

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 
 import pipequant as pq
 
@@ -164,7 +165,7 @@ def test_datasets_are_answered_apart():
     first, second = factorial(lambda a, b: a, 2, 2), factorial(lambda a, b: a + 3 * b, 3, 2)
     both = pl.concat([first.with_columns(dataset=pl.lit("x")), second.with_columns(dataset=pl.lit("y"))])
     rows = pq.importance(both).filter(dataset="y").drop("dataset")
-    assert rows.equals(pq.importance(second).drop("dataset"))
+    assert_frame_equal(rows, pq.importance(second).drop("dataset"))
 
 
 def test_an_incomplete_table_says_what_it_lacks(cli):
