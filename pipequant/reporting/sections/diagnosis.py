@@ -10,7 +10,7 @@ from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Listing, Section, Text, needs
 from pipequant.reporting.subject import Subject
 from pipequant.studies.diagnosing.result import Diagnosis
-from pipequant.studies.diagnosing.verdict import possible_scores
+from pipequant.studies.diagnosing.scales import possible_scores
 
 _MOST_CLASSES = 24
 _WITH_DATA = "Learning curves and error analysis need the data: pipequant report TABLE DATA."

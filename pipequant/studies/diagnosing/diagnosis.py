@@ -18,7 +18,8 @@ from pipequant.studies.diagnosing.advice import advise
 from pipequant.studies.diagnosing.evidence import Evidence
 from pipequant.studies.diagnosing.learners import LEARNERS, stored_classes
 from pipequant.studies.diagnosing.result import Diagnosis
-from pipequant.studies.diagnosing.verdict import Reading, judge_by_evidence, judge_by_target, perfect_score
+from pipequant.studies.diagnosing.scales import perfect_score
+from pipequant.studies.diagnosing.verdict import Reading, judge_by_evidence, judge_by_target
 from pipequant.table.database import quoted
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from pipequant.studies.diagnosing.verdict import perfect_score
+from pipequant.studies.diagnosing.scales import perfect_score
 
 _FACTORS = np.array([2, 4])
 _EXPONENTS = np.linspace(0.2, 1, 9)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pipequant.studies.diagnosing.evidence import Evidence
+from pipequant.studies.diagnosing.scales import perfect_score
 
 CAUSE_SHARE = 1 / 3
 """Bias or variance is named if it makes up this much of the distance to the target."""
@@ -27,20 +26,6 @@ _REMEDIES = {
     "high bias": "The usual remedies are a more flexible model, less regularisation and richer features.",
     "high variance": "The usual remedies are more data, more regularisation and fewer features.",
 }
-
-
-def perfect_score(metric: str, maximize: bool) -> float:
-    """Losses and scikit-learn's negated losses are perfect at 0, and its other scores at 1."""
-    return 1.0 if maximize and not metric.startswith("neg_") else 0.0
-
-
-def possible_scores(metric: str, maximize: bool, seen: Sequence[float]) -> tuple[float, float]:
-    """The range that a band around these scores keeps to: it crosses neither 0 nor a perfect score if they don't."""
-    ends = {0.0, perfect_score(metric, maximize), *[1.0] * (metric == "misclassification")}
-    low = max(
-        (each for each in ends if each <= min(seen) and each < max(ends) + (not maximize)), default=-math.inf
-    )
-    return low, min((each for each in ends if each >= max(seen) and each > low), default=math.inf)
 
 
 @dataclass(frozen=True)
