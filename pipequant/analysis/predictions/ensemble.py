@@ -14,6 +14,7 @@ from pipequant.analysis.predictions.selection import choose, descriptions, match
 from pipequant.analysis.predictions.slices import in_blocks, validation_examples
 from pipequant.opening import Source, open_table
 from pipequant.table.predictions.metrics import formula_named
+from pipequant.table.predictions.outputs import Classes
 from pipequant.table.predictions.scoring import labelled, own_metric, required, score
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
@@ -161,7 +162,7 @@ def _outcomes(
     return outcomes.reshape(len(rows), -1), weights, blocks
 
 
-def _blend(table: Table, dataset: str, classes: list[list]) -> str:
+def _blend(table: Table, dataset: str, classes: Classes) -> str:
     """Name a relation of predictions, in which each `side` of `_members` stands as a configuration."""
     keys = ["dataset", "configuration", "fold", "part", "example", "target"]
     parts = table.query(

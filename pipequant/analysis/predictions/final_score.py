@@ -12,8 +12,8 @@ from pipequant.analysis.predictions.slices import block_slices, in_blocks
 from pipequant.table.predictions.examples import Examples
 from pipequant.table.predictions.files import Contents, Entry
 from pipequant.table.predictions.journal import Header, prediction_rows
-from pipequant.table.predictions.metrics import Classes, Metric, formula_named
-from pipequant.table.predictions.outputs import Outputs
+from pipequant.table.predictions.metrics import Metric, formula_named
+from pipequant.table.predictions.outputs import Classes, Outputs
 from pipequant.table.predictions.scoring import own_metric, score
 from pipequant.table.table import Table
 

@@ -23,7 +23,8 @@ from pipequant.analysis.slice_labels import slice_labels
 from pipequant.errors import PipequantError
 from pipequant.table.database import quoted
 from pipequant.table.metadata import Evaluated
-from pipequant.table.predictions.metrics import Classes, Formula, Metric
+from pipequant.table.predictions.metrics import Formula, Metric
+from pipequant.table.predictions.outputs import Classes
 from pipequant.table.predictions.scoring import labelled, own_metric, required, score
 from pipequant.table.table import Table
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.table.predictions.outputs import Label
-
-Classes = Sequence[Sequence[Label]]
-"""A dataset's classes, for each target. Empty for regression."""
+from pipequant.table.predictions.outputs import Classes, Label
+from pipequant.table.predictions.scorers import Scorer
 
 
 @dataclass(frozen=True)
@@ -23,15 +20,6 @@ class Formula:
     is_mean: bool = False
     """Whether it is a mean over examples, and so holds for any number of them."""
     of_class: Label | None = None
-
-
-@dataclass(frozen=True)
-class Scorer:
-    """A scikit-learn scorer, for what has no formula here."""
-
-    score: Callable[[Any, Any, Any], float]
-    maximize: bool = True
-    is_mean = False
 
 
 Metric = Formula | Scorer

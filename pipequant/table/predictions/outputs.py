@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 import msgspec
 import numpy as np
 
 Label: TypeAlias = bool | int | float | str
+Classes: TypeAlias = Sequence[Sequence[Label]]
+"""A dataset's classes, for each target. Empty for regression."""
 Part: TypeAlias = Literal["validation", "test"]
 
 

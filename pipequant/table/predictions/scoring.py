@@ -14,8 +14,10 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.table.database import quoted
 from pipequant.table.metadata import Evaluated
-from pipequant.table.predictions.metrics import NAMES, Classes, Formula, Metric, formula_named
-from pipequant.table.predictions.outputs import Part
+from pipequant.table.predictions.answers import scores_by
+from pipequant.table.predictions.metrics import NAMES, Formula, Metric, formula_named
+from pipequant.table.predictions.outputs import Classes, Part
+from pipequant.table.predictions.scorers import scorer_named, scorer_of
 from pipequant.table.predictions.store import ROW, Held, Store
 from pipequant.table.table import Stored, Table
 
@@ -50,8 +52,6 @@ def metric_for(wanted: Any, classes: Classes, maximize: bool | None = None) -> M
     """None for a name that is no metric's."""
     if isinstance(wanted, str) and (formula := formula_named(wanted, classes)):
         return formula
-    from pipequant.table.predictions.scorers import scorer_named, scorer_of
-
     return (
         scorer_named(wanted, maximize)
         if isinstance(wanted, str)
@@ -130,9 +130,7 @@ def score(table: Table, rows: str, metric: Metric, classes: Classes) -> pl.DataF
         values = {"class": str(metric.of_class)} if "$class" in metric.aggregate else {}
         query = f"SELECT {keys}, ({metric.aggregate})::DOUBLE AS score FROM {metric.source} GROUP BY {keys}"
         return table.query(query, rows=rows, **values).with_columns(pl.col("score").fill_nan(None))
-    from pipequant.table.predictions.scorers import scores_by
-
-    return scores_by(metric, table.query(f"FROM {rows} ORDER BY {keys}, example, target"), classes)
+    return scores_by(metric.score, table.query(f"FROM {rows} ORDER BY {keys}, example, target"), classes)
 
 
 def needs_scoring(stored: Stored, wanted: Any) -> bool:
