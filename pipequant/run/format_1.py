@@ -38,7 +38,7 @@ def adopt_digests(table: JournaledTable, new: Metadata) -> set[tuple[str, str]]:
     scores = evaluated(old).scores
     if scores != evaluated(new).scores and (old.metric, old.maximized) == (new.metric, new.maximized):
         scores = evaluated(new).scores
-        doubtful.add(min(now))
+        doubtful.update(sorted(now)[:1])
     rows = table.rows()
     for column, each in old.space.hyperparameters.items():
         if cells := _renamed_cells(each, new.space.hyperparameters.get(column, each)):

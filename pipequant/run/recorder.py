@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from pipequant.notes import note
 from pipequant.run.backlog import StoredFolds
 from pipequant.run.evaluator import Evaluator, Outcome
 from pipequant.run.journal import Entry, JournaledTable
@@ -35,6 +36,7 @@ class Recorder:
         self._examples = {name: each for name in folds if budget and (each := evaluator.examples(name))}
         self._writer: PredictionWriter | None = None
         self._replacements: list[Entry] = []
+        self._disagreeing = 0
         self._incomplete = self._find_incomplete(list(folds), evaluator.required())
         self._places = {row: place for place, row in enumerate(self._incomplete.select(ROW).iter_rows())}
         self.stored, self.complete, self._numbers = {}, {}, {}
@@ -60,6 +62,7 @@ class Recorder:
                 entry = before
             else:
                 self._replacements.append(entry)
+                self._disagreeing += None not in old
         if outcome.predictions and dataset in self._examples:
             self._started().add(entry, outcome.predictions)
         if place is None:
@@ -79,6 +82,11 @@ class Recorder:
 
     def flush(self, tidy: bool = False) -> None:
         """Make the predictions readable. `tidy` also deletes those of rows that the table no longer has."""
+        if self._disagreeing:
+            note(
+                f"{self._disagreeing:,} stored rows gave other scores when computed again, and were replaced."
+            )
+            self._disagreeing = 0
         if self._writer or (tidy and self._store.folder.exists()):
             self._started().flush()
             if not any(self._store.files("predictions")) and self._store.dropped().is_empty():

@@ -246,4 +246,4 @@ class Session:
         if renamed and not self._read_only:
             table.save()
             PredictionWriter(self._store, self.options["predictions"] or 0).rename(renamed)
-        return True
+        return count(table.rows()) > 0

@@ -39,10 +39,11 @@ def test_a_table_without_predictions_gains_them_and_keeps_its_rows(project):
     assert project.fits() == []
 
 
-def test_rows_of_random_code_are_replaced_when_they_gain_predictions(tmp_path):
+def test_rows_of_random_code_are_replaced_when_they_gain_predictions(tmp_path, capsys):
     noisy = {"noise": lambda X: X + np.random.default_rng().normal(size=X.shape)}
     arguments = {"change": noisy, "learner": {"bayes": GaussianNB()}}, *load_iris(return_X_y=True)
     pq.grid(*arguments, cv=2, jobs=1, out=tmp_path / "t.parquet")
     shutil.rmtree(tmp_path / "t.parquet.predictions")
     table = pq.grid(*arguments, cv=2, jobs=1, out=tmp_path / "t.parquet")
     assert len(table) == 2 and agrees_with_predictions(table)
+    assert "2 stored rows gave other scores" in capsys.readouterr().err

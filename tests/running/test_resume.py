@@ -4,7 +4,7 @@ import socket
 
 import polars as pl
 import pytest
-from running_kit import Project, scores, write_rows
+from running_kit import Project, agrees_with_predictions, scores, write_rows
 
 import pipequant as pq
 from pipequant.studies.sessions import open_session
@@ -60,7 +60,7 @@ def test_a_fixed_parameter_that_becomes_searched_keeps_its_rows(finished):
     finished.define(offset=[0.5, 0.0], more=NEIGHBOURS)
     table = finished.grid()
     assert finished.fits() == list("112233")
-    assert len(table) == 16
+    assert len(table) == 16 and agrees_with_predictions(table)
     assert scores(table) == finished.unbroken()
 
 
