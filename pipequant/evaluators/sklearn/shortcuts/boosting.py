@@ -43,10 +43,7 @@ def run(boosters: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted
     tied = [
         part for part in values if classes is not None and any(len(ties(e)) for e in values[part].values())
     ]
-    labels = {
-        part: {stop: _labels(model, each) for stop, each in stages.items()}
-        for part, stages in (at_stops(model.staged_decision_function, tied) if tied else {}).items()
-    }
+    labels = at_stops(model.staged_predict, tied)
     seconds = perf_counter() - start
     yield {
         index: Predicted(
@@ -63,11 +60,3 @@ def run(boosters: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted
 def _squeezed(decisions: Any) -> Any:
     """With two classes, `decision_function` gives a vector where the staged one may give a column."""
     return decisions[:, 0] if decisions.shape[1:] == (1,) else decisions
-
-
-def _labels(model: Any, decisions: Any) -> Any:
-    """As `predict` has them. Of two classes, a tie goes to the second, but with histograms to the first."""
-    decisions = _squeezed(decisions)
-    if decisions.ndim > 1:
-        return model.classes_[decisions.argmax(axis=1)]
-    return model.classes_[(decisions >= 0 if hasattr(model, "n_estimators") else decisions > 0).astype(int)]
