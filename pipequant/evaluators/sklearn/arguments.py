@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -44,6 +44,13 @@ class FitArguments:
     def at(self, rows: np.ndarray | None, total: int | None) -> FitArguments:
         """For these of `total` rows; None leaves them as they are."""
         return self if rows is None else FitArguments(None, at_rows(self.named, rows, total))
+
+    def among(self, names: Collection[str]) -> dict[str, Any]:
+        """Those that have one of these names, whichever step they are for."""
+        return {key: each for key, each in self.named.items() if key.rpartition("__")[2] in names}
+
+    def replacing(self, values: Mapping[str, Any]) -> FitArguments:
+        return FitArguments(None, {**self.named, **values}) if values else self
 
     def for_fit(self, estimator: Any, addresses: tuple[str, ...]) -> dict[str, Any]:
         """The arguments of an estimator that answers to these prefixes, of which "" is the learner's."""

@@ -41,6 +41,8 @@ BATCH = 128
 _WINDOW = 4096
 """How many configurations are sorted into batches at a time, and how many built steps are kept."""
 _REASON_LENGTH = 500
+_ARGUMENT = "argument "
+"""Marks, among the parts, an argument of `fit` that passes through the transformers with them."""
 
 
 @dataclass(frozen=True)
@@ -175,9 +177,10 @@ class Planner:
 
     def _root(self, fold: Fold, key: Hashable) -> _Branch:
         parts = {name: X for name, (X, _) in fold.parts().items()}
-        scores = self.scores
+        arguments, scores = fold.truths[TRAIN].arguments, self.scores
+        parts |= {_ARGUMENT + name: X for name, X in arguments.among(self.pipeline.transform_input).items()}
         inputs = Inputs(*fold.train, parts, self.seed, scores.needs_probabilities, scores.needs_decisions)
-        return _Branch(fold, fold.key, key, inputs, fold.truths[TRAIN].arguments)
+        return _Branch(fold, fold.key, key, inputs, arguments)
 
     def _links(self, configuration: Configuration) -> tuple[_Link, ...]:
         found: tuple[_Link, ...] = ()
@@ -219,7 +222,12 @@ class Planner:
     ) -> Iterator[dict[int, Any]]:
         """Results or exceptions by position: those that earlier work has left, then new ones."""
         inputs = branch.inputs
-        if arguments := branch.arguments.for_fit(heads[0].estimator, heads[0].addresses):
+        carried = {k.removeprefix(_ARGUMENT): v for k, v in inputs.parts.items() if k.startswith(_ARGUMENT)}
+        if carried and plainly is predict_plainly:
+            inputs = replace(
+                inputs, parts={k: v for k, v in inputs.parts.items() if not k.startswith(_ARGUMENT)}
+            )
+        if arguments := branch.arguments.replacing(carried).for_fit(heads[0].estimator, heads[0].addresses):
             inputs = replace(inputs, arguments=arguments)
         keys = [(branch.rows, branch.key, each.key, each.addresses if arguments else ()) for each in heads]
         found = {index: result for index, key in enumerate(keys) if (result := kept.get(key))}

@@ -43,10 +43,6 @@ def from_param_grid(estimator: Any, param_grid: Any) -> tuple[Steps, list[Part]]
     if not isinstance(estimator, Pipeline):
         estimator = Pipeline([("learner", estimator)])
         grids = [{f"learner__{key}": values for key, values in grid.items()} for grid in grids]
-    if getattr(estimator, "transform_input", None):
-        raise PipequantError(
-            "Pipeline's transform_input is not supported. Transform those arguments yourself."
-        )
     base = dict(estimator.steps)
     for grid in grids:
         for key in grid:

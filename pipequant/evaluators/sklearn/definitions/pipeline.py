@@ -53,10 +53,13 @@ class Pipeline:
         parts: Sequence[Part] = (),
         folder: Path | None = None,
         is_bare: bool = False,
+        transform_input: Sequence[str] = (),
     ) -> None:
         self.name = name
         self.is_bare = is_bare
         """Whether one estimator was given in place of a Pipeline, which is then what scorers expect."""
+        self.transform_input = transform_input
+        """As in scikit-learn's Pipeline, the arguments of `fit` that pass through the transformers."""
         self._steps = steps
         self._parts = list(parts) if len(parts) > 1 else []
         self._folder = folder
@@ -67,6 +70,9 @@ class Pipeline:
             )
         )
         self.task = checked_task(steps)
+
+    def _with(self, steps: Steps) -> Pipeline:
+        return Pipeline(steps, self.name, self._parts, self._folder, self.is_bare, self.transform_input)
 
     def configurations(self) -> Iterator[Configuration]:
         """The space's configurations; for a list of param_grids, only those that one of them names."""
@@ -207,6 +213,10 @@ class Pipeline:
                     arguments = arguments.at(sources_of(each), rows)
                 else:
                     X = fit_transform(each, X, y, own)
+                    carried = arguments.among(self.transform_input)
+                    arguments = arguments.replacing(
+                        {k: each.transform(copied(v)) for k, v in carried.items()}
+                    )
             seed_globals(seed)
             last = arguments.for_fit(learner, addresses)
             learner = fit_learner(learner, X, y, last, seed, calibrated and self.task == "classification")
@@ -235,7 +245,7 @@ class Pipeline:
         steps = per_image(self._steps, example)
         if all(steps[step][name] is each for step, own in self._steps.items() for name, each in own.items()):
             return self
-        return Pipeline(steps, self.name, self._parts, self._folder)._described()
+        return self._with(steps)._described()
 
     def fingerprints(self) -> dict[str, dict[str, str]]:
         """By step and algorithm, a digest of its definition, less the values that are searched."""
@@ -260,7 +270,8 @@ class Pipeline:
         ]
         has_own_code = '"code": ' in json.dumps(steps)
         folder = str(self._folder) if self._folder and has_own_code else None
-        return {"name": self.name, "steps": steps, "parts": self._parts, "modules": folder}
+        stored = {"name": self.name, "steps": steps, "parts": self._parts, "modules": folder}
+        return stored | {"transform_input": list(self.transform_input)}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Pipeline:
@@ -273,7 +284,9 @@ class Pipeline:
                 step["name"]: {each["name"]: Definition.from_json(each) for each in step["algorithms"]}
                 for step in stored["steps"]
             }
-            return cls(steps, stored["name"], stored["parts"], folder)._described()
+            return cls(
+                steps, stored["name"], stored["parts"], folder, False, stored.get("transform_input", ())
+            )._described()
 
     def _described(self) -> Pipeline:
         """Describe the user's code now, while its modules are the ones that are imported."""
@@ -294,17 +307,14 @@ def load_pipeline(source: Any, *, param_grid: Any = None, naive: Mapping[str, An
             with_naive(steps, naive or {}),
             parts=parts,
             is_bare=not isinstance(source, sklearn_pipeline.Pipeline),
+            transform_input=getattr(source, "transform_input", None) or (),
         )._described()
     if param_grid is not None:
         raise PipequantError(
             "param_grid goes with a scikit-learn Pipeline. Here, list the values in the steps."
         )
     if isinstance(source, Pipeline):
-        if not naive:
-            return source
-        return Pipeline(
-            with_naive(source._steps, naive), source.name, source._parts, source._folder, source.is_bare
-        )
+        return source._with(with_naive(source._steps, naive)) if naive else source
     if isinstance(source, Mapping):
         return Pipeline(with_naive(defined(source), naive or {}))._described()
     if not isinstance(source, str | Path):
