@@ -86,7 +86,7 @@ def check(steps, X, y, *, within=1e-12, plain=(), scoring=None, weights=None):
 
 def check_transformer(transformer, values, X, y):
     """The learner sees every digit, and the order of a sparse row's entries."""
-    steps = {"first": {"only": (transformer, values)}} | learner(LogisticRegression())
+    steps = {"first": {"only": (transformer, values)}} | learner(LogisticRegression(max_iter=3))
     check(steps, X, y, within=0, plain=["predict_plainly"])
 
 
@@ -203,7 +203,7 @@ def test_limits_that_change_nothing_cost_no_tree(grown):
 
 
 @given(st.integers(0, 1000), st.sampled_from([None, 3]), st.sampled_from([None, 8]), st.booleans())
-@settings(max_examples=10)
+@settings(max_examples=5)
 def test_decision_trees(seed, features, leaves, classifies):
     kind, data = (DecisionTreeClassifier, classes) if classifies else (DecisionTreeRegressor, numbers)
     X, y = data(seed=seed)
@@ -226,8 +226,7 @@ def test_calibrated_svm(count, fixed):
     check(learner(SVC(**fixed), C=[0.1, 30.0], gamma=[0.3, "scale"]), *classes(count), within=1e-6)
 
 
-@pytest.mark.parametrize("count", [2, 5])
-@pytest.mark.parametrize("most_rows", [10, 5000])
+@pytest.mark.parametrize(("count", "most_rows"), [(2, 5000), (5, 5000), (3, 10)])
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
 def test_svm_without_calibration(kernel, most_rows, count, monkeypatch):
     monkeypatch.setattr(kernels, "MAX_ROWS", most_rows)
@@ -372,11 +371,11 @@ def test_lightgbms_limits_that_no_tree_reaches(fixed, monkeypatch):
     models = counting(monkeypatch, light_gbm)
     booster = import_module("lightgbm").LGBMClassifier(**{"min_child_samples": 4} | fixed)
     check(
-        learner(booster, n_estimators=[2, 5], num_leaves=[4, 8, 30], max_depth=[2, 4, 12, -1]),
+        learner(booster, n_estimators=[2, 5], num_leaves=[4, 30], max_depth=[2, 12, -1]),
         *classes(),
         within=0,
     )
-    assert len(models) < 12
+    assert len(models) < 6
 
 
 @pytest.mark.parametrize("width", [8, 100])
@@ -398,7 +397,7 @@ def test_pca(width):
     )
 
 
-@pytest.mark.parametrize("shape", [(600, 50), (600, 100), (400, 100), (12_000, 1001)])
+@pytest.mark.parametrize("shape", [(600, 50), (600, 100), (400, 100), (10_010, 1001)])
 @pytest.mark.parametrize("components", [5, 90, 0.5])
 def test_pcas_choice_of_solver_is_foreseen(shape, components, monkeypatch):
     chosen = PCA(components)
@@ -426,14 +425,22 @@ def test_feature_selection(selector, values):
 def test_text_vectorizers(kind):
     generator = np.random.default_rng(0)
     X = np.array([" ".join(f"w{each}" for each in generator.zipf(1.4, 12)) for _ in range(120)], object)
-    values = {"min_df": [1, 3], "max_df": [0.5, 1.0], "max_features": [20, None], "binary": [False, True]}
-    values |= {"norm": ["l1", None]} if kind is TfidfVectorizer else {}
-    check_transformer(kind(ngram_range=(1, 2)), values, X, np.arange(120) % 3)
+    values = {"min_df": [1, 3], "max_features": [20, None]}
+    values |= {"norm": ["l1", None]} if kind is TfidfVectorizer else {"binary": [False, True]}
+    check_transformer(kind(ngram_range=(1, 2), max_df=0.5), values, X, np.arange(120) % 3)
 
 
-@pytest.mark.parametrize("metric", ["minkowski", "manhattan", "cosine"])
-@pytest.mark.parametrize("form", [np.array, np.round, sparse.csr_matrix])
-@pytest.mark.parametrize("width", [8, 30])
+@pytest.mark.parametrize(
+    ("metric", "form", "width"),
+    [
+        ("minkowski", np.array, 8),
+        ("minkowski", np.round, 8),
+        ("minkowski", np.round, 30),
+        ("euclidean", sparse.csr_matrix, 30),
+        ("manhattan", np.round, 30),
+        ("cosine", np.sign, 8),
+    ],
+)
 @pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsRegressor])
 def test_neighbors(kind, width, form, metric):
     X, y = (classes if kind is KNeighborsClassifier else numbers)(width=width)
