@@ -83,7 +83,7 @@ def winner(name: str) -> dict[str, object]:
     X, y, specimens = dataset.X, dataset.y, near_copies(dataset)
     classes = np.unique(y)
     predicted = {each: np.empty((len(y), len(classes))) for each in ("winner", "script", "scaled_script")}
-    for train, held in StratifiedGroupKFold(5, shuffle=True, random_state=1).split(X, y, specimens):
+    for train, held in StratifiedGroupKFold(3, shuffle=True, random_state=1).split(X, y, specimens):
         table = pq.grid("pretrained", X[train], y[train], test_size=0, predictions=0)
         predicted["winner"][held] = pq.best(table, X[train], y[train]).predict_proba(X[held])
         for script, scaler in {"script": None, "scaled_script": StandardScaler()}.items():

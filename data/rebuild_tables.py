@@ -1,14 +1,16 @@
-"""Rebuild the study's four tables from their public images.
+"""Rebuild the image tables from their public images.
 
-    pip install ".[cnn]" elpv-dataset
+    pip install ".[cnn,pretrained]" elpv-dataset
     git clone https://github.com/zxaoyou/segmentation_WBC && git -C segmentation_WBC checkout fa9c016
     python data/rebuild_tables.py white-cells-tecom --source segmentation_WBC
     python data/rebuild_tables.py white-cells-cellavision --source segmentation_WBC
     python data/rebuild_tables.py solar-cells-mono
     python data/rebuild_tables.py solar-cells-poly
+    python data/rebuild_tables.py pretrained-white-cells --source segmentation_WBC
 
-Each command sorts the images into one folder per class, then runs the `paper` pipeline on them. It resumes
-if it was interrupted. tables/README.md has the credit and the licences.
+Each command sorts the images into one folder per class, then runs a pipeline on them: `pretrained` for the last,
+and `paper` for the others. It resumes if it was interrupted.
+tables/README.md has the credit and the licences.
 """
 
 import argparse
@@ -27,6 +29,7 @@ SOLAR_SAMPLE = 600
 
 WHITE_CELL_SETS = {"white-cells-tecom": "Dataset 1", "white-cells-cellavision": "Dataset 2"}
 SOLAR_CELL_SETS = {"solar-cells-mono": "mono", "solar-cells-poly": "poly"}
+PRETRAINED = {"pretrained-white-cells": "white-cells-tecom"}
 
 # Label 5 is left out: one basophil in one set and three in the other can't fill five folds.
 WHITE_CELL_CLASSES = {"1": "neutrophil", "2": "lymphocyte", "3": "monocyte", "4": "eosinophil"}
@@ -84,23 +87,28 @@ def lay_out(images: dict[Path, str], folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("name", choices=[*WHITE_CELL_SETS, *SOLAR_CELL_SETS])
+    parser.add_argument("name", choices=[*WHITE_CELL_SETS, *SOLAR_CELL_SETS, *PRETRAINED])
     parser.add_argument("--source", type=Path, help="white cells: the checkout, or a folder sorted by class")
     parser.add_argument("--images", type=Path, default=Path("study"), help="the images go to IMAGES/NAME")
     parser.add_argument("--tables", type=Path, default=Path("study"), help="the table is TABLES/NAME.parquet")
     parser.add_argument("--jobs", type=int, default=-1, help="processes (default: one per core)")
     parser.add_argument("--images-only", action="store_true", help="stop before the grid")
     args = parser.parse_args()
-    if args.name in SOLAR_CELL_SETS:
-        images = solar_cells(SOLAR_CELL_SETS[args.name])
+    dataset = PRETRAINED.get(args.name, args.name)
+    if dataset in SOLAR_CELL_SETS:
+        images = solar_cells(SOLAR_CELL_SETS[dataset])
     elif args.source:
-        images = white_cells(args.source, WHITE_CELL_SETS[args.name])
+        images = white_cells(args.source, WHITE_CELL_SETS[dataset])
     else:
         parser.error(f"{args.name} needs --source")
-    folder = args.images / args.name
+    folder = args.images / dataset
     lay_out(images, folder)
     if not args.images_only:
-        pq.grid("paper", folder, seed=SEED, jobs=args.jobs, out=args.tables / f"{args.name}.parquet")
+        pipeline, out = (
+            "pretrained" if args.name in PRETRAINED else "paper",
+            args.tables / f"{args.name}.parquet",
+        )
+        pq.grid(pipeline, folder, seed=SEED, jobs=args.jobs, out=out, predictions=0)
 
 
 if __name__ == "__main__":

@@ -125,9 +125,10 @@ class _Need:
         self.inputs: dict[str, Input] = {}
         self.entries: dict[str, dict[str, Entry]] = {}
         """By output and key."""
-        self.failure: str | None = None
-        self._unchecked: dict[bytes, set[str]] = defaultdict(set)
-        """The keys of cached entries that the user's code has a part in, by their origin."""
+        self.failures: dict[str, str] = {}
+        """By key, since a step that fails on its images must not spoil the others' features."""
+        self._unchecked: dict[tuple[object, ...], set[str]] = defaultdict(set)
+        """The keys of cached entries that the user's code has a part in, by their origin and that code."""
         self._is_stale = False
 
     def section(self, output: str) -> str:
@@ -149,13 +150,14 @@ class _Need:
                 self.section(output), list(self.inputs.keys() - entries.keys())
             ).items():
                 entries[key] = Entry.from_bytes(stored)
-                is_users = self.source.needs_checking or tasks.is_edited_by_user(self.inputs[key])
-                if is_users and self._version is None:
-                    self._unchecked[entries[key].origin].add(key)
+                edits = tasks.users_edits(self.inputs[key])
+                if (edits or self.source.needs_checking) and self._version is None:
+                    self._unchecked[entries[key].origin, *edits].add(key)
         return keys
 
     def lacking(self) -> list[str]:
-        return [key for key in self.inputs if any(key not in each for each in self.entries.values())]
+        absent = (key for key in self.inputs if any(key not in each for each in self.entries.values()))
+        return [key for key in absent if key not in self.failures]
 
     def samples(self) -> list[str]:
         draw = random.Random().sample
@@ -173,7 +175,7 @@ class _Need:
         return True
 
     def drop_stale(self) -> bool:
-        if not self._is_stale or self.failure:
+        if not self._is_stale:
             return False
         note(
             f"The cached features of {self.source!r} differ from what the code gives now, and are computed again. "
@@ -185,8 +187,8 @@ class _Need:
         return True
 
     def result(self, outputs: Sequence[str], keys: list[str]) -> Extracted:
-        if self.failure:
-            return Extracted(keys, failure=self.failure)
+        if failure := next(filter(None, map(self.failures.get, keys)), None):
+            return Extracted(keys, failure=failure)
         rows = self.entries[outputs[0]]
         for key in keys:
             if (own := len(rows[key].features)) != (first := len(rows[keys[0]].features)):
@@ -248,20 +250,17 @@ class _Work:
         inputs = sorted(lacking.values(), key=lambda each: len(each[0]) if isinstance(each[0], str) else 0)
         for start in range(0, len(inputs), threads * per_thread):
             some = [
-                (each.portable() if self._places.remote and isinstance(each, ImageRef) else each, wanted)
+                (each.portable() if self._places.remote and isinstance(each, ImageRef) else each, identities)
                 for each, identities in inputs[start : start + threads * per_thread]
-                if (wanted := [name for name in identities if not self._needs[name].failure])
             ]
-            if some:
-                yield tasks.Task(
-                    {name: functions[name] for _, names in some for name in names}, some, threads
-                )
+            yield tasks.Task({name: functions[name] for _, names in some for name in names}, some, threads)
 
     def _run(self, map: Map, work: Iterable[tasks.Task], bar: Any) -> None:
         for outcomes in map(tasks.run, work):
             for each in outcomes:
                 need = self._needs[each.identity]
-                need.failure = need.failure or each.failure
+                if each.failure:
+                    need.failures[each.key] = each.failure
                 for output, features in each.outputs.items():
                     if need.record(each.key, output, entry := Entry(features, each.seconds, self._origin)):
                         self._unsaved[need.section(output), each.key] = entry.to_bytes()

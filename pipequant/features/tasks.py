@@ -67,8 +67,9 @@ def key_of(each: Input) -> str:
     return hashlib.sha256(each.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
-def is_edited_by_user(each: Input) -> bool:
-    return isinstance(each, ImageRef) and any(edit.needs_checking for edit in each.edits)
+def users_edits(each: Input) -> list[str]:
+    """The identities of the steps with the user's own code that an image goes through."""
+    return [edit.identity for edit in each.edits if edit.needs_checking] if isinstance(each, ImageRef) else []
 
 
 def run(task: Task) -> list[Outcome]:
@@ -119,7 +120,7 @@ def _batch(functions: Mapping[str, Function], batch: Sequence[tuple[Input, list[
 
 
 def _content(each: Input) -> Any:
-    with _users_code if is_edited_by_user(each) else nullcontext():
+    with _users_code if users_edits(each) else nullcontext():
         return each.pixels() if isinstance(each, ImageRef) else each
 
 

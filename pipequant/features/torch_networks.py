@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ VERSION = 1
 _DEPTHS = {"early": 0.25, "middle": 0.5, "late": 0.75}
 POOLINGS = ("default", "cls", "mean", "max", *_DEPTHS)
 _MODELS_HELD = 8
+_MOST_SPECIAL_TOKENS = 9  # a class token and eight registers
 _tokenising = threading.Lock()  # a fast tokenizer fails if two threads use it
 
 
@@ -82,29 +84,28 @@ class Backbone(Network):
         with torch.inference_mode():
             resizing = {"interpolate_pos_encoding": True} if is_sized else {}
             output = network(pixel_values=images, output_hidden_states=True, **resizing)
-            pooled = _pooled(output, _patch_count(network.config, images), has_pooler)
+            pooled = _pooled(output, has_pooler)
         return {name: each.float().cpu().numpy() for name, each in pooled.items()}
 
 
-def _pooled(output: Any, patches: int | None, has_pooler: bool) -> dict[str, Any]:
-    def places(state: Any) -> Any:
-        """Images × places × channels, from feature maps or from tokens, less those that are no patches."""
-        return (state.flatten(2).transpose(1, 2) if state.ndim == 4 else state[:, -(patches or 0) :]).float()
-
+def _pooled(output: Any, has_pooler: bool) -> dict[str, Any]:
     state, layers = output.last_hidden_state, output.hidden_states
-    last = places(state)
+    last = _places(state)
     pooled = {"mean": last.mean(1), "max": last.amax(1)}
     pooled["cls"] = state[:, 0] if state.ndim == 3 and state.shape[1] > last.shape[1] else pooled["mean"]
     own = getattr(output, "pooler_output", None) if has_pooler else None
     pooled["default"] = pooled["cls"] if own is None else own.flatten(1)
     return pooled | {
-        name: places(layers[round(at * (len(layers) - 1))]).mean(1) for name, at in _DEPTHS.items()
+        name: _places(layers[round(at * (len(layers) - 1))]).mean(1) for name, at in _DEPTHS.items()
     }
 
 
-def _patch_count(config: Any, images: Any) -> int | None:
-    side = getattr(config, "patch_size", None)
-    return (images.shape[2] // side) * (images.shape[3] // side) if isinstance(side, int) else None
+def _places(state: Any) -> Any:
+    """Images × places × channels, from feature maps or tokens. A few tokens ahead of a square grid are no patches."""
+    if state.ndim == 4:
+        return state.flatten(2).transpose(1, 2).float()
+    ahead = state.shape[1] - math.isqrt(state.shape[1]) ** 2
+    return state[:, ahead if ahead <= _MOST_SPECIAL_TOKENS else 0 :].float()
 
 
 @lru_cache(_MODELS_HELD)
@@ -170,11 +171,14 @@ def _sentence_model(model: Model) -> Any:
 @contextmanager
 def _loading(model: Model) -> Iterator[None]:
     """Quiet, as the libraries report each unused weight of a classifier's head, and with one clear error."""
+    from huggingface_hub.utils import enable_progress_bars
     from transformers.utils import logging
 
     verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+    if has_bars:
+        enable_progress_bars()  # a download's, which the line above turns off too
     try:
         yield
     except Exception as problem:  # the libraries raise many types

@@ -50,7 +50,7 @@ def test_a_grid_scores_each_step_as_if_it_were_applied_by_hand_to_the_training_r
     steps = {"invert": inverted, "stain": NormaliseStain(), "augment": Augment(2, jitter=0.3), "none": None}
     table = pq.grid(
         {
-            "prepare": steps,
+            "prepare": steps | {"broken": np.linalg.cholesky},
             "extract": {"pixels": Pixels(6, True)},
             "learn": {"logistic": LogisticRegression()},
         },
@@ -58,6 +58,7 @@ def test_a_grid_scores_each_step_as_if_it_were_applied_by_hand_to_the_training_r
         cv=2,
         jobs=1,
     )
+    assert table.frame().drop_nulls("failure")["prepare"].to_list() == ["broken"] * 2
     dataset = load_dataset(folder)
     train, validation = make_splits(dataset, "classification", cv=2).folds[1]
     plain, y = np.array([each.pixels() for each in dataset.X]), dataset.y

@@ -6,9 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from material import needs
+from pictures import class_folders
 from PIL import Image
 
+import pipequant as pq
 from pipequant import PipequantError
+from pipequant.evaluators.sklearn.definitions import steps
+from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
 from pipequant.features import Pretrained, SentenceEmbedding, torch_networks
 from pipequant.features.feature_cache import Places, extract
 
@@ -121,3 +125,19 @@ def test_sentences_are_embedded_as_their_library_does_and_cached(monkeypatch):
     assert min(positive.min(), negative.min()) == 0 and positive - negative == pytest.approx(
         expected, abs=1e-5
     )
+
+
+def test_the_built_in_pipeline_runs_and_its_winner_needs_no_second_pass(tmp_path, passes):
+    folder = class_folders(tmp_path / "cells", 4)
+    table = pq.grid(
+        "pretrained", folder, cv=2, test_size=0, jobs=1, scoring="accuracy", out=tmp_path / "t.parquet"
+    )
+    assert table.frame()["failure"].drop_nulls().to_list() == []
+    labels = pq.predict(tmp_path / "t.parquet", folder, folder / "wide", configuration={"extraction": "both"})
+    assert labels["prediction"].to_list() == ["wide"] * 4 and passes == []
+
+
+def test_text_has_an_embedding_only_with_the_extra(monkeypatch):
+    assert load_pipeline("text").size == 150
+    monkeypatch.setattr(steps, "find_spec", lambda name: None)
+    assert load_pipeline("text").size == 120
