@@ -108,7 +108,8 @@ def agrees_with_predictions(table):
         SELECT bool_and(coalesce(abs(loss - recomputed) < 1e-5, false))
         FROM (FROM results WHERE failure IS NULL)
         FULL JOIN (
-            SELECT dataset, configuration, fold, avg(-ln(greatest(probabilities[position], 2e-16))) AS recomputed
+            SELECT dataset, configuration, fold,
+                avg(-ln(greatest(probabilities[position]::double, 2.0 ** -52))) AS recomputed
             FROM predictions
             JOIN (SELECT *, dense_rank() OVER (ORDER BY label) AS position FROM examples) USING (dataset, example)
             WHERE part = 'validation'
