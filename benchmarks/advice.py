@@ -18,10 +18,10 @@ import numpy as np
 import polars as pl
 
 import pipequant as pq
+from pipequant.analysis.learners import stored_classes
 from pipequant.space import Space, Step, column_name
 from pipequant.studies.diagnosing.advice import WORTHWHILE
 from pipequant.studies.diagnosing.extensions import extensions
-from pipequant.studies.diagnosing.learners import stored_classes
 
 CASES, DRAWS = 60, 15
 

@@ -85,7 +85,9 @@ def _listed(grid: bool = False) -> alt.Chart:
     """One line per `label`, in the order of the rows."""
     lines = r"split(datum.value, '\n')"
     centred = alt.ExprRef(f"(1 - length({lines})) * {LINE_HEIGHT / 2}")
-    axis = alt.Axis(labelExpr=lines, labelOffset=centred, labelLineHeight=LINE_HEIGHT, grid=grid)
+    axis = alt.Axis(
+        labelExpr=lines, labelOffset=centred, labelLineHeight=LINE_HEIGHT, labelLimit=0, grid=grid
+    )
     return rows().encode(y=alt.Y("label:N", sort=None, title=None, axis=axis))
 
 

@@ -1,6 +1,6 @@
-"""A table of format version 1, which every later release must open. Never write the file again.
+"""A table of each format version, which every later release must open. Never write the files again.
 
-It is a two-fold grid on scikit-learn's copy of Fisher's iris data.
+Format 1 is a two-fold grid on scikit-learn's copy of Fisher's iris data, and format 2 two examples over two epochs.
 """
 
 from pathlib import Path
@@ -28,3 +28,10 @@ def test_its_figures_stay():
 def test_its_pipeline_can_be_rebuilt():
     X, y = load_iris(return_X_y=True)
     assert pq.best(TABLE, X, y).score(X, y) > 0.9
+
+
+def test_format_2_keeps_examples_and_epochs():
+    table = pq.open_table(TABLE.with_name("format-2.parquet"))
+    assert (table.metric, table.maximize, table.fidelity, len(table)) == ("recall", True, "epoch", 8)
+    assert set(table.frame()["fold_name"]) == {"first", "second"}
+    assert [pq.ec(table, level="hyperparameter", at=at)["ec"].item() for at in (1, 2)] == [0.0625, 0.125]

@@ -31,7 +31,9 @@ def _summary(subject: Subject, dataset: str | None) -> Summary:
     found = summary(subject.table_of(dataset), figures)
     if dataset in subject.diagnoses and not wording.failed_sentences(figures):
         diagnosis = subject.diagnoses[dataset]
-        return replace(found, best=[*found.best, *_tested(diagnosis)], next=[diagnosis.advice["advice"][0]])
+        knows_learners = bool(subject.table.metadata.pipeline.get("steps"))
+        advice = diagnosis.advice["advice"].head(knows_learners).to_list()
+        return replace(found, best=[*found.best, *_tested(diagnosis)], next=advice or found.next)
     return found
 
 

@@ -40,7 +40,12 @@ def pipeline(subject: Subject) -> Iterator[Section]:
     if len(numbered := places.filter(pl.col("label") != pl.col("algorithm"))):
         blocks.append(
             Listing(
-                "Names in full", numbered.select("step", box="label", name="algorithm"), "", len(numbered)
+                "Names in full",
+                numbered.select(
+                    pl.col("step").alias(wording.terms(subject.table)[0]), box="label", name="algorithm"
+                ),
+                "",
+                len(numbered),
             )
         )
     if left_out := sum(len(step.algorithms) for step in subject.table.space.steps) - len(places):
@@ -51,8 +56,10 @@ def pipeline(subject: Subject) -> Iterator[Section]:
 
 
 def _through(subject: Subject) -> pl.DataFrame:
-    """Per dataset and algorithm (of the step at `x`): the best path through it, and whether that is the `best`."""
-    count = len(subject.table.steps)
+    """Per dataset and algorithm (of the step at `x`): the best regular path through it, and if it lies on the `best`."""
+    count, keys = len(subject.table.steps), ["dataset", "x", "algorithm"]
+    naive = pl.Series([subject.table.naive.get(step) for step in subject.table.steps], dtype=pl.String)
+    is_naive = pl.col("algorithm").eq_missing(pl.lit(naive).gather(pl.col("x")))
     return (
         subject.path_errors.select(
             "dataset",
@@ -62,7 +69,9 @@ def _through(subject: Subject) -> pl.DataFrame:
             best=pl.int_range(pl.len()).over("dataset") == 0,
         )
         .explode("algorithm", "x")
-        .unique(["dataset", "x", "algorithm"], keep="first", maintain_order=True)
+        .with_columns(pl.col("best").any().over(keys), is_naive=is_naive.any().over("dataset", "path"))
+        .sort("is_naive", maintain_order=True)
+        .unique(keys, keep="first", maintain_order=True)
     )
 
 

@@ -9,10 +9,17 @@ from typing import Any
 
 import polars as pl
 
+from pipequant.analysis.learners import (
+    BACKBONE_COMMAND,
+    LEARNERS,
+    NO_BACKBONE,
+    Classes,
+    lacks_backbone,
+    stored_classes,
+)
 from pipequant.space import describe
 from pipequant.studies.diagnosing.evidence import Evidence
 from pipequant.studies.diagnosing.extensions import Extension, extensions
-from pipequant.studies.diagnosing.learners import LEARNERS, Classes, stored_classes
 from pipequant.studies.diagnosing.verdict import Reading, Verdict
 from pipequant.table.table import Table
 
@@ -21,7 +28,8 @@ WORTHWHILE = 0.02
 _MOST_EXTENSIONS = 4
 _PRETRAINED = 0.4
 """About what a pretrained backbone takes off the error of simpler features; see `docs/images.md`."""
-_SIMPLE_EXTRACTORS = {"Haralick", "Pixels", "VGG16", "InceptionV3", "PerImage"}
+_NOTHING = "Nothing here is likely to help: other settings or learners should gain little."
+_NOTHING_KNOWN = "No range of values ends too soon. To do better, try other candidates where EC is largest."
 _SCHEMA = dict.fromkeys(("action", "step", "hyperparameter", "advice", "how"), pl.String) | {
     "gain": pl.Float64
 }
@@ -49,7 +57,7 @@ def advise(
     classes, scale = stored_classes(table.metadata.pipeline), _scale(table, reading)
     items = [
         *_extensions(table, classes, scale, found),
-        *_backbone(table, classes),
+        *_backbone(table),
         *_measured(table, scale, found),
     ]
     items = sorted(
@@ -62,9 +70,7 @@ def advise(
         text = "If the probabilities matter, calibrate them (CalibratedClassifierCV); the labels are good already."
         items.insert(best["error"] < row["error"], _Item("calibrate", text))
     if not items:
-        items = [
-            _Item("nothing", "Nothing here is likely to help: other settings or learners should gain little.")
-        ]
+        items = [_Item("nothing", _NOTHING if classes else _NOTHING_KNOWN)]
     rows = pl.DataFrame([vars(each) for each in items], _SCHEMA)
     return rows.with_row_index("rank", 1).cast({"rank": pl.Int64})
 
@@ -104,12 +110,9 @@ def _checked(extension: Extension, metric: str, scale: float, found: Evidence) -
     return replace(extension, gain=gain + WORTHWHILE, text=text)
 
 
-def _backbone(table: Table, classes: Classes) -> Iterator[_Item]:
-    used = {name for each in classes.values() for name in each}
-    is_simple = used & _SIMPLE_EXTRACTORS and "Pretrained" not in used
-    if is_simple and table.metadata.facts(table.datasets[0]).kind == "images":
-        text = "Try a modern pretrained backbone: none was tried, so EC can't show what the extractor costs."
-        yield _Item("pretrained", text, "pipequant grid pretrained FOLDER -o pretrained.parquet", _PRETRAINED)
+def _backbone(table: Table) -> Iterator[_Item]:
+    if lacks_backbone(table):
+        yield _Item("pretrained", NO_BACKBONE, BACKBONE_COMMAND, _PRETRAINED)
 
 
 def _measured(table: Table, scale: float, found: Evidence) -> Iterator[_Item]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import polars as pl
 
+from pipequant.analysis.learners import LEARNERS, stored_classes
 from pipequant.analysis.predictions.ensemble import select_ensemble
 from pipequant.analysis.predictions.selection import Named, choose, configuration_of
 from pipequant.errors import PipequantError
@@ -16,7 +17,6 @@ from pipequant.opening import Source, open_table
 from pipequant.space import describe
 from pipequant.studies.diagnosing.advice import advise
 from pipequant.studies.diagnosing.evidence import Evidence
-from pipequant.studies.diagnosing.learners import LEARNERS, stored_classes
 from pipequant.studies.diagnosing.result import Diagnosis
 from pipequant.studies.diagnosing.scales import perfect_score
 from pipequant.studies.diagnosing.verdict import Reading, judge_by_evidence, judge_by_target

@@ -14,8 +14,8 @@ from typing import Any
 
 import polars as pl
 
+from pipequant.analysis.learners import LEARNERS, Classes, bounds
 from pipequant.space import Algorithm, Hyperparameter, Space, Step, column_name
-from pipequant.studies.diagnosing.learners import LEARNERS, Classes, bounds
 
 _NEXT_STEP = 0.15
 """The share of the last step's gain that the next values along a range bring."""

@@ -8,9 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pipequant.table.table import Table
+
 Classes = Mapping[tuple[str, str], list[str]]
 """By step and algorithm, the names of its estimators' classes, in order."""
 
+NO_BACKBONE = "Try a modern pretrained backbone: none was tried, so EC can't show what the extractor costs."
+BACKBONE_COMMAND = "pipequant grid pretrained FOLDER -o pretrained.parquet"
+_SIMPLE_EXTRACTORS = {"Haralick", "Pixels", "VGG16", "InceptionV3", "PerImage"}
 _SCALED = {"before": "sklearn.preprocessing.StandardScaler"}
 _PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0)
 _BOOSTING = {"early_stopping": False, "max_iter": [30, 100, 300], "max_leaf_nodes": [4, 16]}
@@ -87,6 +92,13 @@ def bounds(hyperparameter: str, end: float, before: float) -> tuple[float, float
     if isinstance(end, float) and max(end, before) <= 1 and (not is_weight or name == "dropout_rate"):
         high = 0.999 if name == "n_components" else 1.0  # a share
     return low, 100 if name == "percentile" else high
+
+
+def lacks_backbone(table: Table) -> bool:
+    """Whether the table is of images, and has only simple or older extractors."""
+    used = {name for each in stored_classes(table.metadata.pipeline).values() for name in each}
+    is_images = all(table.metadata.facts(each).kind == "images" for each in table.datasets)
+    return is_images and bool(used & _SIMPLE_EXTRACTORS) and "Pretrained" not in used
 
 
 def stored_classes(pipeline: Mapping[str, Any]) -> Classes:
