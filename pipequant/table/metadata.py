@@ -87,6 +87,8 @@ class DatasetFacts:
     """What makes one dataset's rows repeatable."""
 
     fingerprint: str | None = None
+    column_types: str | None = None
+    """A digest of a frame's dtypes, by which a pipeline may choose its columns."""
     kind: str | None = None
     task: str | None = None
     rows: int | None = None

@@ -56,7 +56,7 @@ def pipeline(subject: Subject) -> Iterator[Section]:
 
 
 def _through(subject: Subject) -> pl.DataFrame:
-    """Per dataset and algorithm (of the step at `x`): the best regular path through it, and if it lies on the `best`."""
+    """Per dataset and algorithm at step `x`: the best regular path through it, and if it lies on the `best`."""
     count, keys = len(subject.table.steps), ["dataset", "x", "algorithm"]
     naive = pl.Series([subject.table.naive.get(step) for step in subject.table.steps], dtype=pl.String)
     is_naive = pl.col("algorithm").eq_missing(pl.lit(naive).gather(pl.col("x")))
