@@ -105,6 +105,8 @@ def _changed_datasets(old: Metadata, new: Metadata) -> Iterator[Misfit]:
                 f"the data of {name!r} has changed (--name stores it as another dataset)",
                 pl.col("dataset") == name,
             )
+        elif before.column_types not in (None, now.column_types):
+            yield f"the types of the columns of {name!r} have changed", pl.col("dataset") == name
         elif before.splits != now.splits:
             yield f"the splits of {name!r} have changed", pl.col("dataset") == name
 

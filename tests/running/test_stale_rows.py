@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
@@ -65,6 +66,16 @@ def test_random_code_resumes_and_says_that_it_cannot_be_checked(tmp_path, capsys
     before = run(out=tmp_path / "t.parquet").frame()
     assert run(out=tmp_path / "t.parquet").frame().equals(before)
     assert "change.noise gave other scores each time" in capsys.readouterr().err
+
+
+def test_a_column_that_becomes_categorical_is_other_data(tmp_path):
+    frame = pd.DataFrame({"size": X[:, 0], "kind": X[:, 1].astype(int)})
+    run = partial(
+        pq.grid, {"learner": {"bayes": GaussianNB()}}, y=Y, cv=2, jobs=1, out=tmp_path / "t.parquet"
+    )
+    run(frame)
+    with pytest.raises(pq.PipequantError, match="the types of the columns of 'data' have changed"):
+        run(frame.astype({"kind": "category"}))
 
 
 def test_the_check_costs_a_few_fits(tmp_path):
