@@ -11,6 +11,7 @@ import polars as pl
 
 from pipequant.analysis import winners, wording
 from pipequant.analysis.contribution import ec
+from pipequant.analysis.learners import BACKBONE_COMMAND, NO_BACKBONE, lacks_backbone
 from pipequant.analysis.overview import best_configurations, tuned_columns
 from pipequant.analysis.verdicts import MATTERS, NEGLIGIBLE, NO_EFFECT, WITHIN_NOISE
 from pipequant.space import column_name
@@ -135,12 +136,14 @@ def _matter_sentences(table: Table, ranked: pl.DataFrame, choice: str) -> list[s
 
 
 def _next_sentences(table: Table, steps: pl.DataFrame, values: pl.DataFrame, wins: pl.DataFrame) -> list[str]:
-    """The first of: trivial best, a naive winner, a range that ends too soon, the weightiest step, more data."""
+    """The first of: a trivial best, no backbone, a naive winner, too short a range, the largest EC, more data."""
     both = pl.concat([steps, values]).sort("ec", descending=True, maintain_order=True)
     known = both["tested"].sum() > 0
     leading = both.filter(pl.col("passed") > 0 if known else pl.col("ec") > 0)
     if winners.no_better_than_trivial(table):
         advice = "Check the labels and the features: tuning won't help while nothing beats the trivial model."
+    elif lacks_backbone(table):
+        advice = f"{NO_BACKBONE} Run `{BACKBONE_COMMAND}`."
     elif len(wins) and not wins["chance"].all():
         step = wins.sort("chance", -pl.col("margin"))["step"][0]
         advice = f"Use {table.naive[step]} for {step}, since nothing else that was tried there is as good."

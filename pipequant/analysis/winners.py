@@ -130,14 +130,26 @@ def naive_wins(table: Table, *, judged: bool = True) -> pl.DataFrame:
     return wins.with_columns(chance=pl.Series(chance, dtype=pl.Boolean))
 
 
+def _skips(table: Table, step: str) -> bool:
+    """Whether the stored pipeline says that the step's naive algorithm does nothing."""
+    steps = table.metadata.pipeline.get("steps") or table.metadata.pipeline.get("functions", ())
+    stored = (each["algorithms"] for each in steps if each["name"] == step)
+    return any(
+        each["name"] == table.naive[step] and "passthrough" in each.values() for each in next(stored, ())
+    )
+
+
 def naive_sentences(table: Table, wins: pl.DataFrame) -> list[str]:
     sentences = []
     for (step,), rows in wins.group_by("step", maintain_order=True) if len(wins) else ():
         count = len(table.datasets)
         where = f" on {len(rows)} of {count} datasets" if count > 1 else ""
         doubt = ", though that may be chance" if rows["chance"].all() else ""
+        by = f"by {fmean(rows['margin']):.3g} in {table.metric}{doubt}"
+        naive = table.naive[step]
         sentences.append(
-            f"A naive {wording.terms(table)[1]} wins{where}: for {step}, {table.naive[step]} beats every other, "
-            f"by {fmean(rows['margin']):.3g} in {table.metric}{doubt}."
+            f"Skipping {step} ({naive}) beats every algorithm for it{where}, {by}."
+            if _skips(table, step)
+            else f"A naive {wording.terms(table)[1]} wins{where}: for {step}, {naive} beats every other, {by}."
         )
     return sentences

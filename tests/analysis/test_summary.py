@@ -33,6 +33,12 @@ def test_a_naive_winner_comes_first_and_is_counted_beside_the_papers_ec(cli, tmp
     assert (row["ec"], row["ec_all"]) == pytest.approx((0.1, (0.3 + 0.5) / 3))
 
 
+def test_a_naive_passthrough_is_called_skipping_and_old_extractors_get_a_backbone():
+    found = summary(pq.open_table("white-cells-cellavision"))
+    assert found.first[0].startswith("Skipping transform (none) beats every algorithm for it, by 0.09")
+    assert "pretrained backbone" in found.next[0]
+
+
 def test_a_naive_lead_within_the_noise_says_so():
     rows = grid({"pca/svm": 0.5, "none/svm": 0.5}, noise=0.1)
     rows = rows.with_columns(
