@@ -13,6 +13,7 @@ AREAS = {
     "data": (),
     "analysis": (),
     "uncertainty": (),
+    "predictions": (),
     "replay": (),
     "estimation": ("overhead", "live"),
     "importing": (),
