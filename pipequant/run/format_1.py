@@ -35,6 +35,8 @@ def adopt_digests(table: JournaledTable, new: Metadata) -> set[tuple[str, str]]:
         if before[step, algorithm] == now[step, algorithm] and definitions[step][algorithm] != digest:
             definitions[step][algorithm] = digest
             doubtful.add((step, algorithm))
+        elif ".Tidy'" in repr(before[step, algorithm]):  # it now parses amounts, and keeps `Aa` from `AA`
+            doubtful.add((step, algorithm))
     scores = evaluated(old).scores
     if scores != evaluated(new).scores and (old.metric, old.maximized) == (new.metric, new.maximized):
         scores = evaluated(new).scores
