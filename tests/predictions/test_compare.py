@@ -102,6 +102,16 @@ def test_copies_in_a_group_add_no_certainty(tmp_path):
     assert widths[1] == pytest.approx(widths[0])
 
 
+def test_a_model_that_rules_classes_out_may_have_been_lucky(tmp_path):
+    y = Y[:60]
+    sure = guesses(y, 4, 1)
+    nearly = sure.copy()
+    sure[0], nearly[0] = np.abs((np.unique(y) == y[0]) - np.array([[0], [1e-9]]))
+    table = planted(tmp_path / "t.parquet", y, {"sure": sure, "nearly": nearly, "other": guesses(y, 2, 2)})
+    highs = [compare(table, f"name={name}", "name=other")["high"].item() for name in ("sure", "nearly")]
+    assert highs[0] - highs[1] == pytest.approx(36.04 / 2 / 60, abs=1e-3)
+
+
 def test_from_folds_alone_the_interval_is_the_corrected_t_interval():
     a, b = np.random.default_rng(1).random((2, 5))
     found = compare(scores({("d", "a"): a, ("d", "b"): b}), "a", "b").row(0, named=True)

@@ -89,8 +89,8 @@ def _of_dataset(table: Table, other: Table, old_rows: pl.DataFrame, new_rows: pl
     every = sides[0].join(sides[1], on="identity", how="full", coalesce=True).with_columns(status=status)
     best = sides[0].head(1).hstack(sides[1].head(1).drop("identity")).with_columns(status=pl.lit("best"))
     frame = pl.concat([best, every.sort("other_row", "row", nulls_last=True)], how="diagonal")
-    first = old.values[frame["row"].fill_null(0).to_numpy()]
-    second = new.values[frame["other_row"].fill_null(0).to_numpy()]
+    before, after = (frame[name].fill_null(0).to_numpy() for name in ("row", "other_row"))
+    first, second = old.values[before], new.values[after]
     if paired:
         margin = margins(second - first, max(old.inflation, new.inflation))
     else:
@@ -98,7 +98,7 @@ def _of_dataset(table: Table, other: Table, old_rows: pl.DataFrame, new_rows: pl
         margin = t_quantile(np.minimum(freedom, other_freedom)) * np.sqrt(
             old.inflation * one + new.inflation * two
         )
-    below, above = margin.copy(), margin.copy()
+    below, above = margin + old.tails[before] * (margin > 0), margin + new.tails[after] * (margin > 0)
     below[0] += min(optimism(old.errors, old.values), margin[0])
     above[0] += min(optimism(new.errors, new.values), margin[0])
     below, above = (above, below) if table.maximize else (below, above)

@@ -116,8 +116,8 @@ def _board(table: Table, sample: Sample, costs: pl.DataFrame, comparisons: int) 
             "description": descriptions(table, rows),
             "score": rows["error"] * (-1 if table.maximize else 1) + 0.0,
             "gap": gaps,
-            "gap_low": gaps - margin - luck,
-            "gap_high": gaps + margin,
+            "gap_low": gaps - margin - luck - sample.tails[0] * (margin > 0),
+            "gap_high": gaps + margin + sample.tails * (margin > 0),
             "tied": tied,
             "cost": cost,
         }

@@ -76,7 +76,10 @@ def _contrast(
         return None
     errors, values = sample.errors, sample.values
     margin = float(margins(values[first[0]] - values[second[0]], sample.inflation, comparisons))
-    luck = [min(optimism(errors[side], values[side]), margin) for side in (first, second)]
+    luck = [
+        min(optimism(errors[side], values[side]), margin) + sample.tails[side[0]] * (margin > 0)
+        for side in (first, second)
+    ]
     sign, difference = -1 if table.maximize else 1, errors[first[0]] - errors[second[0]]
     low, high = sorted([sign * (difference - margin - luck[1]), sign * (difference + margin + luck[0])])
     a, b = descriptions(table, sample.rows[[first[0], second[0]]])

@@ -23,7 +23,7 @@ from pipequant.analysis.slice_labels import slice_labels
 from pipequant.errors import PipequantError
 from pipequant.table.database import quoted
 from pipequant.table.metadata import Evaluated
-from pipequant.table.predictions.metrics import Formula, Metric
+from pipequant.table.predictions.metrics import Formula, Metric, formula_named
 from pipequant.table.predictions.outputs import Classes
 from pipequant.table.predictions.scoring import labelled, own_metric, required, score
 from pipequant.table.table import Table
@@ -32,6 +32,7 @@ _BLOCKS = 40
 _PER_BLOCK = 5  # of the rarest class, for a metric that is no mean
 _JACKKNIFE_ROWS, _JACKKNIFE_CALLS = 600_000, 1000
 _MANY_FOLDS = 20
+_LARGEST_LOSS = -np.log(np.finfo(float).eps)
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,11 @@ class Sample:
     @property
     def errors(self) -> np.ndarray:
         return self.rows["error"].to_numpy()
+
+    @property
+    def tails(self) -> np.ndarray:
+        """By how much each error may be too low because a rare, huge loss did not occur in the sample."""
+        return self.rows["__tail"].to_numpy() if "__tail" in self.rows.columns else np.zeros(len(self.rows))
 
     def best_first(self) -> Sample:
         order = np.argsort(self.errors, kind="stable")[: np.isfinite(self.errors).sum()]
@@ -156,7 +162,7 @@ def _of_slices(table: Table, rows: pl.DataFrame, by: str) -> Iterator[Sample]:
         error=pl.col("score").fill_null(np.nan).mean() * (-1 if table.maximize else 1)
     )
     for sample in _of_examples(table, rows, metric, examples):
-        own = rows.drop("error").join(
+        own = sample.rows.drop("error").join(
             errors.filter(slice=sample.slice).drop("slice"),
             on="configuration",
             how="left",
@@ -186,6 +192,9 @@ def _of_examples(
         score(table, view, metric, classes).group_by("configuration", block="slice").agg(pl.mean("score"))
     )
     scores = scores.join(rows.select("configuration").with_row_index("row"), on="configuration")
+    is_certain = pl.repeat(False, len(rows), eager=True)
+    if classes and metric in (formula_named(name, classes[:1]) for name in ("loss", "neg_log_loss")):
+        is_certain = _rules_out_classes(table, view, rows)
     inflation = 1 + examples["example"].n_unique() / (_training_rows(table, dataset) or np.inf)
     basis = "groups" if examples["unit"].n_unique() < examples["example"].n_unique() else "examples"
     for name, own in parts.items():
@@ -199,7 +208,14 @@ def _of_examples(
             centred = values - np.nan_to_num(values) @ shares[:, None] / len(shares)
             values = centred * (1 - len(shares) if jackknife else shares)
         blocks = blocks.cast(pl.String) + (" left out" if jackknife else f" of {len(blocks)}")
-        yield Sample(rows, values, blocks, basis, inflation, name)
+        tails = is_certain * _LARGEST_LOSS / 2 / own["unit"].n_unique()  # half an occurrence: Jeffreys' prior
+        yield Sample(rows.with_columns(__tail=tails), values, blocks, basis, inflation, name)
+
+
+def _rules_out_classes(table: Table, view: str, rows: pl.DataFrame) -> pl.Series:
+    """Whether each configuration ever gives a class no probability, at which one mistake costs the most there is."""
+    found = table.query(f"SELECT DISTINCT configuration FROM {view} WHERE list_min(probabilities) < 1e-12")
+    return rows["configuration"].is_in(found.to_series().implode())
 
 
 def _is_jackknifed(configurations: int, metric: Metric, examples: pl.DataFrame, classes: Classes) -> bool:
