@@ -304,7 +304,7 @@ def test_a_grid_past_the_limit_is_refused():
 
 @pytest.fixture
 def chain():
-    return Chain([("scale", StandardScaler()), ("reduce", "passthrough"), ("learn", LogisticRegression())])
+    return Chain([("scale", StandardScaler()), ("reduce", "passthrough"), ("learn", LogisticRegression(C=1.0))])
 
 
 GRIDS = [
