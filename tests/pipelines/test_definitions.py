@@ -25,7 +25,7 @@ from sklearn.pipeline import Pipeline as Chain
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from pipequant import PipequantError
+from pipequant import PipequantError, grid
 from pipequant.evaluators import serialization as stored
 from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline, load_pipeline
 from pipequant.features import Haralick, PerImage
@@ -108,7 +108,7 @@ def test_ranges(load):
     ].estimator
     assert (svm.C, svm.degree, svm.random_state) == (0.37, 3, 4)
     with pytest.raises(PipequantError, match="is a range"):
-        pipeline.check_grid()
+        grid(pipeline, *classes())
     counted = load(SVM + "C = { low = 0.01, high = 100.0, log = true, count = 5 }")
     assert values(counted) == {"learner__svm__C": (0.01, 0.1, 1.0, 10.0, 100.0)}
 
@@ -299,12 +299,14 @@ def test_a_grid_past_the_limit_is_refused():
         {"learner": {"svm": (SVC(), {name: range(1, 200) for name in ("C", "gamma", "tol")})}}
     )
     with pytest.raises(PipequantError, match="7,880,599 configurations, and the limit is 1,000,000"):
-        pipeline.check_grid()
+        grid(pipeline, *classes())
 
 
 @pytest.fixture
 def chain():
-    return Chain([("scale", StandardScaler()), ("reduce", "passthrough"), ("learn", LogisticRegression(C=1.0))])
+    return Chain(
+        [("scale", StandardScaler()), ("reduce", "passthrough"), ("learn", LogisticRegression(C=1.0))]
+    )
 
 
 GRIDS = [

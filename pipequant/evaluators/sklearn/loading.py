@@ -13,6 +13,7 @@ from scipy import sparse
 
 from pipequant.data.datasets import Dataset, load_dataset
 from pipequant.errors import PipequantError
+from pipequant.evaluators.serialization import digest
 from pipequant.evaluators.sklearn.arguments import WEIGHT, FitArguments
 from pipequant.evaluators.sklearn.definitions.param_grid import searched_by
 from pipequant.run.settings import PipelineOptions
@@ -84,10 +85,23 @@ def load_datasets(
     return list(datasets.values())
 
 
+def _column_types(X: Any) -> str | None:
+    if not isinstance(X, pd.DataFrame):
+        return None
+    described = [
+        [list(map(str, each.categories)), each.ordered]
+        if isinstance(each, pd.CategoricalDtype)
+        else str(each)
+        for each in X.dtypes
+    ]
+    return digest(["object" if each == "str" else each for each in described])  # text, in pandas 2 and 3
+
+
 def facts_of(dataset: Dataset, task: str) -> DatasetFacts:
     """What the data is, and how it was read."""
     return DatasetFacts(
         fingerprint=dataset.fingerprint,
+        column_types=_column_types(dataset.X),
         kind=dataset.kind,
         task=task,
         rows=len(dataset),

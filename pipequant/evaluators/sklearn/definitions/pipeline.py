@@ -38,7 +38,8 @@ from pipequant.notes import note
 from pipequant.seeding import seed_globals, seeded, unchanged_globals
 from pipequant.space import Configuration, Space, Step, Value, column_name
 
-MAX_CONFIGURATIONS = 1_000_000
+_MOST_COUNTED = 2_000_000
+"""Past this, which no grid may reach, dictionaries that overlap are not counted exactly."""
 
 _Addressed = list[tuple[Any, tuple[str, ...]]]
 
@@ -90,26 +91,12 @@ class Pipeline:
         if not self._parts:
             return self.space.size
         most = sum(space.size for space in self._part_spaces())
-        return most if most > 2 * MAX_CONFIGURATIONS else sum(1 for _ in self.configurations())
+        return most if most > _MOST_COUNTED else sum(1 for _ in self.configurations())
 
     def _part_spaces(self) -> list[Space]:
         return [
             Space(tuple(narrowed(step, part[step.name]) for step in self.space.steps)) for part in self._parts
         ]
-
-    def check_grid(self) -> None:
-        """Refuse what an exhaustive grid can't cover."""
-        for column, each in self.space.hyperparameters.items():
-            if each.range:
-                raise PipequantError(
-                    f"{column} is a range, and a grid needs values. Add `count` to the range, "
-                    "or use `pipequant search`."
-                )
-        if self.size > MAX_CONFIGURATIONS:
-            raise PipequantError(
-                f"The grid has {self.size:,} configurations, and the limit is {MAX_CONFIGURATIONS:,}. "
-                "List fewer values, or use `pipequant search` or `pipequant estimate`."
-            )
 
     def check_scoring(self, scores: Scores) -> None:
         """Refuse a learner that nothing would score, and name those whose `loss` stays empty."""
