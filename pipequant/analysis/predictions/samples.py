@@ -193,7 +193,7 @@ def _of_examples(
     )
     scores = scores.join(rows.select("configuration").with_row_index("row"), on="configuration")
     is_certain = pl.repeat(False, len(rows), eager=True)
-    if classes and metric in (formula_named(name, classes[:1]) for name in ("loss", "neg_log_loss")):
+    if classes and metric in [formula_named(name, classes[:1]) for name in ("loss", "neg_log_loss")]:
         is_certain = _rules_out_classes(table, view, rows)
     inflation = 1 + examples["example"].n_unique() / (_training_rows(table, dataset) or np.inf)
     basis = "groups" if examples["unit"].n_unique() < examples["example"].n_unique() else "examples"
