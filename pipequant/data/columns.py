@@ -12,7 +12,7 @@ import polars as pl
 from pipequant.data.dates import ISO, styles
 from pipequant.data.rows import Reading
 from pipequant.data.values import ColumnType, as_written, column_type, is_text
-from pipequant.errors import Choice, unknown
+from pipequant.errors import Choice, PipequantError, unknown
 from pipequant.notes import note
 
 
@@ -88,7 +88,14 @@ def _has_full_dates(column: pd.Series) -> bool:
 def read_columns(frame: pd.DataFrame, types: dict[Any, ColumnType], source: str) -> pd.DataFrame:
     """New rows with the columns and types of training."""
     frame = flattened(frame)
-    found = find_columns(frame, types, f"column in {source}:")
+    if lacking := [name for name in types if name not in frame.columns and not has_column(frame, str(name))]:
+        raise PipequantError(
+            f"There is no column {lacking[0]!r} in {source}, and training had one. Add it, even if blank. "
+            f"Its columns: {', '.join(map(str, frame.columns[:30]))}."
+        )
+    found = find_columns(frame, types, "column")
+    if twice := [name for name in frame.columns[frame.columns.duplicated()] if name in found]:
+        raise PipequantError(f"Two columns of {source} are named {twice[0]!r}. Remove one.")
     rows = frame[found].set_axis(list(types), axis=1).reset_index(drop=True)
     others = [
         name

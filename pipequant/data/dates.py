@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 
+import pandas as pd
 import polars as pl
+from pandas.tseries.api import guess_datetime_format
 
-ISO = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?$"
-_CLOCK = (
-    r"(?i)(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))? ?(?:(?<half>[ap])\.?m\.?)?$"
-)
+ISO = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.]*( ?(Z|[-+][\d:]+))?)?$"
+_CLOCK = r"(?i)(?<hour>\d{1,3})[:h](?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))? ?(?:(?<half>[ap])\.?m\.?)?$"
 _DAY = r"^(\d{1,4}|[[:alpha:]]{3,9})[-/. ]+(\d\d?|[[:alpha:]]{3,9})[-/., ]+(\d{4}|\d\d?)$"
 _VERSION = r"^(\d\.\d+|\d+\.\d)\.\d\d?$"
 _FORMATS = {
@@ -19,6 +20,7 @@ _FORMATS = {
     None: (),
 }
 _PLAIN_FORMATS = ("%B %d %y", "%B %d %Y", "%d %B %Y", "%Y %m %d", "%Y %B %d")
+_UNGUESSED = ("%Y年%m月%d日", "%Y년 %m월 %d일", "%Y. %m. %d.", "%Y年%m月", "%m/%Y", "%B %Y", "%b %Y", "%b-%Y")
 _CENTURIES = (1969, 1930)
 """The first of the hundred years that two digits stand for: POSIX's, and Excel's."""
 
@@ -28,9 +30,15 @@ class DateStyle:
     first: str | None = None
     """Whether a date such as 01/02/03 starts with the day, the month or the year. None takes no such date."""
     century: int = _CENTURIES[0]
+    format: str | None = None
+    """For `strptime`, if the dates are no plain day, month and year."""
 
     def read(self, cells: pl.Series) -> pl.Series:
         """Moments in UTC, and NULL for a cell that is no date in this style."""
+        if self.format:
+            return pl.from_pandas(
+                pd.to_datetime(cells.to_pandas(), errors="coerce", utc=True, format=self.format)
+            )
         text, day = pl.col("text"), pl.col("day")
         written = text.str.replace(_CLOCK, "").str.strip_chars_end(" ,T")
         is_day = written.str.contains(_DAY) & ~written.str.contains(_VERSION)
@@ -57,6 +65,7 @@ class DateStyle:
 
 def hours(cells: pl.Series, *, alone: bool = True) -> pl.Series:
     """Times such as 14:30 or 2:30 PM as hours, and NULL for other cells. Unless `alone`, a date may precede."""
+    cells = cells.str.replace(r"(?i)^(\d\d?) ?([ap]\.?m)", "$1:00 $2")
     parts = cells.str.extract_groups(("^" if alone else "") + _CLOCK).struct.unnest()
     hour, minute, second = (pl.col(each).cast(pl.Float64) for each in ("hour", "minute", "second"))
     half = pl.col("half").str.to_lowercase()
@@ -91,6 +100,28 @@ def styles(cells: pl.Series) -> list[DateStyle]:
     if year and (not others or 3 * spans[year] < min(spans[each] for each in others)):
         return [year]
     return others[:1] if others[0].read(cells).equals(others[-1].read(cells)) else others
+
+
+def formats(cells: pl.Series) -> list[DateStyle]:
+    """As `styles`, among the formats that pandas guesses from the first cells. It may find none."""
+    cells = cells.filter(
+        cells.str.contains(r"\b(19|2[01])\d\d\b|^\d{4}\D|\D\d{4}$") & (cells.str.len_chars() < 50)
+    )
+    if cells.is_empty():
+        return []
+    with warnings.catch_warnings(action="ignore"):
+        guesses = [guess_datetime_format(each, first) for each in cells[:5] for first in (False, True)]
+    whole = [each for each in guesses if each and "%Y" in each and any(f"%{code}" in each for code in "mbB")]
+    # Nobody writes the year and then the day.
+    usual = [each for each in whole if not (each.startswith("%Y") and each[3:5] == "%d")]
+    candidates = [DateStyle(format=each) for each in dict.fromkeys([*usual, *_UNGUESSED])]
+    readings = {each: each.read(cells) for each in candidates}
+    best = max(readings, key=lambda each: readings[each].count())
+    most = readings[best].count()
+    rivals = [
+        style for style, each in readings.items() if each.count() == most and not each.equals(readings[best])
+    ]
+    return [best, *rivals[:1]] if most else []
 
 
 def _span(moments: pl.Series) -> int:

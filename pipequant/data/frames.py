@@ -66,7 +66,7 @@ def from_frame(sheet: Sheet, reading: Reading) -> Rows:
     X, types = columns.typed_features(X, kept, reading, str(sheet), sheet.decimal or ".", codes=codes)
     if not reading.format_1:
         kept = [
-            each for each in X.columns if each in kept or types[each].is_parsed or each not in sheet.frame
+            each for each in X.columns if each in kept or types[each].is_measure or each not in sheet.frame
         ]
         left_out, subjects = leaks.leaking_columns(
             X, y, rows.target, kept, grouped=reading.groups is not None

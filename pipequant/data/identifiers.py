@@ -11,16 +11,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pipequant.data.dates import ISO
+from pipequant.data.id_shapes import are_codes, are_dates, are_serial
 from pipequant.data.values import is_text
 
 FEWEST_SUBJECTS = 7
 """Enough for a test set and five folds."""
 _MANY_SUBJECTS = 15
-_YEARS = (1600, 2100)
+_FEW_ROWS = 20
+"""Of one subject. A value with more may well be a place or a kind."""
+_FEWEST_REPEATS = 10
 _SIGNIFICANCE = 1e-4
 _GLANCE, _COLUMNS = 2000, 40
-_HEX = r"[0-9a-fA-F]{8,}(-[0-9a-fA-F]{4,}){0,4}"
 
 
 @dataclass(frozen=True)
@@ -92,48 +93,56 @@ class Inspection:
         """The columns that number the rows, and the likeliest column of subjects."""
         counters, subjects = [], []
         for name, places, levels in self._levels():
-            filled = int((places >= 0).sum())
-            if len(levels) >= 0.9 * filled:
-                counters.append(self._counter(name, places, levels))
-            elif FEWEST_SUBJECTS <= len(levels) <= filled / 1.3 and (
-                found := self._subject(name, places, levels)
-            ):
+            if counter := self._counter(name, places, levels):
+                counters.append(counter)
+            elif len(levels) >= FEWEST_SUBJECTS and (found := self._subject(name, places, levels)):
                 subjects.append(found)
         best = max(subjects, key=lambda each: each[0], default=None)
-        return [each for each in counters if each], best and best[1]
+        return counters, best and best[1]
 
     def _counter(self, name: Any, places: np.ndarray, levels: np.ndarray) -> Finding | None:
         filled = np.flatnonzero(places >= 0)
-        is_unique = len(levels) >= 0.98 * len(filled)
-        if not is_unique or (levels.dtype == object and not _are_codes(levels)):
-            return None
         target, is_classes = self._target
+        if len(levels) < 0.9 * len(filled):
+            if levels.dtype == object or not is_classes:
+                return None
+            # Files of one class each were stacked, with their row numbers.
+            restarts = np.diff(levels[places[filled]]) != 1
+            changes = np.diff(target[:, filled], axis=1).any(axis=0)
+            is_stacked = 0 < changes.sum() < len(target) and (restarts == changes).all()
+            return Finding(name, True, True) if is_stacked and levels[0] in (0, 1) else None
+        is_unique = len(levels) >= 0.98 * len(filled)
         ordered = target[:, filled[np.argsort(places[filled], kind="stable")]]
         leaks = _runs_in_order(ordered)
         if levels.dtype == object:
-            return Finding(name, True, leaks)
-        if _are_dates(levels):
-            return None
-        steps = np.diff(levels[places[filled]])
-        if (steps == 1).mean() >= 0.9 or (steps == -1).mean() >= 0.9:
-            # A quantity that drifts along the rows may well depend on a day's or a step's number.
-            is_sorted = len(set(np.sign(np.diff(ordered[0]))) - {0}) == 1
-            return Finding(name, not leaks or (levels[0] in (0, 1, 2) and (is_classes or is_sorted)), leaks)
-        if np.gcd.reduce(np.diff(levels).astype(np.int64)) > 1:
-            return None  # the settings of an experiment, or times
-        # Measurements that lay this close together would have met by chance, as birthdays do.
-        chance_repeats = (1 / np.diff(levels)).sum() / 2
-        if chance_repeats >= 12 + 5 * (len(filled) - len(levels)):
-            return Finding(name, not leaks and chance_repeats > len(levels) / 3, leaks)
-        changes = np.diff(ordered, axis=1).any(axis=0).sum()
-        is_blocked = leaks and is_classes and changes <= len(ordered) and (steps > 0).all()
-        return Finding(name, False, True) if is_blocked and levels[-1] < 2 * levels[0] else None
+            return Finding(name, True, leaks) if is_unique and are_codes(levels) else None
+        steps, gaps = np.diff(levels[places[filled]]), np.diff(levels)
+        is_sorted = len(set(np.sign(np.diff(ordered[0]))) - {0}) == 1
+        is_blocked = np.diff(ordered, axis=1).any(axis=0).sum() <= len(ordered) if is_classes else is_sorted
+        # Years and even steps may be times or an experiment's settings, which seldom fix the target exactly.
+        if not (are_dates(levels) or np.gcd.reduce(gaps.astype(np.int64)) > 1):
+            if is_unique and max((steps == 1).mean(), (steps == -1).mean()) >= 0.9:
+                # A quantity that drifts along the rows may well depend on a day's or a step's number.
+                return Finding(
+                    name, not leaks or (levels[0] in (0, 1, 2) and (is_classes or is_sorted)), leaks
+                )
+            # Measurements that lay this close together would have met by chance, as birthdays do.
+            chance_repeats = (1 / gaps).sum() / 2
+            if chance_repeats >= 12 + 5 * (len(filled) - len(levels)):
+                return Finding(name, is_unique and not leaks and chance_repeats > len(levels) / 3, leaks)
+        is_handed_out = (steps >= 0).all() or (gaps == np.median(gaps)).mean() >= 0.8
+        return Finding(name, False, True) if leaks and is_blocked and is_handed_out else None
 
     def _subject(self, name: Any, places: np.ndarray, levels: np.ndarray) -> tuple[Any, Finding] | None:
         """A finding, after a key by which the likeliest sorts last."""
-        is_numbered = levels.dtype != object
-        is_code = _are_serial(levels) if is_numbered else _are_codes(levels)
-        if not is_code and (len(levels) < _MANY_SUBJECTS or _are_dates(levels)):
+        is_numbered, is_many = levels.dtype != object, len(levels) >= _MANY_SUBJECTS
+        is_code = are_serial(levels) if is_numbered else are_codes(levels)
+        if not is_code and (not is_many or (not is_numbered and are_dates(levels))):
+            return None
+        rows_each = (places >= 0).sum() / len(levels)
+        # Where few values repeat, those of a measurement do so by chance or in near-copies.
+        is_named = is_code and (not is_numbered or len(levels) >= 0.85 * (np.ptp(levels) + 1))
+        if rows_each < 1.3 and not (is_named and (rows_each - 1) * len(levels) >= _FEWEST_REPEATS):
             return None
         groups = _Levels(places)
         told, abrupt = groups.agreement(self._target[0])
@@ -143,26 +152,54 @@ class Inspection:
         others = [
             groups.agreement(each[None])[1] for other, each in self._measurements.items() if other != name
         ]
-        alike = float(np.mean(others)) if others else 0.0
-        is_many, is_fixed = len(levels) >= _MANY_SUBJECTS, told >= 0.95
+        is_fixed, is_small = told >= 0.95, rows_each <= _FEW_ROWS
+        # The many houses of a district share their position, and little else.
+        is_district = not (is_small or is_fixed or (is_in_blocks and groups.are_even))
+        alike = float((np.median if is_district else np.mean)(others)) if others else 0.0
         is_counted = is_in_blocks and groups.are_even and (not is_numbered or levels[0] in (0, 1))
-        if not is_code:
-            # Among near-copies, every measurement in whole numbers looks like a subject's number.
-            is_apart = alike < 0.9 or len(self._candidates) == 1
-            leaks = is_fixed and alike >= 0.3 and (not is_numbered or (abrupt >= 0.95 and is_apart))
-        elif is_many:
-            by_target = abrupt >= 0.9 or (is_fixed and is_counted and self._target[1])
+        if is_code and is_many:
+            by_target = rows_each >= 1.3 and (abrupt >= 0.9 or (is_fixed and is_counted and self._target[1]))
             leaks = (
                 by_target or (alike >= 0.3 and (is_fixed or abrupt >= 0.3)) or (alike >= 0.5 and is_in_blocks)
             )
-        else:
+        elif is_code:
             leaks = alike >= 0.5 and (is_fixed or abrupt >= 0.5)
+        else:
+            is_telling = told >= 0.5 and abrupt >= 0.9 * told and alike >= 0.4 and is_small
+            if is_numbered:
+                # Among near-copies, every measurement in whole numbers looks like a subject's number.
+                is_apart = alike < 0.9 or len(self._candidates) == 1
+                leaks = is_apart and (is_telling or (abrupt >= 0.95 and (alike >= 0.3 or rows_each >= 3)))
+            else:
+                leaks = (is_fixed and alike >= 0.3) or (is_telling and groups.are_even)
         # Numbered runs of rows that say nothing of the target lose nothing as groups.
         is_certain = is_code and is_many and ((is_fixed and alike >= 0.5) or (is_counted and not told))
         if not (leaks or is_certain):
             return None
         found = Finding(name, is_certain and not (places < 0).any(), leaks)
         return (is_code, round(told, 1), -len(levels) if is_fixed else alike), found
+
+    def unread_quantity(self, gone: Collection[Any]) -> Any:
+        """A column of text in a few patterns, such as `8h 44m`, whose numbers go with the target."""
+        for name, places, levels in self._levels():
+            if (
+                levels.dtype != object
+                or name in gone
+                or len(levels) < max(2 * _MANY_SUBJECTS, len(places) / 10)
+            ):
+                continue
+            rows = np.flatnonzero(places >= 0)[:: 1 + len(places) // _GLANCE]
+            cells = pd.Series(levels[places[rows]], dtype=object)
+            if cells.str.len().mean() > 40 or cells.str.replace(r"\d+", "0", regex=True).nunique() > 30:
+                continue
+            for pattern in (r"(\d+)", r"(\d+)\D*$"):
+                numbers = pd.to_numeric(cells.str.extract(pattern)[0], errors="coerce").rank()
+                target = pd.DataFrame(self._target[0][:, rows].T, dtype=float)
+                with np.errstate(all="ignore"):
+                    strength = target.corrwith(numbers).abs().max()
+                if numbers.count() >= 0.9 * len(rows) and strength > max(0.3, 4 / np.sqrt(len(rows))):
+                    return name
+        return None
 
 
 class _Levels:
@@ -212,9 +249,9 @@ def _are_names(column: pd.Series) -> bool:
     """Whether a column holds enough codes, or serial numbers that can't be ages."""
     levels = np.asarray(column.dropna().unique(), object if column.dtype.kind == "O" else None)
     if is_text(column):
-        return len(levels) >= min(FEWEST_SUBJECTS, len(column) / 3) and _are_codes(levels)
+        return len(levels) >= min(FEWEST_SUBJECTS, len(column) / 3) and are_codes(levels)
     is_many = column.dtype.kind in "iuf" and len(levels) >= _MANY_SUBJECTS and not (levels % 1).any()
-    return is_many and _are_serial(np.sort(levels).astype(float)) and not 1 < levels.min() < 100
+    return is_many and are_serial(np.sort(levels).astype(float)) and not 1 < levels.min() < 100
 
 
 def _indicators(column: pd.Series, most: int) -> np.ndarray:
@@ -228,30 +265,3 @@ def _runs_in_order(ordered: np.ndarray) -> bool:
     spread = ordered.var(axis=1).sum()
     likeness = 1 - np.square(np.diff(ordered, axis=1)).mean(axis=1).sum() / (2 * spread) if spread else 0
     return bool(likeness > max(0.05, 3 / np.sqrt(ordered.shape[1])))
-
-
-def _are_serial(levels: np.ndarray) -> bool:
-    """Whether whole numbers are handed out: without gaps, or all of one considerable length."""
-    low, high = levels[0], levels[-1]
-    if low < 0 or _are_dates(levels):
-        return False
-    is_round = (levels % 5 == 0).mean() > 0.6
-    return bool(len(levels) >= 0.85 * (high - low + 1) or (low >= 1000 and high < 10 * low and not is_round))
-
-
-def _are_dates(levels: np.ndarray) -> bool:
-    if levels.dtype != object:
-        return bool(_YEARS[0] <= levels[0] and levels[-1] <= _YEARS[1])
-    return bool(pd.Series(levels[:20], dtype=object).str.match(ISO).all())
-
-
-def _are_codes(levels: np.ndarray) -> bool:
-    """Whether texts are made by one pattern around a number, as P-001 or a UUID is."""
-    values = pd.Series(np.asarray(levels[:: 1 + len(levels) // _GLANCE], object), dtype=object)
-    if values.str.fullmatch(_HEX).all():
-        return True
-    if _are_dates(levels) or not values.str.fullmatch(r"(?=.*\d)[^\s:/.]{1,24}( [^\s:/.]{1,12})?").all():
-        return False
-    shapes = values.str.replace(r"\d+", "0", regex=True).str.replace(r"[^\W\d_]+", "a", regex=True)
-    is_range = values.str.match(r"\W?\d+ ?[-–,] ?\d+\W?$").all() and len(levels) < 2 * _MANY_SUBJECTS
-    return shapes.nunique() <= 2 and not is_range

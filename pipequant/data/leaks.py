@@ -1,5 +1,6 @@
 """Keeps a table's identifiers, and its target in other words, out of its features."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from pipequant.data.identifiers import Finding, Inspection, subjects_beside_imag
 from pipequant.errors import Choice, PipequantError
 from pipequant.notes import note
 
-_GLANCE = 16
+_GLANCE, _OUTER = 16, 20
 
 
 def leaking_columns(
@@ -24,7 +25,8 @@ def leaking_columns(
     may_change = target is not None or not y.size
     reasons = _target_again(features.drop(columns=list(kept)), y, target) if y.ndim == 1 else {}
     features = features.drop(columns=list(reasons))
-    counters, subjects = Inspection(features, y if y.size else np.zeros(len(y)), kept).findings()
+    inspection = Inspection(features, y if y.size else np.zeros(len(y)), kept)
+    counters, subjects = inspection.findings()
     counters = counters if len(counters) < features.shape[1] else []
     reasons |= {
         each.column: "it only identifies the row" for each in counters if each.is_certain and may_change
@@ -33,7 +35,7 @@ def leaking_columns(
         reasons |= dict.fromkeys(_beside_text(features, kept), "it only identifies the text")
     if doubtful := [str(each.column) for each in counters if each.leaks and each.column not in reasons]:
         raise Choice(
-            f"No value repeats in {_named(doubtful)}, and the target follows those values. A row number "
+            f"Hardly a value repeats in {_named(doubtful)}, and the target follows those values. A row number "
             "would give the target away.",
             [
                 ("If that only numbers the rows", {"drop": doubtful}),
@@ -41,9 +43,36 @@ def leaking_columns(
             ],
         )
     column = None if grouped or not subjects else _groups(subjects, may_change)
+    if target is not None and (unread := inspection.unread_quantity([*reasons, column])) is not None:
+        raise Choice(
+            f"The numbers in the column {unread!r}, such as {features[unread].dropna().iloc[0]!r}, go with the "
+            "target, and would be lost as categories. Write them as plain numbers, or dates as YYYY-MM-DD.",
+            [
+                ("If the column holds categories", {"keep": [str(unread)]}),
+                ("To do without it", {"drop": [str(unread)]}),
+            ],
+        )
     for name, reason in reasons.items():
         note(f"Left the column {name!r} out of the features: {reason}.")
     return list(reasons), column
+
+
+def check_array(X: np.ndarray, y: np.ndarray, kept: Collection[str], *, grouped: bool) -> None:
+    """Stops at a column of an array that would leak. Such columns go by their numbers, from 0."""
+    outer = sorted({*range(X.shape[1])[:_OUTER], *range(X.shape[1])[-_OUTER:]})
+    frame = pd.DataFrame(X[:, outer], columns=list(map(str, outer)))
+    counters, subjects = Inspection(frame, y, kept).findings()
+    if len(counters) < X.shape[1] and (leaking := [each.column for each in counters if each.leaks]):
+        raise PipequantError(
+            f"Hardly a value repeats in X[:, {leaking[0]}], and the target follows those values. If that only "
+            f"numbers the rows, remove it from X. If it is a real feature, pass keep={leaking!r}."
+        )
+    if subjects and subjects.leaks and not grouped:
+        raise PipequantError(
+            f"X[:, {subjects.column}] may name subjects, such as patients or customers, with several rows each. "
+            f"To keep each on one side of every split, pass groups=X[:, {subjects.column}] and remove it from X. "
+            "If new data will have the same values, pass groups='none'."
+        )
 
 
 def _beside_text(features: pd.DataFrame, kept: Collection[Any]) -> list[Any]:
@@ -86,9 +115,9 @@ def _target_again(features: pd.DataFrame, y: np.ndarray, target: str | None) -> 
             )
         return {}
     recoded = recodings(features.drop(columns=list(reasons)), y) if features.shape[1] > 1 else []
-    for name in recoded:
-        if plain(name).startswith(plain(target)) or plain(target).startswith(plain(name)):
-            reasons[name] = "the target in other words"
+    # The values prove that it is the target. A name such as `label_text` beside `label` spares the question.
+    named = [each for each in recoded if _words(each) >= _words(target) or _words(each) <= _words(target)]
+    reasons |= dict.fromkeys(named, "the target in other words")
     if doubtful := [str(each) for each in recoded if each not in reasons]:
         raise Choice(
             f"The values of {_named(doubtful)} match the classes of {target!r} one to one.",
@@ -98,6 +127,10 @@ def _target_again(features: pd.DataFrame, y: np.ndarray, target: str | None) -> 
             ],
         )
     return reasons
+
+
+def _words(name: Any) -> set[str]:
+    return set(map(plain, re.findall(r"[A-Z]?[^\WA-Z_]+|[A-Z]+", str(name)))) or {str(name)}
 
 
 def _named(columns: Sequence[str]) -> str:

@@ -29,8 +29,9 @@ def types_of(like: Dataset) -> dict[Any, ColumnType]:
 
 
 def text_columns(like: Dataset) -> Callable[[str], bool]:
-    """Which columns of a new file stay as they are written, though they may be all digits there."""
-    words = {columns.plain(name) for name, each in types_of(like).items() if each.kind == "text"}
+    """Which columns of a new file stay as they are written, since alone they might be read another way."""
+    types = types_of(like).items()
+    words = {columns.plain(name) for name, each in types if each.kind == "text" or each.decimal == ","}
     return lambda name: like.kind == "text" or columns.plain(name) in words
 
 
@@ -38,6 +39,7 @@ def features_of(sheet: frames.Sheet, like: Dataset) -> Any:
     """A table, texts or paths of images from a new sheet or frame."""
     frame = sheet.frame
     if like.kind == "table":
+        _check_percentages(sheet, like)
         return columns.read_columns(frame, types_of(like), str(sheet))
     roles = [*_targets(like), like.group_column, like.weight_column, *like.drop]
     frame = frame.drop(columns=roles, errors="ignore")
@@ -52,6 +54,17 @@ def features_of(sheet: frames.Sheet, like: Dataset) -> Any:
     if like.text_column is None:
         raise PipequantError(f"There are {frame.shape[1]} columns in {sheet}. Keep only that of the texts.")
     return frame[columns.find_column(frame, like.text_column, "column")]
+
+
+def _check_percentages(sheet: frames.Sheet, like: Dataset) -> None:
+    """A spreadsheet turns 45% into 0.45."""
+    for name, column in sheet.frame.items():
+        was_percent = name in like.types and like.types[name].unit == "%" and like.X[name].abs().max() > 1
+        if was_percent and column.dtype.kind == "f" and 0 < column.abs().max() <= 1:
+            raise PipequantError(
+                f"The column {name!r} held percentages in training, and in {sheet} it has "
+                f"{column.abs().max():g}, which may be a fraction. Write these cells with their % sign."
+            )
 
 
 def _targets(like: Dataset) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +93,9 @@ def _from_objects(X: Any, y: Any, reading: Reading) -> Rows:
         rows.kind, rows.X = features_in_memory(X)
     else:
         rows.kind, rows.X = features_in_memory(X)
-        frames.take_roles(rows, rows.X, reading, rows.X.shape[0])
+        frames.take_roles(
+            rows, rows.X, replace(reading, keep=()) if _is_matrix(rows.X) else reading, rows.X.shape[0]
+        )
     if rows.groups is None and rows.group_column not in (None, NO_GROUPS):
         if isinstance(X, pd.DataFrame):
             columns.find_column(X, rows.group_column, "group column")
@@ -104,12 +107,19 @@ def _from_objects(X: Any, y: Any, reading: Reading) -> Rows:
     rows.names = (
         [each.path or f"row {row}" for row, each in enumerate(rows.X)] if rows.kind == "images" else []
     )
+    can_leak = rows.y.size and not pd.isna(rows.y).any() and not reading.format_1
+    if can_leak and _is_matrix(rows.X):
+        leaks.check_array(rows.X, rows.y, reading.keep, grouped=reading.groups is not None)
     if rows.kind == "table" and X.columns.is_unique and not reading.format_1:
         kept = columns.find_columns(X, reading.keep, "column to keep")
         rows.split = frames.without_split(X.reset_index(drop=True), kept)[1]
-        if rows.y.size and not pd.isna(rows.y).any():
+        if can_leak:
             leaks.leaking_columns(X, rows.y, None, kept, grouped=reading.groups is not None)
     return rows
+
+
+def _is_matrix(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] > 1 and X.dtype.kind in "iuf"
 
 
 def features_in_memory(X: Any) -> tuple[Kind, Any]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sized
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from PIL import Image
 
@@ -27,6 +29,12 @@ def load_unlabelled(new: Any, like: Dataset) -> tuple[Any, list[str]]:
         like.kind == "images" and image_sources.is_one_image(new)
     )
     new = [new] if is_one else columns.as_pandas(new)
+    if like.kind == "table" and isinstance(new, dict | pd.Series | list):
+        new = _as_frame(new)
+    if not isinstance(new, Sized) or getattr(new, "ndim", 1) == 0:
+        raise PipequantError(
+            f"New data can't be of the type {type(new).__name__}. Pass a file, a frame or a list."
+        )
     if not (new.shape[0] if hasattr(new, "shape") else len(new)):
         raise PipequantError("There is nothing to predict. Pass at least one row, text or image.")
     paths = os.PathLike if like.kind == "text" else str | os.PathLike
@@ -38,6 +46,14 @@ def load_unlabelled(new: Any, like: Dataset) -> tuple[Any, list[str]]:
         X = features_of(Sheet(new), like) if isinstance(new, pd.DataFrame) else new
         names = [f"row {row}" for row in range(X.shape[0] if hasattr(X, "shape") else len(X))]
     return shaped(X, like), names
+
+
+def _as_frame(rows: dict[Any, Any] | pd.Series | list[Any]) -> Any:
+    """One record, or a list of them, as a frame. Anything else stays as it is."""
+    records = rows if isinstance(rows, list) else [dict(rows)]
+    if not all(isinstance(each, dict) and not all(map(np.ndim, each.values())) for each in records):
+        return rows
+    return pd.DataFrame(records)
 
 
 def _from_path(path: Path, like: Dataset, one_of_several: bool) -> tuple[Any, list[str]]:

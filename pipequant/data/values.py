@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -11,15 +12,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from pipequant.data import dates
+from pipequant.data import amounts, dates
 from pipequant.errors import Choice, PipequantError, Way
 from pipequant.table import cells
 
-_AMOUNT = (
-    r"^(?<open>\()?(?<bound>[<>≤≥]=?)? ?(?<sign>[-−])?(?<before>[A-Z]{0,2}\p{Sc})? ?"
-    r"(?<number>[-+−]?[.,]?\d(?:[\d.,'’ ]*\d)?(?:[eE][-+]?\d+)?)(?:(?<plus>\+)|(?<minus>-))? ?"
-    r"(?<after>[%‰]|[A-Z]{0,2}\p{Sc}|°? ?\p{L}{1,7}(?:/\p{L}{1,3})?[²³]?|°)?(?<close>\))?$"
-)
 _CODE = re.compile(r"(?i)[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|true|false")
 _PANDAS_MISSING = ("NA", "N/A", "n/a", "None", "NULL", "null", "NaN", "nan")
 MANY_VALUES = 10
@@ -42,6 +38,11 @@ class ColumnType:
     """Of text without blanks: the value, such as `None`, that pandas would read as a blank."""
     is_parsed: bool = False
     """Whether training read the column's values out of text."""
+
+    @property
+    def is_measure(self) -> bool:
+        """Whether its spelling rules out an identifier. A letter or two, as in `12A`, does not."""
+        return self.is_parsed and not (self.kind == "number" and re.fullmatch(r"[^\W\d]{0,2}", self.unit))
 
     def read(self, column: pd.Series, source: str) -> pd.Series:
         """A column in any form that a reader may give it. `source` is for the message about a bad cell."""
@@ -77,8 +78,8 @@ class ColumnType:
             text = moments.dt.strftime("%F %T" if written.str.contains(":").any() else "%F")
             is_valid = written.str.head(10).str.to_date("%F", strict=False).is_not_null()
             return written.zip_with((written.str.contains(dates.ISO) & is_valid).fill_null(False), text)
-        amounts = _amounts(written, self.decimal)
-        return amounts.select(pl.when(pl.col("unit").is_in(["", self.unit])).then("value")).to_series()
+        found = amounts.read(written, self.decimal)
+        return found.select(pl.when(pl.col("unit").is_in(["", self.unit])).then("value")).to_series()
 
     def _texts(self, column: pd.Series, source: str) -> pd.Series:
         def text(value: Any) -> Any:
@@ -122,9 +123,9 @@ def column_type(
     filled = ~_is_blank(written, missing).to_numpy()
     survey = _Survey(column, source, written.filter(filled), counts[filled])
     is_code = codes and inferred == "string" and filled.all() and written.str.contains(r"^\d+$").all()
-    found = (
-        None if is_code or not filled.any() else survey.dates() or survey.times() or survey.numbers(decimal)
-    )
+    found = None
+    if filled.any() and not is_code:
+        found = survey.dates() or survey.times() or survey.numbers(decimal) or survey.formatted_dates()
     return replace(found or as_written(column), missing=tuple(missing), is_parsed=found is not None)
 
 
@@ -163,6 +164,14 @@ class _Survey:
             return None
         spelled = self.written.filter(~self.written.str.contains(dates.ISO))
         styles = dates.styles(spelled) if len(spelled) else [dates.DateStyle()]
+        return self._dates(styles, spelled)
+
+    def formatted_dates(self) -> ColumnType | None:
+        """Other spellings, of months too. A few of those do as well as categories."""
+        styles = dates.formats(self.written.head(_GLANCE)) if len(self.written) > MANY_VALUES else []
+        return self._dates(styles, self.written) if styles else None
+
+    def _dates(self, styles: list[dates.DateStyle], spelled: pl.Series) -> ColumnType | None:
         found = ColumnType("date", style=styles[0])
         fits = found._parsed(self.written).is_not_null()
         if not self._most(fits):
@@ -173,29 +182,28 @@ class _Survey:
         return self._unless_strays(found, fits)
 
     def times(self) -> ColumnType | None:
-        if not self.written.head(_GLANCE).str.contains(r"^\d\d?:\d\d").any():
+        if not self.written.head(_GLANCE).str.contains(r"(?i)^\d{1,3}([:h]\d\d| ?[ap]\.?m)").any():
             return None
         fits = dates.hours(self.written).is_not_null()
         return self._unless_strays(ColumnType("time"), fits) if self._most(fits) else None
 
     def numbers(self, decimal: str) -> ColumnType | None:
-        if not self.written.head(_GLANCE).str.contains(_AMOUNT).any():
+        if not self.written.head(_GLANCE).str.contains(amounts.AMOUNT).any():
             return None
-        # Any cell that is plain about its decimal mark settles 1,234 in new rows too.
-        decimal = next(
-            (mark for mark in ".," if self.written.str.contains(rf"\d[{mark}]\d\d?\b").any()), decimal
-        )
-        amounts = _amounts(self.written, decimal)
-        fits = amounts["value"].is_not_null()
-        amounts = amounts.with_columns(written=self.written).filter(fits)
-        if not self._most(fits) or amounts["written"].str.contains(r"^(0\d+|\d{16,})$").any():
+        decimal = amounts.decimal_mark(self.written, decimal)
+        read = amounts.read(self.written, decimal)
+        fits = read["value"].is_not_null()
+        read = read.with_columns(written=self.written).filter(fits)
+        if not self._most(fits) or read["written"].str.contains(r"^(0\d+|\d{16,})$").any():
             return None  # leading zeros and very many digits make codes
-        is_measured = len(amounts) > MANY_VALUES or (len(amounts) > 5 and (amounts["value"] % 1 != 0).any())
-        units = amounts.filter(pl.col("unit") != "").group_by("unit", maintain_order=True).first()
+        if amounts.are_numbered_names(read["written"]):
+            return None
+        is_measured = len(read) > MANY_VALUES or (len(read) > 5 and (read["value"] % 1 != 0).any())
+        units = read.filter(pl.col("unit") != "").group_by("unit", maintain_order=True).first()
         if len(units) > 3 or not (is_measured or fits.all()):
             return None
         found = ColumnType("number", units["unit"][0] if len(units) else "", decimal)
-        bare = amounts.filter(pl.col("unit") == "", pl.col("value") != 0)
+        bare = read.filter(pl.col("unit") == "", pl.col("value") != 0)
         # 0.5 beside 12% may be a half or half a per cent, and 800 beside 1.2k or 2 kg has another unit.
         is_money = units["unit"].str.contains(r"\p{Sc}").all()
         if len(units) > 1 or (len(bare) and not is_money):
@@ -207,7 +215,7 @@ class _Survey:
         value, side = pl.col("value"), pl.col("side")
         exact = value.filter(side == 0)
         holds = pl.when(side < 0).then(value <= exact.min()).when(side > 0).then(value >= exact.max())
-        wrong = amounts.filter(side != 0, ~holds.fill_null(False))["written"]
+        wrong = read.filter(side != 0, ~holds.fill_null(False))["written"]
         if len(wrong) and not is_measured:
             return None
         return self._unless_strays(found, fits & ~self.written.is_in(wrong.implode()))
@@ -227,7 +235,7 @@ class _Survey:
             return None
         if len(self.written) - len(strays) <= _FEW_WORDS:
             return None
-        row = np.argmax(self.column.astype("str").str.strip().to_numpy() == strays[0])
+        row = np.argmax(self.column.astype("str").str.normalize("NFKC").str.strip().to_numpy() == strays[0])
         raise self._choice(
             f"most cells are {found.kind}s, but row {_row(self.column, row)} has {strays[0]!r} "
             f"({count:,} such in all). Mend those cells, or say what they are.",
@@ -250,26 +258,12 @@ def _distinct(column: pd.Series) -> tuple[np.ndarray, pl.Series]:
     """Each cell's place among the distinct values as text. A missing one's is just past them."""
     places, values = pd.factorize(column)
     written = pl.Series(pd.Series(values).astype(str).tolist(), dtype=pl.String)
-    return np.where(places < 0, len(values), places), written.str.replace_all(
-        "[\xa0\u202f]", " "
-    ).str.strip_chars()
+    return np.where(places < 0, len(values), places), written.str.normalize("NFKC").str.strip_chars()
 
 
 def _is_blank(written: pl.Series, missing: Sequence[str]) -> pl.Series:
-    return written.str.to_lowercase().is_in(["", "nan", *cells.MISSING, *map(str.lower, missing)])
-
-
-def _amounts(written: pl.Series, decimal: str) -> pl.DataFrame:
-    """Each cell's `value` and `unit`, and its `side`: -1 for "<8", 1 for ">8" or "8+", else 0."""
-    parts = written.str.extract_groups(_AMOUNT).struct.unnest()
-    bound, opened = pl.col("bound"), pl.col("open").is_not_null()
-    is_negative = pl.coalesce("sign", "minus", "open").is_not_null()  # accounts put a loss in brackets
-    amount = pl.lit(cells.numbers(parts["number"].fill_null(written), decimal))
-    return parts.select(
-        value=pl.when(opened == pl.col("close").is_not_null()).then(amount * (1 - 2 * is_negative)),
-        unit=pl.concat_str("before", "after", ignore_nulls=True).str.replace(r"^(\p{L}{3,})s$", "$1"),
-        side=pl.when(bound.str.contains("[<≤]")).then(-1).otherwise(pl.coalesce(bound, "plus").is_not_null()),
-    )
+    words = (unicodedata.normalize("NFKC", each).lower() for each in missing)
+    return written.str.to_lowercase().is_in(["", "nan", *cells.MISSING, *words])
 
 
 def _row(column: pd.Series, place: Any) -> int:

@@ -92,6 +92,12 @@ def test_rows_that_agree_by_chance_and_a_kernels_rows_are_no_copies(random, make
     assert pd.Series(copies_in(make(random))).is_unique
 
 
+def test_readings_that_depend_on_each_other_meet_by_chance(random):
+    first, second, *free = random.integers(0, [[25], [25], [40], [3]], (4, 1500))
+    X = np.column_stack([first, second, first + second, first - second, 2 * first + second, *free])
+    assert pd.Series(copies_in(X)).duplicated().mean() < 0.03
+
+
 @pytest.mark.parametrize("load", [datasets.load_iris, datasets.load_wine, datasets.load_digits])
 def test_ordinary_data_is_untouched(load, capsys):
     frame = load(as_frame=True).frame
@@ -147,12 +153,36 @@ def test_a_row_number_is_left_out_whatever_its_name(random, counter):
         np.sort(np.random.default_rng(0).integers(18, 80, ROWS)),
         np.sort(np.random.default_rng(0).choice(10**5, ROWS, replace=False)),
         np.arange(ROWS) * 5,
+        pd.date_range("2020", periods=ROWS).strftime("%Y%m%d").astype(int).to_numpy(),
         np.arange(ROWS) // 40,
     ],
 )
 def test_a_real_feature_that_the_file_is_sorted_by_stays(random, feature):
-    found = load_dataset(noise(random, feature > np.median(feature), id=feature))
+    found = load_dataset(noise(random, np.arange(ROWS) + random.normal(0, 20, ROWS) > ROWS / 2, id=feature))
     assert found.X.id.tolist() == feature.tolist() and found.groups is None
+
+
+@pytest.mark.parametrize("y", [SORTED, np.linspace(0, 1, ROWS) ** 2])
+@pytest.mark.parametrize("ids", [np.arange(ROWS) * 10, np.arange(ROWS) + 1701, np.arange(ROWS) ** 3])
+def test_any_rising_number_in_a_file_sorted_by_the_target_needs_a_decision(random, ids, y):
+    with pytest.raises(PipequantError, match=r"(?s)drop=\['c'\].*keep=\['c'\]"):
+        load_dataset(noise(random, y, c=ids))
+
+
+def test_the_row_numbers_of_stacked_files_are_left_out(random):
+    assert "c" not in load_dataset(noise(random, np.arange(ROWS) < 90, c=np.r_[:90, : ROWS - 90])).X
+
+
+def test_an_arrays_identifiers_stop_the_run_until_they_are_settled(random):
+    X = np.column_stack([random.normal(size=(ROWS, 3)), np.arange(ROWS)])
+    with pytest.raises(PipequantError, match=r"X\[:, 3\].*keep=\['3'\]"):
+        load_dataset(X, SORTED)
+    assert load_dataset(X, SORTED, keep=["3"]).X is X
+    frame = visits(random, range(30), 0.4)
+    X = frame.drop(columns="y").to_numpy()
+    with pytest.raises(PipequantError, match=r"groups=X\[:, 5\]"):
+        load_dataset(X, frame.y)
+    assert load_dataset(X, frame.y, groups="none").groups is None
 
 
 def test_a_doubtful_number_stops_with_two_commands_and_a_frame_with_y_is_never_changed(
@@ -187,7 +217,12 @@ def test_subjects_are_kept_together_whatever_their_columns_name(random, names):
 
 @pytest.mark.parametrize(
     ("names", "spread"),
-    [(range(30), 50), ([a + b for a in "BCDFGH" for b in ("an", "el", "ir", "ok", "us")], 0.4)],
+    [
+        (range(30), 50),
+        (range(10, 310, 10), 50),
+        (range(2001, 2031), 0.4),
+        ([a + b for a in "BCDFGH" for b in ("an", "el", "ir", "ok", "us")], 0.4),
+    ],
 )
 def test_what_may_be_subjects_or_a_category_needs_a_decision(random, names, spread):
     frame = visits(random, names, spread)
@@ -196,9 +231,23 @@ def test_what_may_be_subjects_or_a_category_needs_a_decision(random, names, spre
     assert "wer" in load_dataset(frame, groups="none").X
 
 
+def test_subjects_are_found_where_most_have_one_row(random):
+    who = random.permutation(np.r_[:200, :40])
+    frame = pd.DataFrame(random.normal(size=(200, 5))[who] + random.normal(0, 0.4, (ROWS, 5)))
+    found = load_dataset(frame.assign(y=random.integers(0, 2, 200)[who], c=[f"P-{each:04}" for each in who]))
+    assert found.group_column == "c"
+
+
+def test_a_district_with_many_houses_is_a_feature(random):
+    district = random.integers(0, 40, 1200)
+    east, north, level = random.normal(size=(3, 40))[:, district] + random.normal(0, 0.05, (3, 1200))
+    frame = noise(random, level + random.normal(0, 0.7, 1200), zip=98001 + district, east=east, north=north)
+    assert "zip" in load_dataset(frame.drop(columns=["f0", "f1"])).X
+
+
 def test_a_column_that_matches_the_classes_needs_a_decision(random):
-    with pytest.raises(PipequantError, match=r"'verdict' match the classes"):
-        load_dataset(noise(random, SORTED, verdict=np.where(SORTED, "ill", "well")))
+    with pytest.raises(PipequantError, match=r"'yellow' match the classes"):
+        load_dataset(noise(random, SORTED, yellow=np.where(SORTED, "ill", "well")))
 
 
 def test_a_table_of_format_1_still_matches_its_data_and_is_told_of_the_leak(random, capsys):

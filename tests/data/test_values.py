@@ -41,7 +41,7 @@ def saved(tmp_path):
         ("-£{}".format, -1),
         ("{}-".format, -1),
         (lambda each: f"{each} day{'s' * (int(each) % 2)}", 1),
-        ("{} mg/dL".format, 1),
+        *((each.format, 1) for each in ("{} mg/dL", "EUR {}", "Rs. {}", "{} sq. ft.", "{} m²", "${}/h")),
         (lambda each: f"{each} €".replace(".", ","), 1),
     ],
 )
@@ -62,6 +62,18 @@ def test_an_amount_is_read_back_as_it_was_written(cents, spelling):
     assert column_type(column, "it").read(column, "it").tolist() == [each / 100 for each in cents]
 
 
+def test_points_that_group_thousands_are_told_from_decimal_ones():
+    for cells, values in [(["12.500 €", "850 €"], [12500, 850]), (["3.250 kg", "3 kg"], [3.25, 3])]:
+        assert load_dataset(table(cells * 30, VALUES > 1000)).X.c[:2].tolist() == values
+
+
+def test_numbers_that_cannot_be_read_stop_the_run_if_they_go_with_the_target():
+    cells = [f"{int(each // 60)}h {int(each % 60)}m" for each in VALUES]
+    with pytest.raises(PipequantError, match=r"(?s)'c'.*lost as categories.*keep=\['c'\]"):
+        load_dataset(table(cells, VALUES > 1000))
+    assert load_dataset(table(cells)).X.c.tolist() == cells
+
+
 def test_a_limit_is_its_value_unless_the_column_contradicts_it():
     below = table([each if each > 200 else "<200" for each in VALUES])
     assert load_dataset(below).X.c.tolist() == VALUES.clip(200).tolist()
@@ -76,6 +88,7 @@ def test_a_limit_is_its_value_unless_the_column_contradicts_it():
         ["02134", "K1A0B1", "10001"],
         ["10-19", "20-29"],
         ["1st", "2nd"],
+        [f"Ward {each}" for each in range(14)],
         ["1.2.10", "2.0.1"],
     ],
 )
@@ -112,7 +125,8 @@ def test_a_column_in_doubt_is_named(column, cause):
     "spelling",
     [
         *("%d/%m/%Y", "%m/%d/%y", "%d.%m.%y", "%y/%m/%d", "%Y/%m/%d", "%d-%b-%y", "%B %d, %Y"),
-        *("%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S"),
+        *("%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S", "%Y-%m-%d %I:%M %p", "%Y-%m-%d %H:%M:%S UTC"),
+        *("%A, %B %d, %Y", "%d%b%Y", "%Y年%m月%d日"),
     ],
 )
 def test_dates_mean_the_same_however_they_are_written(saved, spelling):
@@ -185,6 +199,27 @@ def test_a_new_cell_that_does_not_fit_is_named(saved, column, cell):
     training = load_dataset(saved(table(column)))
     with pytest.raises(PipequantError, match=f"'c'.*row 3 of .*new.csv has '{cell}'"):
         load_unlabelled(saved(table([*column[:2], cell, *column[3:]]), "new.csv"), training)
+
+
+def test_a_new_file_keeps_the_decimal_mark_of_training(saved, tmp_path):
+    frame = table([f"{each / 100:.3f}".replace(".", ",") for each in VALUES])
+    frame.to_csv(tmp_path / "a.csv", sep=";", decimal=",", index=False)
+    training = load_dataset(tmp_path / "a.csv")
+    assert load_unlabelled(saved(frame[1:2], "new.csv"), training)[0].c.tolist() == [training.X.c[1]]
+
+
+def test_new_rows_may_be_records_and_what_does_not_fit_is_refused():
+    frame = table([f"{each}%" for each in VALUES])
+    training = load_dataset(frame)
+    assert load_unlabelled(frame[:3].to_dict("records"), training)[0].equals(training.X[:3])
+    for new, cause in [
+        (frame.assign(c=0.45), "may be a fraction"),
+        (frame.drop(columns="x"), "no column 'x'"),
+        (frame[["c", "x", "x"]], "Two columns"),
+        (3, "type int"),
+    ]:
+        with pytest.raises(PipequantError, match=cause):
+            load_unlabelled(new, training)
 
 
 def test_a_blank_row_among_new_rows_keeps_its_place(saved, tmp_path):

@@ -22,10 +22,12 @@ def find_copies(dataset: Dataset, is_classes: bool) -> np.ndarray:
     """A label per row, equal for copies and near-copies."""
     if dataset.kind == "images":
         return near_copies(dataset)
-    if not dataset.has_target or _is_kernel(dataset.X):
+    if _is_kernel(dataset.X):
         return dataset.duplicates
     exact, near = _copies(dataset.X)
-    if is_classes:
+    if not dataset.has_target:  # nothing tells a tight cluster from near-copies
+        near = exact
+    elif is_classes:
         # Where a class is one tight cluster, its members are alike because they are of that class.
         classes = np.unique(dataset.y, return_inverse=True)[1]
         together = pd.Series(classes).groupby([near, classes]).transform("size").to_numpy()

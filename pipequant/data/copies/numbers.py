@@ -15,6 +15,8 @@ _FARTHEST = 0.25
 """Of the usual distance between two rows."""
 _MEASURED = 20
 """A column of more values is no category."""
+_COARSE, _EXCESS = 6, 5
+"""How many columns show what chance gives, and how many times as often rows must meet."""
 _GLANCE = 2000
 
 
@@ -159,9 +161,19 @@ def _edited(codes: np.ndarray) -> np.ndarray:
     labelings = [np.arange(count)]
     cells = mixed(codes[:, rows] + (np.arange(len(codes))[:, None] << 32))
     whole = cells.sum(axis=0)
-    for cell in cells:
+    agreement = np.array([np.square(np.bincount(code) / count).sum() for code in codes])
+    coarse = [each for each in np.argsort(-agreement) if agreement[each] < 0.9][:_COARSE]
+    for changed, cell in enumerate(cells):
         alike, firsts = distinct(whole - cell)
-        if len(firsts) < len(rows):
+        met = len(rows) - len(firsts)
+        # Where columns depend on each other, rows meet by chance, and then many more differ in a second cell.
+        chance = (
+            (len(firsts) - len(distinct(whole - cell - cells[each])[1]))
+            * min(1, 1 / (1 / agreement[each] - 1))
+            for each in coarse
+            if each != changed
+        )
+        if met and (met < count / 100 or all(_EXCESS * each < met for each in chance)):
             labelings.append(np.arange(count))
             labelings[-1][rows] = rows[firsts[alike]]
     return neighbors.joined(*labelings)
