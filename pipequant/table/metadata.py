@@ -29,6 +29,8 @@ class Evaluated:
     earlier_versions: tuple[dict[str, str], ...] = ()
     replacing: bool = False
     """True until a forced run has ended, so that the same command resumes it."""
+    states: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    """By dataset and `step.algorithm`, digests of the global objects and files that the user's code refers to."""
 
     @property
     def kind(self) -> str:
