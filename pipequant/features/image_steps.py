@@ -154,7 +154,7 @@ class Augment(BaseEstimator):
         """An image's copies depend on it and the seed alone, so all folds share their features."""
         self.check()
         images = references(X)
-        settings = {
+        settings: dict[str, Any] = {
             "turn": self.turn,
             "zoom": self.zoom,
             "jitter": self.jitter,

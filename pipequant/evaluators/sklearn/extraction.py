@@ -132,7 +132,8 @@ class Extractions:
 
     def _extraction(self, settings: tuple[_Setting, ...]) -> Extraction | None:
         ahead: list[Any] = []
-        names, versions = [], []
+        names: list[str] = []
+        versions = []
         for setting in settings:
             step = setting[0]
             for link in self._links(setting):
