@@ -54,14 +54,11 @@ def _plain(name: str) -> str:
 def lay_out(log: Log, parts: Sequence[Part], usable: pl.Series, kept: pl.Series, *, binned: bool) -> Layout:
     """Values are judged on the `usable` trials, at whatever budget; rows are made of the `kept` ones."""
     settings, kept = log.settings.filter(usable), kept.filter(usable)
-    distinct = settings.select(pl.struct(pl.all()).is_first_distinct()).to_series()
-    if "dataset" in log.marks:  # values that differ between datasets were not drawn from a range
-        datasets = log.marks["dataset"].filter(usable)
-        largest = datasets.eq_missing(datasets.mode().sort()[0])
-        distinct = (
-            settings.select(pl.struct(pl.all(), largest.alias("\0")).is_first_distinct()).to_series()
-            & largest
-        )
+    # Values that differ between datasets were not drawn from a range, so one dataset shows which were.
+    datasets = log.marks.get("dataset", usable).filter(usable)
+    largest = datasets.eq_missing(datasets.mode().sort()[0])
+    firsts = settings.filter(largest).to_struct().is_first_distinct()
+    distinct = largest.clone().scatter(largest.arg_true(), firsts)
     layout = Layout(Space(()), pl.DataFrame())
     step_names, steps, made = Names(*RESERVED, "trial", "trials", "budget", "fold_name"), [], []
     for part in parts:
@@ -216,21 +213,18 @@ def own_spaces(frame: pl.DataFrame, space: Space) -> dict[str, tuple[Step, ...]]
     """Each dataset's part of the space: the algorithms and values that its own rows hold."""
 
     def narrowed(step: Step, rows: pl.DataFrame) -> Step:
-        chosen = rows[[step.name, *(name for each in step.algorithms for name in step.columns(each))]]
-        by_name = {name: own for (name,), own in chosen.unique().group_by(step.name)}
-        algorithms = []
-        for algorithm in (each for each in step.algorithms if each.name in by_name):
-            seen = {column: set(by_name[algorithm.name][column]) for column in step.columns(algorithm)}
-            hyperparameters = (
-                replace(each, values=tuple(value for value in each.values if value in seen[column]))
-                for column, each in step.columns(algorithm).items()
-            )
+        present, algorithms = set(rows[step.name].unique()), []
+        for algorithm in (each for each in step.algorithms if each.name in present):
+            own, hyperparameters = step.columns(algorithm), []
+            for column, each in own.items():
+                seen = set(rows[column].filter(rows[step.name] == algorithm.name).unique())
+                hyperparameters.append(replace(each, values=tuple(one for one in each.values if one in seen)))
             algorithms.append(replace(algorithm, hyperparameters=tuple(hyperparameters)))
         return Step(step.name, tuple(algorithms))
 
     return {
         str(dataset): tuple(narrowed(step, rows) for step in space.steps)
-        for (dataset,), rows in frame.group_by("dataset", maintain_order=True)
+        for (dataset,), rows in frame[["dataset", *space.columns]].group_by("dataset", maintain_order=True)
     }
 
 

@@ -62,6 +62,8 @@ def from_snapshot(stored: Mapping[str, Any], options: ImportOptions) -> Log:
     )
     if any(step is not None for _, _, step, _ in rows):
         log.marks["budget"] = numbers("step", (step for _, _, step, _ in rows))
+    elif any(len(curve) > 1 for curve in scores.values()):
+        log.notes.append("Each trial counts at its last step; --fidelity keeps them all.")
     for parameter in experiment["search_space"]["parameters"]:
         name = parameter["name"]
         if parameter.get("is_fidelity") and name in log.settings.columns:

@@ -13,35 +13,14 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.importers.reprs import text_of
 from pipequant.table.cells import MISSING, typed
 
-_FINISHED = ("complete", "completed", "done", "finished", "ok", "succeeded", "success", "terminated")
-_UNFINISHED = {
-    "failed": (
-        "crashed",
-        "error",
-        "errored",
-        "invalid",
-        "fail",
-        "failed",
-        "failure",
-        "killed",
-        "memout",
-        "memoryout",
-    ),
-    "pruned": ("pruned", "stopped", "early_stopped", "abandoned", "preempted"),
-    "still running": (
-        "candidate",
-        "staged",
-        "new",
-        "paused",
-        "pending",
-        "queued",
-        "running",
-        "scheduled",
-        "waiting",
-    ),
-    "timed out": ("timeout", "timed out"),
+_STATES = {
+    None: "complete,completed,done,finished,ok,succeeded,success,terminated",
+    "failed": "crashed,error,errored,invalid,fail,failed,failure,killed,memout,memoryout",
+    "pruned": "pruned,stopped,early_stopped,abandoned,preempted",
+    "still running": "candidate,staged,new,paused,pending,queued,running,scheduled,waiting",
+    "timed out": "timeout,timed out",
 }
-_REASONS = {state: reason for reason, states in _UNFINISHED.items() for state in states}
+_REASONS = {state: reason for reason, states in _STATES.items() for state in states.split(",")}
 
 
 @cache
@@ -143,9 +122,14 @@ def _states(column: pl.Series) -> pl.Series:
     )
 
 
-def are_states(column: pl.Series) -> bool:
-    """Whether a column named `state` or `status` tells how trials ended, and is no factor."""
-    return _states(column).is_in([*_FINISHED, *_REASONS]).any()
+def find_states(frame: pl.DataFrame, named: Sequence[str] = ()) -> pl.Series | None:
+    """The column that tells how trials ended, by its name and its cells. A `named` one is a factor."""
+    found = find(frame, "status", "state", "trial_status")
+    return (
+        None
+        if found is None or found.name in named or not _states(found).is_in(list(_REASONS)).any()
+        else found
+    )
 
 
 def unfinished(column: pl.Series) -> pl.Series:
@@ -154,4 +138,4 @@ def unfinished(column: pl.Series) -> pl.Series:
     reasons = {
         state: _REASONS.get(state, f"in the state {state!r}") for state in states.drop_nulls().unique()
     }
-    return states.replace_strict(reasons | dict.fromkeys(_FINISHED), default=None, return_dtype=pl.String)
+    return states.replace_strict(reasons, default=None, return_dtype=pl.String)

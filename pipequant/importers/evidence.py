@@ -12,6 +12,12 @@ from pipequant.importers import columns
 from pipequant.importers.values import evenly_spaced
 
 _FIRST_LARGE_SEED = 40
+_SERIAL = (
+    r"^\d{4}-\d\d(-\d\d)?|^\d\d?[./]\d\d?[./]\d{4}",  # dates
+    r"(?i)\w\.(png|jpe?g|tiff?|bmp|wav|txt|csv|nii|gz|npy)$",
+    r" .* .*\?$",
+    r"^(I{1,3}|IV|VI{0,3}|IX|X)$",
+)
 
 
 class Column:
@@ -22,9 +28,24 @@ class Column:
         numbers = columns.as_numbers(cells)
         self.numeric = numbers is not None
         self.cells = columns.as_text(cells) if numbers is None else numbers.fill_nan(None)
-        self.levels = self.cells.drop_nulls().unique().sort()
         self.complete = not self.cells.has_nulls()
-        self.choices = len(self.levels) + (not self.complete)
+
+    @cached_property
+    def levels(self) -> pl.Series:
+        return self.cells.drop_nulls().unique().sort()
+
+    @property
+    def choices(self) -> int:
+        return len(self.levels) + (not self.complete)
+
+    @cached_property
+    def codes(self) -> pl.Series:
+        """Each cell's place among the levels, and for a blank the last place."""
+        if self.numeric:
+            places = self.levels.search_sorted(self.cells).set(self.cells.is_null(), None)
+        else:
+            places = self.cells.cast(pl.Enum(self.levels)).to_physical()
+        return places.cast(pl.Int64).fill_null(len(self.levels))
 
     @property
     def scattered(self) -> bool:
@@ -34,8 +55,7 @@ class Column:
     @cached_property
     def balanced(self) -> bool:
         """Whether the values recur equally often, which measurements hardly ever do."""
-        counts = self.cells.unique_counts()
-        return counts.n_unique() == 1 and counts[0] > 1
+        return 2 * self.choices <= len(self.cells) and self.codes.unique_counts().n_unique() == 1
 
     @cached_property
     def round(self) -> bool:
@@ -43,7 +63,9 @@ class Column:
         if not self.numeric or len(self.levels) > 1000 or not self.levels.is_finite().all():
             return False
         levels = self.levels.to_list()
-        return all(map(_is_round, levels)) or (len(levels) > 2 and evenly_spaced(levels))
+        return all(_is_round(each) or each % 5 == 0 for each in levels) or (
+            len(levels) > 2 and evenly_spaced(levels)
+        )
 
     @property
     def whole(self) -> bool:
@@ -57,16 +79,24 @@ class Column:
 
     @cached_property
     def numbered(self) -> bool:
-        """Whether the values count something: 1, 2, 3 or q1, q2, q3. A switch of 0 and 1 does not."""
-        if self.numeric:
+        """Whether the values count something: 1, 2, 3 or q1, q2, q3. A switch of 0 and 1 does not, nor 2, 3, 4."""
+        if self.whole:
             numbers = self.levels
-            if not self.whole or numbers.to_list()[:3] == [0, 1] or 1 < numbers[0] < _FIRST_LARGE_SEED:
-                return False
-        elif self.levels.str.replace(r"\d+$", "").n_unique() == 1:
+        elif not self.numeric and self.levels.str.replace(r"\d+$", "").n_unique() == 1:
             numbers = self.levels.str.extract(r"(\d+)$").cast(pl.Float64).sort()
         else:
             return False
-        return len(numbers) > 1 and not numbers.has_nulls() and bool((numbers.diff().drop_nulls() == 1).all())
+        if len(numbers) < 2 or numbers.has_nulls() or (numbers.diff() != 1).any():
+            return False
+        if self.numeric and numbers[-1] == 1:
+            return False
+        return numbers[0] in (0, 1) or numbers[0] >= _FIRST_LARGE_SEED or len(numbers) > 5
+
+    @property
+    def serial(self) -> bool:
+        """Whether these words are dates, files, questions, Roman numerals, or codes such as P01 and P14."""
+        padded = self.identifiers and self.levels.str.contains(r"(^|[^\d.,])0\d+$").any()
+        return padded or any(self.levels.str.contains(each).all() for each in _SERIAL)
 
     @property
     def identifiers(self) -> bool:
@@ -82,13 +112,19 @@ def _is_round(number: float) -> bool:
 
 def distinct(chosen: Iterable[Column]) -> int:
     """How many different rows these columns have."""
-    frame = pl.DataFrame({each.name: each.cells for each in chosen})
-    return frame.n_unique() if frame.width else 1
+    rows, most = pl.Series([0]), 1
+    for column in chosen:
+        if column.choices == len(column.cells):
+            return column.choices
+        if most * column.choices >= 2**62:
+            rows, most = rows.rank("dense").cast(pl.Int64), len(rows) + 1
+        rows, most = rows * column.choices + column.codes, most * column.choices
+    return rows.n_unique()
 
 
 def determine(known: Sequence[Column], column: Column) -> bool:
     """Whether rows that agree in the `known` columns always agree in this one."""
-    return distinct([*known, column]) == distinct(known)
+    return column.choices <= (rows := distinct(known)) and distinct([*known, column]) == rows
 
 
 def density(factors: Sequence[Column]) -> float:
@@ -100,6 +136,16 @@ def density(factors: Sequence[Column]) -> float:
 def crossed(column: Column, others: Sequence[Column]) -> float:
     """The share of the pairs of this column's values and the others' rows that occur."""
     return distinct([*others, column]) / (distinct(others) * column.choices)
+
+
+def follows(scores: Column, column: Column, others: Sequence[Column]) -> bool:
+    """Whether each configuration's scores rise or fall along this column, as on a learning curve."""
+    if not scores.numeric or crossed(column, others) < 0.2:
+        return False
+    rows = pl.DataFrame([each.cells for each in (*others, column, scores)])
+    trend = pl.corr(column.name, scores.name, method="spearman").alias(scores.name)
+    trends = rows.group_by([each.name for each in others]).agg(trend)[scores.name]
+    return abs(trends.drop_nans().mean() or 0) > 0.6  # type: ignore[arg-type]
 
 
 def sets_the_scale(column: Column, scores: Column) -> bool:

@@ -10,9 +10,10 @@ import polars as pl
 from pipequant.errors import PipequantError
 from pipequant.importers import columns, hints, layouts
 from pipequant.importers.doubts import Doubt
-from pipequant.importers.evidence import Column, crossed
-from pipequant.importers.log import ImportOptions, Log, budget_option, listed, named_columns
+from pipequant.importers.evidence import Column, crossed, distinct
+from pipequant.importers.log import ImportOptions, Log, listed, named_columns
 from pipequant.importers.roles import Design
+from pipequant.table.cells import one_spelling
 from pipequant.table.direction import higher_is_better
 
 _SEEDS = ("seed", "random_seed", "random_state")
@@ -42,10 +43,9 @@ def ask_for_metric(frame: pl.DataFrame) -> Doubt:
 
 
 def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
-    state = columns.find(frame, "status", "state")
-    if state is not None and (state.name in named_columns(options) or not columns.are_states(state)):
-        state = None
+    state = columns.find_states(frame, named_columns(options))
     frame, keys = layouts.spread_all(frame, options)
+    frame, merged = layouts.filled_down(frame)
     if wide := options.get("wide"):
         frame = layouts.from_wide(frame, wide, options)
     else:
@@ -53,7 +53,11 @@ def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
     nests = {name.partition("__")[0] for name in frame.columns if "__" in name}
     nested = [name for name in frame.columns if "__" in name or name in nests]
     metric = _metric(frame, options, searched=bool(nested))
-    frame, respelled = layouts.one_spelling(frame, metric)
+    rest = frame.drop(metric)
+    words = [each.name for each in rest if each.dtype == pl.String and columns.as_numbers(each) is None]
+    frame, slips = one_spelling(
+        frame, words, [each.name for each in rest if 2 * each.n_unique() <= len(each)]
+    )
     unfinished = None if state is None else columns.unfinished(frame.drop_in_place(state.name))
     declared = [name for name in (*keys, *nested) if name != metric]
     form = "a reshaped search log" if declared else "a table of factors"
@@ -61,9 +65,15 @@ def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
     log.factorial, log.ordered = not declared, not SCORES.match(metric)
     log.repeats = None
     log.maximize = {name: True for name in log.results.columns if name.lower().startswith("mean_test_")}
-    if respelled:
-        log.notes.append(f"Spelling: read {', '.join(respelled[:12])}.")
+    if slips:
+        log.notes.append(
+            f"Spelling: read {', '.join(f'{old!r} as {slips[old]!r}' for old in list(slips)[:12])}."
+        )
+    if merged:
+        log.notes.append(f"Merged cells: a blank in {', '.join(merged)} repeats the cell above it.")
     take_replicates(log, options)
+    if declared:
+        check_declared(log, options)
     return log
 
 
@@ -127,15 +137,13 @@ def with_roles(
 def _reserved(frame: pl.DataFrame, options: ImportOptions) -> list[str]:
     """The columns with the names that pipequant's own layout gives a meaning."""
     found = [columns.find(frame, mark) for mark in ("dataset", "fold") if not options.get(mark)]
-    numbers = [columns.find(frame, *_SEEDS)]
-    if not options.get("fidelity") and not budget_option(options)[0]:
-        numbers.append(columns.find(frame, "budget"))
-    found += [each for each in numbers if each is not None and columns.as_numbers(each) is not None]
+    seeds = columns.find(frame, *_SEEDS)
+    found.append(seeds if seeds is not None and columns.as_numbers(seeds) is not None else None)
     return [each.name for each in found if each is not None]
 
 
 def take_replicates(log: Log, options: ImportOptions) -> None:
-    """`dataset`, `fold`, `budget` and `seed` say where a configuration ran, and are no part of it."""
+    """`dataset`, `fold` and `seed` say where a configuration ran, and are no part of it."""
     named = set(map(columns.key, named_columns(options)))
     free = log.settings.drop([name for name in log.settings.columns if columns.key(name) in named])
     for name in _reserved(free, options):
@@ -149,6 +157,46 @@ def take_replicates(log: Log, options: ImportOptions) -> None:
             log.marks["fold"] = column
         else:
             log.ignored.append(name)
+
+
+def check_declared(log: Log, options: ImportOptions) -> None:
+    """A run's settings also hold its own name or folder, and may say on what or for which repeat it ran."""
+    named = {
+        columns.key(log.aliases.get(each, each))
+        for each in (*named_columns(options), *listed(options.get("ignore")))
+    }
+    varied = [each for each in map(Column, log.settings) if each.choices > 1]
+    likely: ImportOptions = {}
+    doubtful = []
+    for column in varied if len(varied) > 1 else ():
+        if columns.key(column.name) in named or "__" in column.name:
+            continue
+        role, given = hints.role(column.name), options | likely
+        own_name = (
+            len(column.levels) == log.settings.height > 8
+            and column.identifiers
+            and column.levels[0][0] not in "([{"
+        )
+        if own_name and 2 * distinct(each for each in varied if each is not column) > log.settings.height:
+            log.ignored.append(log.settings.drop_in_place(column.name).name)
+            continue
+        if role == "dataset" and not column.numeric:
+            likely["dataset"] = [*listed(given.get("dataset")), column.name]
+        elif columns.key(column.name) == "budget" and column.numeric and "budget" not in log.marks:
+            likely["budget"] = column.name
+        elif role != "fold" or (column.numeric and not column.whole):
+            continue
+        elif column.balanced and not given.get("fold") and "fold" not in log.marks:
+            likely["fold"] = column.name
+        else:
+            likely["ignore"] = [*listed(given.get("ignore")), column.name]
+        doubtful.append(repr(column.name))
+    if doubtful:
+        raise Doubt(
+            f"{', '.join(doubtful)} may name datasets, repeats or budgets. "
+            "If it is a setting, say so with --hyperparameter.",
+            likely,
+        )
 
 
 def add_extras(log: Log, extras: Sequence[pl.Series], options: ImportOptions) -> None:

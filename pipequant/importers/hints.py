@@ -1,4 +1,4 @@
-"""What a column's name suggests. A hint can stop an import and order its advice; it never settles a role."""
+"""What names suggest. A hint raises or spares a question and orders the answer; it never gives a role."""
 
 from __future__ import annotations
 
@@ -9,42 +9,31 @@ from pipequant.importers.columns import words
 from pipequant.table.direction import higher_is_better
 
 _ROLES = {
-    "fold": "example fold instance item iteration participant patient qid query question rep repeat repetition "
-    "replica replicate replication restart rng run seed split subject topic trial",
-    "dataset": "bench benchmark class collection corpus data dataset domain env environment hospital lang language "
-    "problem scenario site subset task",
-    "fidelity": "checkpoint ckpt epoch fidelity iter round step",
+    "fold": "attempt example file fold instance item iteration participant patient qid query question rep repeat "
+    "repetition replica replicate replication restart rng run seed split subject topic trial",
+    "dataset": "bench benchmark category class cohort collection corpus data dataset domain env environment "
+    "hospital label lang language problem scenario site subset task",
+    "fidelity": "budget checkpoint ckpt epoch fidelity iter round step",
     "long": "measure metric statistic variable",
     "label": "comment comments date description id name note notes remark remarks time timestamp url",
     "summary": "average avg max mean median min overall rank sd std total",
 }
-_FILLERS = {
-    "cv",
-    "global",
-    "id",
-    "idx",
-    "index",
-    "name",
-    "no",
-    "nr",
-    "num",
-    "number",
-    "random",
-    "set",
-    "test",
-}
+_FILLER = re.compile("cv|global|id|idx|index|name|no|nr|num|number|random|set|test|value")
+_COUNTS = ("max", "min", "n", "num", "top")
 _SETTING = re.compile(
-    r"alpha|batch|beta|criterion|decay|degree|depth|dim|drop|gamma|head|lambda|layer|loss|size|width"
+    "activation|alpha|beam|beta|criterion|decay|degree|depth|dim|dropout|eta|gamma|hidden|kernel|lambda|layer|"
+    "length|loss|lr|mtry|n?gram|norm|order|penalty|prompt|resolution|size|stride|temp|temperature|topk|variant|"
+    "version|width|window"
 )
-_COUNTS = (("n",), ("num",), ("k",), ("c",), ("lr",), ("max",), ("min",), ("top",))
 _DATASETS = re.compile(r"(?i)adult|cifar|coco|cola|imagenet|imdb|iris|mnist|mnli|mrpc|squad|sst|svhn|wine")
 _LEARNER = re.compile(r"(?i)classif|regress|clf|estimator|learner|model|SV[CRM]")
+_METHOD = re.compile(r"(?i)algo|arch|backbone|embed|encoder|feature|llm|method|optimi|preproc|scaler|system")
 
 
 def role(name: str) -> str | None:
     """The key of `_ROLES` that the name suggests. For folds and datasets its last word is enough."""
-    found = [each for each in words(name) if each not in _FILLERS] or list(words(name)[-1:])
-    if not found or (len(found) > 1 and (found[0],) in _COUNTS):
+    found = [each for each in words(name) if not _FILLER.fullmatch(each)] or list(words(name)[-1:])
+    if not found or (len(found) > 1 and found[0] in _COUNTS):
         return None
     if found[0] == "best":
         return "summary"
@@ -52,12 +41,26 @@ def role(name: str) -> str | None:
     return next((each for each in roles if found[-1] in _ROLES[each].split()), None)
 
 
+def is_setting(name: str) -> bool:
+    """Whether the name is a usual setting's, or tells how many there are of something: `hops`, `n_head`."""
+    found = words(name)
+    if not found or role(name) or role(found[-1].removesuffix("s")) in ("fold", "dataset"):
+        return False
+    counts = (len(found) > 1 and found[0] in _COUNTS) or re.fullmatch("[a-z]{2,}[^isu]s", found[-1])
+    return bool(counts) or any(map(_SETTING.fullmatch, found))
+
+
+def may_be_setting(name: str) -> bool:
+    """Also for `k` or `batch`, which name folds and repeats too."""
+    return is_setting(name) or name.casefold() in ("batch", "c", "k", "n")
+
+
 def are_datasets(values: Iterable[str]) -> bool:
     return sum(bool(_DATASETS.match(each)) for each in values) > 1
 
 
-def is_setting(name: str) -> bool:
-    return bool(_SETTING.search(name.casefold())) or words(name)[:1] in _COUNTS
+def is_metric(name: str) -> bool:
+    return higher_is_better(name) is not None or bool(re.search("(?i)kappa|pearson|sensitiv|specific", name))
 
 
 def is_label(name: str) -> bool:
@@ -65,7 +68,7 @@ def is_label(name: str) -> bool:
 
 
 def is_method(name: str) -> bool:
-    return bool(_LEARNER.search(name) or re.search("(?i)algo|arch|backbone|encoder|llm|method|system", name))
+    return bool(_LEARNER.search(name) or _METHOD.search(name)) and role(name) is None
 
 
 def is_learner(step: str, algorithms: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -15,7 +16,7 @@ from pipequant.importers import assembly, selection, summary
 from pipequant.importers.doubts import Doubt, advised
 from pipequant.importers.log import ImportOptions, Log
 from pipequant.importers.sources import read_log, source_path
-from pipequant.importers.structure import find_parts
+from pipequant.importers.structure import Part, find_parts
 from pipequant.importers.values import tidy_settings
 from pipequant.notes import note
 from pipequant.table.bins import bin_ranges
@@ -141,20 +142,7 @@ def _tabulate(log: Log, path: Path | None, options: ImportOptions) -> tuple[pl.D
             "If a column was taken for a result or a label, name it with --step or --hyperparameter."
         )
     if len(parts) > 1 and not (steps or log.ordered or log.estimators):
-        if options.get("naive"):
-            raise Doubt(
-                "Propagation needs the order of the steps, which the log does not record.",
-                {
-                    "steps": [
-                        part.name
-                        for part in parts
-                        if part.name in log.settings.columns or any("__" in each for each in part.owned)
-                    ]
-                },
-            )
-        log.notes.append(
-            "The log does not record the order of the steps. Only propagation needs it; --step sets it."
-        )
+        _doubt_order(log, parts, options)
     reasons = selection.choose_budget(log, metric, reasons, [part.choice for part in parts], options)
     kept, bins = reasons.is_null(), options.get("bins")
     layout = assembly.lay_out(log, parts, usable, kept, binned=bins != 0)
@@ -163,8 +151,7 @@ def _tabulate(log: Log, path: Path | None, options: ImportOptions) -> tuple[pl.D
     frame, results = assembly.with_results(log, layout, kept, metric, name, fidelity)
     how = options.get("repeats") or log.repeats
     frame, repeats = assembly.merge_repeats(frame, layout.space, results[metric], maximize, how, fidelity)
-    unbinned = frame[["dataset", *layout.space.columns]].n_unique()
-    space = layout.space
+    unbinned, space = frame[["dataset", *layout.space.columns]], layout.space
     if fidelity:
         log.notes.append(
             f"Fidelity: {fidelity}, from {frame[fidelity].min()!s} to {frame[fidelity].max()!s}; every row is kept."
@@ -201,6 +188,14 @@ def _tabulate(log: Log, path: Path | None, options: ImportOptions) -> tuple[pl.D
         origin=Imported(log.format, path.name if path else None, tuple(lines)),
         versions={"pipequant": __version__},
     )
+
+
+def _doubt_order(log: Log, parts: Sequence[Part], options: ImportOptions) -> None:
+    cause = "The log does not record the order of the steps. Only propagation needs it; --step sets it."
+    if options.get("naive"):
+        known = (each for each in parts if each.name in log.settings.columns or "__" in " ".join(each.owned))
+        raise Doubt(cause, {"steps": [each.name for each in known]})
+    log.notes.append(cause)
 
 
 def _dataset_name(path: Path | None) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from statistics import median
 
 import polars as pl
@@ -14,7 +15,6 @@ from pipequant.importers.doubts import Doubt
 from pipequant.importers.evidence import Column, determine, distinct
 from pipequant.importers.log import ImportOptions, listed, named_columns, text_frame
 from pipequant.importers.reprs import entries
-from pipequant.table.cells import usual_spellings
 
 WIDE_METRIC = "value"
 
@@ -56,6 +56,18 @@ def spread_all(frame: pl.DataFrame, options: ImportOptions) -> tuple[pl.DataFram
             {"ignore": [*listed(options.get("ignore")), *drawn]},
         )
     return pl.DataFrame(made), [each.name for own in candidates.values() for each in own]
+
+
+def filled_down(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """With merged cells filled, and their columns: words that tell the rows apart only once they are repeated."""
+    words = (each for each in frame if each.dtype == pl.String and columns.as_numbers(each) is None)
+    gapped = [each.name for each in takewhile(lambda each: each.has_nulls() and each[0] is not None, words)]
+    if not gapped:
+        return frame, []
+    keys = [each.name for each in map(Column, frame) if not (each.numeric and each.scattered)]
+    filled = frame.with_columns(frame[name].forward_fill() for name in gapped)
+    proven = frame[keys].n_unique() < filled[keys].n_unique() == frame.height
+    return (filled, gapped) if proven else (frame, [])
 
 
 def from_long(frame: pl.DataFrame, options: ImportOptions) -> pl.DataFrame:
@@ -142,18 +154,17 @@ def _check_wide(
     known = [Column(each) for each in frame if each.name not in numbers]
     size = median(abs(median(each.levels)) for each in results)
     stems = [re.sub(r"\d+$", "", each.name) for each in results]
-    usual = (
-        max(stems, key=stems.count)
-        if name == "fold" and stems.count(max(stems, key=stems.count)) > 1
-        else None
-    )
+    usual = max(stems, key=stems.count)
+    fractions = 2 * sum(each.whole for each in results) < len(results)
     vouched = options.get("steps") or options.get("ignore")
     settings, extras = [], []
     for column, stem in zip(results, stems, strict=True):
-        unlike = not size / 10 <= abs(median(column.levels)) <= 10 * size or usual not in (None, stem)
+        unlike = not size / 10 <= abs(median(column.levels)) <= 10 * size
+        unlike |= name == "fold" and stem != usual and stems.count(usual) > 1
         summary = hints.role(column.name) == "summary" or _is_mean(column, results)
         planned = not column.scattered and (column.round or column.balanced)
-        if planned and known and distinct(known) < frame.height:
+        leads = column is results[0] and (column.round or (column.whole and fractions))
+        if (planned if known else leads) and distinct(known) < frame.height:
             settings.append(column.name)
             known.append(column)
         elif summary or (not vouched and (unlike or (column.counts_rows and size < 1))):
@@ -170,11 +181,11 @@ def _check_wide(
         )
     placed = named_columns(options) or columns.find(frame, "dataset", "fold") is not None
     if name not in ("fold", "dataset") and len(words) == 1 and not placed:
-        role = "fold" if hints.role(words[0].name) == "fold" else "dataset"
-        raise Doubt(
-            f"{words[0].name!r} may name datasets, examples or a second factor.",
-            {"fold": words[0].name} if role == "fold" else {"dataset": words[0].name},
-        )
+        rows = words[0].name
+        likely: ImportOptions = {"fold": rows} if hints.role(rows) == "fold" else {"dataset": rows}
+        if hints.is_method(rows) or hints.is_setting(rows):
+            likely = {"steps": [rows]}
+        raise Doubt(f"{rows!r} may name datasets, examples or a second factor.", likely)
 
 
 def _is_mean(column: Column, results: Sequence[Column]) -> bool:
@@ -183,25 +194,3 @@ def _is_mean(column: Column, results: Sequence[Column]) -> bool:
         return False
     spread = (others.max_horizontal() - others.min_horizontal()).mean()
     return bool(((others.mean_horizontal() - column.cells).abs() < 0.02 * spread).all())  # type: ignore[operator]
-
-
-def one_spelling(frame: pl.DataFrame, metric: str) -> tuple[pl.DataFrame, list[str]]:
-    """Words that differ only in letter case or a last period become the commoner one; and what was changed.
-
-    Where that would make two rows of one configuration, they are two choices, as `Aa` and `AA` may be.
-    """
-    changed = []
-    for column in frame.select(pl.col(pl.String)):
-        if (
-            column.name == metric
-            or columns.as_numbers(column) is not None
-            or not (slips := usual_spellings(column))
-        ):
-            continue
-        merged = column.replace(slips)
-        others = [each for each in map(Column, frame.drop(column.name, metric)) if not each.scattered]
-        before, after = (distinct([*others, Column(each)]) for each in (column, merged))
-        if after == before or before < frame.height:
-            frame = frame.with_columns(merged)
-            changed += [f"{word!r} as {same!r}" for word, same in slips.items()]
-    return frame, changed

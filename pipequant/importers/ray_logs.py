@@ -27,19 +27,15 @@ def from_files(files: Sequence[Path], options: ImportOptions) -> Log:
         for folder in {file.parent.parent for file in files}
         for trial, state in _states(folder).items()
     }
-    trials = []
+    rows = []
     for file in (each for each in files if each.stat().st_size):
         reports = [flat(each, "/") for each in parse_json_lines(read_text(file, MAX_LOG_BYTES), file)]
         if reports:
             status = states.get(reports[-1].get("trial_id")) or _status(file, reports[-1])
             # A trial that starts again repeats its iterations, and the later report stands.
             latest = {each.get("training_iteration", index): each for index, each in enumerate(reports)}
-            trials.append([each | {"status": status} for each in latest.values()])
-    if not options.get("fidelity") and _have_set_lengths([each[-1] for each in trials]):
-        trials = [each[-1:] for each in trials]
-    return trackers.from_frame(
-        text_frame([report for each in trials for report in each]), trackers.RAY, options
-    )
+            rows += [each | {"status": status} for each in latest.values()]
+    return trackers.from_frame(text_frame(rows), trackers.RAY, options)
 
 
 def _states(experiment: Path) -> dict[object, str]:
@@ -57,11 +53,3 @@ def _status(file: Path, last: Mapping[str, Any]) -> str:
         return "terminated"
     failures = re.findall(r"(?m)^Failure # \d+ \(occurred at ([\d_-]+)\)", errors.read_text(errors="replace"))
     return "terminated" if failures and last.get("date", "") > max(failures) else "error"
-
-
-def _have_set_lengths(last_reports: Sequence[Mapping[str, Any]]) -> bool:
-    """Whether trials differ in length because a setting says so, and not because a scheduler stopped them."""
-    ended = [each for each in last_reports if each["status"].lower() == "terminated"]
-    lengths = [each.get("training_iteration") for each in ended]
-    settings = {name for each in ended for name in each if name.startswith("config/")}
-    return len(set(lengths)) > 1 and any([each.get(name) for each in ended] == lengths for name in settings)

@@ -9,15 +9,14 @@ import polars as pl
 
 from pipequant.importers import hints
 from pipequant.importers.doubts import Doubt
-from pipequant.importers.evidence import Column, crossed, density, determine, distinct, sets_the_scale
+from pipequant.importers.evidence import Column, crossed, density, determine, distinct
 from pipequant.importers.log import ImportOptions
 from pipequant.importers.suggestions import likely_options
-from pipequant.table.direction import higher_is_better
+from pipequant.importers.suspicions import MOST_REPEATS, Suspicion, suspected
 
-_MOST_ALGORITHMS, _MOST_REPEATS = 20, 10
 _IDENTIFIED, _DENSE = 0.8, 0.5
 """The share of rows that the factors must tell apart, and of combinations that a laid-out design has."""
-_PARTS = {"train", "training", "dev", "val", "valid", "validation", "test"}
+_NUMBERS, _NAMES = "may be a setting or a result", "may be the one factor, or only name the rows"
 
 
 class Design:
@@ -40,10 +39,9 @@ class Design:
             and each.choices > 1
             and not (each.choices <= groups and determine(self.marks, each))
         ]
-        before = [each for each in self.free if self.order[each.name] < self.order[metric]]
+        before = [each for each in (*self.declared, *self.free) if self.order[each.name] < self.order[metric]]
         self.metric_is_first = all(each.counts_rows or hints.is_label(each.name) for each in before)
-        self.doubts: dict[str, tuple[str, str]] = {}
-        """By column, what is doubtful about it and its likeliest role."""
+        self.doubts: dict[str, Suspicion] = {}
 
     def factors(self, options: ImportOptions) -> list[str]:
         """The factors besides the declared ones."""
@@ -55,7 +53,7 @@ class Design:
         chosen = self._pruned(chosen)
         if not self.declared:
             self._check_rest(chosen)
-        self._check(chosen, self.declared)
+        self._check(chosen)
         self._stop(chosen, options)
         return [each.name for each in chosen]
 
@@ -64,10 +62,10 @@ class Design:
         if self._identify([]):
             return
         rest = self._pruned([each for each in self.free if self._is_planned(each) and self._parts_rows(each)])
-        self._check(rest, self.declared)
+        self._check(rest)
         for each in rest:
             self.doubts.setdefault(each.name, ("tells apart rows that the named factors do not", "factor"))
-        self._stop(rest, options)
+        self._stop(rest, options, named=True)
 
     def _follows_metric(self, column: Column) -> bool:
         return not self.metric_is_first and self.order[column.name] > self.order[self.metric]
@@ -94,34 +92,35 @@ class Design:
         added: list[Column] = []
         for column in rest:
             known = [*planned, *added]
-            if (known and self._identify(known)) or determine([*self.marks, *known], column):
+            if determine([*self.marks, *known], column):
                 continue
-            if column.numeric and known and (self._follows_metric(column) or self._is_result(column)):
-                continue
+            identified = bool(known) and self._identify(known)
             others = [each for each in self.free if each is not column and not each.counts_rows]
-            if column.numeric and others and not column.round:
-                measured = self._is_result(column) or (repeats and not hints.is_setting(column.name))
-                self.doubts[column.name] = ("may be a setting or a result", "other" if measured else "factor")
-            elif not column.numeric and self._may_label_rows(column, others, repeats):
-                label = (repeats or column.identifiers) and not hints.is_method(column.name)
-                self.doubts[column.name] = (
-                    "may be a factor, or only name the rows",
-                    "other" if label else "only",
-                )
+            if column.numeric:
+                late = self._follows_metric(column) and (repeats or not hints.is_setting(column.name))
+                if identified or (known and (late or self._is_result(column))):
+                    continue
+                if others and not column.round:
+                    likely = self._likely(column) if hints.is_setting(column.name) or not repeats else "other"
+                    self.doubts[column.name] = (_NUMBERS, likely)
+            elif column.choices * column.groups >= self.rows:
+                code = column.identifiers and (repeats or column.choices > MOST_REPEATS)
+                label = hints.is_label(column.name) or code
+                if repeats or identified or (label and not all(map(self._is_result, others))):
+                    laid_out = len(planned) > 1 and density(planned) == 1
+                    aside = (column.identifiers or laid_out or (repeats and label)) and not hints.is_method(
+                        column.name
+                    )
+                    self.doubts[column.name] = (_NAMES, "other" if aside else "only")
+            elif identified:
+                continue
             if self.doubts.get(column.name, ("", "factor"))[1] == "factor":
                 added.append(column)
         return added
 
-    def _may_label_rows(self, column: Column, others: Sequence[Column], repeats: bool) -> bool:
-        if column.choices * column.groups < self.rows:
-            return False
-        rivals = [each for each in others if not self._is_result(each)]
-        named = hints.is_label(column.name) or (column.identifiers and column.choices > _MOST_REPEATS)
-        return (named and bool(rivals)) or repeats
-
     def _is_result(self, column: Column) -> bool:
         """Numbers with the name of a known metric, that scatter as measurements do."""
-        return column.numeric and not column.balanced and higher_is_better(column.name) is not None
+        return column.numeric and not column.balanced and hints.is_metric(column.name)
 
     def _pruned(self, chosen: Sequence[Column]) -> list[Column]:
         """Without the columns that follow from the others: second names for a choice, facts and measurements."""
@@ -143,10 +142,11 @@ class Design:
             elif density(core := self._core(column, others)) >= _DENSE and self.rows > 4:
                 # In a fractional factorial or a Latin square, it meets every value of every other factor.
                 stays = column.balanced and all(crossed(column, [each]) == 1 for each in core)
+                stays &= not self._follows_metric(column)
             else:
                 stays = not (self._follows_metric(column) or self._is_result(column))
                 if stays and column.numeric and not column.round:
-                    self.doubts[column.name] = ("may be a setting or a result", self._likely(column))
+                    self.doubts[column.name] = (_NUMBERS, self._likely(column))
             if not stays:
                 kept.remove(column)
                 self.doubts.pop(column.name, None)
@@ -161,14 +161,16 @@ class Design:
         return core
 
     def _likely(self, column: Column) -> str:
-        return "factor" if hints.is_setting(column.name) or not self._is_result(column) else "other"
+        measured = self._is_result(column) or hints.role(column.name) in ("summary", "label")
+        return "other" if measured else "factor"
 
     def _check_rest(self, chosen: Sequence[Column]) -> None:
         """A design that was laid out leaves the other columns no say. A few random trials differ by chance."""
         filled = density(chosen) if chosen else 0
         words = [each for each in chosen if not each.numeric]
         switches = all(each.choices == 2 and (not each.numeric or each.levels[-1] == 1) for each in chosen)
-        laid_out = (filled == 1 and (self.rows > 4 or bool(words))) or (filled >= _DENSE and self.rows >= 12)
+        recurring = self.rows >= 12 and not any(each.scattered for each in chosen)
+        laid_out = (filled == 1 and (self.rows > 4 or bool(words))) or (filled >= _DENSE and recurring)
         for column in self.free:
             if column in chosen or column.name in self.doubts or column.counts_rows or not column.scattered:
                 continue
@@ -177,19 +179,25 @@ class Design:
             if column.numeric:
                 drawn = len(chosen) == 1 and chosen[0].numeric and chosen[0].scattered
                 if drawn or not (laid_out or (len(chosen) == 1 and words)):
-                    self.doubts[column.name] = ("may be a setting or a result", self._likely(column))
+                    self.doubts[column.name] = (_NUMBERS, self._likely(column))
             elif not (laid_out or switches or hints.is_label(column.name) or words[:1] == chosen):
-                likely = "other" if column.identifiers and self.rows > _MOST_REPEATS else "only"
-                self.doubts[column.name] = ("may be the one factor, or only name the rows", likely)
+                likely = "other" if column.identifiers and self.rows > MOST_REPEATS else "only"
+                self.doubts[column.name] = (_NAMES, likely)
 
-    def _check(self, chosen: Sequence[Column], declared: Sequence[Column]) -> None:
+    def _check(self, chosen: Sequence[Column]) -> None:
         """Columns that are crossed with the others may say where a configuration ran, and be no part of it."""
         for column in chosen:
-            others = [each for each in (*declared, *chosen) if each is not column]
-            if others and column.complete and (doubt := _suspected(column, others, self.scores)):
+            others = [each for each in (*self.declared, *chosen) if each is not column]
+            if not (others and column.complete) or column.name in self.doubts:
+                continue
+            if doubt := suspected(column, others, self.scores):
                 self.doubts[column.name] = doubt
+            elif (
+                self._follows_metric(column) and not column.balanced and all(each.balanced for each in others)
+            ):
+                self.doubts[column.name] = ("may be a factor or a remark", "other")
 
-    def _stop(self, chosen: Sequence[Column], options: ImportOptions) -> None:
+    def _stop(self, chosen: Sequence[Column], options: ImportOptions, *, named: bool = False) -> None:
         if not self.doubts:
             return
         roles = {each.name: "factor" for each in chosen} | {
@@ -204,38 +212,9 @@ class Design:
             each for each in self.marks if each.name.lower() == "dataset" and by_role["dataset"]
         ]
         causes = "; ".join(f"{name!r} {cause}" for name, (cause, _) in self.doubts.items())
+        likely = likely_options(by_role, self.declared, self.metric, options)
+        if named and any(role == "other" for _, role in self.doubts.values()):
+            likely["repeats"] = "mean"
         raise Doubt(
-            f"The table does not say what every column is: {causes}. Naming the factors settles it.",
-            likely_options(by_role, self.declared, self.metric, options),
+            f"The table does not say what every column is: {causes}. Naming the factors settles it.", likely
         )
-
-
-def _suspected(column: Column, others: Sequence[Column], scores: Column) -> tuple[str, str] | None:
-    hinted, method = hints.role(column.name), hints.is_method(column.name)
-    if not column.numeric:
-        metrics = sum(higher_is_better(each) is not None for each in column.levels[:_MOST_ALGORITHMS])
-        setting = hints.is_setting(column.name) or (higher_is_better(scores.name) is not None and not metrics)
-        if hinted == "long" or (metrics > 1 and 2 * metrics >= column.choices):
-            return "may say which metric a row holds", "factor" if setting else "long"
-        if set(column.levels.str.to_lowercase()) <= _PARTS:
-            return "may name the part of the data that was scored", "dataset"
-    long = column.numeric and column.choices > _MOST_REPEATS
-    if column.numeric and (hinted == "fidelity" or (long and column.name.lower().startswith("iter"))):
-        return "may count epochs or checkpoints", "fidelity"
-    if hinted == "dataset" or (
-        not column.numeric
-        and (hints.are_datasets(column.levels) or (not method and sets_the_scale(column, scores)))
-    ):
-        return "may name datasets", "dataset"
-    if hinted == "label" and not column.numeric and not column.balanced:
-        return "may be a factor or a remark", "other"
-    if hinted == "fold" and (column.whole or not column.numeric):
-        return "may number repeats or examples", "fold"
-    if column.numeric and not (column.round or column.balanced):
-        return "may be a setting or a result", "factor" if hints.is_setting(column.name) else "other"
-    many = column.choices > _MOST_ALGORITHMS and not (column.numeric or method)
-    if (column.numbered or many or (column.whole and not column.round)) and crossed(column, others) >= _DENSE:
-        largest = all(column.choices >= each.choices for each in others if each.numbered)
-        repeat = not hints.is_setting(column.name) and (column.numeric or (largest and not method))
-        return "may be a factor, or number repeats or examples", "fold" if repeat else "factor"
-    return None

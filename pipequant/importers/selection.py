@@ -13,7 +13,7 @@ from pipequant.importers.log import ImportOptions, Log, because, budget_option, 
 from pipequant.table.cells import typed
 from pipequant.table.direction import higher_is_better
 
-_SUMMARY = r"(?i)^(mean|average|avg|std|sd)\.?$"
+_SUMMARY = r"(?i)^((macro|micro|weighted) )?(mean|average|avg|overall|std|sd)\.?$"
 
 
 def apply_roles(log: Log, options: ImportOptions) -> tuple[list[str], list[str]]:

@@ -40,21 +40,7 @@ from pipequant.table.sheets import read_cells
 from pipequant.table.text import read_text
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
-_LOGS = (
-    ".csv",
-    ".tsv",
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".parquet",
-    ".db",
-    ".sqlite",
-    ".sqlite3",
-    ".log",
-    ".json",
-    ".jsonl",
-    ".md",
-)
+_LOGS = re.compile(r"(?i)\.([ct]sv|xlsx?|ods|parquet|db|sqlite3?|log|jsonl?|md)")
 
 
 def is_log(header: Sequence[str]) -> bool:
@@ -115,7 +101,9 @@ def _read_frame(frame: pl.DataFrame, options: ImportOptions, decimal: str | None
         return sklearn_logs.from_frame(frame, options)
     if optuna_logs.recognises(frame.columns):
         return optuna_logs.from_frame(frame, options)
-    if form := trackers.recognised(frame.columns):
+    form = trackers.recognised(frame.columns)
+    # `name`, `state` and `runtime` are also the columns of an experiment on cold and warm starts
+    if form and (columns.find(frame, "state") is None or columns.find_states(frame) is not None):
         return trackers.from_frame(frame, form, options)
     return factors.from_frame(frame, options)
 
@@ -131,7 +119,7 @@ def _read_folder(folder: Path, options: ImportOptions) -> Log:
     if not logs and (reports := _below(folder, "result.json")):
         return ray_logs.from_files(reports, options)
     logs = logs or sorted(
-        each for each in folder.iterdir() if each.suffix.lower() in _LOGS and each.is_file()
+        each for each in folder.iterdir() if _LOGS.fullmatch(each.suffix) and each.is_file()
     )
     if not logs and (folder / "mlruns").is_dir():
         logs = [folder / "mlruns"]

@@ -55,9 +55,9 @@ def _values(each: Hyperparameter, binned: bool) -> str:
 
 
 def row_lines(
-    frame: pl.DataFrame, space: Space, repeats: int, treatment: str, unbinned: int
+    frame: pl.DataFrame, space: Space, repeats: int, treatment: str, unbinned: pl.DataFrame
 ) -> Iterator[str]:
-    """How the kept trials became rows. `unbinned` counts the configurations before binning."""
+    """How the kept trials became rows. `unbinned` has the configurations before binning."""
     keys = ["dataset", *space.columns]
     count = frame[keys].n_unique()
     if repeats:
@@ -65,9 +65,9 @@ def row_lines(
             f"Repeats: {_counted(repeats, 'trial')} ran a configuration again, and {treatment} counts. "
             "If they differ in something that has no column, add one; --repeats changes the rule."
         )
-    if count < unbinned:
+    if frame.height < unbinned.height and count < (before := unbinned.n_unique()):
         yield (
-            f"Bins: {unbinned:,} configurations fall into {count:,} combinations of bins. Each keeps its best, "
+            f"Bins: {before:,} configurations fall into {count:,} combinations of bins. Each keeps its best, "
             "which is all that a minimum needs; --bins 0 keeps them all."
         )
     if failed := frame.filter(pl.col("failure").is_not_null())[keys].n_unique():

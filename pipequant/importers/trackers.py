@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from itertools import dropwhile
 
 import polars as pl
 
-from pipequant.importers import columns, factors, hints, layouts
-from pipequant.importers.doubts import Doubt
-from pipequant.importers.evidence import Column, distinct
-from pipequant.importers.log import ImportOptions, Log, because, listed, named_columns
-from pipequant.table.direction import higher_is_better
+from pipequant.importers import columns, downloads, factors, layouts
+from pipequant.importers.log import ImportOptions, Log, because, named_columns
 
 MLFLOW, WANDB, RAY, AX = "an MLflow export", "a Weights & Biases export", "Ray Tune's results", "Ax's trials"
 
@@ -26,13 +23,14 @@ _BOOKKEEPING = {
     AX: "arm_name fail_reason generation_method generation_node is_feasible status_reason trial_index trial_status",
 }
 _SETTINGS = {MLFLOW: ("params.",), WANDB: ("config.", "config/"), RAY: ("config/", "config."), AX: ()}
+_BLOCKS = {MLFLOW: "first", WANDB: "first", AX: "last"}
 
 
 def recognised(header: Sequence[str]) -> str | None:
     """The tracker that wrote a table with these columns."""
     keys = set(map(columns.key, header))
     lowered = [name.lower() for name in header]
-    if any(name.startswith(("params.", "metrics.")) for name in lowered) or (
+    if any(re.match(r"(params|metrics)\.\w", name) for name in lowered) or (
         "run_id" in keys and keys & {"source_type", "source_name"}
     ):
         return MLFLOW
@@ -47,7 +45,7 @@ def recognised(header: Sequence[str]) -> str | None:
 
 def from_frame(frame: pl.DataFrame, form: str, options: ImportOptions) -> Log:
     frame = _spread(frame)
-    state = columns.find(frame, "status", "state", "trial_status")
+    state = columns.find_states(frame, named_columns(options))
     reasons = columns.unfinished(pl.Series([None] * len(frame)) if state is None else state)
     if (feasible := columns.find(frame, "is_feasible")) is not None:
         reasons = because(reasons, columns.as_text(feasible).str.to_lowercase() == "false", "infeasible")
@@ -77,7 +75,7 @@ def from_frame(frame: pl.DataFrame, form: str, options: ImportOptions) -> Log:
             if tag and wanted not in log.settings.columns:
                 log.settings = log.settings.with_columns(columns.as_text(frame[tag]).alias(wanted))
     else:
-        log = _from_download(kept, form, options, reasons)
+        log = downloads.from_frame(kept, form, options, reasons, settings_stand=_BLOCKS.get(form))
     log.unfinished = reasons
     for mark, keys in {
         "trial": ("run_id", "run_uuid", "trial_id", "trial_index", "id", "name"),
@@ -89,45 +87,8 @@ def from_frame(frame: pl.DataFrame, form: str, options: ImportOptions) -> Log:
     if form == RAY:
         _add_ray_progress(log, frame, options)
     factors.take_replicates(log, options)
-    _check_settings(log, options)
+    factors.check_declared(log, options)
     return log
-
-
-def _check_settings(log: Log, options: ImportOptions) -> None:
-    """A run's settings also hold its own name or folder, and may say on what or for which repeat it ran."""
-    named = {
-        columns.key(log.aliases.get(each, each))
-        for each in (*named_columns(options), *listed(options.get("ignore")))
-    }
-    varied = [each for each in map(Column, log.settings) if each.choices > 1]
-    likely: ImportOptions = {}
-    doubtful = []
-    for column in varied if len(varied) > 1 else ():
-        if columns.key(column.name) in named:
-            continue
-        role, given = hints.role(column.name), options | likely
-        own_name = (
-            column.identifiers
-            and len(column.levels) == log.settings.height > 8
-            and column.levels[0][0] not in "([{"
-        )
-        if own_name and 2 * distinct(each for each in varied if each is not column) > log.settings.height:
-            log.ignored.append(log.settings.drop_in_place(column.name).name)
-            continue
-        if role == "dataset" and not column.numeric:
-            likely["dataset"] = [*listed(given.get("dataset")), column.name]
-        elif role != "fold" or (column.numeric and not column.whole):
-            continue
-        elif column.balanced and not given.get("fold") and "fold" not in log.marks:
-            likely["fold"] = column.name
-        else:
-            likely["ignore"] = [*listed(given.get("ignore")), column.name]
-        doubtful.append(repr(column.name))
-    if doubtful:
-        raise Doubt(
-            f"{', '.join(doubtful)} may name datasets or repeats. If it is a setting, say so with --hyperparameter.",
-            likely,
-        )
 
 
 def _spread(frame: pl.DataFrame) -> pl.DataFrame:
@@ -138,97 +99,6 @@ def _spread(frame: pl.DataFrame) -> pl.DataFrame:
             own = [each.alias(f"{name}.{each.name}") for each in spread if not each.name.startswith("_wandb")]
             frame = frame.drop(column.name).hstack(own)
     return frame
-
-
-def _from_download(frame: pl.DataFrame, form: str, options: ImportOptions, reasons: pl.Series) -> Log:
-    """A download marks no column, but has its settings in one block and its results in another."""
-    if not (wanted := options.get("metric")):
-        raise factors.ask_for_metric(frame)
-    metric = columns.named(frame.columns, wanted, "metric")
-    named = options.get("steps") or options.get("hyperparameters")
-    if form == RAY or named:
-        return factors.with_roles(form, frame, metric, [], {**options, "repeats": "mean"}, reasons)
-    place, cells = frame.get_column_index(metric), frame.get_columns()
-    every = [Column(each) for each in (cells[place + 1 :] if form == AX else cells[:place]) if each.count()]
-    if form == AX:  # the results come first
-        failed = Column(frame[metric]).cells.is_null()
-        settings = list(dropwhile(lambda each: failed.any() and each.cells.is_null().equals(failed), every))
-        doubtful = [each for each in settings[:1] if each.numeric and not each.round and len(settings) > 1]
-    else:
-        settings, doubtful = _leading_settings(every)
-    taken = {*named_columns(options), *listed(options.get("ignore"))}
-    if doubtful := [each for each in doubtful if each.name not in taken]:
-        likely = [
-            each.name
-            for each in every
-            if each.choices > 1
-            and each.name not in taken
-            and (_is_likely_setting(each) if each in doubtful else each in settings)
-            and hints.role(each.name) not in ("dataset", "fold")
-        ]
-        datasets = [each.name for each in settings if hints.role(each.name) == "dataset" and not each.numeric]
-        raise Doubt(
-            f"The export does not mark its settings, and {', '.join(repr(each.name) for each in doubtful)} "
-            "may be a setting or a result. Naming the settings settles it.",
-            {"hyperparameters": likely, "dataset": options.get("dataset") or datasets},
-        )
-    return factors.with_roles(form, frame, metric, [each.name for each in settings], options, reasons)
-
-
-def _is_likely_setting(column: Column) -> bool:
-    measured = column.scattered and higher_is_better(column.name) is not None
-    return (
-        not measured
-        and hints.role(column.name) not in ("fidelity", "summary")
-        and (column.round or hints.is_setting(column.name))
-    )
-
-
-def _leading_settings(before: Sequence[Column]) -> tuple[list[Column], list[Column]]:
-    """The settings among the columns before the metric, and those that may lie on either side of their end.
-
-    Both blocks are sorted by name, so the results start where the alphabet does, or with a known metric.
-    """
-    words = [index for index, each in enumerate(before) if not each.numeric]
-    start = max(words, default=0)
-    restarts = [
-        index
-        for index in range(start + 1, len(before))
-        if before[index].name.lower() < before[index - 1].name.lower()
-    ]
-    known = [
-        index
-        for index in range(start, len(before))
-        if before[index].numeric
-        and not before[index].round
-        and higher_is_better(before[index].name) is not None
-    ]
-    end = min([*restarts, *known], default=len(before))
-    settings, results = list(before[:end]), before[end:]
-    doubtful = [
-        each
-        for each in results
-        if each.round and each.choices > 1 and not each.scattered and "/" not in each.name
-    ]
-    if (
-        end in restarts
-        and end > 2
-        and all(each.name.lower() >= settings[index].name.lower() for index, each in enumerate(settings[1:]))
-    ):
-        return settings, doubtful
-    doubtful += [
-        each
-        for each in results
-        if hints.is_setting(each.name) and each.choices > 1 and "/" not in each.name and each not in doubtful
-    ]
-    for column in reversed(settings):
-        if not column.numeric or (
-            column.round and column.choices > 1 and hints.role(column.name) not in ("fidelity", "summary")
-        ):
-            break
-        if column.choices > 1:
-            doubtful.append(column)
-    return settings, doubtful
 
 
 def _add_ray_progress(log: Log, frame: pl.DataFrame, options: ImportOptions) -> None:
@@ -248,14 +118,16 @@ def _add_ray_progress(log: Log, frame: pl.DataFrame, options: ImportOptions) -> 
             log.unfinished = log.unfinished.set(failed.fill_null(False), "failed")
     spent = None if iterations is None else columns.as_numbers(iterations)
     if iterations is not None and spent is not None and spent.drop_nulls().n_unique() > 1:
-        if options.get("fidelity") or not any(
-            (spent == each.cast(pl.Float64, strict=False)).fill_null(False).all() for each in log.settings
-        ):
+        last = log.marks.get("trial", pl.int_range(len(spent), eager=True)).is_last_distinct()
+        ended = last & log.unfinished.is_null()
+        set_lengths = spent.filter(ended).n_unique() > 1 and any(
+            spent.eq_missing(each.cast(pl.Float64, strict=False)).filter(ended).all() for each in log.settings
+        )
+        if options.get("fidelity") or not set_lengths:
             log.marks["budget"] = iterations
-        elif "trial" in log.marks:
-            log.unfinished = log.unfinished.set(
-                ~log.marks["trial"].is_last_distinct(), "not a trial's last report"
-            )
+        elif not last.all():
+            log.unfinished = because(log.unfinished, ~last, "not a trial's last report")
+            log.notes.append("Each trial counts at its last report; --fidelity keeps them all.")
     elif done is not None:
         running = (columns.as_text(done).str.to_lowercase() == "false").fill_null(False)
         if 2 * running.sum() < len(running):

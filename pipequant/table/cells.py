@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection, Iterable
 
 import polars as pl
 
@@ -20,7 +21,10 @@ _SPELLINGS = {
     ",": r"(?i)^[+-]?(([1-9]\d{0,2}([. '’]\d{3})+|\d+)(,\d+)?|,\d+|nan|inf)(e[+-]?\d+)?$",
 }
 _NO_WORD = re.compile(r"true|false|[+-]?(nan|inf|infinity)|[\W\deｅ]+")
-_SPREAD = r"^(.*\d)\s*(%?)\s*(?:±|\+/?-|\$?\\pm\$?|\(±?)\s*[\d.,]+(?:[eE][+-]?\d+)?\s*(%?)\)?\**$"
+_SPREAD = (
+    r"^[*$]*(.*?\d)\s*(%?)\s*(?:(?:±|\+/?-|\$?\\pm\$?)\s*[\d.,]+(?:[eE][+-]?\d+)?\s*(%?)"
+    r"|[(\[][±↑↓+-]?\s*[\d.][\d.,;eE%\s+–-]*[)\]])[*$]*$"
+)
 _GLANCE, _SAMPLE = 64, 200
 
 
@@ -86,17 +90,31 @@ def respelled(frame: pl.DataFrame, decimal: str | None = ".") -> pl.DataFrame:
     return frame.with_columns(columns)
 
 
-def usual_spellings(column: pl.Series) -> dict[str, str]:
-    """The words that differ from a commoner one only in letter case or a last period, each with that one."""
-    counts = column.rename("word").drop_nulls().to_frame().group_by("word", maintain_order=True).len()
+def one_spelling(
+    frame: pl.DataFrame, names: Iterable[str], keys: Collection[str]
+) -> tuple[pl.DataFrame, dict[str, str]]:
+    """Words that differ only in letter case or a last period become the commoner one; and what was changed.
+
+    Where that would make two rows agree in their `keys`, they are two choices, as `Aa` and `AA` may be.
+    """
+    changed: dict[str, str] = {}
     folded = pl.col("word").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
-    usual = counts.select("word", usual=pl.col("word").get(pl.col("len").arg_max()).over(folded))
-    return dict(usual.filter(pl.col("word") != pl.col("usual")).rows())
+    for name in names:
+        counts = (
+            frame[name].rename("word").drop_nulls().to_frame().group_by("word", maintain_order=True).len()
+        )
+        usual = counts.select("word", usual=pl.col("word").get(pl.col("len").arg_max()).over(folded))
+        if slips := dict(usual.filter(pl.col("word") != pl.col("usual")).rows()):
+            merged = frame.with_columns(frame[name].replace(slips))
+            before, after = (each[list({*keys, name})].n_unique() for each in (frame, merged))
+            if after == before or before < frame.height:
+                frame, changed = merged, changed | slips
+    return frame, changed
 
 
 def _bare(column: pl.Series) -> pl.Series:
-    """Without a spread after the number, or a mark of significance."""
-    column = _normalised(column).str.replace(_SPREAD, "${1}${2}${3}").str.strip_chars("*† ")
+    """Without a spread, interval or difference after the number, or a mark of significance."""
+    column = _normalised(column).str.replace(_SPREAD, "${1}${2}${3}").str.strip_chars("*†‡ ")
     return column.str.replace(r"(\s*%)+$", "%")
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from pipequant.errors import PipequantError
 from pipequant.notes import note
 from pipequant.space import column_name, split_column
-from pipequant.table.cells import MISSING, respelled, typed, usual_spellings
+from pipequant.table.cells import MISSING, one_spelling, respelled, typed
 from pipequant.table.sheets import read_cells
 
 
@@ -23,7 +23,9 @@ def read_results(file: Path) -> pl.DataFrame:
     ]
     plain = [typed(each) for each in respelled(pl.DataFrame(words), decimal)]
     rows = rows.with_columns(each for each in plain if each.dtype.is_numeric())
-    rows = _one_spelling(rows, [each.name for each in plain if each.dtype == pl.String])
+    steps = [each.name for each in plain if each.dtype == pl.String]
+    places = [name for name in rows.columns if "__" in name or name.lower() in ("dataset", "fold")]
+    rows, _ = one_spelling(rows, steps, [*steps, *places])
     rows = rows.rename(
         {name: name.lower() for name in rows.columns if name.lower() in ("dataset", "fold", "loss")}
     )
@@ -33,18 +35,6 @@ def read_results(file: Path) -> pl.DataFrame:
     return pl.DataFrame(
         [_hyperparameter(rows, each, file) if each.name.count("__") > 1 else each for each in rows]
     )
-
-
-def _one_spelling(rows: pl.DataFrame, words: list[str]) -> pl.DataFrame:
-    """With one letter case for each algorithm, unless two spellings were both run in one configuration."""
-    keys = [
-        name for name in rows.columns if name in words or "__" in name or name.lower() in ("dataset", "fold")
-    ]
-    for name in words:
-        if slips := usual_spellings(rows[name]):
-            merged = rows.with_columns(rows[name].replace(slips))
-            rows = merged if merged.n_unique(keys) == rows.n_unique(keys) else rows
-    return rows
 
 
 def _check_datasets(column: pl.Series, file: Path) -> None:

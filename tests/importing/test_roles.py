@@ -160,7 +160,50 @@ TABLES = {
         "model smote",
         "",
     ),
-    "depths": (table(grid(model=MODELS, depth=[1, 2, 3])), "model depth", ""),
+    "depths": (table(grid(model=MODELS, depth=[1, 2, 3])), "model depth", None),
+    "counts of things": (table(grid(model=MODELS, hops=[1, 2], n_head=[1, 2, 3])), "model hops n_head", None),
+    "neighbours": (table(grid(smote=SWITCH, k=[1, 3, 5, 7, 11, 21])), "smote k", None),
+    "k folds": (table(grid(model=MODELS, k=[1, 2, 3])), "model", "fold"),
+    "temperatures": (table(grid(base=MODELS, T=[60, 80, 110])), "base T", None),
+    "odd values and a gap": (table(grid(base=MODELS, pH=[6.8, 7.4, 8.3]).head(8)), "base pH", None),
+    "a mark on the best": (table(TWO, after={"top": [1, 0, 0, 1, 1, 0]}), "model smote", None),
+    "coded factors": (
+        table(grid(first=["a1", "a2"], second=["b1", "b2", "b3"], third=[-1, 0, 1])),
+        "first second third",
+        None,
+    ),
+    "coded factors and repeats": (table(grid(first=["a1", "a2"], second=["r1", "r2"])), "first", "fold"),
+    "evenly spaced seeds": (table(grid(model=MODELS, s=[111, 222, 333])), "model", "fold"),
+    "a remark on repeats": (
+        table(pl.concat([TWO, TWO]), after={"host": list("xyzxxyzzxxzx")}),
+        "model smote",
+        "",
+    ),
+    "repeats from 0": (table(grid(model=MODELS, Wdh=[0, 1, 2])), "model", "fold"),
+    "repeats of unlike number": (
+        table({"model": list("abbbbbbbcd"), "go": [1, *range(1, 8), 1, 1]}),
+        "model",
+        "",
+    ),
+    "files": (table(grid(model=MODELS, on=["boat.png", "house.png"])), "model", "fold"),
+    "dates": (table(grid(model=MODELS, cutoff=["2021-01-01", "2021-04-01"])), "model", "fold"),
+    "codes": (table(grid(model=MODELS, who=["P01", "P04", "P09"])), "model", "fold"),
+    "budgets": (table(grid(model=MODELS, budget=[100, 500])), "model", "fidelity"),
+    "curves by their shape": (
+        grid(model=MODELS, seen=range(100, 1300, 100)).with_columns(f1=pl.col("seen") / 2000),
+        "model",
+        "fidelity",
+    ),
+    "a size called Params.": (
+        table(TWO, **{"Params.(M)": [1.2, 1.2, 3.4, 3.4, 7.7, 7.7]}),
+        "model smote",
+        None,
+    ),
+    "a repeat among the settings": (
+        table({"options": [str({"k": k, "repeat": turn}) for k in (1, 5) for turn in (1, 2)]}),
+        "k",
+        "fold",
+    ),
     "queries": (
         table(QUERIES, kind=pl.col("q").str.len_chars().cast(pl.String) + "x"),
         "ranker chunk",
@@ -250,9 +293,14 @@ LAYOUTS = {
         {"metric": "f1", "long": "what=is"},
     ),
     "spreads": ("model;f1\na;0,90 ± 0,01\nb;0,7 (0,02)\n", {"metric": "f1"}),
+    "differences and intervals": ('model,f1\na,"0.9 [0.8, 0.95]"\nb,0.7 (−0.2)\n', {"metric": "f1"}),
+    "merged cells": ("model,smote,f1\na,on,0.9\n,off,0.1\nb,on,0.2\n,off,0.7\n", {"metric": "f1"}),
+    "joined files": ("model,f1\na,0.9\nmodel,f1\nb,0.7\n", {"metric": "f1"}),
+    "a row of means": ("model,f1\na,0.9\nb,0.8\nc,0.7\nd,0.8\nAverage,0.8\n", {"metric": "f1"}),
+    "a choice called Mean": ("model,f1\nMax,0.9\nMin,0.85\nMean,0.65\n", {"metric": "f1"}),
     "percentages": ("model,f1\na,0.9% +/- 0.1%\nb,0.7 %\n", {"metric": "f1"}),
     "markdown": (
-        "# Results\n\n| model | f1 |\n|:--|--:|\n| **a** | **0.9** |\n| b | 0.7* |\n\nAs seen, a wins.\n",
+        "# Results\n\n| model | f1 |\n|:--|--:|\n| **a** | **0.9** |\n| b | 0.7* |\n| c | __0.8__ |\n\nIt is a.\n",
         {"metric": "f1"},
     ),
 }
@@ -261,7 +309,8 @@ LAYOUTS = {
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_layouts(tmp_path, name):
     text, options = LAYOUTS[name]
-    assert ec(imported(tmp_path, text, **options))["model", None, None] == pytest.approx(0.1)
+    found = imported(tmp_path, text, **options)
+    assert ec(found)["model", None, None] == pytest.approx(0.1) and "Average" not in found.frame()["model"]
 
 
 @pytest.mark.parametrize(

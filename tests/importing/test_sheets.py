@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from pipequant import PipequantError
-from pipequant.table import sheets
 from pipequant.table.cells import typed
 from pipequant.table.sheets import read_sheet
 from pipequant.table.text import read_text
@@ -165,7 +164,7 @@ def test_refusals_name_the_cause(tmp_path, content, cause):
 def test_limits(tmp_path, monkeypatch):
     with pytest.raises(PipequantError, match="the limit"):
         read_text(saved(tmp_path, CLEAN), limit=10)
-    monkeypatch.setattr(sheets, "MAX_COLUMNS", 3)
+    monkeypatch.setattr("pipequant.table.delimited.MAX_COLUMNS", 3)
     with pytest.raises(PipequantError, match="the limit is 3"):
         read_sheet(saved(tmp_path, CLEAN))
 
