@@ -104,13 +104,11 @@ def styles(cells: pl.Series) -> list[DateStyle]:
 
 def formats(cells: pl.Series) -> list[DateStyle]:
     """As `styles`, among the formats that pandas guesses from the first cells. It may find none."""
-    cells = cells.filter(
-        cells.str.contains(r"\b(19|2[01])\d\d\b|^\d{4}\D|\D\d{4}$") & (cells.str.len_chars() < 50)
-    )
-    if cells.is_empty():
+    dated = cells.filter(cells.str.contains(r"(^|\D)(19|20)\d\d(\D|$)") & (cells.str.len_chars() < 50))
+    if 2 * len(dated) <= len(cells):
         return []
     with warnings.catch_warnings(action="ignore"):
-        guesses = [guess_datetime_format(each, first) for each in cells[:5] for first in (False, True)]
+        guesses = [guess_datetime_format(each, first) for each in dated[:5] for first in (False, True)]
     whole = [each for each in guesses if each and "%Y" in each and any(f"%{code}" in each for code in "mbB")]
     # Nobody writes the year and then the day.
     usual = [each for each in whole if not (each.startswith("%Y") and each[3:5] == "%d")]

@@ -104,12 +104,16 @@ def labelled_rows(sheet: Sheet, reading: Reading) -> tuple[Rows, pd.DataFrame]:
     X = frame.drop(columns=targets)
     usual = [name for name in X.columns if columns.plain(name) in USUAL_TARGETS]
     X = columns.with_columns(X, {name: sheet.typed(name) for name in usual})
-    names = [f"row {row}" for row in (np.flatnonzero(has_target) + bool(sheet.file)).tolist()]
-    rows = Rows("table", None, y[has_target].infer_objects().to_numpy(), names=names, target=target)
-    rows.y, rows.columns = per_row(rows.y, len(names), "y"), X[has_target].reset_index(drop=True)
     if columns.has_column(X, reading.groups):
         name = columns.find_column(X, reading.groups, "group column")
         X = columns.with_columns(X, {name: sheet.labels(name, reading)})
+        # A row of unknown group may belong on either side of a split.
+        if 0 < (unknown := (has_target & X[name].isna()).sum()) <= has_target.sum() / 10:
+            note(f"Left out {unknown:,} of {len(y):,} rows, which have no {name!r}.")
+            has_target = has_target & X[name].notna().to_numpy()
+    names = [f"row {row}" for row in (np.flatnonzero(has_target) + bool(sheet.file)).tolist()]
+    rows = Rows("table", None, y[has_target].infer_objects().to_numpy(), names=names, target=target)
+    rows.y, rows.columns = per_row(rows.y, len(names), "y"), X[has_target].reset_index(drop=True)
     X = take_roles(rows, X, reading, len(X))
     rows.groups, rows.weights = (
         None if each is None else each[has_target] for each in (rows.groups, rows.weights)
@@ -149,8 +153,8 @@ def without_split(X: pd.DataFrame, kept: list[Any]) -> tuple[pd.DataFrame, np.nd
     """A column is the user's split if it says `train` in some rows, and `valid` or `test` in the others."""
     found = {}
     for name in [name for name, kind in X.dtypes.items() if kind.kind == "O" and name not in kept]:
-        if is_text(X[name][:100]) and any(columns.plain(each) in PARTS for each in X[name][:100]):
-            parts = X[name].astype("str").str.strip().str.lower().map(PARTS)
+        if is_text(X[name][:100]) and _parts(X[name][:100]).count():
+            parts = _parts(X[name])
             if parts.nunique() > 1 and (parts == TRAIN).any() and parts.count() >= 0.9 * len(parts):
                 found[name] = parts
     if not found:
@@ -171,6 +175,10 @@ def without_split(X: pd.DataFrame, kept: list[Any]) -> tuple[pd.DataFrame, np.nd
         )
     note(f"The column {name!r} is taken as your own split; --drop lets pipequant split the rows.")
     return X.drop(columns=name), parts.to_numpy(str)
+
+
+def _parts(column: pd.Series) -> pd.Series:
+    return column.astype("str").str.lower().str.replace(r"[\s_-]|set$", "", regex=True).map(PARTS)
 
 
 def _targets(sheet: Sheet, reading: Reading) -> list[Any]:

@@ -13,6 +13,7 @@ from pipequant.notes import note
 from pipequant.table.cells import typed
 
 _NO_LABEL = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?")
+_INITIALS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
 _MOST_CLASSES = 20
 """Beyond this, labels that read as numbers are a quantity."""
 
@@ -47,8 +48,10 @@ def tidy_labels(labels: pd.Series, *, format_1: bool = False) -> pd.Series:
     are_codes = counts.index.str.fullmatch("[A-Z]{2}").all()  # then NA is North America or Namibia
     blanks = [each for each in counts.index if each.lower() in (("",) if are_codes else _NO_LABEL)]
     blanks = [each for each in blanks if format_1 or each not in ("Na", "Nan")]  # sodium, and a name
-    keys = {each: unicodedata.normalize("NFKC", each).removesuffix(".") for each in counts.index.drop(blanks)}
+    keys = {each: label_key(each) for each in counts.index.drop(blanks)}
     cased = {key.casefold() for key in keys.values() if case_matters(key)}
+    if {key.casefold() for key in keys.values()} in _INITIALS:
+        cased = set()
     commonest: dict[str, str] = {}
     firsts = {
         label: commonest.setdefault(key if key.casefold() in cased else key.casefold(), label)
@@ -57,6 +60,10 @@ def tidy_labels(labels: pd.Series, *, format_1: bool = False) -> pd.Series:
     if renamed := [f"{label!r} as {first!r}" for label, first in firsts.items() if label != first]:
         note(f"Read {', '.join(renamed[:10])}.")
     return labels.map(firsts).astype(object)
+
+
+def label_key(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).strip().removesuffix(".")
 
 
 def case_matters(value: str) -> bool:

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from pipequant.data import columns, frames, image_sources, listings
 from pipequant.data.dataset import Dataset
+from pipequant.data.labels import label_key
 from pipequant.data.rows import NO_GROUPS, Reading, Rows, per_row, texts
 from pipequant.data.sources import Source, features_in_memory
 from pipequant.data.values import ColumnType, as_written
@@ -134,15 +135,14 @@ def _labels_like(y: np.ndarray, like: Dataset) -> np.ndarray:
         kind = ColumnType("truth" if like.y.dtype.kind == "b" else "number")
         return kind.read(labels, source).to_numpy().reshape(y.shape)
     classes = pd.Series(np.unique(like.y), dtype=object)
-    spelled = dict(zip(classes.str.casefold(), classes, strict=True)) | dict(
-        zip(classes, classes, strict=True)
-    )
+    exact = set(classes)
+    folded = {label_key(each).casefold(): each for each in classes}
+
+    def spelled(label: str) -> str:
+        return label if label in exact else folded.get(label_key(label).casefold(), label)
+
     labels = as_written(classes).read(labels, source)
-    return (
-        labels.map(lambda each: spelled.get(each, spelled.get(each.casefold(), each)), "ignore")
-        .to_numpy(object)
-        .reshape(y.shape)
-    )
+    return labels.map(spelled, "ignore").to_numpy(object).reshape(y.shape)
 
 
 def stacked(first: Any, second: Any) -> Any:

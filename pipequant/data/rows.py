@@ -21,8 +21,8 @@ BY_FOLDER = "folder"
 TRAIN, VALID, TEST = "train", "valid", "test"
 PARTS = {
     **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), VALID),
-    **dict.fromkeys(("test", "testing"), TEST),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), VALID),
+    **dict.fromkeys(("test", "testing", "holdout"), TEST),
 }
 """How folders and columns spell the parts of a user's own split, in lower case."""
 

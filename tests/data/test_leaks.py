@@ -238,6 +238,12 @@ def test_subjects_are_found_where_most_have_one_row(random):
     assert found.group_column == "c"
 
 
+def test_a_few_rows_of_unknown_subject_are_left_out(random):
+    frame = visits(random, [f"P{each}" for each in range(30)], 0.4)
+    frame.loc[3, "wer"] = None
+    assert load_dataset(frame, groups="wer").groups.tolist() == frame.wer.dropna().tolist()
+
+
 def test_a_district_with_many_houses_is_a_feature(random):
     district = random.integers(0, 40, 1200)
     east, north, level = random.normal(size=(3, 40))[:, district] + random.normal(0, 0.05, (3, 1200))

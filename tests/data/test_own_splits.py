@@ -99,3 +99,11 @@ def test_a_folder_takes_a_folder_as_its_test_set(tmp_path):
     found = load_dataset(tmp_path / "old", test=tmp_path / "new")
     names = [found.row_names[row] for row in make_splits(found, "classification").test]
     assert names == ["test: a/20.txt", "test: a/22.txt", "test: b/21.txt", "test: b/23.txt"]
+
+
+def test_a_test_sets_labels_may_be_spelled_otherwise_and_so_may_the_parts():
+    frame = pd.DataFrame({"x": np.random.default_rng(0).random(40), "y": ["<=50K", ">50K"] * 20})
+    found = load_dataset(frame[:30], test=frame[30:].assign(y=frame.y[30:] + "."))
+    assert found.y.tolist() == frame.y.tolist()
+    found = load_dataset(frame.assign(part=["Train set"] * 30 + ["hold-out"] * 10))
+    assert found.split.tolist() == ["train"] * 30 + ["test"] * 10

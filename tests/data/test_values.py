@@ -160,6 +160,10 @@ def test_classes_keep_their_spelling(saved, labels):
     assert load_dataset(saved(table(VALUES, labels * 20))).y.tolist() == labels * 20
 
 
+def test_yes_and_no_as_initials_are_two_classes_in_any_case():
+    assert set(load_dataset(table(VALUES, ["Y", "Y", "y", "N"] * 15)).y) == {"Y", "N"}
+
+
 def test_case_is_kept_only_where_it_tells_values_apart():
     tidy = Tidy().fit_transform(
         pd.DataFrame({"genes": ["Aa", "AA", "aa"], "city": ["Oslo", "OSLO", "oslo."]})
