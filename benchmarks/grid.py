@@ -5,6 +5,7 @@ nothing else. pipequant also scores the training rows, has six or three further 
 and predictions. On the paper's grid, the peer caches its transformers and scores the training rows too.
 """
 
+import compileall
 import json
 import pickle
 import re
@@ -174,4 +175,5 @@ CASES: dict[str, Callable[[Path], object]] = {
 }
 
 if __name__ == "__main__":
+    compileall.compile_dir(Path(pq.__file__).parent, quiet=1)  # as pip does, and has done for the peer
     run_cases(CASES | {each.__name__: partial(everyday, each) for each in TUNED + HELD_OUT if sys.argv[1:]})

@@ -207,6 +207,9 @@ def test_square_matrices(model, values, matrix):
 def test_several_targets(model, data, scoring):
     _, (row,) = check(model, {}, *data, scoring)
     assert [each.target for each in row["predictions"]] == list(range(data[1].shape[1]))
+    if hasattr(model, "decision_function"):
+        expected = clone(model).fit(data[0][TRAIN], data[1][TRAIN]).decision_function(data[0][VALIDATION])
+        assert np.frombuffer(row["predictions"][1].decisions) == pytest.approx(expected[:, 1])
 
 
 @pytest.mark.parametrize(

@@ -438,12 +438,14 @@ def test_text_vectorizers(kind):
         ("minkowski", np.round, 30),
         ("euclidean", sparse.csr_matrix, 30),
         ("manhattan", np.round, 30),
-        ("cosine", np.sign, 8),
+        ("cosine", np.array, 8),
     ],
 )
 @pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsRegressor])
 def test_neighbors(kind, width, form, metric):
     X, y = (classes if kind is KNeighborsClassifier else numbers)(width=width)
+    if metric == "manhattan":  # there scikit-learn 1.7 fails on labels that are words
+        y = np.unique(y, return_inverse=True)[1]
     check(learner(kind(metric=metric), n_neighbors=[1, 4, 11], weights=["uniform", "distance"]), form(X), y)
 
 

@@ -255,7 +255,7 @@ def _of_several_targets(model: Any, inputs: Inputs) -> Predicted:
     found = for_parts(predict, inputs.parts)
     values, labels = ({name: each[kind] for name, each in found.items()} for kind in range(2))
     decided = {name: inputs.parts[name] for name in inputs.decided if hasattr(model, "decision_function")}
-    decisions = for_parts(lambda rows: model.decision_function(copied(rows)), decided)
+    decisions = for_parts(lambda rows: np.asarray(model.decision_function(copied(rows))), decided)
     return Predicted(values, 0.0, classes, labels, decisions)
 
 

@@ -15,20 +15,25 @@ def outputs_of(predicted: Predicted, parts: list[Part]) -> Outputs:
 
 
 def _of_part(predicted: Predicted, part: Part) -> Outputs | list[Output]:
-    values, labels = predicted.values.get(part), predicted.labels.get(part)
+    values, labels, decisions = (
+        each.get(part) for each in (predicted.values, predicted.labels, predicted.decisions)
+    )
     if predicted.classes is None:
         return regression_outputs(part, values)
-    if isinstance(predicted.classes, list):
-        targets = enumerate(
-            zip(predicted.classes, predicted.values[part], predicted.labels[part].T, strict=True)
-        )
+    if not isinstance(predicted.classes, list):
         return [
-            classification_output(part, classes, probabilities=own, labels=column, target=target)
-            for target, (classes, own, column) in targets
+            classification_output(
+                part, predicted.classes, probabilities=values, decisions=decisions, labels=labels
+            )
         ]
-    decisions = predicted.decisions.get(part)
     return [
         classification_output(
-            part, predicted.classes, probabilities=values, decisions=decisions, labels=labels
+            part,
+            classes,
+            probabilities=predicted.values[part][target],
+            decisions=None if decisions is None else decisions[:, target],
+            labels=predicted.labels[part][:, target],
+            target=target,
         )
+        for target, classes in enumerate(predicted.classes)
     ]

@@ -145,7 +145,8 @@ class Scores:
 
     def by_scorers(self, predicted: Predicted, model: Any, X: Any, part: str, truth: Truth) -> Row:
         """The user's own scores on one part. Without a model, scorers are answered from the predictions."""
-        scorers, scores = self._scorers, {}
+        scorers = self._scorers
+        scores: dict[str, float] = {}
         if self.task == "unsupervised" and hasattr(model, "score"):
             scorers = {"loss": _Scorer(_own_loss, None, _takes_weights(links(model)[-1].score)), **scorers}
         for name, scorer in scorers.items():

@@ -68,9 +68,12 @@ def _step(
         own = {k.partition("__")[2]: _values(k, v) for k, v in grid.items() if k.startswith(f"{step}__")}
         options = _listed(step, grid[step]) if step in grid else [default]
         # A nested estimator whose own parameters are searched is part of the algorithm, not one of its values.
-        swapped = {k: own.pop(k) for k in sorted(own) if any(path.startswith(f"{k}__") for path in paths)}
+        swapped: dict[str, Any] = {
+            k: own.pop(k) for k in sorted(own) if any(path.startswith(f"{k}__") for path in paths)
+        }
         asked.append({})
-        for option, *nested in product(options, *swapped.values()):
+        for combination in product(options, *swapped.values()):
+            option, nested = combination[0], combination[1:]
             template = _with(define(option).template, dict(zip(swapped, nested, strict=True)))
             asked[-1][name_among(templates, template, nested)] = own
     definitions: dict[str, Definition] = {}
