@@ -29,7 +29,7 @@ NAIVE = {"extraction": "inception_v3", "transform": "none", "learner": "nearest_
 KEY = ["dataset", *COMPONENT]
 SEEDS = int(os.environ.get("SEEDS", "5"))
 SHARED = os.environ.get("PIPEQUANT_SHARED")
-TABLES = sorted((Path(__file__).parents[1] / "tables").glob("*.parquet"))
+TABLES = sorted((Path(__file__).parents[1] / "tables").glob("*-cells-*.parquet"))
 
 
 def estimates(table: Table, path: str | None, budgets: tuple[int, ...], seeds: int) -> pl.DataFrame:
@@ -81,6 +81,44 @@ def shipped(_: Path) -> None:
     for file in TABLES:
         for path in (None, PATH):
             accuracy(file.stem, pq.open_table(file), path)
+
+
+def suite(_: Path) -> None:
+    """The steps' ECs on each half of the tabular datasets, beside 400 random trials and beside as many as ours."""
+    tables = [pq.open_table(f"suite-{task}") for task in ("classification", "regression")]
+    for half, first in (("tuning", 0), ("held out", 1)):
+        if os.environ.get("HALF", half) != half:
+            continue
+        rows = pl.concat(_errors(pq.open_table(each, dataset=each.datasets[first::2])) for each in tables)
+        errors = rows.pivot("method", index="dataset", values="error", aggregate_function="mean")
+        for method, own in rows.group_by("method", maintain_order=True):
+            ratios = errors[method[0]] / errors["random 400"]
+            row = {"case": f"accuracy on the suite, {half}: {method[0]}", "median_ratio": ratios.median()}
+            row |= {"datasets_at_most_1": (ratios <= 1).sum(), "covered": own["covered"].mean()}
+            report(
+                row
+                | {
+                    "relative_error": own.group_by("dataset")
+                    .agg(share=pl.sum("error") / pl.sum("grid"))["share"]
+                    .median()
+                }
+            )
+
+
+def _errors(table: Table) -> pl.DataFrame:
+    found = estimates(table, None, (50, 100), SEEDS).with_columns(method=pl.format("estimate {}", "budget"))
+    for trials in (50, 100, 200, 400):
+        runs = pq.replay(table, "random", runs=50, budget=trials, patience=0, jobs=1)
+        random = pq.ec(runs, uncertainty=False).with_columns(method=pl.lit(f"random {trials}"))
+        found = pl.concat([found, random.select(*KEY, "ec", "method")], how="diagonal")
+    grid = pq.ec(table, level="step", uncertainty=False).select(*KEY, grid="ec")
+    return found.join(grid, on=KEY, nulls_equal=True, maintain_order="left").select(
+        "dataset",
+        "method",
+        "grid",
+        error=(pl.col("ec") - pl.col("grid")).abs(),
+        covered=pl.col("grid").is_between(pl.col("ec_low") - 1e-12, pl.col("ec_high") + 1e-12),
+    )
 
 
 def development(_: Path) -> None:
@@ -217,9 +255,43 @@ def live(scratch: Path) -> None:
         )
 
 
+def white_cells(scratch: Path) -> None:
+    """`estimate` beside the paper's grid, with the features cached. It takes ten minutes, most of it the grid's.
+
+    It needs the extra `cnn`, and the images in PIPEQUANT_SHARED.
+    """
+    if not SHARED:
+        return
+    images, out = Path(SHARED, "images", "white_cells_tecom"), scratch / "grid.parquet"
+    pq.search("paper", images, budget=40, propagation=True)  # fills the cache of features
+    grid = measure(cli("grid", "paper", images, "-o", out))
+    truth = pq.ec(out, level="step", uncertainty=False)["ec"]
+    for words in ((), ("--propagation",)):
+        part = scratch / f"part{len(words)}.parquet"
+        ours = measure(cli("estimate", "paper", images, *words, "-o", part))
+        found = pq.estimate("paper", images, propagation=bool(words), out=part)  # resumed, so the same
+        error = round((found["ec"] - truth).abs().mean(), 5)
+        show(" ".join(["estimate of the white cells", *words]), ours, grid, "the whole grid", ec_error=error)
+
+
+def busy_workers(scratch: Path) -> None:
+    """Trials that sleep for a quarter of a second, on eight workers and on one."""
+    code = (
+        "import sys, time, pipequant as pq; space = {'a': list(range(20)), 'b': list(range(20))}; "
+        "pq.search(space, objective=lambda a, b: time.sleep(0.25) or (a - 7) ** 2 + b, "
+        "searcher=sys.argv[1], budget=48, jobs=int(sys.argv[2]))"
+    )
+    for searcher in ("random", "tpe"):
+        many, one = (measure(python(code, searcher, jobs)) for jobs in (8, 1))
+        show(f"search with {searcher}, 48 trials on 8 workers", many, one, "1 worker")
+
+
 CASES: dict[str, Callable[[Path], None]] = {
     "overhead": overhead,
     "live": live,
+    "busy_workers": busy_workers,
+    "white_cells": white_cells,
+    "suite": suite,
     "shipped": shipped,
     "stopping_and_propagation": stopping_and_propagation,
     "development": development,

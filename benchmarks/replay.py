@@ -1,15 +1,21 @@
-"""Replay and benchmark on the paper's table, beside Optuna's `RandomSampler` and stock SMAC3.
+"""Replay and benchmark on the paper's table, beside Optuna's `RandomSampler` and stock SMAC3, and ASHA
+beside Optuna's pruner and, if SYNE_TUNE_PYTHON names an interpreter that has it, Syne Tune's simulator.
 
 A peer makes a few runs, one after another, on the same look-up. `speedup` compares the time per run: ours with
 start-up and writing, the peer's without either.
 """
 
+import itertools
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+import numpy as np
+import polars as pl
 
 import pipequant as pq
 from benchmarks.harness import Timing, cli, measure, python, run_cases, show
@@ -109,6 +115,52 @@ def smac(scratch: Path) -> None:
     show("replay smac, 32 runs of 100, CLI", ours, peer(32), "stock SMAC3")
 
 
+def _optuna_asha(losses: np.ndarray, epochs: int) -> None:
+    import optuna
+
+    def objective(trial: optuna.Trial) -> float:
+        curve = losses[tuple(trial.suggest_int(name, 0, len(losses) - 1) for name in "ab")]
+        for epoch, loss in enumerate(curve, 1):
+            if next(spent) >= epochs:
+                trial.study.stop()
+            trial.report(loss, epoch)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return curve[-1]
+
+    spent, pruner = itertools.count(1), optuna.pruners.SuccessiveHalvingPruner(1, reduction_factor=3)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    optuna.create_study(sampler=optuna.samplers.RandomSampler(0), pruner=pruner).optimize(objective)
+
+
+def asha(scratch: Path) -> None:
+    """1,600 drawn curves of 81 epochs. Each run spends the epochs of 20 whole trials, on four workers."""
+    rng, runs, budget, epochs = np.random.default_rng(0), 500, 20, 81
+    losses = rng.uniform(size=(40, 40, 1)) + rng.uniform(size=(40, 40, epochs)) / np.arange(1, epochs + 1)
+    np.save(scratch / "losses.npy", losses)
+    a, b, epoch = np.indices(losses.shape).reshape(3, -1)
+    rows = pl.DataFrame(
+        {"a": a, "b": b, "epoch": epoch + 1, "loss": losses.ravel(), "seconds": 10.0 * (epoch + 1)}
+    )
+    table = pq.import_results(rows, metric="loss", hyperparameters=["a", "b"], fidelity="epoch")
+    table.save(scratch / "curves.parquet")
+    words = ("--searcher", "asha", "--runs", runs, "--budget", budget, "--workers", 4, "--jobs", 1)
+    ours = measure(cli("replay", scratch / "curves.parquet", *words, "-o", scratch / "runs.parquet"))
+    __import__("optuna")
+    wall, cpu = time.perf_counter(), time.process_time()
+    _optuna_asha(losses, budget * epochs)
+    peers = {"Optuna's SuccessiveHalvingPruner": (time.perf_counter() - wall, time.process_time() - cpu)}
+    if interpreter := os.environ.get("SYNE_TUNE_PYTHON"):
+        script, spent = Path(__file__).with_name("syne_tune_peer.py"), budget * epochs
+        command = [interpreter, "-P", script, scratch / "losses.npy", str(spent), "4"]
+        environment = os.environ | {"SYNETUNE_FOLDER": str(scratch)}
+        printed = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=environment).stdout
+        wall, cpu, trained = map(float, printed.split()[-3:])
+        peers["Syne Tune's simulator"] = wall * spent / trained, cpu * spent / trained
+    for name, (wall, cpu) in peers.items():
+        show(f"replay asha, {runs} runs of {budget}, CLI", ours, Timing(wall * runs, cpu * runs, 0), name)
+
+
 def benchmark(scratch: Path) -> None:
     searchers = ["random", "evolution", "halving"]
     words = [word for name in searchers for word in ("--searcher", name)]
@@ -121,7 +173,7 @@ def benchmark(scratch: Path) -> None:
     )
 
 
-CASES = {"random": random_search, "smac": smac, "benchmark": benchmark}
+CASES = {"random": random_search, "smac": smac, "asha": asha, "benchmark": benchmark}
 
 if __name__ == "__main__":
     run_cases(CASES)

@@ -129,16 +129,16 @@ def test_the_command_on_a_table(cli, table, tmp_path):
 def test_live_it_resumes_and_grid_completes_its_table(cli, tmp_path):
     pipeline, data = files(tmp_path)
     out = tmp_path / "table.parquet"
-    assert cli("estimate", pipeline, data, *QUICK_WORDS, "--budget", 4, "-o", out).status == 0
+    assert cli("estimate", pipeline, data, *QUICK_WORDS, "--budget", 1, "-o", out).status == 0
     early = pl.read_parquet(out)
-    live = pq.estimate(pipeline, data, budget=6, out=out, **QUICK)
+    live = pq.estimate(pipeline, data, budget=4, out=out, **QUICK)
     later = pl.read_parquet(out)
-    assert (len(early), len(later)) == (4 * 2, 6 * 2)
+    assert live["evaluations"][0] == 4 and len(later) == 2 * (4 + live["siblings"][0])
     assert set(early["seconds"]) < set(later["seconds"])
     grid = pq.grid(pipeline, data, out=out, **QUICK)
     assert (len(grid), grid.metadata.origin.kind) == (20 * 2, "grid")
     assert set(later["seconds"]) < set(grid.frame()["seconds"])
-    assert_frame_equal(pq.estimate(grid, budget=6), live)
+    assert live["ec"].to_list() == pytest.approx(pq.ec(grid, level="step")["ec"].to_list())
 
 
 def test_live_it_takes_the_smaller_forests_of_each_fit(tmp_path):

@@ -13,6 +13,7 @@ NEGLIGIBLE = 0.25
 """Seconds below which all evaluations count alike, so that the noise of the clock steers no quick pipeline."""
 
 _REMEMBERED = 150
+_SHARPNESS = 3  # times differ more than errors from one algorithm to the next
 
 
 def expected_seconds(
@@ -28,9 +29,9 @@ def expected_seconds(
     expected = np.full(len(candidates), np.exp(logs.mean()))
     if logs.min() < logs.max():
         prior, scale = Prior(candidates.columns), Scale(logs, warped=False)
-        process = Posterior(
-            prior.parameters(prior.centre), scale, candidates.features, rows[some], logs[some]
-        )
+        usual = prior.parameters(prior.centre)
+        given = usual._replace(decay=_SHARPNESS * usual.decay)
+        process = Posterior(given, scale, candidates.features, rows[some], logs[some])
         expected = np.exp(scale.back(process.mean, 0).clip(logs.min(), logs.max()))
     for own, algorithms, end in zip(earlier, candidates.algorithms, candidates.steps[1:], strict=False):
         totals, counts = np.bincount(algorithms.made[rows], own, len(algorithms)), algorithms.count(rows)

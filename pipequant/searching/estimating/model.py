@@ -14,7 +14,8 @@ SPARE = 64
 """How many observations a `Posterior` can take after it was built."""
 
 # Each parameter's prior is log-normal. A decay is an inverse squared length scale.
-_STEP_DECAY, _HYPERPARAMETER_DECAY = 0.7, 0.35
+# The medians, for earlier steps and for the last, follow the decays fitted on the suite's tuning half.
+_STEP_DECAYS, _HYPERPARAMETER_DECAYS = (0.21, 0.7), (0.35, 0.63)
 _DECAY_SPREADS = 0.5, 1.0, 1.0  # shared by all features, by those of a column, and a feature's own
 _AMPLITUDE_SPREADS = 0.8, 0.4  # shared, and per algorithm
 _ROUGHNESS, _ROUGHNESS_SPREADS = 0.007, (1.5, 0.8)
@@ -67,7 +68,9 @@ class Prior:
         widths = np.concatenate([each.widths for each in columns])
         self._owner = np.repeat(np.arange(len(columns)), [each.features.shape[1] for each in columns])
         is_step = np.array([each.algorithm is None for each in columns])[self._owner]
-        self._decay = np.log(widths * np.where(is_step, _STEP_DECAY, _HYPERPARAMETER_DECAY))
+        is_last = np.array([each.step == columns[-1].step for each in columns], int)[self._owner]
+        medians = np.where(is_step, np.take(_STEP_DECAYS, is_last), np.take(_HYPERPARAMETER_DECAYS, is_last))
+        self._decay = np.log(widths * medians)
         per_algorithm = is_step * np.sqrt(widths)
         self._amplitude = np.r_[_AMPLITUDE_SPREADS[1] * per_algorithm, _AMPLITUDE_SPREADS[0]]
         self._roughness = np.r_[_ROUGHNESS_SPREADS[1] * per_algorithm, _ROUGHNESS_SPREADS[0]]
