@@ -42,7 +42,10 @@ def curves(along: str, title: str, searchers: Sequence[str], *, ranks: bool = Fa
     )
     fill = alt.Fill("searcher:N", scale=looks["color"].to_dict()["scale"], legend=None)
     band = base.mark_area(opacity=0.1).encode(y="low:Q", y2="high:Q", fill=fill)
-    return alt.layer(*([] if ranks else [band]), line).properties(height=260)
+    layers = alt.layer(*([] if ranks else [band]), line).resolve_scale(
+        color="independent", fill="independent"
+    )
+    return layers.properties(height=260)
 
 
 def critical_difference(searchers: int, lines: int) -> Drawing:

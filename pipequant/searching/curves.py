@@ -6,6 +6,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,15 @@ class Curves:
     error: np.ndarray
     elapsed: np.ndarray
     """The share of the curve's seconds that has passed."""
+
+    @cached_property
+    def shares(self) -> tuple[float, ...]:
+        """For each of the `fidelities`, the mean share of a curve that lies before it."""
+        zero, ends = origin(self.fidelities), self.starts[1:][np.diff(self.starts) > 0]
+        lengths, counts = np.unique(self.fidelity[ends - 1] - zero, return_counts=True)
+        return tuple(
+            float(np.minimum((each - zero) / lengths, 1) @ counts / len(ends)) for each in self.fidelities
+        )
 
     def follow(
         self, row: int, start: float | None, until: float, error: float, seconds: float | None

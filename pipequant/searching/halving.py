@@ -46,13 +46,8 @@ class HalvingSearcher(Searcher):
     def _survivors(self, size: int) -> int:
         return math.ceil(size / self._factor)
 
-    def _cost(self, first: int, size: int, before: float = 0.0) -> float:
-        """The trials that a bracket takes from this rung on, if every curve has the full length."""
-        total = 0.0
-        for position in self._rungs[first:]:
-            amount = self._resource.amounts[position]
-            total, before, size = total + size * (amount - before), amount, self._survivors(size)
-        return total / self._resource.amounts[-1]
+    def _cost(self, first: int, size: int, paid: int | None = None) -> float:
+        return self._resource.cost(self._rungs[first:], size, self._survivors, paid)
 
     def ask(self) -> Configuration | None:
         if not self._due:
@@ -78,7 +73,7 @@ class HalvingSearcher(Searcher):
         stage.results.append((math.inf if error is None else error, configuration))
         if len(stage.results) == stage.size and stage.rung + 1 < len(self._rungs):
             best = sorted(stage.results, key=lambda result: result[0])[: self._survivors(stage.size)]
-            rung, reached = stage.rung + 1, self._resource.amounts[self._rungs[stage.rung]]
+            rung, reached = stage.rung + 1, self._rungs[stage.rung]
             promoted = self._staged([each for score, each in best if score < math.inf], rung)
             self._paid -= self._cost(rung, len(best), reached) - self._cost(rung, len(promoted), reached)
             self._due.extendleft(reversed(promoted))
@@ -112,23 +107,30 @@ class AshaSearcher(Searcher):
 
     def __init__(self, task: Task, factor: int = 3, most_rungs: int | None = MOST_RUNGS) -> None:
         super().__init__(task)
-        self.factor, self._resource = factor, Resource(task, "asha")
+        self._factor, self._resource = factor, Resource(task, "asha")
         self._rungs = self._resource.rungs(factor, most_rungs)
+        room = min(task.budget, task.patience or math.inf) / 2
+        while len(self._rungs) > 2 and self._until_one_finishes() > room:
+            del self._rungs[0]
         # Per rung below the top: every result in order, and a heap of those not yet promoted.
         self._results: list[list[tuple[float, int]]] = [[] for _ in self._rungs[:-1]]
         self._waiting: list[list[tuple[float, int, Configuration]]] = [[] for _ in self._rungs[:-1]]
         self._running: dict[int, int] = {}
         self._arrivals = count()
 
-    def promotable(self, results: int) -> int:
+    def _until_one_finishes(self) -> float:
+        size = math.ceil(self._factor ** (len(self._rungs) - 1))
+        return self._resource.cost(self._rungs, size, self._promotable)
+
+    def _promotable(self, results: int) -> int:
         """How many of a rung's results are good enough to go on."""
-        return int(results // self.factor)
+        return int(results // self._factor)
 
     def ask(self) -> Configuration | None:
         rungs = [rung for rung in reversed(range(len(self._waiting))) if self._waiting[rung]]
         for rung in rungs:
             results = self._results[rung]
-            if bisect_left(results, self._waiting[rung][0][:2]) < self.promotable(len(results)):
+            if bisect_left(results, self._waiting[rung][0][:2]) < self._promotable(len(results)):
                 return self._promoted(rung)
         if (new := self.draw_new()) is not None:
             return self._asked(new, 0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias, Unpack
 
 import polars as pl
@@ -218,23 +218,16 @@ def _batches(
     total = 0
     for lookup in found:
         seed, size = run_seed(settings.seed, lookup.dataset), lookup.numbering.size
-        fidelities = lookup.curves.fidelities if lookup.curves else ()
         for name, factory in factories.items():
             length = budget = settings.budget or default_budget(factory, size, settings.patience)
             if factory is GridSearcher:
                 length = min(budget, size)
             elif settings.patience:  # it ends a typical run after about twice as many trials
                 length = min(budget, 2 * settings.patience)
-            task = Task(
-                lookup.space,
-                budget,
-                seed,
-                settings.patience,
-                lookup.folds,
-                settings.path,
-                fidelities,
-                objectives,
-            )
+            task = Task(lookup.space, budget, seed, settings.patience, lookup.folds, settings.path)
+            task = replace(task, objectives=objectives)
+            if lookup.curves:
+                task = replace(task, fidelities=lookup.curves.fidelities, shares=lookup.curves.shares)
             if (total := total + length * settings.runs) > MOST_TRIALS:
                 raise PipequantError(
                     f"These runs would make more than {MOST_TRIALS:,} trials, the limit of one replay. "

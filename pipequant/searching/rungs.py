@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Callable, Sequence
 
 from pipequant.errors import PipequantError
 from pipequant.searching.curves import origin
@@ -23,6 +24,7 @@ class Resource:
                 "(`pipequant import FILE --fidelity COLUMN`, or the grid of an objective that yields)."
             )
         self.amounts = [each - origin(self.levels) for each in self.levels]
+        self._shares = task.shares or [each / self.amounts[-1] for each in self.amounts]
 
     def rungs(self, factor: float, most: int | None = None) -> list[int]:
         """Positions among the levels: each takes `factor` times as much as the one before, the last takes all.
@@ -37,6 +39,18 @@ class Resource:
             positions.append(self.position(amount))
             amount *= factor
         return sorted({*positions, len(self.levels) - 1})
+
+    def cost(
+        self, rungs: Sequence[int], size: int, survivors: Callable[[int], int], paid: int | None = None
+    ) -> float:
+        """The trials that it takes on average to bring `size` configurations, or their survivors, up the rungs.
+
+        `paid` is the position that they have reached already.
+        """
+        total, before = 0.0, 0.0 if paid is None else self._shares[paid]
+        for share in (self._shares[each] for each in rungs):
+            total, before, size = total + size * (share - before), share, survivors(size)
+        return total
 
     def position(self, amount: float) -> int:
         """Of the first level that takes at least this much."""

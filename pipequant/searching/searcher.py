@@ -37,6 +37,8 @@ class Task:
     """The epochs, checkpoints or sample sizes at which there are scores, ascending; none if there is one only."""
     objectives: tuple[str, ...] = ()
     """With two or more, their names, the metric first."""
+    shares: tuple[float, ...] = ()
+    """For each of the `fidelities`, the share of a trial that it takes to reach it, on average over the curves."""
 
 
 class Partial(dict):

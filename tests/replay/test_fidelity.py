@@ -164,6 +164,13 @@ def test_stopping_early_tries_more_and_never_beats_the_grid(table, losses, name)
     assert_frame_equal(runs, pq.replay(table, name, runs=1, budget=6, workers=3, jobs=1).frame())
 
 
+@pytest.mark.parametrize("name", ["asha", "hyperband"])
+def test_a_trial_finishes_where_most_curves_are_short(losses, name):
+    table = curves([each[: 5 if k else 27].tolist() for k, each in enumerate(losses)])
+    runs = pq.replay(table, name, runs=3, budget=5, jobs=1).frame()
+    assert runs.drop_nulls("loss")["run"].n_unique() == 3
+
+
 def test_asha_finishes_its_best_in_a_space_too_small_for_its_rungs(losses):
     runs = pq.replay(curves(losses[:5].tolist()), "asha", runs=1).frame()
     assert runs["best"][-1] == losses[:5, -1].min() and runs["spent"][-1] == 5
