@@ -134,7 +134,8 @@ def searcher_files(searchers: Searchers) -> list[str]:
 
 
 def replayed(table: Table, factories: dict[str, Factory], settings: Settings, jobs: int) -> Replayed:
-    if taken := [name for name in table.steps if name.casefold() in OWN_COLUMNS]:
+    own_columns = (*OWN_COLUMNS, *["fidelity"] * bool(table.fidelity))
+    if taken := [name for name in table.steps if name.casefold() in own_columns]:
         raise PipequantError(f"Runs have a column {taken[0]!r} of their own. Rename the step of that name.")
     objectives = _directions(table, settings.objectives)
     by_fold = any(each not in PLANNED for each in factories.values())

@@ -16,7 +16,7 @@ from pipequant.space import Space
 from pipequant.table.metadata import KEY, Metadata
 from pipequant.table.writing import configuration_schema, replacing
 
-OWN_COLUMNS = ("searcher", "run", "pool", "trial", "best", "folds", "spent", "clock", "fidelity", "part")
+OWN_COLUMNS = ("searcher", "run", "pool", "trial", "best", "folds", "spent", "clock")
 _FIGURES = ("loss", "best", "folds", "fidelity", "partial_loss", "spent", "seconds", "clock")
 
 

@@ -17,6 +17,7 @@ from pipequant.table.metadata import Metadata
 from pipequant.table.reading import open_frame
 
 K = "net__only__k"
+PACE = np.random.default_rng(1).uniform(1, 3, 160).tolist()  # drawn, so that no two jobs end together
 
 
 def curves(losses, seconds=None, first=1, folds=1):
@@ -49,12 +50,12 @@ def scripted(*asks):
 @pytest.fixture(scope="module")
 def losses():
     rng = np.random.default_rng(0)
-    return rng.uniform(size=(120, 1)) + rng.uniform(size=(120, 27)) / np.arange(1, 28)
+    return rng.uniform(size=(160, 1)) + rng.uniform(size=(160, 27)) / np.arange(1, 28)
 
 
 @pytest.fixture(scope="module")
 def table(losses):
-    return curves(losses.tolist(), lambda k, epoch: epoch * (1 + k / 97))
+    return curves(losses.tolist(), lambda k, epoch: epoch * PACE[k])
 
 
 @pytest.mark.parametrize(("first", "folds"), [(1, 1), (0, 1), (1, 3)])
@@ -107,13 +108,13 @@ def published_asha(losses, seconds, draws, rungs, factor, workers):
         while len(running) < workers:
             k, rung = get_job()
             running.append((clock + seconds(k) * (rungs[rung] - [0, *rungs][rung]), k, rung))
-        running.sort(key=lambda job: round(job[0], 9))
+        running.sort(key=lambda job: job[0])
         clock, k, rung = running.pop(0)
         done[rung].append(k)
         yield k, rungs[rung]
 
 
-@settings(max_examples=8)
+@settings(max_examples=12)
 @given(st.integers(0, 999), st.integers(1, 5), st.sampled_from([(3, [1, 3, 9, 27]), (4, [1, 4, 16, 27])]))
 def test_asha_decides_as_the_published_algorithm(table, losses, seed, workers, shape):
     draws, (factor, rungs) = [], shape
@@ -123,9 +124,9 @@ def test_asha_decides_as_the_published_algorithm(table, losses, seed, workers, s
             draws.append((drawn := super().draw_new())[K])
             return drawn
 
-    runs = pq.replay(table, partial(Recorded, factor=factor), runs=1, seed=seed, workers=workers, budget=11)
+    runs = pq.replay(table, partial(Recorded, factor=factor), runs=1, seed=seed, workers=workers, budget=13)
     ours = runs.frame().select(K, "fidelity").rows()[:-workers]  # the last ones feel the end of the budget
-    expected = published_asha(losses, lambda k: 1 + k / 97, draws, rungs, factor, workers)
+    expected = published_asha(losses, PACE.__getitem__, draws, rungs, factor, workers)
     assert len(ours) > 60 and ours == [next(expected) for _ in ours]
 
 

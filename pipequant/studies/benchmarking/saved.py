@@ -27,7 +27,7 @@ Saved = tuple[pl.DataFrame, Metadata]
 
 
 def save(parts: Sequence[Part], out: str | os.PathLike[str]) -> None:
-    """One part is an ordinary table of runs. Several are numbered by the column `part`."""
+    """One part is an ordinary table of runs. Several are numbered by the column `benchmark_part`."""
     if len(parts) == 1:
         write_runs(parts[0].rows.lazy(), parts[0].metadata, out)
         return
@@ -38,7 +38,10 @@ def save(parts: Sequence[Part], out: str | os.PathLike[str]) -> None:
             kinds[name].add(kind)
     mixed = pl.selectors.by_name([name for name in kinds if len(kinds[name]) > 1], require_all=False)
     rows = pl.concat(
-        (frame.cast({mixed: pl.String}).with_columns(part=number) for number, frame in enumerate(frames)),
+        (
+            frame.cast({mixed: pl.String}).with_columns(benchmark_part=number)
+            for number, frame in enumerate(frames)
+        ),
         how="diagonal",
     )
     origin = replace(parts[0].metadata.runs, parts=tuple(part.metadata.to_json() for part in parts))
@@ -63,7 +66,9 @@ def saved_runs(source: Source) -> list[Saved]:
     if not metadata.runs.parts:
         return [(rows, metadata)]
     parts = [Metadata.from_json(text, str(file)) for text in metadata.runs.parts]
-    return [(_own_columns(rows.filter(part=number), each), each) for number, each in enumerate(parts)]
+    return [
+        (_own_columns(rows.filter(benchmark_part=number), each), each) for number, each in enumerate(parts)
+    ]
 
 
 def _own_columns(rows: pl.DataFrame, metadata: Metadata) -> pl.DataFrame:
@@ -75,7 +80,9 @@ def _own_columns(rows: pl.DataFrame, metadata: Metadata) -> pl.DataFrame:
         return column == "true" if (kind, column.dtype) == (pl.Boolean, pl.String) else column.cast(kind)
 
     kept = {*schema, "loss", "best"}
-    return pl.DataFrame([typed(each) for each in rows.drop("part") if each.name in kept or each.count()])
+    return pl.DataFrame(
+        [typed(each) for each in rows.drop("benchmark_part") if each.name in kept or each.count()]
+    )
 
 
 def settings_of(metadata: Metadata) -> Settings:
