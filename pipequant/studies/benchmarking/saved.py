@@ -14,7 +14,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
-from pipequant.searching.lookup import lookups
+from pipequant.searching.lookup import Lookup, lookups
 from pipequant.searching.replay import Settings
 from pipequant.searching.run_rows import write_runs
 from pipequant.studies.benchmarking.parts import Part
@@ -102,13 +102,18 @@ def settings_of(metadata: Metadata) -> Settings:
 
 def restored(saved: Sequence[Saved], tables: Sequence[Table]) -> Iterator[Part]:
     """Each saved part with its table: one of those given, or else the one that it names."""
+    opened: dict[str, tuple[Table, list[Lookup]]] = {}
     for rows, metadata in saved:
-        origin, table = metadata.runs, _table_of(metadata, tables)
-        found = lookups(table, origin.path, propagation=origin.propagation, objectives=origin.objectives)
-        part = Part(table, found, rows, metadata)
+        origin = metadata.runs
+        key = replace(metadata, origin=replace(origin, searchers=())).to_json()
+        if key not in opened:
+            table = _table_of(metadata, tables)
+            found = lookups(table, origin.path, propagation=origin.propagation, objectives=origin.objectives)
+            opened[key] = table, found
+        part = Part(*opened[key], rows, metadata)
         if not _agrees(part):
             raise PipequantError(
-                f"{table.stored.name} no longer holds the errors that the runs of {', '.join(origin.searchers)} "
+                f"{part.table.stored.name} no longer holds the errors that the runs of {', '.join(origin.searchers)} "
                 "found in it. Name the table that they were replayed on, or replay them again."
             )
         yield part
