@@ -2,7 +2,10 @@
 
 import ast
 import hashlib
+import os
+import site
 import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -10,8 +13,15 @@ from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+LIBRARY_FOLDERS = tuple(
+    os.path.join(each, "")
+    for each in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+)
+"""Not all of `sys.prefix`, which may be `/usr` or the user's own project."""
+_MOST_ENTRIES = 200
 _CONSTANT = bool | int | float | str | bytes | tuple | frozenset
 _CODE = FunctionType | type | staticmethod | classmethod | property
+_DATA = _CONSTANT | list | dict | set | partial
 
 
 def is_users(thing: Any) -> bool:
@@ -38,6 +48,29 @@ def code_texts(thing: Any) -> set[str]:
     return {ast.literal_eval(each) for each in _facts(thing, {}, True) if each.startswith(("'", '"'))}
 
 
+def state_digests(thing: Any) -> set[str]:
+    """One for each global of the user's that the code refers to, and for each entry of a small dict.
+
+    So an edit takes a digest away, and a new entry does not. A library's object, such as a client or a model, is
+    left out: it may pickle differently in every process.
+    """
+    found: set[str] = set()
+    pending, seen = [thing], dict[int, Any]()
+    for each in pending:
+        before = len(seen)
+        list(_facts(each, seen, False))
+        functions = [one for _, one in list(seen.values())[before:] if isinstance(one, FunctionType)]
+        for name, value in (pair for one in functions for pair in _globals(one)):
+            if isinstance(value, _CODE):
+                pending.append(value)
+                found.add(code_digest(value))
+            elif isinstance(value, dict) and len(value) <= _MOST_ENTRIES:
+                found |= {code_digest((name, *entry), with_state=True) for entry in value.items()}
+            elif isinstance(value, _DATA) or is_users(type(value)) or hasattr(type(value), "shape"):
+                found.add(code_digest((name, value), with_state=True))
+    return found
+
+
 def _facts(thing: Any, seen: dict[int, Any], with_state: bool) -> Iterator[str]:
     if thing is None or isinstance(thing, int | float | str | bytes):
         yield repr(thing)
@@ -46,11 +79,13 @@ def _facts(thing: Any, seen: dict[int, Any], with_state: bool) -> Iterator[str]:
     elif isinstance(thing, ModuleType) or (isinstance(thing, FunctionType | type) and not is_users(thing)):
         yield f"{str(getattr(thing, '__module__', '')).partition('.')[0]}.{thing.__name__}"
     elif id(thing) not in seen or isinstance(thing, tuple):
-        seen[id(thing)] = thing
+        seen.setdefault(id(thing), (len(seen), thing))
         yield getattr(thing if isinstance(thing, FunctionType | type) else type(thing), "__name__", "")
         for part in _parts(thing, with_state):
             yield from _facts(part, seen, with_state)
         yield "end"
+    elif not isinstance(thing, _CODE):
+        yield f"again {seen[id(thing)][0]}"
 
 
 def _parts(thing: Any, with_state: bool) -> list[Any]:
@@ -72,6 +107,11 @@ def _parts(thing: Any, with_state: bool) -> list[Any]:
         case type():
             own = {k: v for k, v in vars(thing).items() if isinstance(v, _CODE) or _is_setting(k, v)}
             return [thing.__bases__, sorted(own.items())]
+    if (torch := sys.modules.get("torch")) and isinstance(thing, torch.Tensor) and not thing.is_sparse:
+        content = thing.detach().cpu().contiguous().view(-1).view(torch.uint8)  # its pickle holds an address
+        return [str(thing.dtype), tuple(thing.shape), hashlib.sha256(content.numpy()).hexdigest()]
+    if torch and isinstance(thing, torch.nn.Module):
+        return [type(thing), vars(thing)]
     if hasattr(thing, "__dict__") and (callable(thing) or isinstance(thing, classmethod)):
         with suppress(AttributeError):
             return [thing.__wrapped__]
@@ -86,18 +126,41 @@ def _parts(thing: Any, with_state: bool) -> list[Any]:
 
 def _function_parts(function: FunctionType, with_state: bool) -> list[Any]:
     parts: list[Any] = [function.__defaults__, function.__kwdefaults__]
-    blocks = [function.__code__]
-    for block in blocks:
-        blocks += [each for each in block.co_consts if isinstance(each, CodeType)]
+    for block in _blocks(function):
         constants = [each for each in block.co_consts if not isinstance(each, CodeType)]
         named = [function.__globals__.get(name) for name in block.co_names]
         parts += [block.co_code, block.co_names]
         parts += [None if each is function.__doc__ else each for each in constants]
-        parts += [each for each in named if with_state or isinstance(each, _CONSTANT | _CODE)]
+        parts += [each for each in named if isinstance(each, _CONSTANT | _CODE)]
+    if with_state:
+        parts += [each for _, each in _globals(function)]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not assigned yet
             parts.append(cell.cell_contents)
     return parts
+
+
+def _blocks(function: FunctionType) -> list[CodeType]:
+    blocks = [function.__code__]
+    for block in blocks:
+        blocks += [each for each in block.co_consts if isinstance(each, CodeType)]
+    return blocks
+
+
+def _globals(function: FunctionType) -> list[tuple[str, Any]]:
+    """What its names stand for in its module, and in the user's modules that it names: `prompts.SHORT`."""
+    names = list(dict.fromkeys(name for block in _blocks(function) for name in block.co_names))
+    found, scopes = [], [function.__globals__]
+    for scope in scopes:
+        for name in filter(scope.__contains__, names):
+            found.append((name, each := scope[name]))
+            if (
+                isinstance(each, ModuleType)
+                and is_users(each)
+                and all(vars(each) is not one for one in scopes)
+            ):
+                scopes.append(vars(each))
+    return found
 
 
 def _is_setting(name: str, value: Any) -> bool:

@@ -1,6 +1,5 @@
 """Objects packed once for all workers, together with the user's own code that workers can't import."""
 
-import site
 import sys
 import uuid
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from types import ModuleType
 import cloudpickle
 
 from pipequant.errors import PipequantError
+from pipequant.hashing import LIBRARY_FOLDERS
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ def pack(value: object, *, remote: bool = False) -> Parcel:
     except Exception as problem:
         raise PipequantError(
             f"The pipeline or the data can't be sent to the workers ({problem}). "
-            "Let the estimator open files, connections and locks in `fit`, not before."
+            "Make clients, connections, files and locks inside the function (or in `fit`), not before, "
+            "or keep them in a module of your own that you import."
         ) from problem
     finally:
         for module in carried:
@@ -39,12 +40,16 @@ def pack(value: object, *, remote: bool = False) -> Parcel:
 
 def _loose_modules(remote: bool) -> list[ModuleType]:
     """Modules that are not installed and that a worker would not find by name."""
-    installed = (sys.prefix, sys.base_prefix, site.getusersitepackages())
     loose = []
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if type(module) is ModuleType else None
         top = name.partition(".")[0]
-        if not file or not file.endswith(".py") or file.startswith(installed) or module.__name__ != name:
+        if (
+            not file
+            or not file.endswith(".py")
+            or file.startswith(LIBRARY_FOLDERS)
+            or module.__name__ != name
+        ):
             continue
         if top not in ("__main__", "pipequant") and (remote or not _importable(name)):
             loose.append(module)

@@ -1,7 +1,9 @@
 """Edits that no digest sees are found by computing a few stored rows again."""
 
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -9,12 +11,13 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from material import needs
 from running_kit import Project, scores
 from sklearn.datasets import load_iris
 from sklearn.naive_bayes import GaussianNB
 
 import pipequant as pq
-from pipequant.hashing import code_digest
+from pipequant.hashing import code_digest, state_digests
 
 X, Y = load_iris(return_X_y=True)
 
@@ -112,6 +115,30 @@ def test_a_digest_follows_helpers_and_constants_but_not_comments_or_caches():
     assert code_digest(called, with_state=True) != code_digest(compiled(source), with_state=True)
     for old, new in (("K = 2", "K = 3"), ("x * K", "x + K"), ("= 1", "= 0")):
         assert code_digest(compiled(source.replace(old, new))) != digest
+
+
+def test_state_covers_what_is_reached_through_a_module_of_ones_own():
+    function = compiled("def f(): return prompts.SHORT")
+    function.__globals__["prompts"] = prompts = ModuleType("prompts")
+    digests = set()
+    for prompts.SHORT in "ab":
+        digests |= {code_digest(function, with_state=True), *state_digests(function)}
+    assert len(digests) == 4
+
+
+def test_rankings_of_the_same_objects_have_different_digests():
+    one, other = {"id": 1}, {"id": 2}
+    assert code_digest([[one, other], [one, other]]) != code_digest([[one, other], [other, one]])
+
+
+def test_tensors_and_networks_are_digested_by_their_numbers():
+    needs("torch")
+    import torch
+
+    layer = torch.nn.Linear(2, 2)
+    things = [torch.ones(3), torch.ones(3), torch.zeros(3), layer, deepcopy(layer), torch.nn.Linear(2, 2)]
+    digests = list(map(code_digest, things))
+    assert list(map(digests.index, digests)) == [0, 0, 2, 3, 3, 5]
 
 
 VALUES = st.recursive(st.integers(0, 2) | st.text("a\n", max_size=2), st.lists, max_leaves=4)
