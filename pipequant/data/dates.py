@@ -36,9 +36,7 @@ class DateStyle:
     def read(self, cells: pl.Series) -> pl.Series:
         """Moments in UTC, and NULL for a cell that is no date in this style."""
         if self.format:
-            return pl.from_pandas(
-                pd.to_datetime(cells.to_pandas(), errors="coerce", utc=True, format=self.format)
-            )
+            return pl.Series(pd.to_datetime(cells.to_pandas(), errors="coerce", utc=True, format=self.format))
         text, day = pl.col("text"), pl.col("day")
         written = text.str.replace(_CLOCK, "").str.strip_chars_end(" ,T")
         is_day = written.str.contains(_DAY) & ~written.str.contains(_VERSION)

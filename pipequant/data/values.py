@@ -125,7 +125,7 @@ def column_type(
     is_code = codes and inferred == "string" and filled.all() and written.str.contains(r"^\d+$").all()
     found = None
     if filled.any() and not is_code:
-        found = survey.dates() or survey.times() or survey.numbers(decimal) or survey.formatted_dates()
+        found = survey.plain_dates() or survey.times() or survey.numbers(decimal) or survey.formatted_dates()
     return replace(found or as_written(column), missing=tuple(missing), is_parsed=found is not None)
 
 
@@ -157,7 +157,7 @@ class _Survey:
     written: pl.Series
     counts: np.ndarray
 
-    def dates(self) -> ColumnType | None:
+    def plain_dates(self) -> ColumnType | None:
         if not dates.look_like_dates(self.written.head(_GLANCE)).any():
             return None
         if not self._most(dates.look_like_dates(self.written)):
