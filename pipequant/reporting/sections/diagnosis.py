@@ -56,7 +56,8 @@ def _blocks(subject: Subject, found: Diagnosis) -> Iterator[Block]:
             len(found.mistakes),
         )
     lacking = [text for name, text in found.needs.items() if has_data or name == "validation_curves"]
-    if lacking := list(dict.fromkeys(lacking if has_data else [*lacking, _WITH_DATA])):
+    wants_data = not has_data and "functions" not in subject.table.metadata.pipeline
+    if lacking := list(dict.fromkeys([*lacking, *[_WITH_DATA] * wants_data])):
         yield needs(*lacking)
 
 

@@ -104,7 +104,7 @@ def diagnose(
         errors=errors,
         validation_curves=curves,
         advice=advise(opened, row, winner, reading, verdict, evidence),
-        needs=_needs(curves, frames, has_data=refits is not None),
+        needs=_needs(opened, curves, frames, has_data=refits is not None),
         **frames,
     )
 
@@ -208,14 +208,18 @@ def _curves(table: Table, row: Mapping[str, Any]) -> pl.DataFrame:
     )
 
 
-def _needs(curves: pl.DataFrame, frames: Mapping[str, pl.DataFrame], has_data: bool) -> dict[str, str]:
+def _needs(
+    table: Table, curves: pl.DataFrame, frames: Mapping[str, pl.DataFrame], has_data: bool
+) -> dict[str, str]:
     needs = {}
     if curves.is_empty():
         needs["validation_curves"] = (
             "Validation curves need a numeric hyperparameter with two values or more."
         )
     for name in _WITH_DATA:
-        if not has_data:
+        if "functions" in table.metadata.pipeline:
+            needs[name] = "Learning curves and error analysis exist for scikit-learn pipelines only."
+        elif not has_data:
             needs[name] = "Learning curves and error analysis need the data: pipequant diagnose TABLE DATA."
         elif name not in frames:
             needs[name] = (

@@ -99,11 +99,12 @@ def judge_by_evidence(reading: Reading, labels: Reading | None, evidence: Eviden
         return _verdict(
             "high variance", reading, f"Most of its error, {gap:.3g}, does not show on training rows."
         )
+    means = "--target-error" if reading.train is None else "the data or --target-error"
     also = "" if reading.train is not None else f", and a column train_{reading.metric}"
     return _verdict(
         "unknown",
         reading,
-        f"Nothing shows whether a lower error can be had. A verdict needs the data or --target-error{also}.",
+        f"Nothing shows whether a lower error can be had. A verdict needs {means}{also}.",
     )
 
 
