@@ -147,7 +147,7 @@ def smac(scratch: Path) -> None:
 
 
 def sheets(scratch: Path) -> None:
-    ours = "import sys; from pipequant.table.sheets import read_sheet; read_sheet(sys.argv[1])"
+    ours = "import sys; from pipequant.table.sheets import read_cells; read_cells(sys.argv[1], text=False)"
     theirs = "import sys, pandas as pd; pd.read_csv(sys.argv[1], sep=sys.argv[2], decimal=sys.argv[3])"
     for count in (200_000, 2_000_000):
         generator, file = np.random.default_rng(0), scratch / "sheet.csv"
@@ -165,7 +165,7 @@ def sheets(scratch: Path) -> None:
             frame.write_csv(file, separator=separator, decimal_comma=decimal == ",")
             peer = measure(python(theirs, file, separator, decimal))
             show(
-                f"read_sheet, {count:,} rows, {way}",
+                f"Any CSV, {count:,} rows, {way}",
                 measure(python(ours, file)),
                 peer,
                 "pandas, told the format",

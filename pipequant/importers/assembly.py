@@ -17,6 +17,7 @@ from pipequant.space import RESERVED, Algorithm, Hyperparameter, Range, Space, S
 from pipequant.table.cells import typed
 
 MAX_COLUMNS = 5000
+_OWN = ("trial", "trials", "budget", "fold_name")
 
 
 @dataclass
@@ -60,7 +61,7 @@ def lay_out(log: Log, parts: Sequence[Part], usable: pl.Series, kept: pl.Series,
     firsts = settings.filter(largest).to_struct().is_first_distinct()
     distinct = largest.clone().scatter(largest.arg_true(), firsts)
     layout = Layout(Space(()), pl.DataFrame())
-    step_names, steps, made = Names(*RESERVED, "trial", "trials", "budget", "fold_name"), [], []
+    step_names, steps, made = Names(*RESERVED, *_OWN), [], []
     for part in parts:
         step, choice, algorithms = step_names(_plain(part.name)), part.choice.filter(usable), []
         algorithm_names = Names(*(() if part.owned else choice.unique()))
@@ -159,10 +160,12 @@ def with_results(
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """The configurations with their marks and results, a row per fold; and each result's column."""
     marks = {mark: each.filter(kept) for mark, each in log.marks.items()}
-    named = columns.as_text(marks["dataset"]).fill_null(dataset) if "dataset" in marks else pl.lit(dataset)
-    frame = layout.frame.select(
-        named.alias("dataset") if isinstance(named, pl.Expr) else pl.lit(named).alias("dataset"), pl.all()
+    named = (
+        pl.lit(columns.as_text(marks["dataset"])).fill_null(dataset)
+        if "dataset" in marks
+        else pl.lit(dataset)
     )
+    frame = layout.frame.select(named.alias("dataset"), pl.all())
     if "fold" in marks and marks["fold"].n_unique() > 1 and not marks["fold"].has_nulls():
         names = columns.as_text(marks["fold"])
         frame = frame.with_columns(fold=typed(names), fold_name=names)
@@ -171,17 +174,7 @@ def with_results(
         spent = marks.pop("budget").alias(fidelity)
         frame = frame.with_columns(spent.cast(pl.Int64) if (spent % 1 == 0).all() else spent)
     splits = {} if "fold" in frame.columns or metric not in log.splits else log.splits
-    taken = Names(
-        *frame.columns,
-        "fold",
-        "fold_name",
-        "configuration",
-        "replicate",
-        "failure",
-        "trial",
-        "trials",
-        "budget",
-    )
+    taken = Names(*frame.columns, *_OWN, "fold", "configuration", "replicate", "failure")
     results = {
         name: taken(re.sub("__+", "_", name)) for name in dict.fromkeys([metric, *log.results.columns])
     }
@@ -234,7 +227,7 @@ def merge_repeats(
     """One row per configuration and fold, with `trials` behind it; and how many trials were repeats."""
     configuration = ["dataset", *space.columns]
     keys = [*configuration, *(name for name in ("fold", fidelity) if name in frame.columns)]
-    if frame[keys].n_unique() == frame.height:
+    if frame[keys].hash_rows().n_unique() == frame.height:
         return frame.with_columns(trials=pl.lit(1, pl.Int64)), 0
     score = pl.col(metric)
     frame = frame.with_columns(trials=pl.len().over(keys).cast(pl.Int64))

@@ -11,7 +11,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.importers.reprs import text_of
-from pipequant.table.cells import MISSING, typed
+from pipequant.table.cells import MISSING, starts_with_words, typed
 
 _STATES = {
     None: "complete,completed,done,finished,ok,succeeded,success,terminated",
@@ -78,6 +78,8 @@ def as_text(column: pl.Series) -> pl.Series:
 def as_numbers(column: pl.Series) -> pl.Series | None:
     """The column as floats, or None if it holds anything else."""
     if column.dtype == pl.String:
+        if starts_with_words(column):
+            return None
         floats = column.cast(pl.Float64, strict=False)
         if floats.null_count() == column.null_count() and all(
             abs(each or 0) < 2**53 for each in floats.head(1)

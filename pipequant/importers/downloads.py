@@ -90,11 +90,8 @@ def _leading_settings(before: Sequence[Column]) -> tuple[list[Column], list[Colu
         for each in results
         if each.round and each.choices > 1 and not each.scattered and "/" not in each.name
     ]
-    if (
-        end in restarts
-        and end > 2
-        and all(each.name.lower() >= settings[index].name.lower() for index, each in enumerate(settings[1:]))
-    ):
+    names = [each.name.lower() for each in settings]
+    if end in restarts and end > 2 and names == sorted(names):
         return settings, doubtful
     doubtful += [
         each

@@ -144,8 +144,8 @@ def follows(scores: Column, column: Column, others: Sequence[Column]) -> bool:
         return False
     rows = pl.DataFrame([each.cells for each in (*others, column, scores)])
     trend = pl.corr(column.name, scores.name, method="spearman").alias(scores.name)
-    trends = rows.group_by([each.name for each in others]).agg(trend)[scores.name]
-    return abs(trends.drop_nans().mean() or 0) > 0.6  # type: ignore[arg-type]
+    trends = rows.group_by([each.name for each in others]).agg(trend)
+    return bool(trends.select(pl.nth(-1).drop_nans().mean().abs() > 0.6).item())
 
 
 def sets_the_scale(column: Column, scores: Column) -> bool:

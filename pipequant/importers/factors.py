@@ -55,9 +55,8 @@ def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
     metric = _metric(frame, options, searched=bool(nested))
     rest = frame.drop(metric)
     words = [each.name for each in rest if each.dtype == pl.String and columns.as_numbers(each) is None]
-    frame, slips = one_spelling(
-        frame, words, [each.name for each in rest if 2 * each.n_unique() <= len(each)]
-    )
+    recurring = [each.name for each in rest.head(10_000) if 2 * each.n_unique() <= len(each)]
+    frame, slips = one_spelling(frame, words, recurring)
     unfinished = None if state is None else columns.unfinished(frame.drop_in_place(state.name))
     declared = [name for name in (*keys, *nested) if name != metric]
     form = "a reshaped search log" if declared else "a table of factors"

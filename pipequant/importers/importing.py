@@ -117,9 +117,6 @@ def _check(options: ImportOptions) -> None:
         raise PipequantError(f"--bins takes 2 to {_MOST_BINS}, or 0 to keep every value, not {bins}.")
     if options.get("fidelity") and (options.get("budget") is not None or bins):
         raise PipequantError("--fidelity keeps every row, which --budget and --bins do not. Leave one out.")
-    for key in ("steps", "hyperparameters", "ignore"):
-        if isinstance(given := options.get(key), str):
-            options[key] = [given]
 
 
 def _tabulate(log: Log, path: Path | None, options: ImportOptions) -> tuple[pl.DataFrame, Metadata]:

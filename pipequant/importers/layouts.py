@@ -105,13 +105,12 @@ def from_long(frame: pl.DataFrame, options: ImportOptions) -> pl.DataFrame:
             {"long": f"{names}={measured[0]}"},
         )
     values = columns.named(frame.columns, values or measured[0])
-    index = [name for name in frame.columns if name not in (names, values, *measured)]
+    metrics = Column(frame[names])
     index = [
-        name
-        for name in index
-        if not determine([Column(frame[names])], Column(frame[name])) or frame[name].n_unique() == 1
+        each.name
+        for each in map(Column, frame.drop({names, values, *measured}))
+        if not each.counts_rows and (each.choices == 1 or not determine([metrics], each))
     ]
-    index = [name for name in index if not Column(frame[name]).counts_rows]
     turns = frame.drop_nulls(names).with_columns(_turn=pl.int_range(pl.len()).over([*index, names]))
     if clash := set(turns[names].cast(pl.String)) & set(index):
         raise PipequantError(f"{clash.pop()!r} is both a column and a metric in {names!r}. Rename one.")
@@ -170,11 +169,7 @@ def _check_wide(
         elif summary or (not vouched and (unlike or (column.counts_rows and size < 1))):
             extras.append(column.name)
     if settings or extras:
-        steps = (
-            [*listed(options.get("steps")), *(each.name for each in words), *settings]
-            if settings
-            else options.get("steps")
-        )
+        steps = [*listed(options.get("steps")), *(each.name for each in words if settings), *settings]
         raise Doubt(
             f"{', '.join(map(repr, settings + extras))} may not hold the results of one {name}.",
             {"steps": steps, "ignore": [*listed(options.get("ignore")), *extras]},

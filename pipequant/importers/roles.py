@@ -37,7 +37,7 @@ class Design:
             for each in every
             if each.name not in declared
             and each.choices > 1
-            and not (each.choices <= groups and determine(self.marks, each))
+            and not (each.choices <= groups and distinct([*self.marks, each]) == groups)
         ]
         before = [each for each in (*self.declared, *self.free) if self.order[each.name] < self.order[metric]]
         self.metric_is_first = all(each.counts_rows or hints.is_label(each.name) for each in before)
@@ -92,13 +92,13 @@ class Design:
         added: list[Column] = []
         for column in rest:
             known = [*planned, *added]
-            if determine([*self.marks, *known], column):
-                continue
             identified = bool(known) and self._identify(known)
+            if (identified and column.numeric) or determine([*self.marks, *known], column):
+                continue
             others = [each for each in self.free if each is not column and not each.counts_rows]
             if column.numeric:
                 late = self._follows_metric(column) and (repeats or not hints.is_setting(column.name))
-                if identified or (known and (late or self._is_result(column))):
+                if known and (late or self._is_result(column)):
                     continue
                 if others and not column.round:
                     likely = self._likely(column) if hints.is_setting(column.name) or not repeats else "other"

@@ -46,11 +46,11 @@ def apply_roles(log: Log, options: ImportOptions) -> tuple[list[str], list[str]]
             (each for each in prefixes if each and wanted in (each, each.replace("__", "."))), ""
         ) or setting(wanted)
 
-    for wanted in options.get("ignore") or ():
+    for wanted in listed(options.get("ignore")):
         if columns.key(wanted) not in map(columns.key, log.ignored):
             log.ignored.append(take(wanted, "column to ignore").name)
-    steps = [step(wanted) for wanted in options.get("steps") or ()]
-    hyperparameters = [setting(wanted) for wanted in options.get("hyperparameters") or ()]
+    steps = [step(wanted) for wanted in listed(options.get("steps"))]
+    hyperparameters = [setting(wanted) for wanted in listed(options.get("hyperparameters"))]
     for mark, names in (("fold", options.get("fold")), ("dataset", options.get("dataset"))):
         if parts := [columns.as_text(take(each, f"{mark} column")) for each in listed(names)]:
             joined = pl.select(pl.concat_str(parts, separator=" / ")).to_series()
@@ -75,11 +75,8 @@ def choose_metric(log: Log, options: ImportOptions) -> tuple[str, bool, str]:
         )
     metric = columns.named(log.results.columns, wanted or log.objectives[0], "metric", log.aliases)
     cells = typed(log.results[metric])
-    if (
-        scores := cells.cast(pl.Float64)
-        if cells.dtype == pl.Boolean
-        else columns.as_numbers(log.results[metric])
-    ) is None:
+    scores = cells.cast(pl.Float64) if cells.dtype == pl.Boolean else columns.as_numbers(log.results[metric])
+    if scores is None:
         row, word = columns.stray_word(log.results[metric])
         raise PipequantError(
             f"The metric {metric!r} must be numbers, but row {row} holds {word!r}. Correct or empty that cell."

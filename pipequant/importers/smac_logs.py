@@ -77,10 +77,8 @@ def from_history(history: Mapping[str, Any], file: Path) -> Log:
         log.aliases = dict(zip(declared, metrics, strict=True))
         if count > 1:
             log.results.columns = log.objectives = declared
-            log.maximize, log.aliases = (
-                dict.fromkeys(declared, False),
-                dict(zip(metrics, declared, strict=True)),
-            )
+            log.maximize = dict.fromkeys(declared, False)
+            log.aliases = dict(zip(metrics, declared, strict=True))
     if any(run.budget for run in runs):
         log.marks["budget"] = numbers("budget", (run.budget for run in runs))
     if len({run.instance for run in runs}) > 1:

@@ -18,9 +18,8 @@ _WHOLE = r"^[+-]?\d+$"
 
 def tidy_settings(log: Log) -> None:
     """Spell each value one way, and without its memory address."""
-    tidied = [_tidied(each) for each in log.settings]
-    addressed = [each for each in tidied if each.str.contains(" at 0x", literal=True).any()]
-    log.settings = pl.DataFrame(tidied)
+    log.settings = pl.DataFrame([_tidied(each) for each in log.settings])
+    addressed = [each for each in log.settings if each.str.contains(" at 0x", literal=True).any()]
     for column in addressed:
         log.settings = log.settings.with_columns(column.str.replace_all(ADDRESS, ""))
     marks = [
@@ -40,7 +39,8 @@ def tidy_settings(log: Log) -> None:
 
 
 def _tidied(column: pl.Series) -> pl.Series:
-    printed = column.filter(column.str.contains(r"[(\[<\n]|^np\.")).unique()
+    spelled = column.unique()
+    printed = spelled.filter(spelled.str.contains(r"[(\[<\n]|^np\."))
     return column.replace(printed, [tidy(each) for each in printed]) if len(printed) else column
 
 

@@ -36,8 +36,7 @@ def typed(column: pl.Series, decimal: str | None = ".", name: str = "") -> pl.Se
     """
     if column.dtype != pl.String or column.null_count() == len(column):
         return column
-    glance = (each.lower() for each in column.head(_GLANCE).to_list() if each)
-    if any(each not in MISSING and not _NO_WORD.fullmatch(each) for each in glance):
+    if starts_with_words(column):
         return column
     if (parsed := _plain_numbers(column)) is not None:
         return parsed
@@ -51,6 +50,12 @@ def typed(column: pl.Series, decimal: str | None = ".", name: str = "") -> pl.Se
     if parsed is None:
         parsed = _local_numbers(filled, decimal, name or column.name)
     return column if parsed is None else parsed
+
+
+def starts_with_words(column: pl.Series) -> bool:
+    """Whether the first cells of a column of text already rule out numbers and truth values."""
+    glance = (each.lower() for each in column.head(_GLANCE).to_list() if each)
+    return any(each not in MISSING and not _NO_WORD.fullmatch(each) for each in glance)
 
 
 def numbers(column: pl.Series, decimal: str | None = ".") -> pl.Series:
@@ -80,7 +85,8 @@ def respelled(frame: pl.DataFrame, decimal: str | None = ".") -> pl.DataFrame:
     for column in texts:
         if mark == "." and column.cast(pl.Float64, strict=False).count() == column.count():
             continue
-        written = column.filter(column.str.contains(r"^\W*\d")).unique()
+        written = column.unique()
+        written = written.filter(written.str.contains(r"^\W*\d"))
         bare = _bare(written)
         if bare.str.ends_with("%").all():
             bare = bare.str.strip_suffix("%")

@@ -44,11 +44,6 @@ class _Request:
     every_row: bool
 
 
-def read_sheet(path: str | os.PathLike[str], *, text: Text = False, sheet: str | None = None) -> pl.DataFrame:
-    """The table in a file, as `read_cells` reads it."""
-    return read_cells(path, text=text, sheet=sheet).frame
-
-
 def read_cells(
     path: str | os.PathLike[str],
     *,
@@ -159,8 +154,9 @@ def _without_margins(body: pl.DataFrame, file: Path) -> pl.DataFrame:
 def _ends_in_means(body: pl.DataFrame) -> bool:
     """Whether the last row's numbers are the means of those above, but for rounding."""
     ends = [each for each in map(typed, body) if each.dtype.is_numeric() and each[-1] is not None]
-    gaps = [((each.head(-1) - each[-1]).cast(pl.Float64), each.head(-1).std()) for each in ends]
-    return bool(gaps) and all(abs(gap.mean() or 0) <= 0.05 * (spread or 0) for gap, spread in gaps)  # type: ignore[arg-type, operator]
+    above = pl.all().head(body.height - 1)
+    near = (above.mean() - pl.all().last()).abs() <= 0.05 * above.std()
+    return bool(ends) and all(pl.DataFrame(ends).select(near).row(0))
 
 
 def _tidy(names: Sequence[str], body: pl.DataFrame, decimal: str | None, request: _Request) -> Sheet:

@@ -11,8 +11,13 @@ from polars.testing import assert_frame_equal
 
 from pipequant import PipequantError
 from pipequant.table.cells import typed
-from pipequant.table.sheets import read_sheet
+from pipequant.table.sheets import read_cells
 from pipequant.table.text import read_text
+
+
+def read_sheet(file, text=False, **options):
+    return read_cells(file, text=text, **options).frame
+
 
 CLEAN = "scaler,depth,whiten,loss\nNone,4,true,0.5\nGröße µ,,false,1.25\nNA,16,true,0.001\n"
 EXPECTED = pl.DataFrame(
