@@ -91,6 +91,7 @@ def estimate(
 def _replayed(table: Table, plan: Plan, out: str | os.PathLike[str] | None, force: bool) -> pl.DataFrame:
     if out is not None:
         check_output(out, force=force, inputs=[*table.files, table.stored.name])
+    plan = _narrowed(plan, table.metadata)
     found = lookups(table, plan.path, propagation=plan.propagation)
     if (plan.minutes or plan.weigh_cost) and any(each.seconds is None for each in found):
         raise PipequantError(
@@ -112,6 +113,7 @@ def _live(
     metric, deadline = options.pop("metric", None), started + 60 * (plan.minutes or math.inf)
     given = cast(PipelineOptions, {name: value for name, value in options.items() if value is not None})
     with open_session(pipeline, X, y, given, searcher="estimate") as session:
+        plan = _narrowed(plan, session.metadata)
         pools = list(live_pools(session, plan.path, plan.propagation, metric, options.get("maximize")))
         if ranges := [
             name for each in pools for name, one in each.space.hyperparameters.items() if one.range
@@ -125,6 +127,14 @@ def _live(
         scorer = pools[-1].scorer
         evaluated = _evaluated(session.rows(), asked, session.metadata, scorer.metric, scorer.maximize)
     return _with_noise_floor(figures, evaluated, plan)
+
+
+def _narrowed(plan: Plan, metadata: Metadata) -> Plan:
+    """A flat space has one step with one algorithm, so only its hyperparameters have figures."""
+    space = metadata.space
+    if plan.path or not space or "functions" not in metadata.pipeline or metadata.pipeline["objective"]:
+        return plan
+    return replace(plan, path=space.steps[0].algorithms[0].name)
 
 
 def _evaluated(
