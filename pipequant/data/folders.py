@@ -12,7 +12,7 @@ from pipequant.data.masks import without_masks
 from pipequant.data.rows import PARTS, TRAIN
 from pipequant.errors import PipequantError
 from pipequant.notes import note
-from pipequant.table import sheets
+from pipequant.table.text import read_text as as_utf8
 
 _TEXT_SUFFIXES = frozenset({".txt", ".text", ".md", ".eml", ""})
 _SYSTEM_NAMES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"})
@@ -108,7 +108,7 @@ def read_text(path: Path) -> str:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        text = sheets.read_text(path).decode().replace("\r\n", "\n")
+        text = as_utf8(path).decode().replace("\r\n", "\n")
     return unicodedata.normalize("NFC", text)
 
 

@@ -108,9 +108,7 @@ def _stains(pixels: np.ndarray) -> np.ndarray:
     plane[0] *= np.sign(plane[0].sum())
     extremes = np.percentile(np.arctan2(stained @ plane[1], stained @ plane[0]), (1, 99))
     directions = np.column_stack([np.cos(extremes), np.sin(extremes)]) @ plane
-    directions = directions[
-        np.argsort(-directions[:, 0])
-    ]  # haematoxylin, which absorbs more red, comes first
+    directions = directions[np.argsort(-directions[:, 0])]  # haematoxylin absorbs more red
     return np.r_[directions.ravel(), np.percentile(densities @ np.linalg.pinv(directions), 99, axis=0)]
 
 
@@ -118,6 +116,9 @@ def _macenko(pixels: np.ndarray, reference: np.ndarray) -> np.ndarray:
     own = _stains(pixels)
     if not (own[6:] > 0).all():
         return pixels
+    agreement = own[:6].reshape(2, 3) @ reference[:6].reshape(2, 3).T
+    if np.trace(agreement) < np.trace(agreement[::-1]):  # each stain goes to the reference's nearer one
+        own = own[[3, 4, 5, 0, 1, 2, 7, 6]]
     concentrations = _densities(pixels) @ np.linalg.pinv(own[:6].reshape(2, 3)) * (reference[6:] / own[6:])
     levels = 256 * np.exp(-concentrations @ reference[:6].reshape(2, 3)) - 1
     return np.rint(levels.clip(0, 255)).astype(np.uint8).reshape(pixels.shape)
