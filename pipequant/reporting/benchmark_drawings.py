@@ -43,7 +43,7 @@ def curves(along: str, title: str, searchers: Sequence[str], *, ranks: bool = Fa
     fill = alt.Fill("searcher:N", scale=looks["color"].to_dict()["scale"], legend=None)
     band = base.mark_area(opacity=0.1).encode(y="low:Q", y2="high:Q", fill=fill)
     layers = alt.layer(*([] if ranks else [band]), line).resolve_scale(
-        color="independent", fill="independent"
+        color="independent", fill="independent", strokeDash="independent"
     )
     return layers.properties(height=260)
 
