@@ -22,13 +22,17 @@ OWN_METRIC = "def hits(y_true, y_pred):\n    return (y_true == y_pred).mean()\n"
 
 
 def storing(folder: Path) -> None:
+    measure(
+        python(CHEAP, folder / "warm.parquet", "classes", 100, 2, 1000)
+    )  # else the first run pays for cold files
     for task, rows, count in (("classes", 300, 300), ("classes", 20_000, 30), ("values", 50_000, 60)):
         kept, bare = (
             measure(python(CHEAP, folder / f"{budget}.parquet", task, rows, count, budget))
             for budget in (1000, 0)
         )
         name = f"grid with predictions: {task}, {rows:,} rows, {count} configurations"
-        show(name, kept, bare, "without", extra_cpu=round(kept.cpu / bare.cpu - 1, 3))
+        extra = {"extra_wall": kept.wall / bare.wall - 1, "extra_cpu": kept.cpu / bare.cpu - 1}
+        show(name, kept, bare, "without", **{key: round(value, 3) for key, value in extra.items()})
 
 
 def lookups(folder: Path) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+from dataclasses import replace
 from typing import Any, TypeAlias, Unpack
 
 import polars as pl
@@ -37,7 +38,10 @@ def open_table(source: Source, **options: Unpack[TableOptions]) -> Table:
     from pipequant.importers.importing import import_results
 
     understood = {name: given.pop(name) for name in ("metric", "maximize") if name in given}
-    return open_table(import_results(source, **understood), **given)
+    table = import_results(source, **understood)
+    if isinstance(source, str | os.PathLike):  # so that messages name the log
+        table.stored = replace(table.stored, name=os.fspath(source))
+    return open_table(table, **given)
 
 
 def _reopened(table: Table, given: dict[str, Any]) -> Table:

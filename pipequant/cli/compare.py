@@ -59,6 +59,10 @@ def _compare(args: argparse.Namespace) -> None:
             return text.examples(found) if args.examples else text.pair(table, found, args.a, args.b)
         if args.examples or args.ensemble:
             return text.suspects(found) if args.examples else text.ensemble(found)
+        if args.by == "dataset":
+            return "\n\n".join(
+                text.leaderboard(table, own, args.cost) for own in found.partition_by("dataset")
+            )
         return text.slices(table, found, args.by) if args.by else text.leaderboard(table, found, args.cost)
 
     emit(found, args.format, worded)

@@ -9,6 +9,8 @@ import polars as pl
 
 from pipequant.analysis.contribution import ec
 from pipequant.analysis.predictions.pairs import differing_examples
+from pipequant.analysis.predictions.samples import FEWEST_EXAMPLES
+from pipequant.analysis.predictions.selection import descriptions, matching
 from pipequant.cli.output import as_text
 from pipequant.errors import PipequantError
 from pipequant.table.table import Table
@@ -38,7 +40,7 @@ def leaderboard(table: Table, board: pl.DataFrame, cost: str | None) -> str:
     ]
     if not first["basis"]:
         blocks.append(
-            "With one score for each configuration there are no intervals, and a small gap may be noise."
+            "Without independent scores of each configuration there are no intervals, and a small gap may be noise."
         )
     elif len(board) > 1:
         tied = board["tied"].sum() - 1
@@ -57,8 +59,6 @@ def leaderboard(table: Table, board: pl.DataFrame, cost: str | None) -> str:
 
 
 def slices(table: Table, board: pl.DataFrame, by: str) -> str:
-    from pipequant.analysis.predictions.selection import descriptions, matching
-
     winners, blocks = matching(table).unique("dataset", maintain_order=True), []
     for dataset, winner in zip(winners["dataset"], descriptions(table, winners), strict=True):
         own = board.filter(dataset=dataset)
@@ -74,7 +74,7 @@ def slices(table: Table, board: pl.DataFrame, by: str) -> str:
         )
         blocks.append(
             f"{dataset}, by {_direction(table)}. The best overall is {winner}.\n{as_text(shown)}\n"
-            "The intervals hold for all slices together, at 95%."
+            f"The intervals hold for all slices together, at 95%.{_too_small(rows)}"
         )
     return "\n\n".join([*blocks, "--format csv gives each slice's whole leaderboard."])
 
@@ -91,7 +91,8 @@ def pair(table: Table, found: pl.DataFrame, a: str, b: str) -> str:
         lines += ["", f"By {_direction(table)}:", as_text(shown.head(3 * _SHOWN))]
         lines += [_ALL_ROWS] * (len(shown) > 3 * _SHOWN)
     if "slice" in found.columns and len(found) > 1:
-        return "\n".join([*lines, "The intervals hold for all of a dataset's slices together, at 95%."])
+        caveat = f"The intervals hold for all of a dataset's slices together, at 95%.{_too_small(found)}"
+        return "\n".join([*lines, caveat])
     verdict = {"a": "A beats B", "b": "B beats A", None: "A and B can't be told apart"}[row["winner"]]
     interval = (
         "no interval" if row["low"] is None else f"95% interval {_span(row)}, paired over {row['basis']}"
@@ -183,7 +184,8 @@ def ensemble(members: pl.DataFrame) -> str:
         blocks.append(
             f"{row['dataset']}: {verdict}\n{as_text(own.select('weight', configuration='description'))}"
         )
-    return "\n\n".join([*blocks, "To use it: pipequant predict TABLE DATA NEW --ensemble"])
+    helps = bool((members["gain"] > 0).any())
+    return "\n\n".join([*blocks, *["To use it: pipequant predict TABLE DATA NEW --ensemble"] * helps])
 
 
 def suspects(rows: pl.DataFrame) -> str:
@@ -198,6 +200,10 @@ def suspects(rows: pl.DataFrame) -> str:
     if "suspicion" not in rows.columns:
         lines = ["The examples on which the good configurations score worst:"]
     return "\n".join([*lines, as_text(shown, 3), *[_ALL_ROWS] * (len(rows) > len(shown))])
+
+
+def _too_small(rows: pl.DataFrame) -> str:
+    return f" A slice of under {FEWEST_EXAMPLES} examples has none." * rows["basis"].has_nulls()
 
 
 def _direction(table: Table) -> str:

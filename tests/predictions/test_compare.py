@@ -82,6 +82,33 @@ def test_slices_show_where_each_wins(table):
         compare(table, by="sight")
 
 
+def test_a_slice_is_scored_on_all_its_examples_and_a_tiny_one_decides_nothing(tmp_path):
+    site = np.where(np.isin(np.arange(400), [0, 5, 6]), "tiny", "large")
+    predicted = {
+        "a": guesses(Y, np.where(site == "tiny", 9, 1), 1),
+        "b": guesses(Y, np.where(site == "tiny", -9, 1), 2),
+    }
+    table = planted(tmp_path / "t.parquet", Y, predicted, columns=pl.DataFrame({"site": site}))
+    large, tiny = compare(table, "name=a", "name=b", by="site", metric="accuracy").iter_rows(named=True)
+    assert (tiny["difference"], tiny["low"], tiny["winner"]) == (1, None, None)
+    assert large["low"] < large["high"]
+    score = compare(table, "name=a", "name=b", by="site")["score_a"][0]
+    assert score == pytest.approx(log_loss(Y[site == "large"], predicted["a"][site == "large"]))
+
+
+def test_a_slice_that_is_one_group_has_an_interval(tmp_path):
+    units = np.arange(400) % 5
+    predicted = {"a": guesses(Y, 3, 1), "b": guesses(Y, 0, 2)}
+    table = planted(tmp_path / "t.parquet", Y, predicted, units=units, columns=pl.DataFrame({"site": units}))
+    assert compare(table, "name=a", "name=b", by="site")["winner"].to_list() == ["a"] * 5
+
+
+def test_rounding_makes_no_winner():
+    table = scores({("d", "a"): [0.1 + 0.2] * 3, ("d", "b"): [0.3] * 3})
+    assert compare(table, "a", "b")["winner"].to_list() == [None]
+    assert compare(table).select("rank", "tied").rows() == [(1, True)] * 2
+
+
 def test_the_examples_on_which_a_gains_come_first(table):
     found = compare(table, "name=local", "name=slow", examples=True)
     assert set(SITE[found["example"].tail(20)]) == {"south"}

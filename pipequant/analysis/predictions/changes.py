@@ -118,6 +118,11 @@ def _samples(
 ) -> tuple[Sample, Sample, bool]:
     """Both sides' samples, and whether their blocks are paired."""
     facts = table.metadata.facts(old_rows["dataset"][0]), other.metadata.facts(new_rows["dataset"][0])
+    if {facts[0].task, facts[1].task} == {"classification", "regression"}:
+        raise PipequantError(
+            f"{table.stored.name} is for {facts[0].task} and {other.stored.name} for {facts[1].task}, so their "
+            "scores can't be compared. Name two tables of one task."
+        )
     if data_digest(facts[0]) == data_digest(facts[1]):
         old, new = of_predictions(table, old_rows), of_predictions(other, new_rows)
         if old and new and old.blocks.equals(new.blocks):
@@ -137,10 +142,7 @@ def _samples(
 
 def _on(sample: Sample, blocks: pl.Series) -> Sample:
     values = sample.values[:, sample.blocks.is_in(blocks.implode()).to_numpy()]
-    errors = pl.DataFrame(values).fill_nan(None).mean_horizontal().fill_null(np.nan)
-    return replace(
-        sample, rows=sample.rows.with_columns(error=errors), values=values, blocks=blocks
-    ).best_first()
+    return replace(sample, values=values, blocks=blocks).by_mean()
 
 
 def _identities(table: Table, rows: pl.DataFrame) -> list[str]:

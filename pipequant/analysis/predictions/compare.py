@@ -62,4 +62,4 @@ def compare(
         return hardest_examples(opened) if "fold_name" in opened.columns else suspect_labels(opened)
     if len(opened.datasets) > 1 and by is None:
         return best_default(opened, cost)
-    return leaderboard(opened, cost=cost, by=by)
+    return leaderboard(opened, cost=cost, by=None if by == "dataset" else by)

@@ -8,7 +8,7 @@ from typing import Unpack
 import numpy as np
 import polars as pl
 
-from pipequant.analysis.predictions.intervals import margins
+from pipequant.analysis.predictions.intervals import beyond_rounding, margins
 from pipequant.analysis.predictions.samples import predicted
 from pipequant.analysis.predictions.selection import choose, descriptions, matching
 from pipequant.analysis.predictions.slices import in_blocks, validation_examples
@@ -105,7 +105,7 @@ def select_ensemble(table: Table) -> Ensemble:
     if len(scores) < 2 or scores.width < 3:
         return winner
     gains = (scores["ensemble"] - scores["winner"]).to_numpy() * (1 if maximize else -1)
-    gains = np.where(np.isclose(scores["ensemble"], scores["winner"], rtol=1e-12, atol=0), 0, gains)
+    gains = beyond_rounding(gains, scores["winner"].to_numpy())
     return Ensemble(
         picked(np.full(len(blocks), True)) if gains.mean() > 0 else winner.members,
         name,

@@ -12,7 +12,7 @@ from pipequant.analysis.predictions.slices import block_slices, in_blocks
 from pipequant.table.predictions.examples import Examples
 from pipequant.table.predictions.files import Contents, Entry
 from pipequant.table.predictions.journal import Header, prediction_rows
-from pipequant.table.predictions.metrics import Metric, formula_named
+from pipequant.table.predictions.metrics import Formula, Metric, formula_named
 from pipequant.table.predictions.outputs import Classes, Outputs
 from pipequant.table.predictions.scoring import own_metric, score
 from pipequant.table.table import Table
@@ -38,7 +38,8 @@ _POSITIVE = ("loss", "brier", "rmse", "mae")
 _Z = 1.959963984540054
 _OF_CLASSES = """
     SELECT
-        slice, class, recall AS sensitivity, specificity, if(predicted > 0, "precision", NULL) AS "precision", roc_auc
+        slice, class, recall AS sensitivity, specificity, if(predicted > 0, "precision", NULL) AS "precision",
+        roc_auc, average_precision
     FROM class_metrics('_final') LEFT JOIN ranking_metrics('_final') USING (slice, class)
 """
 
@@ -68,7 +69,7 @@ def final_score(table: Table, examples: Examples, outputs: Outputs) -> pl.DataFr
     everyone = pl.repeat(True, count, eager=True)
     label: str | None
     measured: list[tuple[str, str | None, pl.DataFrame, pl.Series]] = [
-        (name, None, score(table, "_final", each, classes), everyone)
+        (name.partition(":")[0], _class_of(name, each), score(table, "_final", each, classes), everyone)
         for name, each in _metrics(table, classes, own).items()
     ]
     if len(classes) == 1:
@@ -80,14 +81,15 @@ def final_score(table: Table, examples: Examples, outputs: Outputs) -> pl.DataFr
                 "specificity": ~actual,
                 "precision": predictions["prediction"] == label,
             }
-            for name, mask in (among | ({"roc_auc": everyone} if len(classes[0]) > 2 else {})).items():
+            among["roc_auc" if len(classes[0]) > 2 else "average_precision"] = everyone
+            for name, mask in among.items():
                 measured.append(
                     (name, label, found.filter(pl.col("class") == label).select("slice", score=name), mask)
                 )
     is_plain = facts["unit"].n_unique() == count and facts["weight"].n_unique() == 1
     rarest = int(facts.group_by("label").agg(pl.col("unit").n_unique())["unit"].to_numpy().min())
     rows = []
-    for name, label, scores, mask in measured:
+    for name, label, scores, mask in {each[:2]: each for each in measured}.values():
         for value in scores.filter(slice=_WHOLE)["score"].drop_nulls():
             parts = scores.filter(pl.col("slice") != _WHOLE)["score"].drop_nulls().to_numpy()
             units = facts["unit"].filter(mask).n_unique() if name in _SHARES else rarest
@@ -105,7 +107,16 @@ def _metrics(table: Table, classes: Classes, own: Metric | None) -> dict[str, An
         metrics |= {name: formula_named(name, classes) for name in ("loss", "brier")}
     else:
         metrics = {name: formula_named(name, classes) for name in (_FOR_CLASSES if classes else _FOR_VALUES)}
+        if classes and len(classes[0]) == 2:
+            del metrics["average_precision"]  # each class has its own
     return metrics if own is None or own in metrics.values() else {table.metric: own} | metrics
+
+
+def _class_of(name: str, metric: Metric) -> str | None:
+    """The class that a metric takes as positive. ROC AUC of two classes is the same for either."""
+    if isinstance(metric, Formula) and metric.of_class is not None and name != "roc_auc":
+        return str(metric.of_class)
+    return None
 
 
 def _margin(parts: np.ndarray, jackknife: bool) -> float:
@@ -144,13 +155,9 @@ def score_sheet(scores: pl.DataFrame) -> pl.DataFrame:
     """The rows of `final_score` as a paper prints them."""
 
     def number(value: float | None) -> str:
-        return (
-            ""
-            if value is None
-            else f"{value:.3f}"
-            if 0.01 <= abs(value) < 100 or not value
-            else f"{value:.4g}"
-        )
+        if value is None:
+            return ""
+        return f"{value:.3f}" if 0.01 <= abs(value) < 100 or not value else f"{value:.4g}"
 
     rows = [
         (metric, of or "", number(value), "" if low is None else f"{number(low)} to {number(high)}", size)

@@ -31,6 +31,11 @@ def margins(differences: np.ndarray, inflation: float = 1.0, comparisons: int = 
     return t_quantile(freedom, comparisons) * np.sqrt(inflation * variances)
 
 
+def beyond_rounding(differences: np.ndarray | float, scores: np.ndarray | float) -> np.ndarray:
+    """0 for what only the order of a sum makes of equal scores."""
+    return np.where(np.abs(differences) <= 1e-12 * np.abs(scores), 0.0, differences)
+
+
 def optimism(errors: np.ndarray, values: np.ndarray) -> float:
     """By how much the first row, the best, looks better than it is: bootstrap bias correction.
 

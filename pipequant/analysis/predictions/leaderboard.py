@@ -7,7 +7,7 @@ from typing import Unpack
 import numpy as np
 import polars as pl
 
-from pipequant.analysis.predictions.intervals import margins, optimism
+from pipequant.analysis.predictions.intervals import beyond_rounding, margins, optimism
 from pipequant.analysis.predictions.samples import Sample, samples
 from pipequant.analysis.predictions.selection import descriptions, key_of, matching
 from pipequant.errors import PipequantError, unknown
@@ -25,7 +25,13 @@ def leaderboard(
 ) -> pl.DataFrame:
     """One row per dataset (and `slice`) and configuration, the best first: see `compare`."""
     opened = open_table(table, **options)
-    found, costs = list(samples(opened, matching(opened), by)), _costs(opened, cost)
+    rows, costs = matching(opened), _costs(opened, cost)
+    if unscored := len(costs) - len(rows):
+        note(
+            f"Leaving out {unscored:,} of {len(costs):,} configurations, which have no {opened.metric} on some "
+            "fold: they failed, are unfinished, or lack the probabilities that it needs."
+        )
+    found = list(samples(opened, rows, by))
     boards = []
     for sample in found:
         slices = sum(each.rows["dataset"][0] == sample.rows["dataset"][0] for each in found) if by else 1
@@ -99,8 +105,9 @@ def _costs(table: Table, column: str | None) -> pl.DataFrame:
 
 
 def _board(table: Table, sample: Sample, costs: pl.DataFrame, comparisons: int) -> pl.DataFrame:
-    rows, gaps = sample.rows, sample.errors - sample.errors[0]
+    rows, gaps = sample.rows, beyond_rounding(sample.errors - sample.errors[0], sample.errors)
     margin = margins(sample.values - sample.values[0], sample.inflation, comparisons)
+    margin = beyond_rounding(margin, sample.errors)
     luck = np.minimum(optimism(sample.errors, sample.values), margin)
     # A configuration earns no tie by erratic scores: its margin counts only as far as the leaders' noise goes.
     own_margin = np.sqrt(2) * margins(sample.values[0], sample.inflation, comparisons)
@@ -112,7 +119,7 @@ def _board(table: Table, sample: Sample, costs: pl.DataFrame, comparisons: int) 
         {
             "dataset": rows["dataset"],
             "slice": pl.repeat(sample.slice, len(rows), dtype=pl.String, eager=True),
-            "rank": rows["error"].rank("min"),
+            "rank": pl.Series(gaps).rank("min"),
             "description": descriptions(table, rows),
             "score": rows["error"] * (-1 if table.maximize else 1) + 0.0,
             "gap": gaps,

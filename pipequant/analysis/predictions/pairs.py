@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pipequant.analysis.predictions.intervals import margins, optimism
+from pipequant.analysis.predictions.intervals import beyond_rounding, margins, optimism
 from pipequant.analysis.predictions.samples import Sample, of_folds, samples, with_predictions
 from pipequant.analysis.predictions.selection import Named, descriptions, matching
 from pipequant.errors import PipequantError
@@ -75,12 +75,15 @@ def _contrast(
     if not (first and second):
         return None
     errors, values = sample.errors, sample.values
-    margin = float(margins(values[first[0]] - values[second[0]], sample.inflation, comparisons))
+    margin = margins(values[first[0]] - values[second[0]], sample.inflation, comparisons)
+    difference, margin = beyond_rounding(
+        np.array([errors[first[0]] - errors[second[0]], margin]), errors[first[0]]
+    )
     luck = [
         min(optimism(errors[side], values[side]), margin) + sample.tails[side[0]] * (margin > 0)
         for side in (first, second)
     ]
-    sign, difference = -1 if table.maximize else 1, errors[first[0]] - errors[second[0]]
+    sign = -1 if table.maximize else 1
     low, high = sorted([sign * (difference - margin - luck[1]), sign * (difference + margin + luck[0])])
     a, b = descriptions(table, sample.rows[[first[0], second[0]]])
     return {
@@ -91,9 +94,9 @@ def _contrast(
         "basis": sample.basis,
         "score_a": sign * errors[first[0]],
         "score_b": sign * errors[second[0]],
-        "difference": sign * difference,
-        "low": low,
-        "high": high,
+        "difference": sign * difference + 0.0,
+        "low": low + 0.0,
+        "high": high + 0.0,
     }
 
 

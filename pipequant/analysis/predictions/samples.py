@@ -21,6 +21,7 @@ from pipequant.analysis.predictions.slices import (
 )
 from pipequant.analysis.slice_labels import slice_labels
 from pipequant.errors import PipequantError
+from pipequant.notes import note
 from pipequant.table.database import quoted
 from pipequant.table.metadata import Evaluated
 from pipequant.table.predictions.metrics import Formula, Metric, formula_named
@@ -31,7 +32,8 @@ from pipequant.table.table import Table
 _BLOCKS = 40
 _PER_BLOCK = 5  # of the rarest class, for a metric that is no mean
 _JACKKNIFE_ROWS, _JACKKNIFE_CALLS = 600_000, 1000
-_MANY_FOLDS = 20
+_MANY_FOLDS, _MANY_CONFIGURATIONS = 20, 1000
+FEWEST_EXAMPLES = 10  # in a slice with an interval: fewer may all agree by chance, and show no variance
 _LARGEST_LOSS = -np.log(np.finfo(float).eps)
 
 
@@ -58,6 +60,14 @@ class Sample:
     def tails(self) -> np.ndarray:
         """By how much each error may be too low because a rare, huge loss did not occur in the sample."""
         return self.rows["__tail"].to_numpy() if "__tail" in self.rows.columns else np.zeros(len(self.rows))
+
+    def by_mean(self) -> Sample:
+        """With each configuration's mean over the blocks as its error."""
+        errors = pl.DataFrame(self.values).fill_nan(None).mean_horizontal().fill_null(np.nan)
+        return replace(self, rows=self.rows.with_columns(error=errors)).best_first()
+
+    def without_intervals(self) -> Sample:
+        return replace(self, values=self.errors[:, None], blocks=self.blocks.head(1), basis=None)
 
     def best_first(self) -> Sample:
         order = np.argsort(self.errors, kind="stable")[: np.isfinite(self.errors).sum()]
@@ -96,7 +106,14 @@ def of_folds(table: Table, rows: pl.DataFrame, by: str | None = None) -> Iterato
     else:
         inflation = 1 + folds / (folds - 1)  # another tool's folds are taken for those of cross-validation
     if by is None:
-        yield Sample(rows, *_matrix(table, len(rows), cells), basis, inflation)
+        whole = Sample(rows, *_matrix(table, len(rows), cells), basis, inflation)
+        if training and is_ours and table.metric.startswith(("test_", "train_")):
+            note(
+                f"{table.metric} has no intervals, as the folds share its rows. Choose by the validation score, "
+                "and get the winner's test score with: pipequant predict TABLE DATA"
+            )
+            whole = whole.without_intervals()
+        yield whole
         return
     facts = cells.select("block", "slice").unique()
     if len(facts) > folds:
@@ -108,9 +125,8 @@ def of_folds(table: Table, rows: pl.DataFrame, by: str | None = None) -> Iterato
         facts.with_columns(slice=slice_labels(facts["slice"].alias(by))), on="block"
     )
     for (name,), own in cells.sort("slice").group_by("slice", maintain_order=True):
-        values, blocks = _matrix(table, len(rows), own)
-        errors = pl.DataFrame(values).fill_nan(None).mean_horizontal().fill_null(np.nan)
-        yield Sample(rows.with_columns(error=errors), values, blocks, basis, inflation, name).best_first()
+        sample = Sample(rows, *_matrix(table, len(rows), own), basis, inflation, name).by_mean()
+        yield sample.without_intervals() if are_examples and len(sample.blocks) < FEWEST_EXAMPLES else sample
 
 
 def of_predictions(table: Table, rows: pl.DataFrame) -> Sample | None:
@@ -126,8 +142,9 @@ def of_predictions(table: Table, rows: pl.DataFrame) -> Sample | None:
     assert table.predictions
     examples, classes = validation_examples(table, dataset), table.predictions.classes(dataset)
     is_batched = not (metric.is_mean or _is_jackknifed(len(rows), metric, examples, classes))
-    if is_batched and _batches(metric, examples, classes) <= examples["fold"].n_unique():
-        return None  # the folds are as many, and scored already
+    worthwhile = examples["fold"].n_unique() * (3 if len(rows) >= _MANY_CONFIGURATIONS else 1)
+    if is_batched and _batches(metric, examples, classes) <= worthwhile:
+        return None  # the folds are about as many, and scored already
     (sample,) = _of_examples(table, rows, metric, examples)
     return replace(sample, slice=None) if sample.values.shape[1] > 2 else None
 
@@ -157,19 +174,25 @@ def _of_slices(table: Table, rows: pl.DataFrame, by: str) -> Iterator[Sample]:
     dataset = rows["dataset"][0]
     rows, metric = predicted(table, rows, f"--by {by}"), sliceable_metric(table, dataset)
     examples = validation_examples(table, dataset, by)
-    scores = scores_in_slices(table, dataset, metric, examples, rows["configuration"])
-    errors = scores.group_by("slice", "configuration").agg(
-        error=pl.col("score").fill_null(np.nan).mean() * (-1 if table.maximize else 1)
-    )
-    for sample in _of_examples(table, rows, metric, examples):
-        own = sample.rows.drop("error").join(
-            errors.filter(slice=sample.slice).drop("slice"),
-            on="configuration",
-            how="left",
-            maintain_order="left",
+    is_one_group = pl.col("unit").n_unique().over("slice") == 1
+    examples = examples.with_columns(unit=pl.when(is_one_group).then("example").otherwise("unit"))
+    sizes = dict(examples.group_by("slice").agg(pl.col("example").n_unique()).iter_rows())
+    if not metric.is_mean:
+        scores = scores_in_slices(table, dataset, metric, examples, rows["configuration"])
+        errors = scores.group_by("slice", "configuration").agg(
+            error=pl.col("score").fill_null(np.nan).mean() * (-1 if table.maximize else 1)
         )
+    for sample in _of_examples(table, rows, metric, examples):
+        if metric.is_mean:
+            own = sample.rows.with_columns(error="__pooled")
+        else:
+            inside = errors.filter(slice=sample.slice).drop("slice")
+            own = sample.rows.drop("error").join(
+                inside, on="configuration", how="left", maintain_order="left"
+            )
         if own["error"].is_finite().any():
-            yield replace(sample, rows=own).best_first()
+            ranked = replace(sample, rows=own).best_first()
+            yield ranked if sizes[sample.slice] >= FEWEST_EXAMPLES else ranked.without_intervals()
 
 
 def _of_examples(
@@ -196,20 +219,22 @@ def _of_examples(
     if classes and metric in [formula_named(name, classes[:1]) for name in ("loss", "neg_log_loss")]:
         is_certain = _rules_out_classes(table, view, rows)
     inflation = 1 + examples["example"].n_unique() / (_training_rows(table, dataset) or np.inf)
-    basis = "groups" if examples["unit"].n_unique() < examples["example"].n_unique() else "examples"
     for name, own in parts.items():
+        basis = "groups" if own["unit"].n_unique() < own["example"].n_unique() else "examples"
         inside = scores.filter(pl.col("block").is_in(own["block"].implode()), pl.col("score").is_not_null())
         values, blocks = _matrix(table, len(rows), inside)
         weights = (
             own.group_by("block").agg(pl.sum("weight")).join(blocks.to_frame(), on="block").sort("block")
         )
+        pooled = np.full(len(rows), np.nan)
         if len(blocks):
             shares = weights["weight"].to_numpy() / weights["weight"].to_numpy().mean()
+            pooled = values @ shares / len(shares)
             centred = values - np.nan_to_num(values) @ shares[:, None] / len(shares)
             values = centred * (1 - len(shares) if jackknife else shares)
         blocks = blocks.cast(pl.String) + (" left out" if jackknife else f" of {len(blocks)}")
         tails = is_certain * _LARGEST_LOSS / 2 / own["unit"].n_unique()  # half an occurrence: Jeffreys' prior
-        yield Sample(rows.with_columns(__tail=tails), values, blocks, basis, inflation, name)
+        yield Sample(rows.with_columns(__tail=tails, __pooled=pooled), values, blocks, basis, inflation, name)
 
 
 def _rules_out_classes(table: Table, view: str, rows: pl.DataFrame) -> pl.Series:

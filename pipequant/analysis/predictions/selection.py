@@ -99,6 +99,9 @@ def configuration_of(table: Table, row: Mapping[str, Any]) -> Configuration:
 
 
 def _parsed(table: Table, text: str) -> dict[str, Any]:
+    algorithms = [each.name for step in table.space.steps for each in step.algorithms]
+    if text not in algorithms and text.lower() in algorithms:  # a class's name, as in SVC
+        text = text.lower()
     steps = [step.name for step in table.space.steps if text in (each.name for each in step.algorithms)]
     if len(steps) > 1:
         raise PipequantError(f"{text!r} is in several steps. Write {steps[0]}={text} or {steps[1]}={text}.")
@@ -107,7 +110,6 @@ def _parsed(table: Table, text: str) -> dict[str, Any]:
     if _ASSIGNED.match(text):
         return {name.strip(): value.strip() for name, _, value in _pairs(text)}
     if "/" not in text and "(" not in text:
-        algorithms = (each.name for step in table.space.steps for each in step.algorithms)
         raise unknown("algorithm or configuration", text, algorithms)
     if "(" not in text and " / " not in text:
         return {step.name: step.algorithms[0].name for step in table.space.on_path(text).steps}

@@ -18,6 +18,14 @@ class _Ensemble(BaseEstimator):
         self.estimators_ = [clone(each).fit(X, y, **arguments) for each in self.estimators]
         return self
 
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimators_[0].n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.estimators_[0].feature_names_in_
+
     def _mean(self, values: Sequence[Any]) -> np.ndarray:
         return np.average(values, axis=0, weights=self.weights)
 
@@ -40,15 +48,9 @@ class EnsembleClassifier(ClassifierMixin, _Ensemble):
     def predict_proba(self, X: Any) -> Any:
         given = [each.predict_proba(X) for each in self.estimators_]
         if not isinstance(self.classes_, list):
-            return self._mean(
-                [
-                    own
-                    @ (
-                        np.asarray(each.classes_)[:, None] == self.classes_
-                    )  # a sampler may have removed a class
-                    for each, own in zip(self.estimators_, given, strict=True)
-                ]
-            )
+            # A sampler may have removed a class.
+            places = [np.asarray(each.classes_)[:, None] == self.classes_ for each in self.estimators_]
+            return self._mean(list(map(np.matmul, given, places)))
         return [
             self._mean(
                 [
