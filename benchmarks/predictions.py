@@ -1,4 +1,7 @@
-"""What keeping predictions costs a grid, and how long the look-ups take: `python -m benchmarks.predictions`."""
+"""What keeping predictions costs a grid, and how long the look-ups take.
+
+`python -m benchmarks.predictions storing`, or `lookups`, which first fills a grid of the paper's size.
+"""
 
 from pathlib import Path
 
@@ -22,9 +25,7 @@ OWN_METRIC = "def hits(y_true, y_pred):\n    return (y_true == y_pred).mean()\n"
 
 
 def storing(folder: Path) -> None:
-    measure(
-        python(CHEAP, folder / "warm.parquet", "classes", 100, 2, 1000)
-    )  # else the first run pays for cold files
+    measure(python(CHEAP, folder / "warm.parquet", "classes", 100, 2, 1000))  # warms the file cache
     for task, rows, count in (("classes", 300, 300), ("classes", 20_000, 30), ("values", 50_000, 60)):
         kept, bare = (
             measure(python(CHEAP, folder / f"{budget}.parquet", task, rows, count, budget))

@@ -14,6 +14,7 @@ import polars as pl
 from pipequant.analysis.predictions.ensemble import select_ensemble
 from pipequant.analysis.predictions.final_score import as_lines, final_score
 from pipequant.analysis.predictions.selection import Named, choose, configuration_of, matching
+from pipequant.analysis.winners import best_sentences
 from pipequant.data import sources
 from pipequant.data.datasets import Dataset
 from pipequant.data.new_rows import test_rows
@@ -62,7 +63,9 @@ def best(
 
     `sample_weight` and `fit_params` are those of the grid. Columns that the grid was told of are remembered.
     """
-    opened, dataset = with_data(open_table(table, **options), data, y, target, groups, sample_weight)
+    opened, dataset = with_data(
+        _fittable(open_table(table, **options)), data, y, target, groups, sample_weight
+    )
     members = _members(opened, configuration, ensemble)
     training = Training.checked(opened, dataset, fit_params, pipeline)
     models = [for_raw_rows(training.fit(each)[0], dataset) for each, _ in members]
@@ -93,7 +96,9 @@ def predict(
     and `class`, with its `score` and a 95% interval from `low` to `high`. With `score`, return the same for `new`,
     which then has labels: in a column, as folders, or as `(X, y)`.
     """
-    opened, dataset = with_data(open_table(table, **options), data, y, target, groups, sample_weight)
+    opened, dataset = with_data(
+        _fittable(open_table(table, **options)), data, y, target, groups, sample_weight
+    )
     members = _members(opened, configuration, ensemble)
     training = Training.checked(opened, dataset, fit_params, pipeline)
     if new is None:
@@ -107,6 +112,15 @@ def predict(
         scores = as_lines(_scored(training, model, labelled))
         note(f"The new data has labels. Its score, which --score gives alone:\n{scores}")
     return _listed(model, X, names, training.dataset)
+
+
+def _fittable(table: Table) -> Table:
+    if "functions" in table.metadata.pipeline:
+        raise PipequantError(
+            f"A pipeline of functions has no model to fit. {' '.join(best_sentences(table))} "
+            "`compare` ranks all configurations."
+        )
+    return table
 
 
 def _members(table: Table, named: Named, ensemble: bool) -> Members:

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from predictions_kit import guesses, planted
 from scipy.stats import binomtest
 from sklearn import metrics
 from sklearn.datasets import make_classification, make_regression
@@ -15,7 +16,10 @@ from sklearn.svm import SVC
 
 import pipequant as pq
 from pipequant import PipequantError
+from pipequant.analysis.predictions.final_score import final_score
 from pipequant.data.splits import Splits
+from pipequant.table.predictions.examples import Examples
+from pipequant.table.predictions.outputs import classification_output
 
 X, y = make_classification(200, 6, n_informative=4, n_classes=3, flip_y=0.1, random_state=0)
 DATA = pd.DataFrame(X, columns=list("abcdef")).assign(kind=np.array(["ant", "bee", "cow"])[y])
@@ -122,3 +126,19 @@ def test_a_label_for_outliers_is_stored_as_it_is():
         assert pq.open_table(table, metric=metric).frame()[metric][0] == pytest.approx(
             expected(y[::2], called)
         )
+
+
+def test_a_metric_of_one_class_names_it_and_keeps_to_its_range(tmp_path):
+    y = np.where(np.arange(100) % 6, "well", "ill")
+    chances = guesses(y, 2.5, 0)
+    planted(tmp_path / "t.parquet", y, {"a": chances})
+    found = final_score(
+        pq.open_table(tmp_path / "t.parquet", metric="recall:ill"),
+        Examples([""] * 100, y, True, [np.arange(100)], np.arange(0)),
+        (classification_output("validation", ["ill", "well"], probabilities=chances),),
+    )
+    assert found.row(0)[:2] == ("recall", "ill") and found["high"][0] <= 1
+    assert dict(found.filter(metric="average_precision").select("class", "score").rows()) == {
+        name: pytest.approx(metrics.average_precision_score(y == name, chances[:, at]))
+        for at, name in enumerate(["ill", "well"])
+    }

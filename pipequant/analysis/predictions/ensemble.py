@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Unpack
 
 import numpy as np
 import polars as pl
@@ -12,11 +11,10 @@ from pipequant.analysis.predictions.intervals import beyond_rounding, margins
 from pipequant.analysis.predictions.samples import predicted
 from pipequant.analysis.predictions.selection import choose, descriptions, matching
 from pipequant.analysis.predictions.slices import in_blocks, validation_examples
-from pipequant.opening import Source, open_table
+from pipequant.opening import open_table
 from pipequant.table.predictions.metrics import formula_named
 from pipequant.table.predictions.outputs import Classes
 from pipequant.table.predictions.scoring import labelled, own_metric, required, score
-from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 _ROUNDS = 20
@@ -38,15 +36,15 @@ class Ensemble:
     margin: float | None = None
 
 
-def ensemble_members(table: Source, **options: Unpack[TableOptions]) -> pl.DataFrame:
+def ensemble_members(table: Table) -> pl.DataFrame:
     """One row per dataset and member, with its `weight`, and the dataset's `gain` over the winner."""
-    opened, frames = open_table(table, **options), []
-    for dataset in required(opened, "An ensemble").datasets:
-        found = select_ensemble(open_table(opened, dataset=dataset) if len(opened.datasets) > 1 else opened)
+    frames = []
+    for dataset in required(table, "An ensemble").datasets:
+        found = select_ensemble(open_table(table, dataset=dataset) if len(table.datasets) > 1 else table)
         gain, margin = pl.lit(found.gain, pl.Float64), pl.lit(found.margin, pl.Float64)
         frames.append(
             found.members.select(
-                *("dataset", descriptions(opened, found.members), "configuration"),
+                *("dataset", descriptions(table, found.members), "configuration"),
                 weight="__weight",
                 metric=pl.lit(found.metric),
                 winner_score=pl.lit(found.winner_score, pl.Float64),

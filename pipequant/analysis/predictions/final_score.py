@@ -33,7 +33,8 @@ _FOR_CLASSES = (
 )
 _FOR_VALUES = ("rmse", "mae", "r2", "loss")
 _SHARES = ("accuracy", "sensitivity", "specificity", "precision")
-_BOUNDED = ("balanced_accuracy", "f1_macro", "roc_auc", "average_precision")
+_BOUNDED = (*_SHARES, "balanced_accuracy", "recall", "f1", "jaccard", "roc_auc", "average_precision")
+"""How the names of metrics from 0 to 1 begin."""
 _POSITIVE = ("loss", "brier", "rmse", "mae")
 _Z = 1.959963984540054
 _OF_CLASSES = """
@@ -89,7 +90,8 @@ def final_score(table: Table, examples: Examples, outputs: Outputs) -> pl.DataFr
     is_plain = facts["unit"].n_unique() == count and facts["weight"].n_unique() == 1
     rarest = int(facts.group_by("label").agg(pl.col("unit").n_unique())["unit"].to_numpy().min())
     rows = []
-    for name, label, scores, mask in {each[:2]: each for each in measured}.values():
+    once = {each[:2]: each for each in measured}  # the table's own metric may be one of a class's
+    for name, label, scores, mask in once.values():
         for value in scores.filter(slice=_WHOLE)["score"].drop_nulls():
             parts = scores.filter(pl.col("slice") != _WHOLE)["score"].drop_nulls().to_numpy()
             units = facts["unit"].filter(mask).n_unique() if name in _SHARES else rarest
@@ -131,7 +133,7 @@ def _interval(name: str, value: float, margin: float, units: int) -> tuple[float
     if name == "mcc":
         low, high = _interval("roc_auc", (value + 1) / 2, margin / 2, units)
         return 2 * low - 1, 2 * high - 1
-    if name in (*_SHARES, *_BOUNDED):
+    if name.startswith(_BOUNDED) and 0 <= value <= 1:
         effective = value * (1 - value) * (_Z / margin) ** 2 if margin > 1e-9 else 0
         return wilson(value, effective or units)
     if name in _POSITIVE and value > 0:

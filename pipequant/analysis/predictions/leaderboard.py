@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Unpack
-
 import numpy as np
 import polars as pl
 
@@ -12,30 +10,25 @@ from pipequant.analysis.predictions.samples import Sample, samples
 from pipequant.analysis.predictions.selection import descriptions, key_of, matching
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
-from pipequant.opening import Source, open_table
 from pipequant.table.database import quoted
-from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 _ALIKE = 10  # datasets whose typical errors are within this factor count as being on one scale
 
 
-def leaderboard(
-    table: Source, *, cost: str | None = None, by: str | None = None, **options: Unpack[TableOptions]
-) -> pl.DataFrame:
+def leaderboard(table: Table, *, cost: str | None = None, by: str | None = None) -> pl.DataFrame:
     """One row per dataset (and `slice`) and configuration, the best first: see `compare`."""
-    opened = open_table(table, **options)
-    rows, costs = matching(opened), _costs(opened, cost)
+    rows, costs = matching(table), _costs(table, cost)
     if unscored := len(costs) - len(rows):
         note(
-            f"Leaving out {unscored:,} of {len(costs):,} configurations, which have no {opened.metric} on some "
+            f"Leaving out {unscored:,} of {len(costs):,} configurations, which have no {table.metric} on some "
             "fold: they failed, are unfinished, or lack the probabilities that it needs."
         )
-    found = list(samples(opened, rows, by))
+    found = list(samples(table, rows, by))
     boards = []
     for sample in found:
         slices = sum(each.rows["dataset"][0] == sample.rows["dataset"][0] for each in found) if by else 1
-        boards.append(_board(opened, sample, costs, slices))
+        boards.append(_board(table, sample, costs, slices))
     return pl.concat(boards).drop(["slice"] * (by is None))
 
 

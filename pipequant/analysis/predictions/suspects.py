@@ -2,33 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Unpack
-
 import polars as pl
 
 from pipequant.analysis.predictions.samples import of_folds, predicted
 from pipequant.analysis.predictions.selection import matching
-from pipequant.opening import Source, open_table
 from pipequant.table.predictions.scoring import labelled, required
-from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 _PURPOSE = "A list of suspect labels"
 _GOOD, _PER_PATH = 10, 2
 
 
-def suspect_labels(table: Source, **options: Unpack[TableOptions]) -> pl.DataFrame:
+def suspect_labels(table: Table) -> pl.DataFrame:
     """One row per suspect example, the most suspect first, with its `label` and the one `suggested`."""
-    opened, frames = open_table(table, **options), []
-    held = required(opened, _PURPOSE)
-    for rows in predicted(opened, matching(opened), _PURPOSE).partition_by("dataset"):
+    held, frames = required(table, _PURPOSE), []
+    for rows in predicted(table, matching(table), _PURPOSE).partition_by("dataset"):
         dataset = rows["dataset"][0]
-        classes, good = held.classes(dataset), _good(opened, rows)["configuration"]
+        classes, good = held.classes(dataset), _good(table, rows)["configuration"]
         macro = "suspect_classes" if classes else "suspect_values"
         for part in ("validation", "test"):
-            view = labelled(opened, dataset, good, part=part)
+            view = labelled(table, dataset, good, part=part)
             frames.append(
-                opened.query(
+                table.query(
                     f"SELECT dataset, example, name, $part AS part, _found.* EXCLUDE (dataset, example) "
                     f"FROM {macro}('{view}') AS _found JOIN examples USING (dataset, example)",
                     part=part,
