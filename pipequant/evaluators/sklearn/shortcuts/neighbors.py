@@ -42,7 +42,10 @@ def run(models: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]
         start = perf_counter()
         nearest = {name: each.nearest(count) for name, each in searches.items()}
         values = {
-            weights: {name: _vote(*each, weights, classes) for name, each in nearest.items()}
+            weights: {
+                name: _vote(distances, targets, weights, classes)
+                for name, (distances, targets) in nearest.items()
+            }
             for weights in {models[at].weights for at in members}
         }
         seconds = in_common + perf_counter() - start

@@ -25,7 +25,11 @@ FREE = {"alpha": False}
 def shared(ridge: Any) -> dict[str, Any] | None:
     if ridge.solver not in ("auto", "cholesky") or ridge.positive or getattr(ridge, "class_weight", None):
         return None
-    return parameters_except(ridge, "alpha") if isinstance(ridge.alpha, Real) and ridge.alpha > 0 else None
+    return (
+        parameters_except(ridge, "alpha")
+        if isinstance(ridge.alpha, Real) and float(ridge.alpha) > 0
+        else None
+    )
 
 
 def run(ridges: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:

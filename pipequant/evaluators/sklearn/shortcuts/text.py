@@ -58,7 +58,7 @@ def _vectorized(vectorizer: Any, counted: Inputs) -> Inputs:
 def _kept_terms(vectorizer: Any, counts: Any) -> np.ndarray:
     texts = np.bincount(counts.indices, minlength=counts.shape[1])
     low, high = (
-        each if isinstance(each, Integral) else each * counts.shape[0]
+        int(each) if isinstance(each, Integral) else each * counts.shape[0]
         for each in (vectorizer.min_df, vectorizer.max_df)
     )
     kept = np.flatnonzero((low <= texts) & (texts <= high))

@@ -24,12 +24,13 @@ def in_effect(model: Any, *left_out: str) -> dict[str, Any]:
     """A tree's or forest's parameters, spelt one way. A split needs rows for two leaves in any case."""
     parameters = parameters_except(model, *left_out)
     if isinstance(model.min_samples_split, Integral) and isinstance(model.min_samples_leaf, Integral):
-        parameters["min_samples_split"] = int(max(model.min_samples_split, 2 * model.min_samples_leaf))
+        parameters["min_samples_split"] = max(int(model.min_samples_split), 2 * int(model.min_samples_leaf))
     return parameters | {"criterion": "entropy" if model.criterion == "log_loss" else model.criterion}
 
 
 def run(trees: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:
-    grown, seconds, results = None, 0.0, {}
+    grown, seconds = None, 0.0
+    results: dict[float, Predicted] = {}
     by_depth = positions_by(each.max_depth or math.inf for each in trees)
     for depth in sorted(by_depth, reverse=True):
         if grown is None or grown.get_depth() >= depth:
