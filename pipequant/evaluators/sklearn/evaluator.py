@@ -129,6 +129,9 @@ class SklearnEvaluator:
             if has_users_code([each, scoring]) or not self.pipeline.is_pinned(step["name"], each["name"])
         ]
 
+    def states(self, step: str, algorithm: str) -> set[str]:
+        return self.pipeline.states(step, algorithm)
+
     def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:
         """One stage for each few extractions, whose features are then in memory together."""
         self._shared = self._shared or pack((self._planner, sklearn.get_config()), remote=workers.remote)

@@ -34,6 +34,7 @@ from pipequant.evaluators.sklearn.fitting import copied, fit_transform, is_sampl
 from pipequant.evaluators.sklearn.learners import fit_learner, lacks_probabilities, with_probabilities
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.evaluators.values import located
+from pipequant.hashing import state_digests
 from pipequant.notes import note
 from pipequant.seeding import seed_globals, seeded, unchanged_globals
 from pipequant.space import Configuration, Space, Step, Value, column_name
@@ -220,6 +221,11 @@ class Pipeline:
     def is_pinned(self, step: str, algorithm: str) -> bool:
         """Whether it loads no weights that can change while its definition stays the same."""
         return all(getattr(each, "is_pinned", True) for each in links(self._steps[step][algorithm].example()))
+
+    def states(self, step: str, algorithm: str) -> set[str]:
+        """Digests of the globals that the user's code in it refers to."""
+        each = self._steps[step][algorithm]
+        return state_digests([each.template, [one.values for one in each.searched.values()]])
 
     def first_estimators(self) -> list[Any]:
         """What the data meets first, for each algorithm of the first step that does anything."""
