@@ -23,6 +23,9 @@ _CONSTANT = bool | int | float | str | bytes | tuple | frozenset
 _CODE = FunctionType | type | staticmethod | classmethod | property
 _DATA = _CONSTANT | list | dict | set | partial
 
+Global = tuple[str, str, Any]
+"""A module's name, a name in it, and the value."""
+
 
 def is_users(thing: Any) -> bool:
     """Whether a module, class or function comes from somewhere other than an installed library."""
@@ -49,26 +52,34 @@ def code_texts(thing: Any) -> set[str]:
 
 
 def state_digests(thing: Any) -> set[str]:
-    """One for each global of the user's that the code refers to, and for each entry of a small dict.
+    """One for each of the code's `own_globals`, and for each entry of a small dict.
 
-    So an edit takes a digest away, and a new entry does not. A library's object, such as a client or a model, is
-    left out: it may pickle differently in every process.
+    So an edit takes a digest away, and a new entry does not.
     """
     found: set[str] = set()
+    for _, name, value in own_globals(thing):
+        if isinstance(value, dict) and len(value) <= _MOST_ENTRIES:
+            found |= {code_digest((name, *entry), with_state=True) for entry in value.items()}
+        else:
+            found.add(code_digest((name, value), with_state=not isinstance(value, _CODE)))
+    return found
+
+
+def own_globals(thing: Any) -> Iterator[Global]:
+    """The code and data that the user's code refers to, through its helpers too.
+
+    A library's object, such as a client or a model, is left out: it may pickle differently in every process.
+    """
     pending, seen = [thing], dict[int, Any]()
     for each in pending:
         before = len(seen)
         list(_facts(each, seen, False))
         functions = [one for _, one in list(seen.values())[before:] if isinstance(one, FunctionType)]
-        for name, value in (pair for one in functions for pair in _globals(one)):
+        for module, name, value in (found for one in functions for found in _globals(one)):
             if isinstance(value, _CODE):
                 pending.append(value)
-                found.add(code_digest(value))
-            elif isinstance(value, dict) and len(value) <= _MOST_ENTRIES:
-                found |= {code_digest((name, *entry), with_state=True) for entry in value.items()}
-            elif isinstance(value, _DATA) or is_users(type(value)) or hasattr(type(value), "shape"):
-                found.add(code_digest((name, value), with_state=True))
-    return found
+            if isinstance(value, _CODE | _DATA) or is_users(type(value)) or hasattr(type(value), "shape"):
+                yield module, name, value
 
 
 def _facts(thing: Any, seen: dict[int, Any], with_state: bool) -> Iterator[str]:
@@ -133,7 +144,7 @@ def _function_parts(function: FunctionType, with_state: bool) -> list[Any]:
         parts += [None if each is function.__doc__ else each for each in constants]
         parts += [each for each in named if isinstance(each, _CONSTANT | _CODE)]
     if with_state:
-        parts += [each for _, each in _globals(function)]
+        parts += [each for *_, each in _globals(function)]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not assigned yet
             parts.append(cell.cell_contents)
@@ -147,13 +158,13 @@ def _blocks(function: FunctionType) -> list[CodeType]:
     return blocks
 
 
-def _globals(function: FunctionType) -> list[tuple[str, Any]]:
+def _globals(function: FunctionType) -> list[Global]:
     """What its names stand for in its module, and in the user's modules that it names: `prompts.SHORT`."""
     names = list(dict.fromkeys(name for block in _blocks(function) for name in block.co_names))
     found, scopes = [], [function.__globals__]
     for scope in scopes:
         for name in filter(scope.__contains__, names):
-            found.append((name, each := scope[name]))
+            found.append((scope.get("__name__", ""), name, each := scope[name]))
             if (
                 isinstance(each, ModuleType)
                 and is_users(each)

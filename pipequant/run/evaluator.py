@@ -102,6 +102,10 @@ class Evaluator(Protocol):
     def unvouched(self) -> Collection[tuple[str, str]]:
         """Each step and algorithm whose rows depend on the user's code, and so are checked before reuse."""
 
+    def states(self, step: str, algorithm: str) -> Collection[str]:
+        """Digests of what an unvouched algorithm refers to beyond its definition. An edit takes one away."""
+        return ()
+
     def required(self) -> Sequence[str]:
         """The scores without which a stored row that did not fail is computed again."""
         return ()

@@ -86,6 +86,10 @@ class FoldNumbers:
 
 
 def as_entry(dataset: str, key: str, fold: int, outcome: Outcome, numbers: FoldNumbers) -> Entry:
+    for name in outcome.columns.keys() & outcome.configuration.keys():
+        raise PipequantError(
+            f"A result is named {name!r}, and so is a step's column in the table. Give the result another name."
+        )
     entry = {
         "dataset": dataset,
         **outcome.configuration,

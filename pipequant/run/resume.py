@@ -14,7 +14,7 @@ import polars as pl
 from pipequant.errors import PipequantError
 from pipequant.notes import note
 from pipequant.run.evaluator import Evaluator
-from pipequant.run.journal import JournaledTable
+from pipequant.run.journal import JournaledTable, count
 from pipequant.run.provenance import evaluated
 from pipequant.space import (
     Algorithm,
@@ -178,7 +178,7 @@ def _removed_values(
 
 
 def drop(rows: pl.LazyFrame, misfits: list[Misfit], path: Path, prune: bool) -> pl.LazyFrame:
-    """The other rows. It refuses to drop any that the user has not asked to have dropped."""
+    """The other rows. It refuses to drop scores that the user has not asked to have dropped."""
     if not misfits:
         return rows
     voids = [void.fill_null(False) for _, void in misfits]
@@ -189,7 +189,8 @@ def drop(rows: pl.LazyFrame, misfits: list[Misfit], path: Path, prune: bool) -> 
     reasons = "; ".join(
         [reason for (reason, _), n in zip(misfits, counts, strict=True) if n][:_REASONS_SHOWN]
     )
-    if not prune:
+    scored = rows.filter(reduce(or_, voids), pl.col("failure").is_null())
+    if not prune and count(scored):
         raise PipequantError(
             f"{total:,} rows of {path} don't fit this run: {reasons}. Name another file, "
             "drop only those rows with --prune, or replace the whole table with --force."
@@ -205,6 +206,10 @@ def _merged(old: Metadata, new: Metadata) -> Metadata:
         for step in before.vouched | now.vouched
     }
     origin = replace(
-        now, searcher=before.searcher and now.searcher, earlier_versions=before.earlier_versions, vouched=tags
+        now,
+        searcher=before.searcher and now.searcher,
+        earlier_versions=before.earlier_versions,
+        vouched=tags,
+        states=before.states | now.states,
     )
     return replace(new, origin=origin, datasets=old.datasets | new.datasets, versions=old.versions)

@@ -23,7 +23,7 @@ from pipequant.run.provenance import evaluated, is_resumable, with_origin, with_
 from pipequant.run.recorder import Recorder
 from pipequant.run.resume import carry_over, drop
 from pipequant.run.settings import PipelineOptions, vouched
-from pipequant.run.verifying import Verifier
+from pipequant.run.verifying import Named, Verifier
 from pipequant.space import Configuration, configuration_id
 from pipequant.table.metadata import Metadata
 from pipequant.table.predictions.store import Store
@@ -56,6 +56,11 @@ class Session:
             self._versions = provenance.versions()
             stored = self._resumed()
             self._folds = evaluator.load(stored)
+            self._states = {
+                f"{step}.{name}": sorted(found)
+                for step, name in evaluator.unvouched()
+                if options.get("out") and (found := evaluator.states(step, name))
+            }
             self._store = self._open_store()
             self._continue(stored)
             self._recorder = Recorder(
@@ -154,6 +159,8 @@ class Session:
 
     def table(self) -> Table:
         """The table as it stands: saved at `out`, or else in memory."""
+        if not self.metadata.metric and (failures := self.rows().select("failure").head(1).collect()).height:
+            raise PipequantError(f"Every configuration failed, so there are no scores: {failures.item()}")
         if out := self.options.get("out"):
             self._save()
             table = open_file(Path(out).expanduser())
@@ -211,6 +218,7 @@ class Session:
             searcher=self._searcher,
             replacing=bool(self.options.get("force")),
             vouched=vouched(self.options, self.space),
+            states=dict.fromkeys(self._folds, self._states) if self._states else {},
         )
 
     def _continue(self, old: Metadata | None) -> None:
@@ -227,6 +235,7 @@ class Session:
         table, new = self._table, self._describe(results)
         prune = bool(self.options.get("force") or self.options.get("prune"))
         doubtful = adopt_digests(table, new) if is_format_1(table) else set()
+        states = evaluated(self.metadata).states
         renamed = carry_over(table, new, table_schema(self.space, results), self.evaluator, prune=prune)
         if renamed is None:
             return False
@@ -239,7 +248,7 @@ class Session:
             for name, folds in self._folds.items()
             for misfit in Verifier(
                 self.evaluator, self.workers, self.metadata, name, self.rows(name), bool(folds)
-            ).misfits(suspects, thorough=bool(doubtful))
+            ).misfits(suspects, self._edited(suspects, states.get(name, {})), thorough=bool(doubtful))
         ]
         if misfits:
             table.restate(self.metadata, drop(table.rows(), misfits, table.path, prune))
@@ -247,3 +256,10 @@ class Session:
             table.save()
             PredictionWriter(self._store, self.options["predictions"] or 0).rename(renamed)
         return count(table.rows()) > 0
+
+    def _edited(self, algorithms: set[Named], before: dict[str, list[str]]) -> set[Named]:
+        """Those of which a global or a file has changed since the rows were stored."""
+        names = {each: ".".join(each) for each in algorithms}
+        return {
+            each for each, name in names.items() if {*before.get(name, ())} - {*self._states.get(name, ())}
+        }

@@ -6,6 +6,7 @@ import math
 import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -26,8 +27,7 @@ Named = tuple[str, str]
 """A step and one of its algorithms."""
 
 _CHECKS = 3
-"""The most configurations that are computed again for one algorithm."""
-_THOROUGH_CHECKS = 16
+"""The most configurations that are computed again for one algorithm, unless there is cause for doubt."""
 _RELATIVE, _ABSOLUTE = 1e-5, 1e-9
 _SHAPE = "the rows and columns"
 
@@ -43,40 +43,62 @@ class Verifier:
     has_folds: bool
     """Whether a configuration's folds are computed apart."""
 
-    def misfits(self, suspects: Collection[Named], thorough: bool) -> list[Misfit]:
-        """The rows of those algorithms that no longer give what is stored."""
-        checks = self._sample(suspects, thorough)
+    def misfits(self, suspects: Collection[Named], edited: set[Named], thorough: bool) -> list[Misfit]:
+        """The rows of those algorithms that no longer give what is stored.
+
+        Every listed value is checked of those whose globals or files were `edited`, and with `thorough` of all.
+        """
+        checks = self._sample(suspects, suspects if thorough else edited)
         stored = {key: self._stored(key, fold) for key, (_, fold) in checks.items()}
         first = self._computed(checks)
         differing = {key: found for key in checks if (found := self._differing(stored[key], first[key]))}
-        changed, random, sound = set[Named](), set[Named](), set[Named]()
+        changed, random, sound = set[Named](), set[Named](), set[tuple[Any, ...]]()
         second = self._computed({key: checks[key] for key in differing})
         for key in sorted(checks, key=differing.__contains__):
-            involved = {each for each in suspects if checks[key][0][each[0]] == each[1]}
+            configuration = checks[key][0]
+            settings = {
+                each: (*each, *map(configuration.get, self._columns(each)))
+                for each in suspects
+                if configuration[each[0]] == each[1]
+            }
             if key not in differing:
-                sound |= involved
+                sound.update(settings.values())
                 continue
+            blamed = {each for each in settings if each in edited or settings[each] not in sound}
+            blamed = blamed or set(settings)
             noisy = self._differing(as_frame(first[key], stored[key].schema), second[key])
             if noisy & {self.metadata.metric, _SHAPE}:
-                random |= involved - sound or involved
+                random |= blamed
             elif differing[key] - noisy:
-                changed |= involved - sound or involved
-        if random:
+                changed |= blamed
+        if unchecked := random - edited - changed:
             logger.warning(
-                f"{_listed(random)} gave other scores each time on {self.dataset}, so the stored rows can't be "
+                f"{_listed(unchecked)} gave other scores each time on {self.dataset}, so the stored rows can't be "
                 "checked against the present code. They are kept: if the code has changed, use --force. "
                 "Seed the code, or vouch for it with --version TAG (version= in Python)."
             )
+        causes = dict.fromkeys(
+            random & edited, "is random, and a global or a file that it refers to has changed"
+        ) | dict.fromkeys(
+            changed,
+            f"no longer gives the stored scores on {self.dataset!r}, so its code, or something that it reads, "
+            "has changed",
+        )
         return [
             (
-                f"{step}.{algorithm} no longer gives the stored scores on {self.dataset!r}, "
-                "so its code, or something that it reads, has changed",
+                f"{step}.{algorithm} {cause} (--version TAG vouches for the rows)",
                 (pl.col("dataset") == self.dataset) & (pl.col(step) == algorithm),
             )
-            for step, algorithm in sorted(changed)
+            for (step, algorithm), cause in sorted(causes.items())
         ]
 
-    def _sample(self, suspects: Collection[Named], thorough: bool) -> dict[str, tuple[Configuration, int]]:
+    def _columns(self, named: Named) -> list[str]:
+        step = self.evaluator.space.step(named[0])
+        return list(step.columns(step.algorithm(named[1])))
+
+    def _sample(
+        self, suspects: Collection[Named], doubted: Collection[Named]
+    ) -> dict[str, tuple[Configuration, int]]:
         """By id, a configuration and a fold: each algorithm's best, then those with most values not yet checked.
 
         The best is the likeliest to show a change, and the one that matters most.
@@ -92,14 +114,19 @@ class Verifier:
             .collect(engine="streaming")
         )
         checks: dict[str, tuple[Configuration, int]] = {}
+        ranges = {column for column, each in space.hyperparameters.items() if each.range}
         for step, algorithm in sorted(suspects):
             own = ranked.filter(pl.col(step) == algorithm)
-            columns = space.step(step).columns(space.step(step).algorithm(algorithm))
-            for number in range(min(len(own), _THOROUGH_CHECKS) if thorough else _check_count(len(own))):
+            columns = self._columns((step, algorithm))
+            for number in range(len(own) if (step, algorithm) in doubted else _check_count(len(own))):
+                if number == _CHECKS:  # the values of a range are never all covered
+                    columns = [each for each in columns if each not in ranges]
                 done = own.filter(pl.col("configuration").is_in(list(checks)))
                 unseen = (~pl.col(each).is_in(done[each].implode(), nulls_equal=True) for each in columns)
                 gain = own.with_columns(_gain=pl.sum_horizontal(pl.lit(0), *unseen))["_gain"]
-                if len(done) <= number and (done.is_empty() or gain.max()):
+                if not (done.is_empty() or gain.max()):
+                    break
+                if len(done) <= number:
                     row = own.row(gain.arg_max() or 0, named=True)
                     checks[row["configuration"]] = space.configuration(row), row["fold"] * self.has_folds
         return checks

@@ -124,6 +124,81 @@ def test_a_kept_output_goes_when_its_input_or_a_file_that_compiled_code_reads_ch
         assert pq.grid({"read": read, "encode": embed}, objective=sum, jobs=1).frame()["loss"][0] == number
 
 
+PROMPTS = {}
+"""Filled after the import, as a notebook would, so the workers must be told."""
+
+
+def ask(prompt):
+    return len(PROMPTS[prompt]) + int(Path(f"prompts/{prompt}.txt").read_text())
+
+
+@pytest.fixture
+def prompts():
+    PROMPTS.clear()
+    PROMPTS.update({name: "x" * size for size, name in enumerate("abcdef")})
+    Path("prompts").mkdir()
+    for name in "abcdefg":
+        Path(f"prompts/{name}.txt").write_text("0")
+
+    def run(objective, **options):
+        table = pq.grid({"prompt": list(PROMPTS)}, objective=objective, jobs=1, out="t.parquet", **options)
+        return table.frame()["loss"].to_list()
+
+    return run
+
+
+def test_an_edit_to_a_global_or_a_file_of_the_worst_value_is_noticed(prompts):
+    prompts(ask)
+    PROMPTS["f"] += "x"
+    with pytest.raises(PipequantError, match="no longer gives"):
+        prompts(ask)
+    assert prompts(ask, prune=True)[-1] == 6
+    Path("prompts/f.txt").write_text("10")
+    assert prompts(ask, prune=True)[-1] == 16
+
+
+def test_random_code_gains_a_value_but_is_refused_after_an_edit(prompts):
+    def noisy(prompt):
+        return ask(prompt) + np.random.default_rng().random()
+
+    before = prompts(noisy)
+    PROMPTS["g"] = ""
+    assert prompts(noisy)[:-1] == before
+    PROMPTS["f"] += "x"
+    with pytest.raises(PipequantError, match="is random, and a global"):
+        prompts(noisy)
+    assert prompts(noisy, version=1)[:-1] == before
+
+
+def test_pruning_drops_the_edited_algorithm_though_another_of_its_values_agrees(prompts):
+    steps = {
+        "a": {"ask": (lambda _, prompt: ask(prompt), {"prompt": list(PROMPTS)})},
+        "b": {"same": float, "twice": lambda x: 2 * x},
+    }
+    options = {"objective": float, "jobs": 1, "out": "t.parquet"}
+    pq.grid(steps, **options)
+    PROMPTS["f"] += "x"
+    rows = pq.grid(steps, prune=True, **options).frame()
+    assert rows.filter(a__ask__prompt="f")["loss"].to_list() == [6, 12]
+
+
+def test_a_table_of_failures_says_so_and_gives_way_to_mended_code():
+    options = {"jobs": 1, "out": "t.parquet"}
+    with pytest.raises(PipequantError, match=r"Every configuration failed.*ZeroDivisionError"):
+        pq.grid({"x": [1, 2]}, objective=lambda x: x / 0, **options)
+    assert pq.grid({"x": [1, 2]}, objective=lambda x: x / 2, **options).frame()["loss"].to_list() == [0.5, 1]
+
+
+def test_an_async_objective_gives_records_and_its_own_seconds():
+    async def judge(x):
+        return [{"accuracy": x}, {"accuracy": 0}] if x else {"accuracy": [1, 1], "seconds": 3}
+
+    rows = pq.grid({"x": [0, 1]}, objective=judge, jobs=1).frame()
+    assert (rows["accuracy"].to_list(), rows["seconds"][:2].sum()) == ([1, 1, 1, 0], 3)
+    timed = pq.grid({"x": [1, 2]}, objective=lambda x: {"seconds": x, "accuracy": 1}, jobs=1)
+    assert timed.frame()[timed.metric].to_list() == [1, 2]
+
+
 def train(rate, optimizer, width=4):
     return (rate - 0.1) ** 2 + (optimizer == "sgd") / width
 
@@ -256,6 +331,7 @@ def test_on_dask():
         ({"rate": [1], "optimizer": "sgd"}, {"cv": 3}, "nothing is split"),
         ({"rate": [1], "optimizer": "sgd"}, {"repeats": 0}, "whole number"),
         ({"x": [1]}, {"objective": lambda x: {"toxicity": x}}, "maximize"),
+        ({"x": [1]}, {"objective": lambda x: {"loss": x, "objective": x}}, "another name"),
         ({"a": {"b": {"use": "sklearn.svm.SVC"}}}, {"objective": sum}, "plain function"),
     ],
 )

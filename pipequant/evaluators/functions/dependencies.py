@@ -14,11 +14,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from pipequant.hashing import is_users
+from pipequant.hashing import LIBRARY_FOLDERS, is_users
 
 _HASHED_BYTES = 16 * 2**20
 _TEXT_LENGTH = 4096
-_SYSTEM = tuple(os.path.join(each, "") for each in (sys.prefix, sys.base_prefix, "/proc", "/sys", "/dev"))
+_SYSTEM = (*LIBRARY_FOLDERS, "/proc/", "/sys/", "/dev/")
 
 
 @dataclass
@@ -57,6 +57,15 @@ def named_files(texts: Collection[str]) -> set[str]:
     paths = {*words, *(os.path.join(folder, each.lstrip("/")) for folder in folders for each in words)}
     matches = (found for each in paths if "*." in each for found in glob.iglob(each))
     return {os.path.abspath(each) for each in (*paths, *matches) if os.path.isfile(each)}
+
+
+def chosen_files(values: Collection[str], texts: Collection[str]) -> set[str]:
+    """The files that a hyperparameter's values name, with or without the suffix, here or in a folder in `texts`."""
+    folders = {"", *filter(os.path.isdir, {part for each in texts for part in (each, os.path.dirname(each))})}
+    names = [each for each in values if 0 < len(each) < _TEXT_LENGTH and "\0" not in each]
+    stems = [glob.escape(os.path.join(folder, each)) for folder in folders for each in names]
+    found = (file for stem in stems for pattern in (stem, f"{stem}.*") for file in glob.iglob(pattern))
+    return set(filter(os.path.isfile, found))
 
 
 def stamp(name: str) -> str:

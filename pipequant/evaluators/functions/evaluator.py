@@ -10,7 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from pipequant.errors import PipequantError
-from pipequant.evaluators.functions.execution import BATCH, BATCHES_PER_WORKER, Plan, Prefix, branches
+from pipequant.evaluators.functions.execution import (
+    BATCH,
+    BATCHES_PER_WORKER,
+    Assigned,
+    Plan,
+    Prefix,
+    branches,
+)
 from pipequant.evaluators.functions.pipeline import FunctionPipeline
 from pipequant.evaluators.functions.results import EPOCH
 from pipequant.hashing import code_digest
@@ -95,6 +102,10 @@ class FunctionEvaluator(Evaluator):
     def unvouched(self) -> list[tuple[str, str]]:
         return [(step, name) for step, own in self.pipeline.steps.items() for name in own]
 
+    def states(self, step: str, algorithm: str) -> set[str]:
+        objective = self.pipeline.objective
+        return self.pipeline.steps[step][algorithm].states | (objective.states if objective else set())
+
     def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:
         if self._plan is None:
             self._plan = self._planned(workers)
@@ -135,6 +146,7 @@ class FunctionEvaluator(Evaluator):
             repeated=self._is_repeated,
             refresh=bool(self._options.get("force")),
             workers=workers.size,
+            assigned=Assigned([each for each in functions if each]),
         )
 
     def _batches(self, plan: Plan, backlog: Backlog) -> Iterator[Batch]:

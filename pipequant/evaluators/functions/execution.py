@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import copy
 import hashlib
 import inspect
@@ -22,7 +23,7 @@ from pipequant.evaluators.functions import step_cache
 from pipequant.evaluators.functions.dependencies import Reads, named_files, recorded
 from pipequant.evaluators.functions.pipeline import Function, FunctionPipeline
 from pipequant.evaluators.functions.results import as_rows, read_result, stacked
-from pipequant.hashing import code_digest, code_texts
+from pipequant.hashing import code_digest, code_texts, own_globals
 from pipequant.notes import logger
 from pipequant.run.backlog import chunks
 from pipequant.run.evaluator import Batch, Outcome
@@ -40,6 +41,26 @@ _reads: defaultdict[str, Reads] = defaultdict(Reads)
 """By function, all that this process has seen it read: a later call may take the same from memory."""
 
 
+class Assigned:
+    """The data in the globals of the user's modules, as the caller sees it. Unpickling assigns it.
+
+    A worker that imports a module afresh would otherwise miss what a notebook has changed in it.
+    """
+
+    def __init__(self, functions: Sequence[Function]) -> None:
+        found = {
+            (module, name): value
+            for module, name, value in own_globals([[each.function, each.fixed] for each in functions])
+            if module != "__main__" and module in sys.modules and not callable(value)
+        }
+        self._values = {place: value for place, value in found.items() if _pickled(value) is not None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for (module, name), value in state["_values"].items():
+            if module in sys.modules:  # otherwise its functions came with their globals
+                setattr(sys.modules[module], name, value)
+
+
 @dataclass(frozen=True)
 class Plan:
     """What every batch of a run shares."""
@@ -55,6 +76,7 @@ class Plan:
     repeated: bool
     refresh: bool
     workers: int
+    assigned: Assigned
 
 
 @dataclass(frozen=True)
@@ -156,7 +178,7 @@ def _judged(plan: Plan, prefix: Prefix, configuration: Configuration, fold: int)
     try:
         call = _call(objective, cells, prefix, plan.seed + fold)
         start = perf_counter()
-        value = call()
+        value = _awaited(call())
         return stacked([rows(each) for each in value]) if inspect.isgenerator(value) else rows(value)
     except (Exception, SystemExit) as problem:
         raise _failed("objective", problem) from problem
@@ -185,7 +207,7 @@ def _extended(plan: Plan, prefix: Prefix, configuration: Configuration, fold: in
         call = _call(function, cells, prefix, seed)
         with recorded(reads):
             start = perf_counter()
-            output = call()
+            output = _awaited(call())
             output = list(output) if inspect.isgenerator(output) else output
             spent = perf_counter() - start
     except (Exception, SystemExit) as problem:
@@ -211,6 +233,10 @@ def _call(function: Function, cells: dict[str, Value], prefix: Prefix, seed: int
         torch.manual_seed(seed)
     assert function.function
     return partial(function.function, *prefix.arguments(), **keywords, **dict.fromkeys(function.seeded, seed))
+
+
+def _awaited(output: Any) -> Any:
+    return asyncio.run(output) if inspect.iscoroutine(output) else output
 
 
 def _pickled(output: Any) -> bytes | None:

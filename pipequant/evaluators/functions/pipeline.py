@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import inspect
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from pathlib import PurePath
 from typing import Any
 
 from pipequant.errors import PipequantError, unknown
+from pipequant.evaluators.functions.dependencies import chosen_files, stamp
 from pipequant.evaluators.imports import find
 from pipequant.evaluators.serialization import digest
 from pipequant.evaluators.values import Searched, located, plain_value, searched_values
+from pipequant.hashing import code_digest, code_texts, state_digests
 from pipequant.space import Algorithm, Configuration, Space, Step, Value, column_name
 
 FLAT_STEP = "objective"
@@ -41,6 +45,17 @@ class Function:
         keywords = self.keywords(fixed)
         stated = {k: v for k, v in keywords.items() if not _is_default(v, self._defaults.get(k, ...))}
         return digest([self.code, sorted(stated.items()), sorted(self.searched.keys() - keywords.keys())])
+
+    @cached_property
+    def states(self) -> set[str]:
+        """Digests of what the fingerprint leaves out: globals, and the code and files that values stand for."""
+        values = [value for each in self.searched.values() for value in each.values]
+        found = state_digests([self.function, self.fixed, values])
+        found |= {code_digest(each) for each in values if callable(each)}
+        if names := [os.fspath(each) for each in values if isinstance(each, str | PurePath)]:
+            files = chosen_files(names, code_texts([self.function, self.fixed]))
+            found |= {code_digest((os.path.basename(each), stamp(each))) for each in files}
+        return found
 
     @cached_property
     def _defaults(self) -> dict[str, Any]:

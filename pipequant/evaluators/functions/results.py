@@ -25,7 +25,7 @@ class Result:
 
 def read_result(value: Any, metric: str, *, averaged: bool) -> Result:
     """`metric` names a result that has no name. With `averaged`, scores per example give their mean."""
-    entries = dict(value) if isinstance(value, Mapping) else {metric: value}
+    entries = _entries(value, metric)
     columns: dict[str, Any] = {}
     keys: dict[str, list[str] | None] = {}
     for name, entry in entries.items():
@@ -68,7 +68,8 @@ def read_result(value: Any, metric: str, *, averaged: bool) -> Result:
 def as_rows(result: Result, seconds: Mapping[str, float]) -> dict[str, Any]:
     """The examples share the time equally."""
     count = len(result.examples or [None])
-    columns = {name: each / count for name, each in seconds.items()} | result.columns
+    columns = {**seconds, **result.columns}
+    columns |= {name: columns[name] / count for name in seconds if isinstance(columns[name], float)}
     return columns | ({"fold_name": result.examples} if result.examples else {})
 
 
@@ -96,6 +97,20 @@ def stacked(epochs: Sequence[dict[str, Any]]) -> dict[str, Any]:
         if not any(isinstance(value, str) for value in each):
             columns[name] = np.array(each, float)
     return columns
+
+
+def _entries(value: Any, metric: str) -> dict[Any, Any]:
+    """By name, each number or sequence. A frame or a list of dicts has one row per example."""
+    if isinstance(value, Mapping) or hasattr(value, "columns"):
+        entries = {name: value[name] for name in (value if isinstance(value, Mapping) else value.columns)}
+    elif isinstance(value, list) and value and all(isinstance(each, Mapping) for each in value):
+        names = dict.fromkeys(name for each in value for name in each)
+        entries = {name: [each.get(name) for each in value] for name in names}
+    else:
+        return {metric: value}
+    if next((name for name in entries if name != EPOCH), None) == "seconds":
+        return {metric: entries["seconds"]} | entries  # `seconds` is a cost, which the examples share
+    return entries
 
 
 def _entry(name: str, value: Any) -> tuple[Any, list[str] | None]:
