@@ -42,8 +42,6 @@ class Backlog:
     """Called for each pass."""
     folds: Sequence[int]
     stored: StoredFolds = field(default_factory=StoredFolds)
-    uncached: bool = False
-    """Whether the outcomes serve to check stored rows, so that the user's code must run and no cache may answer."""
     dry_run: bool = False
     """Whether only a sample will be timed, so that costly preparation may be left out."""
 

@@ -139,9 +139,7 @@ class Verifier:
         entries, numbers = {}, FoldNumbers(self.rows)
         for fold in {fold for _, fold in checks.values()}:
             chosen = [each for each, own in checks.values() if own == fold]
-            for stage in self.evaluator.plan(
-                Backlog(self.dataset, chosen.copy, [fold], uncached=True), self.workers
-            ):
+            for stage in self.evaluator.plan(Backlog(self.dataset, chosen.copy, [fold]), self.workers):
                 # Under a new key, workers unpack it afresh, without what they have kept in it.
                 unused = replace(stage, shared=replace(stage.shared, key=uuid.uuid4().hex))
                 for key, _, outcome in run_stage(unused, self.workers):
