@@ -11,6 +11,8 @@ AREAS = {
     "grid": (),
     "running": (),
     "data": (),
+    "functions": (),
+    "images": ("backbones", "copies", "pipeline"),
     "analysis": (),
     "uncertainty": (),
     "predictions": (),

@@ -87,9 +87,12 @@ def _figures(args: argparse.Namespace, table: Table, analyse: Callable[..., pl.D
     import polars as pl
 
     from pipequant.analysis.summary import main_scope
+    from pipequant.table.metadata import Plain
 
     scopes = [{"level": args.level, "path": args.path}]
     if args.format == "text" and not (args.level or args.path or args.details or table.metadata.is_runs):
+        if isinstance(table.metadata.origin, Plain):  # refuse values under another algorithm on every path
+            table.query("SELECT count(error) FROM setting_minima($errors)", errors=table.scored)
         scopes = main_scope(table)[: 1 if args.by or getattr(args, "curve", False) else None]
     return pl.concat(
         analyse(table, uncertainty=args.uncertainty, seed=args.seed, by=args.by, **scope) for scope in scopes

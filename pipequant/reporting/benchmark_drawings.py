@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import altair as alt
 
@@ -68,7 +68,11 @@ def critical_difference(searchers: int, lines: int) -> Drawing:
     def of(kind: str) -> alt.Chart:
         return base.transform_filter(alt.FieldEqualPredicate(field="kind", equal=kind))
 
-    labels = {"left": ("right", -5), "right": ("left", 5), "center": ("center", 0)}
+    labels: dict[str, tuple[Literal["left", "center", "right"], int]] = {
+        "left": ("right", -5),
+        "right": ("left", 5),
+        "center": ("center", 0),
+    }
     return alt.layer(
         of("line").mark_rule(color=MUTED).encode(x2="x2:Q", y2="y2:Q"),
         of("group").mark_rule(color=INK, strokeWidth=4, strokeCap="round").encode(x2="x2:Q", y2="y2:Q"),

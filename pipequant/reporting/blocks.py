@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -128,7 +128,7 @@ class Section:
     name: str
     title: str
     blocks: Sequence[Block] = ()
-    by_dataset: dict[str | None, Sequence[Block]] = field(default_factory=dict)
+    by_dataset: Mapping[str | None, Sequence[Block]] = field(default_factory=dict)
     """Blocks that show, ahead of the others, only while their dataset is picked. None stands for the mean."""
     covers: Sequence[str | None] | None = None
     """The picks that it has anything for, if not all. For any other it says so."""

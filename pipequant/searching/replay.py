@@ -195,7 +195,7 @@ def _directions(table: Table, objectives: Sequence[str]) -> dict[str, bool]:
 
 def factories_of(searchers: Searchers) -> dict[str, Factory]:
     if not isinstance(searchers, Mapping):
-        listed = (
+        listed: Sequence[Any] = (
             searchers
             if isinstance(searchers, Sequence)
             and not isinstance(searchers, str)

@@ -108,7 +108,7 @@ def _listen() -> None:
                 caller = caller.f_back
             if _recording and not caller.f_code.co_filename.startswith((*_SYSTEM, "<frozen")):
                 _recording[-1].variables.add(name)
-            return super().__getitem__(name)  # type: ignore[no-any-return]
+            return super().__getitem__(name)
 
     sys.addaudithook(on_event)
     os.environ.__class__ = Environment

@@ -81,7 +81,7 @@ def stacked(epochs: Sequence[dict[str, Any]]) -> dict[str, Any]:
         raise PipequantError(
             "It yielded scores per example in some epochs only. Yield them in all, or in none."
         )
-    epochs = [{EPOCH: number} | each for number, each in enumerate(epochs, 1)]
+    epochs = [dict[str, Any]({EPOCH: number}) | each for number, each in enumerate(epochs, 1)]
     marks = [each[EPOCH] for each in epochs]
     if not all(isinstance(each, int | float) for each in marks) or not (np.diff(marks) > 0).all():
         raise PipequantError(f"Its epochs are {str(marks)[:80]}. Yield numbers that rise.")
@@ -92,7 +92,9 @@ def stacked(epochs: Sequence[dict[str, Any]]) -> dict[str, Any]:
             value = each.get(name)
             yield from value if isinstance(value, np.ndarray | list) else [value] * size
 
-    columns = {name: list(values(name)) for name in dict.fromkeys(name for each in epochs for name in each)}
+    columns: dict[str, Any] = {
+        name: list(values(name)) for name in dict.fromkeys(name for each in epochs for name in each)
+    }
     for name, each in columns.items():
         if not any(isinstance(value, str) for value in each):
             columns[name] = np.array(each, float)

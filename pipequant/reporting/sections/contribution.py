@@ -71,7 +71,7 @@ def contribution(subject: Subject) -> Iterator[Section]:
         listed = f"The list of paths has the best {len(subject.paths):,} of {len(subject.all_paths):,}."
         blocks.append(Text([f"{listed} For another, make the report with --path."]))
     notes = {name: [Text([_EC, *wording.scope_sentences(rows)])] for name, rows in _scoped(subject, figures)}
-    yield Section("contribution", "Error contribution", blocks, dict(notes.items()))
+    yield Section("contribution", "Error contribution", blocks, notes)
 
 
 def _scoped(subject: Subject, figures: pl.DataFrame) -> Iterator[tuple[str | None, pl.DataFrame]]:
@@ -106,7 +106,7 @@ def propagation(subject: Subject) -> Iterator[Section]:
     if reasons := figures["reason"].drop_nulls().value_counts(sort=True).head(3)["reason"].to_list():
         blocks.append(needs(*(f"Some components have no figure, as {reason}." for reason in reasons)))
     notes = {name: [Text(wording.propagation_sentences(rows))] for name, rows in _scoped(subject, figures)}
-    yield Section("propagation", title, blocks, dict(notes.items()))
+    yield Section("propagation", title, blocks, notes)
 
 
 def _split(level: str, rows: pl.DataFrame, metric: str, query: str, sql: str) -> Figure:

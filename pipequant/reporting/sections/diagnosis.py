@@ -20,8 +20,10 @@ def diagnosis(subject: Subject) -> Iterator[Section]:
     if not subject.detailed:
         yield Section("diagnosis", "Diagnosis", [needs("This needs a configuration with an error.")])
         return
-    by_dataset = {name: list(_blocks(subject, each)) for name, each in subject.diagnoses.items()}
-    yield Section("diagnosis", "Diagnosis", by_dataset=dict(by_dataset.items()), covers=subject.detailed)
+    by_dataset: dict[str | None, list[Block]] = {
+        name: list(_blocks(subject, each)) for name, each in subject.diagnoses.items()
+    }
+    yield Section("diagnosis", "Diagnosis", by_dataset=by_dataset, covers=subject.detailed)
 
 
 def _blocks(subject: Subject, found: Diagnosis) -> Iterator[Block]:

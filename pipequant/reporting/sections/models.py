@@ -21,8 +21,10 @@ _LEADERS, _MOST_SLICES, _MOST_SUSPECTS = 10, 8, 50
 
 
 def models(subject: Subject) -> Iterator[Section]:
-    by_dataset = {name: list(_blocks(subject, subject.table_of(name))) for name in subject.detailed}
-    yield Section("models", "Leaderboard", by_dataset=dict(by_dataset.items()), covers=subject.detailed)
+    by_dataset: dict[str | None, list[Block]] = {
+        name: list(_blocks(subject, subject.table_of(name))) for name in subject.detailed
+    }
+    yield Section("models", "Leaderboard", by_dataset=by_dataset, covers=subject.detailed)
 
 
 def _blocks(subject: Subject, table: Table) -> Iterator[Block]:

@@ -49,7 +49,7 @@ def extensions(
     """
     errors = errors.drop_nulls("error")
     errors = errors.with_columns((pl.col("error") - pl.min("error")) / scale)
-    found = []
+    found: list[Extension] = []
     for step in space.steps:
         for algorithm in step.algorithms:
             own = errors.filter(pl.col(step.name) == algorithm.name)
