@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import polars as pl
 
