@@ -11,7 +11,7 @@ def test_the_demo_ends_with_a_report_and_runs_twice(cli, tmp_path, monkeypatch):
     folder = tmp_path / "pipequant-demo"
     assert finished.status == 0, finished.err
     for words in (
-        "Best configuration: pixels",
+        "The best is pixels",
         "contribution: extraction",
         "propagated",
         "(random)",
