@@ -27,12 +27,11 @@ def test_the_demo_ends_with_a_report_and_runs_twice(cli, tmp_path, monkeypatch):
     assert cli("demo").out == finished.out
     assert (folder / "digits.parquet").read_bytes() == table
 
-    if headless.CHROMIUM and headless.DRIVER:
-        browser = headless.Browser()
-        try:
-            browser.open(folder / "report.html")
-            assert browser.complaints() == []
-            assert len(browser.texts("figure svg")) == len(browser.texts("figure"))
-            assert {"actual", "predicted"} <= set(browser.texts("[data-name=confusion] text"))
-        finally:
-            browser.driver.quit()
+    browser = headless.Browser(folder)
+    try:
+        browser.open(folder / "report.html")
+        assert browser.complaints() == []
+        assert len(browser.texts("figure svg")) == len(browser.texts("figure"))
+        assert {"actual", "predicted"} <= set(browser.texts("[data-name=confusion] text"))
+    finally:
+        browser.driver.quit()

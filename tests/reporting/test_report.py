@@ -115,7 +115,9 @@ def test_tooltips_are_in_words_and_pickers_do_not_scroll(either, page):
     either.open(page)
     tip = either.hover("[data-name=pipeline] .mark-text text:last-child")
     assert "name" in tip and "null" not in tip and "NaN" not in tip
-    tip = either.hover("[data-name=ec_steps] .mark-rule.role-mark line")
+    interval = "document.querySelector('[data-name=ec_steps] .mark-rule.role-mark line')"
+    assert either.run(f"return getComputedStyle({interval}).pointerEvents") == "none"
+    tip = either.hover("[data-name=ec_steps] .mark-rect.role-mark path")
     assert "error contribution" in tip and "_" not in tip
     before = either.run("scrollBy(0, 600); return scrollY")
     assert either.run("document.getElementById('dataset').focus(); return scrollY") == before
