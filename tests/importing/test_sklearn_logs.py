@@ -138,10 +138,12 @@ def test_halving_compares_at_one_budget(tmp_path):
     search = HalvingGridSearchCV(
         Pipeline([("clf", SVC())]), grid, cv=2, factor=2, min_resources=15, random_state=0
     )
-    results = pd.DataFrame(search.fit(X, Y).cv_results_)
+    search.fit(X, Y)
+    results = pd.DataFrame(getattr(search, "all_cv_results_", search.cv_results_))  # apart since 1.10
+    results.to_csv(tmp_path / "rounds.csv", index=False)
     largest = results.dropna(subset="param_clf__min_samples_leaf")["n_resources"].max()
     assert largest < results["n_resources"].max()
-    for source in forms(search, tmp_path)[::4]:
+    for source in (search, tmp_path / "rounds.csv"):
         table = pq.import_results(source)
         assert set(table.frame()["budget"]) == {largest} and f"Budget: {largest} " in said(table)
     last = pq.import_results(search, budget=results["n_resources"].max())
