@@ -13,7 +13,7 @@ import json
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,7 +23,7 @@ from filelock import FileLock, Timeout
 
 from pipequant.errors import PipequantError
 from pipequant.table.metadata import KEY, Metadata
-from pipequant.table.writing import write_table
+from pipequant.table.writing import disk_errors, write_table
 
 Entry = dict[str, Any]
 """One row's values. If `fold` is an array, that many rows: any column may then be an array or a list."""
@@ -200,15 +200,8 @@ class JournaledTable:
                 for line in lines:
                     yield {name: _decoded(value) for name, value in json.loads(line).items()}
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, pl.exceptions.PolarsError) as problem:
-            raise PipequantError(
-                f"Could not write {self.path}: {problem}. The rows saved so far are safe. "
-                "Make room on the disk and run the same command again."
-            ) from problem
+    def _writing(self) -> AbstractContextManager[None]:
+        return disk_errors(self.path)
 
 
 def is_array(value: object) -> bool:

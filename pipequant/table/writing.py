@@ -77,6 +77,18 @@ def _stored_metadata(path: Path) -> str | None:
 
 
 @contextmanager
+def disk_errors(place: Path, alternative: str = "") -> Iterator[None]:
+    """Turn a failure to write during a run into a message. `alternative` continues its remedy."""
+    try:
+        yield
+    except (OSError, pl.exceptions.PolarsError) as problem:
+        raise PipequantError(
+            f"Could not write {place}: {problem}. The rows saved so far are safe. "
+            f"Make room on the disk and run the same command again{alternative}."
+        ) from problem
+
+
+@contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path beside `path`, which takes its place once the block has ended well."""
     target = Path(path)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
 
-from pipequant.errors import PipequantError
 from pipequant.notes import note
 from pipequant.table.metadata import Metadata
 from pipequant.table.predictions.examples import Examples
@@ -25,7 +24,7 @@ from pipequant.table.predictions.files import (
 from pipequant.table.predictions.journal import Header, append, convert
 from pipequant.table.predictions.outputs import Outputs
 from pipequant.table.predictions.store import STAMPED, Store, data_digest
-from pipequant.table.writing import replacing
+from pipequant.table.writing import disk_errors, replacing
 
 BUDGET_MB = 1000.0
 """For each dataset."""
@@ -157,15 +156,8 @@ class PredictionWriter:
             with replacing(file) as scratch:
                 rows.with_columns(budget_mb=self._budget_mb).write_parquet(scratch)
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, pl.exceptions.PolarsError) as problem:
-            raise PipequantError(
-                f"Could not write {self.store.folder}: {problem}. The rows saved so far are safe. Make room on "
-                "the disk and run the same command again, or add --predictions 0 to keep none."
-            ) from problem
+    def _writing(self) -> AbstractContextManager[None]:
+        return disk_errors(self.store.folder, ", or add --predictions 0 to keep none")
 
 
 def _by_promise(rows: pl.DataFrame) -> pl.DataFrame:
