@@ -21,7 +21,7 @@ from sklearn import datasets
 
 from pipequant.data.copies.finding import find_copies
 from pipequant.data.datasets import load_dataset
-from pipequant.errors import Choice
+from pipequant.errors import Question
 
 _ROWS = 4000
 _TARGET = "outcome"
@@ -75,7 +75,7 @@ def outcome(frame: pd.DataFrame) -> str:
     """What loading does about the columns: nothing, or what it names."""
     try:
         dataset = load_dataset(frame, target=_TARGET)
-    except Choice as choice:
+    except Question as choice:
         return f"asks: {choice.doubt}"
     gone = [each for each in frame.columns if each != _TARGET and each not in dataset.X.columns]
     return f"{'groups by' if dataset.group_column else 'drops'} {gone}" if gone else ""

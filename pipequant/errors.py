@@ -15,7 +15,7 @@ Way = tuple[str, Mapping[str, str | Sequence[str]]]
 """When a reading is the right one, and the keywords that choose it."""
 
 
-class Choice(PipequantError):
+class Question(PipequantError):
     """The input can be read in several ways, and the user must say which is meant."""
 
     def __init__(self, doubt: str, ways: Sequence[Way]) -> None:

@@ -104,7 +104,7 @@ def _ties(table: Table, row: dict[str, Any], path: str | None) -> list[str]:
 
 def no_better_than_trivial(table: Table) -> bool:
     """Whether a model that ignores its input does as well as the best, in every dataset."""
-    sign = -1 if table.maximize else 1
+    sign = table.sign
     least = table.query(
         f"SELECT dataset, min(error) FROM {table.scored} WHERE error IS NOT NULL GROUP BY ALL"
     )

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from pipequant import __version__
-from pipequant.errors import Choice, PipequantError
+from pipequant.errors import PipequantError, Question
 from pipequant.notes import logger
 
 # Each module has `register(commands)`, and imports nothing heavy until its command runs.
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except Choice as problem:
+    except Question as problem:
         command = ["pipequant", *(sys.argv[1:] if argv is None else map(str, argv))]
         print(f"pipequant: {problem.commands(command)}", file=sys.stderr)
         return 1

@@ -12,7 +12,7 @@ import polars as pl
 from pipequant.data.dates import ISO, styles
 from pipequant.data.rows import Reading
 from pipequant.data.values import ColumnType, as_written, column_type, is_text
-from pipequant.errors import Choice, PipequantError, unknown
+from pipequant.errors import PipequantError, Question, unknown
 from pipequant.notes import note
 
 
@@ -64,7 +64,7 @@ def typed_features(
                 changed[name] = column.astype("category")
             continue
         if isinstance(_first(column), list | tuple | np.ndarray | dict | set):
-            raise Choice(
+            raise Question(
                 f"The column {name!r} of {source} holds lists that are not all numbers of one length. "
                 "Give each value a column of its own.",
                 [("To do without it", {"drop": [str(name)]})],

@@ -43,6 +43,10 @@ class Splits:
         """The rows that some fold uses."""
         return np.unique(np.concatenate([part for fold in self.folds for part in fold]))
 
+    @property
+    def validation_to_training(self) -> float:
+        return sum(len(rows) for _, rows in self.folds) / sum(len(rows) for rows, _ in self.folds)
+
     def to_json(self) -> dict[str, Any]:
         """The rows themselves: a splitter may be the user's own, or change with scikit-learn."""
         parts = self._parts()

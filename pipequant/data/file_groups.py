@@ -14,7 +14,7 @@ from scipy import stats
 
 from pipequant.data.images import ImageRef, thumbnail_of
 from pipequant.data.rows import BY_FOLDER, NO_GROUPS, Rows
-from pipequant.errors import Choice, PipequantError
+from pipequant.errors import PipequantError, Question
 from pipequant.notes import note
 
 _GROUPS_IN_ALL, _GROUPS_PER_CLASS = 7, 3  # enough for a test set and five folds that all see each class
@@ -114,8 +114,8 @@ def _ask_about_subfolders(rows: Rows, inner: Sequence[Path]) -> None:
         raise _choice(f"Each class has a few subfolders, like {example}.", "a subfolder", BY_FOLDER)
 
 
-def _choice(why: str, what: str, groups: str) -> Choice:
-    return Choice(
+def _choice(why: str, what: str, groups: str) -> Question:
+    return Question(
         f"{why} If each is one subject or specimen, its files must stay on one side of every split.",
         [(f"If the files of {what} belong together", {"groups": groups}), ("If not", {"groups": NO_GROUPS})],
     )
@@ -204,7 +204,7 @@ class _Candidate:
 
 
 def _in_names(rows: Rows) -> _Candidate | None:
-    """The part of the names that the data shows to be a subject's id. Raises a `Choice` where it can't tell."""
+    """The part of the names that the data shows to be a subject's id. Raises a `Question` where it can't tell."""
     candidates = list(_candidates(rows))
     nested = [each for each in candidates if each.keeps_to_a_class]
     if proven := [each for each in nested if each.is_plenty and each.is_numbered]:

@@ -15,7 +15,7 @@ from pipequant.data.images import is_image_path
 from pipequant.data.labels import read_labels, tidy_labels
 from pipequant.data.rows import NO_GROUPS, PARTS, TRAIN, Reading, Rows, per_row, texts
 from pipequant.data.values import is_text
-from pipequant.errors import Choice, PipequantError
+from pipequant.errors import PipequantError, Question
 from pipequant.notes import note
 from pipequant.table.cells import typed
 
@@ -168,11 +168,13 @@ def without_split(X: pd.DataFrame, kept: list[Any]) -> tuple[pd.DataFrame, np.nd
         ways = [
             (f"To split by {each!r}", {"drop": [other for other in names if other != each]}) for each in names
         ]
-        raise Choice(f"The columns {', '.join(map(repr, names))} each divide the rows into parts.", ways[:2])
+        raise Question(
+            f"The columns {', '.join(map(repr, names))} each divide the rows into parts.", ways[:2]
+        )
     [(name, parts)] = found.items()
     if parts.hasnans:
         row = parts.isna().to_numpy().argmax()
-        raise Choice(
+        raise Question(
             f"The column {name!r} splits the rows, but row {X.index[row] + 1} has {X[name].iloc[row]!r}. "
             "Write train, valid or test there.",
             [("To let pipequant split the rows", {"drop": names})],

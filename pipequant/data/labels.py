@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 
 from pipequant.data.values import column_type, is_text
-from pipequant.errors import Choice
+from pipequant.errors import Question
 from pipequant.notes import note
 from pipequant.table.cells import typed
 
@@ -32,7 +32,7 @@ def read_labels(labels: pd.Series, source: str, decimal: str | None, *, from_she
         if values.dtype != pl.String and not is_merged and not cells.str.contains(r"^0\d+$").any():
             return values.to_pandas().set_axis(labels.index)
     if labels.nunique() > _MOST_CLASSES:
-        with suppress(Choice):  # numbers among words are classes
+        with suppress(Question):  # numbers among words are classes
             found = column_type(labels, source, decimal=decimal or ".")
             if found.kind == "number":
                 return found.read(labels, source)

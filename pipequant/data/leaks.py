@@ -9,7 +9,7 @@ import pandas as pd
 
 from pipequant.data.columns import is_prose, plain
 from pipequant.data.identifiers import Finding, Inspection, subjects_beside_images
-from pipequant.errors import Choice, PipequantError
+from pipequant.errors import PipequantError, Question
 from pipequant.notes import note
 
 _GLANCE, _OUTER = 16, 20
@@ -18,7 +18,7 @@ _GLANCE, _OUTER = 16, 20
 def leaking_columns(
     features: pd.DataFrame, y: np.ndarray, target: str | None, kept: Collection[Any], *, grouped: bool
 ) -> tuple[list[Any], Any]:
-    """The columns to leave out, and that of the subjects, if any. Raises `Choice` where either is in doubt.
+    """The columns to leave out, and that of the subjects, if any. Raises `Question` where either is in doubt.
 
     With no `target`, the features came with their own `y`, and no column goes without the user's word.
     """
@@ -34,7 +34,7 @@ def leaking_columns(
     if may_change:
         reasons |= dict.fromkeys(_beside_text(features, kept), "it only identifies the text")
     if doubtful := [str(each.column) for each in counters if each.leaks and each.column not in reasons]:
-        raise Choice(
+        raise Question(
             f"Hardly a value repeats in {_named(doubtful)}, and the target follows those values. A row number "
             "would give the target away.",
             [
@@ -44,7 +44,7 @@ def leaking_columns(
         )
     column = None if grouped or not subjects else _groups(subjects, may_change)
     if target is not None and (unread := inspection.unread_quantity([*reasons, column])) is not None:
-        raise Choice(
+        raise Question(
             f"The numbers in the column {unread!r}, such as {features[unread].dropna().iloc[0]!r}, go with the "
             "target, and would be lost as categories. Write them as plain numbers, or dates as YYYY-MM-DD.",
             [
@@ -103,7 +103,7 @@ def _groups(found: Finding, may_change: bool) -> Any:
     if not (found.is_certain and may_change):
         if not found.leaks:
             return None
-        raise Choice(
+        raise Question(
             f"The column {name!r} may name subjects, such as patients or customers, with several rows each. "
             "A model that is scored on subjects that it was trained on looks better than it is.",
             [
@@ -128,7 +128,7 @@ def _target_again(features: pd.DataFrame, y: np.ndarray, target: str | None) -> 
     named = [each for each in recoded if _words(each) >= _words(target) or _words(each) <= _words(target)]
     reasons |= dict.fromkeys(named, "the target in other words")
     if doubtful := [str(each) for each in recoded if each not in reasons]:
-        raise Choice(
+        raise Question(
             f"The values of {_named(doubtful)} match the classes of {target!r} one to one.",
             [
                 ("If that is the target in other words", {"drop": doubtful}),

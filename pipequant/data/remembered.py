@@ -11,7 +11,7 @@ from pipequant.data.dataset import Dataset
 from pipequant.data.leaks import copies, recodings
 from pipequant.data.rows import NO_GROUPS, Reading
 from pipequant.data.sources import Source
-from pipequant.errors import Choice, PipequantError
+from pipequant.errors import PipequantError, Question
 from pipequant.notes import logger
 from pipequant.table.metadata import DatasetFacts
 
@@ -116,7 +116,7 @@ def _warned(earlier: Dataset, today: _Attempt) -> Dataset:
     if isinstance(today.outcome, Dataset):
         said = [each.getMessage() for each in today.notes if not each.getMessage().startswith("Predicting")]
     else:
-        said = [today.outcome.doubt if isinstance(today.outcome, Choice) else str(today.outcome)]
+        said = [today.outcome.doubt if isinstance(today.outcome, Question) else str(today.outcome)]
     logger.warning(
         f"{earlier.name} is read as it was when the table was made, and the table keeps its splits. Its scores "
         "may rest on a leak or a misread column; `grid --force` starts afresh."

@@ -13,7 +13,7 @@ import pandas as pd
 import polars as pl
 
 from pipequant.data import amounts, dates
-from pipequant.errors import Choice, PipequantError, Way
+from pipequant.errors import PipequantError, Question, Way
 from pipequant.table import cells
 
 _CODE = re.compile(r"(?i)[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|true|false")
@@ -108,7 +108,7 @@ def is_text(column: pd.Series) -> bool:
 def column_type(
     column: pd.Series, source: str, *, decimal: str = ".", missing: Sequence[str] = (), codes: bool = True
 ) -> ColumnType:
-    """Raises `Choice` if the cells leave a doubt. With `codes`, text made of digits alone stays text."""
+    """Raises `Question` if the cells leave a doubt. With `codes`, text made of digits alone stays text."""
     inferred = pd.api.types.infer_dtype(column)
     if inferred == "boolean":
         return ColumnType("truth")
@@ -242,9 +242,9 @@ class _Survey:
             *([("If they stand for no value", {"missing": list(strays)})] * (len(strays) <= _FEW_WORDS)),
         )
 
-    def _choice(self, doubt: str, *ways: Way) -> Choice:
+    def _choice(self, doubt: str, *ways: Way) -> Question:
         name = str(self.column.name)
-        return Choice(
+        return Question(
             f"In the column {name!r} of {self.source}, {doubt}",
             [
                 *ways,

@@ -19,7 +19,7 @@ from pipequant.data.datasets import Dataset
 from pipequant.data.dates import ISO
 from pipequant.data.labels import case_matters
 from pipequant.data.values import MANY_VALUES, ColumnType, as_written, column_type, has_digits, is_text
-from pipequant.errors import Choice, PipequantError
+from pipequant.errors import PipequantError, Question
 
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 _DATES = ("datetime64", "datetime", "date")
@@ -175,7 +175,7 @@ def _may_be_parsed(column: pd.Series) -> bool:
 
 
 def _type(column: pd.Series) -> ColumnType:
-    with suppress(Choice):
+    with suppress(Question):
         if _may_be_parsed(column):
             return column_type(column, "the training rows")
     return as_written(column)

@@ -135,7 +135,7 @@ def _scores(table: Table, relation: str, timed: bool = False, fidelity: str | No
         f"SELECT dataset, {', '.join(map(quoted, table.configuration_columns))}, {fold} AS fold, "
         f"{quoted(table.metric)}::DOUBLE * $sign AS error, {'seconds' if timed else 'NULL'}::DOUBLE AS seconds, "
         f"{quoted(fidelity) if fidelity else 0}::DOUBLE AS __fidelity FROM query_table($relation)",
-        sign=-1 if table.maximize else 1,
+        sign=table.sign,
         relation=relation,
     )
     last = math.inf if table.at is None or not fidelity else table.at

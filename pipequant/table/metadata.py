@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, get_type_hints
+from typing import Any, ClassVar, Literal, get_type_hints
 
 import msgspec
 
@@ -12,7 +12,10 @@ from pipequant.errors import PipequantError
 from pipequant.space import Space, Step
 
 KEY = "pipequant"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+
+FoldKind = Literal["cross_validation", "time_series", "examples", "repeats"]
+"""What one value of `fold` stands for. The first two share training rows; the others are independent."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,13 @@ class DatasetFacts:
     """With `drop` and `keep`: the options of those names, with which the data was read."""
     fit_arguments: tuple[str, ...] = ()
     """The names of what `fit` was given besides X and y."""
+    recipe: dict[str, Any] | None = None
+    """How the data was read: each column's role and type, and the rows left out."""
     splits: dict[str, Any] | None = None
+    fold_kind: FoldKind | None = None
+    """None if neither the file nor the user says."""
+    validation_to_training: float | None = None
+    """For folds that share training rows: a fold's validation rows divided by its training rows."""
     constant: dict[str, float] = field(default_factory=dict)
     """The scores of a predictor that ignores its input."""
     steps: tuple[Step, ...] = ()
@@ -165,7 +174,11 @@ class Metadata:
             stored = json.loads(text)
             version = stored.pop("format_version")
             if version <= FORMAT_VERSION:
-                return _typed(_from_format_1(stored) if version == 1 else stored)
+                if version < 2:
+                    stored = _from_format_1(stored)
+                if version < 3:
+                    stored = _from_format_2(stored)
+                return _typed(stored)
         except (
             ValueError,
             KeyError,
@@ -201,3 +214,17 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         common["versions"] = {"pipequant": origin.pop("pipequant")}
     origin["searcher"] = origin.get("searcher", "search") if kind == "search" else None
     return stored | common | {"kind": kind, "origin": origin}
+
+
+def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 did not say what the folds are, but what it says of a run's splits or objective proves it."""
+    for facts in stored["datasets"].values():
+        splits = facts.get("splits") or {}
+        if sizes := splits.get("sizes"):  # the test set, then each fold's training and validation rows
+            is_ordered = "TimeSeriesSplit" in splits.get("splitter", "")
+            facts["fold_kind"] = "time_series" if is_ordered else "cross_validation"
+            facts["validation_to_training"] = sum(sizes[2::2]) / sum(sizes[1::2])
+        elif "functions" in stored["pipeline"]:
+            is_repeated = stored["origin"].get("scores", "").endswith(" repeated")
+            facts["fold_kind"] = "repeats" if is_repeated else "examples"
+    return stored

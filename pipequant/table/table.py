@@ -114,6 +114,11 @@ class Table:
         return self.stored.rows if isinstance(self.stored.rows, tuple) else tuple(self.stored.schemas)
 
     @property
+    def sign(self) -> int:
+        """Turns a score into an error, in which lower is better, and back."""
+        return -1 if self.maximize else 1
+
+    @property
     def has_folds(self) -> bool:
         return "fold" in self.columns
 

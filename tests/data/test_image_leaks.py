@@ -18,7 +18,7 @@ from pipequant.data.datasets import load_dataset
 from pipequant.data.image_copies import copy_labels, near_copies
 from pipequant.data.images import thumbnail_of
 from pipequant.data.splits import make_splits
-from pipequant.errors import Choice
+from pipequant.errors import Question
 
 
 def texture(seed):
@@ -119,7 +119,7 @@ def test_an_id_in_several_classes_is_a_subject_if_its_images_are_alike_and_else_
         together(load_dataset(subjects(tmp_path / "1", "P{subject}_{shot}", mixed=True, alike=True)))
         == [4] * 12
     )
-    with pytest.raises(Choice) as stop:
+    with pytest.raises(Question) as stop:
         load_dataset(subjects(tmp_path / "2", "P{subject}_{shot}", mixed=True))
     grouped, apart = (load_dataset(tmp_path / "2", **keywords) for _, keywords in stop.value.ways)
     assert together(grouped) == [4] * 12 and apart.groups is None
@@ -153,5 +153,5 @@ def test_a_few_ids_in_every_class_are_a_question_unless_they_differ_in_tone_alon
         gains = [0.5 + number % 4 / 6] * 3 if change == "exposure" else [0.5 + number % 4 / 6, 1, 1]
         pixels = (texture(number)[..., None] * gains).astype(np.uint8)
         save(pixels, tmp_path / "ab"[number // 24] / f"s{number % 4}_{number}.png")
-    with pytest.raises(Choice) if asks else nullcontext():
+    with pytest.raises(Question) if asks else nullcontext():
         assert load_dataset(tmp_path).groups is None

@@ -92,7 +92,7 @@ def grid_items(table: Table, tried: Tried, fitted: Mapping[str, float] | None = 
         ]
     measured: dict[str, float] = {}
     fitted, found = fitted or {}, extensions(tried)
-    sign = -1 if table.maximize else 1
+    sign = table.sign
     if fitted:
         least = table.query(f"SELECT min(error) FROM {table.scored}").item()
         measured = {kind: (least - sign * score) / distance(table, least) for kind, score in fitted.items()}

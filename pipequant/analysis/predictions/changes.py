@@ -73,7 +73,7 @@ def changes(table: Table, other: Table) -> pl.DataFrame:
 
 def _of_dataset(table: Table, other: Table, old_rows: pl.DataFrame, new_rows: pl.DataFrame) -> pl.DataFrame:
     old, new, paired = _samples(table, other, old_rows, new_rows)
-    sign = -1 if table.maximize else 1
+    sign = table.sign
     sides = [
         pl.DataFrame(
             {

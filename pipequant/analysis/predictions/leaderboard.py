@@ -57,7 +57,7 @@ def best_default(table: Table, cost: str | None = None) -> pl.DataFrame:
         _board(table, sample, costs, 1)
         .drop("dataset", "slice")
         .with_columns(
-            score=sample.rows["__mean"] * (-1 if table.maximize else 1),
+            score=sample.rows["__mean"] * table.sign,
             mean_rank=sample.rows["mean_rank"],
             datasets=errors.shape[1],
         )
@@ -114,7 +114,7 @@ def _board(table: Table, sample: Sample, costs: pl.DataFrame, comparisons: int) 
             "slice": pl.repeat(sample.slice, len(rows), dtype=pl.String, eager=True),
             "rank": pl.Series(gaps).rank("min"),
             "description": descriptions(table, rows),
-            "score": rows["error"] * (-1 if table.maximize else 1) + 0.0,
+            "score": rows["error"] * table.sign + 0.0,
             "gap": gaps,
             "gap_low": gaps - margin - luck - sample.tails[0] * (margin > 0),
             "gap_high": gaps + margin + sample.tails * (margin > 0),

@@ -83,7 +83,7 @@ def _contrast(
         min(optimism(errors[side], values[side]), margin) + sample.tails[side[0]] * (margin > 0)
         for side in (first, second)
     ]
-    sign = -1 if table.maximize else 1
+    sign = table.sign
     low, high = sorted([sign * (difference - margin - luck[1]), sign * (difference + margin + luck[0])])
     a, b = descriptions(table, sample.rows[[first[0], second[0]]])
     return {
@@ -156,7 +156,7 @@ def _by_folds(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
         raise PipequantError(
             "A or B has no stored predictions. Run the grid again, with a larger --predictions."
         )
-    a, b = sample.values * (-1 if table.maximize else 1)
+    a, b = sample.values * table.sign
     frame = pl.DataFrame(
         {"name": sample.blocks.cast(pl.String), "metric": table.metric, "score_a": a, "score_b": b}
     )

@@ -180,7 +180,7 @@ def _of_slices(table: Table, rows: pl.DataFrame, by: str) -> Iterator[Sample]:
     if not metric.is_mean:
         scores = scores_in_slices(table, dataset, metric, examples, rows["configuration"])
         errors = scores.group_by("slice", "configuration").agg(
-            error=pl.col("score").fill_null(np.nan).mean() * (-1 if table.maximize else 1)
+            error=pl.col("score").fill_null(np.nan).mean() * table.sign
         )
     for sample in _of_examples(table, rows, metric, examples):
         if metric.is_mean:
@@ -266,5 +266,5 @@ def _matrix(table: Table, count: int, cells: pl.DataFrame) -> tuple[np.ndarray, 
     blocks = cells["block"].unique().sort()
     values = np.full((count, len(blocks)), np.nan)
     columns = cells["block"].rank("dense").to_numpy() - 1
-    values[cells["row"].to_numpy(), columns] = cells["score"].to_numpy() * (-1 if table.maximize else 1)
+    values[cells["row"].to_numpy(), columns] = cells["score"].to_numpy() * table.sign
     return np.where(np.isfinite(values), values, np.nan), blocks

@@ -41,7 +41,7 @@ def hardest_examples(table: Table) -> pl.DataFrame:
         error = pl.DataFrame(sample.values.T).fill_nan(None).mean_horizontal()
         frame = pl.select(dataset=pl.lit(rows["dataset"][0]), name=sample.blocks, score=error)
         frames.append(frame.sort("score", descending=True, nulls_last=True, maintain_order=True))
-    return pl.concat(frames).with_columns(pl.col("score") * (-1 if table.maximize else 1) + 0.0)
+    return pl.concat(frames).with_columns(pl.col("score") * table.sign + 0.0)
 
 
 def _good(table: Table, rows: pl.DataFrame) -> pl.DataFrame:

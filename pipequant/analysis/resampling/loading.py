@@ -93,7 +93,7 @@ def _load(table: Table) -> Iterator[tuple[str | None, Scores]]:
         strict=True,
     )
 
-    sign = -1 if table.maximize else 1
+    sign = table.sign
     cells = table.query(_RESIDUALS.format(**names), sign=sign)
     sums = np.zeros((3, len(chosen), max(len(sizes) for sizes, _ in blocks.values())))
     sums[:, cells["_row"].to_numpy(), cells["_block"].to_numpy()] = cells[:, 2:].to_numpy().T

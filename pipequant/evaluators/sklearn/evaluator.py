@@ -89,6 +89,8 @@ class SklearnEvaluator:
                 facts_of(dataset, task),
                 fit_arguments=tuple(arguments.named),
                 splits=before.splits if kept == splits else splits.to_json(),
+                fold_kind="time_series" if "TimeSeriesSplit" in splits.splitter else "cross_validation",
+                validation_to_training=splits.validation_to_training,
                 constant=constant_scores(dataset, splits, self._scores, arguments),
             )
         return {name: len(splits.folds) for name, (_, splits) in self._data.items()}

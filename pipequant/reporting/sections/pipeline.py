@@ -208,7 +208,7 @@ def _drawing(places: pl.DataFrame) -> Drawing:
 
 def _best_paths(subject: Subject) -> Figure:
     table = subject.table
-    score = pl.col("error").mul(-1 if table.maximize else 1)
+    score = pl.col("error").mul(table.sign)
     rows = subject.path_errors.sort("rank", maintain_order=True).select(
         "dataset", label="path", score=score.fill_null(pl.col("rank"))
     )
