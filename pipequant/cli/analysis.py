@@ -9,7 +9,15 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pipequant as pq
-from pipequant.cli.options import Commands, add_format, add_table, add_table_options, command, table_options
+from pipequant.cli.options import (
+    Commands,
+    add_options,
+    add_table,
+    add_table_options,
+    command,
+    opened,
+    table_options,
+)
 from pipequant.cli.output import as_text, emit
 
 if TYPE_CHECKING:
@@ -23,53 +31,13 @@ _TEXT_SHOWN = 160
 
 
 def register(commands: Commands) -> None:
-    for name, summary, run in (
-        ("ec", "show the error contribution (EC) of each step, algorithm and hyperparameter", _ec),
-        (
-            "propagation",
-            "split each error contribution into its own part and the part that later steps add",
-            _propagation,
-        ),
-    ):
-        parser = _reading(commands, name, summary, run)
-        parser.add_argument(
-            "--level",
-            choices=("step", "algorithm", "hyperparameter"),
-            help="show only this level (default: all)",
-        )
-        parser.add_argument(
-            "--path", help="show only this path, which is one algorithm per step, as in haralick/isomap/svm"
-        )
-        parser.add_argument(
-            "--no-uncertainty",
-            dest="uncertainty",
-            action="store_false",
-            help="skip intervals and noise floors",
-        )
-        parser.add_argument(
-            "--seed",
-            type=int,
-            default=0,
-            metavar="N",
-            help="the seed of the bootstrap intervals (default: 0)",
-        )
-        parser.add_argument(
-            "--by",
-            metavar="COLUMN",
-            help="analyse the examples separately for each label, group or value of one of your columns",
-        )
-        parser.add_argument(
-            "--details", action="store_true", help="print the other paths too, not only the best one"
-        )
-        if name == "ec":
-            parser.add_argument(
-                "--curve",
-                action="store_true",
-                help="show the EC at every epoch, and from which one the ranking stays the same",
-            )
-    _reading(
-        commands, "info", "describe a table: its steps and values, missing or failed rows, and origin", _info
-    )
+    summary = "show the error contribution (EC) of each step, algorithm and hyperparameter"
+    parser = _figures_command(commands, "ec", summary, _ec)
+    text = "show the EC at every epoch, and from which one the ranking stays the same"
+    parser.add_argument("--curve", action="store_true", help=text)
+    summary = "split each error contribution into its own part and the part that later steps add"
+    _figures_command(commands, "propagation", summary, _propagation)
+    _reading(commands, "info", "describe a table: its steps and values, failed rows, and origin", _info)
     parser = _reading(commands, "sql", "run a DuckDB query, in which the table is called `results`", _sql)
     parser.add_argument("query", metavar="QUERY", help='as in "SELECT count(*) FROM results"')
 
@@ -89,17 +57,15 @@ def register(commands: Commands) -> None:
 def _reading(commands: Commands, name: str, summary: str, run: Any) -> argparse.ArgumentParser:
     parser = command(commands, name, summary, run)
     add_table(parser)
-    parser.add_argument(
-        "--where",
-        metavar="CONDITION",
-        help='keep only the rows that meet this SQL condition, as in "seconds < 2"',
-    )
-    add_format(parser)
+    add_options(parser, "where", "format")
     return parser
 
 
-def _opened(args: argparse.Namespace) -> Any:
-    return pq.open_table(args.table, where=args.where, **table_options(args))
+def _figures_command(commands: Commands, name: str, summary: str, run: Any) -> argparse.ArgumentParser:
+    parser = _reading(commands, name, summary, run)
+    add_options(parser, "level", "path", "by", "no_uncertainty", "seed")
+    parser.add_argument("--details", action="store_true", help="print the other paths too, not only the best")
+    return parser
 
 
 def _figures(args: argparse.Namespace, table: Table, analyse: Callable[..., pl.DataFrame]) -> pl.DataFrame:
@@ -123,7 +89,7 @@ def _ec(args: argparse.Namespace) -> None:
     from pipequant.cli.figures_text import ec_text
     from pipequant.cli.parts_text import curve_text, slices_text
 
-    table = _opened(args)
+    table = opened(args)
     figures = _figures(args, table, partial(pq.ec, curve=args.curve))
     if args.curve or args.by:
         emit(
@@ -139,7 +105,7 @@ def _propagation(args: argparse.Namespace) -> None:
     from pipequant.cli.figures_text import propagation_text
     from pipequant.cli.parts_text import slices_text
 
-    table = _opened(args)
+    table = opened(args)
     figures = _figures(args, table, pq.propagation)
     if args.by:
         emit(figures, args.format, lambda: slices_text(table, figures, args.by))
@@ -160,7 +126,7 @@ def _macros(args: argparse.Namespace) -> None:
 
 
 def _info(args: argparse.Namespace) -> None:
-    found = pq.info(_opened(args))
+    found = pq.info(opened(args))
     emit(found.datasets, args.format, lambda: _info_text(found))
 
 

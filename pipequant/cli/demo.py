@@ -7,8 +7,8 @@ import shlex
 from typing import TYPE_CHECKING
 
 import pipequant as pq
-from pipequant.cli.options import Commands, add_format, command
-from pipequant.cli.output import as_text, emit
+from pipequant.cli.options import Commands, add_options, command
+from pipequant.cli.output import as_text, emit, with_interval
 
 if TYPE_CHECKING:
     from pipequant.studies.claims import Study
@@ -16,37 +16,16 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     demo = command(commands, "demo", "run a small example, from a folder of images to a report", _demo)
-    demo.add_argument(
-        "-o",
-        "--out",
-        default="pipequant-demo",
-        metavar="DIR",
-        help="the folder to write to (default: pipequant-demo)",
-    )
-    demo.add_argument("--force", action="store_true", help="run the grid again, even if its table exists")
+    text = "the folder to write to (default: pipequant-demo)"
+    demo.add_argument("-o", "--out", default="pipequant-demo", metavar="DIR", help=text)
+    add_options(demo, "jobs", force="run the grid again, even if its table exists")
 
-    study = command(
-        commands,
-        "study",
-        "repeat the study of the paper that defined error contribution, on the shipped tables",
-        _study,
-    )
+    summary = "repeat the study of the paper that defined error contribution, on the shipped tables"
+    study = command(commands, "study", summary, _study)
     study.add_argument("tables", metavar="TABLE", nargs="*", help="other full tables of the `paper` pipeline")
-    study.add_argument(
-        "--repeats",
-        type=int,
-        default=10,
-        metavar="N",
-        help="how often to repeat the paper's experiment of 5 searches (default: 10)",
-    )
-    study.add_argument(
-        "--seed", type=int, default=0, metavar="N", help="the seed of the searches and intervals"
-    )
-    add_format(study)
-    for parser in (demo, study):
-        parser.add_argument(
-            "--jobs", type=int, default=-1, metavar="N", help="processes (default: one per core)"
-        )
+    text = "how often to repeat the paper's experiment of 5 searches (default: 10)"
+    study.add_argument("--repeats", type=int, default=10, metavar="N", help=text)
+    add_options(study, "seed", "jobs", "format")
 
 
 def _demo(args: argparse.Namespace) -> None:
@@ -78,19 +57,13 @@ def _study(args: argparse.Namespace) -> None:
 def _study_text(found: Study) -> str:
     import polars as pl
 
-    def shown(row: dict[str, float]) -> str:
-        value = "none" if row["value"] is None else f"{row['value']:.3g}"
-        return (
-            value if None in (row["low"], row["high"]) else f"{value} [{row['low']:.2g}, {row['high']:.2g}]"
-        )
-
     blocks = []
     for (claim, statement), verdicts in found.verdicts.group_by("claim", "statement", maintain_order=True):
         measures = found.measures.filter(claim=claim)
-        texts = pl.Series([shown(row) for row in measures.iter_rows(named=True)])
+        texts = with_interval(measures.rename({"low": "value_low", "high": "value_high"}), "value")
         rows = pl.concat(
             [
-                measures.select("measure", "dataset", text=texts),
+                measures.select("measure", "dataset", text=texts.fill_null("none")),
                 verdicts.select(measure=pl.lit("verdict"), dataset="dataset", text="verdict"),
             ]
         )

@@ -11,7 +11,7 @@ import polars as pl
 from pipequant.analysis import winners, wording
 from pipequant.analysis.overview import best_configurations, paths_of
 from pipequant.analysis.summary import Summary, summary
-from pipequant.cli.output import as_text
+from pipequant.cli.output import as_text, with_interval
 from pipequant.space import column_name
 from pipequant.table.table import Table
 
@@ -178,14 +178,3 @@ def _listing(table: Table, rows: pl.DataFrame, columns: tuple[str, ...]) -> str:
     return as_text(
         shown.select(each for each in shown if each.name == columns[0] or each.null_count() < len(each)), 3
     )
-
-
-def with_interval(rows: pl.DataFrame, name: str) -> pl.Series:
-    """A figure with its interval in the same cell, where three columns for each would not fit a screen."""
-    if f"{name}_low" not in rows.columns:
-        return rows[name]
-    cells = [
-        None if value is None else f"{value:.3g}" + ("" if low == high else f" [{low:.2g}, {high:.2g}]")
-        for value, low, high in rows.select(name, f"{name}_low", f"{name}_high").iter_rows()
-    ]
-    return pl.Series(name, cells, pl.String)

@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 import pipequant as pq
-from pipequant.cli.options import Commands, add_format, add_table, assignment, command, table_options
+from pipequant.cli.options import Commands, add_options, add_table, assignment, command, keywords, opened
 from pipequant.cli.output import as_text, emit
 
 if TYPE_CHECKING:
@@ -26,41 +26,20 @@ def register(commands: Commands) -> None:
     summary = "divide the gain from tuning among the components (Shapley values, fANOVA, ablation)"
     parser = command(commands, "importance", summary, _run)
     add_table(parser)
-    parser.add_argument("--path", help="compare this path's hyperparameters (default: compare the steps)")
-    parser.add_argument(
-        "--measure",
-        action="append",
-        choices=("variance", "joint_ec", "shapley", "ablation"),
-        help="only this measure (repeatable)",
+    add, measures = parser.add_argument, ("variance", "joint_ec", "shapley", "ablation")
+    add("--measure", action="append", choices=measures, help="only this measure (repeatable)")
+    text = "show what it costs to leave these steps or hyperparameters untuned together (repeatable)"
+    add("--joint", action="append", metavar="COMPONENT", help=text)
+    text = (
+        "where the ablation starts, as in learner=svm or svm.C=1 (repeatable; default: the naive algorithms)"
     )
-    parser.add_argument(
-        "--joint",
-        action="append",
-        metavar="COMPONENT",
-        help="show what it costs to leave these steps or hyperparameters untuned together (repeatable)",
-    )
-    parser.add_argument(
-        "--baseline",
-        action="append",
-        type=assignment,
-        default=[],
-        metavar="NAME=VALUE",
-        help="where the ablation starts, as in learner=svm or svm.C=1 (repeatable; default: the naive "
-        "algorithms, or else the configuration with the median error)",
-    )
-    parser.add_argument(
-        "--where",
-        metavar="CONDITION",
-        help='keep only the rows that meet this SQL condition, as in "seconds < 2"',
-    )
-    add_format(parser)
+    add("--baseline", action="append", type=assignment, default=[], metavar="NAME=VALUE", help=text)
+    add_options(parser, "where", "format", path="compare this path's hyperparameters (default: the steps)")
 
 
 def _run(args: argparse.Namespace) -> None:
-    table = pq.open_table(args.table, where=args.where, **table_options(args))
-    rows = pq.importance(
-        table, path=args.path, measure=args.measure, joint=args.joint, baseline=dict(args.baseline)
-    )
+    table = opened(args)
+    rows = pq.importance(table, baseline=dict(args.baseline), **keywords(args, "path", "measure", "joint"))
     emit(rows, args.format, lambda: _text(table, rows))
 
 

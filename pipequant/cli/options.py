@@ -1,51 +1,24 @@
-"""Arguments that several commands share."""
+"""Arguments that several commands share, each declared once."""
+
+from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import pipequant as pq
+
+if TYPE_CHECKING:
+    from pipequant.table.table import Table
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
-def command(
-    commands: Commands, name: str, summary: str, run: Callable[[argparse.Namespace], int | None]
-) -> argparse.ArgumentParser:
-    """Add a command that calls `run` with the parsed arguments."""
-    parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-    parser.add_argument("-q", "--quiet", action="store_true", help="print no notes and no progress bars")
-    parser.set_defaults(run=run)
-    return parser
-
-
-def add_table(parser: argparse.ArgumentParser) -> None:
-    """The TABLE argument and how to read it; `table_options` collects the latter."""
-    parser.add_argument(
-        "table",
-        metavar="TABLE",
-        help="a file, folder or glob of results, or a shipped table such as white-cells-tecom",
-    )
-    add_table_options(parser)
-
-
-def add_table_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--metric",
-        metavar="NAME",
-        help="the score to analyse: a column, or a scikit-learn metric such as roc_auc if the table has "
-        "predictions (default: the table's main score)",
-    )
-    parser.add_argument("--maximize", action="store_true", default=None, help="a higher metric is better")
-    parser.add_argument(
-        "--minimize", action="store_false", dest="maximize", default=None, help="a lower metric is better"
-    )
-    add_naive(parser)
-    parser.add_argument("--dataset", action="append", metavar="NAME", help="only this dataset (repeatable)")
-    parser.add_argument(
-        "--at",
-        type=float,
-        metavar="VALUE",
-        help="the epoch, checkpoint or sample size to analyse (default: each run's last)",
-    )
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    return name, value
 
 
 class _OncePerName(argparse.Action):
@@ -60,39 +33,90 @@ class _OncePerName(argparse.Action):
         setattr(namespace, self.dest, [*pairs, pair])
 
 
+_HELP = {
+    "at": "the epoch, checkpoint or sample size to analyse (default: each run's last)",
+    "by": "analyse the examples separately for each label, group or value of one of your columns",
+    "dataset": "only this dataset (repeatable)",
+    "force": "replace the output file",
+    "format": "text is a summary, and the others print every row (default: text)",
+    "jobs": "worker processes (default: one per core)",
+    "level": "show only this level",
+    "maximize": "a higher metric is better",
+    "metric": "the score to analyse: a column, or a scikit-learn metric such as roc_auc if the table has "
+    "predictions (default: the table's main score)",
+    "minimize": "a lower metric is better",
+    "naive": "the simple baseline of a step, which propagation needs (once per step)",
+    "no_uncertainty": "skip the intervals and verdicts",
+    "path": "keep to this path, which is one algorithm per step, as in haralick/isomap/svm",
+    "propagation": "also search the configurations with naive algorithms, so that propagation can be computed",
+    "seed": "the seed of searches and intervals (default: 0)",
+    "target_error": "the value of the metric that is good enough",
+    "where": 'keep only the rows that meet this SQL condition, as in "seconds < 2"',
+}
+_PARSING: dict[str, dict[str, Any]] = {
+    "at": {"type": float, "metavar": "VALUE"},
+    "by": {"metavar": "COLUMN"},
+    "dataset": {"action": "append", "metavar": "NAME"},
+    "force": {"action": "store_true"},
+    "format": {"choices": ("text", "csv", "json", "markdown"), "default": "text"},
+    "jobs": {"type": int, "default": -1, "metavar": "N"},
+    "level": {"choices": ("step", "algorithm", "hyperparameter")},
+    "maximize": {"action": "store_true", "default": None},
+    "metric": {"metavar": "NAME"},
+    "minimize": {"action": "store_false", "dest": "maximize", "default": None},
+    "naive": {"action": _OncePerName, "type": assignment, "default": [], "metavar": "STEP=ALGORITHM"},
+    "no_uncertainty": {"action": "store_false", "dest": "uncertainty"},
+    "propagation": {"action": "store_true"},
+    "seed": {"type": int, "default": 0, "metavar": "N"},
+    "target_error": {"type": float, "metavar": "VALUE"},
+    "where": {"metavar": "CONDITION"},
+}
+
+
+def command(
+    commands: Commands, name: str, summary: str, run: Callable[[argparse.Namespace], int | None]
+) -> argparse.ArgumentParser:
+    """Add a command that calls `run` with the parsed arguments."""
+    parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    parser.add_argument("-q", "--quiet", action="store_true", help="print no notes and no progress bars")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_options(parser: argparse.ArgumentParser, *names: str, **own_help: str) -> None:
+    """Add shared options by name. As a keyword, an option gets the command's own help."""
+    for name, text in ({name: _HELP[name] for name in names} | own_help).items():
+        parser.add_argument(f"--{name.replace('_', '-')}", help=text, **_PARSING.get(name, {}))
+
+
+def add_table(parser: argparse.ArgumentParser) -> None:
+    """The TABLE argument and how to read it; `opened` opens it."""
+    text = "a file, folder or glob of results, or a shipped table such as white-cells-tecom"
+    parser.add_argument("table", metavar="TABLE", help=text)
+    add_table_options(parser)
+
+
+def add_table_options(parser: argparse.ArgumentParser) -> None:
+    add_options(parser, "metric", "maximize", "minimize", "naive", "dataset", "at")
+
+
 def add_naive(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--naive",
-        action=_OncePerName,
-        type=assignment,
-        default=[],
-        metavar="STEP=ALGORITHM",
-        help="the simple baseline of a step, which propagation needs (once per step)",
-    )
+    add_options(parser, "naive")
+
+
+def add_format(parser: argparse.ArgumentParser) -> None:
+    add_options(parser, "format")
+
+
+def keywords(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """The values of these options, to pass to the function of the command's name."""
+    return {name: getattr(args, name) for name in names}
 
 
 def table_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords that every API function which reads a table takes (`TableOptions`)."""
-    return {
-        "metric": args.metric,
-        "maximize": args.maximize,
-        "naive": dict(args.naive) or None,
-        "dataset": args.dataset,
-        "at": args.at,
-    }
+    return keywords(args, "metric", "maximize", "dataset", "at") | {"naive": dict(args.naive) or None}
 
 
-def add_format(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--format",
-        choices=("text", "csv", "json", "markdown"),
-        default="text",
-        help="text is a summary, and the others print every row (default: text)",
-    )
-
-
-def assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
-    return name, value
+def opened(args: argparse.Namespace) -> Table:
+    return pq.open_table(args.table, where=getattr(args, "where", None), **table_options(args))

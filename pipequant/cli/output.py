@@ -53,6 +53,25 @@ def as_text(frame: pl.DataFrame, digits: int = 4, *, markdown: bool = False) -> 
         return "\n".join(line.rstrip() for line in str(shown).splitlines())
 
 
+def titled(title: str, frame: pl.DataFrame, digits: int = 3) -> str:
+    """A table under its title, less its empty columns; nothing if all are empty."""
+    filled = [column for column in frame if column.count()]
+    return f"{title}\n{as_text(frame.select(filled), digits)}" if filled else ""
+
+
+def with_interval(rows: pl.DataFrame, name: str) -> pl.Series:
+    """A figure with its interval in the same cell, where three columns for each would not fit a screen."""
+    import polars as pl
+
+    if f"{name}_low" not in rows.columns:
+        return rows[name]
+    cells = []
+    for value, low, high in rows.select(name, f"{name}_low", f"{name}_high").iter_rows():
+        interval = "" if None in (low, high) or low == high else f" [{low:.3g}, {high:.3g}]"
+        cells.append(None if value is None else f"{value:.3g}{interval}")
+    return pl.Series(name, cells, pl.String)
+
+
 def as_csv(frame: pl.DataFrame) -> str:
     """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
     import polars as pl

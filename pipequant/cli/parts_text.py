@@ -12,9 +12,8 @@ from pipequant.cli.figures_text import (
     ec_legend,
     has_intervals,
     propagation_legend,
-    with_interval,
 )
-from pipequant.cli.output import as_text
+from pipequant.cli.output import as_text, with_interval
 from pipequant.table.table import Table
 
 _BLOCKS_SHOWN = 12
