@@ -15,10 +15,10 @@ MISSING = (
 )
 """What stands for no value among numbers, in lower case. Among words these are words."""
 
-_WHOLE = r"^[+-]?\d+$"
 _SPELLINGS = {
-    ".": r"(?i)^[+-]?(([1-9]\d{0,2}([, '’]\d{3})+|\d+)(\.\d*)?|\.\d+|nan|inf)(e[+-]?\d+)?$",
-    ",": r"(?i)^[+-]?(([1-9]\d{0,2}([. '’]\d{3})+|\d+)(,\d+)?|,\d+|nan|inf)(e[+-]?\d+)?$",
+    ".": r"(?i)^[+-]?(([1-9]\d{0,2}([, '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3}|\d+)"
+    r"(\.\d*)?|\.\d+|nan|inf|infinity)(e[+-]?\d+)?$",
+    ",": r"(?i)^[+-]?(([1-9]\d{0,2}([. '’]\d{3})+|\d+)(,\d+)?|,\d+|nan|inf|infinity)(e[+-]?\d+)?$",
 }
 _NO_WORD = re.compile(r"true|false|[+-]?(nan|inf|infinity)|[\W\deｅ]+")
 _SPREAD = (
@@ -28,28 +28,38 @@ _SPREAD = (
 _GLANCE, _SAMPLE = 64, 200
 
 
-def typed(column: pl.Series, decimal: str | None = ".", name: str = "") -> pl.Series:
+def typed(column: pl.Series, decimal: str | None = ".", source: str = "") -> pl.Series:
     """The column as integers, floats or booleans if all its cells agree, else unchanged.
 
     `decimal` is the mark that settles `1,234` where no other cell does; with None that is an error,
-    which calls the column `name` or else by its own.
+    which names the column by `source`.
     """
-    if column.dtype != pl.String or column.null_count() == len(column):
+    if column.dtype != pl.String or column.count() == 0 or starts_with_words(column):
         return column
-    if starts_with_words(column):
-        return column
-    if (parsed := _plain_numbers(column)) is not None:
-        return parsed
-    filled = column.set(_missing(column), None)
-    if filled.null_count() == len(filled):
+    if decimal == "." and (plain := plain_numbers(column)) is not None:
+        return plain
+    filled = normalised(column.set(column.str.to_lowercase().is_in(MISSING).fill_null(False), None))
+    if filled.count() == 0:
         return column
     lower = filled.str.to_lowercase()
     if lower.is_in(["true", "false"]).all():
         return lower == "true"
-    parsed = _plain_numbers(filled)
-    if parsed is None:
-        parsed = _local_numbers(filled, decimal, name or column.name)
-    return column if parsed is None else parsed
+    if not any(filled.str.contains(pattern).all() for pattern in _SPELLINGS.values()):
+        return column
+    mark = decimal_mark(filled, decimal, source or f"the column {column.name!r}")
+    values = plain_numbers(_ungrouped(filled, mark))
+    return column if values is None else values
+
+
+def plain_numbers(column: pl.Series) -> pl.Series | None:
+    """Text as integers or floats, if polars can read every cell. Long identifiers keep their digits."""
+    floats = column.cast(pl.Float64, strict=False)
+    if floats.count() < column.count():
+        return None
+    integers = column.cast(pl.Int64, strict=False)
+    if integers.count() == column.count():
+        return integers
+    return None if column.str.contains(r"^[+-]?\d+$").all() else floats
 
 
 def starts_with_words(column: pl.Series) -> bool:
@@ -58,15 +68,37 @@ def starts_with_words(column: pl.Series) -> bool:
     return any(each not in MISSING and not _NO_WORD.fullmatch(each) for each in glance)
 
 
-def numbers(column: pl.Series, decimal: str | None = ".") -> pl.Series:
-    """Each cell of text as a float, or NULL if it is no number. The mark that fits more cells is the decimal one."""
-    plain = column.cast(pl.Float64, strict=False)
-    if plain.null_count() == column.null_count():
-        return plain
-    column = _normalised(column)
-    fits = {mark: column.str.contains(pattern) for mark, pattern in _SPELLINGS.items()}
-    mark = _mark(column, {mark: int(each.sum()) for mark, each in fits.items()}, decimal, column.name)
-    return _ungrouped(column.set(~fits[mark].fill_null(False), None), mark).cast(pl.Float64, strict=False)
+def numbers(column: pl.Series, decimal: str = ".") -> pl.Series:
+    """Each cell of text as a number with that decimal mark, or else with the other one, or else NULL."""
+    column = normalised(column)
+    own, other = (
+        _ungrouped(column.set(~column.str.contains(_SPELLINGS[mark]).fill_null(False), None), mark)
+        for mark in (decimal, "," if decimal == "." else ".")
+    )
+    plain = own.fill_null(other)
+    values = plain_numbers(plain)
+    return plain.cast(pl.Float64, strict=False) if values is None else values
+
+
+def proven_mark(cells: pl.Series) -> str | None:
+    """The decimal mark with which more of these cells are numbers, if either: `0,5` fits one, `1,234` both."""
+    points, commas = (cells.str.contains(_SPELLINGS[mark]).sum() for mark in ".,")
+    if points == commas:
+        return None
+    return "." if points > commas else ","
+
+
+def decimal_mark(cells: pl.Series, otherwise: str | None, source: str) -> str:
+    """The mark that the cells prove, else `otherwise`. With neither, `1,234` is an error that names `source`."""
+    if mark := proven_mark(cells) or otherwise:
+        return mark
+    unclear = cells.filter(cells.str.contains(r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"))
+    if len(unclear):
+        raise PipequantError(
+            f"In {source}, the mark in {unclear[0]} could stand for decimals or thousands. Save the file with "
+            "commas between its cells, decimal points, and no marks of thousands."
+        )
+    return "."
 
 
 def respelled(frame: pl.DataFrame, decimal: str | None = ".") -> pl.DataFrame:
@@ -79,8 +111,7 @@ def respelled(frame: pl.DataFrame, decimal: str | None = ".") -> pl.DataFrame:
     if not texts:
         return frame
     sample = _bare(pl.concat([each.drop_nulls().head(_SAMPLE) for each in texts])).str.strip_suffix("%")
-    fits = {mark: int(sample.str.contains(pattern).sum()) for mark, pattern in _SPELLINGS.items()}
-    mark = _mark(sample.filter(sample.str.contains(_SPELLINGS["."])), fits, decimal, None)
+    mark = decimal_mark(sample, decimal, "the table")
     columns = []
     for column in texts:
         if mark == "." and column.cast(pl.Float64, strict=False).count() == column.count():
@@ -120,48 +151,15 @@ def one_spelling(
 
 def _bare(column: pl.Series) -> pl.Series:
     """Without a spread, interval or difference after the number, or a mark of significance."""
-    column = _normalised(column).str.replace(_SPREAD, "${1}${2}${3}").str.strip_chars("*†‡ ")
+    column = normalised(column).str.replace(_SPREAD, "${1}${2}${3}").str.strip_chars("*†‡ ")
     return column.str.replace(r"(\s*%)+$", "%")
 
 
-def _normalised(column: pl.Series) -> pl.Series:
+def normalised(column: pl.Series) -> pl.Series:
     return column.str.normalize("NFKC").str.replace("−", "-", literal=True)
-
-
-def _mark(column: pl.Series, fits: dict[str, int], decimal: str | None, name: str | None) -> str:
-    if fits["."] != fits[","]:
-        return max(fits, key=fits.__getitem__)
-    if decimal is None and fits["."] and (unclear := column.filter(column.str.contains(r"\d,\d{3}"))).len():
-        raise PipequantError(
-            f"{f'In column {name!r}, the' if name else 'The'} comma of {unclear[0]} could mark decimals or "
-            "thousands. Write these numbers with a decimal point and no thousands mark."
-        )
-    return decimal or "."
 
 
 def _ungrouped(column: pl.Series, mark: str) -> pl.Series:
     return column.str.replace_all(r"[, '’]" if mark == "." else r"[. '’]", "").str.replace(
         ",", ".", literal=True
-    )
-
-
-def _missing(column: pl.Series) -> pl.Series:
-    return column.str.to_lowercase().is_in(MISSING).fill_null(False)
-
-
-def _plain_numbers(column: pl.Series) -> pl.Series | None:
-    floats = column.cast(pl.Float64, strict=False)
-    if floats.null_count() > column.null_count():
-        return None
-    integers = column.cast(pl.Int64, strict=False)
-    if integers.null_count() == column.null_count():
-        return integers
-    return None if column.str.contains(_WHOLE).all() else floats  # long identifiers keep their digits
-
-
-def _local_numbers(column: pl.Series, decimal: str | None, name: str) -> pl.Series | None:
-    column = _normalised(column)
-    fits = {mark: int(column.str.contains(pattern).all()) for mark, pattern in _SPELLINGS.items()}
-    return (
-        _plain_numbers(_ungrouped(column, _mark(column, fits, decimal, name))) if any(fits.values()) else None
     )

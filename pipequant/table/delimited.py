@@ -1,4 +1,4 @@
-"""Splits CSV, TSV and Markdown text into cells."""
+"""Splits CSV and TSV text into cells."""
 
 from __future__ import annotations
 
@@ -14,34 +14,23 @@ from pathlib import Path
 import polars as pl
 
 from pipequant.errors import PipequantError
+from pipequant.table.cells import proven_mark
 from pipequant.table.headers import HEAD_ROWS, NUMBER, find_header
-from pipequant.table.text import read_text
 
 MAX_COLUMNS = 50_000
 
 _SEPARATORS = "\t;,|"  # the earlier wins a tie: a comma may be a decimal mark
-_DECIMAL = {",": ".", ";": ","}
 _HEAD_BYTES = 4 << 20
 _SNIFFED, _SNIFFED_ROWS = 1 << 16, 40
 _QUOTED = re.compile(r'(?m)(?:^|(?<=[\t;,|])) *"[^"]*(?:""[^"]*)*(?:"|\Z)')
-_MARKDOWN_RULE = re.compile(
-    rb"(?m)^ *\|? *(?::-+|-{2,}|-+(?=:)|(?<=\|)-(?=\|)):? *(\| *:?-+:? *)+\|? *(\n|\Z)"
-)
 
 
 def read_delimited(
-    file: Path, as_text: Callable[[str], bool], header: bool
+    content: bytes, file: Path, as_text: Callable[[str], bool], header: bool
 ) -> tuple[list[str], pl.DataFrame, str | None]:
-    """The names of the columns, the rows below them, and the decimal mark that the separator suggests."""
-    content = read_text(file)
-    if b"\r" in content:
-        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    """The names of the columns, the rows below them, and the decimal mark if the file shows it."""
     if re.match(rb'\s*(<[!?a-zA-Z]|\[?\s*\{\s*")', content):
         raise PipequantError(f"{file} holds HTML, XML or JSON, not a table. Export it as CSV.")
-    if content.startswith(b"```"):
-        content = content.partition(b"\n")[2].rstrip().removesuffix(b"```")
-    if _MARKDOWN_RULE.search(content, endpos=_HEAD_BYTES >> 6):
-        content = _from_markdown(content, file)
     head = content[:_HEAD_BYTES].decode(errors="ignore")
     separator = _separator(head)
     rows = _rows(head, separator)
@@ -50,24 +39,46 @@ def read_delimited(
     if len(names) > MAX_COLUMNS:
         raise PipequantError(f"{file} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}.")
     _check_end(content, separator, sample, file)
+    decimal = proven_mark(pl.Series([cell for row in sample for cell in row], dtype=pl.String))
+    if decimal is None and separator == ",":
+        decimal = "."
+    if (
+        separator == "\t"
+        and b'"' in content
+        and (body := _one_row_per_line(content, lines, names)) is not None
+    ):
+        return names, body, decimal
+    types = [
+        pl.String
+        if as_text(name)
+        else _likely_type([row[place] for row in sample[:20] if row[place:]], decimal)
+        for place, name in enumerate(names)
+    ]
+    # polars would take the point of 1.234 for a decimal mark too, where it marks thousands
+    if decimal == "," and (separator == "," or re.search(rb"\.\d\d\d", content)):
+        types, decimal_comma = [pl.String] * len(names), False
+    else:
+        decimal_comma = decimal == ","
     try:
         # polars takes a quote after padding for text, and the standard reader does not
         if re.search(f'{re.escape(separator)} +"(?!")', head[:100_000]):
             content = _unpadded(content, separator)
-        body = _parse(content, separator, lines, names, sample, as_text)
+        with suppress(pl.exceptions.PolarsError):
+            return names, _parse(content, separator, lines, types, decimal_comma), decimal
+        widest = max((len(row) for row in sample if not any(row[len(names) :])), default=0)
+        return names, _parse(content, separator, lines, [pl.String] * max(len(names), widest)), decimal
     except (csv.Error, pl.exceptions.PolarsError) as problem:
         raise _malformed(file, content, separator, len(names)) from problem
-    return names, body, _DECIMAL.get(separator)
 
 
-def _from_markdown(content: bytes, file: Path) -> bytes:
-    """A Markdown table's lines, without its rule, its emphasis and the text around it."""
-    tables = [each for each in re.findall(rb"(?m)(?:^.*\|.*\n?)+", content) if _MARKDOWN_RULE.search(each)]
-    if len(tables) > 1:
-        raise PipequantError(f"{file} holds {len(tables)} Markdown tables. Save the one you mean by itself.")
-    lines = re.sub(rb"\*\*|`|</?[biu]>", b"", _MARKDOWN_RULE.sub(b"", tables[0]))
-    lines = re.sub(rb"(?<![^\s|])(__?|\*)(\d[\d.,%]*)\1(?![^\s|])", rb"\2", lines)
-    return re.sub(rb"(?m)^ *\||\| *$", b"", lines)
+def _one_row_per_line(content: bytes, lines: int, names: Sequence[str]) -> pl.DataFrame | None:
+    """TSV has no quoting by its definition. If each line is a whole row, only a pair around a cell is taken off."""
+    rows = pl.Series(content.decode().split("\n")[lines:], dtype=pl.String)
+    rows = rows.filter(rows.str.strip_chars() != "")
+    if not (rows.str.count_matches("\t") == len(names) - 1).all():
+        return None
+    inside = pl.all().str.extract(r'^ *"((?:[^"]|"")*)" *$').str.replace_all('""', '"')
+    return rows.str.split_exact("\t", len(names) - 1).struct.unnest().select(inside.fill_null(pl.all()))
 
 
 def _rows(head: str, separator: str) -> list[tuple[int, list[str]]]:
@@ -83,7 +94,7 @@ def _rows(head: str, separator: str) -> list[tuple[int, list[str]]]:
 def _separator(head: str) -> str:
     """Where several could be the one, CleverCSV picks that which gives the most consistent rows and cells."""
     sample = "\n".join(_QUOTED.sub("x", head[:_SNIFFED]).split("\n", _SNIFFED_ROWS)[:_SNIFFED_ROWS])
-    present = [each for each in _SEPARATORS if each in sample] or [","]
+    present = [mark for mark in _SEPARATORS if mark in sample] or [","]
     if len(present) == 1:
         return present[0]
     from clevercsv import Detector
@@ -108,43 +119,33 @@ def _unpadded(content: bytes, separator: str) -> bytes:
     return rewritten.getvalue().encode()
 
 
+def _likely_type(cells: Sequence[str], decimal: str | None) -> type[pl.DataType]:
+    """Parsing numbers at once is quicker than keeping their text. If a later cell differs, all is read as text."""
+    filled = [cell for cell in cells if cell]
+    if not filled or not all(map(NUMBER.fullmatch, filled)):
+        return pl.String
+    if all(cell.lstrip("+-").isdigit() for cell in filled):
+        return pl.Int64
+    return pl.Float64 if decimal else pl.String
+
+
 def _parse(
     content: bytes,
     separator: str,
     lines: int,
-    names: Sequence[str],
-    sample: Sequence[Sequence[str]],
-    as_text: Callable[[str], bool],
+    types: Sequence[type[pl.DataType]],
+    decimal_comma: bool = False,
 ) -> pl.DataFrame:
-    """The rows below the header. Columns that start as plain numbers are parsed as such while that holds."""
-
-    def read(types: Sequence[type[pl.DataType]]) -> pl.DataFrame:
-        schema = {str(index): each for index, each in enumerate(types)}
-        return pl.read_csv(
-            content,
-            separator=separator,
-            has_header=False,
-            skip_lines=lines,
-            schema=schema,
-            decimal_comma=commas,
-            raise_if_empty=False,
-            missing_columns="insert",
-        )
-
-    def likely(index: int, name: str) -> type[pl.DataType]:
-        cells = [row[index] for row in sample[:20] if index < len(row) and row[index]]
-        if not cells or as_text(name) or not all(map(NUMBER.fullmatch, cells)):
-            return pl.String
-        if all(cell.lstrip("+-").isdigit() for cell in cells):
-            return pl.Int64
-        return pl.Float64 if commas or not any("," in cell for cell in cells) else pl.String
-
-    # polars would take the point of 1.234 for a decimal mark too, where it marks thousands
-    commas = separator == ";" and not re.search(rb"\.\d\d\d", content)
-    with suppress(pl.exceptions.PolarsError):
-        return read([likely(index, name) for index, name in enumerate(names)])
-    spare = max((len(row) for row in sample if not any(row[len(names) :])), default=0)
-    return read([pl.String] * max(len(names), spare))
+    return pl.read_csv(
+        content,
+        separator=separator,
+        has_header=False,
+        skip_lines=lines,
+        schema={str(place): dtype for place, dtype in enumerate(types)},
+        decimal_comma=decimal_comma,
+        raise_if_empty=False,
+        missing_columns="insert",
+    )
 
 
 def _malformed(file: Path, content: bytes, separator: str, names: int) -> PipequantError:

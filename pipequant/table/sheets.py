@@ -17,7 +17,8 @@ from pipequant.notes import note
 from pipequant.table.cells import typed
 from pipequant.table.delimited import read_delimited
 from pipequant.table.headers import HEAD_ROWS, NUMBER, find_header
-from pipequant.table.text import check_size
+from pipequant.table.markdown import has_table, read_markdown
+from pipequant.table.text import check_size, read_text
 
 MAX_WORKBOOK_BYTES = 200 << 20
 
@@ -33,7 +34,7 @@ _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?", re.IGNORECASE)
 class Sheet(NamedTuple):
     frame: pl.DataFrame
     decimal: str | None
-    """The decimal mark that the separator suggests, for numbers such as `1,234`; None if it suggests none."""
+    """The decimal mark that the file shows, for numbers such as `1,234`; None if it leaves that open."""
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,9 @@ def read_cells(
 
     `text` keeps columns as they are written, so that `1` and `1.0` or `007` survive: True for all, their
     names, or a test of a name. `cells.typed` can type them later. Parquet columns keep their stored types.
-    `sheet` names a workbook's sheet; the default is the largest. A first row that holds measurements is
-    data, and the columns are then `column_1` and so on, unless `header` vouches for it.
-    `every_row` keeps empty rows between filled ones, and rows of units or totals.
+    `sheet` names a workbook's sheet (by default the largest), or a Markdown table by its heading or number.
+    A first row that holds measurements is data, and the columns are then `column_1` and so on, unless
+    `header` vouches for it. `every_row` keeps empty rows between filled ones, and a last row of totals.
     """
     file = Path(path)
     if not file.is_file():
@@ -74,12 +75,23 @@ def read_cells(
     if magic == b"PAR1":
         found = Sheet(_read_parquet(file), ".")
     elif magic in _WORKBOOKS:
-        found = _tidy(*_read_workbook(request, sheet), None, request)
+        found = _tidy(*_read_workbook(request, sheet), ".", request)
     else:
-        found = _tidy(*read_delimited(file, as_text, header), request)
+        found = _tidy(*_read_text(request, sheet), request)
     if found.frame.is_empty():
         raise PipequantError(f"{file} has a header but no rows. Export it again.")
     return found
+
+
+def _read_text(request: _Request, sheet: str | None) -> tuple[list[str], pl.DataFrame, str | None]:
+    content = read_text(request.file)
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if content.startswith(b"```"):
+        content = content.partition(b"\n")[2].rstrip().removesuffix(b"```")
+    if has_table(content):
+        return *read_markdown(content, request.file, sheet), "."
+    return read_delimited(content, request.file, request.as_text, request.header)
 
 
 def _first_line(problem: Exception) -> str:
@@ -103,12 +115,12 @@ def _read_workbook(request: _Request, sheet: str | None) -> tuple[list[str], pl.
     try:
         book = fastexcel.read_excel(file.read_bytes())
         if sheet is not None and sheet not in book.sheet_names:
-            raise unknown("sheet", sheet, book.sheet_names)
+            raise PipequantError(f"{file}: {unknown('sheet', sheet, book.sheet_names)}")
         sheets = {
             name: book.load_sheet(name, header_row=None, dtypes="string")
             for name in ([sheet] if sheet else book.sheet_names)
         }
-        name = max(sheets, key=lambda each: sheets[each].height * sheets[each].width)
+        name = max(sheets, key=lambda name: sheets[name].height * sheets[name].width)
         words = sheets[name].to_polars()
         if words.height < 2:
             raise PipequantError(f"{file} has no sheet with a header and rows. Export it again.")
@@ -134,26 +146,34 @@ def _read_workbook(request: _Request, sheet: str | None) -> tuple[list[str], pl.
     return names, exact.slice(start)
 
 
-def _without_margins(body: pl.DataFrame, file: Path) -> pl.DataFrame:
-    """Without a row of units, such as `[s]` or `-`, at the top, or of totals or averages at the bottom."""
+def _without_units(body: pl.DataFrame, file: Path) -> pl.DataFrame:
+    """Without a row of units, such as `[s]` or `-`, at the top."""
+    if body.height < 2:
+        return body
+    first, second = ([str(cell) for cell in body.row(row) if cell is not None] for row in (0, 1))
+    if first and all(map(_UNIT.fullmatch, first)) and not any(map(_UNIT.fullmatch, second)):
+        note(f"Leaving out the row of units below the header of {file.name}.")
+        return body.slice(1)
+    return body
+
+
+def _without_totals(body: pl.DataFrame, file: Path) -> pl.DataFrame:
+    """Without a row of totals or averages at the bottom."""
     if body.height < 3:
         return body
-    first, last = ([str(cell) for cell in body.row(end) if cell is not None] for end in (0, -1))
-    sums_up = _TOTAL.fullmatch(last[0]) or (_AVERAGE.fullmatch(last[0]) and _ends_in_means(body))
-    if sums_up and all(map(NUMBER.fullmatch, last[1:])):
-        label = body.to_series(body.row(-1).index(last[0]))
-        if (label == last[0]).sum() == 1:
-            note(f"Leaving out the last row of {file.name}, {last[0]!r}.")
-            body = body.head(-1)
-    if all(map(_UNIT.fullmatch, first)) and not any(_UNIT.fullmatch(str(cell)) for cell in body.row(1)):
-        note(f"Leaving out the row of units below the header of {file.name}.")
-        body = body.slice(1)
+    label, *values = (str(cell) for cell in body.row(-1) if cell is not None)
+    sums_up = _TOTAL.fullmatch(label) or (_AVERAGE.fullmatch(label) and _ends_in_means(body))
+    if sums_up and all(map(NUMBER.fullmatch, values)):
+        labels = body.to_series(body.row(-1).index(label))
+        if (labels == label).sum() == 1:
+            note(f"Leaving out the last row of {file.name}, {label!r}.")
+            return body.head(-1)
     return body
 
 
 def _ends_in_means(body: pl.DataFrame) -> bool:
     """Whether the last row's numbers are the means of those above, but for rounding."""
-    ends = [each for each in map(typed, body) if each.dtype.is_numeric() and each[-1] is not None]
+    ends = [column for column in map(typed, body) if column.dtype.is_numeric() and column[-1] is not None]
     above = pl.all().head(body.height - 1)
     near = (above.mean() - pl.all().last()).abs() <= 0.05 * above.std()
     return bool(ends) and all(pl.DataFrame(ends).select(near).row(0))
@@ -165,18 +185,24 @@ def _tidy(names: Sequence[str], body: pl.DataFrame, decimal: str | None, request
     body = body.with_columns(pl.when(pl.col(pl.String) != "").then(pl.col(pl.String)).name.keep())
     accented = body.select((pl.col(pl.String).str.len_bytes() > pl.col(pl.String).str.len_chars()).any())
     body = body.with_columns(
-        pl.col(each.name).str.normalize("NFC").str.replace_all("\xa0", " ")
-        for each in accented
-        if each.item()
+        pl.col(flag.name).str.normalize("NFC").str.replace_all("\xa0", " ")
+        for flag in accented
+        if flag.item()
     )
     if all(body.null_count().row(0)):
         filled = pl.any_horizontal(pl.all().is_not_null())
         body = body.filter(filled.cum_max() & filled.cum_max(reverse=True) if request.every_row else filled)
     if len(names) > 1 and set(body.dtypes) == {pl.String} and names[1] in body.to_series(1):
-        same = [each.eq_missing(name or None) for name, each in zip(names, body, strict=False)]
+        same = [column.eq_missing(name or None) for name, column in zip(names, body, strict=False)]
         body = body.filter(~pl.DataFrame(same).min_horizontal())  # files that were joined repeat their header
     if not request.every_row:
-        body = _without_margins(body, file)
+        body = _without_totals(body, file)
+    return Sheet(_named(names, _without_units(body, file), decimal, request), decimal)
+
+
+def _named(names: Sequence[str], body: pl.DataFrame, decimal: str | None, request: _Request) -> pl.DataFrame:
+    """The columns under their names, without an unnamed one that is empty or numbers the rows."""
+    file = request.file
     columns: dict[str, pl.Series] = {}
     for index, (written, column) in enumerate(zip(names, body, strict=False)):
         name = unicodedata.normalize("NFC", written)
@@ -188,5 +214,6 @@ def _tidy(names: Sequence[str], body: pl.DataFrame, decimal: str | None, request
             if column.equals(columns[name]):
                 continue
             raise PipequantError(f"{file} has two columns named {name!r}. Rename one, or add a header row.")
-        columns[name] = column if request.as_text(name) else typed(column, decimal, name)
-    return Sheet(pl.DataFrame(columns), decimal)
+        source = f"the column {name!r} of {file}"
+        columns[name] = column if request.as_text(name) else typed(column, decimal, source)
+    return pl.DataFrame(columns)

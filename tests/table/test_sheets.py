@@ -131,7 +131,9 @@ def test_a_type_holds_for_the_whole_column(tmp_path):
     [
         ('a,b\nx,"1,234"\ny,"2,000.5"\n', [1234, 2000.5]),
         ("a;b\nx;1,234\ny;2.000,5\n", [1.234, 2000.5]),
-        ("a;b\nx;1,234\ny;2,500\n", [1.234, 2.5]),
+        ("a;b\n0,5;1,234\n1,5;2,500\n", [1.234, 2.5]),
+        ("a;b\n0,5;1.234\n1,5;850\n", [1234, 850]),
+        ("a;b\n0.5;1.234\n1.5;850\n", [1.234, 850]),
         ("a,b\nx,−１.５\ny,1E3\n", [-1.5, 1000]),
     ],
 )
@@ -155,6 +157,7 @@ def test_long_identifiers_keep_their_digits():
         ("a,b\n1,2\n3,4\n5,6,7\n8,9\n", "line 4 has 3 cells"),
         ("a,a\n1,2\n", "two columns named 'a'"),
         ("a\tb\nx\t1,234\ny\t2,500\n", "decimals or thousands"),
+        ("a;b\nx;1.234\ny;850\n", r"'b' of .*sheet.csv.*decimals or thousands"),
         ("<!DOCTYPE html><html></html>", "HTML"),
         ('{"a": [1, 2]}', "JSON"),
         (pickle.dumps([1.5] * 9), "not text"),
@@ -193,3 +196,29 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, separator
     csv.writer(text, delimiter=separator).writerows([("word", "whole", "real"), *rows])
     file = saved(tmp_path_factory.mktemp("sheet"), text.getvalue().encode(encoding))
     assert read_sheet(file).rows() == rows
+
+
+def test_quotation_marks_in_tab_separated_text_never_join_rows(tmp_path):
+    messages = ['"Hello" she wrote', '"Bring the ladder', "plain", 'and the bucket"']
+    content = "label\tmessage\n" + "".join(f"a\t{message}\n" for message in messages)
+    assert read_sheet(saved(tmp_path, content))["message"].to_list() == messages
+
+
+REPORT = (
+    "# Scores\n\n| model | f1 |\n|---|--:|\n| a \\| b | **0.9** |\n\n# Sizes\n\nm | mb\n--- | ---\n`a` | 3\n"
+)
+
+
+@pytest.mark.parametrize(("sheet", "row"), [("Scores", ("a | b", 0.9)), ("Sizes", ("a", 3)), ("2", ("a", 3))])
+def test_a_markdown_table_is_picked_by_its_heading_or_number(tmp_path, sheet, row):
+    assert read_sheet(saved(tmp_path, REPORT), sheet=sheet).rows() == [row]
+
+
+def test_several_markdown_tables_raise_a_question(tmp_path):
+    with pytest.raises(PipequantError, match=r"(?s)sheet.csv holds 2 tables.*Scores.*Sizes"):
+        read_sheet(saved(tmp_path, REPORT))
+
+
+def test_new_rows_lose_their_units_and_keep_their_gaps(tmp_path):
+    file = saved(tmp_path, "a,b\n(kg),(cm)\n1,2\n,\n3,4\n")
+    assert read_sheet(file, every_row=True).rows() == [(1, 2), (None, None), (3, 4)]

@@ -1,0 +1,93 @@
+"""Dates and times of day in text. pandas finds the format; it is imported only for a column that may hold dates."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+import polars as pl
+
+_SHORT_YEAR = r"^((?:\d\d?[-/ ](?:\d\d?|[A-Za-z]{3,9})[-/ ])|\d\d\.\d\d\.|[A-Za-z]{3,9} \d\d?, )(\d\d)( |$)"
+LIKE_A_DATE = rf"{_SHORT_YEAR}|^.{{0,30}}\D[12]\d{{3}}(\D.{{0,25}})?$|^[12]\d{{3}}\D.{{1,35}}$"
+
+_CLOCKS = ("%H:%M", "%H:%M:%S%.f", "%I:%M %p", "%I:%M%p", "%I:%M:%S %p")
+_UNGUESSED = ("%Y年%m月%d日", "%m/%Y", "%B %Y", "%b %Y", "%b-%Y")
+_MAX_SHAPES = 50
+_FAR_AHEAD = timedelta(days=3653)
+
+
+def hours(cells: pl.Series) -> pl.Series:
+    """Times such as 14:30 or 2:30 PM as hours, and NULL for other cells."""
+    clocks = cells.set(~cells.str.contains(r"^\d\d?:\d\d").fill_null(False), None).alias("clock")
+    time = pl.coalesce(pl.col("clock").str.to_time(code, strict=False) for code in _CLOCKS)
+    return clocks.to_frame().select(time.cast(pl.Int64) / 3.6e12).to_series()
+
+
+def moments(cells: pl.Series, formats: Sequence[str]) -> pl.Series:
+    """Each cell as a moment in UTC, by the first of `formats` that fits it or as ISO 8601. NULL if none does."""
+    import pandas as pd
+
+    written = cells.to_pandas()
+    found = pd.to_datetime(
+        written.where(written.str.match(r"\d{4}-", na=False)), errors="coerce", utc=True, format="ISO8601"
+    )
+    for code in formats:
+        found = found.fillna(pd.to_datetime(written[found.isna()], errors="coerce", utc=True, format=code))
+    return pl.Series(found).dt.replace_time_zone(None).dt.cast_time_unit("us")
+
+
+def find_formats(cells: pl.Series) -> tuple[tuple[str, ...], str | None]:
+    """The formats that read the most of these distinct cells, and what doubt they leave, if any."""
+    others = cells.filter(moments(cells, ()).is_null())
+    if others.is_empty():
+        return (), None
+    shapes = (
+        others.str.replace_all(r"\d", "0")
+        .str.replace_all(r"[A-Za-z]{4,}", "long")
+        .str.replace_all(r"[A-Za-z]", "a")
+    )
+    examples = others.filter(shapes.is_first_distinct()).head(_MAX_SHAPES)
+    guesses = [code for cell in examples if (code := _guess(cell))]
+    guesses += [code.replace("%B", "%b") for code in guesses]  # May is both its full name and its short one
+    guesses += [code for code in _UNGUESSED if moments(examples, [code]).count()]
+    orders = [tuple(dict.fromkeys(_ordered(code, first) for code in guesses)) for first in ("%d", "%m")]
+    by_day, by_month = (moments(others, formats) for formats in orders)
+    formats, found = (orders[0], by_day) if by_day.count() >= by_month.count() else (orders[1], by_month)
+    if by_day.count() == by_month.count() and not by_day.equals(by_month):
+        return formats, f"dates such as {others[0]} could start with the day or with the month"
+    if any("%y" in code for code in formats) and _year_is_open(others, formats, found):
+        return formats, f"dates such as {others[0]} leave the year open"
+    return formats, None
+
+
+def _guess(cell: str) -> str | None:
+    """pandas knows no years of two digits, and writes out the hour of a time with AM or PM only before noon."""
+    from pandas.tseries.api import guess_datetime_format
+
+    spelled_out = re.sub(_SHORT_YEAR, r"\g<1>20\2\3", cell)
+    with warnings.catch_warnings(action="ignore"):
+        code = guess_datetime_format(re.sub(r"(?i)\b\d\d?(:[\d:]+ ?)[AP]M$", r"10\1AM", spelled_out))
+    if not code or "%Y" not in code or not re.search("%[mbB]", code):
+        return None
+    return code if spelled_out == cell else code.replace("%Y", "%y")
+
+
+def _ordered(code: str, first: str) -> str:
+    """With day and month in that order, if both are numbers. After a year, the month always comes first."""
+    if code.startswith("%Y"):
+        first = "%m"
+    second = "%m" if first == "%d" else "%d"
+    return re.sub(r"%[dm]([^%]+)%[dm]", rf"{first}\1{second}", code)
+
+
+def _year_is_open(cells: pl.Series, formats: Sequence[str], found: pl.Series) -> bool:
+    """Whether a year of two digits lands far ahead, or the dates lie closer together with the year first."""
+    if (found > datetime.now() + _FAR_AHEAD).any():
+        return True
+    rival = moments(cells, [re.sub(r"^%[dm](.)%[dm](.)%y", r"%y\1%m\2%d", code) for code in formats])
+    spreads = [
+        reading.dt.epoch("d").to_frame().select(pl.all().std()).item() or 0 for reading in (rival, found)
+    ]
+    return bool(rival.count() >= found.count() and spreads[0] < spreads[1])
