@@ -64,6 +64,13 @@ def _of_predictions(table: Table, by: str) -> tuple[pl.DataFrame, pl.DataFrame]:
     return rows.drop("examples").rename({"slice": PART}), sizes
 
 
+def widening(tests: pl.Series) -> pl.Series:
+    """The factor by which Bonferroni's rule widens a 95% interval that is one of so many."""
+    normal = NormalDist().inv_cdf
+    factors = {count: normal(0.025 / count) / normal(0.025) for count in tests.unique()}
+    return tests.replace_strict(factors, return_dtype=pl.Float64)
+
+
 def _with_differs(figures: pl.DataFrame) -> pl.DataFrame:
     """A slice differs if its EC, or the propagated part of it, can be told from that of most other slices.
 
@@ -76,9 +83,7 @@ def _with_differs(figures: pl.DataFrame) -> pl.DataFrame:
     pairs = judged.join(judged, on=_COMPONENT, nulls_equal=True, suffix="2")
     pairs = pairs.filter(pl.col("slice") != pl.col("slice2"))
     pairs = pairs.with_columns(tests=pl.col("slice").n_unique().over(_COMPONENT) * len(names))
-    normal = NormalDist().inv_cdf
-    widths = {count: normal(0.025 / count) / normal(0.025) for count in pairs["tests"].unique()}
-    wider = pl.col("tests").replace_strict(widths, return_dtype=pl.Float64)
+    wider = widening(pairs["tests"])
 
     def exceeds(name: str, one: str, other: str) -> pl.Expr:
         down = pl.col(name + one) - pl.col(f"{name}_low{one}")

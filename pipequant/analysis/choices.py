@@ -1,0 +1,123 @@
+"""Which choice to take, and what each of the others loses. The formulas are in `sql/`."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+import polars as pl
+
+from pipequant.analysis.contribution import LEVELS
+from pipequant.analysis.frames import COMPONENT, Figures
+from pipequant.analysis.slices import by_slice, widening
+from pipequant.errors import PipequantError, unknown
+from pipequant.opening import Source, open_table
+from pipequant.space import columns_named, split_column
+from pipequant.table.binned import binned
+from pipequant.table.database import quoted, spilling_early
+from pipequant.table.reading import TableOptions
+from pipequant.table.table import Table
+
+_CHOICES = """
+WITH _chosen AS NOT MATERIALIZED (FROM rows_on_path($errors, $path) WHERE {condition})
+FROM choices_of_errors('_chosen', levels := $levels, given_column := $given, maximize := $maximize)
+"""
+
+
+def choices(
+    table: Source,
+    *,
+    level: str | None = None,
+    path: str | None = None,
+    given: str | None = None,
+    by: str | None = None,
+    uncertainty: bool = True,
+    **options: Unpack[TableOptions],
+) -> pl.DataFrame:
+    """One row per dataset, component and `choice`, the best first.
+
+    `best` is the score of the best configuration that makes the choice, and `gap` how far that lies behind the best
+    choice's. `typical_gap` is the mean gap over the `settings` of everything else. Both have paired 95% intervals.
+
+    `level` and `path` narrow the answer. `given` names a step or a hyperparameter, and gives the rows within each of
+    its choices. `by` names a fact about the examples, and gives them for each `slice`.
+    """
+    opened = open_table(table, **options)
+    if opened.metadata.is_runs:
+        raise PipequantError(
+            f"{opened.stored.name} holds searchers' runs. Name the table that they were run on."
+        )
+    levels, column = _levels(level, path), _given_column(opened, given)
+
+    def analyse(part: Table) -> pl.DataFrame:
+        return _figures(binned(part), levels, path, column, uncertainty)
+
+    figures = analyse(opened) if by is None else by_slice(opened, by, analyse)
+    return Figures(figures if given else figures.drop("given"))
+
+
+def reversals(figures: pl.DataFrame) -> pl.DataFrame:
+    """From `choices` with `given`: each two of its values whose winners beat each other there by more than chance.
+
+    At `given`, `winner` leads `other_winner` by `lead`; at `other_given` it trails by `other_lead`. The leads are
+    typical gaps where there are any, and their intervals are widened by Bonferroni's rule for the number of values.
+    """
+    key = [name for name in ("dataset", "slice", *COMPONENT) if name in figures.columns]
+    lead = pl.coalesce("typical_gap", "gap")
+    low = pl.when(pl.col("typical_gap").is_null()).then("gap_low").otherwise("typical_gap_low")
+    rows = pl.DataFrame(figures).with_columns(lead=lead, tests=pl.col("given").n_unique().over(key))
+    rows = rows.with_columns(winner=pl.col("choice").sort_by("lead", nulls_last=True).first().over(*key, "given"))
+    beaten = rows.filter(lead > (lead - low) * widening(rows["tests"]))
+    here = beaten.select(*key, "given", "winner", "lead", other_winner="choice")
+    there = beaten.select(*key, other_given="given", other_winner="winner", winner="choice", other_lead="lead")
+    pairs = here.join(there, on=[*key, "winner", "other_winner"], nulls_equal=True)
+    pairs = pairs.filter(pl.col("given") < pl.col("other_given"))
+    pairs = pairs.sort(-pl.min_horizontal("lead", "other_lead"), "given", "other_given")
+    return pairs.select(*key, "given", "winner", "other_given", "other_winner", "lead", "other_lead")
+
+
+def _levels(level: str | None, path: str | None) -> list[str]:
+    if level is not None and level not in LEVELS:
+        raise unknown("level", level, LEVELS)
+    if level == "step" and path:
+        raise PipequantError(
+            f"Steps are compared over all paths, so {path!r} has no step level. "
+            "Leave out the path, or ask for the level algorithm or hyperparameter."
+        )
+    if level:
+        return [level]
+    return list(LEVELS[1:] if path else LEVELS)
+
+
+def _given_column(table: Table, name: str | None) -> str | None:
+    if name is None or name in table.configuration_columns:
+        return name
+    found = columns_named(table.configuration_columns, name)
+    if len(found) > 1:
+        raise PipequantError(f"{name!r} could be {' or '.join(found)}. Name it in full.")
+    if not found:
+        raise unknown("step or hyperparameter", name, table.configuration_columns)
+    return found[0]
+
+
+def _figures(
+    table: Table, levels: list[str], path: str | None, given: str | None, uncertainty: bool
+) -> pl.DataFrame:
+    values = {"errors": table.scored, "path": path, "levels": levels, "given": given, "maximize": table.maximize}
+    condition = "true"
+    if given and given not in table.steps:
+        step, values["algorithm"], _ = split_column(given)
+        condition = f"{quoted(step)} = $algorithm"
+    with spilling_early(table.connection):
+        figures = table.query(_CHOICES.format(condition=condition), **values)
+    if path and figures.is_empty():
+        table.space.on_path(path)  # refuses an unknown one
+    if given:
+        column = pl.concat_str("step", "algorithm", "hyperparameter", separator="__", ignore_nulls=True)
+        figures = figures.filter(column != given)
+    if not uncertainty:
+        return figures
+    return figures.select(
+        *figures.columns[:10], pl.lit(None, pl.Float64).alias("gap_low"), pl.lit(None, pl.Float64).alias("gap_high"),
+        "typical_gap", pl.lit(None, pl.Float64).alias("typical_gap_low"), pl.lit(None, pl.Float64).alias("typical_gap_high"),
+        *figures.columns[11:],
+    )
