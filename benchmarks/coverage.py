@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn import decomposition, feature_selection, linear_model, neighbors, preprocessing, tree
+from sklearn import decomposition, ensemble, feature_selection, linear_model, neighbors, preprocessing, tree
 
 import pipequant as pq
 from pipequant.analysis.contribution import COMPONENT
@@ -47,13 +47,15 @@ def population(name: str) -> tuple[np.ndarray, np.ndarray]:
     return loaded["data"], loaded["target"]
 
 
-def pipeline(classify: bool) -> dict[str, Any]:
+def pipeline(classify: bool, sample: int) -> dict[str, Any]:
     relevance = feature_selection.f_classif if classify else feature_selection.f_regression
     learners: tuple[Any, ...] = (
         (tree.DecisionTreeClassifier, neighbors.KNeighborsClassifier, linear_model.LogisticRegression)
         if classify
         else (tree.DecisionTreeRegressor, neighbors.KNeighborsRegressor, linear_model.Ridge)
     )
+    bagged = ensemble.RandomForestClassifier if classify else ensemble.RandomForestRegressor
+    forest = bagged(n_estimators=4, max_features=None, min_samples_leaf=15)
     return {
         "scale": {"standard": preprocessing.StandardScaler()},
         "reduce": {
@@ -62,6 +64,7 @@ def pipeline(classify: bool) -> dict[str, Any]:
         },
         "learner": {
             "tree": (learners[0](), {"min_samples_leaf": [3, 10, 30]}),
+            "forest": (forest, {"random_state": [2 * sample, 2 * sample + 1]}),
             "neighbors": (learners[1](), {"n_neighbors": [3, 9, 27]}),
             "linear": (learners[2](), {"C": [0.03, 1.0]} if classify else {"alpha": [1.0, 100.0]}),
         },
@@ -74,7 +77,7 @@ def grids(name: str, samples: int, folder: Path) -> pq.Table:
         if not (file := folder / name / f"{sample}.parquet").exists():
             X, y = population(name)
             rows = np.random.default_rng(sample).choice(len(y), ROWS, replace=False)
-            grid = pipeline(name in CLASSES)
+            grid = pipeline(name in CLASSES, sample)
             pq.grid(grid, X[rows], y[rows], test_size=0, seed=sample, jobs=1, out=file, name=str(sample))
     return pq.open_table([str(folder / name / f"{sample}.parquet") for sample in range(samples)])
 

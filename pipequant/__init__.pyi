@@ -1,6 +1,7 @@
 # The public API. `__init__.py` reads this file, and imports each name on first use.
 
 from .analysis.attribution.importance import importance as importance
+from .analysis.choices import choices as choices
 from .analysis.contribution import ec as ec
 from .analysis.contribution import propagation as propagation
 from .analysis.overview import info as info

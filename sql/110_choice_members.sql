@@ -8,25 +8,26 @@
 -- NULLs: the choice None is 'None'. An algorithm without hyperparameters has no rows of its own.
 CREATE OR REPLACE MACRO choice_members(errors_table, levels := NULL, given_column := NULL) AS TABLE
 WITH _configurations AS NOT MATERIALIZED (
-    SELECT *, hash(*COLUMNS(lambda _name: owning_step(_name) IS NOT NULL)) AS _configuration
+    SELECT
+        dataset, error, COLUMNS(lambda _name: owning_step(_name) IS NOT NULL),
+        if(given_column IS NULL, NULL, coalesce(COLUMNS([coalesce(given_column, 'dataset')])::VARCHAR, 'None')) AS _given,
+        hash(*COLUMNS(lambda _name: owning_step(_name) IS NOT NULL)) AS _configuration
     FROM query_table(errors_table)
 ),
 _placed AS MATERIALIZED (
     SELECT
-        dataset, error, _configuration, _position,
-        if(given_column IS NULL, NULL, coalesce(COLUMNS([coalesce(given_column, 'dataset')])::VARCHAR, 'None')) AS _given,
+        dataset, error, _given, _configuration, _position,
         concat_ws('/', *COLUMNS(layout_steps())) AS _path,
-        hash(_position, unpack(CASE WHEN owning_step(alias(COLUMNS(lambda _name: owning_step(_name) IS NOT NULL))) = _step
-            THEN COLUMNS(lambda _name: owning_step(_name) IS NOT NULL) END)) AS _setting,
-        hash(unpack(CASE WHEN owning_step(alias(COLUMNS(lambda _name: owning_step(_name) IS NOT NULL))) <> _step
-            THEN COLUMNS(lambda _name: owning_step(_name) IS NOT NULL) END)) AS _others
+        hash(_position, unpack(if(owning_step(alias(COLUMNS(*))) = _step, COLUMNS(*), NULL))) AS _setting,
+        hash(unpack(if(owning_step(alias(COLUMNS(*))) <> _step, COLUMNS(*), NULL))) AS _others
     FROM _configurations, unnest(layout_steps()) WITH ORDINALITY AS _steps(_step, _position)
 ),
 -- Each setting of a step is spelt out once, from any configuration that has it.
 _spelt AS (
     SELECT
         _position, _setting,
-        list_value(unpack(COLUMNS(layout_steps())::VARCHAR))[_position] AS _algorithm,
+        list_value(unpack(COLUMNS(layout_steps())::VARCHAR)) AS _algorithms,
+        _algorithms[_position] AS _algorithm,
         list_value(unpack(alias(COLUMNS(lambda _name: owning_step(_name) IS NOT NULL)))) AS _columns,
         list_value(unpack(coalesce(COLUMNS(lambda _name: owning_step(_name) IS NOT NULL)::VARCHAR, 'None'))) AS _texts
     FROM _configurations

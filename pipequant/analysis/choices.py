@@ -65,10 +65,14 @@ def reversals(figures: pl.DataFrame) -> pl.DataFrame:
     lead = pl.coalesce("typical_gap", "gap")
     low = pl.when(pl.col("typical_gap").is_null()).then("gap_low").otherwise("typical_gap_low")
     rows = pl.DataFrame(figures).with_columns(lead=lead, tests=pl.col("given").n_unique().over(key))
-    rows = rows.with_columns(winner=pl.col("choice").sort_by("lead", nulls_last=True).first().over(*key, "given"))
+    rows = rows.with_columns(
+        winner=pl.col("choice").sort_by("lead", nulls_last=True).first().over(*key, "given")
+    )
     beaten = rows.filter(lead > (lead - low) * widening(rows["tests"]))
     here = beaten.select(*key, "given", "winner", "lead", other_winner="choice")
-    there = beaten.select(*key, other_given="given", other_winner="winner", winner="choice", other_lead="lead")
+    there = beaten.select(
+        *key, other_given="given", other_winner="winner", winner="choice", other_lead="lead"
+    )
     pairs = here.join(there, on=[*key, "winner", "other_winner"], nulls_equal=True)
     pairs = pairs.filter(pl.col("given") < pl.col("other_given"))
     pairs = pairs.sort(-pl.min_horizontal("lead", "other_lead"), "given", "other_given")
@@ -102,7 +106,13 @@ def _given_column(table: Table, name: str | None) -> str | None:
 def _figures(
     table: Table, levels: list[str], path: str | None, given: str | None, uncertainty: bool
 ) -> pl.DataFrame:
-    values = {"errors": table.scored, "path": path, "levels": levels, "given": given, "maximize": table.maximize}
+    values = {
+        "errors": table.scored,
+        "path": path,
+        "levels": levels,
+        "given": given,
+        "maximize": table.maximize,
+    }
     condition = "true"
     if given and given not in table.steps:
         step, values["algorithm"], _ = split_column(given)
@@ -117,7 +127,11 @@ def _figures(
     if not uncertainty:
         return figures
     return figures.select(
-        *figures.columns[:10], pl.lit(None, pl.Float64).alias("gap_low"), pl.lit(None, pl.Float64).alias("gap_high"),
-        "typical_gap", pl.lit(None, pl.Float64).alias("typical_gap_low"), pl.lit(None, pl.Float64).alias("typical_gap_high"),
+        *figures.columns[:10],
+        pl.lit(None, pl.Float64).alias("gap_low"),
+        pl.lit(None, pl.Float64).alias("gap_high"),
+        "typical_gap",
+        pl.lit(None, pl.Float64).alias("typical_gap_low"),
+        pl.lit(None, pl.Float64).alias("typical_gap_high"),
         *figures.columns[11:],
     )

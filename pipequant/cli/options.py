@@ -37,6 +37,7 @@ _HELP = {
     "at": "the epoch, checkpoint or sample size to analyse (default: each run's last)",
     "by": "analyse the examples separately for each label, group or value of one of your columns",
     "dataset": "only this dataset (repeatable)",
+    "fold_kind": "what the folds are, if the table does not say; the intervals depend on it",
     "force": "replace the output file",
     "format": "text is a summary, and the others print every row (default: text)",
     "jobs": "worker processes (default: one per core)",
@@ -57,6 +58,7 @@ _PARSING: dict[str, dict[str, Any]] = {
     "at": {"type": float, "metavar": "VALUE"},
     "by": {"metavar": "COLUMN"},
     "dataset": {"action": "append", "metavar": "NAME"},
+    "fold_kind": {"choices": ("cross_validation", "time_series", "examples", "repeats")},
     "force": {"action": "store_true"},
     "format": {"choices": ("text", "csv", "json", "markdown"), "default": "text"},
     "jobs": {"type": int, "default": -1, "metavar": "N"},
@@ -97,7 +99,7 @@ def add_table(parser: argparse.ArgumentParser) -> None:
 
 
 def add_table_options(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, "metric", "maximize", "minimize", "naive", "dataset", "at")
+    add_options(parser, "metric", "maximize", "minimize", "naive", "dataset", "at", "fold_kind")
 
 
 def add_naive(parser: argparse.ArgumentParser) -> None:
@@ -115,7 +117,7 @@ def keywords(args: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 def table_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords that every API function which reads a table takes (`TableOptions`)."""
-    return keywords(args, "metric", "maximize", "dataset", "at") | {"naive": dict(args.naive) or None}
+    return keywords(args, "metric", "maximize", "dataset", "at", "fold_kind") | {"naive": dict(args.naive) or None}
 
 
 def opened(args: argparse.Namespace) -> Table:

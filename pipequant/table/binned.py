@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pipequant.table.metadata import Evaluated, Imported
-from pipequant.table.reading import open_frame
-from pipequant.table.table import Table
+from pipequant.table.reading import open_stored
+from pipequant.table.table import Stored, Table
 
 
 def binned(table: Table) -> Table:
@@ -23,15 +23,15 @@ def binned(table: Table) -> Table:
         table.query(f"FROM {table.scores}"), table.space, metric=table.metric, maximize=table.maximize
     )
     maximized = tuple(table.layout["maximized"])
-    return open_frame(
-        rows,
-        replace(
-            metadata,
-            origin=Imported(),
-            space=space,
-            metric=table.metric,
-            maximized=maximized,
-            fidelity=None,
-            datasets={name: replace(facts, steps=()) for name, facts in metadata.datasets.items()},
-        ),
+    metadata = replace(
+        metadata,
+        origin=Imported(),
+        space=space,
+        metric=table.metric,
+        maximized=maximized,
+        fidelity=None,
+        datasets={name: replace(facts, steps=()) for name, facts in metadata.datasets.items()},
+    )
+    return open_stored(
+        Stored(table.stored.name, rows, metadata), {"fold_kind": table.options.get("fold_kind")}
     )

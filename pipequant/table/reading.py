@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from itertools import takewhile
-from typing import Any, TypedDict
+from typing import Any, TypedDict, get_args
 
 import duckdb
 import polars as pl
@@ -14,7 +14,7 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.space import Space, Step
 from pipequant.table.database import connect, explained, quoted
 from pipequant.table.direction import direction, is_undeclared
-from pipequant.table.metadata import Metadata, Plain
+from pipequant.table.metadata import FoldKind, Metadata, Plain
 from pipequant.table.relation import column_types, rows_of
 from pipequant.table.sources import locate
 from pipequant.table.table import Stored, Table
@@ -40,6 +40,7 @@ class TableOptions(TypedDict, total=False):
     dataset: str | list[str] | None
     where: str | None
     at: float | None
+    fold_kind: FoldKind | None
 
 
 def open_frame(frame: pl.DataFrame, metadata: Metadata) -> Table:
@@ -70,6 +71,8 @@ def open_stored(stored: Stored, options: dict[str, Any]) -> Table:
             f"{stored.name} holds the runs of a benchmark of several tables or modes. Read it with "
             "`pipequant benchmark`, whose `--show figures` gives each run's ECs."
         )
+    if options.get("fold_kind") not in (None, *get_args(FoldKind)):
+        raise unknown("kind of fold", options["fold_kind"], get_args(FoldKind))
     rows = rows_of(connection, stored)
     columns = column_types(rows)
     if not metadata.metric and "failure" in columns:

@@ -81,7 +81,10 @@ def test_an_ablation_whose_empty_corner_fails_and_a_choice_that_always_does():
         for gain in [float(one + two)]
     ]
     found = pq.choices(pl.DataFrame(rows, ["text", "image", "model", "loss"], orient="row"))
-    assert found.filter(choice="off").select("gap", "typical_gap", "settings").rows() == [(3, 3, 1), (1, 1, 1)]
+    assert found.filter(choice="off").select("gap", "typical_gap", "settings").rows() == [
+        (3, 3, 1),
+        (1, 1, 1),
+    ]
     assert figures(found.filter(step="model")) == [("good", 5, 0, 0), ("broken", None, None, None)]
 
 
@@ -98,7 +101,9 @@ def test_gaps_average_to_the_ec_and_typical_gaps_follow_their_definition(seed, m
     assert means.to_list() == pytest.approx(pq.ec(table, level="step")["ec_all"].to_list())
     by_setting = losses.reshape(3, -1)
     typical = by_setting[:, np.isfinite(by_setting).all(0)].mean(1)
-    assert found.filter(step="a").sort("choice")["typical_gap"].to_list() == pytest.approx(typical - typical.min())
+    assert found.filter(step="a").sort("choice")["typical_gap"].to_list() == pytest.approx(
+        typical - typical.min()
+    )
 
 
 def test_by_slice():
