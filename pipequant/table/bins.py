@@ -12,6 +12,7 @@ from itertools import pairwise
 import polars as pl
 
 from pipequant.space import Hyperparameter, Space, split_column
+from pipequant.table.metrics import sign_of
 
 _FEWEST_PER_BIN, _TRIALS_PER_BIN, _MOST_BINS = 3, 6, 5
 
@@ -40,7 +41,7 @@ def bin_ranges(
     folds = pl.col("fold").n_unique() if "fold" in frame.columns else pl.lit(1)
     complete = score.is_finite().sum().over(keys) == (folds.over("dataset") if "dataset" in keys else folds)
     frame = frame.with_row_index("_first").with_columns(
-        _error=pl.when(complete).then(score.mean().over(keys) * (-1 if maximize else 1)),
+        _error=pl.when(complete).then(score.mean().over(keys) * sign_of(maximize)),
         _first=pl.col("_first").min().over(keys),
     )
     trials = frame.filter(pl.col("_first").is_first_distinct())

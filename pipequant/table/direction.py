@@ -6,35 +6,21 @@ import re
 
 from pipequant.errors import PipequantError
 from pipequant.table.metadata import Imported, Metadata, Plain
-
-_HIGHER = (
-    "acc|accuracy|auc|auprc|auroc|average precision|balanced accuracy|bleu|dice|f1|f1 score|iou|map|mcc|miou|"
-    "mrr|ndcg|pr auc|precision|psnr|r2|r2 score|recall|roc auc|rouge ?[12l]|ssim|yield|"
-    r"exact match|hit rate|hits?(?= (at )?\d)"
-)
-_NEVER_NEGATIVE = (
-    "brier|brier score|cer|cross entropy|error|error rate|latency|log ?loss|mae|mape|"
-    "mean (absolute|squared) error|misclassification|mse|perplexity|ppl|rmse|root mean squared error|seconds|wer"
-)
-_QUALIFIER = r"avg|best|cv|dev|eval|final|macro|mean|micro|test|top ?\d+|train|val|valid|validation|weighted"
-_WHOLE_NAME = re.compile(
-    rf"(({_QUALIFIER}) )*(?P<negated>neg )?((?P<higher>{_HIGHER})|(?P<error>{_NEVER_NEGATIVE})|loss|nll)"
-    rf"( ({_QUALIFIER}|(at )?\d+|m?s))*"
-)
+from pipequant.table.metrics import standard_metric
 
 
 def higher_is_better(metric: str, *, negative: bool = False) -> bool | None:
-    """The direction of a metric whose whole name is beyond doubt or holds an arrow; else None.
+    """The direction of a metric that has a standard name, or an arrow in its name; else None.
 
     `negative` says that no value is above zero. An error like that may have been negated, and is in doubt.
     """
     if ("↑" in metric) != ("↓" in metric):
         return "↑" in metric
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", metric).casefold())
-    known = None if metric.startswith("-") else _WHOLE_NAME.fullmatch(" ".join(words))
-    if known is None or (negative and not known["negated"] and (known["higher"] or known["error"])):
+    known = standard_metric(metric)
+    if known is None:
         return None
-    return bool(known["higher"]) != bool(known["negated"])
+    may_be_negative = known.high <= 0 or re.search("(?i)(?<!log)(?<!log.)loss|nll", metric)
+    return None if negative and not may_be_negative else known.maximize
 
 
 def is_undeclared(column: str, metadata: Metadata) -> bool:

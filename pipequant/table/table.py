@@ -20,6 +20,7 @@ from pipequant.space import Algorithm, Hyperparameter, Space, Step, Value, cells
 from pipequant.table.database import Macros, explained, quoted, spilling_early
 from pipequant.table.direction import higher_is_better, is_undeclared
 from pipequant.table.metadata import Evaluated, Metadata, Plain, Runs
+from pipequant.table.metrics import Metric, sign_of
 from pipequant.table.predictions.store import STAMPED, Held, Store, copy_to, create_views, held_for
 from pipequant.table.writing import check_output, write_table
 
@@ -116,7 +117,14 @@ class Table:
     @property
     def sign(self) -> int:
         """Turns a score into an error, in which lower is better, and back."""
-        return -1 if self.maximize else 1
+        return sign_of(self.maximize)
+
+    @cached_property
+    def scale(self) -> Metric:
+        """The metric with its direction, and with its range if the name gives one that the scores keep to."""
+        score = f"{quoted(self.metric)}::DOUBLE"
+        ends = self.query(f"SELECT min({score}), max({score}) FROM results WHERE isfinite({score})").row(0)
+        return Metric.named(self.metric, self.maximize, [round(end, 9) for end in ends if end is not None])
 
     @property
     def has_folds(self) -> bool:

@@ -39,33 +39,32 @@ class Answers:
     def values(self, name: str) -> np.ndarray:
         """The `label` or the `prediction` of each example."""
         stored = self.arrays[name][self.rows].T
-        columns = [own[each] for own, each in zip(self.labels, stored, strict=False)] or list(stored)
+        columns = [own[codes] for own, codes in zip(self.labels, stored, strict=False)] or list(stored)
         return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
-    def has(self, name: str) -> bool:
-        """Whether the model gave `probabilities`, or `decisions`."""
+    def answer(self, method: str) -> Any:
+        """What `predict`, `predict_proba` or `decision_function` gave, or None if the model has no such method."""
+        if method == "predict":
+            return self.values("prediction")
         self.gave_scores = True
-        return name in self.arrays and not np.isnan(self.arrays[name][self.rows.start, 0, 0])
-
-    def probabilities(self) -> Any:
-        stored = self.arrays["probabilities"][self.rows]
-        each = [stored[:, target, : len(own)] for target, own in enumerate(self.classes)]
-        return each[0] if len(each) == 1 else each
-
-    def decisions(self) -> np.ndarray:
-        values = self.arrays["decisions"][self.rows].reshape(len(self.examples), -1)
-        return values[:, 0] if values.shape[1] == 1 else values
+        name = "probabilities" if method == "predict_proba" else "decisions"
+        if name not in self.arrays or np.isnan(self.arrays[name][self.rows.start, 0, 0]):
+            return None
+        stored = self.arrays[name][self.rows]
+        if name == "decisions":
+            return stored[:, 0, 0] if stored[0].size == 1 else stored.reshape(len(stored), -1)
+        by_target = [stored[:, target, : len(own)] for target, own in enumerate(self.classes)]
+        return by_target[0] if len(by_target) == 1 else by_target
 
 
 def scores_by(function: Callable[[Answers], float], rows: pl.DataFrame, classes: Classes) -> pl.DataFrame:
     """`rows` are labelled predictions, sorted by `_KEYS`, example and target. One `score` per key."""
     targets = int(rows["target"].to_numpy().max()) + 1
     predicted = set(rows["prediction"].unique()) if classes else set()
-    others = sorted(
-        predicted - {str(each) for own in classes for each in own}
-    )  # such as a label for outliers
+    others = sorted(predicted - {str(label) for own in classes for label in own})  # as a label for outliers
     labels: list[Any] = [[*own, *map(type(own[0]), others)] for own in classes]
-    arrays, typed = _arrays(rows, labels, targets), [list(map(np.array, each)) for each in (classes, labels)]
+    arrays = _arrays(rows, labels, targets)
+    class_arrays, label_arrays = list(map(np.array, classes)), list(map(np.array, labels))
     keys = rows.select(_KEYS).gather_every(targets).select(pl.struct(_KEYS).rle()).to_series().struct.unnest()
     ends = keys["len"].cum_sum().to_list()
     known: dict[bytes, float] = {}
@@ -77,9 +76,11 @@ def scores_by(function: Callable[[Answers], float], rows: pl.DataFrame, classes:
                 arrays["example"][own].tobytes() + arrays["prediction"][own].tobytes() if classes else b""
             )
             if (score := known.get(called)) is None:
-                answers = Answers(arrays, own, typed[0], typed[1])
+                answers = Answers(arrays, own, class_arrays, label_arrays)
                 try:
                     score = float(function(answers))
+                except PipequantError:
+                    raise
                 except Exception as problem:  # a function of the user's may raise anything
                     score, problems = np.nan, [problem]
                 if classes and not answers.gave_scores:
@@ -95,13 +96,13 @@ def scores_by(function: Callable[[Answers], float], rows: pl.DataFrame, classes:
 
 def _arrays(rows: pl.DataFrame, labels: Classes, targets: int) -> dict[str, np.ndarray]:
     """A row per example and a column per target. Classes become positions, and absent scores NaN."""
-    plain = ["example", *["weight"] * (rows["weight"] != 1).any()]
+    plain = ["example"] if (rows["weight"] == 1).all() else ["example", "weight"]
     arrays = {name: rows[name].to_numpy()[::targets] for name in plain}
     for name in ("label", "prediction"):
         columns = [rows[name].gather_every(targets, target) for target in range(targets)]
         for target, own in enumerate(labels):
             columns[target] = columns[target].cast(pl.Enum(list(map(str, own)))).to_physical()
-        arrays[name] = np.column_stack([each.to_numpy() for each in columns])
+        arrays[name] = np.column_stack([column.to_numpy() for column in columns])
     for name in ("probabilities", "decisions") if labels else ():
         if width := int(rows[name].list.len().fill_null(0).to_numpy().max()):
             padded = rows[name].list.to_struct(fields=list(map(str, range(width)))).struct.unnest()

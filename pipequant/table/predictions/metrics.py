@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pipequant.errors import PipequantError, unknown
+from pipequant.table.metrics import standard_metric
 from pipequant.table.predictions.outputs import Classes, Label
 from pipequant.table.predictions.scorers import Scorer
 
@@ -25,29 +26,28 @@ class Formula:
 Metric = Formula | Scorer
 
 
-def _mean(macro: str, value: str, maximize: bool = True, is_mean: bool = False) -> Formula:
-    return Formula(f"{macro}($rows)", f"avg({value})", maximize, is_mean)
+def _mean(macro: str, value: str, is_mean: bool = False) -> Formula:
+    return Formula(f"{macro}($rows)", f"avg({value})", is_mean=is_mean)
 
 
-def _with_negations(errors: dict[str, Formula], scorers: Sequence[str]) -> dict[str, Formula]:
+def _negations(errors: dict[str, Formula]) -> dict[str, Formula]:
     """scikit-learn's scorers negate an error, so that higher is better."""
-    return errors | {
-        f"neg_{name}": replace(errors[name], aggregate=f"-{errors[name].aggregate}", maximize=True)
-        for name in scorers
-    }
+    return {f"neg_{name}": replace(error, aggregate=f"-{error.aggregate}") for name, error in errors.items()}
 
 
 _RANKING = "ranking_metrics($rows, only_position := {}, decisions_first := {})"
-_LOG_LOSS = _mean("probability_metrics", "loss", False, True)
-_BRIER = _mean("probability_metrics", "brier", False, True)
+_LOG_LOSS = _mean("probability_metrics", "loss", is_mean=True)
+_BRIER = _mean("probability_metrics", "brier", is_mean=True)
 _ACCURACY = _mean("label_metrics", "accuracy", is_mean=True)
 _CLASSIFICATION = {
-    **_with_negations({"log_loss": _LOG_LOSS, "brier_score": _BRIER}, ["log_loss", "brier_score"]),
+    "log_loss": _LOG_LOSS,
+    "brier_score": _BRIER,
+    **_negations({"log_loss": _LOG_LOSS, "brier_score": _BRIER}),
     "loss": _LOG_LOSS,
     "brier": _BRIER,
     "d2_log_loss_score": _mean("probability_metrics", "d2_log_loss"),
     "d2_brier_score": _mean("probability_metrics", "d2_brier"),
-    "misclassification": _mean("label_metrics", "1 - accuracy", False, True),
+    "misclassification": _mean("label_metrics", "1 - accuracy", is_mean=True),
     **dict.fromkeys(
         ("accuracy", "precision_micro", "recall_micro", "f1_micro", "recall_weighted"), _ACCURACY
     ),
@@ -55,7 +55,7 @@ _CLASSIFICATION = {
         name: _mean("label_metrics", name)
         for name in (
             *("balanced_accuracy", "matthews_corrcoef", "cohen_kappa", "recall_macro", "jaccard_micro"),
-            *(f"{each}_{mean}" for each in ("precision", "f1", "jaccard") for mean in ("macro", "weighted")),
+            *(f"{base}_{mean}" for base in ("precision", "f1", "jaccard") for mean in ("macro", "weighted")),
         )
     },
     "mcc": _mean("label_metrics", "matthews_corrcoef"),
@@ -69,17 +69,18 @@ _CLASSIFICATION["roc_auc"] = _CLASSIFICATION["roc_auc_ovr"]
 
 _ERRORS = {
     **{
-        name: _mean("regression_metrics", name, False, name != "max_error")
+        name: _mean("regression_metrics", name, is_mean=name != "max_error")
         for name in (
             *("mean_squared_error", "mean_absolute_error", "mean_absolute_percentage_error", "max_error"),
             *("mean_squared_log_error", "mean_poisson_deviance", "mean_gamma_deviance"),
         )
     },
-    "root_mean_squared_error": _mean("regression_metrics", "sqrt(mean_squared_error)", False),
-    "root_mean_squared_log_error": _mean("regression_metrics", "sqrt(mean_squared_log_error)", False),
+    "root_mean_squared_error": _mean("regression_metrics", "sqrt(mean_squared_error)"),
+    "root_mean_squared_log_error": _mean("regression_metrics", "sqrt(mean_squared_log_error)"),
 }
 _REGRESSION = {
-    **_with_negations(_ERRORS, list(_ERRORS)),
+    **_ERRORS,
+    **_negations(_ERRORS),
     "loss": _ERRORS["mean_squared_error"],
     "rmse": _ERRORS["root_mean_squared_error"],
     "mae": _ERRORS["mean_absolute_error"],
@@ -108,19 +109,33 @@ NAMES = (*_CLASSIFICATION, *_REGRESSION, *_OF_A_CLASS, *_OF_TWO_CLASSES)
 
 def formula_named(name: str, classes: Classes) -> Formula | None:
     """The metric for a dataset with these classes, if SQL has it. `recall:CLASS` and the like pick a class."""
+    formula, metric = _formula(name, classes), standard_metric(name)
+    if formula is None:
+        return None
+    assert metric, f"{name} is missing from the standard metrics"
+    return replace(formula, maximize=metric.maximize)
+
+
+def _formula(name: str, classes: Classes) -> Formula | None:
     if not classes:
         if name in NAMES and name not in _REGRESSION:
             raise PipequantError(f"{name} scores a classifier, and this is regression. Try r2, rmse or mae.")
         return _REGRESSION.get(name)
     if len(classes) > 1:
         return _CLASSIFICATION[name] if name in _AVERAGED_OVER_TARGETS else None
-    own, (base, colon, wanted) = list(classes[0]), name.partition(":")
+    return _of_one_target(name, list(classes[0]))
+
+
+def _of_one_target(name: str, own: list[Label]) -> Formula | None:
+    base, colon, wanted = name.partition(":")
     if colon and base in (*_OF_A_CLASS, *_RANKED):
         if wanted not in map(str, own):
             raise unknown("class", wanted, map(str, own))
         return _of_class(base, own, list(map(str, own)).index(wanted))
     if len(own) == 2 and name in (*_OF_A_CLASS, *_RANKED, *_OF_TWO_CLASSES):
-        return _of_class(name, own, own.index(1) if 1 in own and name != "roc_auc" else 1)
+        # As in scikit-learn: a metric with `pos_label` takes the class 1, and the others the later class.
+        has_pos_label = name not in ("roc_auc", *_OF_TWO_CLASSES)
+        return _of_class(name, own, own.index(1) if has_pos_label and 1 in own else 1)
     if name in (*_OF_A_CLASS, *_OF_TWO_CLASSES):
         raise PipequantError(
             f"{name} needs two classes, and there are {len(own)}. Name one, as in recall:{own[-1]}, "

@@ -15,6 +15,16 @@ import numpy as np
 from pipequant.errors import PipequantError
 from pipequant.table.predictions.answers import Answers
 
+Weighting = Callable[[Answers], dict[str, np.ndarray]]
+
+_METHODS = {
+    "y_score": ("predict_proba", "decision_function"),
+    "y_proba": ("predict_proba",),
+    "y_prob": ("predict_proba",),
+    "pred_decision": ("decision_function",),
+}
+"""By the name of a metric's second parameter, the model's methods that can fill it."""
+
 
 @dataclass(frozen=True)
 class Scorer:
@@ -42,13 +52,12 @@ def scorer_of(function: Any, name: str, maximize: bool | None) -> Scorer:
     """`function` is a scorer, or takes the labels and then the predictions, which its second parameter names."""
     if not callable(function):
         raise PipequantError(f"The metric {name!r} is no function. Give a name, a scorer or a function.")
-    parameters = list(inspect.signature(function).parameters.values())
-    weighted = "sample_weight" in inspect.signature(getattr(function, "_score_func", function)).parameters
-    if sum(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters) > 2:
-        from pipequant.table.predictions.stand_in import scored
-
-        return Scorer(partial(scored, function, weighted))
-    second = parameters[1].name if len(parameters) > 1 else ""
+    parameters = inspect.signature(function).parameters
+    required = [p for p in parameters.values() if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
+    weighting = _weighting(function, name)
+    if len(required) > 2:
+        return Scorer(partial(_by_scorer, function, weighting))
+    second = [*parameters, "", ""][1]
     if getattr(function, "__module__", "").startswith("sklearn.metrics"):
         second = "y_proba" if function.__name__ == "log_loss" else second
         if maximize is None:  # its manual has these names say the direction
@@ -57,23 +66,53 @@ def scorer_of(function: Any, name: str, maximize: bool | None) -> Scorer:
         raise PipequantError(
             f"Is a higher {name} better? Say so with --maximize or --minimize (maximize= in Python)."
         )
+    positive = parameters["pos_label"].default if "pos_label" in parameters else None
 
     def score(answers: Answers) -> float:
-        predicted = _wanted(second, answers)
-        return function(answers.values("label"), predicted, **answers.weighting if weighted else {})
+        return function(answers.values("label"), _wanted(second, answers, positive), **weighting(answers))
 
     return Scorer(score, maximize)
 
 
-def _wanted(parameter: str, answers: Answers) -> Any:
-    """What scikit-learn's metrics expect under this parameter's name."""
-    if parameter not in ("y_score", "y_proba", "y_prob", "pred_decision") or not answers.classes:
+def _weighting(function: Any, name: str) -> Weighting:
+    """Gives the function its keyword for the examples' weights, and refuses one that would ignore them."""
+    parameters = inspect.signature(getattr(function, "_score_func", function)).parameters
+
+    def keywords(answers: Answers) -> dict[str, np.ndarray]:
+        if answers.weighting and "sample_weight" not in parameters:
+            raise PipequantError(
+                f"This table's examples have weights, and the metric {name} takes none. Give a function with a "
+                "parameter sample_weight, which it is free to ignore."
+            )
+        return answers.weighting
+
+    return keywords
+
+
+def _by_scorer(scorer: Callable[..., float], weighting: Weighting, answers: Answers) -> float:
+    from sklearn import config_context
+
+    from pipequant.table.predictions.stand_in import stand_in
+
+    classes = answers.classes[0] if len(answers.classes) == 1 else answers.classes or None
+    with config_context(skip_parameter_validation=True):
+        model = stand_in(answers.answer, classes)
+        return scorer(model, answers.examples, answers.values("label"), **weighting(answers))
+
+
+def _wanted(parameter: str, answers: Answers, positive: object) -> Any:
+    """What scikit-learn's metrics expect under this parameter's name. Of two classes, the `positive` one's score."""
+    if parameter not in _METHODS or not answers.classes:
         return answers.values("prediction")
-    if parameter != "pred_decision" and answers.has("probabilities"):
-        values = answers.probabilities()
-        return values[:, 1] if np.shape(values)[1:] == (2,) else values
-    if parameter in ("y_score", "pred_decision") and answers.has("decisions"):
-        return answers.decisions()
+    first_is_positive = len(answers.classes[0]) == 2 and answers.classes[0].tolist()[0] == positive
+    for method in _METHODS[parameter]:
+        if (values := answers.answer(method)) is None:
+            continue
+        if method == "decision_function":
+            return -values if first_is_positive else values
+        if np.shape(values)[1:] == (2,):
+            return values[:, 0 if first_is_positive else 1]
+        return values
     raise ValueError(f"The model gave nothing to pass as {parameter}.")
 
 

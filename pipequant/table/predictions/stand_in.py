@@ -1,32 +1,25 @@
-"""Puts stored predictions before a scikit-learn scorer, in place of the model that made them."""
+"""Puts finished predictions before a scikit-learn scorer, in place of the model that made them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from pipequant.table.predictions.answers import Answers
 
-
-def scored(scorer: Callable[..., float], weighted: bool, answers: Answers) -> float:
-    model = (_Classifier if answers.classes else _Regressor)(answers)
-    with config_context(skip_parameter_validation=True):
-        return scorer(
-            model, answers.examples, answers.values("label"), **answers.weighting if weighted else {}
-        )
+def stand_in(answer: Callable[[str], Any], classes: Any = None) -> BaseEstimator:
+    """A classifier, or without `classes` a regressor. `answer` gives a method's result by its name, or None."""
+    return _Regressor(answer) if classes is None else _Classifier(answer, classes)
 
 
 class _Model(BaseEstimator):
-    def __init__(self, answers: Answers) -> None:
-        self.answers = answers
+    def __init__(self, answer: Callable[[str], Any], classes: Any = None) -> None:
+        self.answer, self.classes = answer, classes
 
-    def predict(self, X: Any) -> np.ndarray:
-        return self.answers.values("prediction")
+    def predict(self, X: Any) -> Any:
+        return self.answer("predict")
 
 
 class _Regressor(RegressorMixin, _Model):
@@ -36,13 +29,12 @@ class _Regressor(RegressorMixin, _Model):
 class _Classifier(ClassifierMixin, _Model):
     @property
     def classes_(self) -> Any:
-        classes = self.answers.classes
-        return classes[0] if len(classes) == 1 else classes
+        return self.classes
 
-    @available_if(lambda self: self.answers.has("probabilities"))
+    @available_if(lambda self: self.answer("predict_proba") is not None)
     def predict_proba(self, X: Any) -> Any:
-        return self.answers.probabilities()
+        return self.answer("predict_proba")
 
-    @available_if(lambda self: self.answers.has("decisions"))
-    def decision_function(self, X: Any) -> np.ndarray:
-        return self.answers.decisions()
+    @available_if(lambda self: self.answer("decision_function") is not None)
+    def decision_function(self, X: Any) -> Any:
+        return self.answer("decision_function")

@@ -13,6 +13,7 @@ import polars as pl
 
 from pipequant.notes import note
 from pipequant.table.metadata import Metadata
+from pipequant.table.metrics import sign_of
 from pipequant.table.predictions.examples import Examples
 from pipequant.table.predictions.files import (
     Contents,
@@ -94,7 +95,7 @@ class PredictionWriter:
             return
         error = row.get(metadata.metric)
         if error is not None:
-            error = (-1.0 if metadata.metric in metadata.maximized else 1.0) * float(error)
+            error = sign_of(metadata.metric in metadata.maximized) * float(error)
         path = "/".join(row[step] for step in metadata.space.step_names) if metadata.space else ""
         if dataset != self._dataset:
             self.flush()

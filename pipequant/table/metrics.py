@@ -1,0 +1,80 @@
+"""What is known of a metric: its direction and its range. Every list of such facts is this one."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    maximize: bool
+    low: float = -math.inf
+    high: float = math.inf
+
+    @classmethod
+    def named(cls, name: str, maximize: bool, seen: Iterable[float] = ()) -> Metric:
+        """With the range of the standard metric of that name, unless the direction or a value `seen` refutes it."""
+        known = standard_metric(name)
+        if known and known.maximize == maximize and not any(x < known.low or x > known.high for x in seen):
+            return known
+        return cls(name, maximize)
+
+    @property
+    def sign(self) -> int:
+        """Turns a score into an error, in which lower is better, and back."""
+        return sign_of(self.maximize)
+
+    @property
+    def perfect(self) -> float | None:
+        """The score that can't be beaten, if it is known."""
+        end = self.high if self.maximize else self.low
+        return end if math.isfinite(end) else None
+
+
+def sign_of(maximize: bool) -> int:
+    return -1 if maximize else 1
+
+
+_SHARES = (
+    "acc|accuracy|auc|auprc|auroc|average precision|balanced accuracy|dice|f1|f1 score|iou|jaccard|map|miou|mrr|ndcg|"
+    r"pr auc|precision|recall|roc auc( ov[or])?|rouge ?[12l]|sensitivity|specificity|exact match|hit rate|"
+    r"hits?(?= (at )?\d)"
+)
+_ERRORS = (
+    "brier|brier score|cer|cross entropy|error|error rate|latency|log ?loss|loss|mae|mape|max error|mse|nll|"
+    "(root )?mean (absolute|squared)( log| percentage)? error|mean (poisson|gamma) deviance|median absolute error|"
+    "negative likelihood ratio|perplexity|ppl|rmse|seconds|wer"
+)
+_STANDARD = (
+    Metric(_SHARES, True, 0, 1),
+    Metric("cohen kappa|matthews corrcoef|mcc|ssim", True, -1, 1),
+    Metric("d2 (absolute error|brier|log loss) score|explained variance|r2|r2 score", True, high=1),
+    Metric("bleu|positive likelihood ratio|psnr|yield", True, low=0),
+    Metric("misclassification", False, 0, 1),
+    Metric(_ERRORS, False, low=0),
+)
+"""Each name is a pattern for several, written as lower-case words."""
+_QUALIFIER = r"avg|best|cv|dev|eval|final|macro|mean|micro|test|top ?\d+|train|val|valid|validation|weighted"
+
+
+def standard_metric(name: str) -> Metric | None:
+    """The metric whose whole name this is, but for words such as `val` or `macro`. `neg_` negates it."""
+    if name.startswith("-"):
+        return None
+    of_class = re.fullmatch(
+        r"(recall|precision|f1|jaccard|sensitivity|specificity|roc_auc|average_precision):.+", name
+    )
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", of_class[1] if of_class else name)
+    words = " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+    for metric in _STANDARD:
+        pattern = rf"(({_QUALIFIER}) )*(?P<negated>neg )?({metric.name})( ({_QUALIFIER}|(at )?\d+|m?s))*"
+        if not (found := re.fullmatch(pattern, words)):
+            continue
+        if found["negated"]:
+            return Metric(name, not metric.maximize, -metric.high, 0 - metric.low)
+        return Metric(name, metric.maximize, metric.low, metric.high)
+    return None
