@@ -8,24 +8,18 @@ configurations always hash as they do under PYTHONHASHSEED=0.
 from __future__ import annotations
 
 from _imp import source_hash
-from functools import cached_property, partial
-from importlib.metadata import version
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import sklearn
 from ConfigSpace import CategoricalHyperparameter, Configuration, ConfigurationSpace, OrdinalHyperparameter
-from scipy.special import ndtr
 from smac import HyperparameterOptimizationFacade, MultiFidelityFacade, Scenario
 from smac.acquisition.function import EI
-from smac.acquisition.maximizer import LocalAndSortedRandomSearch, LocalSearch, RandomSearch
+from smac.acquisition.maximizer import LocalSearch, RandomSearch
 from smac.constants import VERY_SMALL_NUMBER
 from smac.main.config_selector import ConfigSelector
 from smac.model.random_forest import RandomForest
 from smac.runhistory.encoder import RunHistoryLogScaledEncoder
-
-TESTED = version("smac").startswith("2.4.") and version("ConfigSpace").startswith("1.2.")
-"""On other versions only the steady hash and the forest's public options are used."""
 
 
 class _Configuration(Configuration):
@@ -73,7 +67,7 @@ class _Space(ConfigurationSpace):
             left -= batches[-1]
         widths = np.array(batches)
         columns = np.repeat(np.tile(np.arange(len(self)), len(widths)), np.repeat(widths, len(self)))
-        drawn = self.random.randint(0, np.array([each.size for each in self.values()])[columns])
+        drawn = self.random.randint(0, np.array([column.size for column in self.values()])[columns])
         vectors = (
             drawn[np.argsort(columns.astype(np.int16), kind="stable")].reshape(len(self), -1).astype(float)
         )
@@ -84,64 +78,17 @@ class _Space(ConfigurationSpace):
         return vectors.T[:size]
 
 
-def _listed(hyperparameter: Any) -> bool:
-    return isinstance(hyperparameter, CategoricalHyperparameter | OrdinalHyperparameter)
-
-
-def _listed_value(transformer: Any, vector: Any) -> Any:
-    """Reads one value of a list without building and checking an array for it."""
-    return transformer.to_value(vector) if isinstance(vector, np.ndarray) else transformer.seq[int(vector)]
-
-
 def quick_space(stock: ConfigurationSpace) -> ConfigurationSpace:
     space = _Space()
     space.add(*stock.values(), *stock.conditions)
-    if TESTED:
-        for each in filter(_listed, space.values()):
-            each.to_value = partial(_listed_value, each._transformer)  # type: ignore[method-assign]
     return space
-
-
-class _Forest(RandomForest):
-    """Asks its trees directly, without a pool of threads and a check of the input for each call."""
-
-    _rf: Any
-
-    def _train(self, X: np.ndarray, y: np.ndarray) -> _Forest:
-        with sklearn.config_context(skip_parameter_validation=True):
-            super()._train(X, y)
-        self._trees = [each.tree_ for each in self._rf.estimators_]
-        self._leaves = [tree.value[:, 0, 0] for tree in self._trees]
-        self._inactive = np.array([self._impute_values.get(index, 0) for index in range(X.shape[1])])
-        return self
-
-    def predict_marginalized(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.where(np.isnan(X), self._inactive, X).astype(np.float32, order="C")
-        by_tree = np.empty((len(rows), len(self._trees)))
-        for index, (tree, leaves) in enumerate(zip(self._trees, self._leaves, strict=True)):
-            by_tree[:, index] = leaves[tree.apply(rows)]
-        variance = np.maximum(by_tree.var(axis=1, keepdims=True), self._var_threshold)
-        return by_tree.mean(axis=1, keepdims=True), variance
-
-
-class _Improvement(EI):
-    """Expected improvement on the log scale, with the function that `scipy.stats.norm.cdf` ends in."""
-
-    _model: _Forest
-    _eta: float
-
-    def _compute(self, X: np.ndarray) -> np.ndarray:
-        mean, variance = self._model.predict_marginalized(X)
-        spread = np.sqrt(variance)
-        score = (self._eta - mean) / spread
-        return np.exp(self._eta) * ndtr(score) - np.exp(0.5 * variance + mean) * ndtr(score - spread)
 
 
 class _RandomSearch(RandomSearch):
     """Scores its 10,000 draws as one array, and builds only the few that the local search starts from."""
 
     _configspace: _Space
-    _acquisition_function: _Improvement
+    _acquisition_function: EI
     kept = 10
 
     def _maximize(self, previous_configs: list[Configuration], n_points: int, _sorted: bool = False) -> Any:
@@ -159,6 +106,8 @@ class _LocalSearch(LocalSearch):
 
 
 class _Selector(ConfigSelector):
+    """Predicts all earlier trials in one call, where SMAC makes a call for each."""
+
     _model: RandomForest
 
     def _set_components(self, *args: Any, **options: Any) -> None:
@@ -185,12 +134,11 @@ def quick_facade(scenario: Scenario, initial: int) -> HyperparameterOptimization
     """
     facade = HyperparameterOptimizationFacade if scenario.max_budget is None else MultiFidelityFacade
     space, seed = scenario.configspace, scenario.seed
-    gain = _Improvement(log=True) if TESTED else facade.get_acquisition_function(scenario)
-    maximizer: LocalAndSortedRandomSearch = facade.get_acquisition_maximizer(scenario)
+    maximizer = facade.get_acquisition_maximizer(scenario)
     maximizer._local_search = _LocalSearch(space, seed=seed)
-    if TESTED and all(map(_listed, space.values())):
+    if all(isinstance(column, CategoricalHyperparameter | OrdinalHyperparameter) for column in space.values()):
         maximizer._random_search = _RandomSearch(space, seed=seed)
-    model = (_Forest if TESTED else RandomForest)(
+    model = RandomForest(
         space,
         seed=seed,
         log_y=True,
@@ -201,10 +149,9 @@ def quick_facade(scenario: Scenario, initial: int) -> HyperparameterOptimization
         max_leaf_nodes=min(max(scenario.n_trials, 2), 2**20),  # a tree reserves memory for them all
         n_jobs=1,
     )
-    built = facade(
+    return facade(
         scenario,
         model=model,
-        acquisition_function=gain,
         acquisition_maximizer=maximizer,
         initial_design=facade.get_initial_design(scenario, n_configs=initial),
         runhistory_encoder=_Encoder(scenario),
@@ -212,6 +159,3 @@ def quick_facade(scenario: Scenario, initial: int) -> HyperparameterOptimization
         logging_level=False,
         overwrite=True,
     )
-    if TESTED:  # a pass over all trials after each one, for the sake of several objectives
-        built.runhistory._update_objective_bounds = lambda: None  # type: ignore[method-assign]
-    return built

@@ -80,12 +80,6 @@ def test_the_trials_are_those_of_stock_smac_in_any_process():
     assert in_new_process("ours", "12345") == expected
 
 
-def test_other_versions_take_the_plain_parts_to_the_same_trials(monkeypatch):
-    quick = ours(TASKS["cash"])
-    monkeypatch.setattr("pipequant.searching.smac_speedups.TESTED", False)
-    assert ours(TASKS["cash"]) == quick
-
-
 @pytest.mark.parametrize("name", ["cash", "hpo"])
 def test_vectors_are_drawn_as_configspace_draws_them(name):
     from pipequant.searching.smac_speedups import quick_space

@@ -68,8 +68,8 @@ class Benchmark:
         """The main columns of `summary`."""
         several = self.outcomes["dataset"].n_unique() > 1
         first = ("scaled_regret", "found") if several else ("regret", "found", "test", "ec_error")
-        names = [*["mode"] * (self.summary["mode"].n_unique() > 1), "searcher", "hypervolume_regret", *first]
-        names += ["relative_ec_error", "ranked_right", "coverage", "trials", "clock"]
+        names = ["mode"] if self.summary["mode"].n_unique() > 1 else []
+        names += ["searcher", "hypervolume_regret", *first, "relative_ec_error", "ranked_right", "coverage", "trials", "clock"]
         return self.summary.select(
             name for name in names if name in self.summary and self.summary[name].count()
         )
@@ -107,12 +107,9 @@ def benchmark(
     sources = list(table) if isinstance(table, list | tuple) else [table]
     if not sources:
         raise PipequantError("Name at least one table, or suite.")
-    earlier = [part for each in sources if isinstance(each, Benchmark) for part in each.parts]
-    read = [(each, saved_runs(each)) for each in sources if not isinstance(each, Benchmark)]
-    tables = open_tables([each for each, saved in read if not saved], options)
-    earlier = merged([*earlier, *restored([part for _, saved in read for part in saved], tables)])
+    tables, earlier = _opened(sources, options)
     if out is not None:
-        files = [file for each in (*tables, *(part.table for part in earlier)) for file in each.files]
+        files = [file for grid in (*tables, *(part.table for part in earlier)) for file in grid.files]
         check_output(
             out, force=force, replaces=Runs, inputs=[*sources, *files, *searcher_files(searchers or ())]
         )
@@ -122,10 +119,24 @@ def benchmark(
     else:
         factories = factories_of(("random", "smac") if searchers is None else searchers)
         plan = list(planned(tables, settings, mode, propagation, any(map(is_suite, sources))))
-        parts = [played(each, factories, its_settings, jobs) for each, its_settings in plan]
+        parts = [played(grid, factories, its_settings, jobs) for grid, its_settings in plan]
     if out is not None:
         save(parts, out)
     return _result(parts)
+
+
+def _opened(sources: Sequence[Source | Benchmark], options: TableOptions) -> tuple[list[Table], list[Part]]:
+    """The grids among the sources, and the runs that were played earlier."""
+    grids, earlier, saved = [], list[Part](), []
+    for source in sources:
+        if isinstance(source, Benchmark):
+            earlier += source.parts
+        elif runs := saved_runs(source):
+            saved += runs
+        else:
+            grids.append(source)
+    tables = open_tables(grids, options)
+    return tables, merged([*earlier, *restored(saved, tables)])
 
 
 def _check_unchanged(
@@ -140,9 +151,8 @@ def _check_unchanged(
     given = [
         name
         for name, value in asdict(settings).items()
-        if value and value != getattr(_DEFAULTS, name) and all(value != each[name] for each in saved)
+        if value != getattr(_DEFAULTS, name) and all(value != earlier[name] for earlier in saved)
     ]
-    given += ["patience"] * (not settings.patience and all(each["patience"] for each in saved))
     given += [name for name, value in {"mode": mode, **options}.items() if value is not None]
     if given:
         raise PipequantError(

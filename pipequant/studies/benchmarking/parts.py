@@ -15,7 +15,7 @@ from pipequant.notes import note
 from pipequant.opening import Source, open_table
 from pipequant.searching.lookup import Lookup
 from pipequant.searching.registry import Factory
-from pipequant.searching.replay import Settings, replayed
+from pipequant.searching.replay import Settings, listed, replayed
 from pipequant.table.metadata import Metadata
 from pipequant.table.reading import TableOptions, open_frame
 from pipequant.table.table import Table
@@ -43,15 +43,15 @@ class Part:
     def joined(self, other: Part) -> Part:
         """With the runs of further searchers."""
         searchers = self.metadata.runs.searchers + other.metadata.runs.searchers
-        both = [each.rows.cast({pl.selectors.enum(): pl.String}) for each in (self, other)]
+        both = [part.rows.cast({pl.selectors.enum(): pl.String}) for part in (self, other)]
         rows = pl.concat(both, how="diagonal_relaxed")
-        folds = {each.dataset: each.folds for each in self.lookups}
+        folds = {lookup.dataset: lookup.folds for lookup in self.lookups}
         # A replay leaves these columns out where all of its trials were whole ones.
         whole = {
             "spent": pl.col("trial"),
             "folds": pl.col("dataset").replace_strict(folds, return_dtype=pl.Int32),
         }
-        rows = rows.with_columns(pl.col(name).fill_null(each) for name, each in whole.items() if name in rows)
+        rows = rows.with_columns(pl.col(name).fill_null(usual) for name, usual in whole.items() if name in rows)
         origin = replace(self.metadata.runs, searchers=searchers)
         return replace(self, rows=rows, metadata=replace(self.metadata, origin=origin))
 
@@ -66,47 +66,43 @@ def is_suite(source: Source) -> bool:
 
 
 def open_tables(sources: Sequence[Source], options: TableOptions) -> list[Table]:
-    """One table if the sources can be read as one, else one for each file, frame or table."""
-    wanted = options.get("dataset") or []
-    wanted, options = [wanted] if isinstance(wanted, str) else wanted, options | {"dataset": None}
-    others = [each for each in sources if not is_suite(each)]
-    tables = [open_table(name, **options) for name in SUITE] if len(others) < len(sources) else []
-    names = [os.fspath(each) for each in others if isinstance(each, str | os.PathLike)]
-    tables += [open_table(each, **options) for each in others if not isinstance(each, str | os.PathLike)]
-    try:
-        tables += [open_table(names if len(names) > 1 else names[0], **options)] if names else []
-    except PipequantError:  # a file that can't be read alone either raises its own error here
-        if (
-            len(
-                files := [
-                    file for name in names for file in sorted(glob.glob(os.path.expanduser(name))) or [name]
-                ]
-            )
-            < 2
-        ):
-            raise
-        tables += [open_table(file, **options) for file in files]
+    """The tables of these sources, narrowed to the datasets that `options` name."""
+    wanted, options = listed(options.get("dataset") or []), options | {"dataset": None}
+    tables, names = [], []
+    for source in sources:
+        if is_suite(source):
+            tables += [open_table(name, **options) for name in SUITE]
+        elif isinstance(source, str | os.PathLike):
+            names.append(os.fspath(source))
+        else:
+            tables.append(open_table(source, **options))
+    if names:
+        tables += _open_files(names, options)
+    if not wanted:
+        return tables
     present = [name for table in tables for name in table.datasets]
     for name in set(wanted).difference(present):
         raise unknown("dataset", name, present)
-    if not wanted:
-        return tables
     kept = [(table, [name for name in table.datasets if name in wanted]) for table in tables]
-    return [open_table(table, dataset=names) for table, names in kept if names]
+    return [open_table(table, dataset=datasets) for table, datasets in kept if datasets]
+
+
+def _open_files(names: list[str], options: TableOptions) -> list[Table]:
+    """One table if the files can be read as one, else a table for each."""
+    try:
+        return [open_table(names if len(names) > 1 else names[0], **options)]
+    except PipequantError:
+        files = [file for name in names for file in sorted(glob.glob(os.path.expanduser(name))) or [name]]
+        if len(files) == 1:
+            raise
+        return [open_table(file, **options) for file in files]
 
 
 def planned(
     tables: Sequence[Table], settings: Settings, mode: str | None, propagation: bool | None, suite: bool
 ) -> Iterator[tuple[Table, Settings]]:
     """Each part's table and settings. `suite` brings defaults that give all searchers one small budget."""
-    if mode is not None and mode.casefold() not in MODES:
-        raise unknown("mode", mode, MODES)
-    if settings.path and mode and mode.casefold() == "cash":
-        raise PipequantError("CASH searches all paths. Leave out --path, or use --mode hpo or both.")
-    if mode is None:
-        flat = all(len(step.algorithms) == 1 for table in tables for step in table.space.regular().steps)
-        mode = "hpo" if settings.path or flat else "both" if suite else "cash"
-    for kind in MODES[mode.casefold()]:
+    for kind in _modes(tables, settings.path, mode, suite):
         for table in _holding(tables, settings.path) if kind == "HPO" else tables:
             path = (settings.path or largest_path(table)) if kind == "HPO" else None
             budget = settings.budget
@@ -118,10 +114,22 @@ def planned(
             yield table, replace(settings, path=path, budget=budget, propagation=pools)
 
 
+def _modes(tables: Sequence[Table], path: str | None, mode: str | None, suite: bool) -> tuple[str, ...]:
+    if mode is None:
+        if path or all(len(step.algorithms) == 1 for table in tables for step in table.space.regular().steps):
+            return MODES["hpo"]
+        return MODES["both" if suite else "cash"]
+    if mode.casefold() not in MODES:
+        raise unknown("mode", mode, MODES)
+    if path and mode.casefold() == "cash":
+        raise PipequantError("CASH searches all paths. Leave out --path, or use --mode hpo or both.")
+    return MODES[mode.casefold()]
+
+
 def largest_path(table: Table) -> str:
     """The regular path with the most configurations; in a tie, the first."""
     steps = table.space.regular().steps
-    return "/".join(max(step.algorithms, key=lambda each: each.size).name for step in steps)
+    return "/".join(max(step.algorithms, key=lambda algorithm: algorithm.size).name for step in steps)
 
 
 def _holding(tables: Sequence[Table], path: str | None) -> list[Table]:
@@ -137,6 +145,6 @@ def _holding(tables: Sequence[Table], path: str | None) -> list[Table]:
         raise problems[0][1]
     if problems:
         note(
-            f"HPO leaves out {', '.join(each.stored.name for each, _ in problems)}, without the path {path}."
+            f"HPO leaves out {', '.join(table.stored.name for table, _ in problems)}, without the path {path}."
         )
     return holding
