@@ -9,11 +9,11 @@ import numpy as np
 from pipequant.searching.baselines import GridSearcher, RandomSearcher, UniformSearcher
 from pipequant.searching.lookup import Lookup
 from pipequant.searching.registry import Factory
-from pipequant.searching.runner import new_searcher, run_search
+from pipequant.searching.runner import Trial, new_searcher, run_search
 from pipequant.searching.searcher import Task
 
 Trials = dict[str, np.ndarray]
-"""`run`, `trial`, `number`, `loss`, `best`, and where they say something `seconds`, `clock`, `folds`, `spent`,
+"""`run`, `trial`, `number`, `loss`, `best`, and where they say something `seconds`, `cost`, `clock`, `folds`, `spent`,
 `fidelity`, `partial_loss` and each further objective."""
 
 PLANNED = (GridSearcher, RandomSearcher, UniformSearcher)
@@ -44,17 +44,27 @@ class Batch:
 
 
 def _one_by_one(batch: Batch) -> Trials:
-    lookup, rows = batch.lookup, []
+    runs, counts, played, costs = [], [], list[Trial](), []
     for run in batch.runs:
-        with new_searcher(batch.factory, replace(batch.task, seed=batch.task.seed + run)) as searcher:
-            for index, trial in enumerate(run_search(searcher, lookup, batch.workers, lookup.hooks), 1):
-                rows.append((run, index, lookup.numbering.number(trial.configuration), *trial[1:]))
-    types = {"run": np.int32, "trial": np.int32, "number": np.int64, "loss": float, "best": float}
-    types |= {"folds": np.int32, "spent": float, "seconds": float, "clock": float}
-    types |= {"fidelity": float, "partial_loss": float}
+        task = replace(batch.task, seed=batch.task.seed + run)
+        lookup = batch.lookup.for_run(task.seed)
+        with new_searcher(batch.factory, task) as searcher:
+            for count, trial in enumerate(run_search(searcher, lookup, batch.workers, lookup.hooks), 1):
+                runs.append(run)
+                counts.append(count)
+                played.append(trial)
+                if lookup.fold_costs is not None:
+                    costs.append(lookup.cost(trial.configuration, trial.folds - trial.new_folds, trial.folds))
     trials = {
-        name: np.array([row[at] for row in rows], kind) for at, (name, kind) in enumerate(types.items())
+        "run": np.array(runs, np.int32),
+        "trial": np.array(counts, np.int32),
+        "number": np.array([lookup.numbering.number(trial.configuration) for trial in played], np.int64),
+        "folds": np.array([trial.folds for trial in played], np.int32),
     }
+    for name in ("loss", "best", "spent", "seconds", "clock", "fidelity", "partial_loss"):
+        trials[name] = np.array([getattr(trial, name) for trial in played], float)
+    if lookup.fold_costs is not None:
+        trials["cost"] = np.array(costs, float)
     if (trials["folds"] == lookup.folds).all():
         del trials["folds"]
     if np.isnan(trials["fidelity"]).all():
@@ -96,6 +106,8 @@ def _all_at_once(batch: Batch) -> Trials:
     }
     if lookup.seconds is not None:
         trials["seconds"] = lookup.seconds.take(rows)
+    if lookup.fold_costs is not None:
+        trials["cost"] = lookup.fold_costs.sum(axis=1).take(rows)
     full = {name: np.broadcast_to(values, numbers.shape) for name, values in trials.items()}
     if ended is None:
         return {name: values.ravel() for name, values in full.items()}

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-_MANY_FOLDS, _LEAST_SCORED = 20, 0.9  # as in the macro `config_errors`
+from pipequant.searching.folds import mean_error
+
 _FALLING = 0.1  # times per epoch fall at about every second step, and a clock only on a restart
 
 
@@ -53,7 +54,7 @@ class Curves:
         zero, ends = origin(self.fidelities), self.starts[1:][np.diff(self.starts) > 0]
         lengths, counts = np.unique(self.fidelity[ends - 1] - zero, return_counts=True)
         return tuple(
-            float(np.minimum((each - zero) / lengths, 1) @ counts / len(ends)) for each in self.fidelities
+            float(np.minimum((point - zero) / lengths, 1) @ counts / len(ends)) for point in self.fidelities
         )
 
     def follow(
@@ -87,13 +88,6 @@ class Curves:
         )
 
 
-def mean_error(score: pl.Expr, folds: pl.Expr) -> pl.Expr:
-    """What a searcher is told of a group of rows. Only among many folds may a few be missing."""
-    scored = score.filter(score.is_finite())
-    least = pl.when(folds >= _MANY_FOLDS).then(folds * _LEAST_SCORED).otherwise(folds)
-    return pl.when(scored.len() >= least).then(scored.mean())
-
-
 def cumulative_seconds(points: pl.DataFrame, curve: Sequence[str]) -> pl.DataFrame:
     """Seconds are the time to reach a fidelity. Where they fall along a curve they must be each epoch's own."""
     points = points.sort("fidelity", maintain_order=True)
@@ -116,7 +110,7 @@ def curves_of(points: pl.DataFrame, numbers: np.ndarray, folds: int) -> tuple[Cu
             points, on="fidelity", by=["__", "fold"], check_sortedness=False
         )
     means = points.group_by("__", "fidelity").agg(
-        error=mean_error(pl.col("error"), pl.lit(folds)),
+        error=mean_error(pl.col("error"), folds),
         seconds=pl.when(pl.col("seconds").count() > 0).then(pl.sum("seconds")),
     )
     means = means.sort("__", "fidelity")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -13,8 +13,10 @@ import polars as pl
 from pipequant.errors import PipequantError
 from pipequant.notes import note
 from pipequant.searching.curves import Curves, Stretch, curves_of
+from pipequant.searching.folds import error_so_far, fold_order
 from pipequant.searching.numbering import NUMBERED, Numbering
 from pipequant.searching.runner import Hooks
+from pipequant.searching.searcher import FoldResults
 from pipequant.space import Configuration, Space
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
@@ -35,14 +37,26 @@ class Lookup:
     """NaN where there is none."""
     seconds: np.ndarray | None
     """Over all folds; the pool's mean where unknown. None if the table has no times."""
-    by_fold: np.ndarray | None
     curves: Curves | None
     others: np.ndarray
     """A column for each objective after the metric; lower is better."""
+    fold_errors: np.ndarray | None
+    """A column for each fold. None unless they were asked for."""
+    fold_costs: np.ndarray | None
+    """The same for the column `cost`; 0 where unknown. None if the table has none."""
+    order: np.ndarray
+    """The folds, as a run takes them."""
 
     @property
     def hooks(self) -> Hooks:
-        return Hooks(self._train if self.curves else None, self._objectives if self.others.size else None)
+        return Hooks(
+            self._train if self.curves else None,
+            self._objectives if self.others.size else None,
+            None if self.fold_errors is None else self.by_fold,
+        )
+
+    def for_run(self, seed: int) -> Lookup:
+        return replace(self, order=fold_order(self.folds, seed))
 
     def rows(self, numbers: np.ndarray) -> np.ndarray:
         """Where these configurations are in the arrays."""
@@ -53,10 +67,24 @@ class Lookup:
 
     def __call__(self, configuration: Configuration, folds: range) -> tuple[float | None, float | None]:
         row = self._row(configuration)
-        whole = folds.stop == self.folds or self.by_fold is None
-        error = float(self.errors[row] if whole else self.by_fold[row, : folds.stop].mean())  # type: ignore[index]
+        if folds.stop == self.folds or self.fold_errors is None:
+            error = None if math.isnan(self.errors[row]) else float(self.errors[row])
+        else:
+            error = error_so_far(self.fold_errors[row, self.order[: folds.stop]], self.folds)
         seconds = None if self.seconds is None else float(self.seconds[row]) * (len(folds) / self.folds)
-        return error if math.isfinite(error) else None, seconds
+        return error, seconds
+
+    def by_fold(self, configuration: Configuration, folds: int) -> FoldResults:
+        assert self.fold_errors is not None
+        cells = self._row(configuration), self.order[:folds]
+        return FoldResults(
+            self.fold_errors[cells], None if self.fold_costs is None else self.fold_costs[cells]
+        )
+
+    def cost(self, configuration: Configuration, start: int, stop: int) -> float:
+        """The money for these of a run's folds."""
+        assert self.fold_costs is not None
+        return self.fold_costs[self._row(configuration), self.order[start:stop]].sum()
 
     def _row(self, configuration: Configuration) -> int:
         return int(self.rows(np.asarray(self.numbering.number(configuration)))) % len(self.numbers)
@@ -85,9 +113,9 @@ def lookups(
     columns, and says of each whether it is maximised.
     """
     _check(table, path, propagation)
-    timed = table.columns.get("seconds", "VARCHAR") != "VARCHAR"
     objectives = objectives or {}
-    errors = table.errors(*dict.fromkeys([*["seconds"] * timed, *objectives])).with_columns(
+    extras = ["seconds"] if _has_numbers(table, "seconds") else []
+    errors = table.errors(*dict.fromkeys([*extras, *objectives])).with_columns(
         (pl.col(name) * (-1 if maximize else 1)).alias(f"__objective{index}")
         for index, (name, maximize) in enumerate(objectives.items())
     )
@@ -96,8 +124,16 @@ def lookups(
         folds = dict(
             table.query("SELECT dataset, count(DISTINCT coalesce(fold, 0)) FROM results GROUP BY ALL").rows()
         )
-    scores = _scores(table, table.scores) if by_fold and table.has_folds else None
-    points = _scores(table, "results", timed, table.fidelity) if table.fidelity else None
+    scores = points = None
+    priced = _has_numbers(table, "cost") and table.metric != "cost" and not table.fidelity
+    if (by_fold and table.has_folds) or priced:
+        scores = _scores(table, table.scores, {"__cost": "cost"} if priced else {})
+    if table.fidelity:
+        points = _scores(
+            table, "results", {"seconds": "seconds" if extras else None, "__fidelity": table.fidelity}
+        )
+        last = math.inf if table.at is None else table.at
+        points = points.filter(pl.col("__fidelity").is_finite(), pl.col("__fidelity") <= last)
     found = []
     for space, datasets in _spaces(table, errors).items():
         for pool, narrowed in _pools(space, path, propagation).items():
@@ -107,9 +143,13 @@ def lookups(
                 for rows in (errors, scores, points)
             )
             for name, rows in held.items():
-                arrays = _arrays(rows, singles.get(name), curves.get(name), folds[name], timed)
-                found.append(Lookup(name, pool, narrowed, numbering, folds[name], *arrays))
-    return _usable(sorted(found, key=lambda each: each.dataset), table, path)
+                lookup = _lookup(name, pool, narrowed, numbering, folds[name], rows, curves.get(name))
+                found.append(_with_folds(lookup, singles[name]) if name in singles else lookup)
+    return _usable(sorted(found, key=lambda lookup: lookup.dataset), table, path)
+
+
+def _has_numbers(table: Table, column: str) -> bool:
+    return table.columns.get(column, "VARCHAR") != "VARCHAR" and column not in table.steps
 
 
 def _check(table: Table, path: str | None, propagation: bool) -> None:
@@ -128,18 +168,19 @@ def _check(table: Table, path: str | None, propagation: bool) -> None:
         )
 
 
-def _scores(table: Table, relation: str, timed: bool = False, fidelity: str | None = None) -> pl.DataFrame:
-    """Each row's error, with the folds numbered from 0. With a `fidelity`, the points of the curves."""
+def _scores(table: Table, relation: str, further: Mapping[str, str | None]) -> pl.DataFrame:
+    """Each row's error, with the folds numbered from 0. `further` renames columns of numbers to come along."""
     fold = "dense_rank() OVER (PARTITION BY dataset ORDER BY coalesce(fold, 0)) - 1" if table.has_folds else 0
-    rows = table.query(
-        f"SELECT dataset, {', '.join(map(quoted, table.configuration_columns))}, {fold} AS fold, "
-        f"{quoted(table.metric)}::DOUBLE * $sign AS error, {'seconds' if timed else 'NULL'}::DOUBLE AS seconds, "
-        f"{quoted(fidelity) if fidelity else 0}::DOUBLE AS __fidelity FROM query_table($relation)",
+    columns = [*map(quoted, table.configuration_columns), f"{fold} AS fold"]
+    columns += [
+        f"{quoted(column) if column else 'NULL'}::DOUBLE AS {name}" for name, column in further.items()
+    ]
+    return table.query(
+        f"SELECT dataset, {', '.join(columns)}, {quoted(table.metric)}::DOUBLE * $sign AS error "
+        "FROM query_table($relation)",
         sign=table.sign,
         relation=relation,
     )
-    last = math.inf if table.at is None or not fidelity else table.at
-    return rows.filter(pl.col("__fidelity").is_finite(), pl.col("__fidelity") <= last)
 
 
 def _spaces(table: Table, errors: pl.DataFrame) -> dict[Space, list[str]]:
@@ -158,50 +199,71 @@ def _pools(space: Space, path: str | None, propagation: bool) -> dict[str, Space
         pools = space.pools(path)
     except PipequantError:  # the table has that path, but these datasets do not
         return {}
-    return {name: each for name, each in pools.items() if propagation or "n" not in name}
+    return {name: pool for name, pool in pools.items() if propagation or "n" not in name}
 
 
 def _numbered(rows: pl.DataFrame, datasets: list[str], numbering: Numbering) -> dict[str, pl.DataFrame]:
     """Per dataset, the rows inside the space, in the order of their numbers `__`."""
     rows = rows.filter(pl.col("dataset").is_in(datasets))
-    kept = pl.selectors.by_name("dataset", "error", "seconds", "fold", "__fidelity", require_all=False)
-    kept |= pl.selectors.starts_with("__objective")
+    kept = pl.selectors.by_name("dataset", "error", "seconds", "fold", require_all=False)
+    kept |= pl.selectors.starts_with("__objective", "__fidelity", "__cost")
     rows = rows.select(kept, __=pl.Series(numbering.numbers(rows))).filter(pl.col("__") >= 0).sort("__")
     return {str(name): part for (name,), part in rows.partition_by("dataset", as_dict=True).items()}
 
 
-def _arrays(
-    rows: pl.DataFrame, singles: pl.DataFrame | None, points: pl.DataFrame | None, folds: int, timed: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray | None, Curves | None, np.ndarray]:
+def _lookup(
+    dataset: str,
+    pool: str,
+    space: Space,
+    numbering: Numbering,
+    folds: int,
+    rows: pl.DataFrame,
+    points: pl.DataFrame | None,
+) -> Lookup:
     numbers, errors = np.append(rows["__"].to_numpy(), NUMBERED), np.append(rows["error"].to_numpy(), np.nan)
-    seconds = np.append(rows["seconds"].to_numpy() * folds, np.nan) if timed else None
-    curves = None
+    times = np.full(len(numbers), np.nan)
+    if "seconds" in rows:
+        times[:-1] = rows["seconds"].cast(pl.Float64).to_numpy() * folds
+    curves = seconds = None
     if points is not None:
         curves, totals = curves_of(points.rename({"__fidelity": "fidelity"}), numbers, folds)
-        seconds = None if seconds is None else np.where(np.isnan(totals), seconds, totals)
-    if seconds is not None and np.isfinite(seconds).any():
-        seconds = np.where(np.isnan(seconds), np.nanmean(seconds.clip(0)), seconds.clip(0))
-    else:
-        seconds = None
-    others = [np.append(each.to_numpy(), np.nan) for each in rows if each.name.startswith("__objective")]
-    by_fold = None if singles is None else _by_fold(singles, numbers, errors, folds)
-    return numbers, errors, seconds, by_fold, curves, np.reshape(others, (-1, len(numbers))).T
+        times = np.where(np.isnan(totals), times, totals)
+    if np.isfinite(times).any():
+        seconds = np.where(np.isnan(times), np.nanmean(times.clip(0)), times.clip(0))
+    objectives = [np.append(column, np.nan) for column in rows if column.name.startswith("__objective")]
+    others = np.reshape(objectives, (-1, len(numbers))).T
+    return Lookup(
+        dataset,
+        pool,
+        space,
+        numbering,
+        folds,
+        numbers,
+        errors,
+        seconds,
+        curves,
+        others,
+        None,
+        None,
+        np.arange(folds),
+    )
 
 
-def _by_fold(singles: pl.DataFrame, numbers: np.ndarray, errors: np.ndarray, folds: int) -> np.ndarray:
-    """A gap that leaves its configuration an error is filled by that error and the fold's difficulty."""
-    by_fold = np.full((len(numbers), folds), np.nan)
-    by_fold[numbers.searchsorted(singles["__"].to_numpy()), singles["fold"].to_numpy()] = singles["error"]
-    scored = np.isfinite(by_fold)
-    if not (gaps := ~scored & np.isfinite(errors)[:, None]).any():
-        return by_fold
-    means = by_fold.sum(axis=0, where=scored) / np.maximum(scored.sum(axis=0), 1)
-    return np.where(gaps, errors[:, None] + means - means.mean(), by_fold)
+def _with_folds(lookup: Lookup, scores: pl.DataFrame) -> Lookup:
+    cells = lookup.numbers.searchsorted(scores["__"].to_numpy()), scores["fold"].to_numpy()
+    errors, costs = np.full((len(lookup.numbers), lookup.folds), np.nan), None
+    errors[cells] = scores["error"]
+    if "__cost" in scores:
+        costs = np.zeros_like(errors)
+        costs[cells] = scores["__cost"].fill_nan(0).fill_null(0)
+    return replace(lookup, fold_errors=np.where(np.isfinite(errors), errors, np.nan), fold_costs=costs)
 
 
 def _usable(found: list[Lookup], table: Table, path: str | None) -> list[Lookup]:
     """Leave out datasets with nothing to find, and say how much of the rest is missing."""
-    scored = {each.dataset for each in found if "n" not in each.pool and np.isfinite(each.errors).any()}
+    scored = {
+        lookup.dataset for lookup in found if "n" not in lookup.pool and np.isfinite(lookup.errors).any()
+    }
     where = f" on the path {path!r}" if path else ""
     if not scored:
         raise PipequantError(
@@ -212,9 +274,9 @@ def _usable(found: list[Lookup], table: Table, path: str | None) -> list[Lookup]
         note(
             f"Left out {len(left):,} of the datasets, such as {left[0]!r}: nothing{where} has an error there."
         )
-    found = [each for each in found if each.dataset in scored]
-    possible = sum(each.numbering.size for each in found)
-    if lacking := possible - sum(int(np.isfinite(each.errors).sum()) for each in found):
+    found = [lookup for lookup in found if lookup.dataset in scored]
+    possible = sum(lookup.numbering.size for lookup in found)
+    if lacking := possible - sum(int(np.isfinite(lookup.errors).sum()) for lookup in found):
         note(
             f"{lacking:,} of the {possible:,} configurations searched failed or are missing. "
             "Asking for one costs a trial and gives no error."

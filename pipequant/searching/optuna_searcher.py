@@ -9,13 +9,16 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipequant.errors import PipequantError
 from pipequant.searching.rungs import Resource
 from pipequant.searching.sampling import ordered_values
 from pipequant.searching.searcher import Partial, Searcher, Task
-from pipequant.space import Configuration, Hyperparameter, Value
+from pipequant.space import Configuration, Range, Value
+
+if TYPE_CHECKING:
+    from optuna import Trial
 
 
 @contextmanager
@@ -61,11 +64,12 @@ class OptunaSearcher(Searcher):
         import optuna
 
         super().__init__(task)
-        self._running: dict[int, Any] = {}
+        self._running: dict[int, Trial] = {}
         self._stopped = False
-        self._count = max(len(task.objectives) * self.multi_objective, 1)
-        self._values = {column: ordered_values(each) for column, each in self.space.hyperparameters.items()}
-        self._ordered = {column for column, each in self.space.hyperparameters.items() if each.numbers}
+        self._count = len(task.objectives) if task.objectives and self.multi_objective else 1
+        hyperparameters = self.space.hyperparameters
+        self._values = {column: ordered_values(values) for column, values in hyperparameters.items()}
+        self._ordered = {column for column, values in hyperparameters.items() if values.numbers}
         with _quiet():
             self._study = optuna.create_study(
                 study_name=str(task.seed),  # HyperbandPruner draws its brackets from it
@@ -86,18 +90,18 @@ class OptunaSearcher(Searcher):
         with _quiet():
             trial = self._study.ask()
             for step in self.space.steps:
-                name = trial.suggest_categorical(step.name, [each.name for each in step.algorithms])
+                name = trial.suggest_categorical(step.name, [algorithm.name for algorithm in step.algorithms])
                 configuration[step.name] = name
-                for column, each in step.columns(step.algorithm(name)).items():
-                    configuration[column] = self._suggested(trial, column, each)
+                for column, hyperparameter in step.columns(step.algorithm(name)).items():
+                    configuration[column] = self._suggested(trial, column, hyperparameter.range)
         self._running[id(configuration)] = trial
         return configuration
 
-    def _suggested(self, trial: Any, column: str, each: Hyperparameter) -> Value:
-        if each.range and each.range.integer:
-            return trial.suggest_int(column, int(each.range.low), int(each.range.high), log=each.range.log)
-        if each.range:
-            return trial.suggest_float(column, each.range.low, each.range.high, log=each.range.log)
+    def _suggested(self, trial: Trial, column: str, bounds: Range | None) -> Value:
+        if bounds and bounds.integer:
+            return trial.suggest_int(column, int(bounds.low), int(bounds.high), log=bounds.log)
+        if bounds:
+            return trial.suggest_float(column, bounds.low, bounds.high, log=bounds.log)
         values = self._values[column]
         if column in self._ordered:
             return values[trial.suggest_int(column, 0, len(values) - 1)]
@@ -111,15 +115,21 @@ class OptunaSearcher(Searcher):
 
 
 class PruningSearcher(OptunaSearcher):
-    """Reports every epoch or fold to a pruner, as steps from 1. A trial goes on until the pruner stops it."""
+    """Reports every epoch or fold to a pruner, as steps from 1. A trial goes on until the pruner stops it.
+
+    Over folds, pruners hear the mean so far. `WilcoxonPruner` pairs the steps, and so hears each fold's own error.
+    """
 
     multi_objective = False
 
     def __init__(self, task: Task, sampler: Callable[..., Any], pruner: Callable[..., Any]) -> None:
+        from optuna.pruners import WilcoxonPruner
+
         self._resource = Resource(task, getattr(pruner, "func", pruner).__name__)
         with _quiet():
             super().__init__(task, sampler, _built(pruner, max_resource=len(self._resource.levels)))
-        self._continued: deque[tuple[Any, Configuration, int]] = deque()
+        self._is_paired = isinstance(self._study.pruner, WilcoxonPruner)
+        self._continued: deque[tuple[Trial, Configuration, int]] = deque()
         self._positions: dict[int, int] = {}
 
     def ask(self) -> Configuration | None:
@@ -138,17 +148,22 @@ class PruningSearcher(OptunaSearcher):
 
         assert isinstance(configuration, Partial)
         trial, step = self._running[id(configuration)], self._positions.pop(id(configuration)) + 1
-        if error is not None:
-            trial.report(error, step)
+        reported = error
+        if self._is_paired and configuration.by_fold:
+            reported = configuration.by_fold.errors[-1]
+        if error is not None and math.isfinite(reported):
+            trial.report(reported, step)
         if error is None or configuration.finished:
             super().tell(configuration, error)
             return
         del self._running[id(configuration)]
         with _quiet():
-            if trial.should_prune():
-                self._study.tell(trial, state=TrialState.PRUNED)
-            else:
+            if not trial.should_prune():
                 self._continued.append((trial, configuration, step))
+            elif self._is_paired:
+                self._study.tell(trial, error)  # of a pruned trial, samplers would read the last fold alone
+            else:
+                self._study.tell(trial, state=TrialState.PRUNED)
 
 
 def nsga2(task: Task) -> OptunaSearcher:

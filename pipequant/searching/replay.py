@@ -134,7 +134,7 @@ def searcher_files(searchers: Searchers) -> list[str]:
 
 
 def replayed(table: Table, factories: dict[str, Factory], settings: Settings, jobs: int) -> Replayed:
-    own_columns = (*OWN_COLUMNS, *["fidelity"] * bool(table.fidelity))
+    own_columns = (*OWN_COLUMNS, "fidelity") if table.fidelity else OWN_COLUMNS
     if taken := [name for name in table.steps if name.casefold() in own_columns]:
         raise PipequantError(f"Runs have a column {taken[0]!r} of their own. Rename the step of that name.")
     objectives = _directions(table, settings.objectives)

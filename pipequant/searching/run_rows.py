@@ -17,7 +17,7 @@ from pipequant.table.metadata import KEY, Metadata
 from pipequant.table.writing import configuration_schema, replacing
 
 OWN_COLUMNS = ("searcher", "run", "pool", "trial", "best", "folds", "spent", "clock")
-_FIGURES = ("loss", "best", "folds", "fidelity", "partial_loss", "spent", "seconds", "clock")
+_FIGURES = ("loss", "best", "folds", "fidelity", "partial_loss", "spent", "seconds", "cost", "clock")
 
 
 def run_rows(space: Space, batches: Sequence[Batch], played: Sequence[Trials], pools: bool) -> pl.LazyFrame:
@@ -29,7 +29,7 @@ def run_rows(space: Space, batches: Sequence[Batch], played: Sequence[Trials], p
     figures += map(objective_column, batches[0].task.objectives[1:])
     catalogue, places = _catalogue(space, batches, played)
     labels = pl.DataFrame(
-        [(each.lookup.dataset, each.searcher, each.lookup.pool) for each in batches],
+        [(batch.lookup.dataset, batch.searcher, batch.lookup.pool) for batch in batches],
         dict.fromkeys(("dataset", "searcher", "pool"), pl.String),
         orient="row",
     ).drop([] if pools else ["pool"])
@@ -38,9 +38,9 @@ def run_rows(space: Space, batches: Sequence[Batch], played: Sequence[Trials], p
         | {"__label": np.full(len(place), index, np.uint32), "__place": place}
         for index, (batch, trials, place) in enumerate(zip(batches, played, places, strict=True))
     ]
-    slim = pl.concat([pl.DataFrame(each, nan_to_null=True) for each in parts], rechunk=len(parts) > 1000)
+    slim = pl.concat([pl.DataFrame(part, nan_to_null=True) for part in parts], rechunk=len(parts) > 1000)
     labels, catalogue = _coded(labels), _coded(catalogue)
-    order = ["dataset", "searcher", "run", *["pool"] * pools, "trial", *catalogue.columns, *figures]
+    order = ["dataset", "searcher", "run", *labels.columns[2:], "trial", *catalogue.columns, *figures]
 
     def spelt_out(part: pl.DataFrame) -> pl.DataFrame:
         whole = part.hstack(labels[part["__label"]]).hstack(catalogue[part["__place"]])
@@ -50,8 +50,8 @@ def run_rows(space: Space, batches: Sequence[Batch], played: Sequence[Trials], p
 
 
 def _coded(frame: pl.DataFrame) -> pl.DataFrame:
-    texts = [each for each in frame if each.dtype == pl.String]
-    return frame.with_columns(each.cast(pl.Enum(each.drop_nulls().unique().sort())) for each in texts)
+    texts = [column for column in frame if column.dtype == pl.String]
+    return frame.with_columns(text.cast(pl.Enum(text.drop_nulls().unique().sort())) for text in texts)
 
 
 def write_runs(rows: pl.LazyFrame, metadata: Metadata, path: str | os.PathLike[str]) -> None:

@@ -15,7 +15,7 @@ from pipequant.errors import PipequantError
 from pipequant.searching.asks import AskChecker, Paused, extent
 from pipequant.searching.curves import Stretch
 from pipequant.searching.registry import Factory, called, searcher_name
-from pipequant.searching.searcher import Partial, Searcher, Task
+from pipequant.searching.searcher import FoldResults, Partial, Searcher, Task
 from pipequant.seeding import seed_globals, unchanged_globals
 from pipequant.space import Configuration
 
@@ -35,6 +35,8 @@ class Hooks(NamedTuple):
     """Follows a learning curve from one fidelity (None for its start) to another."""
     objectives: Callable[[Configuration], tuple[float, ...]] | None = None
     """The objectives after the metric: lower is better, NaN if missing."""
+    by_fold: Callable[[Configuration, int], FoldResults] | None = None
+    """The single results behind the error on so many folds."""
     announce: Callable[[Configuration, range], None] | None = None
     """Hears of each trial as it starts. `evaluate` is then called only at its end, and can work in batches."""
 
@@ -46,6 +48,8 @@ class Trial(NamedTuple):
     best: float | None
     folds: int
     """The folds that it was scored on."""
+    new_folds: int
+    """Those of them that no earlier trial had paid for."""
     spent: float
     """The budget used so far, in trials."""
     seconds: float | None
@@ -114,7 +118,7 @@ def run_search(
 def _check_ranges(searcher: Searcher) -> None:
     space = searcher.task.space
     if space.continuous and not searcher.ranges:
-        column = next(name for name, each in space.hyperparameters.items() if each.range)
+        column = next(name for name, values in space.hyperparameters.items() if values.range)
         raise PipequantError(
             f"{type(searcher).__name__} needs a list of values for {column}, which is a range. "
             "List its values, or use a searcher that takes ranges: random, smac, tpe, evolution, "
@@ -199,12 +203,15 @@ class _Run:
                 told = point if complete else None
         if isinstance(trial.asked, Partial):
             trial.asked.finished = trial.finished
+            if trial.asked.folds and self.hooks.by_fold:
+                trial.asked.by_fold = self.hooks.by_fold(trial.configuration, trial.folds.stop)
         called(self.searcher.tell, trial.asked, told)
         return Trial(
             trial.configuration,
             loss,
             self.best,
             trial.folds.stop,
+            len(trial.folds),
             round(self.spent / self.task.folds, 10),
             seconds,
             self.clock,
@@ -214,6 +221,6 @@ class _Run:
 
     def _extend_front(self, point: tuple[float, ...]) -> None:
         """With several objectives, a point that no earlier one matches in all of them is an improvement."""
-        if not any(all(map(float.__le__, each, point)) for each in self.front):
+        if not any(all(map(float.__le__, earlier, point)) for earlier in self.front):
             self.front.append(point)
             self.improved = self.spent

@@ -7,7 +7,7 @@ from collections import deque
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -41,14 +41,25 @@ class Task:
     """For each of the `fidelities`, the share of a trial that it takes to reach it, on average over the curves."""
 
 
+class FoldResults(NamedTuple):
+    """An entry for each fold or example on which a configuration was scored, in the run's order."""
+
+    errors: np.ndarray
+    """NaN where there is none."""
+    costs: np.ndarray | None = None
+    """The table's `cost`, if it has one."""
+
+
 class Partial(dict):
-    """A configuration to be scored on its first `folds` folds, or trained up to a `fidelity`.
+    """A configuration to be scored on the first `folds` folds of the run, or trained up to a `fidelity`.
 
     It costs that share of a trial, less what an earlier `Partial` of the same configuration has paid for.
     """
 
     finished = False
     """Set before `tell`: True if the error is the final one, as on a curve that ends before `fidelity`."""
+    by_fold: FoldResults | None = None
+    """Set before `tell`, if it asked for `folds`."""
 
     def __init__(
         self, configuration: Configuration, folds: int | None = None, *, fidelity: float | None = None

@@ -136,7 +136,9 @@ def quick_facade(scenario: Scenario, initial: int) -> HyperparameterOptimization
     space, seed = scenario.configspace, scenario.seed
     maximizer = facade.get_acquisition_maximizer(scenario)
     maximizer._local_search = _LocalSearch(space, seed=seed)
-    if all(isinstance(column, CategoricalHyperparameter | OrdinalHyperparameter) for column in space.values()):
+    if all(
+        isinstance(column, CategoricalHyperparameter | OrdinalHyperparameter) for column in space.values()
+    ):
         maximizer._random_search = _RandomSearch(space, seed=seed)
     model = RandomForest(
         space,

@@ -8,12 +8,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.run.session import Session
-from pipequant.searching.curves import mean_error
+from pipequant.searching.folds import error_so_far, fold_order
+from pipequant.searching.runner import Hooks, run_seed
+from pipequant.searching.searcher import FoldResults
 from pipequant.seeding import unchanged_globals
 from pipequant.space import Configuration, Space, configuration_id
 from pipequant.table.direction import direction, is_undeclared
@@ -23,7 +26,8 @@ _BUSY_FOLDS, _MOST_AT_ONCE = 16, 8
 
 
 class Result(NamedTuple):
-    error: float | None = None
+    error: float | None
+    by_fold: FoldResults
     seconds: tuple[float, ...] = ()
     """Of each step, over the folds."""
     failure: str | None = None
@@ -34,12 +38,13 @@ class Scorer:
 
     def __init__(self, session: Session, dataset: str, metric: str | None, maximize: bool | None) -> None:
         self.session, self.dataset, self.folds = session, dataset, session.folds(dataset)
+        self.seed = run_seed(session.options["seed"], dataset)
+        self.order = fold_order(self.folds, self.seed)
         self._wanted, self._maximize = metric, maximize
         self._announced: dict[int, dict[str, Configuration]] = defaultdict(dict)
         self._results: dict[tuple[str, int], Result] = {}
-        self._listed = (
-            None  # the configurations of a list of param_grids, where those are fewer than the space's
-        )
+        # The configurations of a list of param_grids, where those are fewer than the space's.
+        self._listed: set[str] | None = None
         if session.evaluator.size != session.space.size:
             self._listed = set(map(configuration_id, session.evaluator.configurations()))
         self.metric, self.maximize = "", False
@@ -57,7 +62,10 @@ class Scorer:
             self.announce(configuration, range(folds))
             while self._announced:
                 self._evaluate(*self._announced.popitem())
-        return self._results.get(key, Result())
+        return self._results.get(key) or Result(None, FoldResults(np.full(folds, np.nan)))
+
+    def by_fold(self, configuration: Configuration, folds: int) -> FoldResults:
+        return self.result(configuration, folds).by_fold
 
     def _find_metric(self) -> None:
         """An objective's scores are known only once it has returned some."""
@@ -74,24 +82,27 @@ class Scorer:
 
     def _evaluate(self, folds: int, configurations: dict[str, Configuration]) -> None:
         with unchanged_globals():  # a searcher that draws on them must ask the same when it resumes
-            rows = self.session.evaluate(configurations.values(), self.dataset, range(folds))
+            rows = self.session.evaluate(configurations.values(), self.dataset, self.order[:folds].tolist())
         self._find_metric()
         if fidelity := self.session.metadata.fidelity:
             reached = pl.col(fidelity).cast(pl.Float64).fill_null(math.inf)
             rows = rows.filter(reached == reached.max().over("configuration", "fold"))
-        score = (
-            pl.col(self.metric) * (-1 if self.maximize else 1)
-            if self.metric
-            else pl.col("seconds") * math.nan
-        )
+        score = pl.col(self.metric or "seconds").cast(pl.Float64) * (-1 if self.maximize else 1)
+        priced = "cost" in rows and self.metric != "cost" and rows["cost"].dtype.is_numeric()
         times = [f"seconds_{step}" for step in self.session.space.step_names]
+        # Rows come by fold. Where one call gives them all, the searcher knows of one fold only.
+        position = self.order[:folds].argsort().argsort() if self.folds > 1 else slice(None)
         found = rows.group_by("configuration").agg(
-            error=mean_error(score, pl.len()),
+            errors=score if self.metric else score * math.nan,
+            costs=pl.col("cost").fill_null(0) if priced else None,
             seconds=pl.concat_list(pl.sum(name) for name in times if name in rows),
             failure=pl.col("failure").drop_nulls().first(),
         )
-        for key, error, seconds, failure in found.rows():
-            self._results[key, folds] = Result(error, tuple(seconds), failure)
+        for key, errors, costs, seconds, failure in found.rows():
+            errors = np.array(errors, float)[position]
+            by_fold = FoldResults(errors, np.array(costs, float)[position] if priced else None)
+            error = error_so_far(errors, max(self.folds, len(errors)))
+            self._results[key, folds] = Result(error, by_fold, tuple(seconds), failure)
 
 
 @dataclass
@@ -119,6 +130,10 @@ class Live:
     def at_once(self) -> int:
         """How many trials run side by side by default."""
         return min(math.ceil(_BUSY_FOLDS / self.folds), _MOST_AT_ONCE)
+
+    @property
+    def hooks(self) -> Hooks:
+        return Hooks(by_fold=self.scorer.by_fold, announce=self.scorer.announce)
 
     def note_idle_workers(self) -> None:
         size, busy = self.scorer.session.workers.size, self.at_once * self.folds
@@ -157,7 +172,7 @@ def live_pools(
             "--propagation searches the pools with naive algorithms, and the pipeline names none. "
             "Set `naive = true` in the pipeline file, or name them with --naive STEP=ALGORITHM."
         )
-    pools = {name: each for name, each in space.pools(path).items() if propagation or "n" not in name}
+    pools = {name: pool for name, pool in space.pools(path).items() if propagation or "n" not in name}
     for dataset in session.datasets:
         scorer = Scorer(session, dataset, metric, maximize)
         yield from (Live(scorer, name, narrowed) for name, narrowed in pools.items())

@@ -14,7 +14,7 @@ from pipequant.searching.registry import (
     find_searcher,
     searcher_name,
 )
-from pipequant.searching.runner import Hooks, Trial, check_count, new_searcher, run_search, run_seed
+from pipequant.searching.runner import Trial, check_count, new_searcher, run_search
 from pipequant.searching.searcher import Task
 from pipequant.studies.live import Live, live_pools
 from pipequant.studies.sessions import open_session
@@ -58,14 +58,13 @@ def search(
             trials = budget or (
                 RANGE_BUDGET if live.space.continuous else default_budget(factory, live.space.size, patience)
             )
-            seed = run_seed(session.options["seed"], live.dataset)
-            task = Task(live.space, int(trials), seed, int(patience), live.folds, path)
+            task = Task(live.space, int(trials), live.scorer.seed, int(patience), live.folds, path)
             with new_searcher(factory, task) as built:
                 # The default ignores the budget, so that a larger one goes on from where a smaller ended.
                 at_once = workers or live.at_once
                 if built.adaptive and not workers:
                     live.note_idle_workers()
-                run = run_search(built, live, at_once, Hooks(announce=live.scorer.announce))
+                run = run_search(built, live, at_once, live.hooks)
                 spent += _follow(run, live, task.budget)
         if not spent:
             raise asked_nothing([name])

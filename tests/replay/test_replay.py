@@ -257,3 +257,28 @@ def test_bad_settings_are_explained(table, options, message):
 def test_propagation_needs_naive_algorithms():
     with pytest.raises(pq.PipequantError, match="--naive"):
         pq.replay(EXAMPLE, propagation=True)
+
+
+def test_wilcoxons_pruner_hears_each_folds_own_error_and_others_the_mean_so_far(monkeypatch):
+    import optuna
+
+    heard, rows = [], grid_rows(folds=6)
+    for kind in (optuna.pruners.WilcoxonPruner, optuna.pruners.MedianPruner):
+        monkeypatch.setattr(
+            kind, "prune", lambda _, study, trial: heard.append({**trial.intermediate_values})
+        )
+        run = pq.replay(table_of(rows), kind, runs=1, budget=1, jobs=1).frame()
+        own = rows.join(run.head(1), on=SPACE.columns, how="semi", nulls_equal=True)["loss"].to_numpy()[:5]
+        expected = own if kind is optuna.pruners.WilcoxonPruner else own.cumsum() / np.arange(1, 6)
+        assert list(heard[-1].values()) == pytest.approx(expected)
+
+
+def test_a_trial_costs_the_money_of_the_examples_that_it_adds():
+    rows = grid_rows(folds=30).with_columns(cost=pl.col("seconds") * (1 + pl.col("fold")))
+    table, whole = table_of(rows), rows.group_by(SPACE.columns).agg(whole=pl.sum("cost"))
+    for searcher in ("uniform", "halving"):
+        run = pq.replay(table, searcher, runs=1, budget=20, jobs=1).frame()
+        paid = run.group_by(SPACE.columns).agg(pl.sum("cost"), pl.max("loss")).drop_nulls("loss")
+        paid = paid.join(whole, on=SPACE.columns, nulls_equal=True)
+        assert len(paid) and paid["cost"].to_list() == pytest.approx(paid["whole"].to_list())
+    assert pq.benchmark(table, "grid", runs=1).summary["money_cost"].item() == pytest.approx(1)

@@ -69,7 +69,16 @@ class Benchmark:
         several = self.outcomes["dataset"].n_unique() > 1
         first = ("scaled_regret", "found") if several else ("regret", "found", "test", "ec_error")
         names = ["mode"] if self.summary["mode"].n_unique() > 1 else []
-        names += ["searcher", "hypervolume_regret", *first, "relative_ec_error", "ranked_right", "coverage", "trials", "clock"]
+        names += [
+            "searcher",
+            "hypervolume_regret",
+            *first,
+            "relative_ec_error",
+            "ranked_right",
+            "coverage",
+            "trials",
+            "clock",
+        ]
         return self.summary.select(
             name for name in names if name in self.summary and self.summary[name].count()
         )

@@ -20,7 +20,7 @@ _MEASURES = (
     *("regret", "scaled_regret", "found", "test", "hypervolume_regret"),
     *("ec_error", "relative_ec_error", "ranked_right", "pairs_right", "coverage"),
     *("e_direct_error", "e_propagation_error", "gamma_error", "propagation_defined"),
-    *("trials", "cost", "time_cost", "clock"),
+    *("trials", "cost", "time_cost", "money_cost", "clock"),
 )
 
 

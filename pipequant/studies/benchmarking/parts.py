@@ -51,7 +51,9 @@ class Part:
             "spent": pl.col("trial"),
             "folds": pl.col("dataset").replace_strict(folds, return_dtype=pl.Int32),
         }
-        rows = rows.with_columns(pl.col(name).fill_null(usual) for name, usual in whole.items() if name in rows)
+        rows = rows.with_columns(
+            pl.col(name).fill_null(usual) for name, usual in whole.items() if name in rows
+        )
         origin = replace(self.metadata.runs, searchers=searchers)
         return replace(self, rows=rows, metadata=replace(self.metadata, origin=origin))
 

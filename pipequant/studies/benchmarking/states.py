@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from itertools import count
 
@@ -28,23 +29,24 @@ def run_trials(runs: Table) -> pl.DataFrame:
 
 def grid_facts(found: list[Lookup]) -> pl.DataFrame:
     """Per dataset: the grid's best and worst error, and what it cost."""
-    everything: dict[str, int] = {}
-    for each in found:
-        everything[each.dataset] = everything.get(each.dataset, 0) + len(each.numbers) - 1
+    everything = Counter[str]()
+    for lookup in found:
+        everything[lookup.dataset] += len(lookup.numbers) - 1
     rows = [
         (
-            each.dataset,
-            np.nanmin(each.errors),
-            np.nanmax(each.errors),
-            len(each.numbers) - 1,
-            everything[each.dataset],
-            None if each.seconds is None else each.seconds[:-1].sum() or None,
+            lookup.dataset,
+            np.nanmin(lookup.errors),
+            np.nanmax(lookup.errors),
+            len(lookup.numbers) - 1,
+            everything[lookup.dataset],
+            None if lookup.seconds is None else lookup.seconds[:-1].sum() or None,
+            None if lookup.fold_costs is None else lookup.fold_costs.sum() or None,
         )
-        for each in found
-        if "n" not in each.pool
+        for lookup in found
+        if "n" not in lookup.pool
     ]
-    schema = {"dataset": pl.String, "optimum": pl.Float64, "worst": pl.Float64}
-    schema |= {"grid_trials": pl.Float64, "grid_trials_in_all": pl.Float64, "grid_seconds": pl.Float64}
+    figures = ("optimum", "worst", "grid_trials", "grid_trials_in_all", "grid_seconds", "grid_money")
+    schema = {"dataset": pl.String} | dict.fromkeys(figures, pl.Float64)
     return pl.DataFrame(rows, schema, orient="row")
 
 
@@ -99,10 +101,8 @@ def search_states(
     A run that has found nothing yet has the grid's worst regret, so that slow starts count against it.
     """
     regular = _with_test_scores(table, trials.filter(~pl.col("pool").str.contains("n")))
-    if "seconds" not in regular.columns:
-        regular = regular.with_columns(seconds=pl.lit(None, pl.Float64))
-    if "clock" not in regular.columns:
-        regular = regular.with_columns(clock=pl.lit(None, pl.Float64))
+    lacking = [name for name in ("seconds", "clock", "cost") if name not in regular.columns]
+    regular = regular.with_columns(pl.lit(None, pl.Float64).alias(name) for name in lacking)
     chosen = pl.col("best").ne_missing(pl.col("best").shift()) | (pl.col("trial") == 1)
     progress = regular.select(
         *RUN,
@@ -110,6 +110,7 @@ def search_states(
         "clock",
         "best",
         seconds=pl.col("seconds").cum_sum().over(RUN),
+        money=pl.col("cost").cum_sum().over(RUN),
         test=pl.col("test").gather(pl.when(chosen).then(pl.int_range(pl.len())).forward_fill()),
     )
     wanted = runs.join(points, on="dataset", maintain_order="left_right").with_row_index("replicate")
@@ -125,6 +126,7 @@ def search_states(
             trials=pl.col("spent").fill_null(0),
             cost=pl.col("spent").fill_null(0) / pl.col("grid_trials"),
             time_cost=pl.col("seconds").fill_null(0) / pl.col("grid_seconds"),
+            money_cost=pl.col("money").fill_null(0) / pl.col("grid_money"),
         )
     )
 

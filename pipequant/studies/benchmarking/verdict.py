@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -32,11 +32,7 @@ def verdict(
         ranked = ranks.filter(measure=measure).sort("mean_rank", maintain_order=True)
         answer = _across_datasets(ranked) if len(ranked) else _across_runs(summary, outcomes, measure, unit)
         lines.append(f"{question}: {answer}.")
-    costs = ", ".join(
-        f"{row['searcher']} {row['cost']:.1%}"
-        + ("" if row.get("time_cost") is None else f" ({row['time_cost']:.1%} of its time)")
-        for row in summary.iter_rows(named=True)
-    )
+    costs = ", ".join(map(_cost, summary.iter_rows(named=True)))
     lines.append(f"Cost, as a share of the grid's trials: {costs}.")
     if "propagation_cost" in summary.columns:
         costs = ", ".join(
@@ -44,6 +40,11 @@ def verdict(
         )
         lines.append(f"With the pools for propagation: {costs}.")
     return "\n".join(lines)
+
+
+def _cost(row: Mapping[str, float | None]) -> str:
+    shares = [f"{row[f'{name}_cost']:.1%} of its {name}" for name in ("time", "money") if row[f"{name}_cost"]]
+    return f"{row['searcher']} {row['cost']:.1%}" + (f" ({', '.join(shares)})" if shares else "")
 
 
 def _across_datasets(ranked: pl.DataFrame) -> str:
