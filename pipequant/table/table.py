@@ -21,7 +21,8 @@ from pipequant.table.database import Macros, explained, quoted, spilling_early
 from pipequant.table.direction import higher_is_better, is_undeclared
 from pipequant.table.metadata import Evaluated, Metadata, Plain, Runs
 from pipequant.table.metrics import Metric, sign_of
-from pipequant.table.predictions.store import STAMPED, Held, Store, copy_to, create_views, held_for
+from pipequant.table.outputs import copy_texts, create_text_views
+from pipequant.table.predictions.store import ROW, STAMPED, Held, Store, copy_to, create_views, held_for
 from pipequant.table.writing import check_output, write_table
 
 Schemas: TypeAlias = Mapping[Path, Mapping[str, pl.DataType]]
@@ -214,10 +215,16 @@ class Table:
         if re.search(r"(?i)\b(from|join)\s+(predictions|examples)\b", sql):
             _ = self.predictions
         with explained():
+            self.show_texts(sql)
             self.macros.load_for(sql)
             relation = self.connection.sql(sql, params=values or None)
             # The Arrow stream spares the import of pyarrow, which takes longer than most analyses.
             return pl.DataFrame() if relation is None else pl.DataFrame(relation)
+
+    def show_texts(self, sql: str) -> None:
+        """Make the views `outputs` and `failures`, if a query may name them."""
+        if re.search(r"(?i)\b(outputs|failures)\b", sql) and set(ROW) <= self.columns.keys():
+            create_text_views(self.connection, self.stores)
 
     def register(self, name: str, frame: pl.DataFrame) -> None:
         """Let `query` read a frame under this name."""
@@ -236,7 +243,8 @@ class Table:
             self.metadata, origin=origin, space=self.space, metric=self.metric, maximized=maximized
         )
         held = self.predictions
-        write_table(self.frame(), metadata, path)
+        write_table(rows := self.frame(), metadata, path)
+        copy_texts(self.stores, rows, Store.beside(Path(path)))
         if held:
             copy_to(held, Path(path))
 

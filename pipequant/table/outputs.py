@@ -1,0 +1,131 @@
+"""The texts that belong to a table's rows: what each step said, and why a row failed.
+
+They may quote the user's data or keys, so they lie with the predictions and never in the table.
+"""
+
+from __future__ import annotations
+
+import glob
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import IO
+
+import duckdb
+import msgspec
+import polars as pl
+
+from pipequant.table.predictions.store import ROW, Store
+from pipequant.table.writing import disk_errors, replacing
+
+_KEY = {"dataset": pl.String, "configuration": pl.String, "fold": pl.Int64}
+_TEXTS = {"outputs": {"step": pl.String, "output": pl.String}, "failures": {"message": pl.String}}
+"""By the name of the file and of its view, the columns after the row's key."""
+
+
+def failure_kind(message: str, steps: Iterable[str]) -> str:
+    """`step: Type` of `step: Type: text`, which is all that a table may say."""
+    place = next((f"{step}: " for step in (*steps, "objective") if message.startswith(f"{step}: ")), "")
+    kind = re.match(r"[^\W\d]\w*(?=:( |$)|$)", message.removeprefix(place))
+    return place + (kind[0] if kind else "Error")
+
+
+def write_outputs(store: Store, rows: pl.DataFrame | None) -> None:
+    """Give a table that replaces another these outputs, or none."""
+    for kind in _TEXTS:
+        Texts(store, kind).replace(None)
+    if rows is not None:
+        schema = pl.Schema(_KEY | _TEXTS["outputs"])
+        Texts(store, "outputs").replace(rows.lazy().select(schema.names()).cast(schema))
+
+
+def create_text_views(connection: duckdb.DuckDBPyConnection, stores: Sequence[Store]) -> None:
+    """`outputs` and `failures`, for the rows of `results`. Where nothing is stored they are empty."""
+    for kind, columns in _TEXTS.items():
+        files = [store.folder / f"{kind}.parquet" for store in stores]
+        if names := [glob.escape(str(file)) for file in files if file.exists()]:
+            source = (
+                f"read_parquet({duckdb.ConstantExpression(names)}, hive_partitioning = false) "
+                "SEMI JOIN results USING (dataset, configuration, fold)"
+            )
+        else:
+            source = f"_no_{kind}"
+            connection.register(source, pl.DataFrame(schema=_KEY | columns))
+        connection.execute(f"CREATE TEMP VIEW IF NOT EXISTS {kind} AS FROM {source}")
+
+
+def copy_texts(stores: Sequence[Store], rows: pl.DataFrame, target: Store) -> None:
+    """Give a saved table the texts of its rows, in place of any that it had."""
+    for kind in _TEXTS:
+        found = [Texts(store, kind).read() for store in stores]
+        if found and set(ROW) <= set(rows.columns):
+            keys = rows.lazy().select(ROW).cast(_KEY)  # type: ignore[arg-type]
+            Texts(target, kind).replace(pl.concat(found).join(keys, ROW, how="semi"))
+        else:
+            Texts(target, kind).replace(None)
+
+
+class Texts:
+    """One Parquet file, and a journal that takes a line for each row while a run goes on."""
+
+    def __init__(self, store: Store, kind: str) -> None:
+        self._folder, self._columns = store.folder, _TEXTS[kind]
+        self._file, self._journal_path = store.folder / f"{kind}.parquet", store.folder / f"{kind}.journal"
+        self._journal: IO[bytes] | None = None
+
+    def read(self) -> pl.LazyFrame:
+        """What has been merged. A damaged file counts as absent."""
+        with suppress(OSError, pl.exceptions.PolarsError):
+            pl.read_parquet_metadata(self._file)
+            return pl.scan_parquet(self._file, glob=False)
+        return pl.LazyFrame(schema=_KEY | self._columns)
+
+    def add(self, dataset: str, configuration: str, fold: int, **texts: Sequence[str]) -> None:
+        """A row's texts, in place of earlier ones. Call it before the row joins the table, and after a `merge`."""
+        line = {"dataset": dataset, "configuration": configuration, "fold": fold, **texts}
+        with disk_errors(self._folder):
+            if self._journal is None:
+                self._folder.mkdir(parents=True, exist_ok=True)
+                self._journal = self._journal_path.open("ab", buffering=0)
+            self._journal.write(msgspec.json.encode(line) + b"\n")
+
+    def merge(self, rows: pl.LazyFrame) -> None:
+        """Take in the journal, and keep the texts of these rows alone."""
+        if self._journal:
+            self._journal.close()
+            self._journal = None
+        keys, stored = rows.select(ROW), self.read()
+        if (added := self._read_journal()) is not None:
+            older = stored.join(added.select(ROW), ROW, how="anti")
+            self.replace(pl.concat([older, added]).join(keys, ROW, how="semi"))
+        elif self._file.exists() and not _is_empty(stored.select(ROW).join(keys, ROW, how="anti")):
+            self.replace(stored.join(keys, ROW, how="semi"))
+
+    def rename(self, ids: Mapping[str, str]) -> None:
+        """Follow the table's configurations to their new ids."""
+        self.replace(self.read().with_columns(pl.col("configuration").replace(ids)))
+
+    def replace(self, texts: pl.LazyFrame | None) -> None:
+        with disk_errors(self._folder):
+            if texts is None or _is_empty(texts.select(ROW)):
+                self._file.unlink(missing_ok=True)
+            else:
+                with replacing(self._file) as scratch:
+                    texts.sink_parquet(scratch, row_group_size=20_000)
+            self._journal_path.unlink(missing_ok=True)
+
+    def _read_journal(self) -> pl.LazyFrame | None:
+        """The last line of each row. One that a kill has cut short is dropped."""
+        if not self._journal_path.exists():
+            return None
+        with disk_errors(self._folder), self._journal_path.open("r+b") as journal:
+            if not journal.truncate(sum(len(line) for line in journal if line.endswith(b"\n"))):
+                return self.read().clear()
+        schema = _KEY | {name: pl.List(kind) for name, kind in self._columns.items()}
+        lines = pl.scan_ndjson(self._journal_path.open("rb"), schema=schema).with_row_index()
+        last = lines.group_by(ROW).agg(pl.col("index").max()).collect(engine="streaming")["index"]
+        return lines.filter(pl.col("index").is_in(last.implode())).drop("index").explode(list(self._columns))
+
+
+def _is_empty(rows: pl.LazyFrame) -> bool:
+    return rows.head(1).collect(engine="streaming").is_empty()
