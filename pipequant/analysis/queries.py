@@ -68,29 +68,34 @@ def macros(
     *,
     out: str | os.PathLike[str] | None = None,
     force: bool = False,
+    examples: bool = False,
     **options: Unpack[TableOptions],
 ) -> str:
     """The macros as one SQL script, for plain DuckDB.
 
     An `out` that ends in `.duckdb` is a database that holds them, ready for any client. With a `table`, it
-    also holds a copy of the rows as `results`, their layout, and any `predictions` and `examples`. Any other
-    `out` gets the script.
+    also holds the `results` and their layout. `examples` adds the `predictions` and the `examples`, which are
+    the rows of your data. Any other `out` gets the script.
     """
     database = out is not None and Path(out).suffix.lower() in (".duckdb", ".db")
     if table is not None and not database:
         raise PipequantError("A table can only be stored in a database. Add -o FILE.duckdb.")
+    opened = None if table is None else open_table(table, **options)
+    if examples:
+        if opened is None:
+            raise PipequantError("--examples copies a table's examples. Name the table.")
+        required(opened, "--examples")
     if out is not None:
-        opened = None if table is None else open_table(table, **options)
         check_output(out, force=force, inputs=opened.files if opened is not None else ())
         with replacing(out) as scratch:
             if database:
-                _write_database(scratch, opened)
+                _write_database(scratch, opened, examples)
             else:
                 scratch.write_text(macro_source(), encoding="utf-8")
     return macro_source()
 
 
-def _write_database(file: Path, table: Table | None) -> None:
+def _write_database(file: Path, table: Table | None, examples: bool) -> None:
     with (
         explained(),
         duckdb.connect(file, config={"storage_compatibility_version": _OLDEST_CLIENT}) as database,
@@ -98,7 +103,7 @@ def _write_database(file: Path, table: Table | None) -> None:
         database.execute(macro_source())
         database.execute(_IF_FOR_OLDER_CLIENTS)
         if table is not None:
-            for name in ("results", *(("predictions", "examples") if table.predictions else ())):
+            for name in ("results", "predictions", "examples") if examples else ("results",):
                 database.from_arrow(table.connection.table(name).to_arrow_reader()).create(name)
             layout = duckdb.ConstantExpression(
                 table.query("SELECT to_json(current_layout())::VARCHAR").item()

@@ -51,6 +51,9 @@ def register(commands: Commands) -> None:
         "-o", "--out", metavar="FILE", help="FILE.sql or FILE.duckdb (default: print the script)"
     )
     parser.add_argument("--force", action="store_true", help="replace FILE")
+    parser.add_argument(
+        "--examples", action="store_true", help="store the predictions and your data's rows too"
+    )
     add_table_options(parser)
 
 
@@ -120,7 +123,9 @@ def _sql(args: argparse.Namespace) -> None:
 
 
 def _macros(args: argparse.Namespace) -> None:
-    script = pq.macros(args.table, out=args.out, force=args.force, **table_options(args))
+    script = pq.macros(
+        args.table, out=args.out, force=args.force, examples=args.examples, **table_options(args)
+    )
     if not args.out:
         print(script)
 

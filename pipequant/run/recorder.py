@@ -14,7 +14,7 @@ from pipequant.run.journal import Entry, JournaledTable
 from pipequant.run.layout import FoldNumbers, as_entry, new_columns, result_columns, table_schema
 from pipequant.run.verifying import agree
 from pipequant.table.predictions.store import ROW, Store
-from pipequant.table.predictions.writer import PredictionWriter
+from pipequant.table.predictions.writer import PredictionWriter, refresh_examples
 
 
 class Recorder:
@@ -92,6 +92,8 @@ class Recorder:
             if not any(self._store.files("predictions")) and self._store.dropped().is_empty():
                 self._store.remove()
                 self._writer = None
+        elif self._table.metadata:
+            refresh_examples(self._store, self._table.metadata, self._examples)
 
     def _started(self) -> PredictionWriter:
         if self._writer is None:

@@ -1,5 +1,8 @@
 """Metrics that are asked for after the run equal scikit-learn's."""
 
+import shutil
+
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -8,6 +11,7 @@ from hypothesis import strategies as st
 from predictions_kit import guesses, planted
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.naive_bayes import GaussianNB
 
 import pipequant as pq
 from pipequant import PipequantError
@@ -151,3 +155,73 @@ def test_ranking_metrics_hold_for_any_ties_and_weights(any_table, cases):
         for each in (metrics.roc_auc_score, metrics.average_precision_score)
     ]
     assert found.row(0) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "scorer"),
+    [
+        ("average_precision_score", "average_precision"),
+        ("positive_likelihood_ratio",) * 2,
+        ("f1_score", "f1"),
+    ],
+)
+def test_the_positive_class_of_labels_1_and_2_is_scikit_learns(tmp_path, name, scorer):
+    y, rows = LABELS["two"] + 1, np.arange(0, 60, 2)
+    model = Classifier(guesses(y, 0.5, 1))
+    model.classes_ = np.unique(y)
+    table = planted(tmp_path / "t.parquet", y, {"m": model.values}, folds=2)
+    found = pq.open_table(table, metric=name).frame().filter(fold=0)[name].item()
+    assert found == pytest.approx(metrics.get_scorer(scorer)(model, rows, y[rows]))
+
+
+def test_a_function_that_would_ignore_weights_is_refused(tmp_path):
+    table, _, _ = case(tmp_path, "three", WEIGHTS)
+    with pytest.raises(PipequantError, match="sample_weight"):
+        pq.open_table(table, metric=lambda y, predicted: np.mean(y == predicted), maximize=True)
+
+
+def test_a_stray_copy_of_a_predictions_file_does_not_count(tmp_path):
+    case(tmp_path, "two")
+    for file in list((tmp_path / "t.parquet.predictions").iterdir()):
+        shutil.copy(file, file.with_stem(file.stem + " (1)"))
+    assert pq.sql(tmp_path / "t.parquet", "SELECT count(*) FROM predictions").item() == 60
+
+
+def test_a_database_holds_the_users_rows_only_if_asked(tmp_path):
+    table, _, _ = case(tmp_path, "two")
+    for examples, names in ((False, {"results"}), (True, {"results", "predictions", "examples"})):
+        pq.macros(table, out=tmp_path / "study.duckdb", examples=examples, force=True)
+        with duckdb.connect(tmp_path / "study.duckdb") as database:
+            assert {name for (name,) in database.sql("SHOW TABLES").fetchall()} == names
+
+
+def test_by_takes_the_column_of_exactly_that_name(tmp_path):
+    y = LABELS["three"]
+    columns = pl.DataFrame({"label2": ["p", "q"] * 30, "units": ["ER", "ICU"] * 30, "name": ["x", "y"] * 30})
+    table = planted(
+        tmp_path / "t.parquet", y, {"a": guesses(y, 1, 1), "b": guesses(y, 1, 2)}, columns=columns
+    )
+    for by, slices in {"label": set(y), **{column.name: set(column) for column in columns}}.items():
+        assert set(pq.ec(table, by=by, level="step", uncertainty=False)["slice"]) == slices
+
+
+def test_a_corrected_slicing_column_reaches_a_finished_table(tmp_path):
+    data = pl.DataFrame({"x": np.random.default_rng(0).normal(size=60), "y": LABELS["two"]})
+    steps = {"learner": {"bayes": (GaussianNB(), {"var_smoothing": [0.1, 1]})}}
+    for sites in (["A", "B"], ["North", "South"]):
+        rows = data.with_columns(site=pl.Series(sites * 30))
+        table = pq.grid(steps, rows, target="y", drop=["site"], cv=2, jobs=1, out=tmp_path / "t.parquet")
+        assert set(pq.sql(table, "FROM examples")["site"]) == set(sites)
+
+
+def test_a_rare_class_is_not_suspect_for_being_rare(tmp_path):
+    random = np.random.default_rng(0)
+    truth = (random.random(2000) < 0.1).astype(int)
+    evidence = random.normal(size=2000) + 1.1 * truth
+    chance = 1 / (1 + 9 * np.exp(1.1**2 / 2 - 1.1 * evidence))  # the true posterior
+    y, flipped = truth.copy(), np.argsort(evidence)[:5]
+    y[flipped] = 1
+    values = np.column_stack([1 - chance, chance])
+    listed = pq.compare(planted(tmp_path / "t.parquet", y, {"a": values, "b": values}), examples=True)
+    assert set(flipped) <= set(listed["example"])
+    assert len(listed) < y.sum() / 5

@@ -12,6 +12,7 @@ from pipequant.analysis.predictions.samples import predicted
 from pipequant.analysis.predictions.selection import choose, descriptions, matching
 from pipequant.analysis.predictions.slices import in_blocks, validation_examples
 from pipequant.opening import open_table
+from pipequant.table.metrics import sign_of
 from pipequant.table.predictions.metrics import formula_named
 from pipequant.table.predictions.outputs import Classes
 from pipequant.table.predictions.scoring import labelled, own_metric, required, score
@@ -22,6 +23,7 @@ _PARTS = 5
 _CANDIDATES = 200
 _CELLS = 20_000_000  # configurations × predictions held in memory
 _SELECTION_CELLS = 1_000_000
+_BATCH_CELLS = 2_000_000  # values that one query reads
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,11 @@ def select_ensemble(table: Table) -> Ensemble:
     examples = in_blocks(validation_examples(table, dataset), _PARTS, stratified=bool(classes))
     examples = examples.sort("fold", "example")
     rows = _in_memory(table, predicted(table, ranked, "An ensemble"), len(examples) * max(1, len(classes)))
-    outcomes, weights, blocks = _outcomes(table, rows, examples, bool(classes))
+    cells = len(examples) * max(1, sum(map(len, classes)))
+    batches = [batch["configuration"] for batch in rows.iter_slices(max(1, _BATCH_CELLS // cells))]
+    outcomes = np.concatenate([_outcomes(table, dataset, batch, examples, classes) for batch in batches])
+    weights, blocks = (examples[name].to_numpy().repeat(outcomes.shape[2]) for name in ("weight", "block"))
+    outcomes = outcomes.reshape(len(rows), -1)
     usable = np.isfinite(outcomes).all(axis=1).nonzero()[0]
     if len(usable) < 2 or blocks.max() == 0:
         return winner
@@ -80,29 +86,28 @@ def select_ensemble(table: Table) -> Ensemble:
         return members.filter(pl.col("__weight") > 0).sort("__weight", descending=True, maintain_order=True)
 
     slices = examples.select("example", slice="block").unique()
-    alone = score(
-        table, labelled(table, dataset, rows["configuration"], slices=slices, pooled=True), metric, classes
+    alone = pl.concat(
+        score(table, labelled(table, dataset, batch, slices=slices, pooled=True), metric, classes)
+        for batch in batches
     )
     alone = alone.join(rows.select("configuration").with_row_index(), on="configuration").drop_nulls("score")
-    contenders = []
+    contests = []
     for block in np.unique(blocks):
         others = (
             alone.filter(pl.col("slice") != block).group_by("configuration", "index").agg(pl.mean("score"))
         )
-        best = others.sort("score", "index", descending=[maximize, False]).head(1).with_columns(__weight=1.0)
-        for side, members in (("winner", best), ("ensemble", picked(blocks != block))):
-            contenders.append(
-                members.select("configuration", share="__weight", side=pl.lit(side), slice=block)
-            )
-    table.register("_members", pl.concat(contenders).join(slices, on="slice").drop("slice"))
-    blended = _blend(table, dataset, classes)
-    scores = score(
-        table, labelled(table, dataset, slices=slices, pooled=True, source=blended), metric, classes
-    )
-    scores = scores.pivot("configuration", index="slice", values="score").drop_nulls()
-    if len(scores) < 2 or scores.width < 3:
+        best = others.sort("score", "index", descending=[maximize, False])["configuration"].head(1)
+        own = slices.filter(slice=block)
+        table.register("_blended", _blend(table, dataset, picked(blocks != block), own, classes))
+        blended = score(
+            table, labelled(table, dataset, slices=own, pooled=True, source="_blended"), metric, classes
+        )
+        rival = alone.filter(pl.col("configuration").is_in(best.implode()))
+        contests.append(rival.join(blended, on="slice").select(winner="score", ensemble="score_right"))
+    scores = pl.concat(contests).drop_nulls()
+    if len(scores) < 2:
         return winner
-    gains = (scores["ensemble"] - scores["winner"]).to_numpy() * (1 if maximize else -1)
+    gains = (scores["winner"] - scores["ensemble"]).to_numpy() * sign_of(maximize)
     gains = beyond_rounding(gains, scores["winner"].to_numpy())
     return Ensemble(
         picked(np.full(len(blocks), True)) if gains.mean() > 0 else winner.members,
@@ -143,44 +148,44 @@ def _in_memory(table: Table, rows: pl.DataFrame, predictions: int) -> pl.DataFra
 
 
 def _outcomes(
-    table: Table, rows: pl.DataFrame, examples: pl.DataFrame, is_classification: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The matrix that `greedy` takes, and each of its columns' weight and block."""
-    view = labelled(table, rows["dataset"][0], rows["configuration"])
-    table.register("_rows", rows.select("configuration").with_row_index("row"))
+    table: Table, dataset: str, configurations: pl.Series, examples: pl.DataFrame, classes: Classes
+) -> np.ndarray:
+    """What `greedy` takes, by configuration, example and target."""
+    view = labelled(table, dataset, configurations)
+    table.register("_rows", configurations.to_frame().with_row_index("row"))
     table.register("_places", examples.select("fold", "example").with_row_index("place"))
     cells = table.query(f"""
-        SELECT row, place, target, {"probabilities[position]" if is_classification else "prediction - label"} AS outcome
+        SELECT row, place, target, {"probabilities[position]" if classes else "prediction - label"} AS outcome
         FROM {view} JOIN _rows USING (configuration) JOIN _places USING (fold, example)
     """)
-    row, place, target, outcome = (each.to_numpy() for each in cells)
-    outcomes = np.full((len(rows), len(examples), target.max() + 1), np.nan)
+    row, place, target, outcome = (column.to_numpy() for column in cells)
+    outcomes = np.full((len(configurations), len(examples), target.max() + 1), np.nan)
     outcomes[row, place, target] = outcome
-    weights, blocks = (examples[name].to_numpy().repeat(outcomes.shape[2]) for name in ("weight", "block"))
-    return outcomes.reshape(len(rows), -1), weights, blocks
+    return outcomes
 
 
-def _blend(table: Table, dataset: str, classes: Classes) -> str:
-    """Name a relation of predictions, in which each `side` of `_members` stands as a configuration."""
-    keys = ["dataset", "configuration", "fold", "part", "example", "target"]
-    parts = table.query(
-        "SELECT * REPLACE (side AS configuration) FROM predictions JOIN _members USING (configuration, example) "
-        "WHERE dataset = $dataset AND part = 'validation'",
-        dataset=dataset,
+def _blend(
+    table: Table, dataset: str, members: pl.DataFrame, examples: pl.DataFrame, classes: Classes
+) -> pl.DataFrame:
+    """The weighted mean of the members' validation predictions for these examples, as those of one configuration."""
+    keys, column = (
+        ["dataset", "fold", "part", "example", "target"],
+        "probabilities" if classes else "prediction",
     )
-    if not classes:
-        blended = parts.group_by(keys).agg(pl.col("prediction").dot("share"))
-    else:
-        alone = parts.filter(configuration="winner").select(*keys, "prediction", "probabilities", "decisions")
-        shares = parts.filter(configuration="ensemble").select(
-            *keys,
-            weighted=pl.col("probabilities") * pl.col("share"),
-            at=pl.int_ranges(pl.col("probabilities").list.len()),
+    held, total = required(table, "An ensemble"), None
+    for configuration, weight in members.select("configuration", "__weight").iter_rows():
+        files = held.of(dataset, pl.Series([configuration])).predictions
+        own = pl.scan_parquet(list(files), glob=False, hive_partitioning=False).filter(
+            configuration=configuration, part="validation"
         )
-        means = shares.explode("weighted", "at").group_by(*keys, "at").agg(pl.sum("weighted")).sort("at")
-        means = means.group_by(keys).agg(probabilities="weighted")
-        names = pl.lit(pl.Series([list(map(str, each)) for each in classes])).gather("target")
-        means = means.with_columns(prediction=names.list.get(pl.col("probabilities").list.arg_max()))
-        blended = pl.concat([alone, means], how="diagonal")
-    table.register("_blended", blended)
-    return "_blended"
+        own = own.join(examples.lazy(), on="example", how="semi").select(*keys, pl.col(column) * weight)
+        share = own.sort(keys).collect(engine="streaming")
+        total = share if total is None else total.with_columns(pl.col(column) + share[column])
+    assert total is not None
+    if classes:
+        names = pl.lit(pl.Series([list(map(str, own)) for own in classes])).gather("target")
+        total = total.with_columns(
+            prediction=names.list.get(pl.col(column).list.arg_max()),
+            decisions=pl.lit(None, pl.List(pl.Float64)),
+        )
+    return total.with_columns(configuration=pl.lit("ensemble"))

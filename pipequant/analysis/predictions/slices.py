@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from pipequant.analysis.slice_labels import slice_labels
 from pipequant.errors import PipequantError, unknown
 from pipequant.table.database import quoted
-from pipequant.table.predictions.examples import OUR_COLUMNS
+from pipequant.table.predictions.examples import own_columns
 from pipequant.table.predictions.metrics import Metric
 from pipequant.table.predictions.scoring import labelled, note_lacking, own_metric, required, score
+from pipequant.table.predictions.store import create_views
 from pipequant.table.table import Table
 
 _PARTS = 5
@@ -89,34 +92,32 @@ def sliceable_metric(table: Table, dataset: str) -> Metric:
 
 def validation_examples(table: Table, dataset: str, by: str | None = None) -> pl.DataFrame:
     """One row per `fold` and validation `example`, with its `unit`, `label`, `weight` and `slice`."""
-    held = required(table, "This")
-    column = "''" if by is None else quoted(_column(table, dataset, by))
-    table.register("_one_per_fold", held.rows.filter(dataset=dataset).unique("fold", keep="first"))
-    facts = table.query(
-        f"SELECT example, unit, label, weight, {column} AS slice FROM examples WHERE dataset = $dataset",
-        dataset=dataset,
+    held = required(table, "This").of(dataset)
+    first = held.rows.unique("fold", keep="first", maintain_order=True)
+    create_views(table.connection, replace(held.of(dataset, first["configuration"]), rows=first), "_first_")
+    facts = table.query("FROM _first_examples")
+    column = pl.lit("") if by is None else _column(table, dataset, by, facts)
+    facts = facts.select("example", "unit", "label", "weight", slice=column)
+    folds = table.query(
+        "SELECT fold, example FROM _first_predictions WHERE part = 'validation' AND target = 0"
     )
-    folds = table.query("""
-        SELECT fold, example FROM predictions SEMI JOIN _one_per_fold USING (dataset, configuration, fold)
-        WHERE part = 'validation' AND target = 0
-    """)
     facts = facts.filter(pl.col("example").is_in(folds["example"].implode()))
     facts = facts.with_columns(slice=slice_labels(facts["slice"].alias(by or "")))
     return folds.join(facts, on="example").sort("fold", "example")
 
 
-def _column(table: Table, dataset: str, by: str) -> str:
+def _column(table: Table, dataset: str, by: str, examples: pl.DataFrame) -> pl.Expr:
     """The user's own column of that name comes first, then `label` (also by the target's name) and `group`."""
-    own = [name for name in table.query("FROM examples LIMIT 0").columns if name not in OUR_COLUMNS]
     facts = table.metadata.facts(dataset)
     names = {"label": "label", "class": "label", "name": "name", str(facts.target or "label"): "label"}
-    if table.query('SELECT 1 FROM examples WHERE "group" IS NOT NULL LIMIT 1').height:
+    if examples["group"].count():
         names |= {"group": "group", facts.group_column or "group": "group"}
-    names |= {name[:-1] if name[:-1].casefold() in OUR_COLUMNS else name: name for name in own}
-    if found := names.get(by) or next(
-        (names[each] for each in names if each.casefold() == by.casefold()), None
-    ):
-        return found
+    names |= own_columns(examples.columns)
+    folded = {name.casefold(): column for name, column in names.items()}
+    if found := names.get(by) or folded.get(by.casefold()):
+        return pl.lit(examples[found])
+    if by in own_columns(table.query("FROM examples LIMIT 0").columns):  # only other datasets have it
+        return pl.lit(None, pl.String)
     raise unknown("column of the examples", by, names)
 
 

@@ -25,7 +25,7 @@ def suspect_labels(table: Table) -> pl.DataFrame:
             frames.append(
                 table.query(
                     f"SELECT dataset, example, name, $part AS part, _found.* EXCLUDE (dataset, example) "
-                    f"FROM {macro}('{view}') AS _found JOIN examples USING (dataset, example)",
+                    f"FROM {macro}('{view}') AS _found JOIN _own_examples USING (dataset, example)",
                     part=part,
                 )
             )

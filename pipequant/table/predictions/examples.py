@@ -34,7 +34,7 @@ class Examples:
     @cached_property
     def _encoded(self) -> list[tuple[np.ndarray, np.ndarray]]:
         targets = self.labels.reshape(len(self.labels), -1).T
-        return [np.unique(each, return_inverse=True) for each in targets if self.is_classification]
+        return [np.unique(target, return_inverse=True) for target in targets if self.is_classification]
 
     @property
     def classes(self) -> list[list[Label]]:
@@ -50,13 +50,13 @@ class Examples:
             pl.Series(list(map(str, classes))).gather(positions)
             for classes, (_, positions) in zip(self.classes, self._encoded, strict=True)
         ] or list(map(pl.Series, self.labels.reshape(count, -1).T.astype(float)))
-        positions = np.column_stack([each + 1 for _, each in self._encoded] or [np.empty((count, 0), int)])
+        positions = np.column_stack([codes + 1 for _, codes in self._encoded] or [np.empty((count, 0), int)])
         ours = pl.select(
             dataset=pl.lit(dataset),
             example=pl.int_range(count, dtype=pl.Int32),
             name=_texts(self.names),
             label=targets[0],
-            labels=pl.concat_list([each.alias(str(number)) for number, each in enumerate(targets)]),
+            labels=pl.concat_list([target.alias(str(number)) for number, target in enumerate(targets)]),
             positions=pl.Series(positions).cast(pl.List(pl.Int32)),
             group=pl.lit(None, pl.String) if self.groups is None else _texts(self.groups),
             unit=pl.int_range(count) if self.units is None else pl.Series(self.units, dtype=pl.Int64),
@@ -72,6 +72,13 @@ class Examples:
             taken.add(free.casefold())
             renamed[name] = free
         return ours.hstack(self.columns.rename(renamed))
+
+
+def own_columns(stored: Sequence[str]) -> dict[str, str]:
+    """The user's columns as they are stored, by the names that they had. One named like ours got a `_` after it."""
+    own = {name: name for name in stored if name not in OUR_COLUMNS}
+    renamed = {name[:-1]: name for name in own if name.endswith("_") and name[:-1].casefold() in OUR_COLUMNS}
+    return renamed | own
 
 
 def _texts(values: Any) -> pl.Series:

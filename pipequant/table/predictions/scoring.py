@@ -18,7 +18,7 @@ from pipequant.table.predictions.answers import scores_by
 from pipequant.table.predictions.metrics import NAMES, Formula, Metric, formula_named
 from pipequant.table.predictions.outputs import Classes, Part
 from pipequant.table.predictions.scorers import scorer_named, scorer_of
-from pipequant.table.predictions.store import ROW, Held, Store
+from pipequant.table.predictions.store import ROW, Held, Store, create_views
 from pipequant.table.table import Stored, Table
 
 
@@ -37,7 +37,7 @@ def required(table: Table, purpose: str) -> Held:
         return table.predictions
     origin = table.metadata.origin
     if isinstance(origin, Evaluated) and any(
-        each.splits and each.task != "unsupervised" for each in table.metadata.datasets.values()
+        facts.splits and facts.task != "unsupervised" for facts in table.metadata.datasets.values()
     ):
         remedy = (
             f"Run the same `pipequant {origin.kind} PIPELINE DATA -o TABLE` again to add them, or copy the "
@@ -77,7 +77,7 @@ def own_metric(table: Table, dataset: str) -> Metric | None:
     # A name from the table's file is never imported. Its scorer may be the user's own, so a score is checked.
     with suppress(PipequantError):
         if table.metric.isidentifier() and (metric := metric_for(table.metric, classes, table.maximize)):
-            one = held.rows.filter(dataset=dataset)["configuration"].head(1)
+            one = held.of(dataset).rows["configuration"].head(1)
             table.register("_again", score(table, labelled(table, dataset, one), metric, classes))
             pairs = (
                 f"SELECT _again.score AS again, results.{quoted(table.metric)} AS stored "
@@ -97,18 +97,15 @@ def labelled(
     slices: pl.DataFrame | None = None,
     part: Part = "validation",
     pooled: bool = False,
-    source: str = "predictions",
+    source: str = "_own_predictions",
 ) -> str:
     """Name a view of one dataset's labelled predictions, which holds until the next call.
 
     `slices` puts each `example` into any number of `slice`s: in all folds or, with that column, in one `fold`.
-    `pooled` takes all folds as one.
+    `pooled` takes all folds as one. `source` names a relation that stands in for the stored predictions.
     """
-    table.query("SET VARIABLE _dataset = $dataset", dataset=dataset)
-    ours = f"SELECT * {'REPLACE (0 AS fold)' * pooled} FROM {source}"
-    if configurations is not None:
-        table.register("_wanted", configurations.unique().to_frame("configuration"))
-        ours += " SEMI JOIN _wanted USING (configuration)"
+    create_views(table.connection, required(table, "This").of(dataset, configurations), "_own_")
+    folds = "REPLACE (0 AS fold)" if pooled else ""
     rows = f"labelled_predictions('_ours', '_facts', of_part := '{part}')"
     if slices is not None:
         table.register("_slices", slices)
@@ -116,8 +113,8 @@ def labelled(
         rows = f"(SELECT * EXCLUDE (slice) FROM {rows}) JOIN _slices USING ({keys})"
     table.query(f"""
         CREATE OR REPLACE TEMP VIEW _labelled AS
-        WITH _ours AS ({ours} WHERE dataset = getvariable('_dataset')),
-        _facts AS (SELECT dataset, example, labels, positions, weight FROM examples)
+        WITH _ours AS (SELECT * {folds} FROM {source}),
+        _facts AS (SELECT dataset, example, labels, positions, weight FROM _own_examples)
         FROM {rows}
     """)
     return "_labelled"
@@ -137,7 +134,7 @@ def needs_scoring(stored: Stored, wanted: Any) -> bool:
     """Whether a metric is to come from predictions, and not from a column."""
     if not isinstance(wanted, str):
         return True
-    if stored.metadata.is_runs or not any(each.splits for each in stored.metadata.datasets.values()):
+    if stored.metadata.is_runs or not any(facts.splits for facts in stored.metadata.datasets.values()):
         return False
     if isinstance(stored.rows, pl.DataFrame):
         columns, stores = stored.rows.columns, stored.predictions
@@ -146,7 +143,7 @@ def needs_scoring(stored: Stored, wanted: Any) -> bool:
         stores = tuple(map(Store.beside, stored.rows))
     is_metric = wanted.removeprefix("test_").partition(":")[0] in NAMES
     return wanted.casefold() not in map(str.casefold, columns) and (
-        is_metric or any(each.folder.is_dir() for each in stores)
+        is_metric or any(store.folder.is_dir() for store in stores)
     )
 
 
@@ -183,7 +180,7 @@ def rescored(table: Table, wanted: Any, maximize: bool | None) -> Rescored:
     scores = pl.concat(frames).select(*ROW, pl.col("score").alias(name)).cast({"fold": rows["fold"].dtype})
     rows = rows.join(scores, on=ROW, how="left", maintain_order="left")
     note_lacking(table)
-    maximized = (*table.metadata.maximized, *[name] * higher)
+    maximized = (*table.metadata.maximized, name) if higher else table.metadata.maximized
     return Rescored(
         table.stored.name,
         _where_defined(rows, scores, name),
@@ -221,12 +218,12 @@ def _where_defined(rows: pl.DataFrame, scores: pl.DataFrame, name: str) -> pl.Da
         ["dataset", "fold"]
     )
     if gone := len(undefined):
-        note(f"Leaving out {gone} fold{'s' * (gone > 1)} on which {name} is undefined.")
+        note(f"Leaving out {gone} {'folds' if gone > 1 else 'fold'} on which {name} is undefined.")
     return rows.join(undefined, on=["dataset", "fold"], how="anti", maintain_order="left")
 
 
 def _unknown_metric(table: Table, name: str) -> PipequantError:
-    columns = [each for each, kind in table.columns.items() if kind == "DOUBLE" and "__" not in each]
+    columns = [column for column, kind in table.columns.items() if kind == "DOUBLE" and "__" not in column]
     problem = unknown(
         "metric", name, dict.fromkeys(["roc_auc", "average_precision", "mcc", *columns, *NAMES])
     )

@@ -5,10 +5,13 @@ from __future__ import annotations
 import glob
 import hashlib
 import json
+import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +27,13 @@ SUFFIX = ".predictions"
 ROW = ["dataset", "configuration", "fold"]
 STAMPED = [*ROW, "seconds"]
 """A row's `seconds` is never the same twice, so it tells one computation of the row from another."""
+_FILE_NAME = re.compile(r"(?:predictions|examples)-([0-9a-f]{8})(?:-[0-9a-f]{12})?\.parquet")
+"""Exactly as the writer names them, so that a stray copy such as `... (1).parquet` never counts."""
+
+
+def dataset_tag(dataset: str) -> str:
+    """The part of a file's name that stands for its dataset."""
+    return hashlib.sha256(dataset.encode()).hexdigest()[:8]
 
 
 def data_digest(facts: DatasetFacts) -> str:
@@ -50,18 +60,27 @@ class Store:
     def beside(cls, table: Path) -> Store:
         return cls(table.with_name(table.name + SUFFIX))
 
-    def files(self, kind: str) -> Iterator[tuple[Path, Contents]]:
-        """The `predictions` or `examples` files. One that is damaged counts as absent."""
+    def files(self, kind: str, datasets: Iterable[str] | None = None) -> Iterator[tuple[Path, Contents]]:
+        """The `predictions` or `examples` files, of all datasets or of these. One that is damaged counts as absent."""
+        tags = None if datasets is None else set(map(dataset_tag, datasets))
         for file in sorted(self.folder.glob(f"{kind}-*.parquet")):
+            named = _FILE_NAME.fullmatch(file.name)
+            if named is None or (tags is not None and named[1] not in tags):
+                continue
             with suppress(OSError, KeyError, pl.exceptions.PolarsError, msgspec.MsgspecError):
                 with file.open("rb") as opened:
                     stored = pl.read_parquet_metadata(opened)[KEY]
                 yield file, msgspec.json.decode(stored, type=Contents)
 
-    def own(self, kind: str, metadata: Metadata) -> Iterator[tuple[Path, Contents]]:
+    def own(
+        self, kind: str, metadata: Metadata, datasets: Iterable[str] | None = None
+    ) -> dict[Path, Contents]:
         """Those of `files` that were made from the table's data and splits."""
-        digests = {name: data_digest(facts) for name, facts in metadata.datasets.items()}
-        return ((file, each) for file, each in self.files(kind) if digests.get(each.dataset) == each.data)
+        wanted = metadata.datasets.keys() if datasets is None else metadata.datasets.keys() & datasets
+        digests = {name: data_digest(metadata.facts(name)) for name in wanted}
+        return {
+            file: said for file, said in self.files(kind, digests) if digests.get(said.dataset) == said.data
+        }
 
     def dropped(self, budget_mb: float = 0) -> pl.DataFrame:
         """The rows whose predictions made room for better ones, under this budget or a larger one."""
@@ -72,7 +91,7 @@ class Store:
 
     def lacking(self, metadata: Metadata, rows: pl.LazyFrame, budget_mb: float = 0) -> pl.LazyFrame:
         """Those of a table's rows that should have predictions, and have none."""
-        held = [each.rows().select(STAMPED) for _, each in self.own("predictions", metadata)]
+        held = [said.rows().select(STAMPED) for said in self.own("predictions", metadata).values()]
         known = (
             pl.concat([self.dropped(budget_mb), *held]).lazy().cast({"fold": rows.collect_schema()["fold"]})
         )
@@ -98,39 +117,71 @@ class Held:
 
     @property
     def datasets(self) -> list[str]:
-        return [each.dataset for each in self.examples.values()]
+        return list(self._by_dataset)
 
     def classes(self, dataset: str) -> list[list[Label]]:
-        return next(each.classes for each in self.examples.values() if each.dataset == dataset)
+        [contents] = self._by_dataset[dataset].examples.values()
+        return contents.classes
+
+    def of(self, dataset: str, configurations: pl.Series | None = None) -> Held:
+        """One dataset's part, or that of some of its configurations. A query on it opens no other files."""
+        own = self._by_dataset[dataset]
+        if configurations is None:
+            return own
+        wanted = set(configurations)
+        files = {
+            file: contents
+            for file, contents in own.predictions.items()
+            if any(entry.configuration in wanted for entry in contents.entries)
+        }
+        rows = own.rows.filter(pl.col("configuration").is_in(configurations.implode()))
+        return Held(files or own.predictions, own.examples, rows)
+
+    @cached_property
+    def _by_dataset(self) -> dict[str, Held]:
+        predictions: dict[str, dict[Path, Contents]] = defaultdict(dict)
+        for file, contents in self.predictions.items():
+            predictions[contents.dataset][file] = contents
+        rows = self.rows.partition_by("dataset", as_dict=True)
+        return {
+            said.dataset: Held(predictions[said.dataset], {file: said}, rows[said.dataset,])
+            for file, said in self.examples.items()
+        }
 
 
 def held_for(stores: Sequence[Store], metadata: Metadata, rows: pl.DataFrame) -> Held:
     """`rows` has the table's `STAMPED` columns. A file with another computation of any of them is left out."""
-    rows = rows.cast({"fold": pl.Int64})
-    examples = {each.dataset: (file, each) for one in stores for file, each in one.own("examples", metadata)}
-    predictions, found = {}, [rows.select(ROW).clear()]
-    for file, contents in (pair for store in stores for pair in store.own("predictions", metadata)):
-        shared = contents.rows().join(rows, on=ROW)
-        if contents.dataset in examples and len(shared) and shared["seconds"].equals(shared["seconds_right"]):
-            predictions[file] = contents
-            found.append(shared.select(ROW))
-    used = {each.dataset for each in predictions.values()}
+    by_dataset = rows.cast({"fold": pl.Int64}).partition_by("dataset", as_dict=True)
+    datasets = [name for (name,) in by_dataset]
+    examples = {
+        contents.dataset: (file, contents)
+        for store in stores
+        for file, contents in store.own("examples", metadata, datasets).items()
+    }
+    predictions, found = {}, [rows.select(ROW).cast({"fold": pl.Int64}).clear()]
+    for store in stores:
+        for file, contents in store.own("predictions", metadata, examples).items():
+            shared = contents.rows().join(by_dataset[contents.dataset,], on=ROW)
+            if len(shared) and shared["seconds"].equals(shared["seconds_right"]):
+                predictions[file] = contents
+                found.append(shared.select(ROW))
+    used = {contents.dataset for contents in predictions.values()}
     return Held(predictions, dict(examples[name] for name in sorted(used)), pl.concat(found))
 
 
-def create_views(connection: duckdb.DuckDBPyConnection, held: Held) -> None:
-    """`predictions` and `examples`, for the rows that `held` was found for."""
+def create_views(connection: duckdb.DuckDBPyConnection, held: Held, prefix: str = "") -> None:
+    """`predictions` and `examples`, after this prefix, for the rows that `held` was found for."""
 
-    def read(files: Sequence[Path]) -> str:
-        names = duckdb.ConstantExpression([glob.escape(str(each)) for each in files])
-        return f"read_parquet({names}, union_by_name = true, hive_partitioning = false)"
+    def read(files: Iterable[Path]) -> str:
+        names = duckdb.ConstantExpression([glob.escape(str(file)) for file in files])
+        return f"read_parquet({names}, union_by_name = {len(held.examples) > 1}, hive_partitioning = false)"
 
-    stored = f"FROM {read(list(held.predictions))}"
-    if len(held.rows) < sum(len(each.entries) for each in held.predictions.values()):
-        connection.register("_predicted_rows", held.rows)
-        stored += " SEMI JOIN _predicted_rows USING (dataset, configuration, fold)"
-    connection.execute(f"CREATE OR REPLACE TEMP VIEW predictions AS {stored}")
-    connection.execute(f"CREATE OR REPLACE TEMP VIEW examples AS FROM {read(list(held.examples))}")
+    stored = f"FROM {read(held.predictions)}"
+    if len(held.rows) < sum(len(contents.entries) for contents in held.predictions.values()):
+        connection.register(f"{prefix}_predicted_rows", held.rows)
+        stored += f" SEMI JOIN {prefix}_predicted_rows USING (dataset, configuration, fold)"
+    connection.execute(f"CREATE OR REPLACE TEMP VIEW {prefix}predictions AS {stored}")
+    connection.execute(f"CREATE OR REPLACE TEMP VIEW {prefix}examples AS FROM {read(held.examples)}")
 
 
 def copy_to(held: Held, table: Path) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import uuid
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
@@ -24,7 +23,7 @@ from pipequant.table.predictions.files import (
 )
 from pipequant.table.predictions.journal import Header, append, convert
 from pipequant.table.predictions.outputs import Outputs
-from pipequant.table.predictions.store import STAMPED, Store, data_digest
+from pipequant.table.predictions.store import STAMPED, Store, data_digest, dataset_tag
 from pipequant.table.writing import disk_errors, replacing
 
 BUDGET_MB = 1000.0
@@ -56,11 +55,11 @@ class PredictionWriter:
         self._metadata = metadata
         self.keep(rows)
         with self._writing():
-            for dataset, each in examples.items():
-                contents = Contents(dataset, data_digest(metadata.facts(dataset)), each.classes)
-                self._headers[dataset] = Header.of(contents, each)
-                file = self.store.folder / f"examples-{_short(dataset)}.parquet"
-                write_examples(each.frame(dataset), contents, file)
+            for dataset, own in examples.items():
+                contents = Contents(dataset, data_digest(metadata.facts(dataset)), own.classes)
+                self._headers[dataset] = Header.of(contents, own)
+                file = self.store.folder / f"examples-{dataset_tag(dataset)}.parquet"
+                write_examples(own.frame(dataset), contents, file)
 
     def keep(self, rows: pl.LazyFrame) -> None:
         """Drop the predictions of all but these rows, as they were computed."""
@@ -68,7 +67,7 @@ class PredictionWriter:
         kept = rows.select(STAMPED).cast({"fold": pl.Int64, "seconds": pl.Float64}).collect()
         with self._writing():
             for kind in ("predictions", "examples"):
-                own = dict(self.store.own(kind, self._metadata))
+                own = self.store.own(kind, self._metadata)
                 for file in list(self.store.folder.glob(f"{kind}-*.parquet")):
                     if file not in own:
                         file.unlink()
@@ -80,10 +79,8 @@ class PredictionWriter:
         """Follow the table's configurations to their new ids, which a new hyperparameter gives them."""
         with self._writing():
             for file, contents in self.store.files("predictions"):
-                if any(
-                    ids.get(each.configuration, each.configuration) != each.configuration
-                    for each in contents.entries
-                ):
+                names = {entry.configuration for entry in contents.entries}
+                if any(ids.get(name, name) != name for name in names):
                     rename_configurations(file, contents, ids)
             self._drop(self._dropped.with_columns(pl.col("configuration").replace(ids)))
 
@@ -101,7 +98,9 @@ class PredictionWriter:
             self.flush()
         with self._writing():
             if self._journal is None:
-                file = self.store.folder / f"predictions-{_short(dataset)}-{uuid.uuid4().hex[:12]}.journal"
+                file = (
+                    self.store.folder / f"predictions-{dataset_tag(dataset)}-{uuid.uuid4().hex[:12]}.journal"
+                )
                 self._journal, self._dataset = file.open("wb"), dataset
                 append(self._journal, self._headers[dataset])
             entry = Entry(row["configuration"], int(row["fold"]), float(row["seconds"]), error, path)
@@ -124,15 +123,13 @@ class PredictionWriter:
                 journal.close()
             with self._writing():
                 convert(Path(journal.name))
-                files = self.store.folder.glob(f"predictions-{_short(self._dataset)}-*.parquet")
-                if (size := sum(each.stat().st_size for each in files)) > self._budget:
+                files = self.store.folder.glob(f"predictions-{dataset_tag(self._dataset)}-*.parquet")
+                if (size := sum(file.stat().st_size for file in files)) > self._budget:
                     self._make_room(size)
 
     def _make_room(self, size: int) -> None:
-        files = {
-            file: each for file, each in self.store.files("predictions") if each.dataset == self._dataset
-        }
-        rows = pl.concat([each.rows() for each in files.values()])
+        files = dict(self.store.files("predictions", [self._dataset]))
+        rows = pl.concat([contents.rows() for contents in files.values()])
         folds = len(self._headers[self._dataset].validation)
         count = max(1, int(_KEPT_SHARE * self._budget / size * len(rows) / folds))
         kept = _by_promise(rows).head(count)
@@ -161,6 +158,15 @@ class PredictionWriter:
         return disk_errors(self.store.folder, ", or add --predictions 0 to keep none")
 
 
+def refresh_examples(store: Store, metadata: Metadata, examples: Mapping[str, Examples]) -> None:
+    """Follow changes in what no fit reads, such as names and slicing columns. They leave every row valid."""
+    for file, contents in store.own("examples", metadata, examples).items():
+        current = examples[contents.dataset].frame(contents.dataset)
+        with disk_errors(store.folder):
+            if not current.equals(pl.read_parquet(file, glob=False)):
+                write_examples(current, contents, file)
+
+
 def _by_promise(rows: pl.DataFrame) -> pl.DataFrame:
     """Configurations in the order in which they can matter: by turns the next best, and the next best of a path."""
     gaps = rows.with_columns(gap=pl.col("error") - pl.col("error").median().over("fold"))
@@ -168,7 +174,3 @@ def _by_promise(rows: pl.DataFrame) -> pl.DataFrame:
     ranked = ranked.sort("gap", "configuration", nulls_last=True).with_row_index("rank")
     on_paths = ranked.with_columns(turn=pl.int_range(pl.len()).over("path")).sort("turn", "rank")
     return on_paths.sort(pl.min_horizontal("rank", pl.int_range(pl.len())), "rank").select("configuration")
-
-
-def _short(dataset: str) -> str:
-    return hashlib.sha256(dataset.encode()).hexdigest()[:8]
