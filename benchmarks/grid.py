@@ -31,8 +31,8 @@ from benchmarks.harness import Timing, cli, measure, python, run_cases, show
 from benchmarks.held_out_grids import HELD_OUT
 from pipequant.data.splits import Splits
 from pipequant.evaluators.serialization import digest
-from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
-from pipequant.evaluators.sklearn.definitions.syntax import links
+from pipequant.evaluators.sklearn.definitions.definition import links
+from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.resources import shipped
 from pipequant.seeding import seeded
 
@@ -87,7 +87,11 @@ def difference(table: Path, source: Any, expected: Scores) -> float:
     pipeline, opened = load_pipeline(source), pq.open_table(table)
     sign = 1 if opened.metric in opened.metadata.maximized else -1
     rows = opened.frame().iter_rows(named=True)
-    scores = {(key(pipeline.build(row)), row["fold"]): sign * row[opened.metric] for row in rows}
+    scores = {
+        (key(make_pipeline(*(pipeline.build_step(step, row) for step in pipeline.steps))), row["fold"]): sign
+        * row[opened.metric]
+        for row in rows
+    }
     worst = float(np.max([abs(scores[each] - score) for each, score in expected.items()]))
     if not worst <= TOLERANCE:
         raise RuntimeError(f"A score differs from scikit-learn's by {worst}.")

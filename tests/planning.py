@@ -3,9 +3,11 @@
 import numpy as np
 from sklearn.datasets import make_classification, make_regression
 from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.pipeline import Pipeline
 
-from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
+from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.evaluators.sklearn.folds import Fold
+from pipequant.evaluators.sklearn.learners import with_probabilities
 from pipequant.evaluators.sklearn.planner import Planner
 from pipequant.evaluators.sklearn.scores import Scores
 
@@ -37,6 +39,13 @@ def evaluated(source, fold, scoring=None, shortcuts=True, seed=0, predictions=Fa
     rows = [row for batch in planner.batches(configurations) for row in planner.evaluate(batch, fold)]
     assert len(rows) == len(configurations)
     return pipeline, sorted(rows, key=lambda row: configurations.index(pipeline.space.configuration(row)))
+
+
+def unfitted(pipeline, configuration, seed=0):
+    """The scikit-learn Pipeline whose scores a row should hold."""
+    steps = [(step, pipeline.build_step(step, configuration, seed)) for step in pipeline.steps]
+    step, learner = steps[-1]
+    return Pipeline([*steps[:-1], (step, with_probabilities(learner))])
 
 
 def scores_in(row):

@@ -44,10 +44,14 @@ def encode(value: Any) -> Any:
         return {"array": encode(np.asarray(value).tolist()), "dtype": np.asarray(value).dtype.str}
     if (parameters := _parameters(value)) is not None:
         stored = {"use": _reference(type(value)), "parameters": {k: encode(v) for k, v in parameters.items()}}
-        # What `set_output` asked for. There is no public way to read it, and without it nothing breaks.
-        output = getattr(value, "_sklearn_output_config", {}).get("transform")
+        output = output_container(value)
         return stored | ({"output": output} if output else {})
     return _reference(value)
+
+
+def output_container(estimator: object) -> str | None:
+    """What `set_output` asked for. There is no public way to read it, and without it nothing breaks."""
+    return getattr(estimator, "_sklearn_output_config", {}).get("transform")
 
 
 def _is_small_array(value: Any) -> bool:
@@ -73,11 +77,11 @@ def _parameters(value: Any) -> dict[str, Any] | None:
     return {
         name: each
         for name, each in sorted(given.items())
-        if name not in declared or not _is_default(each, declared[name].default)
+        if name not in declared or not is_default(each, declared[name].default)
     }
 
 
-def _is_default(value: Any, default: Any) -> bool:
+def is_default(value: Any, default: Any) -> bool:
     return type(value) is type(default) and repr(value) == repr(default)
 
 

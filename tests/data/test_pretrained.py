@@ -11,8 +11,8 @@ from PIL import Image
 
 import pipequant as pq
 from pipequant import PipequantError
-from pipequant.evaluators.sklearn.definitions import steps
-from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
+from pipequant.evaluators import grammar
+from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.features import Pretrained, SentenceEmbedding, pretrained, torch_networks
 from pipequant.features.convolutions import speed_up
 from pipequant.features.feature_cache import Places, extract
@@ -192,5 +192,5 @@ def test_the_built_in_pipeline_runs_and_its_winner_needs_no_second_pass(tmp_path
 
 def test_text_has_an_embedding_only_with_the_extra(monkeypatch):
     assert load_pipeline("text").size == 150
-    monkeypatch.setattr(steps, "find_spec", lambda name: None)
+    monkeypatch.setattr(grammar, "find_spec", lambda name: None)
     assert load_pipeline("text").size == 120

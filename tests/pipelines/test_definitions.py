@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from planning import classes, evaluated, fold_of
+from planning import classes, evaluated, fold_of, unfitted
 from scipy.special import expit
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
@@ -27,7 +27,8 @@ from sklearn.svm import SVC
 
 from pipequant import PipequantError, grid
 from pipequant.evaluators import serialization as stored
-from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline, load_pipeline
+from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
+from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.features import Haralick, PerImage
 from pipequant.space import Range
 
@@ -50,7 +51,7 @@ def values(pipeline):
 
 
 def built(pipeline):
-    return [pipeline.build(each) for each in pipeline.configurations()]
+    return [unfitted(pipeline, each) for each in pipeline.configurations()]
 
 
 def restored(pipeline):
@@ -103,7 +104,7 @@ def test_ranges(load):
         SVM + "C = { low = 0.01, high = 100.0, log = true }\ndegree = { low = 1, high = 5, count = 3 }"
     )
     assert values(pipeline) == {"learner__svm__C": Range(0.01, 100, True), "learner__svm__degree": (1, 3, 5)}
-    svm = pipeline.build({"learner": "svm", "learner__svm__C": 0.37, "learner__svm__degree": 3}, seed=4)[
+    svm = unfitted(pipeline, {"learner": "svm", "learner__svm__C": 0.37, "learner__svm__degree": 3}, seed=4)[
         0
     ].estimator
     assert (svm.C, svm.degree, svm.random_state) == (0.37, 3, 4)

@@ -14,7 +14,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, IsolationForest, RandomForestClassifier
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import pairwise_distances, silhouette_score
+from sklearn.metrics import make_scorer, pairwise_distances, silhouette_score
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.multiclass import OneVsRestClassifier
@@ -25,7 +25,7 @@ from sklearn.svm import SVC, LinearSVC
 
 import pipequant as pq
 from pipequant.evaluators.sklearn.arguments import FitArguments
-from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
+from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.evaluators.sklearn.folds import Fold
 from pipequant.evaluators.sklearn.planner import Planner
 from pipequant.evaluators.sklearn.scores import Scores
@@ -155,7 +155,7 @@ def test_weights_follow_the_rows_that_a_sampler_picks():
         model.coef_
     )
     with pytest.raises(pq.PipequantError, match="no weights"):
-        load_pipeline({"sample": SMOTE(), "learner": SVC()}).check_arguments(FitArguments(WEIGHTS))
+        pq.grid({"sample": SMOTE(), "learner": SVC()}, X, y, sample_weight=WEIGHTS, jobs=1)
 
 
 def test_a_learner_that_takes_no_weights_is_still_scored_with_them():
@@ -266,6 +266,13 @@ def test_a_grid_with_weights_and_a_scorer_that_returns_a_dict(tmp_path):
         (SCALED, {"fit_params": {"lerner__sample_weight": WEIGHTS}}, "Did you mean 'learner'"),
         (SCALED, {"fit_params": {"groups": Y}}, "groups="),
         (SCALED, {"fit_params": [WEIGHTS]}, "must map names"),
+        (SCALED, {"sample_weight": WEIGHTS, "scoring": lambda model, X, y: 1.0}, "would ignore them"),
+        (
+            SCALED,
+            {"sample_weight": WEIGHTS, "scoring": make_scorer(lambda y, labels: 1.0)},
+            "would ignore them",
+        ),
+        (GridSearchCV(SVC(), {"C": [1, 2]}, refit=lambda results: 0), {}, "refit is a function"),
         (DBSCAN(), {}, "scores don't fit it"),
     ],
 )

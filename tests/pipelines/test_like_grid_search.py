@@ -18,7 +18,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 
 import pipequant as pq
-from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
+from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.space import Range
 
 
@@ -130,8 +130,10 @@ def test_a_wrapper_with_no_mixin_has_the_task_of_what_it_wraps():
     assert load_pipeline(Switch(Ridge())).task == "regression"
 
 
-def test_a_randomised_search_gives_its_lists_and_is_no_learner():
-    assert load_pipeline(RandomizedSearchCV(SVC(), {"C": [1, 2, 3]})).size == 3
+def test_a_randomised_search_gives_its_lists_and_says_that_n_iter_is_not_used(capsys):
+    search = RandomizedSearchCV(Ridge(), {"alpha": [1, 2, 3]}, n_iter=2, cv=2)
+    assert len(pq.grid(search, *numbers(), jobs=1)) == 3 * 2
+    assert "n_iter=2 is not used" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils import all_estimators
 
-from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
+from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 
 PAGE = Path(__file__).parents[2] / "docs" / "pipelines.md"
 MANUAL = PAGE.read_text(encoding="utf-8").partition("## Pipelines of functions")[0]

@@ -9,11 +9,12 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from planning import classes, evaluated, fold_of, plain_losses, scores_in
+from planning import classes, evaluated, fold_of, plain_losses, scores_in, unfitted
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.manifold import Isomap
@@ -24,7 +25,7 @@ from sklearn.svm import SVC
 
 from pipequant import PipequantError
 from pipequant.evaluators.sklearn import planner as planner_module
-from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
+from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.evaluators.sklearn.folds import Fold
 from pipequant.evaluators.sklearn.planner import Planner
 from pipequant.evaluators.sklearn.scores import Scores
@@ -88,7 +89,7 @@ def paper():
 def test_a_sample_of_rows_equals_the_built_pipeline(paper):
     pipeline, rows, fold = paper
     for row in rows[::4]:
-        expected = plain_losses(pipeline.build(row, seed=3), fold)
+        expected = plain_losses(unfitted(pipeline, row, seed=3), fold)
         assert {name: row[name] for name in expected} == pytest.approx(expected, abs=1e-6)
 
 
@@ -144,7 +145,7 @@ def test_training_scores_come_from_transform_not_fit_transform():
     fold = fold_of(X.round(), y)
     pipeline, (row,) = evaluated({"encode": TargetEncoder(), "learner": LogisticRegression()}, fold)
     np.random.seed(0)
-    assert row["train_loss"] == pytest.approx(plain_losses(pipeline.build(row), fold)["train_loss"])
+    assert row["train_loss"] == pytest.approx(plain_losses(unfitted(pipeline, row), fold)["train_loss"])
 
 
 class EverySecond(BaseEstimator):
@@ -192,7 +193,7 @@ def test_branches_with_equal_outputs_join():
     pipeline, rows = evaluated(steps, fold)
     assert FITS == {"A": 1, "B": 1, "b": 1, "c": 2, "d": 2}
     for row in rows:
-        assert row["loss"] == pytest.approx(plain_losses(pipeline.build(row), fold)["loss"])
+        assert row["loss"] == pytest.approx(plain_losses(unfitted(pipeline, row), fold)["loss"])
 
 
 def test_outputs_that_differ_only_on_validation_rows_stay_apart():
@@ -218,7 +219,7 @@ def test_folds_share_nothing():
     planner = Planner(pipeline, Scores(pipeline.task))
     for fold in (fold_of(*classes(seed=1)), fold_of(*classes(seed=2))):
         (row,) = planner.evaluate(pipeline.configurations(), fold)
-        assert row["loss"] == pytest.approx(plain_losses(pipeline.build(row), fold)["loss"])
+        assert row["loss"] == pytest.approx(plain_losses(unfitted(pipeline, row), fold)["loss"])
 
 
 def test_batches_are_made_lazily_and_keep_families_whole():
@@ -236,7 +237,7 @@ def test_shared_work_is_cut_only_where_a_batch_would_be_too_large():
 
     svms = {"learner": {"svm": (SVC(), {"C": [1, 2, 3], "gamma": [0.1, 0.2]})}}
     assert (sizes(svms, 6), sizes(svms, 1)) == ([6], [3, 3])
-    reduced = {"reduce": {"pca": (PCA(), {"n_components": [1, 2, 3, 4]})}, "learner": GaussianNB()}
+    reduced = {"reduce": {"best": (SelectKBest(), {"k": [1, 2, 3, 4]})}, "learner": GaussianNB()}
     assert (sizes(reduced, 4), sizes(reduced, 2)) == ([4], [2, 2])
 
 
@@ -254,14 +255,6 @@ def test_siblings_are_the_configurations_that_need_no_further_fit():
     assert found["forest(n_estimators=4, max_features=2)"] == ["forest(n_estimators=2, max_features=2)"]
     assert found["ridge(alpha=1.0)"] == ["ridge(alpha=2.0)"]
     assert found["svm(C=2)"] == found["ridge(alpha=0.0)"] == []
-    reduced = load_pipeline({"reduce": {"pca": (PCA(), {"whiten": [True, False]})}, "learner": learners})
-    planner = Planner(reduced, Scores(reduced.task, "accuracy"))
-    assert {
-        each["learner"]
-        for each in reduced.configurations()
-        for other in planner.siblings(each)
-        if other["reduce__pca__whiten"] != each["reduce__pca__whiten"]
-    } == {"forest"}
 
 
 def test_no_estimator_can_change_what_others_see():

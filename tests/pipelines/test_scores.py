@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from planning import classes, evaluated, fold_of, kept, numbers, plain_losses
+from planning import classes, evaluated, fold_of, kept, numbers, plain_losses, unfitted
 from sklearn import metrics
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -111,7 +111,7 @@ def test_any_scorer_equals_its_call_on_the_plain_pipeline(learners, data, scorin
     fold = fold_of(*data)
     pipeline, rows = evaluated({"scale": StandardScaler(), "learner": learners}, fold, scoring)
     for row in rows:
-        model = pipeline.build(row).fit(*fold.train)
+        model = unfitted(pipeline, row).fit(*fold.train)
         for name, scorer in scoring.items():
             for prefix, part in {"": fold.validation, "train_": fold.train, "test_": fold.test}.items():
                 assert row[prefix + name] == pytest.approx(metrics.get_scorer(scorer)(model, *part))
@@ -139,7 +139,7 @@ def test_a_classifier_is_calibrated_only_where_a_score_needs_it(scoring, is_cali
     fold = fold_of(X, y == "class 1")
     pipeline, (row,) = evaluated(LinearSVC(), fold, scoring)
     assert row["loss"] == (
-        pytest.approx(plain_losses(pipeline.build(row), fold)["loss"]) if is_calibrated else None
+        pytest.approx(plain_losses(unfitted(pipeline, row), fold)["loss"]) if is_calibrated else None
     )
     assert row["misclassification"] == pytest.approx(1 - LinearSVC().fit(*fold.train).score(*fold.validation))
 

@@ -10,25 +10,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from material import needs
-from planning import classes, evaluated, fold_of, kept, numbers, plain_losses, scores_in
+from planning import classes, evaluated, fold_of, kept, numbers, plain_losses, scores_in, unfitted
 from scipy import sparse
-from scipy.special import expit
-from sklearn.base import is_classifier
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.decomposition import PCA
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import (
-    AdaBoostClassifier,
-    AdaBoostRegressor,
-    BaggingClassifier,
     BaggingRegressor,
     ExtraTreesClassifier,
-    ExtraTreesRegressor,
     GradientBoostingClassifier,
     GradientBoostingRegressor,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     RandomForestClassifier,
-    RandomForestRegressor,
 )
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import (
@@ -45,34 +37,17 @@ from sklearn.linear_model import (
     LogisticRegression,
     Ridge,
     RidgeClassifier,
-    SGDClassifier,
 )
-from sklearn.manifold import Isomap
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.neural_network import MLPClassifier
-from sklearn.preprocessing import FunctionTransformer
-from sklearn.svm import SVC, SVR, LinearSVC, NuSVC, NuSVR
+from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pipequant.evaluators.sklearn import planner, private
 from pipequant.evaluators.sklearn.arguments import FitArguments
-from pipequant.evaluators.sklearn.fitting import Inputs
-from pipequant.evaluators.sklearn.shortcuts import (
-    boosting_libraries,
-    iterative,
-    kernels,
-    light_gbm,
-    pca,
-    rescaling,
-    sigmoid,
-    text,
-    trees,
-)
+from pipequant.evaluators.sklearn.shortcuts import boosting_libraries, ensembles, kernels, trees
 
 pytestmark = [
-    pytest.mark.skipif(not private.TESTED, reason="shortcuts are off on this version of scikit-learn"),
+    pytest.mark.skipif(not private.TESTED, reason="some shortcuts are off on this version of scikit-learn"),
     pytest.mark.filterwarnings("ignore"),
 ]
 
@@ -94,7 +69,7 @@ def check(steps, X, y, *, within=1e-12, plain=(), scoring=None, weights=None):
             for name, values in theirs.items():
                 np.testing.assert_allclose(ours[name], values, rtol=0, atol=within)
     if rows[-1]["loss"] is not None and weights is None:
-        for name, loss in plain_losses(pipeline.build(rows[-1]), fold).items():
+        for name, loss in plain_losses(unfitted(pipeline, rows[-1]), fold).items():
             assert rows[-1][name] == pytest.approx(loss, rel=1e-12, abs=within)
     return rows
 
@@ -114,32 +89,6 @@ def counting(monkeypatch, module):
 
 def learner(estimator, **values):
     return {"learner": {"only": (estimator, values)}}
-
-
-@pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesClassifier])
-@pytest.mark.parametrize(
-    "fixed",
-    [
-        {},
-        {"criterion": "entropy", "max_depth": 3, "min_samples_leaf": 0.04},
-        {"bootstrap": True, "max_leaf_nodes": 6, "min_samples_split": 0.2, "min_impurity_decrease": 0.01},
-        {"bootstrap": False, "random_state": 7},
-        {"bootstrap": True, "class_weight": "balanced_subsample", "max_samples": 0.7},
-        {"ccp_alpha": 0.02, "class_weight": "balanced"},
-    ],
-)
-def test_classification_forests(kind, fixed):
-    check(learner(kind(**fixed), n_estimators=[1, 5], max_features=[0.3, "sqrt", None]), *classes(), within=0)
-
-
-@pytest.mark.parametrize("kind", [RandomForestRegressor, ExtraTreesRegressor])
-@pytest.mark.parametrize("criterion", ["squared_error", "absolute_error"])
-def test_regression_forests(kind, criterion):
-    check(
-        learner(kind(criterion=criterion), n_estimators=[2, 5], max_features=["log2", 1]),
-        *numbers(),
-        within=0,
-    )
 
 
 def with_holes(X):
@@ -162,7 +111,6 @@ def grown(monkeypatch):
             yield lambda depth, grow=grow: depths.append(depth) or grow(depth)
 
     monkeypatch.setattr(private, "tree_growers", counted)
-    monkeypatch.setattr(rescaling, "_forests", {})
     return depths
 
 
@@ -179,36 +127,6 @@ def test_one_forest_serves_all_sizes_and_equal_feature_counts(grown):
 def test_forests_of_several_depths(fixed):
     values = {"n_estimators": [2, 6], "max_depth": [2, 5, 6, 30, None]}
     check(learner(RandomForestClassifier(**fixed), **values), *classes(), within=0)
-
-
-def test_whitened_features_reuse_the_trees_and_their_seconds(grown):
-    steps = {"reduce": {"pca": (PCA(5), {"whiten": [True, False]})}} | learner(RandomForestClassifier(30))
-    first, second = check(steps, *classes(), within=0)
-    assert 30 <= len(grown) < 35
-    assert second["seconds_learner"] > first["seconds_learner"] / 100
-
-
-@given(
-    st.integers(0, 1000),
-    st.sampled_from([None, 0, 1]),
-    st.sampled_from([1e-7, 1e-5, 1 / 3, 1, 7.1, -2]),
-    st.sampled_from([0, 0.1, 1e5]),
-    st.sampled_from([(RandomForestClassifier, classes), (RandomForestRegressor, numbers)]),
-)
-def test_rescaled_features_give_the_plain_result_where_rounding_matters(seed, digits, scale, shift, task):
-    X, y = task[1](seed=seed, rows=60)
-    rescale = FunctionTransformer(lambda X: X * scale + shift)
-    steps = {"scale": ["passthrough", rescale]} | learner(task[0](4))
-    check(steps, X if digits is None else X.round(digits), y, within=0, plain=["transform_plainly"])
-
-
-def test_a_forest_with_weights():
-    check(
-        learner(RandomForestRegressor(), n_estimators=[2, 5]),
-        *numbers(),
-        within=0,
-        weights=np.arange(120) % 3,
-    )
 
 
 def test_limits_that_change_nothing_cost_no_tree(grown):
@@ -308,23 +226,6 @@ def test_svm_on_sparse_rows(kernel, most_rows, monkeypatch):
     check(learner(SVR(kernel=kernel), **values), X, numbers()[1], within=1e-9)
 
 
-@pytest.mark.parametrize(
-    ("estimator", "prefix", "data"),
-    [
-        (SVC(probability=True, class_weight="balanced"), "", classes()),
-        (SVC(decision_function_shape="ovo", kernel="linear"), "", classes()),
-        (NuSVC(kernel="poly"), "", classes(2)),
-        (NuSVR(), "", numbers()),
-        (OneVsRestClassifier(SVC()), "estimator__", classes()),
-        (TransformedTargetRegressor(SVR(), func=np.arcsinh, inverse_func=np.sinh), "regressor__", numbers()),
-        (MultiOutputRegressor(SVR()), "estimator__", (numbers()[0], numbers()[0][:, :2] ** 2)),
-    ],
-)
-def test_other_svms_on_a_precomputed_kernel(estimator, prefix, data):
-    scoring = "accuracy" if is_classifier(estimator) else None
-    check(learner(estimator, **{f"{prefix}gamma": [0.05, "scale"]}), *data, within=1e-9, scoring=scoring)
-
-
 def test_svm_whose_kernel_is_nearly_the_identity():
     X, y = classes(width=60)
     check(learner(SVC(), C=[0.1, 25.0], gamma=[0.05, 0.7, "auto"]), X.astype(np.float32), y, within=1e-6)
@@ -338,34 +239,6 @@ def test_svm_with_a_class_smaller_than_the_inner_folds():
 
 def test_support_vector_regression():
     check(learner(SVR(), C=[0.5, 20.0], epsilon=[0.01, 0.3], gamma=[0.1, "scale"]), *numbers(), within=1e-9)
-
-
-@given(st.integers(0, 10_000), st.floats(0, 8), st.floats(1e-6, 100), st.floats(0.03, 0.5))
-def test_newton_finds_scikit_learns_sigmoid(seed, separation, scale, share):
-    generator = np.random.default_rng(seed)
-    is_positive = np.arange(200) < 200 * share
-    decisions = scale * (generator.normal(size=200) + separation * is_positive)
-    ((slope, offset),) = sigmoid.calibrate(decisions[None], is_positive[None], decisions[None])
-    a, b = private.fit_sigmoid(decisions, is_positive)
-    assert expit(slope * decisions + offset) == pytest.approx(expit(-a * decisions - b), abs=1e-6)
-
-
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("solver", ["dense", "arpack"])
-def test_isomap(dtype, solver):
-    X, y = classes()
-    X[::2] += 50  # the graph falls into pieces
-    steps = {
-        "embed": {"isomap": (Isomap(eigen_solver=solver), {"n_neighbors": [3, 6], "n_components": [2, 4]})}
-    }
-    steps |= learner(KNeighborsClassifier(weights="distance"))
-    fold = fold_of(X.astype(dtype), y)
-    _, expected = evaluated(steps, fold, shortcuts=False)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(planner, "transform_plainly", None)
-        _, rows = evaluated(steps, fold)
-    assert [row["failure"] for row in rows] == [None] * 4
-    assert list(map(scores_in, rows)) == list(map(scores_in, expected))
 
 
 @pytest.mark.parametrize(
@@ -391,20 +264,6 @@ def test_a_boosters_tie_goes_to_its_own_class(kind):
     check(learner(kind(min_samples_leaf=50), **values), X, np.arange(120) % 2, within=0, scoring="f1")
 
 
-@pytest.mark.parametrize(
-    ("estimator", "data"),
-    [
-        (AdaBoostClassifier(), classes(2)),
-        (AdaBoostClassifier(DecisionTreeClassifier(max_depth=5)), classes(3)),
-        (AdaBoostRegressor(), numbers()),
-        (BaggingClassifier(max_features=0.6), classes(3)),
-        (BaggingRegressor(max_samples=0.5), numbers()),
-    ],
-)
-def test_adaboost_and_bagging(estimator, data):
-    check(learner(estimator, n_estimators=[1, 3, 6]), *data, within=0)
-
-
 @pytest.mark.parametrize("data", [classes(2), classes(3), numbers()])
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm", "catboost"])
 def test_boosting_libraries(library, data, monkeypatch):
@@ -416,25 +275,10 @@ def test_boosting_libraries(library, data, monkeypatch):
     }[library]
     is_regression = data[1].dtype == float
     kind = getattr(import_module(library), stem + ("Regressor" if is_regression else "Classifier"))
-    models = counting(monkeypatch, light_gbm if library == "lightgbm" else boosting_libraries)
+    models = counting(monkeypatch, boosting_libraries)
     sizes = [2, 7, 200, 210] if library == "catboost" else [2, 7]
     check(learner(kind(**fixed), n_estimators=sizes), *data, within=0, weights=1.0 + np.arange(120) % 3)
     assert len(models) == len(sizes) / 2
-
-
-@pytest.mark.parametrize(
-    "fixed", [{}, {"extra_trees": True, "feature_fraction_bynode": 0.6}, {"min_child_samples": 60}]
-)
-def test_lightgbms_limits_that_no_tree_reaches(fixed, monkeypatch):
-    needs("lightgbm")
-    models = counting(monkeypatch, light_gbm)
-    booster = import_module("lightgbm").LGBMClassifier(**{"min_child_samples": 4} | fixed)
-    check(
-        learner(booster, n_estimators=[2, 5], num_leaves=[4, 30], max_depth=[2, 12, -1]),
-        *classes(),
-        within=0,
-    )
-    assert len(models) < 6
 
 
 @pytest.mark.parametrize("width", [8, 100])
@@ -447,23 +291,6 @@ def test_ridge(width, has_intercept):
     for count in (2, 3):
         steps = learner(RidgeClassifier(fit_intercept=has_intercept), alpha=[1e-3, 100.0])
         check(steps, *classes(count, width=width), within=1e-9, scoring="accuracy")
-
-
-@pytest.mark.parametrize("width", [7, 30])
-def test_pca(width):
-    check_transformer(
-        PCA(), {"n_components": [1, 4, 0.9, None], "whiten": [True, False]}, *classes(width=width)
-    )
-
-
-@pytest.mark.parametrize("shape", [(600, 50), (600, 100), (400, 100), (10_010, 1001)])
-@pytest.mark.parametrize("components", [5, 90, 0.5])
-def test_pcas_choice_of_solver_is_foreseen(shape, components, monkeypatch):
-    chosen = PCA(components)
-    for name in ("_fit_full", "_fit_truncated"):
-        monkeypatch.setattr(chosen, name, lambda *given: None)
-    chosen.fit(np.zeros(shape, np.float32))
-    assert pca._solver(chosen, *shape) == chosen._fit_svd_solver
 
 
 @pytest.mark.parametrize(
@@ -491,50 +318,6 @@ def test_lasso_and_elastic_net(seed, width, has_intercept, selection):
     check(learner(Lasso(**fixed), alpha=[1e-4, 0.1], positive=[False, True]), X, y, within=1e-7)
     steps = learner(ElasticNet(**fixed), alpha=[1e-3, 1.0], l1_ratio=[0.0, 0.5], max_iter=[3, 1000])
     check(steps, X, np.column_stack([y, X[:, 2] ** 2]) if seed % 2 else y, within=1e-7)
-
-
-@pytest.mark.parametrize(
-    ("estimator", "ignored"),
-    [
-        *(
-            (LogisticRegression(solver=each), {})
-            for each in ("lbfgs", "newton-cg", "newton-cholesky", "saga")
-        ),
-        (LogisticRegression(solver="liblinear"), {}),
-        (LinearSVC(C=0.1, dual=True), {}),
-        (LinearSVC(dual=False), {}),
-        (SGDClassifier(penalty="l1"), {"l1_ratio": [0.1, 0.9]}),
-        (MLPClassifier((4,), tol=0.01), {"learning_rate": ["constant", "adaptive"], "momentum": [0.1, 0.9]}),
-        (
-            MLPClassifier((4,), solver="lbfgs", tol=0.1),
-            {"learning_rate_init": [0.1, 1], "batch_size": [8, 9]},
-        ),
-    ],
-)
-def test_a_limit_on_iterations_that_was_not_reached(monkeypatch, estimator, ignored):
-    models, data = counting(monkeypatch, iterative), classes(2)
-    check(learner(estimator, max_iter=[900, 1000], **ignored), *data, within=0, scoring="accuracy")
-    assert len(models) == 1
-    reached = int(np.max(models[0].n_iter_))
-    for scoring in ("accuracy", None):
-        check(
-            learner(estimator, max_iter=[reached - 1, reached, reached + 1]), *data, within=0, scoring=scoring
-        )
-
-
-def test_texts_are_tokenised_once_for_all_folds():
-    seen = []
-    X, y = np.array([f"w{n % 7} w{n % 11} v{n} w{n % 7}" for n in range(60)], object), np.arange(60) % 3
-    counter = CountVectorizer(analyzer=lambda each: seen.append(each) or each.split())
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "identity", lambda _: b"as the list grows, the analyser pickles otherwise")
-        for rows in (np.arange(60), np.arange(60)[::-1]):
-            inputs = Inputs(X[rows[:40]], y[rows[:40]], {"validation": X[rows[40:]]}, 0)
-            ours = next(text.run([counter], inputs))[0].inputs
-            theirs = CountVectorizer(analyzer=str.split)
-            assert (theirs.fit_transform(inputs.X) != ours.X).nnz == 0
-            assert (ours.parts["validation"] != theirs.transform(X[rows[40:]])).nnz == 0
-    assert sorted(seen) == sorted(X)
 
 
 @pytest.mark.parametrize("kind", [CountVectorizer, TfidfVectorizer])
@@ -594,8 +377,39 @@ def test_what_a_shortcut_does_not_cover_ends_as_on_the_plain_path(estimator, val
         assert scores_in(row) == pytest.approx(scores_in(wanted), abs=1e-6)
 
 
-def test_an_untested_version_takes_the_plain_path(monkeypatch, grown):
+def test_a_new_version_turns_off_only_what_needs_private_names(monkeypatch, grown):
     monkeypatch.setattr(private, "TESTED", False)
-    _, rows = evaluated(learner(RandomForestClassifier(), n_estimators=[2, 3]), fold_of(*classes()))
+    check(learner(RandomForestClassifier(), n_estimators=[2, 3]), *classes(), within=0)
+    check(learner(Ridge(), alpha=[1.0, 2.0]), *numbers(), within=1e-9)
     assert not grown
-    assert all(row["loss"] > 0 for row in rows)
+    assert planner.family_of(SVC()) is None
+
+
+def test_a_shortcut_that_raises_is_logged_and_one_that_declines_is_not(monkeypatch, capsys):
+    X, y = numbers()
+    check(learner(Ridge(), alpha=[1.0, 2.0]), sparse.csr_matrix(X), y, plain=["predict_plainly"])
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(ensembles, "fitted", lambda *given: 1 / 0)
+    check(learner(BaggingRegressor(), n_estimators=[1, 2]), X, y, plain=["predict_plainly"])
+    assert capsys.readouterr().err.count("The shortcut for BaggingRegressor raised ZeroDivisionError") == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_svms_on_features_of_0_and_1(seed):
+    for svm, values, count, scoring in [
+        (SVC(), {"C": [0.01, 1.0], "gamma": [3.0, 30.0]}, 2, "roc_auc"),
+        (SVC(kernel="linear"), {"C": [0.01, 0.1, 1.0]}, 3, "roc_auc_ovr"),
+        (CalibratedClassifierCV(SVC(kernel="linear"), ensemble=False), {"estimator__C": [0.1, 1.0]}, 3, None),
+    ]:
+        X, y = classes(count, rows=150, seed=seed)
+        check(
+            learner(svm, **values), 1.0 * (X > 0), y, within=1e-6, scoring=scoring, plain=["predict_plainly"]
+        )
+
+
+def test_lightgbm_rounds_that_find_no_split():
+    needs("lightgbm")
+    booster = import_module("lightgbm").LGBMClassifier(subsample=0.5, subsample_freq=1)
+    X, y = classes(2, rows=140)
+    assert booster.set_params(n_estimators=50, verbose=-1).fit(X[:84], y[:84]).booster_.num_trees() < 50
+    check(learner(booster, n_estimators=[10, 50, 200]), X, y, within=0)

@@ -16,7 +16,7 @@ def test_the_wheel_works_from_another_folder(tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     code = """
 import pipequant as pq
-from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
+from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 print(pq.__file__, len(pq.ec("white-cells-tecom", level="step")), load_pipeline("paper").size, sep="|")
 pq.report("white-cells-cellavision", out="report.html", searchers=["random"])
 """

@@ -84,7 +84,7 @@ def test_many_extractors_behind_an_empty_step_each_get_their_own_features(tmp_pa
     assert len(table) == 20
     for row in table.frame().rows(named=True):
         train, held = folds[row["fold"]]
-        model = table.live_pipeline.build(row).fit(data.X[train], data.y[train])
+        model = table.live_pipeline.fit(row, data.X[train], data.y[train])
         assert row["loss"] == pytest.approx(log_loss(data.y[held], model.predict_proba(data.X[held])))
         assert row["seconds_first"] == 0 < row["seconds_extraction"] < row["seconds"]
 

@@ -17,7 +17,9 @@ from pipequant.data.splits import Splits, make_splits
 from pipequant.evaluators.serialization import digest, encode, has_users_code
 from pipequant.evaluators.sklearn.arguments import FitArguments
 from pipequant.evaluators.sklearn.baseline import constant_scores
-from pipequant.evaluators.sklearn.definitions.pipeline import load_pipeline
+from pipequant.evaluators.sklearn.definitions.checks import check_arguments, check_scoring
+from pipequant.evaluators.sklearn.definitions.param_grid import check_search
+from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.evaluators.sklearn.extraction import EXTRACTIONS_HELD, Extraction, Extractions, Prepared
 from pipequant.evaluators.sklearn.folds import Fold
 from pipequant.evaluators.sklearn.loading import facts_of, for_task, load_datasets, refit_name, with_defaults
@@ -38,13 +40,14 @@ _BATCHES_PER_WORKER = 6
 
 class SklearnEvaluator:
     def __init__(self, pipeline: Any, X: Any, y: Any, options: PipelineOptions) -> None:
+        check_search(pipeline)
         self._given, self._options = (X, y), with_defaults(options, pipeline)
         self.pipeline = load_pipeline(
             pipeline, param_grid=options.get("param_grid"), naive=options.get("naive")
         )
         self._seed = options["seed"]
         self._scores = Scores(self.pipeline.task, self._options.get("scoring"), refit_name(pipeline))
-        self.pipeline.check_scoring(self._scores)
+        check_scoring(self.pipeline.steps, self._scores)
         self._data: dict[str, tuple[Dataset, Splits]] = {}
         self._facts: dict[str, DatasetFacts] = {}
         self._shared: Parcel | None = None
@@ -70,7 +73,9 @@ class SklearnEvaluator:
         datasets = load_datasets(
             *self._given, options, task, list(stored.datasets.values()) if stored else []
         )
-        self.pipeline.check_arguments(self._arguments(datasets[0]))
+        check_arguments(self.pipeline.steps, self._arguments(datasets[0]))
+        if datasets[0].weights is not None:
+            self._scores.check_weighted()
         for first, dataset in product(self.pipeline.first_estimators(), datasets):
             check_suited(first, dataset)
         if images := [each for each in datasets if each.kind == "images"]:
@@ -100,7 +105,7 @@ class SklearnEvaluator:
         return None if task == "unsupervised" else examples_of(*self._data[dataset], task)
 
     def required(self) -> Sequence[str]:
-        return self._scores.required
+        return ("loss",) if self._scores.needs_probabilities else ()
 
     def columns(self) -> Sequence[str]:
         return self._scores.columns
@@ -130,9 +135,6 @@ class SklearnEvaluator:
             for each in step["algorithms"]
             if has_users_code([each, scoring]) or not self.pipeline.is_pinned(step["name"], each["name"])
         ]
-
-    def states(self, step: str, algorithm: str) -> set[str]:
-        return self.pipeline.states(step, algorithm)
 
     def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:
         """One stage for each few extractions, whose features are then in memory together."""

@@ -14,8 +14,8 @@ from sklearn.pipeline import FeatureUnion
 
 from pipequant.data.datasets import Dataset
 from pipequant.data.splits import Splits
+from pipequant.evaluators.sklearn.definitions.definition import links
 from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
-from pipequant.evaluators.sklearn.definitions.syntax import links
 from pipequant.features import Augment, Extractor, ImageStep, Text
 from pipequant.features.entries import Entries, Entry, remembered
 from pipequant.features.feature_cache import Extracted, Map, Places, Request, extract_each

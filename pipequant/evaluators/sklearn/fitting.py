@@ -49,8 +49,8 @@ class Inputs:
     seed: int
     calibrated: bool = True
     """Whether a classifier that has no probabilities is to be given some."""
-    training_decisions: bool = True
-    """Whether a scorer reads the decision function, which is otherwise left out on the training rows."""
+    ranked: bool = True
+    """Whether a score may rank the rows. If not, the decision function is left out on the training rows."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
     """Further arguments of the next estimator's `fit`."""
 
@@ -70,7 +70,7 @@ class Inputs:
     @property
     def decided(self) -> list[str]:
         """The parts on which the decision function is wanted."""
-        return [each for each in self.parts if each != TRAIN or self.training_decisions]
+        return [part for part in self.parts if part != TRAIN or self.ranked]
 
     def then(self, X: Any, transform: Callable[[Any], Any], fits_by_transforming: bool = False) -> Inputs:
         """After a transformer whose `fit_transform` gave X, and may be known to be `fit`, then `transform`."""

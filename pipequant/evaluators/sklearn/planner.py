@@ -9,6 +9,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice, product
 from typing import Any
 
@@ -17,7 +18,8 @@ from sklearn.base import clone
 
 from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn.arguments import FitArguments, count
-from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline, chained
+from pipequant.evaluators.sklearn.definitions.definition import chained
+from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
 from pipequant.evaluators.sklearn.fitting import (
     Inputs,
     Predicted,
@@ -31,7 +33,8 @@ from pipequant.evaluators.sklearn.learners import lacks_probabilities
 from pipequant.evaluators.sklearn.outputs import outputs_of
 from pipequant.evaluators.sklearn.results import Recent
 from pipequant.evaluators.sklearn.scores import Row, Scores
-from pipequant.evaluators.sklearn.shortcuts import Family, family_of, identity
+from pipequant.evaluators.sklearn.shortcuts import Declined, Family, family_of, identity
+from pipequant.notes import logger
 from pipequant.run.evaluator import failure_text
 from pipequant.seeding import unchanged_globals
 from pipequant.space import Configuration
@@ -143,13 +146,16 @@ class Planner:
         free = learner.family.free if learner.family else {}
         if self.scores.needs_probabilities and lacks_probabilities(learner.estimator):
             return  # each is calibrated by fits of its own
-        for step in self.pipeline.space.steps[-2:]:
-            for column, each in step.columns(step.algorithm(str(configuration[step.name]))).items():
-                if (name := each.name.rpartition("__")[2]) in free and each.numbers and free[name]:
-                    own = float(configuration[column])  # type: ignore[arg-type]
-                    options[column] = [v for v, n in zip(each.values, each.numbers, strict=True) if n <= own]
-                elif free.get(name) is False and each.values:
-                    options[column] = list(each.values)
+        step = self.pipeline.space.steps[-1]
+        for column, searched in step.columns(step.algorithm(str(configuration[step.name]))).items():
+            only_smaller = free.get(searched.name.rpartition("__")[2])
+            if only_smaller and searched.numbers:
+                own = float(configuration[column])  # type: ignore[arg-type]
+                options[column] = [
+                    v for v, n in zip(searched.values, searched.numbers, strict=True) if n <= own
+                ]
+            elif only_smaller is False and searched.values:
+                options[column] = list(searched.values)
         for values in product(*options.values()):
             other = configuration | dict(zip(options, values, strict=True))
             if other != configuration and [e.group for e in self._links(other)] == [e.group for e in chain]:
@@ -176,7 +182,7 @@ class Planner:
         parts = {name: X for name, (X, _) in fold.parts().items()}
         arguments, scores = fold.truths[TRAIN].arguments, self.scores
         parts |= {_ARGUMENT + name: X for name, X in arguments.among(self.pipeline.transform_input).items()}
-        inputs = Inputs(*fold.train, parts, self.seed, scores.needs_probabilities, scores.needs_decisions)
+        inputs = Inputs(*fold.train, parts, self.seed, scores.needs_probabilities, scores.may_rank)
         return _Branch(fold, fold.key, key, inputs, arguments)
 
     def _links(self, configuration: Configuration) -> tuple[_Link, ...]:
@@ -251,7 +257,8 @@ class Planner:
                 own = self.scores.of(results, part, truth)
                 for row, result, model, scores in zip(rows, results, models, own, strict=True):
                     row |= self.scores.by_scorers(result, model, X, part, truth) | scores
-                scored += [part] * (part != TRAIN)
+                if part != TRAIN:
+                    scored.append(part)
             except Exception as problem:
                 if len(results) > 1:
                     return [self._scored([each], branch)[0] for each in results]
@@ -266,7 +273,7 @@ class Planner:
 
     def _model(self, branch: _Branch, result: Predicted) -> Any:
         """The fitted Pipeline under the user's own step names, which a scorer may look up."""
-        if self.pipeline.is_bare:
+        if self.pipeline.form == "estimator":
             return result.model
         chains: dict[str, list[Any]] = {step: [] for step in self._steps}
         for step, model in (*branch.models, (self._steps[-1], result.model)):
@@ -306,24 +313,38 @@ def _after(branch: _Branch, head: _Link, result: Transformed) -> _Branch:
 
 def _fit(heads: Sequence[_Link], inputs: Inputs, plainly: Callable[..., Any]) -> Iterator[dict[int, Any]]:
     """Results or exceptions by position. Whatever a shortcut gives up on is tried alone, then plainly."""
-    pending = dict(enumerate(heads))
+    pending, fault = dict(enumerate(heads)), None
     if heads and (family := heads[0].family) and (family.takes_arguments or not inputs.arguments):
         try:
-            for results in family.shortcut([each.estimator for each in heads], inputs):
+            for results in family.shortcut([head.estimator for head in heads], inputs):
                 for index in results:
                     del pending[index]
                 yield results
-        except Exception:
-            if len(heads) > 1:
-                for index, head in pending.items():
-                    yield {index: next(_fit([head], inputs, plainly))[0]}
-                return
-    for index, head in pending.items():
-        try:
-            result = plainly(clone(head.estimator), inputs)
         except Exception as problem:
-            result = problem
+            fault = None if isinstance(problem, Declined) else problem
+            logger.debug("The shortcut for %s gave up: %r", type(heads[0].estimator).__name__, problem)
+    for index, head in pending.items():
+        result = next(_fit([head], inputs, plainly))[0] if len(heads) > 1 else _alone(head, inputs, plainly)
+        if isinstance(result, Exception):
+            fault = None  # it was not the shortcut's, and the row reports it
         yield {index: result}
+    if fault:
+        _report(type(heads[0].estimator).__name__, repr(fault))
+
+
+def _alone(head: _Link, inputs: Inputs, plainly: Callable[..., Any]) -> Any:
+    try:
+        return plainly(clone(head.estimator), inputs)
+    except Exception as problem:
+        return problem
+
+
+@cache
+def _report(estimator: str, fault: str) -> None:
+    """Once in a process."""
+    logger.warning(
+        f"The shortcut for {estimator} raised {fault}. It is fitted the ordinary way, which is slower."
+    )
 
 
 def _grouped(jobs: Iterable[_Job], key: Callable[[_Job], Hashable]) -> list[list[_Job]]:

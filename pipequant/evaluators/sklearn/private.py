@@ -1,8 +1,10 @@
-"""Every use of a private name of scikit-learn. Shortcuts come here only if `TESTED` is true."""
+"""The private names of scikit-learn that grids use. What could give wrong results is called only if `TESTED`."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache, partial
+from numbers import Integral
 from time import perf_counter
 from typing import Any
 
@@ -13,32 +15,27 @@ from sklearn.base import clone
 _VERSION = tuple(int(each) for each in sklearn.__version__.split(".")[:2])
 TESTED = (1, 7) <= _VERSION <= (1, 10)
 
-SPLIT_GAP = np.float32(1e-7)
-"""A tree does not split between values that are no further apart than this."""
+Grow = Callable[[int], tuple[Any, float]]
+"""From a limit on depth to one of a forest's trees, and the seconds that it takes to grow."""
 
 _LARGEST_SEED = np.iinfo(np.int32).max
-_SVM_PARAMETERS = ("C", "epsilon", "tol", "shrinking", "cache_size", "max_iter", "degree", "coef0")
+_SVM_PARAMETERS = ("C", "nu", "epsilon", "tol", "shrinking", "cache_size", "max_iter", "degree", "coef0")
 _KEPT_WEIGHTS = 2**21
 """Bootstrap samples are kept for the next forest while they hold no more numbers than this."""
-
-
-def output_container(estimator: Any) -> str | None:
-    """What `set_output` asked for. There is no public way to read it, and without it nothing breaks."""
-    return getattr(estimator, "_sklearn_output_config", {}).get("transform")
 
 
 def parts_of_scorer(scorer: Any) -> tuple[Any, tuple[str, ...] | None]:
     """The metric inside a scorer from `make_scorer`, and the model's methods that it tries; None if unknown."""
     methods = getattr(scorer, "_response_method", None)
-    return getattr(scorer, "_score_func", scorer), (methods,) if isinstance(
-        methods, str
-    ) else methods and tuple(methods)
+    if methods is not None:
+        methods = (methods,) if isinstance(methods, str) else tuple(methods)
+    return getattr(scorer, "_score_func", scorer), methods
 
 
 def has_valid_parameters(estimator: Any) -> bool:
     try:
         estimator._validate_params()
-    except ValueError:
+    except (ValueError, AttributeError):
         return False
     return True
 
@@ -83,56 +80,45 @@ def _kept_draws(seed: int, trees: int, rows: int, sample: int | None) -> list[tu
 
 
 def tree_growers(
-    forest: Any,
-    X: Any,
-    y: np.ndarray,
-    predicted: Any,
-    *,
-    trees: int,
-    classes: int | None,
-    features: int,
-    leaf: int,
-    split: int,
-    sample: int | None,
-    random_splits: bool,
-) -> Iterator[Callable[[int], tuple[Any, Any, float]]]:
-    """For each tree of the forest, a function that grows it to a depth with the bare builder, and times that.
-
-    X is float32 and finite, and y a float64 column. `predicted` are the rows that the trees will be applied to.
-    """
+    forest: Any, X: Any, y: np.ndarray, trees: int, classes: int | None, features: int
+) -> Iterator[Grow]:
+    """The forest's trees, from the bare builder. X is float32 and finite, and y a float64 column."""
     from sklearn.tree import _classes, _tree
 
     rows, width = X.shape
+    leaf, split = (
+        int(least) if isinstance(least, Integral) else math.ceil(least * rows)
+        for least in (forest.min_samples_leaf, forest.min_samples_split)
+    )
     outputs = np.array([classes or 1], dtype=np.intp)
     if classes:
         criterion = _classes.CRITERIA_CLF[forest.criterion](1, outputs)
     else:
         criterion = _classes.CRITERIA_REG[forest.criterion](1, rows)
     splitters = _classes.DENSE_SPLITTERS if isinstance(X, np.ndarray) else _classes.SPARSE_SPLITTERS
-    layout = (
-        width,
-        outputs,
-        1,
-        *([np.full(width, -1, np.intp)] if _VERSION >= (1, 10) else []),
-    )  # no categories
+    layout = [width, outputs, 1]
+    if _VERSION >= (1, 10):
+        layout.append(np.full(width, -1, np.intp))  # no feature is categorical
     draw = _Draw()
-    splitter = splitters["random" if random_splits else "best"](criterion, features, leaf, 0.0, draw, None)
+    kind = "random" if type(forest).__name__.startswith("ExtraTrees") else "best"
+    splitter = splitters[kind](criterion, features, leaf, 0.0, draw, None)
 
     @cache
     def builder(depth: int) -> Any:
-        limits = splitter, split, leaf, 0.0, depth
+        limits = splitter, max(split, 2 * leaf), leaf, 0.0, depth
         if forest.max_leaf_nodes is None:
             return _tree.DepthFirstTreeBuilder(*limits, forest.min_impurity_decrease)
         return _tree.BestFirstTreeBuilder(*limits, forest.max_leaf_nodes, forest.min_impurity_decrease)
 
-    def grow(seed: int, weights: np.ndarray | None, depth: int) -> tuple[Any, Any, float]:
+    def grow(seed: int, weights: np.ndarray | None, depth: int) -> tuple[Any, float]:
         start, draw.number = perf_counter(), seed
         tree = _tree.Tree(*layout)
         builder(depth).build(tree, X, y, weights, None)
-        return tree, predicted, perf_counter() - start
+        return tree, perf_counter() - start
 
     draws = _kept_draws if trees * rows <= _KEPT_WEIGHTS else _draws
-    return (partial(grow, *each) for each in draws(forest.random_state, trees, rows, sample))
+    sample = rows if forest.bootstrap else None
+    return (partial(grow, *drawn) for drawn in draws(forest.random_state, trees, rows, sample))
 
 
 def pruned(tree: Any, alpha: float) -> Any:
@@ -150,7 +136,7 @@ def solve_svm(
 
     Without `class_weight` it is a regression, and without `gamma` X is the kernel.
     """
-    from sklearn.svm import _libsvm
+    from sklearn.svm import _base, _libsvm
 
     if not isinstance(X, np.ndarray):
         weights = {} if class_weight is None else {"class_weight": dict(enumerate(class_weight))}
@@ -162,7 +148,7 @@ def solve_svm(
     support, _, counts, coefficients, intercepts, *_ = _libsvm.fit(
         X,
         y,
-        svm_type=3 if class_weight is None else 0,
+        svm_type=_base.LIBSVM_IMPL.index(svm._impl),
         kernel="precomputed" if gamma is None else svm.kernel,
         gamma=gamma or 0.0,
         class_weight=np.empty(0) if class_weight is None else class_weight,

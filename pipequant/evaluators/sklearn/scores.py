@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import check_scoring, get_scorer_names, make_scorer
 from sklearn.utils.metaestimators import available_if
@@ -15,7 +16,7 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.serialization import digest
 from pipequant.evaluators.sklearn import private
 from pipequant.evaluators.sklearn.arguments import WEIGHT
-from pipequant.evaluators.sklearn.definitions.syntax import links
+from pipequant.evaluators.sklearn.definitions.definition import links
 from pipequant.evaluators.sklearn.fitting import Predicted, copied
 from pipequant.evaluators.sklearn.folds import TEST, TRAIN, VALIDATION, Truth
 from pipequant.evaluators.sklearn.metrics import (
@@ -24,6 +25,7 @@ from pipequant.evaluators.sklearn.metrics import (
     multi_target_scores,
     regression_scores,
 )
+from pipequant.notes import note
 from pipequant.space import RESERVED
 
 _MINIMIZED = {
@@ -46,6 +48,8 @@ _KNOWN = {
 }
 """Scorers that a built-in score answers, with its sign."""
 _PREFIXES = {VALIDATION: "", TRAIN: "train_", TEST: "test_"}
+_UNRANKED = ("neg_log_loss", "neg_brier_score", "d2_log_loss_score", "d2_brier_score")
+"""Scorers of probabilities that do not depend on the order of the rows' values."""
 _STANDARD_SCORER = type(make_scorer(len))
 
 Row = dict[str, Any]
@@ -67,39 +71,63 @@ class Scores:
 
     def __init__(self, task: str, scoring: Any = None, metric: str | None = None) -> None:
         self.task = task
-        self._own = own = (*_MINIMIZED[task], *_MAXIMIZED[task])
-        given = _named(scoring)
-        is_own = {name: name in own and each == name for name, each in given.items()}
-        asked = {name if is_own[name] else self._column(name): each for name, each in given.items()}
-        added = {name: each for name, each in asked.items() if name not in own}
+        self._own = (*_MINIMIZED[task], *_MAXIMIZED[task])
+        self._asked = {
+            name if name in self._own and scorer == name else self._column(name): scorer
+            for name, scorer in _named(scoring).items()
+        }
+        added = {name: scorer for name, scorer in self._asked.items() if name not in self._own}
         known = _KNOWN.get(task, {})
         self._known = {k: known[v] for k, v in added.items() if isinstance(v, str) and v in known}
         self._scorers = {k: _scorer(k, v) for k, v in added.items() if k not in self._known}
-        self.fingerprint = digest(sorted(added.items()))
-        self.needs_models = task == "unsupervised" or any(not e.methods for e in self._scorers.values())
-        """Whether a score is a function of the whole fitted pipeline, and not just of its predictions."""
+        self._methods = [scorer.methods for scorer in self._scorers.values() if scorer.methods]
         self._is_open = callable(scoring) and not self._scorers["score"].methods
-        self.metric = self._column(metric) if self._is_open and metric else next(iter(asked), "loss")
+        self.fingerprint = digest(sorted(added.items()))
+        self.metric = self._column(metric) if self._is_open and metric else next(iter(self._asked), "loss")
         declared = [] if self._is_open else list(added)
-        self.columns = _columns([*own, *declared])
+        self.columns = _columns([*self._own, *declared])
         """Less those of a lone function, which are known only once it has returned a number or a dict."""
         self.maximized = tuple(_columns([*_MAXIMIZED[task], *declared]))
-        methods = [each.methods for each in self._scorers.values() if each.methods]
-        self.needs_probabilities = task == "classification" and (
-            not asked
-            or not {"loss", "brier"}.isdisjoint(asked)
-            or any({"predict", "decision_function"}.isdisjoint(each) for each in methods)
-        )
+
+    @property
+    def needs_models(self) -> bool:
+        """Whether a score is a function of the whole fitted pipeline, and not just of its predictions."""
+        return self.task == "unsupervised" or len(self._methods) < len(self._scorers)
+
+    @property
+    def needs_probabilities(self) -> bool:
         """Whether a classifier that has none must be calibrated, which takes six fits in place of one."""
-        self.needs_decisions = any("decision_function" in each for each in methods)
-        self.required = ("loss",) if self.needs_probabilities else ()
-        """Columns that a row from a run with other scores may have left empty."""
+        return self.task == "classification" and (
+            not self._asked
+            or not {"loss", "brier"}.isdisjoint(self._asked)
+            or any({"predict", "decision_function"}.isdisjoint(methods) for methods in self._methods)
+        )
+
+    @property
+    def may_rank(self) -> bool:
+        """Whether a score may depend on the order of the rows' decision values or probabilities."""
+        return any(
+            scorer.methods != ("predict",) and self._asked[name] not in _UNRANKED
+            for name, scorer in self._scorers.items()
+        )
+
+    def check_weighted(self) -> None:
+        """For rows that have weights. Under metadata routing, each scorer has said for itself what it wants."""
+        for name, scorer in self._scorers.items():
+            if scorer.is_weighted or get_config()["enable_metadata_routing"]:
+                continue
+            if not isinstance(self._asked[name], str):
+                raise PipequantError(
+                    f"The rows have weights, and the function behind {name!r} would ignore them. "
+                    f"Give it a parameter {WEIGHT}."
+                )
+            note(f"scikit-learn has no weighted form of {name}, so it counts every row alike.")
 
     def can_score(self, learner: Any) -> bool:
         """Whether an unsupervised learner has the methods that the scores call."""
-        wanted = [each.methods for each in self._scorers.values() if each.methods]
-        wanted += [("score",)] * (self.metric == "loss")
-        return all(any(hasattr(learner, name) for name in each) for each in wanted)
+        if self.metric == "loss" and not hasattr(learner, "score"):
+            return False
+        return all(any(hasattr(learner, name) for name in methods) for methods in self._methods)
 
     def metric_among(self, columns: Sequence[str]) -> str:
         """The default metric of a table that has these columns."""
@@ -153,7 +181,9 @@ class Scores:
             subject = model
             if model is None or (scorer.methods and predicted.covers(part)):
                 subject = (_Regressor if self.task == "regression" else _Classifier)(predicted, part)
-            data = [copied(X) if subject is model else X] + [copied(truth.y)] * (truth.y is not None)
+            data = [copied(X) if subject is model else X]
+            if truth.y is not None:
+                data.append(copied(truth.y))
             try:
                 arguments = truth.arguments.for_scorer(scorer.function, scorer.is_weighted)
                 result = scorer.function(subject, *data, **arguments)

@@ -21,7 +21,8 @@ from pipequant.data.splits import Splits, stored_splits
 from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn.arguments import FitArguments
 from pipequant.evaluators.sklearn.baseline import constant_scores
-from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline, load_pipeline
+from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
+from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.evaluators.sklearn.folds import Fold
 from pipequant.evaluators.sklearn.planner import Planner, Row
 from pipequant.evaluators.sklearn.refit.stored_pipeline import pipeline_for

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import unknown
+from pipequant.evaluators.grammar import PASSTHROUGH
 from pipequant.evaluators.serialization import decode, digest, encode
 from pipequant.evaluators.values import Searched
-from pipequant.space import Algorithm, Range, Value
+from pipequant.space import Range, Value
 
-PASSTHROUGH = "passthrough"
 KEYWORDS = "kw_args__"
 """In a path, what follows this is a keyword of a plain function."""
 
@@ -28,9 +30,13 @@ class Definition:
     leads_with_function: bool = False
     """Whether the first estimator was given as a plain function."""
 
-    def algorithm(self, name: str) -> Algorithm:
-        hyperparameters = (v.hyperparameter(k) for k, v in self.searched.items())
-        return Algorithm(name, tuple(hyperparameters), self.naive)
+    @property
+    def stem(self) -> str:
+        return "_".join(map(class_name, links(self.template))) or PASSTHROUGH
+
+    @property
+    def identity(self) -> str:
+        return digest(self.template)
 
     def build(self, chosen: Mapping[str, Value]) -> Any:
         """A fresh estimator with these cells' values, by hyperparameter name."""
@@ -80,6 +86,36 @@ class Definition:
         return cls(decode(stored["estimator"]), searched, stored["naive"])
 
 
+Steps = dict[str, dict[str, Definition]]
+
+
+def class_name(estimator: Any) -> str:
+    """In lower case. A function, or a word that stands for an estimator, gives its own name."""
+    if isinstance(estimator, str | None):
+        return str(estimator).lower()
+    function = estimator.func if isinstance(estimator, FunctionTransformer) else None
+    return getattr(function, "__name__", type(estimator).__name__).lower()
+
+
+def links(estimator: Any) -> list[Any]:
+    """The estimators that run one after another inside nested Pipelines, less any passthrough."""
+    return [link for _, link in named_links(estimator)]
+
+
+def named_links(estimator: Any, prefix: str = "") -> list[tuple[str, Any]]:
+    """The same, each after the prefix that its parameters have."""
+    if isinstance(estimator, Pipeline) and type(estimator).__module__.startswith(("sklearn.", "imblearn.")):
+        return [link for name, each in estimator.steps for link in named_links(each, f"{prefix}{name}__")]
+    return [] if is_passthrough(estimator) else [(prefix, estimator)]
+
+
+def chained(estimators: Sequence[Any]) -> Any:
+    """One step from its estimators: the inverse of `links`."""
+    if len(estimators) > 1:
+        return make_pipeline(*estimators)
+    return estimators[0] if estimators else PASSTHROUGH
+
+
 def _plain_paths(template: Any, paths: Iterable[str]) -> list[str]:
     """The paths that exist in the template and can hold None without hiding another."""
     paths, existing = list(paths), template.get_params()
@@ -106,8 +142,6 @@ def assign(estimator: Any, path: str, value: Any) -> None:
 
 def path_to(estimator: Any, name: str) -> str:
     """The path that sets this parameter, or an error with the nearest valid name."""
-    if is_passthrough(estimator):
-        raise PipequantError(f"'passthrough' has no parameters, but {name!r} is given. Remove it.")
     valid = estimator.get_params()
     if "kw_args" in valid and callable(valid.get("func")):
         keywords = function_keywords(estimator.func)

@@ -9,9 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from pipequant.data.images import ImageRef
-from pipequant.evaluators.sklearn.definitions.definition import Definition
-from pipequant.evaluators.sklearn.definitions.param_grid import Steps
-from pipequant.evaluators.sklearn.definitions.syntax import links
+from pipequant.evaluators.sklearn.definitions.definition import Definition, Steps, links
 from pipequant.features import Augment, Extractor, ImageFunction, ImageStep, PerImage
 
 

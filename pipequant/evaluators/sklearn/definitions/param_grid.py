@@ -1,6 +1,5 @@
 """Reads a scikit-learn Pipeline and a `param_grid`, as GridSearchCV would take them."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -9,23 +8,21 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.distributions import is_distribution, range_of, spanning
+from pipequant.evaluators.grammar import new_name
 from pipequant.evaluators.serialization import digest
-from pipequant.evaluators.sklearn.definitions.definition import (
-    PASSTHROUGH,
-    Definition,
-    is_passthrough,
-)
-from pipequant.evaluators.sklearn.definitions.syntax import define, links
+from pipequant.evaluators.sklearn.definitions.definition import Definition, Steps, class_name, is_passthrough
+from pipequant.evaluators.sklearn.definitions.syntax import define
 from pipequant.evaluators.values import Searched, located
+from pipequant.notes import note
 from pipequant.space import Algorithm, Configuration, Range, Space, Step
 
-Steps = dict[str, dict[str, Definition]]
 Part = dict[str, dict[str, dict[str, list[int]]]]
 """One dictionary of a param_grid: by step, algorithm and hyperparameter, the positions of its values."""
+_Asked = dict[str, dict[str, list[Any] | Range]]
+"""One dictionary of a param_grid, at one step: by algorithm and parameter, the values."""
 
 
 def searched_by(search: Any) -> Any:
@@ -33,6 +30,24 @@ def searched_by(search: Any) -> Any:
     if hasattr(search, "estimator"):
         return getattr(search, "param_grid", getattr(search, "param_distributions", None))
     return None
+
+
+def check_search(search: Any) -> None:
+    """Speak up about the settings of a search object that a table has no use for."""
+    if searched_by(search) is None:
+        return
+    if callable(search.refit):
+        raise PipequantError(
+            "The search's refit is a function, which `best` and `predict` would not follow: they take the best "
+            "score. Set refit=True, or the name of a score."
+        )
+    for name in ("n_iter", "n_candidates", "factor"):
+        if hasattr(search, name):
+            note(
+                f"The search's {name}={getattr(search, name)!r} is not used: `grid` evaluates every "
+                "configuration, and `search` as many as its budget."
+            )
+            break
 
 
 def from_param_grid(estimator: Any, param_grid: Any) -> tuple[Steps, list[Part]]:
@@ -52,54 +67,63 @@ def from_param_grid(estimator: Any, param_grid: Any) -> tuple[Steps, list[Part]]
     parts: list[Part] = [{} for _ in grids]
     for step, default in base.items():
         with located(f"Step {step!r}"):
-            steps[step], chosen = _step(step, default, grids)
-        for part, each in zip(parts, chosen, strict=True):
-            part[step] = each
+            templates, asked = _algorithms(step, default, grids)
+            steps[step] = {name: _defined(name, template, asked) for name, template in templates.items()}
+            for part, algorithms in zip(parts, asked, strict=True):
+                part[step] = {name: _positions(steps[step][name], own) for name, own in algorithms.items()}
     return steps, parts
 
 
-def _step(
+def _algorithms(
     step: str, default: Any, grids: Sequence[Mapping[str, Any]]
-) -> tuple[dict[str, Definition], list[dict[str, dict[str, list[int]]]]]:
+) -> tuple[dict[str, Any], list[_Asked]]:
+    """A step's distinct estimators by name, and what each dictionary asks of them."""
+    prefix = f"{step}__"
+    paths = {key.removeprefix(prefix) for grid in grids for key in grid if key.startswith(prefix)}
     templates: dict[str, Any] = {}
-    asked: list[dict[str, dict[str, Any]]] = []
-    paths = {key.partition("__")[2] for grid in grids for key in grid if key.startswith(f"{step}__")}
+    names: dict[str, str] = {}
+    asked: list[_Asked] = []
     for grid in grids:
-        own = {k.partition("__")[2]: _values(k, v) for k, v in grid.items() if k.startswith(f"{step}__")}
+        own = {key.removeprefix(prefix): _values(key, grid[key]) for key in grid if key.startswith(prefix)}
         options = _listed(step, grid[step]) if step in grid else [default]
         # A nested estimator whose own parameters are searched is part of the algorithm, not one of its values.
         swapped: dict[str, Any] = {
-            k: own.pop(k) for k in sorted(own) if any(path.startswith(f"{k}__") for path in paths)
+            key: own.pop(key) for key in sorted(own) if any(path.startswith(f"{key}__") for path in paths)
         }
         asked.append({})
-        for combination in product(options, *swapped.values()):
-            option, nested = combination[0], combination[1:]
-            template = _with(define(option).template, dict(zip(swapped, nested, strict=True)))
-            asked[-1][name_among(templates, template, nested)] = own
-    definitions: dict[str, Definition] = {}
-    chosen: list[dict[str, dict[str, list[int]]]] = [{} for _ in grids]
-    for name, template in templates.items():
-        users = [index for index, each in enumerate(asked) if name in each]
-        searched = {}
-        for index in users:
-            _with(
-                template, {k: v.low if isinstance(v, Range) else v[0] for k, v in asked[index][name].items()}
-            )
-            chosen[index][name] = {}
-        for path in dict.fromkeys(path for index in users for path in asked[index][name]):
-            given = {index: asked[index][name].get(path) or [_current(template, path)] for index in users}
-            if any(isinstance(each, Range) for each in given.values()):
-                searched[path] = Searched(path, range=spanning(path, list(given.values())))
-                continue
-            values: dict[str, Any] = {}
-            for index, wanted in given.items():
-                keys = [digest(each) for each in wanted]
-                values |= dict(zip(keys, wanted, strict=True))
-                positions = {key: position for position, key in enumerate(values)}
-                chosen[index][name][path] = [positions[key] for key in dict.fromkeys(keys)]
-            searched[path] = Searched(path, tuple(values.values()))
-        definitions[name] = Definition(template, searched)
-    return definitions, chosen
+        for option, *nested in product(options, *swapped.values()):
+            found = Definition(_with(define(option).template, dict(zip(swapped, nested, strict=True))))
+            stem = "_".join([found.stem, *map(class_name, nested)])
+            name = names.setdefault(found.identity, new_name(stem, templates))
+            templates[name], asked[-1][name] = found.template, own
+    return templates, asked
+
+
+def _defined(name: str, template: Any, asked: Sequence[_Asked]) -> Definition:
+    """One algorithm, with the values of all dictionaries that use it."""
+    users = [algorithms[name] for algorithms in asked if name in algorithms]
+    for own in users:  # to name a parameter that does not exist
+        _with(template, {path: v.low if isinstance(v, Range) else v[0] for path, v in own.items()})
+    searched = {}
+    for path in dict.fromkeys(path for own in users for path in own):
+        given: list[Any] = [own.get(path) or [_current(template, path)] for own in users]
+        if any(isinstance(values, Range) for values in given):
+            searched[path] = Searched(path, range=spanning(path, given))
+        else:
+            distinct = {digest(value): value for values in given for value in values}
+            searched[path] = Searched(path, tuple(distinct.values()))
+    return Definition(template, searched)
+
+
+def _positions(definition: Definition, asked: Mapping[str, Any]) -> dict[str, list[int]]:
+    """By hyperparameter, where one dictionary's values stand among the algorithm's."""
+    found = {}
+    for path, searched in definition.searched.items():
+        if not searched.range:
+            places = {digest(value): place for place, value in enumerate(searched.values)}
+            wanted = asked.get(path) or [_current(definition.template, path)]
+            found[path] = list(dict.fromkeys(places[digest(value)] for value in wanted))
+    return found
 
 
 def _values(key: str, values: Any) -> list[Any] | Range:
@@ -136,64 +160,6 @@ def _current(template: Any, path: str) -> Any:
             "Set it in every dictionary that uses this estimator."
         )
     return parameters[path]
-
-
-def name_among(templates: dict[str, Any], template: Any, nested: Sequence[Any] = ()) -> str:
-    """The algorithm's name, after its class or function. A new algorithm is added to `templates`."""
-    wanted = digest(template)
-    for name, each in templates.items():
-        if digest(each) == wanted:
-            return name
-    stem = "_".join(map(_class_name, [*links(template), *nested])) or PASSTHROUGH
-    names = (stem if count == 1 else f"{stem}_{count}" for count in range(1, len(templates) + 2))
-    name = next(each for each in names if each not in templates)
-    templates[name] = template
-    return name
-
-
-def _class_name(estimator: Any) -> str:
-    function = estimator.func if isinstance(estimator, FunctionTransformer) else None
-    name = (
-        str(estimator)
-        if isinstance(estimator, str | None)
-        else getattr(function, "__name__", type(estimator).__name__)
-    )
-    return re.sub(r"[\W_]+", "_", name).strip("_").lower() or "function"
-
-
-def with_naive(steps: Steps, naive: Mapping[str, Any]) -> Steps:
-    """Mark each step's naive algorithm, given by name or as an estimator. One that is new is added."""
-    if not isinstance(naive, Mapping):
-        raise PipequantError("naive must map steps to algorithms, as in naive={'reduce': 'passthrough'}.")
-    steps = {step: dict(algorithms) for step, algorithms in steps.items()}
-    for step, wanted in naive.items():
-        if step not in steps:
-            raise unknown("step in naive:", step, steps)
-        algorithms = steps[step]
-        with located(f"The naive algorithm of step {step!r}"):
-            name = _naive_name(algorithms, wanted)
-        steps[step] = {key: replace(each, naive=key == name) for key, each in algorithms.items()}
-    return steps
-
-
-def _naive_name(algorithms: dict[str, Definition], wanted: Any) -> str:
-    if isinstance(wanted, str):
-        for name in (wanted, *algorithms):
-            if name in algorithms and _squeezed(name) == _squeezed(wanted):
-                return name
-        if wanted.lower() not in (PASSTHROUGH, "none"):
-            raise unknown("algorithm", wanted, algorithms)
-    new = define(wanted)
-    for name, each in algorithms.items():
-        if digest(each.template) == digest(new.template) and (not each.searched or len(algorithms) > 1):
-            return name
-    name = name_among(dict.fromkeys(algorithms, "taken"), new.template)
-    algorithms[name] = new
-    return name
-
-
-def _squeezed(name: str) -> str:
-    return name.replace("_", "").casefold()
 
 
 def narrowed(step: Step, chosen: Mapping[str, Mapping[str, Sequence[int]]]) -> Step:

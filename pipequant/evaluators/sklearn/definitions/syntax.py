@@ -6,48 +6,31 @@ from dataclasses import replace
 from typing import Any
 
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.evaluators.imports import find
+from pipequant.evaluators.grammar import KEYS, PASSTHROUGH, read_entry
 from pipequant.evaluators.sklearn.definitions.definition import (
     KEYWORDS,
-    PASSTHROUGH,
     Definition,
     assign,
-    is_passthrough,
     path_to,
     takes_any_keyword,
 )
 from pipequant.evaluators.values import Searched, located, plain_value, searched_values
 
-_OWN_KEYS = ("use", "before", "then", "naive")
 _NAMED_PARTS = ("transformers", "transformer_list", "estimators", "steps")
 
 
 def define(spec: Any) -> Definition:
     """From a table with `use`, a name, an estimator, a function, a chain or an (estimator, values) pair."""
-    match spec:
-        case Mapping():
-            return _from_table(spec)
-        case tuple((estimator, Mapping() as values)):
-            return _from_table({"use": estimator, **values})
-        case list() | tuple():
-            return _chain([define(each) for each in spec], main=None)
-    return _from_table({"use": spec})
-
-
-def _from_table(table: Mapping[str, Any]) -> Definition:
-    table = {key.lower() if key.lower() in _OWN_KEYS else key: value for key, value in table.items()}
-    if "use" not in table:
-        raise PipequantError('`use` is missing. Name a class or function, as in use = "sklearn.svm.SVC".')
-    naive = table.get("naive", False)
-    if not isinstance(naive, bool):
-        raise PipequantError(f"`naive` is {naive!r}. Write true or false, without quotes.")
-    main = _configured(table["use"], {key: value for key, value in table.items() if key not in _OWN_KEYS})
-    before, then = ([define(each) for each in _listed(table.get(key, []))] for key in ("before", "then"))
-    return replace(_chain([*before, main, *then], main=len(before)), naive=naive)
+    is_pair = isinstance(spec, tuple) and len(spec) == 2 and isinstance(spec[1], Mapping)
+    if isinstance(spec, list | tuple) and not is_pair:
+        return _chain(list(map(define, spec)), main=None)
+    use, given, naive = read_entry(spec)
+    before, then = (list(map(define, _listed(given.pop(key, [])))) for key in ("before", "then"))
+    return replace(_chain([*before, _configured(use, given), *then], main=len(before)), naive=naive)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -60,7 +43,7 @@ def _chain(links: Sequence[Definition], main: int | None) -> Definition:
         raise PipequantError("A chain is empty. Give it an estimator, or write 'passthrough'.")
     if len(links) == 1:
         return links[0]
-    template = make_pipeline(*(each.template for each in links))
+    template = make_pipeline(*(link.template for link in links))
     searched = {
         (name if index == main else f"{link_name}__{name}"): each.inside(link_name)
         for index, (link, (link_name, _)) in enumerate(zip(links, template.steps, strict=True))
@@ -74,8 +57,8 @@ def _configured(use: Any, given: Mapping[str, Any]) -> Definition:
         raise PipequantError(
             "`use` takes one estimator. Give each alternative a table of its own; chain with `before` or `then`."
         )
-    if isinstance(use, str):
-        use = PASSTHROUGH if use.strip().lower() in (PASSTHROUGH, "none") else find(use)
+    if use is None:
+        return Definition(PASSTHROUGH)
     if isinstance(use, type):
         return _from_class(use, given)
     if hasattr(use, "fit"):
@@ -83,12 +66,10 @@ def _configured(use: Any, given: Mapping[str, Any]) -> Definition:
         template = clone(use)
     elif callable(use):
         template = FunctionTransformer(use)
-    elif is_passthrough(use):
-        template = PASSTHROUGH
     else:
         raise PipequantError(f"{use!r} is not an estimator or a function. Name one, or write 'passthrough'.")
     paths = {name: path_to(template, name) for name in given}
-    defaults = template.get_params() if given else {}
+    defaults = template.get_params()
     fixed, searched = _split(given, defaults)
     for name, value in fixed.items():
         assign(template, paths[name], value)
@@ -105,7 +86,7 @@ def _from_class(kind: type, given: Mapping[str, Any]) -> Definition:
     direct = {k: v for k, v in given.items() if "__" not in k and (k in declared or not wraps_function)}
     for name in direct:
         if name not in declared and not takes_any_keyword(kind):
-            raise unknown(f"parameter of {kind.__name__}:", name, [*declared, *_OWN_KEYS])
+            raise unknown(f"parameter of {kind.__name__}:", name, [*declared, *KEYS])
     fixed, searched = _split(direct, {name: each.default for name, each in declared.items()})
     for name, each in searched.items():
         is_required = name in declared and declared[name].default is inspect.Parameter.empty
@@ -190,15 +171,3 @@ def _columns(spec: Any) -> Any:
         if key not in valid:
             raise unknown("rule for columns:", key, valid)
     return make_column_selector(**spec)
-
-
-def links(estimator: Any) -> list[Any]:
-    """The estimators that run one after another inside nested Pipelines, less any passthrough."""
-    return [link for _, link in named_links(estimator)]
-
-
-def named_links(estimator: Any, prefix: str = "") -> list[tuple[str, Any]]:
-    """The same, each after the prefix that its parameters have."""
-    if isinstance(estimator, Pipeline) and type(estimator).__module__.startswith(("sklearn.", "imblearn.")):
-        return [link for name, each in estimator.steps for link in named_links(each, f"{prefix}{name}__")]
-    return [] if is_passthrough(estimator) else [(prefix, estimator)]

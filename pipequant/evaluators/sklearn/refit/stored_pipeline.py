@@ -12,7 +12,8 @@ from sklearn.base import BaseEstimator
 from pipequant.data.datasets import Dataset
 from pipequant.errors import PipequantError
 from pipequant.evaluators.imports import find
-from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline, load_pipeline
+from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
+from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.notes import note
 from pipequant.space import Configuration
 from pipequant.table.metadata import Evaluated

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from pipequant.data.datasets import Dataset, load_dataset
 from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn.arguments import WEIGHT, FitArguments
-from pipequant.evaluators.sklearn.definitions.syntax import links
+from pipequant.evaluators.sklearn.definitions.definition import links
 from pipequant.evaluators.sklearn.folds import TRAIN, Fold
 from pipequant.evaluators.sklearn.loading import for_task
 from pipequant.evaluators.sklearn.refit.stored_pipeline import pipeline_for

@@ -1,60 +1,38 @@
 """Rules that serve several estimators from one fit, with the results of the plain fits.
 
-A rule is a module with two functions. `shared(estimator)` returns the parameters that must be equal for
-estimators to share a fit, or None if the rule does not cover this one. `run(estimators, inputs)` yields
-results by position, and raises on data that it does not cover, which sends it down the plain path.
-A rule that passes `inputs.arguments` on to `fit` says so with `TAKES_ARGUMENTS = True`.
-`FREE` names the parameters of the last two steps whose other values cost no fit: true if only the smaller ones do.
-`APART` names those whose values share so little that they may go to different workers.
-An estimator's result never depends on which others it is run with.
+A rule is a module with two functions, and applies only to what `covered.py` lists for it.
+`shared(estimator)` returns the parameters that must be equal for estimators to share a fit, or None for values
+that the rule can't serve. `run(estimators, inputs)` yields results by position, or raises `Declined`.
+An estimator's result never depends on which others it is run with. A rule may also declare:
+
+TAKES_ARGUMENTS  It passes `inputs.arguments` on to `fit`.
+FREE             The parameters whose other values cost no fit: true if only the smaller ones do.
+APART            Those whose values share so little that they may go to different workers.
 """
 
 import hashlib
+import inspect
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
-from sklearn import get_config
 
+from pipequant.evaluators.serialization import is_default, output_container
 from pipequant.evaluators.sklearn import private
 from pipequant.evaluators.sklearn.fitting import Inputs
 from pipequant.evaluators.sklearn.learners import library_of
+from pipequant.evaluators.sklearn.shortcuts.covered import COVERED
+
+_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
+_BY_CLASS = {name: covered for covered in COVERED for name in covered.classes.split()}
+Key = TypeVar("Key", bound=Hashable)
 
 
-def _both(*stems: str) -> list[str]:
-    return [stem + kind for stem in stems for kind in ("Classifier", "Regressor")]
-
-
-_CLASSES = {
-    "boosting": _both("GradientBoosting", "HistGradientBoosting"),
-    "boosting_libraries": _both("XGB", "CatBoost"),
-    "ensembles": _both("AdaBoost", "Bagging"),
-    "forests": _both("RandomForest", "ExtraTrees"),
-    "isomap": ["Isomap"],
-    "iterative": ["LinearSVC", "LinearSVR", "LogisticRegression", *_both("MLP", "SGD")],
-    "light_gbm": _both("LGBM"),
-    "linear": ["ElasticNet", "Lasso", "Ridge", "RidgeClassifier"],
-    "neighbors": _both("KNeighbors"),
-    "pca": ["PCA"],
-    "selection": [
-        "RFE",
-        "SelectFdr",
-        "SelectFpr",
-        "SelectFromModel",
-        "SelectFwe",
-        "SelectKBest",
-        "SelectPercentile",
-    ],
-    "svm": ["CalibratedClassifierCV", "SVC", "SVR"],
-    "precomputed": [  # after `svm`, which is quicker where it applies
-        *("NuSVC", "NuSVR", "SVC"),
-        *("MultiOutputRegressor", "OneVsRestClassifier", "TransformedTargetRegressor"),
-    ],
-    "text": ["CountVectorizer", "TfidfVectorizer"],
-    "trees": _both("DecisionTree"),
-}
+class Declined(Exception):
+    """The data is of a kind on which the rule would not give the plain fit's result."""
 
 
 @dataclass(frozen=True)
@@ -69,26 +47,41 @@ class Family:
 
 
 def family_of(estimator: Any) -> Family | None:
-    name, library = type(estimator).__name__, library_of(estimator)
-    rules = [rule for rule, names in _CLASSES.items() if name in names]
-    if not rules or library not in ("sklearn", "xgboost", "lightgbm", "catboost"):
+    if not is_covered(estimator):
         return None
-    if library == "sklearn" and not (private.TESTED and private.has_valid_parameters(estimator)):
+    name = type(estimator).__name__
+    rule = import_module(f"{__name__}.{_BY_CLASS[name].rule}")
+    if (shared := rule.shared(estimator)) is None:
         return None
-    for rule in (import_module(f"{__name__}.{each}") for each in rules):
-        if (shared := rule.shared(estimator)) is not None:
-            break
-    else:
-        return None
-    shared = name, shared, private.output_container(estimator)
     apart = getattr(rule, "APART", ())
     given = estimator.get_params() if apart else {}
     piece = tuple(str(value) for path, value in given.items() if path.rpartition("__")[2] in apart)
     takes_arguments, free = getattr(rule, "TAKES_ARGUMENTS", False), getattr(rule, "FREE", {})
-    return Family(rule.run, identity(shared), takes_arguments, free, piece)
+    return Family(
+        rule.run, identity((name, shared, output_container(estimator))), takes_arguments, free, piece
+    )
 
 
-def identity(thing: Any) -> bytes:
+def is_covered(estimator: Any) -> bool:
+    """Whether its class is listed, with each parameter that is not at its default."""
+    covered, library = _BY_CLASS.get(type(estimator).__name__), library_of(estimator)
+    if covered is None or library not in _LIBRARIES:
+        return False
+    if library == "sklearn" and not private.has_valid_parameters(estimator):
+        return False
+    defaults = _defaults(type(estimator))
+    others = parameters_except(estimator, *covered.parameters.split())
+    return all(name in defaults and is_default(value, defaults[name]) for name, value in others.items())
+
+
+@cache
+def _defaults(kind: type) -> dict[str, object]:
+    """XGBoost's classes leave most of their parameters to their parents."""
+    signatures = [inspect.signature(parent.__init__) for parent in reversed(kind.__mro__)]  # type: ignore[misc]
+    return {name: found.default for signature in signatures for name, found in signature.parameters.items()}
+
+
+def identity(thing: object) -> bytes:
     """Never equal for things that differ."""
     return hashlib.sha256(cloudpickle.dumps(thing)).digest()
 
@@ -97,18 +90,13 @@ def parameters_except(estimator: Any, *names: str) -> dict[str, Any]:
     return {name: value for name, value in estimator.get_params(deep=False).items() if name not in names}
 
 
-def positions_by(values: Iterable[Hashable]) -> dict[Any, list[int]]:
-    positions: dict[Any, list[int]] = {}
-    for index, each in enumerate(values):
-        positions.setdefault(each, []).append(index)
+def positions_by(values: Iterable[Key]) -> dict[Key, list[int]]:
+    positions: dict[Key, list[int]] = {}
+    for index, value in enumerate(values):
+        positions.setdefault(value, []).append(index)
     return positions
-
-
-def require_arrays(transformer: Any) -> None:
-    if (private.output_container(transformer) or get_config()["transform_output"]) != "default":
-        raise ValueError("frames are wanted")
 
 
 def require_one_target(inputs: Inputs) -> None:
     if inputs.y.ndim != 1:
-        raise ValueError("several targets")
+        raise Declined("several targets")

@@ -15,17 +15,17 @@ TAKES_ARGUMENTS = True
 FREE = {"n_estimators": True}
 
 
-def shared(ensemble: Any) -> dict[str, Any] | None:
-    return None if getattr(ensemble, "oob_score", False) else parameters_except(ensemble, "n_estimators")
+def shared(ensemble: Any) -> dict[str, Any]:
+    return parameters_except(ensemble, "n_estimators")
 
 
 def run(ensembles: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:
     start = perf_counter()
     with config_context(skip_parameter_validation=ensembles[0].estimator is None):  # of each member
-        largest = fitted(clone(max(ensembles, key=lambda each: each.n_estimators)), inputs)
+        largest = fitted(clone(max(ensembles, key=lambda ensemble: ensemble.n_estimators)), inputs)
     per_member = (perf_counter() - start) / len(largest.estimators_)
-    for index, each in enumerate(ensembles):
-        model = copy.copy(largest).set_params(n_estimators=each.n_estimators)
+    for index, ensemble in enumerate(ensembles):
+        model = copy.copy(largest).set_params(n_estimators=ensemble.n_estimators)
         for name in {"estimators_", "estimator_weights_", "estimators_features_"} & vars(model).keys():
-            setattr(model, name, getattr(model, name)[: each.n_estimators])
+            setattr(model, name, getattr(model, name)[: ensemble.n_estimators])
         yield {index: predictions_of(model, inputs, per_member * len(model.estimators_))}

@@ -4,7 +4,6 @@ Values of `max_features` that come to the same count are one fit, and a tree is 
 `max_depth` only if it had reached that depth.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from numbers import Integral
@@ -18,21 +17,19 @@ from sklearn.utils import check_array
 
 from pipequant.evaluators.sklearn import private
 from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, copied, for_parts
-from pipequant.evaluators.sklearn.shortcuts import identity, positions_by, require_one_target
-from pipequant.evaluators.sklearn.shortcuts.rescaling import Grow, reusing
+from pipequant.evaluators.sklearn.private import Grow
+from pipequant.evaluators.sklearn.shortcuts import positions_by, require_one_target
 from pipequant.evaluators.sklearn.shortcuts.trees import in_effect
 
 TAKES_ARGUMENTS = True
 APART = ("max_features",)
-FREE = {"n_estimators": True, "whiten": False}  # of a PCA before it: see `rescaling`
+FREE = {"n_estimators": True}
 
 _UNLIMITED = np.iinfo(np.int32).max
 
 
 def shared(forest: Any) -> dict[str, Any] | None:
-    if not isinstance(forest.random_state, Integral) or forest.oob_score:
-        return None
-    if getattr(forest, "categorical_features", None) is not None:
+    if not isinstance(forest.random_state, Integral) or (forest.max_samples and not forest.bootstrap):
         return None
     hides_depth = forest.ccp_alpha > 0  # a pruned tree does not tell how deep it grew
     return in_effect(forest, "n_estimators", "max_features", *(() if hides_depth else ("max_depth",)))
@@ -46,17 +43,18 @@ def run(forests: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]
     rows = (
         sparse.vstack(list(parts.values()), "csr") if sparse.issparse(X) else np.vstack(list(parts.values()))
     )
-    ends = np.cumsum([each.shape[0] for each in parts.values()])[:-1]
+    ends = np.cumsum([part.shape[0] for part in parts.values()])[:-1]
     classes = inputs.encoded[0] if is_classifier(forests[0]) else None
     set_up = perf_counter() - start
 
-    for count, members in positions_by(_feature_count(e.max_features, X.shape[1]) for e in forests).items():
+    counts = (_feature_count(forest.max_features, X.shape[1]) for forest in forests)
+    for count, members in positions_by(counts).items():
         wanted = {
             index: (forests[index].max_depth or _UNLIMITED, forests[index].n_estimators) for index in members
         }
         sizes = dict(sorted(wanted.values()))  # by depth, the largest
         trees = _bare_trees if _suits_bare_builder(forests[0], X, inputs) else _fitted_trees
-        means = _means(trees(forests[0], X, rows, inputs, count, sizes), sizes, set(wanted.values()))
+        means = _means(trees(forests[0], X, inputs, count, sizes), rows, sizes, set(wanted.values()))
         results = {}
         for key, mean, seconds in means:
             values = dict(zip(parts, np.split(mean[:, 0] if classes is None else mean, ends), strict=True))
@@ -65,7 +63,7 @@ def run(forests: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]
 
 
 def _means(
-    trees: Iterator[Grow], sizes: dict[int, int], wanted: set[tuple[int, int]]
+    trees: Iterator[Grow], rows: Any, sizes: dict[int, int], wanted: set[tuple[int, int]]
 ) -> Iterator[tuple[tuple[int, int], np.ndarray, float]]:
     """For each wanted depth and size, the mean of the trees' predictions, and the seconds for them."""
     totals: dict[int, Any] = dict.fromkeys(sizes, 0.0)
@@ -76,7 +74,7 @@ def _means(
             if size > sizes[depth]:
                 continue
             if reached >= depth:
-                tree, rows, spent = grow(depth)
+                tree, spent = grow(depth)
                 start = perf_counter()
                 reached, values = tree.max_depth, tree.value[:, 0].take(tree.apply(rows), axis=0)
                 spent += perf_counter() - start
@@ -87,7 +85,7 @@ def _means(
 
 
 def _fitted_trees(
-    forest: Any, X: Any, rows: Any, inputs: Inputs, features: int, sizes: dict[int, int]
+    forest: Any, X: Any, inputs: Inputs, features: int, sizes: dict[int, int]
 ) -> Iterator[Grow]:
     @cache
     def fit(depth: int) -> tuple[list[Any], float]:
@@ -96,38 +94,19 @@ def _fitted_trees(
         model.fit(copied(X), copied(inputs.y), **inputs.arguments)
         return model.estimators_, (perf_counter() - start) / sizes[depth]
 
-    def grow(index: int, depth: int) -> tuple[Any, Any, float]:
+    def grow(index: int, depth: int) -> tuple[Any, float]:
         trees, seconds = fit(depth)
-        return trees[index].tree_, rows, seconds
+        return trees[index].tree_, seconds
 
     return (partial(grow, index) for index in range(max(sizes.values())))
 
 
-def _bare_trees(
-    forest: Any, X: Any, rows: Any, inputs: Inputs, features: int, sizes: dict[int, int]
-) -> Iterator[Grow]:
-    count, splits_at_random = X.shape[0], type(forest).__name__.startswith("ExtraTrees")
+def _bare_trees(forest: Any, X: Any, inputs: Inputs, features: int, sizes: dict[int, int]) -> Iterator[Grow]:
     classes, y = inputs.encoded if is_classifier(forest) else (None, inputs.y)
-    leaf, split = (
-        each if isinstance(each, Integral) else math.ceil(each * count)
-        for each in (forest.min_samples_leaf, forest.min_samples_split)
+    column = np.array(y, dtype=np.float64).reshape(-1, 1)
+    return private.tree_growers(
+        forest, X, column, max(sizes.values()), None if classes is None else len(classes), features
     )
-    trees = private.tree_growers(
-        forest,
-        X,
-        np.array(y, dtype=np.float64).reshape(-1, 1),
-        rows,
-        trees=max(sizes.values()),
-        classes=None if classes is None else len(classes),
-        features=features,
-        leaf=int(leaf),
-        split=max(int(split), 2 * int(leaf)),
-        sample=count if forest.bootstrap else None,
-        random_splits=splits_at_random,
-    )
-    if splits_at_random or sparse.issparse(X):
-        return trees
-    return reusing(trees, identity((type(forest).__name__, shared(forest), features)), X, y, rows)
 
 
 def _suits_bare_builder(forest: Any, X: Any, inputs: Inputs) -> bool:
@@ -135,11 +114,11 @@ def _suits_bare_builder(forest: Any, X: Any, inputs: Inputs) -> bool:
     y = inputs.y
     whole_labels = y.dtype.kind != "f" or (y == np.round(y)).all()
     return (
-        forest.criterion in ("gini", "entropy", "log_loss", "squared_error")
+        private.TESTED
+        and forest.criterion in ("gini", "entropy", "log_loss", "squared_error")
         and not inputs.arguments
         and getattr(forest, "class_weight", None) is None
         and forest.max_samples is None
-        and forest.monotonic_cst is None
         and not forest.ccp_alpha
         and not forest.min_weight_fraction_leaf
         and _is_finite(X)

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn.utils import check_array
 
 from pipequant.evaluators.sklearn.fitting import Inputs, for_parts
+from pipequant.evaluators.sklearn.shortcuts import Declined
 
 KERNELS = ("rbf", "linear", "poly", "sigmoid")
 MAX_ROWS = 5000
@@ -20,6 +21,7 @@ _LARGEST_TERM = 1e6
 
 The RBF kernel then predicts from the rows' differences, as libsvm does.
 """
+_ROUNDING = 64 * np.finfo(np.float64).eps
 _BLOCK = 2**19
 """How many numbers are worked on at a time."""
 
@@ -30,6 +32,8 @@ class Machine:
     """Training rows, class by class."""
     decide: Callable[[np.ndarray], np.ndarray]
     """From kernel values with one row per support vector, to results with as many columns."""
+    rounding: float = 0.0
+    """How far rounding may move a result."""
 
 
 class Products:
@@ -47,13 +51,11 @@ class Products:
         """Copies of a row are decided once, so that they tie exactly. With these rows, the way back to all."""
         rows = _matrix(rows)
         if rows.shape[1] != self.X.shape[1] or sparse.issparse(rows) != self.is_sparse:
-            raise ValueError("the parts differ in width or kind")
-        if rows.shape == self.X.shape and not (rows != self.X).sum():
-            return self.X, slice(None)
+            raise Declined("the parts differ in width or kind")
         if self.is_sparse:
             spans = starmap(slice, pairwise(rows.indptr))
             whole = np.array(
-                [rows.indices[each].tobytes() + rows.data[each].tobytes() for each in spans], object
+                [rows.indices[span].tobytes() + rows.data[span].tobytes() for span in spans], object
             )
         else:
             whole = rows.view(np.dtype((np.void, rows.strides[0])))[:, 0]
@@ -94,9 +96,12 @@ class Kernel:
             gamma = 1.0 / (products.X.shape[1] * spread) if spread else 1.0
         self.gamma = float(gamma)
         largest = products.norms.max() * (1 if self._svm.kernel == "linear" else self.gamma)
-        self._is_far = largest ** (self._svm.degree if self._svm.kernel == "poly" else 1) > _LARGEST_TERM
+        largest **= self._svm.degree if self._svm.kernel == "poly" else 1
+        self._is_far = largest > _LARGEST_TERM
+        self.rounding = _ROUNDING * (1 if self._is_far else max(1, largest))
+        """How far a sum of kernel values may lie from libsvm's, for each unit of its coefficients."""
         if self._is_far and (self._svm.kernel != "rbf" or products.is_sparse):
-            raise ValueError("features too far from 0")
+            raise Declined("features too far from 0")
         self.square = products.square
         if self.square is not None and self._svm.kernel != "linear":
             self.square, source = np.empty_like(self.square), self.square
@@ -133,38 +138,20 @@ class Kernel:
         def values(some: np.ndarray) -> np.ndarray:
             if self.square is None or self._is_far:
                 return self._between(machine.support, self.products.X[some])
-            if some[-1] - some[0] == len(some) - 1:
-                return self.square[machine.support, some[0] : some[-1] + 1]
             return self.square.take(some, axis=0).take(machine.support, axis=1).T
 
-        return np.hstack([machine.decide(values(rows[each])) for each in self._blocks(len(rows), width)])
-
-    def of_parts(self) -> dict[str, np.ndarray]:
-        """Each part's rows against all training rows."""
-        if self._is_far:
-            raise ValueError("the training rows' values would differ between fit and prediction")
-        return {
-            name: self.square
-            if rows is self.products.X and self.square is not None
-            else np.ascontiguousarray(self._between(slice(None), rows).T[inverse])
-            for name, (rows, inverse) in self.products.parts.items()
-        }
+        return np.hstack([machine.decide(values(rows[block])) for block in self._blocks(len(rows), width)])
 
     def on_parts(self, machines: Mapping[int, Machine], width: int) -> dict[int, dict[str, np.ndarray]]:
         found: dict[int, dict[str, np.ndarray]] = {index: {} for index in machines}
         for name, (rows, inverse) in self.products.parts.items():
-            if rows is self.products.X and not self._is_far:
-                for index, machine in machines.items():
-                    found[index][name] = self.on_training_rows(machine, np.arange(rows.shape[0]), width)
-                continue
             pieces: dict[int, list[np.ndarray]] = {index: [] for index in machines}
             for block in self._blocks(rows.shape[0], width):
                 every = None if self.square is None else self._between(slice(None), rows[block])
-                for index, each in machines.items():
-                    values = (
-                        self._between(each.support, rows[block]) if every is None else every[each.support]
-                    )
-                    pieces[index].append(each.decide(values))
+                for index, machine in machines.items():
+                    support = machine.support
+                    values = self._between(support, rows[block]) if every is None else every[support]
+                    pieces[index].append(machine.decide(values))
             for index in machines:
                 found[index][name] = np.hstack(pieces[index])[:, inverse]
         return found

@@ -11,7 +11,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.linear_model import enet_path
@@ -20,7 +20,7 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
 from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, for_parts
-from pipequant.evaluators.sklearn.shortcuts import parameters_except, require_one_target
+from pipequant.evaluators.sklearn.shortcuts import Declined, parameters_except, require_one_target
 
 FREE = {"alpha": False}
 
@@ -36,8 +36,8 @@ def shared(model: Any) -> dict[str, Any] | None:
     if not (isinstance(model.alpha, Real) and float(model.alpha) > 0):
         return None
     if _descends(model):
-        return parameters_except(model, "alpha", *_DESCENT) if model.precompute is False else None
-    if model.solver not in ("auto", "cholesky") or model.positive or getattr(model, "class_weight", None):
+        return parameters_except(model, "alpha", *_DESCENT)
+    if model.solver not in ("auto", "cholesky"):
         return None
     return parameters_except(model, "alpha", "solver", "max_iter", "tol")
 
@@ -47,15 +47,19 @@ def _descends(model: Any) -> bool:
 
 
 def run(models: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:
+    if sparse.issparse(inputs.X):
+        raise Declined("sparse rows take other solvers")
     start = perf_counter()
     classes, y = _targets(models[0], inputs)
     order = "F" if _descends(models[0]) else None
     X = check_array(inputs.X, dtype=(np.float64, np.float32), order=order, copy=True)
     if X.dtype != np.float64:
-        raise ValueError("in single precision, the order of the sums would show")
-    parts = for_parts(lambda rows: _matrix(rows, X.shape[1]), inputs.parts)
+        raise Declined("in single precision, the order of the sums would show")
+    parts = for_parts(lambda rows: check_array(rows, dtype=np.float64), inputs.parts)
     targets = y.reshape(len(X), -1)
-    offset, level = (each.mean(axis=0) * models[0].fit_intercept for each in (X, targets))
+    offset, level = X.mean(axis=0), targets.mean(axis=0)
+    if not models[0].fit_intercept:
+        offset, level = np.zeros_like(offset), np.zeros_like(level)
     X -= offset
     solve = (_descent if _descends(models[0]) else _cholesky)(X, targets - level)
     in_common = perf_counter() - start
@@ -83,7 +87,10 @@ def _cholesky(X: np.ndarray, targets: np.ndarray) -> Solve:
     def solve(ridge: Any) -> np.ndarray:
         system = gram.copy().T  # symmetric, and now in the order that LAPACK works in
         np.fill_diagonal(system, gram.diagonal() + ridge.alpha)
-        factors = linalg.cho_factor(system, overwrite_a=True, check_finite=False)
+        try:
+            factors = linalg.cho_factor(system, overwrite_a=True, check_finite=False)
+        except linalg.LinAlgError as problem:
+            raise Declined("a singular system takes another solver") from problem
         weights = linalg.cho_solve(factors, right, check_finite=False)
         return X.T @ weights if is_wide else weights
 
@@ -111,14 +118,7 @@ def _targets(model: Any, inputs: Inputs) -> tuple[np.ndarray | None, np.ndarray]
         check_classification_targets(y)
         classes = inputs.encoded[0]
         if inputs.calibrated or len(classes) < 2:
-            raise ValueError("probabilities are wanted, or there is nothing to tell apart")
+            raise Declined("probabilities are wanted, or there is nothing to tell apart")
         y = label_binarize(y, classes=classes, neg_label=-1)
     y = check_array(y, dtype=np.float64, ensure_2d=False)
     return classes, y[:, 0] if y.shape[1:] == (1,) else y
-
-
-def _matrix(rows: Any, width: int) -> np.ndarray:
-    rows = check_array(rows, dtype=np.float64)
-    if rows.shape[1] != width:
-        raise ValueError("the parts differ in width")
-    return rows

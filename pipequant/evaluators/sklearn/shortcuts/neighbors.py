@@ -13,42 +13,52 @@ from sklearn.base import clone, is_classifier
 
 from pipequant.evaluators.sklearn.arguments import taken
 from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, fitted, for_parts
-from pipequant.evaluators.sklearn.shortcuts import parameters_except, positions_by, require_one_target
+from pipequant.evaluators.sklearn.shortcuts import (
+    Declined,
+    parameters_except,
+    positions_by,
+    require_one_target,
+)
 
 FREE = {"n_neighbors": False, "weights": False}
 
 _SPARE = 3
 """Neighbours beyond the last one wanted, which show how far a tie reaches."""
 _POWERS = {"euclidean": 2, "manhattan": 1}
+_METRICS = (*_POWERS, "minkowski", "chebyshev", "cosine")
 
 
 def shared(model: Any) -> dict[str, Any] | None:
-    if model.weights not in ("uniform", "distance") or model.n_neighbors is None:
+    if (
+        model.weights not in ("uniform", "distance")
+        or model.n_neighbors is None
+        or model.metric not in _METRICS
+    ):
         return None
     parameters = parameters_except(model, "n_neighbors", "weights", "leaf_size")
     if model.algorithm == "ball_tree" and model.metric in ("minkowski", *_POWERS):
         parameters["algorithm"] = "kd_tree"
-    if isinstance(model.metric, str) and model.metric in _POWERS:
+    if model.metric in _POWERS:
         parameters |= {"metric": "minkowski", "p": _POWERS[model.metric]}
     return parameters
 
 
 def run(models: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:
     require_one_target(inputs)
-    most = max(each.n_neighbors for each in models)
+    most = max(model.n_neighbors for model in models)
     if most + _SPARE >= len(inputs.y) // 2:
-        raise ValueError("so many neighbours that the search algorithm would change")
+        raise Declined("so many neighbours that the search algorithm would change")
     start = perf_counter()
-    kinds = [(each.algorithm, each.leaf_size) for each in models]
+    kinds = [(model.algorithm, model.leaf_size) for model in models]
     indexes = {kind: fitted(clone(models[at]), inputs) for kind, (at, *_) in positions_by(kinds).items()}
     quickest = indexes[max(indexes)]  # a k-d tree, if there is one
     classes, y = inputs.encoded if is_classifier(quickest) else (None, inputs.y)
     searches = for_parts(lambda rows: _Search(quickest, rows, y, most + _SPARE), inputs.parts)
     in_common = perf_counter() - start
-    counts = (each.n_neighbors for each in models)
+    counts = (model.n_neighbors for model in models)
     for (kind, count), members in positions_by(zip(kinds, counts, strict=True)).items():
         start = perf_counter()
-        nearest = {name: each.nearest(indexes[kind], count) for name, each in searches.items()}
+        nearest = {name: search.nearest(indexes[kind], count) for name, search in searches.items()}
         values = {
             weights: {
                 name: _vote(distances, targets, weights, classes)

@@ -19,11 +19,9 @@ _CUTS = ("k", "percentile", "alpha", "threshold", "max_features", "n_features_to
 
 
 def shared(selector: Any) -> dict[str, Any] | None:
-    if getattr(selector, "prefit", False) or callable(getattr(selector, "max_features", None)):
+    if callable(getattr(selector, "max_features", None)):
         return None
-    if _eliminates(selector) and not (
-        isinstance(selector.n_features_to_select, Integral) and selector.step == 1
-    ):
+    if _eliminates(selector) and not isinstance(selector.n_features_to_select, Integral):
         return None
     return parameters_except(selector, *_CUTS)
 
@@ -35,7 +33,7 @@ def _eliminates(selector: Any) -> bool:
 def run(selectors: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Transformed]]:
     start = perf_counter()
     seed_globals(inputs.seed)
-    first = clone(min(selectors, key=lambda each: getattr(each, "n_features_to_select", 0)))
+    first = clone(min(selectors, key=lambda selector: getattr(selector, "n_features_to_select", 0)))
     first.fit(copied(inputs.X), copied(inputs.given_y), **inputs.arguments)
     in_common = perf_counter() - start
     for index, selector in enumerate(selectors):

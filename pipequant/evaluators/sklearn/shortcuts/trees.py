@@ -16,7 +16,9 @@ TAKES_ARGUMENTS = True
 FREE = {"ccp_alpha": False}
 
 
-def shared(tree: Any) -> dict[str, Any]:
+def shared(tree: Any) -> dict[str, Any] | None:
+    if tree.ccp_alpha and not private.TESTED:
+        return None
     return in_effect(tree, "max_depth", "ccp_alpha")
 
 
@@ -31,7 +33,7 @@ def in_effect(model: Any, *left_out: str) -> dict[str, Any]:
 def run(trees: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:
     grown, seconds = None, 0.0
     results: dict[float, Predicted] = {}
-    by_depth = positions_by(each.max_depth or math.inf for each in trees)
+    by_depth = positions_by(tree.max_depth or math.inf for tree in trees)
     for depth in sorted(by_depth, reverse=True):
         if grown is None or grown.get_depth() >= depth:
             start = perf_counter()

@@ -1,0 +1,53 @@
+"""Makes a `Pipeline` from whatever form the user gave it in."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sklearn import pipeline as sklearn_pipeline
+
+from pipequant.errors import PipequantError
+from pipequant.evaluators.files import find_file, read_file
+from pipequant.evaluators.grammar import read_steps, with_naive
+from pipequant.evaluators.imports import modules_in
+from pipequant.evaluators.sklearn.definitions.param_grid import from_param_grid, searched_by
+from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
+from pipequant.evaluators.sklearn.definitions.syntax import define
+from pipequant.evaluators.values import located
+from pipequant.resources import shipped
+
+
+def load_pipeline(source: Any, *, param_grid: Any = None, naive: Mapping[str, Any] | None = None) -> Pipeline:
+    """A pipeline from a file, a built-in name, a dictionary of steps, or what GridSearchCV takes."""
+    if isinstance(source, tuple) and len(source) == 2 and param_grid is None:
+        source, param_grid = source
+    elif (own := searched_by(source)) is not None:
+        source, param_grid = source.estimator, own if param_grid is None else param_grid
+    if hasattr(source, "fit") and not isinstance(source, Pipeline):
+        steps, parts = from_param_grid(source, param_grid)
+        return Pipeline(
+            with_naive(steps, naive, define),
+            parts=parts,
+            form="param_grid" if isinstance(source, sklearn_pipeline.Pipeline) else "estimator",
+            transform_input=getattr(source, "transform_input", None) or (),
+        )
+    if param_grid is not None:
+        raise PipequantError(
+            "param_grid goes with a scikit-learn Pipeline. Here, list the values in the steps."
+        )
+    if isinstance(source, Pipeline):
+        return source.with_steps(with_naive(source.steps, naive, define)) if naive else source
+    if isinstance(source, Mapping):
+        return Pipeline(with_naive(read_steps(source, define), naive, define))
+    if not isinstance(source, str | Path):
+        raise PipequantError(
+            f"A {type(source).__name__} is no pipeline. Pass a file, a built-in name, a dictionary of steps, "
+            "or a scikit-learn Pipeline with its param_grid."
+        )
+    path = find_file(source)
+    tables = read_file(path)
+    with located(path.name):
+        with modules_in(path.parent):
+            steps = with_naive(read_steps(tables, define), naive, define)
+        form = "built-in" if path.parent == shipped("data") else "file"
+        return Pipeline(steps, path.stem, folder=path.parent, form=form)
