@@ -85,13 +85,11 @@ def key(model: Any) -> str:
 def difference(table: Path, source: Any, expected: Scores) -> float:
     """The largest difference from the peer's validation scores, in which higher is better."""
     pipeline, opened = load_pipeline(source), pq.open_table(table)
-    sign = 1 if opened.metric in opened.metadata.maximized else -1
     rows = opened.frame().iter_rows(named=True)
-    scores = {
-        (key(make_pipeline(*(pipeline.build_step(step, row) for step in pipeline.steps))), row["fold"]): sign
-        * row[opened.metric]
-        for row in rows
-    }
+    scores = {}
+    for row in rows:
+        model = make_pipeline(*(pipeline.build_step(step, row) for step in pipeline.steps))
+        scores[key(model), row["fold"]] = -opened.sign * row[opened.metric]
     worst = float(np.max([abs(scores[each] - score) for each, score in expected.items()]))
     if not worst <= TOLERANCE:
         raise RuntimeError(f"A score differs from scikit-learn's by {worst}.")

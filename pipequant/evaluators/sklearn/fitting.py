@@ -116,6 +116,12 @@ class Predicted:
     def labels_of(self, part: str) -> np.ndarray:
         return self.labels[part] if part in self.labels else self.classes[self.values[part].argmax(axis=1)]
 
+    def answer(self, part: str, method: str) -> Any:
+        """What this method of the model gives on a part; None if it has no such method."""
+        if method == "predict" and self.classes is not None:
+            return self.labels_of(part).copy()
+        return copy.copy((self.decisions if method == "decision_function" else self.values).get(part))
+
     @property
     def nbytes(self) -> int:
         return sum(

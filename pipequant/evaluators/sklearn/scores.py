@@ -4,13 +4,12 @@ import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import check_scoring, get_scorer_names, make_scorer
-from sklearn.utils.metaestimators import available_if
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.serialization import digest
@@ -27,16 +26,16 @@ from pipequant.evaluators.sklearn.metrics import (
 )
 from pipequant.notes import note
 from pipequant.space import RESERVED
+from pipequant.table.metrics import standard_metric
+from pipequant.table.predictions.stand_in import stand_in
 
-_MINIMIZED = {
-    "classification": ("loss", "misclassification", "brier"),
-    "regression": ("loss", "rmse", "mae"),
+_BUILT_IN = {
+    "classification": (
+        *("loss", "misclassification", "brier"),
+        *("balanced_accuracy", "precision_macro", "recall_macro", "f1_macro"),
+    ),
+    "regression": ("loss", "rmse", "mae", "r2"),
     "unsupervised": ("loss",),
-}
-_MAXIMIZED = {
-    "classification": ("balanced_accuracy", "precision_macro", "recall_macro", "f1_macro"),
-    "regression": ("r2",),
-    "unsupervised": (),
 }
 _KNOWN = {
     "classification": {"accuracy": ("accuracy", 1)},
@@ -71,7 +70,7 @@ class Scores:
 
     def __init__(self, task: str, scoring: Any = None, metric: str | None = None) -> None:
         self.task = task
-        self._own = (*_MINIMIZED[task], *_MAXIMIZED[task])
+        self._own = _BUILT_IN[task]
         self._asked = {
             name if name in self._own and scorer == name else self._column(name): scorer
             for name, scorer in _named(scoring).items()
@@ -87,7 +86,8 @@ class Scores:
         declared = [] if self._is_open else list(added)
         self.columns = _columns([*self._own, *declared])
         """Less those of a lone function, which are known only once it has returned a number or a dict."""
-        self.maximized = tuple(_columns([*_MAXIMIZED[task], *declared]))
+        gains = [name for name in self._own if (known_as := standard_metric(name)) and known_as.maximize]
+        self.maximized = tuple(_columns([*gains, *declared]))
 
     @property
     def needs_models(self) -> bool:
@@ -180,7 +180,7 @@ class Scores:
         for name, scorer in scorers.items():
             subject = model
             if model is None or (scorer.methods and predicted.covers(part)):
-                subject = (_Regressor if self.task == "regression" else _Classifier)(predicted, part)
+                subject = stand_in(partial(predicted.answer, part), predicted.classes)
             data = [copied(X) if subject is model else X]
             if truth.y is not None:
                 data.append(copied(truth.y))
@@ -237,33 +237,3 @@ def _scorer(name: str, scorer: Any) -> _Scorer:
 
 def _takes_weights(function: Callable[..., Any]) -> bool:
     return WEIGHT in inspect.signature(function).parameters
-
-
-class _Answers(BaseEstimator):
-    """Stands before a scorer in place of the model, which has predicted already or was never built."""
-
-    def __init__(self, predicted: Predicted, part: str) -> None:
-        self.predicted = predicted
-        self.part = part
-
-
-class _Regressor(RegressorMixin, _Answers):
-    def predict(self, X: Any) -> np.ndarray:
-        return self.predicted.values[self.part].copy()
-
-
-class _Classifier(ClassifierMixin, _Answers):
-    @property
-    def classes_(self) -> Any:
-        return self.predicted.classes
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self.predicted.labels_of(self.part).copy()
-
-    @available_if(lambda self: self.part in self.predicted.values)
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return self.predicted.values[self.part].copy()
-
-    @available_if(lambda self: self.part in self.predicted.decisions)
-    def decision_function(self, X: Any) -> np.ndarray:
-        return self.predicted.decisions[self.part].copy()
