@@ -44,6 +44,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pipequant.evaluators.sklearn import planner, private
 from pipequant.evaluators.sklearn.arguments import FitArguments
+from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
+from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.evaluators.sklearn.shortcuts import boosting_libraries, ensembles, kernels, trees
 
 pytestmark = [
@@ -413,3 +415,24 @@ def test_lightgbm_rounds_that_find_no_split():
     X, y = classes(2, rows=140)
     assert booster.set_params(n_estimators=50, verbose=-1).fit(X[:84], y[:84]).booster_.num_trees() < 50
     check(learner(booster, n_estimators=[10, 50, 200]), X, y, within=0)
+
+
+def test_texts_are_tokenised_once_for_all_folds_of_a_run_and_afresh_in_the_next():
+    X, y = np.array([f"w{n % 7} w{n % 11} v{n}" for n in range(60)], object), np.arange(60) % 3
+    pipeline = load_pipeline(
+        {"count": CountVectorizer(analyzer=recorded_words)} | learner(LogisticRegression())
+    )
+    for _ in range(2):
+        SEEN.clear()
+        run = planner.Planner(pipeline, Scores(pipeline.task))
+        for fold in (fold_of(X, y), fold_of(X[::-1], y[::-1])):
+            assert next(run.evaluate(pipeline.configurations(), fold))["failure"] is None
+        assert sorted(SEEN) == sorted(X)
+
+
+SEEN = []
+
+
+def recorded_words(text):
+    SEEN.append(text)
+    return text.split()

@@ -26,6 +26,7 @@ from pipequant.evaluators.sklearn.loading import facts_of, for_task, load_datase
 from pipequant.evaluators.sklearn.planner import BATCH, Planner
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.features.preparation import check_suited
+from pipequant.hashing import state_digests
 from pipequant.run.backlog import Backlog, chunks
 from pipequant.run.evaluator import Batch, Outcome, Stage
 from pipequant.run.settings import PipelineOptions, vouched
@@ -135,6 +136,10 @@ class SklearnEvaluator:
             for each in step["algorithms"]
             if has_users_code([each, scoring]) or not self.pipeline.is_pinned(step["name"], each["name"])
         ]
+
+    def states(self, step: str, algorithm: str) -> set[str]:
+        definition = self.pipeline.steps[step][algorithm]
+        return state_digests([definition.template, [one.values for one in definition.searched.values()]])
 
     def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:
         """One stage for each few extractions, whose features are then in memory together."""

@@ -53,6 +53,8 @@ class Inputs:
     """Whether a score may rank the rows. If not, the decision function is left out on the training rows."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
     """Further arguments of the next estimator's `fit`."""
+    memo: dict[str, Any] = field(default_factory=dict)
+    """What a shortcut keeps, under its own name, for the run's other folds."""
 
     @cached_property
     def y(self) -> np.ndarray:

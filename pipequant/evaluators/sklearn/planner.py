@@ -104,6 +104,7 @@ class Planner:
         self._predictions = predictions and scores.task != "unsupervised"
         self._steps = pipeline.space.step_names
         self._built: dict[Hashable, tuple[_Link, ...]] = {}
+        self._memo: dict[str, Any] = {}
         # A fitted model's size is unknown, so where scorers need it only the present branch is held.
         limit = 0 if scores.needs_models else CACHE_BYTES
         self._transformed, self._predicted = Recent(limit), Recent(limit // 4 if len(self._steps) > 1 else 0)
@@ -182,7 +183,9 @@ class Planner:
         parts = {name: X for name, (X, _) in fold.parts().items()}
         arguments, scores = fold.truths[TRAIN].arguments, self.scores
         parts |= {_ARGUMENT + name: X for name, X in arguments.among(self.pipeline.transform_input).items()}
-        inputs = Inputs(*fold.train, parts, self.seed, scores.needs_probabilities, scores.may_rank)
+        inputs = Inputs(
+            *fold.train, parts, self.seed, scores.needs_probabilities, scores.may_rank, memo=self._memo
+        )
         return _Branch(fold, fold.key, key, inputs, arguments)
 
     def _links(self, configuration: Configuration) -> tuple[_Link, ...]:
