@@ -39,6 +39,7 @@ def sql(table: Source, query: str, **options: Unpack[TableOptions]) -> pl.DataFr
     opened = (open_table if "'results'" in query.lower() else open_as_written)(table, **options)
     with explained():
         opened.macros.load_for(query)
+        opened.show_texts(query)
         try:
             answer = opened.connection.sql(query)
         except duckdb.CatalogException as problem:

@@ -22,7 +22,7 @@ _AMOUNT = (
     r"(?<number>[-+]?[.,]?\d(?:[\d.,'’ ]*\d)?\.?(?:[eE][-+]?\d+)?|[-+]?(?i:inf(?:inity)?))"
     r" ?(?<unit>[\p{L}\p{Sc}%‰°][\p{L}\p{Sc}%°/. ]{0,19})?$"
 )
-_DECORATION = r"^[<>≤≥=~≈(' ]+|[-+)*]$"  # <8, ~5, (30) and 8+ are meant as numbers, but as which?
+_DECORATION = r"^[<>≤≥=~≈' ]+|[+*]$"  # <8, ~5 and 8+ are meant as numbers, but as which?
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
 _HELD = {"number": "numbers", "truth": "true or false", "date": "dates", "time": "times of day"}
 
@@ -192,8 +192,9 @@ def _filled(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
 def _amounts(written: pl.Series) -> pl.DataFrame:
     """Each cell's `number` and `unit` as text. The unit of `1 day` is that of `2 days`."""
     unit = pl.concat_str("currency", "unit", ignore_nulls=True).str.replace_all(r"[ .]", "")
+    signed = written.str.replace(r"^\((.+)\)$|^(.*\d)-$", "-${1}${2}")  # accounts write -30 as (30) or 30-
     return (
-        written.str.extract_groups(_AMOUNT)
+        signed.str.extract_groups(_AMOUNT)
         .struct.unnest()
         .select(number=pl.col("sign") + pl.col("number"), unit=unit.str.replace(r"^(\p{L}{3,})s$", "$1"))
     )

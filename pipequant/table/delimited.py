@@ -74,8 +74,7 @@ def read_delimited(
 def _one_row_per_line(content: bytes, lines: int, names: Sequence[str]) -> pl.DataFrame | None:
     """TSV has no quoting by its definition. If each line is a whole row, only a pair around a cell is taken off."""
     rows = pl.Series(content.decode().split("\n")[lines:], dtype=pl.String)
-    rows = rows.filter(rows.str.strip_chars() != "")
-    if not (rows.str.count_matches("\t") == len(names) - 1).all():
+    if not ((rows.str.count_matches("\t") == len(names) - 1) | (rows.str.strip_chars() == "")).all():
         return None
     inside = pl.all().str.extract(r'^ *"((?:[^"]|"")*)" *$').str.replace_all('""', '"')
     return rows.str.split_exact("\t", len(names) - 1).struct.unnest().select(inside.fill_null(pl.all()))
@@ -99,7 +98,7 @@ def _separator(head: str) -> str:
         return present[0]
     from clevercsv import Detector
 
-    dialect = Detector().detect(re.sub("['\"]", "", sample), delimiters=present, method="consistency")
+    dialect = Detector().detect(re.sub("['\"\0]", "", sample), delimiters=present, method="consistency")
     return (dialect and dialect.delimiter) or present[0]
 
 

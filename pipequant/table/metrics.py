@@ -66,7 +66,7 @@ def standard_metric(name: str) -> Metric | None:
     if name.startswith("-"):
         return None
     of_class = re.fullmatch(
-        r"(recall|precision|f1|jaccard|sensitivity|specificity|roc_auc|average_precision):.+", name
+        r"(recall|precision|f1|jaccard|sensitivity|specificity|roc_auc|average_precision|\w+_ratio):.+", name
     )
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", of_class[1] if of_class else name)
     words = " ".join(re.findall(r"[^\W_]+", spaced.casefold()))

@@ -6,6 +6,7 @@ import glob
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -14,7 +15,7 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.resources import shipped
 from pipequant.space import Space
-from pipequant.table.metadata import KEY, DatasetFacts, Metadata, Plain, Runs
+from pipequant.table.metadata import KEY, DatasetFacts, Metadata, Plain
 from pipequant.table.predictions.store import is_in_store
 from pipequant.table.spaces import united
 from pipequant.table.table import Schemas, Stored
@@ -60,7 +61,20 @@ def mixed_columns(schemas: Schemas, metadata: Metadata) -> list[str]:
         for name, kind in schema.items():
             if name.count("__") > 1 and kind != pl.Null:
                 kinds[name].add(whole if kind.is_integer() else kind)
-    return [name for name, each in kinds.items() if len(each) > 1]
+    return [name for name, seen in kinds.items() if len(seen) > 1]
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    files = sorted(
+        file for file in folder.iterdir() if file.is_file() and not file.name.startswith((".", "~$"))
+    )
+    tables = [file for file in files if file.suffix.lower() in _PARQUET]
+    sheets = [file for file in files if file.suffix.lower() in _SHEETS]
+    if tables and sheets:
+        note(
+            f"Reading only the Parquet files of {folder}, and not {', '.join(file.name for file in sheets[:3])}."
+        )
+    return tables or sheets
 
 
 def _schema(file: Path) -> Mapping[str, pl.DataType]:
@@ -73,25 +87,15 @@ def _files(name: str) -> list[Path]:
     if path.is_file():
         return [path]
     if path.is_dir():
-        inside = sorted(
-            each for each in path.iterdir() if each.is_file() and not each.name.startswith((".", "~$"))
-        )
-        tables, sheets = (
-            [each for each in inside if each.suffix.lower() in suffixes] for suffixes in (_PARQUET, _SHEETS)
-        )
-        if tables and sheets:
-            note(
-                f"Reading only the Parquet files of {name}, and not {', '.join(each.name for each in sheets[:3])}."
-            )
-        if tables or sheets:
-            return tables or sheets
+        if found := _tables_in(path):
+            return found
         if name not in shipped_tables():
             raise PipequantError(
                 f"The folder {name} holds no Parquet or CSV table. `pipequant grid` makes one from data, "
                 "and `pipequant import` from a search log."
             )
     matches = map(Path, sorted(glob.glob(str(path), recursive=True)))
-    if found := [each for each in matches if each.is_file() and not is_in_store(each)]:
+    if found := [file for file in matches if file.is_file() and not is_in_store(file)]:
         return found
     if found := [
         file for stem, file in shipped_tables().items() if Path(stem).match(name or "/") or name == file.name
@@ -120,62 +124,66 @@ def _metadata(file: Path) -> Metadata:
 
 def _merged(tables: Sequence[Metadata], files: Sequence[Path]) -> Metadata:
     """One description for many files, or a refusal if their rows can't stand in one table."""
-    described = [(each, file) for each, file in zip(tables, files, strict=True) if each.space]
+    described = {file: table for table, file in zip(tables, files, strict=True) if table.space}
     if len(tables) == 1 or not described:
         return tables[0]
-    first, first_file = described[0]
+    _check_alike(described)
+    first, space = next(iter(described.values())), united([table.space for table in tables])
     assert first.space
-    datasets: dict[str, DatasetFacts] = {}
-    naive: dict[str, str] = {}
-    for each, file in described:
-        assert each.space
-        differences = {
-            "steps": each.space.step_names != first.space.step_names,
-            "metrics": (each.metric, each.metric in each.maximized)
-            != (first.metric, first.metric in first.maximized),
-            "fidelities": each.fidelity != first.fidelity,
-            "kinds of row (results and replayed runs)": (each.is_runs) != (first.is_runs),
-            "searched paths": _searched_path(each) != _searched_path(first),
-            "naive algorithms": any(naive.setdefault(*pair) != pair[1] for pair in each.space.naive.items()),
-            "data or splits under one dataset name": any(
-                replace(datasets.setdefault(name, facts), steps=()) != replace(facts, steps=())
-                for name, facts in each.datasets.items()
-            ),
-        }
-        for what, differs in differences.items():
-            if differs:
-                raise PipequantError(
-                    f"{file} and the files before it ({first_file}, ...) have different {what}, "
-                    "so they can't be read as one table. Name files that belong together."
-                )
-    space = united([each.space for each in tables])
-    own = defaultdict(list)
-    for each, file in described:
-        assert each.space
-        for name in each.datasets or (_dataset_names(file) if each.space != space else ()):
-            own[name].append(Space(steps) if (steps := each.facts(name).steps) else each.space)
-    for name, spaces in own.items():
-        part = united(spaces) if space else None
-        datasets[name] = replace(
-            datasets.get(name, DatasetFacts()), steps=part.steps if part and part != space else ()
-        )
+    is_one_kind = first.is_runs or len({type(table.origin) for table in tables}) == 1
     return replace(
         first,
-        origin=first.origin if first.is_runs or len({type(each.origin) for each in tables}) == 1 else Plain(),
+        origin=first.origin if is_one_kind else Plain(),
         space=space,
-        maximized=tuple(dict.fromkeys(name for each in tables for name in each.maximized)),
-        minimized=tuple(dict.fromkeys(name for each in tables for name in each.minimized)),
-        pipeline=first.pipeline if all(each.pipeline == first.pipeline for each in tables) else {},
-        datasets=datasets,
+        maximized=tuple(dict.fromkeys(chain.from_iterable(table.maximized for table in tables))),
+        minimized=tuple(dict.fromkeys(chain.from_iterable(table.minimized for table in tables))),
+        pipeline=first.pipeline if all(table.pipeline == first.pipeline for table in tables) else {},
+        datasets=_merged_datasets(described, space),
         files=tuple(file.name for file in files),
         steps=tuple(first.space.step_names),
-        naive=naive,
+        naive=dict(chain.from_iterable(table.space.naive.items() for table in tables if table.space)),
     )
+
+
+def _check_alike(tables: Mapping[Path, Metadata]) -> None:
+    """Whatever two files both say, they must say alike."""
+    said: dict[tuple[str, str], object] = {}
+    for file, table in tables.items():
+        assert table.space
+        facts: dict[tuple[str, str], object] = {
+            ("steps", ""): table.space.step_names,
+            ("metrics", ""): (table.metric, table.metric in table.maximized),
+            ("fidelities", ""): table.fidelity,
+            ("kinds of row (results and replayed runs)", ""): table.is_runs,
+            ("searched paths", ""): table.runs.path if table.is_runs else None,
+        }
+        for step, algorithm in table.space.naive.items():
+            facts["naive algorithms", step] = algorithm
+        for name, dataset in table.datasets.items():
+            facts["data or splits under one dataset name", name] = replace(dataset, steps=())
+        for key, value in facts.items():
+            if said.setdefault(key, value) != value:
+                raise PipequantError(
+                    f"{file} and the files before it ({next(iter(tables))}, ...) have different {key[0]}, "
+                    "so they can't be read as one table. Name files that belong together."
+                )
+
+
+def _merged_datasets(tables: Mapping[Path, Metadata], space: Space | None) -> dict[str, DatasetFacts]:
+    """Each dataset's facts, with its own space where that is only a part of the whole `space`."""
+    datasets: dict[str, DatasetFacts] = {}
+    spaces = defaultdict(list)
+    for file, table in tables.items():
+        for name in table.datasets or (_dataset_names(file) if table.space != space else ()):
+            facts = table.facts(name)
+            spaces[name].append(Space(facts.steps) if facts.steps else table.space)
+            if name in table.datasets or name not in datasets:
+                datasets[name] = facts
+    for name, own in spaces.items():
+        part = united(own) if space else None
+        datasets[name] = replace(datasets[name], steps=part.steps if part and part != space else ())
+    return datasets
 
 
 def _dataset_names(file: Path) -> list[str]:
     return pl.scan_parquet(file, glob=False).select(pl.col("dataset").unique()).collect()["dataset"].to_list()
-
-
-def _searched_path(metadata: Metadata) -> str | None:
-    return metadata.origin.path if isinstance(metadata.origin, Runs) else None

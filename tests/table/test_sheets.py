@@ -56,6 +56,7 @@ SAVED = {
     "missing spelled out": CLEAN.replace(",,", ",#N/A,"),
     "totals": CLEAN + "Total,20,,1.751\n",
     "units": "\n".join([LINES[0], ",-,,[nats]", *LINES[1:]]),
+    "null byte beside two separators": CLEAN.replace(",", "\t").replace(".", ",").replace("NA", "NA\0"),
     "code fence": f"```csv\n{CLEAN}```\n",
 }
 

@@ -128,7 +128,7 @@ def _formula(name: str, classes: Classes) -> Formula | None:
 
 def _of_one_target(name: str, own: list[Label]) -> Formula | None:
     base, colon, wanted = name.partition(":")
-    if colon and base in (*_OF_A_CLASS, *_RANKED):
+    if colon and base in (*_OF_A_CLASS, *_RANKED, *_OF_TWO_CLASSES):
         if wanted not in map(str, own):
             raise unknown("class", wanted, map(str, own))
         return _of_class(base, own, list(map(str, own)).index(wanted))

@@ -27,6 +27,7 @@ SUFFIX = ".predictions"
 ROW = ["dataset", "configuration", "fold"]
 STAMPED = [*ROW, "seconds"]
 """A row's `seconds` is never the same twice, so it tells one computation of the row from another."""
+_KINDS = ("predictions-", "examples-", "dropped")
 _FILE_NAME = re.compile(r"(?:predictions|examples)-([0-9a-f]{8})(?:-[0-9a-f]{12})?\.parquet")
 """Exactly as the writer names them, so that a stray copy such as `... (1).parquet` never counts."""
 
@@ -42,10 +43,8 @@ def data_digest(facts: DatasetFacts) -> str:
 
 
 def is_in_store(file: Path) -> bool:
-    """Whether a file holds predictions or examples, and so is no table."""
-    return file.parent.name.endswith(SUFFIX) and file.name.startswith(
-        ("predictions-", "examples-", "dropped")
-    )
+    """Whether a file holds a table's predictions, examples or texts, and so is no table."""
+    return file.parent.name.endswith(SUFFIX) and file.name.startswith((*_KINDS, "outputs", "failures"))
 
 
 @dataclass(frozen=True)
@@ -98,9 +97,9 @@ class Store:
         return rows.filter(pl.col("failure").is_null()).join(known, on=STAMPED, how="anti")
 
     def remove(self) -> None:
-        """Delete the store's files, and its folder unless that holds others."""
+        """Delete the predictions and examples, and the folder unless that holds others."""
         for file in self.folder.glob("*"):
-            if is_in_store(file):
+            if file.name.startswith(_KINDS):
                 file.unlink()
         with suppress(OSError):
             self.folder.rmdir()
