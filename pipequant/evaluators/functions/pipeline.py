@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import os
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -13,14 +12,14 @@ from typing import Any
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.functions.dependencies import chosen_files, stamp
+from pipequant.evaluators.grammar import PASSTHROUGH, new_name, read_entry, read_steps, space_of, with_naive
 from pipequant.evaluators.imports import find
 from pipequant.evaluators.serialization import digest
 from pipequant.evaluators.values import Searched, located, plain_value, searched_values
 from pipequant.hashing import code_digest, code_texts, state_digests
-from pipequant.space import Algorithm, Configuration, Space, Step, Value, column_name
+from pipequant.space import Configuration, Space, Value, column_name
 
 FLAT_STEP = "objective"
-_PASSTHROUGH = ("passthrough", "none")
 _SEED_PARAMETERS = ("seed", "random_state")
 
 
@@ -36,6 +35,14 @@ class Function:
     naive: bool = False
     code: str = ""
     """A digest of the function, taken before any call could change what it refers to."""
+
+    @property
+    def stem(self) -> str:
+        return _name(self.function)
+
+    @property
+    def identity(self) -> str:
+        return digest([self.code, sorted(self.fixed.items())])
 
     def keywords(self, cells: Mapping[str, Value]) -> dict[str, Any]:
         return self.fixed | {name: self.searched[name].value(cell) for name, cell in cells.items()}
@@ -70,12 +77,7 @@ class FunctionPipeline:
 
     @cached_property
     def space(self) -> Space:
-        def algorithm(name: str, each: Function) -> Algorithm:
-            return Algorithm(name, tuple(v.hyperparameter(k) for k, v in each.searched.items()), each.naive)
-
-        return Space(
-            tuple(Step(step, tuple(map(algorithm, own, own.values()))) for step, own in self.steps.items())
-        )
+        return space_of(self.steps)
 
     def chosen(self, step: str, configuration: Configuration) -> tuple[Function, dict[str, Value]]:
         """A configuration's algorithm at one step, and the cells of its hyperparameters."""
@@ -104,18 +106,8 @@ def read_pipeline(source: Any, objective: Any, naive: Mapping[str, Any], has_dat
     is_steps = all(map(_is_step, source.values())) and not source.keys() <= _defaults(objective).keys()
     with located("The objective"):
         judge = _function(objective, {} if is_steps else source, has_input=is_steps or has_data)
-    if is_steps:
-        steps = {step: _algorithms(step, each) for step, each in source.items()}
-    else:
-        steps = {FLAT_STEP: {_name(objective): judge}}
-    for step, wanted in naive.items():
-        if step not in steps:
-            raise unknown("step in naive:", step, steps)
-        steps[step] = _with_naive(steps[step], wanted)
-    for step, algorithms in steps.items():
-        if all(each.naive for each in algorithms.values()):
-            raise PipequantError(f"Step {step!r} has no regular algorithm. Add one that is not naive.")
-    return FunctionPipeline(steps, judge if is_steps else None)
+    steps = read_steps(source, _algorithm) if is_steps else {FLAT_STEP: {judge.stem: judge}}
+    return FunctionPipeline(with_naive(steps, naive, _algorithm), judge if is_steps else None)
 
 
 def _is_step(spec: Any) -> bool:
@@ -131,40 +123,8 @@ def _is_algorithm(spec: Any) -> bool:
     return "use" in spec if isinstance(spec, Mapping) else callable(spec) or hasattr(spec, "fit")
 
 
-def _algorithms(step: str, spec: Any) -> dict[str, Function]:
-    algorithms: dict[str, Function] = {}
-    if not isinstance(spec, Mapping):
-        with located(step):
-            for each in map(_algorithm, spec if isinstance(spec, list) else [spec]):
-                algorithms[_new_name(each, algorithms)] = each
-        return algorithms
-    if "use" in spec:
-        raise PipequantError(f"[{step}] names no algorithm. Head each table with [{step}.NAME].")
-    for name, each in spec.items():
-        with located(f"[{step}.{name}]"):
-            algorithms[name] = _algorithm(each)
-    return algorithms
-
-
 def _algorithm(spec: Any) -> Function:
-    match spec:
-        case Mapping():
-            table = dict(spec)
-        case tuple((use, Mapping() as values)):
-            table = {"use": use, **values}
-        case _:
-            table = {"use": spec}
-    if "use" not in table:
-        raise PipequantError('`use` is missing. Name a function, as in use = "mine.clean".')
-    use, naive = table.pop("use"), table.pop("naive", False)
-    if not isinstance(naive, bool):
-        raise PipequantError(f"`naive` is {naive!r}. Write true or false, without quotes.")
-    if isinstance(use, str):
-        use = None if use.strip().lower() in _PASSTHROUGH else find(use)
-    if use is None and table:
-        raise PipequantError(
-            f"'passthrough' has no parameters, but {next(iter(table))!r} is given. Remove it."
-        )
+    use, table, naive = read_entry(spec)
     if use is not None and (not callable(use) or hasattr(use, "get_params")):
         raise PipequantError(
             f"With an objective, every algorithm is a plain function, and {use!r} is none. "
@@ -198,33 +158,11 @@ def _function(function: Callable[..., Any], given: Mapping[str, Any], has_input:
     return Function(function, fixed, searched, seeded, code=digest(function))
 
 
-def _with_naive(algorithms: dict[str, Function], wanted: Any) -> dict[str, Function]:
-    """`wanted` is an algorithm's name, or an algorithm, which is added if it is new."""
-    if isinstance(wanted, str) and wanted not in algorithms and wanted.lower() not in _PASSTHROUGH:
-        raise unknown("algorithm", wanted, algorithms)
-    if not (isinstance(wanted, str) and wanted in algorithms):
-        new = _algorithm(wanted)
-        same = (name for name, each in algorithms.items() if replace(each, naive=new.naive) == new)
-        wanted = next(same, None) or _new_name(new, algorithms)
-        algorithms = algorithms | {wanted: new}
-    return {name: replace(each, naive=name == wanted) for name, each in algorithms.items()}
-
-
-def _new_name(algorithm: Function, taken: Mapping[str, Function]) -> str:
-    stem = _name(algorithm.function)
-    return next(
-        each for each in (stem, *(f"{stem}_{n}" for n in range(2, len(taken) + 2))) if each not in taken
-    )
-
-
 def _name(function: Any) -> str:
     if function is None:
-        return _PASSTHROUGH[0]
+        return PASSTHROUGH
     function = function.func if isinstance(function, partial) else function
-    return (
-        re.sub(r"[\W_]+", "_", getattr(function, "__name__", type(function).__name__)).strip("_")
-        or "function"
-    )
+    return new_name(getattr(function, "__name__", type(function).__name__), taken=())
 
 
 def _signature(function: Any) -> inspect.Signature | None:
