@@ -33,7 +33,9 @@ def bin_ranges(
     `bins` sets their number; by default it grows with the trials, and a range with fewer than six stays
     as it is. Cells that are not numbers stay choices of their own.
     """
-    ranged = {column: each.range for column, each in space.hyperparameters.items() if each.range}
+    ranged = {
+        column: parameter.range for column, parameter in space.hyperparameters.items() if parameter.range
+    }
     if not ranged:
         return frame, space
     keys = [*(["dataset"] if "dataset" in frame.columns else []), *space.columns]
@@ -93,7 +95,7 @@ def _cuts(numbers: Sequence[float], bins: int | None, log: bool) -> list[float]:
         gaps = [index for index in range(1, len(numbers)) if numbers[index - 1] < numbers[index]]
         middle = min(gaps, key=lambda gap: abs(2 * gap - len(numbers)))
         starts[middle] = numbers[middle]
-    if all(each.is_integer() for each in numbers):
+    if all(number.is_integer() for number in numbers):
         return [float(math.ceil(edge)) for edge in starts.values()]
     return [_short(edge, numbers[start - 1], numbers[start]) for start, edge in starts.items()]
 
@@ -101,7 +103,7 @@ def _cuts(numbers: Sequence[float], bins: int | None, log: bool) -> list[float]:
 def _short(edge: float, below: float, above: float) -> float:
     """`edge` in as few digits as leave it in its gap."""
     rounded = (_rounded(edge, digits, way) for digits in range(2, 18) for way in (ROUND_FLOOR, ROUND_CEILING))
-    return next(each for each in rounded if below < each <= above)
+    return next(number for number in rounded if below < number <= above)
 
 
 def _rounded(number: float, digits: int, rounding: str) -> float:
@@ -110,10 +112,10 @@ def _rounded(number: float, digits: int, rounding: str) -> float:
 
 def _labels(cuts: Sequence[float], seen: pl.Series) -> list[str]:
     low, high = seen.sort().gather([0, -1])
-    if (seen == seen.round()).all() and all(each.is_integer() for each in cuts):
+    if (seen == seen.round()).all() and all(cut.is_integer() for cut in cuts):
         return [f"[{start:.0f}, {end - 1:.0f}]" for start, end in pairwise([low, *cuts, high + 1])]
     edges = [_rounded(low, 2, ROUND_FLOOR), *cuts, _rounded(high, 2, ROUND_CEILING)]
-    labels = [f"[{start}, {end})" for start, end in pairwise(repr(each).removesuffix(".0") for each in edges)]
+    labels = [f"[{start}, {end})" for start, end in pairwise(repr(edge).removesuffix(".0") for edge in edges)]
     return [*labels[:-1], f"{labels[-1][:-1]}]"]
 
 
@@ -124,7 +126,8 @@ def _replaced(space: Space, hyperparameters: dict[str, Hyperparameter]) -> Space
             replace(
                 algorithm,
                 hyperparameters=tuple(
-                    hyperparameters.get(column, each) for column, each in step.columns(algorithm).items()
+                    hyperparameters.get(column, parameter)
+                    for column, parameter in step.columns(algorithm).items()
                 ),
             )
             for algorithm in step.algorithms

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 import polars as pl
 
@@ -53,19 +54,21 @@ def typed(column: pl.Series, decimal: str | None = ".", source: str = "") -> pl.
 
 def plain_numbers(column: pl.Series) -> pl.Series | None:
     """Text as integers or floats, if polars can read every cell. Long identifiers keep their digits."""
-    floats = column.cast(pl.Float64, strict=False)
-    if floats.count() < column.count():
-        return None
-    integers = column.cast(pl.Int64, strict=False)
-    if integers.count() == column.count():
-        return integers
-    return None if column.str.contains(r"^[+-]?\d+$").all() else floats
+    first = (cell for cell in column.head(_GLANCE).to_list() if cell)
+    may_be_whole = all(cell.lstrip("+-").isdecimal() for cell in first)  # this only spares a pass
+    with suppress(pl.exceptions.InvalidOperationError):
+        if may_be_whole:
+            return column.cast(pl.Int64)
+    with suppress(pl.exceptions.InvalidOperationError):
+        floats = column.cast(pl.Float64)
+        return None if may_be_whole and column.str.contains(r"^[+-]?\d+$").all() else floats
+    return None
 
 
 def starts_with_words(column: pl.Series) -> bool:
     """Whether the first cells of a column of text already rule out numbers and truth values."""
-    glance = (each.lower() for each in column.head(_GLANCE).to_list() if each)
-    return any(each not in MISSING and not _NO_WORD.fullmatch(each) for each in glance)
+    glance = (cell.lower() for cell in column.head(_GLANCE).to_list() if cell)
+    return any(cell not in MISSING and not _NO_WORD.fullmatch(cell) for cell in glance)
 
 
 def numbers(column: pl.Series, decimal: str = ".") -> pl.Series:
@@ -107,10 +110,10 @@ def respelled(frame: pl.DataFrame, decimal: str | None = ".") -> pl.DataFrame:
     `0,90 ± 0,01` becomes `0.90`, and `90%` becomes `90` if all of its column's numbers are percentages.
     The decimal mark is the one that fits more of the table's cells, so `64,32` can stay a pair of numbers.
     """
-    texts = [each for each in frame if each.dtype == pl.String and each.count()]
+    texts = [column for column in frame if column.dtype == pl.String and column.count()]
     if not texts:
         return frame
-    sample = _bare(pl.concat([each.drop_nulls().head(_SAMPLE) for each in texts])).str.strip_suffix("%")
+    sample = _bare(pl.concat([column.drop_nulls().head(_SAMPLE) for column in texts])).str.strip_suffix("%")
     mark = decimal_mark(sample, decimal, "the table")
     columns = []
     for column in texts:
@@ -143,7 +146,7 @@ def one_spelling(
         usual = counts.select("word", usual=pl.col("word").get(pl.col("len").arg_max()).over(folded))
         if slips := dict(usual.filter(pl.col("word") != pl.col("usual")).rows()):
             merged = frame.with_columns(frame[name].replace(slips))
-            before, after = (each[list({*keys, name})].n_unique() for each in (frame, merged))
+            before, after = (rows[list({*keys, name})].n_unique() for rows in (frame, merged))
             if after == before or before < frame.height:
                 frame, changed = merged, changed | slips
     return frame, changed

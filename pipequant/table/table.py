@@ -189,7 +189,7 @@ class Table:
     @cached_property
     def predictions(self) -> Held | None:
         """The stored predictions of these rows, if any. From now on SQL sees `predictions` and `examples`."""
-        if not (set(STAMPED) <= self.columns.keys() and any(each.folder.is_dir() for each in self.stores)):
+        if not (set(STAMPED) <= self.columns.keys() and any(store.folder.is_dir() for store in self.stores)):
             return None
         held = held_for(self.stores, self.metadata, self.query(f"SELECT {', '.join(STAMPED)} FROM results"))
         if not held.predictions:
@@ -274,7 +274,7 @@ class Table:
             )
 
     def _with_naive(self, space: Space) -> Space:
-        present = {(step.name, each.name) for step in space.steps for each in step.algorithms}
+        present = {(step.name, algorithm.name) for step in space.steps for algorithm in step.algorithms}
         return space.with_naive({step: name for step, name in self.naive.items() if (step, name) in present})
 
     def _seen_space(self, dataset: str | None) -> Space:

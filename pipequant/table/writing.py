@@ -20,18 +20,22 @@ _TYPES = {bool: pl.Boolean, int: pl.Int64, float: pl.Float64, str: pl.String}
 def configuration_schema(space: Space) -> dict[str, Any]:
     """The polars type of each column in `space.columns`."""
     schema: dict[str, Any] = dict.fromkeys(space.columns, pl.String)
-    for column, each in space.hyperparameters.items():
-        if each.range:
-            schema[column] = pl.Int64 if each.range.integer else pl.Float64
+    for column, hyperparameter in space.hyperparameters.items():
+        if hyperparameter.range:
+            schema[column] = pl.Int64 if hyperparameter.range.integer else pl.Float64
         else:
-            schema[column] = _TYPES[next((type(value) for value in each.values if value is not None), str)]
+            schema[column] = _TYPES[
+                next((type(value) for value in hyperparameter.values if value is not None), str)
+            ]
     return schema
 
 
 def configuration_frame(space: Space, configurations: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
     """One row per configuration, NULL where another algorithm was chosen."""
     schema = configuration_schema(space)
-    return pl.DataFrame({column: [each.get(column) for each in configurations] for column in schema}, schema)
+    return pl.DataFrame(
+        {column: [configuration.get(column) for configuration in configurations] for column in schema}, schema
+    )
 
 
 def check_output(
@@ -48,8 +52,8 @@ def check_output(
     (unless that is a table or a report), even with `force`.
     """
     target = Path(path).expanduser()
-    for each in inputs if target.exists() else ():
-        source = os.path.expanduser(each) if isinstance(each, str | os.PathLike) else ""
+    for given in inputs if target.exists() else ():
+        source = os.path.expanduser(given) if isinstance(given, str | os.PathLike) else ""
         is_within = os.path.isdir(source) and target.resolve().is_relative_to(Path(source).resolve())
         is_output = target.suffix == ".html" or _stored_metadata(target) is not None
         if (is_within and not is_output) or (os.path.isfile(source) and target.samefile(source)):

@@ -53,7 +53,7 @@ def write_predictions(rows: pa.Table, contents: Contents, file: Path) -> None:
     """Floats hardly compress, and the other columns come in runs, so nothing is spent on compression."""
     import pyarrow.parquet as parquet
 
-    coded = [each.name for each in rows.schema if hasattr(each.type, "index_type")]
+    coded = [field.name for field in rows.schema if hasattr(field.type, "index_type")]
     with (
         replacing(file) as scratch,
         parquet.ParquetWriter(
@@ -79,7 +79,7 @@ def keep_rows(file: Path, contents: Contents, rows: pl.DataFrame) -> None:
         stored = _read(file)
         entries = pl.DataFrame(stored.select(["configuration", "fold"])).select(pl.struct(pl.all()).rle_id())
         wanted = entries.to_series().is_in(kept["index"].implode())
-        left = msgspec.structs.replace(contents, entries=[contents.entries[each] for each in kept["index"]])
+        left = msgspec.structs.replace(contents, entries=[contents.entries[place] for place in kept["index"]])
         write_predictions(stored.filter(wanted.to_arrow()), left, file)
 
 
@@ -93,7 +93,8 @@ def rename_configurations(file: Path, contents: Contents, ids: Mapping[str, str]
     column = stored["configuration"].combine_chunks()
     column = pa.DictionaryArray.from_arrays(column.indices, list(map(renamed, column.dictionary.to_pylist())))
     entries = [
-        msgspec.structs.replace(each, configuration=renamed(each.configuration)) for each in contents.entries
+        msgspec.structs.replace(entry, configuration=renamed(entry.configuration))
+        for entry in contents.entries
     ]
     write_predictions(
         stored.set_column(stored.column_names.index("configuration"), "configuration", column),

@@ -71,9 +71,9 @@ def prediction_rows(header: Header, records: Sequence[tuple[Entry, Outputs]]) ->
 
     blocks = [(entry, output) for entry, outputs in records for output in outputs]
     examples = [
-        header.test if each.part == "test" else header.validation[entry.fold] for entry, each in blocks
+        header.test if output.part == "test" else header.validation[entry.fold] for entry, output in blocks
     ]
-    sizes = np.array([len(each) // 4 for each in examples])
+    sizes = np.array([len(packed) // 4 for packed in examples])
 
     def repeated(values: Sequence[int]) -> np.ndarray:
         return np.repeat(np.array(values, np.int32), sizes)
@@ -87,38 +87,43 @@ def prediction_rows(header: Header, records: Sequence[tuple[Entry, Outputs]]) ->
         "dataset": coded(np.zeros(sizes.sum(), np.int32), [header.contents.dataset]),
         "configuration": coded(configurations, list(numbers)),
         "fold": repeated([entry.fold for entry, _ in blocks]),
-        "part": coded(repeated([_PARTS.index(each.part) for _, each in blocks]), _PARTS),
+        "part": coded(repeated([_PARTS.index(output.part) for _, output in blocks]), _PARTS),
         "example": np.frombuffer(b"".join(examples), "<i4"),
-        "target": repeated([each.target for _, each in blocks]),
+        "target": repeated([output.target for _, output in blocks]),
     }
     fields = [pa.field(name, pa.array(column[:0]).type, nullable=False) for name, column in columns.items()]
     rows = pa.table(columns, pa.schema(fields))
     if not (classes := header.contents.classes):
         return rows.append_column(
-            "prediction", [np.frombuffer(b"".join(each.values for _, each in blocks), "<f8")]
+            "prediction", [np.frombuffer(b"".join(output.values for _, output in blocks), "<f8")]
         )
     names: dict[str, int] = {}
 
     @cache
     def codes(target: int, labels: tuple[Label, ...]) -> np.ndarray:
         own = classes[target]
-        texts = (str(own[own.index(each)] if each in own else each) for each in labels)  # 1.0 is the class 1
-        return np.array([names.setdefault(each, len(names)) for each in texts], np.int32)
+        texts = (
+            str(own[own.index(label)] if label in own else label) for label in labels
+        )  # 1.0 is the class 1
+        return np.array([names.setdefault(text, len(names)) for text in texts], np.int32)
 
     known = list(map(tuple, classes))
     labels, probabilities, decisions = zip(
-        *(_aligned(each, known[each.target], size) for (_, each), size in zip(blocks, sizes, strict=True)),
+        *(
+            _aligned(output, known[output.target], size)
+            for (_, output), size in zip(blocks, sizes, strict=True)
+        ),
         strict=True,
     )
     predicted = [
-        codes(each.target, each.classes + each.other_labels)[own]
-        for (_, each), own in zip(blocks, labels, strict=True)
+        codes(output.target, output.classes + output.other_labels)[own]
+        for (_, output), own in zip(blocks, labels, strict=True)
     ]
     rows = rows.append_column("prediction", coded(np.concatenate(predicted), list(names)))
     for name, arrays in (("probabilities", probabilities), ("decisions", decisions)):
-        widths = repeated([each.shape[1] for each in arrays])
+        widths = repeated([array.shape[1] for array in arrays])
         offsets = np.concatenate([[0], widths.cumsum()], dtype=np.int32)
-        values = np.concatenate([each.ravel() for each in arrays])
+        values = np.concatenate([array.ravel() for array in arrays])
         rows = rows.append_column(name, pa.ListArray.from_arrays(offsets, values, mask=pa.array(widths == 0)))
     return rows
 
@@ -130,7 +135,7 @@ def _aligned(output: Output, classes: tuple[Label, ...], size: int) -> tuple[np.
     labels = np.frombuffer(output.labels, "<i4") if output.labels else probabilities.argmax(axis=1)
     if output.classes == classes:
         return labels, probabilities, decisions
-    positions = np.array([classes.index(each) for each in output.classes])
+    positions = np.array([classes.index(label) for label in output.classes])
 
     def widened(values: np.ndarray, absent: float) -> np.ndarray:
         if not values.size:

@@ -77,8 +77,10 @@ def plain_labels(classes: Any) -> tuple[Label, ...]:
     """Classes as Python's own values. Dates and the like become text."""
     if isinstance(classes, np.ndarray) and classes.dtype.kind in "biufU":
         return tuple(classes.tolist())
-    listed = (each.item() if isinstance(each, np.generic) else each for each in np.asarray(classes).tolist())
-    return tuple(each if isinstance(each, Label) else str(each) for each in listed)
+    listed = (
+        label.item() if isinstance(label, np.generic) else label for label in np.asarray(classes).tolist()
+    )
+    return tuple(label if isinstance(label, Label) else str(label) for label in listed)
 
 
 def _floats(array: Any) -> bytes:
