@@ -1,51 +1,109 @@
-"""The one exception for input that the user can mend."""
+"""The exceptions for input that the user can mend, or must explain."""
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 
-_NAMES_SHOWN = 20
+_NAMES_SHOWN, _CANDIDATES_SHOWN = 20, 60
+_FLAGS = {"steps": "step", "hyperparameters": "hyperparameter"}
 
 
 class PipequantError(ValueError):
     """Bad input. The message names the cause and the remedy; the command line prints it alone."""
 
 
-Way = tuple[str, Mapping[str, str | Sequence[str]]]
+Keywords = Mapping[str, str | bool | Sequence[str]]
+Way = tuple[str, Keywords]
 """When a reading is the right one, and the keywords that choose it."""
 
 
-class Question(PipequantError):
-    """The input can be read in several ways, and the user must say which is meant."""
+@dataclass(frozen=True)
+class Blank:
+    """A keyword of `import_results` for the user to fill in."""
 
-    def __init__(self, doubt: str, ways: Sequence[Way]) -> None:
-        super().__init__(doubt, ways)
-        self.doubt, self.ways = doubt, ways
+    keyword: str
+    prompt: str
+    candidates: Mapping[str, str] = field(default_factory=dict)
+    """The possible values, each with a description. `maximize` needs none."""
+    many: bool = False
+    """Whether it takes any number of them, none included."""
+    optional: bool = False
+
+    def as_option(self) -> str:
+        if self.keyword == "maximize":
+            return "--maximize|--minimize"
+        option = " ".join(option_words({self.keyword: "___"}))
+        return f"[{option}]" if self.many or self.optional else option
+
+
+class Question(PipequantError):
+    """The input can be read in several ways. The user must choose among `ways`, or fill in `blanks`."""
+
+    source: str | None = None
+    """The log or sheet that it is about, if an import can answer it."""
+
+    def __init__(self, doubt: str, ways: Sequence[Way] = (), blanks: Sequence[Blank] = ()) -> None:
+        super().__init__(doubt, ways, blanks)
+        self.doubt, self.ways, self.blanks = doubt, ways, blanks
+
+    @property
+    def candidates(self) -> dict[str, str]:
+        """Those of all blanks. A later blank has the longer list, and so gives the order."""
+        return {name: text for blank in reversed(self.blanks) for name, text in blank.candidates.items()}
+
+    def listing(self, *, numbered: bool = False) -> list[str]:
+        shown = list(self.candidates.items())[:_CANDIDATES_SHOWN]
+        width, lines = max((len(name) for name, _ in shown), default=0), []
+        for number, (name, description) in enumerate(shown, 1):
+            lines.append(f"{f'{number:>3}' if numbered else ''}  {name:<{width}}  {description}")
+        if hidden := len(self.candidates) - len(shown):
+            lines.append(f"  and {hidden:,} more")
+        return lines
 
     def __str__(self) -> str:
-        return self.doubt + "".join(
-            f"\n{when}, pass {', '.join(f'{name}={value!r}' for name, value in keywords.items())}."
-            for when, keywords in self.ways
-        )
+        lines = [self.doubt, *self.listing()]
+        for when, keywords in self.ways:
+            lines.append(
+                f"{when}, pass {', '.join(f'{name}={value!r}' for name, value in keywords.items())}."
+            )
+        if self.blanks:
+            blanks = ", ".join(f"{blank.keyword}={'[___]' if blank.many else '___'}" for blank in self.blanks)
+            lines += ["Fill in the blanks that apply, beside any keywords that you gave:"]
+            lines += [f"  pq.import_results(source, {blanks})"]
+        return "\n".join(lines)
 
     def commands(self, command: Sequence[str]) -> str:
-        """The message for the command line: `command` once for each way, with that way's options added."""
-        lines = [self.doubt]
+        """The message for the command line: `command` once for each way, or with the blanks."""
+        lines = [self.doubt, *self.listing()]
         for when, keywords in self.ways:
-            options = [
-                word
-                for name, value in keywords.items()
-                for each in ([value] if isinstance(value, str) else value)
-                for word in ([f"--{name}={each}"] if each.startswith("-") else [f"--{name}", each])
+            lines += [f"{when}:", f"  {shlex.join([*command, *option_words(keywords)])}"]
+        if self.blanks:
+            has_lists = any(blank.many for blank in self.blanks)
+            lines += [
+                f"Fill in the blanks{', repeating an option for each of its columns' if has_lists else ''}:"
             ]
-            lines += [f"{when}:", f"  {shlex.join([*command, *options])}"]
+            lines += [f"  {shlex.join(command)} {' '.join(map(Blank.as_option, self.blanks))}"]
         return "\n".join(lines)
+
+
+def option_words(keywords: Keywords) -> list[str]:
+    """Python's keywords as the command line's options."""
+    words = []
+    for name, given in keywords.items():
+        flag = f"--{_FLAGS.get(name, name).replace('_', '-')}"
+        if isinstance(given, bool):
+            words.append("--minimize" if name == "maximize" and not given else flag)
+            continue
+        for value in [given] if isinstance(given, str) else given:
+            words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+    return words
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> PipequantError:
     """The error for a name that does not exist, with the nearest and the valid ones."""
     names = list(valid)
-    folded = {each.casefold(): each for each in names}
+    folded = {known.casefold(): known for known in names}
     nearest = get_close_matches(str(name).casefold(), folded, n=1)
     hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""

@@ -5,15 +5,13 @@ from __future__ import annotations
 import copy
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeAlias, Unpack, cast
 
 import polars as pl
 
-from pipequant.errors import unknown
+from pipequant.errors import Question, unknown
 from pipequant.importers.recognition import stored_rows
 from pipequant.notes import note
-from pipequant.table.database import explained
 from pipequant.table.predictions.scoring import Rescored, needs_scoring, rescored
 from pipequant.table.reading import TableOptions, open_stored, reopen
 from pipequant.table.sources import PLAIN
@@ -30,15 +28,6 @@ def open_table(source: Source, **options: Unpack[TableOptions]) -> Table:
     With stored predictions, `metric` can also be any scikit-learn scorer or its name, or a function of your own.
     `naive` maps steps to their naive algorithms. `dataset` and `where` (an SQL condition) keep some rows only.
     """
-    return _opened(source, options, as_written=False)
-
-
-def open_as_written(source: Source, **options: Unpack[TableOptions]) -> Table:
-    """For a query, which names a sheet's own columns: where a sheet has steps, it is not imported."""
-    return _opened(source, options, as_written=True)
-
-
-def _opened(source: Source, options: TableOptions, *, as_written: bool) -> Table:
     for name in options.keys() - TableOptions.__annotations__.keys():
         raise unknown("keyword", name, TableOptions.__annotations__)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
@@ -46,62 +35,48 @@ def _opened(source: Source, options: TableOptions, *, as_written: bool) -> Table
         return _reopened(source, given) if given else source
     if isinstance(source, list | tuple) and len(source) == 1 and isinstance(source[0], str | os.PathLike):
         source = source[0]
-    if stored := stored_rows(source):
-        if "metric" in given and needs_scoring(stored, given["metric"]):
-            return _reopened(open_stored(stored, {}), given)
-        if not _is_sheet(stored):
-            return open_stored(stored, given)
-        if not _needs_import(stored, source, given.get("metric", "loss"), as_written or "where" in given):
-            return _announced(open_stored(stored, given))
-    from pipequant.importers.importing import import_for_analysis
-    from pipequant.importers.log import ImportOptions
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    try:
+        rows = stored_rows(source, str(given.get("metric", "loss")))
+        if not isinstance(rows, Stored):
+            return _imported(source if rows is None else rows, name, given)
+    except Question as question:
+        question.source = name
+        raise
+    if "metric" in given and needs_scoring(rows, given["metric"]):
+        return _reopened(open_stored(rows, {}), given)
+    table = open_stored(rows, given)
+    if rows.metadata == PLAIN and not table.has_folds and table.configuration_columns == table.steps:
+        _announce(table)
+    return table
 
-    understood = {name: given.pop(name) for name in ("metric", "maximize") if name in given}
-    table = import_for_analysis(source, cast(ImportOptions, understood))
-    if isinstance(source, str | os.PathLike):  # so that messages name the log, and no output replaces it
-        files = {file: table.frame().schema for file in [Path(source).expanduser()] if file.is_file()}
-        table.stored = replace(table.stored, name=os.fspath(source), schemas=files)
+
+def _imported(log: Any, name: str | None, given: dict[str, Any]) -> Table:
+    from pipequant.importers.importing import ImportOptions, announced, convert, source_path
+
+    understood = {keyword: given.pop(keyword) for keyword in ("metric", "maximize") if keyword in given}
+    path = source_path(name)
+    table = announced(*convert(log, path, cast(ImportOptions, understood)))
+    if name and path:  # so that messages name the log, and no output replaces it
+        files = {path: table.frame().schema} if path.is_file() else {}
+        table.stored = replace(table.stored, name=name, schemas=files)
     return open_table(table, **given)
 
 
-def _column_names(stored: Stored) -> list[str]:
-    if isinstance(stored.rows, pl.DataFrame):
-        return stored.rows.columns
-    return list(pl.scan_parquet(stored.rows[0], glob=False).collect_schema())
-
-
-def _is_sheet(stored: Stored) -> bool:
-    """Whether neither metadata nor a hyperparameter's column shows that the rows were written in our layout."""
-    return stored.metadata == PLAIN and not any("__" in name for name in _column_names(stored))
-
-
-def _needs_import(stored: Stored, source: Source, metric: str, lenient: bool) -> bool:
-    is_one = (
-        Path(source).is_file()
-        if isinstance(source, str | os.PathLike)
-        else not isinstance(source, list | tuple)
-    )
-    if not is_one or "fold" in map(str.lower, _column_names(stored)):
-        return False
-    from pipequant.importers.plain import needs_import
-
-    with explained(f"Can't read {stored.name}:"):
-        return needs_import(stored, metric, lenient=lenient)
-
-
-def _announced(table: Table) -> Table:
-    """Says how a sheet's columns were read, since nothing in it declares that."""
-    used = ("dataset", "fold", "fold_name", table.metric, *table.steps)
-    unused = [name for name in table.columns if name not in used]
-    note(
-        f"Read {', '.join(table.steps)} as {'steps' if len(table.steps) > 1 else 'the step'}, "
-        f"{'fold' if table.has_folds else 'no column'} as repeats, "
+def _announce(table: Table) -> None:
+    """Says how a sheet's columns were read, since only their order declares that."""
+    unused = [name for name in table.columns if name not in ("dataset", table.metric, *table.steps)]
+    text = (
+        f"Read {', '.join(table.steps)} as {'steps' if len(table.steps) > 1 else 'the step'}, no column as repeats, "
         f"and {table.metric} as the score ({'higher' if table.maximize else 'lower'} is better)."
-        + (f" Not used: {', '.join(unused[:12])}{' and more' * (len(unused) > 12)}." if unused else "")
-        + "\nIf a step only labels repeats or datasets, say so: pipequant import, with --fold or --dataset COLUMN."
-        * (len(table.steps) > 1)
     )
-    return table
+    if unused:
+        text += f" Not used: {', '.join(unused[:12])}{' and more' if len(unused) > 12 else ''}."
+    if len(table.steps) > 1:
+        text += (
+            "\nIf a step only labels repeats or datasets, say so: pipequant import, with --fold or --dataset."
+        )
+    note(text)
 
 
 def _reopened(table: Table, given: dict[str, Any]) -> Table:

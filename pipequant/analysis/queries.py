@@ -11,7 +11,7 @@ import duckdb
 import polars as pl
 
 from pipequant.errors import PipequantError
-from pipequant.opening import Source, open_as_written, open_table
+from pipequant.opening import Source, open_table
 from pipequant.table.database import explained, macro_source, quoted
 from pipequant.table.predictions.scoring import required
 from pipequant.table.reading import TableOptions
@@ -35,8 +35,7 @@ def sql(table: Source, query: str, **options: Unpack[TableOptions]) -> pl.DataFr
     """Run a query with the table as `results`, its `predictions` and `examples`, and the macros loaded."""
     if not query.strip():
         raise PipequantError('The query is empty. Try "SELECT count(*) FROM results".')
-    # A macro, which takes the table's name in quotes, must see what the other analyses see.
-    opened = (open_table if "'results'" in query.lower() else open_as_written)(table, **options)
+    opened = open_table(table, **options)
     with explained():
         opened.macros.load_for(query)
         opened.show_texts(query)

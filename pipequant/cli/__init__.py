@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from pipequant import __version__
-from pipequant.errors import PipequantError, Question
+from pipequant.cli.asking import run_asking
+from pipequant.errors import PipequantError
 from pipequant.notes import logger
 
 # Each module has `register(commands)`, and imports nothing heavy until its command runs.
@@ -44,19 +45,16 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # spares the collections at exit, a tenth of a short command's time
-    args = build_parser().parse_args(argv)
+    words = list(map(str, sys.argv[1:] if argv is None else argv))
+    args = build_parser().parse_args(words)
     level = logger.level
     logger.setLevel(logging.WARNING if args.quiet else logging.INFO)
     try:
-        status = args.run(args)
+        status = run_asking(build_parser, args, words)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except Question as problem:
-        command = ["pipequant", *(sys.argv[1:] if argv is None else map(str, argv))]
-        print(f"pipequant: {problem.commands(command)}", file=sys.stderr)
-        return 1
     except (PipequantError, OSError) as problem:
         print(f"pipequant: {problem}", file=sys.stderr)
         return 1

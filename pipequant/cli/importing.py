@@ -2,7 +2,7 @@
 
 import argparse
 
-from pipequant.cli.options import Commands, add_naive, command
+from pipequant.cli.options import Commands, add_options, command
 
 
 def register(commands: Commands) -> None:
@@ -33,7 +33,7 @@ def register(commands: Commands) -> None:
         ("--dataset", "dataset", "a column that names datasets"),
     ):
         add(flag, action="append", dest=keyword, metavar="COLUMN", help=f"{meaning} (repeatable)")
-    add_naive(parser)
+    add_options(parser, "naive", "fold_kind")
     add(
         "--wide",
         metavar="NAME",
@@ -67,17 +67,17 @@ def register(commands: Commands) -> None:
     add("--bins", type=int, metavar="N", help="bins per continuous hyperparameter; 0 keeps every value")
     add("--study", metavar="NAME", help="the Optuna study or MLflow experiment, where there are several")
     add("--unpickle", action="store_true", help="load a pickled search that you trust; a pickle can run code")
-    add("--sheet", metavar="NAME", help="the workbook's sheet (default: the largest)")
+    add("--sheet", metavar="NAME", help="a workbook's sheet, or a Markdown table's heading or number")
 
 
 def run(args: argparse.Namespace) -> None:
-    from pipequant.importers.importing import ImportOptions, convert
+    from pipequant.importers.importing import ImportOptions, convert, source_path
     from pipequant.notes import note
 
     options = {name: getattr(args, name) for name in ImportOptions.__annotations__} | {
-        "naive": dict(args.naive)
+        "naive": dict(args.naive or ())
     }
-    _, metadata = convert(args.file, args.out, args.force, options)  # type: ignore[arg-type]
+    _, metadata = convert(args.file, source_path(args.file), options, args.out, force=args.force)  # type: ignore[arg-type]
     print("\n".join(getattr(metadata.origin, "summary", ())))
     note(
         f"Wrote {args.out}. Next: pipequant ec {args.out}"

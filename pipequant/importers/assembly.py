@@ -10,7 +10,6 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.importers import columns, values
-from pipequant.importers.doubts import Doubt
 from pipequant.importers.log import Log
 from pipequant.importers.structure import Part
 from pipequant.space import RESERVED, Algorithm, Hyperparameter, Range, Space, Step, column_name
@@ -36,7 +35,7 @@ class Names:
     """Hands out names that differ even where letter case is ignored, as it is in SQL."""
 
     def __init__(self, *taken: str) -> None:
-        self.taken = {each.casefold() for each in taken}
+        self.taken = {name.casefold() for name in taken}
 
     def __call__(self, wanted: str) -> str:
         name, count = wanted, 1
@@ -66,8 +65,8 @@ def lay_out(log: Log, parts: Sequence[Part], usable: pl.Series, kept: pl.Series,
         step, choice, algorithms = step_names(_plain(part.name)), part.choice.filter(usable), []
         algorithm_names = Names(*(() if part.owned else choice.unique()))
         renamed = {
-            each: each if each == _plain(each) and not part.owned else algorithm_names(_plain(each))
-            for each in _in_order(choice.unique())
+            name: name if name == _plain(name) and not part.owned else algorithm_names(_plain(name))
+            for name in _in_order(choice.unique())
         }
         made.append(choice.replace_strict(renamed).alias(step))
         layout.used.add(part.name)
@@ -104,7 +103,12 @@ def lay_out(log: Log, parts: Sequence[Part], usable: pl.Series, kept: pl.Series,
                 )
         present = set(choice.filter(kept).unique())
         steps.append(
-            Step(step, tuple(each for each, old in zip(algorithms, renamed, strict=True) if old in present))
+            Step(
+                step,
+                tuple(
+                    algorithm for algorithm, old in zip(algorithms, renamed, strict=True) if old in present
+                ),
+            )
         )
     layout.space = Space(tuple(steps))
     layout.frame = pl.DataFrame(made).filter(kept)[layout.space.columns]
@@ -155,130 +159,89 @@ def _hyperparameter(name: str, cells: pl.Series, continuous: bool, log: bool | N
     return Hyperparameter(name, range=Range(low, high, log, cells.dtype == pl.Int64))
 
 
-def with_results(
-    log: Log, layout: Layout, kept: pl.Series, metric: str, dataset: str, fidelity: str | None
-) -> tuple[pl.DataFrame, dict[str, str]]:
-    """The configurations with their marks and results, a row per fold; and each result's column."""
-    marks = {mark: each.filter(kept) for mark, each in log.marks.items()}
-    named = (
-        pl.lit(columns.as_text(marks["dataset"])).fill_null(dataset)
-        if "dataset" in marks
-        else pl.lit(dataset)
-    )
-    frame = layout.frame.select(named.alias("dataset"), pl.all())
+def with_places(
+    log: Log, layout: Layout, kept: pl.Series, dataset: str, fidelity: str | None
+) -> pl.DataFrame:
+    """The configurations with the dataset, fold and fidelity at which each ran."""
+    marks = {mark: column.filter(kept) for mark, column in log.marks.items()}
+    named = pl.lit(columns.as_text(marks["dataset"]) if "dataset" in marks else None, pl.String)
+    frame = layout.frame.select(named.fill_null(dataset).alias("dataset"), pl.all())
     if "fold" in marks and marks["fold"].n_unique() > 1 and not marks["fold"].has_nulls():
         names = columns.as_text(marks["fold"])
         frame = frame.with_columns(fold=typed(names), fold_name=names)
         frame = frame.with_columns(pl.col("fold").rank("dense").over("dataset").cast(pl.Int64) - 1)
     if fidelity:
-        spent = marks.pop("budget").alias(fidelity)
+        spent = log.marks.pop("budget").filter(kept).alias(fidelity)
         frame = frame.with_columns(spent.cast(pl.Int64) if (spent % 1 == 0).all() else spent)
-    splits = {} if "fold" in frame.columns or metric not in log.splits else log.splits
+    return frame
+
+
+def with_results(
+    log: Log, frame: pl.DataFrame, space: Space, kept: pl.Series, metric: str
+) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The rows with their results, one per fold; and each result's column."""
     taken = Names(*frame.columns, *_OWN, "fold", "configuration", "replicate", "failure")
-    results = {
-        name: taken(re.sub("__+", "_", name)) for name in dict.fromkeys([metric, *log.results.columns])
-    }
-    frame = frame.hstack([log.results[old].filter(kept).alias(new) for old, new in results.items()])
+    names = {name: taken(re.sub("__+", "_", name)) for name in dict.fromkeys([metric, *log.results.columns])}
+    frame = frame.hstack([log.results[old].filter(kept).alias(new) for old, new in names.items()])
     for mark in ("seconds", "budget"):
-        if (
-            mark in marks
-            and mark not in frame.columns
-            and (found := columns.as_numbers(marks[mark])) is not None
-        ):
-            frame = frame.with_columns(found.alias(mark))
-    trial = typed(marks["trial"]) if "trial" in marks else kept.arg_true().cast(pl.Int64)
+        spent = columns.as_numbers(log.marks[mark]) if mark in log.marks else None
+        if spent is not None and mark not in frame.columns:
+            frame = frame.with_columns(spent.filter(kept).alias(mark))
+    trial = typed(log.marks["trial"].filter(kept)) if "trial" in log.marks else kept.arg_true().cast(pl.Int64)
     frame = frame.with_columns(trial=trial)
-    if splits:
-        count = len(splits[metric])
-        per_fold = {name: folds for name, folds in splits.items() if len(folds) == count and name in results}
-        frame = pl.concat(
-            frame.with_row_index("_row").with_columns(
-                pl.lit(index, pl.Int64).alias("fold"),
-                *(folds[index].filter(kept).alias(results[name]) for name, folds in per_fold.items()),
-            )
-            for index in range(count)
-        ).sort("_row", "fold")
-    first = ["dataset", *layout.space.columns, *(["fold"] if "fold" in frame.columns else [])]
-    return frame[[*first, *(name for name in frame.columns if name not in {*first, "_row"})]], results
+    if metric in log.splits and "fold" not in frame.columns:
+        count = len(log.splits[metric])
+        splits = {
+            names[name]: folds for name, folds in log.splits.items() if len(folds) == count and name in names
+        }
+        frame = _by_fold(frame, splits, kept, count)
+    first = ["dataset", *space.columns, *(["fold"] if "fold" in frame.columns else [])]
+    return frame[[*first, *frame.drop(first).columns]], names
+
+
+def _by_fold(
+    frame: pl.DataFrame, splits: dict[str, list[pl.Series]], kept: pl.Series, count: int
+) -> pl.DataFrame:
+    folds = [
+        frame.with_row_index("_row").with_columns(
+            pl.lit(fold, pl.Int64).alias("fold"),
+            *(scores[fold].filter(kept).alias(name) for name, scores in splits.items()),
+        )
+        for fold in range(count)
+    ]
+    return pl.concat(folds).sort("_row", "fold").drop("_row")
+
+
+def with_loss(frame: pl.DataFrame, metric: str, maximize: bool) -> pl.DataFrame:
+    """With `failure`, and with the metric as a `loss` unless the log has its own."""
+    score = pl.col(metric)
+    if "loss" not in map(str.lower, frame.columns):
+        frame = frame.insert_column(
+            frame.get_column_index(metric), (0 - score if maximize else score).alias("loss")
+        )
+    return frame.with_columns(
+        failure=pl.when(~score.is_finite().fill_null(False)).then(pl.lit("no score in the log"))
+    )
 
 
 def own_spaces(frame: pl.DataFrame, space: Space) -> dict[str, tuple[Step, ...]]:
-    """Each dataset's part of the space: the algorithms and values that its own rows hold."""
-
-    def narrowed(step: Step, rows: pl.DataFrame) -> Step:
-        present, algorithms = set(rows[step.name].unique()), []
-        for algorithm in (each for each in step.algorithms if each.name in present):
-            own, hyperparameters = step.columns(algorithm), []
-            for column, each in own.items():
-                seen = set(rows[column].filter(rows[step.name] == algorithm.name).unique())
-                hyperparameters.append(replace(each, values=tuple(one for one in each.values if one in seen)))
-            algorithms.append(replace(algorithm, hyperparameters=tuple(hyperparameters)))
-        return Step(step.name, tuple(algorithms))
-
-    return {
-        str(dataset): tuple(narrowed(step, rows) for step in space.steps)
-        for (dataset,), rows in frame[["dataset", *space.columns]].group_by("dataset", maintain_order=True)
-    }
+    """Each dataset's part of the space: the algorithms and values that its rows hold. Empty if that is all."""
+    spaces = {}
+    for (dataset,), rows in frame[["dataset", *space.columns]].group_by("dataset", maintain_order=True):
+        steps = tuple(_narrowed(step, rows) for step in space.steps)
+        spaces[str(dataset)] = () if steps == space.steps else steps
+    return spaces
 
 
-def _may_be_folds(frame: pl.DataFrame, keys: Sequence[str], metric: str) -> bool:
-    """Whether every configuration of a dataset has equally many rows, all with a score, and no folds yet."""
-    counts = frame.group_by(keys).len().group_by("dataset").agg(pl.col("len").n_unique())
-    return (
-        "fold" not in frame.columns
-        and counts["len"].max() == 1
-        and frame[metric].is_finite().sum() == len(frame)
-    )
-
-
-def repeats_as_folds(frame: pl.DataFrame, space: Space, metric: str, fidelity: str | None) -> pl.DataFrame:
-    """They are numbered at random: rows that were sorted by score would otherwise seem to be paired."""
-    import numpy as np
-
-    keys = ["dataset", *space.columns]
-    if fidelity or not _may_be_folds(frame, keys, metric):
-        raise Doubt(
-            "--repeats folds needs equally many scores of every configuration, and no column of folds or epochs.",
-            {"repeats": "mean"},
-        )
-    drawn = frame.with_columns(fold=np.random.default_rng(0).permutation(len(frame)))
-    return drawn.select(
-        *keys, pl.col("fold").rank("ordinal").over(keys).cast(pl.Int64) - 1, *frame.drop(keys)
-    )
-
-
-def merge_repeats(
-    frame: pl.DataFrame, space: Space, metric: str, maximize: bool, how: str | None, fidelity: str | None
-) -> tuple[pl.DataFrame, int]:
-    """One row per configuration and fold, with `trials` behind it; and how many trials were repeats."""
-    configuration = ["dataset", *space.columns]
-    keys = [*configuration, *(name for name in ("fold", fidelity) if name in frame.columns)]
-    if frame[keys].hash_rows().n_unique() == frame.height:
-        return frame.with_columns(trials=pl.lit(1, pl.Int64)), 0
-    score = pl.col(metric)
-    frame = frame.with_columns(trials=pl.len().over(keys).cast(pl.Int64))
-    frame = frame.filter(score.is_finite().fill_null(False) | ~score.is_finite().any().over(keys))
-    if "budget" in frame.columns:
-        frame = frame.filter(pl.col("budget").eq_missing(pl.col("budget").max().over(keys)))
-    if how is None and (differing := frame.filter(score.n_unique().over(keys) > 1)).height:
-        raise Doubt(
-            "Rows with the same factors have different results, such as "
-            f"{space.describe(differing.row(0, named=True))}. "
-            "If a factor was overlooked, give it a column. If they are repeats, add --repeats folds, which gives "
-            "intervals, or --repeats mean (or best, or last).",
-            {"repeats": "folds" if not fidelity and _may_be_folds(frame, keys, metric) else "mean"},
-        )
-    rest = [name for name in frame.columns if name not in keys]
-    if how == "best":
-        turn = pl.int_range(pl.len()).over(keys)
-        frame = frame.with_columns(_turn=turn).with_columns(
-            _mean=score.mean().over([*configuration, "_turn"])
-        )
-        frame = frame.sort("_mean", descending=not maximize, maintain_order=True).drop("_turn", "_mean")
-    averaged = how in (None, "mean")
-    merged = frame.group_by(keys, maintain_order=True).agg(
-        pl.col(name).mean() if averaged and frame[name].dtype == pl.Float64 else pl.col(name).last()
-        for name in rest
-    )
-    repeats = merged.group_by(configuration).agg(pl.col("trials").max() - 1)["trials"].sum()
-    return merged, int(repeats)
+def _narrowed(step: Step, rows: pl.DataFrame) -> Step:
+    present, algorithms = set(rows[step.name].unique()), []
+    for algorithm in step.algorithms:
+        own = []
+        for column, hyperparameter in step.columns(algorithm).items():
+            seen = set(rows[column].filter(rows[step.name] == algorithm.name).unique())
+            own.append(
+                replace(hyperparameter, values=tuple(filter(seen.__contains__, hyperparameter.values)))
+            )
+        if algorithm.name in present:
+            algorithms.append(replace(algorithm, hyperparameters=tuple(own)))
+    return Step(step.name, tuple(algorithms))

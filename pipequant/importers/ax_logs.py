@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,27 +29,12 @@ def from_client(client: Any, options: ImportOptions) -> Log:
 def from_snapshot(stored: Mapping[str, Any], options: ImportOptions) -> Log:
     """A row per trial and arm, at its last step; with `fidelity`, per step."""
     experiment = stored.get("experiment", stored)
-    scores: dict[tuple[int, str], dict[float | None, dict[str, float]]] = {}
-    for row in _observations(experiment):
-        curve = scores.setdefault((row["trial_index"], row["arm_name"]), {})
-        curve.setdefault(row.get("step"), {})[row["metric_name"]] = row["mean"]
-    rows = []
-    for trial in experiment["trials"].values():
-        for arm in _arms(trial):
-            curve = scores.get((trial["index"], arm["name"]), {None: {}})
-            points = sorted(curve.items(), key=lambda point: float("inf") if point[0] is None else point[0])
-            if not options.get("fidelity"):
-                points = [(None, {name: value for _, each in points for name, value in each.items()})]
-            rows += [(trial, arm, step, measured) for step, measured in points]
+    rows = list(_rows(experiment, curves=bool(options.get("fidelity"))))
     metrics = dict.fromkeys(name for *_, measured in rows for name in measured)
     results = pl.DataFrame([numbers(name, (measured.get(name) for *_, measured in rows)) for name in metrics])
     config = experiment.get("optimization_config") or {}
     directions = _directions(config.get("objective") or {})
     reasons = columns.unfinished(pl.Series([trial["status"]["name"] for trial, *_ in rows], dtype=pl.String))
-    for constraint in config.get("outcome_constraints") or ():
-        if not constraint.get("relative") and (name := constraint.get("metric", {}).get("name")) in metrics:
-            excess = (results[name] - constraint["bound"]) * (1 if constraint["op"]["name"] == "LEQ" else -1)
-            reasons = because(reasons, excess > 0, "infeasible")
     log = Log(
         "an Ax experiment",
         text_frame([arm["parameters"] for _, arm, *_ in rows]),
@@ -57,14 +42,47 @@ def from_snapshot(stored: Mapping[str, Any], options: ImportOptions) -> Log:
         [name for name in directions if name in metrics] or list(metrics),
         directions,
         exact=True,
-        unfinished=reasons,
+        unfinished=_infeasible(reasons, results, config.get("outcome_constraints") or ()),
         marks={"trial": pl.Series("trial_index", [trial["index"] for trial, *_ in rows])},
     )
     if any(step is not None for _, _, step, _ in rows):
         log.marks["budget"] = numbers("step", (step for _, _, step, _ in rows))
-    elif any(len(curve) > 1 for curve in scores.values()):
-        log.notes.append("Each trial counts at its last step; --fidelity keeps them all.")
-    for parameter in experiment["search_space"]["parameters"]:
+    _declare(log, experiment["search_space"]["parameters"])
+    return log
+
+
+def _rows(
+    experiment: Mapping[str, Any], *, curves: bool
+) -> Iterator[tuple[Any, Any, float | None, dict[str, float]]]:
+    """Each trial, arm and step, with what was measured there."""
+    scores: dict[tuple[int, str], dict[float | None, dict[str, float]]] = {}
+    for row in _observations(experiment):
+        curve = scores.setdefault((row["trial_index"], row["arm_name"]), {})
+        curve.setdefault(row.get("step"), {})[row["metric_name"]] = row["mean"]
+    for trial in experiment["trials"].values():
+        for arm in _arms(trial):
+            curve = scores.get((trial["index"], arm["name"]), {None: {}})
+            points = sorted(curve.items(), key=lambda point: float("inf") if point[0] is None else point[0])
+            if not curves:
+                points = [(None, {name: value for _, measured in points for name, value in measured.items()})]
+            yield from ((trial, arm, step, measured) for step, measured in points)
+
+
+def _infeasible(
+    reasons: pl.Series, results: pl.DataFrame, constraints: Sequence[Mapping[str, Any]]
+) -> pl.Series:
+    for constraint in constraints:
+        if (
+            not constraint.get("relative")
+            and (name := constraint.get("metric", {}).get("name")) in results.columns
+        ):
+            excess = (results[name] - constraint["bound"]) * (1 if constraint["op"]["name"] == "LEQ" else -1)
+            reasons = because(reasons, excess > 0, "infeasible")
+    return reasons
+
+
+def _declare(log: Log, parameters: Sequence[Mapping[str, Any]]) -> None:
+    for parameter in parameters:
         name = parameter["name"]
         if parameter.get("is_fidelity") and name in log.settings.columns:
             log.marks["budget"] = log.settings.drop_in_place(name)
@@ -72,10 +90,8 @@ def from_snapshot(stored: Mapping[str, Any], options: ImportOptions) -> Log:
             log.ranged[name] = parameter["log_scale"]
         else:
             log.listed.add(name)
-        log.parents |= {
-            child: name for each in (parameter.get("dependents") or {}).values() for child in each
-        }
-    return log
+        for children in (parameter.get("dependents") or {}).values():
+            log.parents |= dict.fromkeys(children, name)
 
 
 def _arms(trial: Mapping[str, Any]) -> list[Any]:

@@ -93,12 +93,33 @@ def as_numbers(column: pl.Series) -> pl.Series | None:
     )
 
 
-def stray_word(column: pl.Series) -> tuple[int, str]:
-    """The first cell that is no number, and its row, counted from 1 below the header."""
+def is_words(column: pl.Series) -> bool:
+    return column.dtype in (pl.String, pl.Categorical, pl.Enum) and as_numbers(as_text(column)) is None
+
+
+def numeric(frame: pl.DataFrame) -> list[str]:
+    """The columns that hold numbers."""
+    return [column.name for column in frame if column.count() and as_numbers(column) is not None]
+
+
+def recurring(frame: pl.DataFrame) -> list[str]:
+    """The columns whose values occur twice or more, on average."""
+    return [column.name for column in frame.head(10_000) if 2 * column.n_unique() <= len(column)]
+
+
+def joined(parts: Sequence[pl.Series]) -> pl.Series:
+    cells = pl.select(pl.concat_str(map(as_text, parts), separator=" / ")).to_series()
+    return cells.alias(", ".join(part.name for part in parts))
+
+
+def stray_word(column: pl.Series) -> PipequantError:
+    """The error for the first cell that is no number. Rows count from 1 below the header."""
     text = as_text(column)
     stray = text.cast(pl.Float64, strict=False).is_null() & ~text.str.to_lowercase().is_in(MISSING)
     row = stray.fill_null(False).arg_max() or 0
-    return row + 1, text[row]
+    return PipequantError(
+        f"{column.name!r} must be numbers, but row {row + 1} holds {text[row]!r}. Correct or empty that cell."
+    )
 
 
 def find(frame: pl.DataFrame, *keys: str) -> pl.Series | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import polars as pl
@@ -21,30 +21,29 @@ def recognises(records: Sequence[Mapping[str, Any]]) -> bool:
 
 def from_records(trials: Sequence[Mapping[str, Any]]) -> Log:
     """A parameter that is not in use has no value, and `hp.choice` has the position of its option."""
-    drawn = [{name: each[0] for name, each in trial["misc"]["vals"].items() if len(each)} for trial in trials]
+    drawn = [{name: held[0] for name, held in trial["misc"]["vals"].items() if len(held)} for trial in trials]
     results = [trial["result"] for trial in trials]
     measured = dict.fromkeys(
-        name for each in results for name, value in each.items() if isinstance(value, Real)
+        name for result in results for name, value in result.items() if isinstance(value, Real)
     )
     states = [
-        each.get("status") if trial["state"] == 2 else _STATES[trial["state"]]
-        for trial, each in zip(trials, results, strict=True)
+        result.get("status") if trial["state"] == 2 else _STATES[trial["state"]]
+        for trial, result in zip(trials, results, strict=True)
     ]
-    positions = {name for each in drawn for name, value in each.items() if isinstance(value, Integral)}
-    positions -= {
-        name for each in drawn for name, value in each.items() if value >= _MOST_OPTIONS
-    }  # hp.randint
+    settings = text_frame(drawn)
+    whole = settings.cast(pl.Int64, strict=False)  # a larger one is an hp.randint
+    positions = {column.name for column in whole if column.count() and (column < _MOST_OPTIONS).all()}
     log = Log(
         "Hyperopt's trials",
-        text_frame(drawn),
+        settings,
         pl.DataFrame(
-            [numbers(name, (each.get(name) for each in results)) for name in {"loss": None} | measured]
+            [numbers(name, (result.get(name) for result in results)) for name in {"loss": None} | measured]
         ),
         ["loss"],
         {"loss": False},
         exact=True,
         unfinished=columns.unfinished(pl.Series(states, dtype=pl.String)),
-        marks={"trial": pl.Series("tid", [int(each["tid"]) for each in trials])},
+        marks={"trial": pl.Series("tid", [int(trial["tid"]) for trial in trials])},
         listed=positions,
     )
     if positions:

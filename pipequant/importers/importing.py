@@ -1,34 +1,34 @@
-"""`import_results`: from the log of a finished search, or any table of factors, to a table."""
+"""`import_results`: from the log of a finished search, or any sheet of results, to a table."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, get_args
 
 import polars as pl
 
 from pipequant import __version__
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, Question, unknown
 from pipequant.importers import assembly, selection, summary
-from pipequant.importers.doubts import Doubt, advised
-from pipequant.importers.log import ImportOptions, Log
+from pipequant.importers.log import ImportOptions, Log, listed
+from pipequant.importers.repeats import TREATMENTS, treat_repeats
+from pipequant.importers.roles import Roles, apply_roles, roles_of
 from pipequant.importers.sources import read_log, source_path
-from pipequant.importers.structure import Part, find_parts
+from pipequant.importers.structure import Part, StepFinder
 from pipequant.importers.values import tidy_settings
 from pipequant.notes import note
 from pipequant.table.bins import bin_ranges
-from pipequant.table.metadata import DatasetFacts, Imported, Metadata
+from pipequant.table.metadata import DatasetFacts, FoldKind, Imported, Metadata
 from pipequant.table.reading import open_file, open_frame
 from pipequant.table.writing import check_output, write_table
 
 if TYPE_CHECKING:
     from pipequant.table.table import Table
 
-_MOST_BINS, _MOST_DOUBTS = 100, 6
-_REPEATS = {"mean": "their mean", "best": "the best", "last": "the last"}
+_MOST_BINS = 100
 
 
 def import_results(
@@ -41,13 +41,14 @@ def import_results(
     """Make a table of a search log, say what was understood, and write it to `out` if that is given.
 
     `source` is a file or folder from scikit-learn, Optuna, SMAC, MLflow, Weights & Biases, Ray Tune, Keras Tuner,
-    FLAML, Hyperopt or Ax, any table of factors, a data frame, or a live search, study or `Trials`. What a log
-    leaves open raises a `PipequantError` that ends in the command for the likeliest reading. The keywords:
+    FLAML, Hyperopt or Ax, a sheet of results, a data frame, or a live search, study or `Trials`. What it leaves
+    open raises a `PipequantError` that lists the columns, and the keywords to fill in. These are:
 
     - `metric`, `maximize`: the result to analyse, and whether higher is better.
     - `steps`: the columns that choose algorithms, in pipeline order. `naive` maps steps to naive algorithms.
     - `hyperparameters`, `ignore`: columns that are settings but no steps, and columns to leave out.
     - `fold`, `dataset`: the columns that hold these. `name` names the dataset where no column does.
+    - `fold_kind`: `"cross_validation"`, `"time_series"`, `"examples"` or independent `"repeats"`.
     - `wide`: the step (or `"fold"`) whose choices have a column of results each.
     - `long`: `"NAMES=VALUES"`, the columns of a table that has a row per metric.
     - `fidelity`: the column of epochs or sample sizes, or True for the log's own. Every row is kept.
@@ -57,17 +58,10 @@ def import_results(
     - `study`, `sheet`: which one, where a file holds several.
     - `unpickle`: load a pickled search, which can run any code.
     """
-    return _announced(*convert(source, out, force, options), out)
+    return announced(*convert(source, source_path(source), options, out, force=force), out)
 
 
-def import_for_analysis(source: Any, options: ImportOptions) -> Table:
-    """As `import_results`, in memory. The commands that a doubt offers write a table, to be analysed next."""
-    path = source_path(source)
-    offered = f"{path.resolve().stem}{'-imported' * (path.suffix == '.parquet')}.parquet" if path else None
-    return _announced(*convert(source, None, False, options, offered), None)
-
-
-def _announced(frame: pl.DataFrame, metadata: Metadata, out: str | os.PathLike[str] | None) -> Table:
+def announced(frame: pl.DataFrame, metadata: Metadata, out: str | os.PathLike[str] | None = None) -> Table:
     assert isinstance(metadata.origin, Imported)
     note("\n".join(metadata.origin.summary))
     return open_frame(frame, metadata) if out is None else open_file(out)
@@ -75,68 +69,46 @@ def _announced(frame: pl.DataFrame, metadata: Metadata, out: str | os.PathLike[s
 
 def convert(
     source: Any,
-    out: str | os.PathLike[str] | None,
-    force: bool,
+    path: Path | None,
     options: ImportOptions,
-    offered: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    force: bool = False,
 ) -> tuple[pl.DataFrame, Metadata]:
-    """All of an import but opening the result, which the command line has no use for."""
+    """All of an import but opening the result. `path` is where `source` lies, or was read from."""
     _check(options)
-    path = source_path(source)
     if out is not None:
-        if path and _belongs(Path(out), path):
-            raise PipequantError(f"{out} is part of the log itself. Name another file to write.")
-        check_output(out, force=force, replaces=Imported)
-    try:
+        check_output(out, force=force, replaces=Imported, inputs=[path])
+    with _naming(path):
         frame, metadata = _tabulate(read_log(source, options), path, options)
-    except Doubt as doubt:
-        doubts, likely, others = _all_doubts(doubt, source, options)
-        output = {"out": os.fspath(out) if out else offered, "force": force}
-        raise advised(doubts, likely, others, os.fspath(source) if path else None, output) from None
     if out is not None:
         write_table(frame, metadata, out)
     return frame, metadata
 
 
-def _all_doubts(
-    first: Doubt, source: Any, options: ImportOptions
-) -> tuple[list[Doubt], ImportOptions, dict[str, ImportOptions]]:
-    """Follow each reading to its end, so that no command offered stops again."""
-    doubts, others = [first], {}
-    with suppress(PipequantError):
-        while len(doubts) <= _MOST_DOUBTS:
-            for when, other in doubts[-1].others.items():
-                others[when] = _all_doubts(Doubt("", other), source, options)[1]
-            options = options | doubts[-1].likely
-            try:
-                _tabulate(read_log(source, options), source_path(source), options)
-                break
-            except Doubt as doubt:
-                if options | doubt.likely == options:
-                    break
-                # Where the folds that we proposed don't fit, the user need not hear of them.
-                doubts.append(
-                    Doubt("", doubt.likely)
-                    if options.get("repeats") == "folds" and "repeats" in doubt.likely
-                    else doubt
-                )
-    return doubts, options, others
-
-
-def _belongs(out: Path, source: Path) -> bool:
-    """Whether `out` is the log or, in a log's folder, anything but a table."""
-    if not (out.exists() and source.exists()):
-        return False
-    return out.samefile(source) or (
-        out.suffix != ".parquet" and out.resolve().is_relative_to(source.resolve())
-    )
+@contextmanager
+def _naming(path: Path | None) -> Iterator[None]:
+    """Every message names its file."""
+    try:
+        yield
+    except Question as question:
+        question.source = path and os.fspath(path)
+        if path and path.name not in question.doubt:
+            question.doubt = f"{path}: {question.doubt}"
+        raise
+    except PipequantError as problem:
+        if path is None or path.name in str(problem):
+            raise
+        raise PipequantError(f"{path}: {problem}") from problem.__cause__
 
 
 def _check(options: ImportOptions) -> None:
     for name in options.keys() - ImportOptions.__annotations__.keys():
         raise unknown("keyword", name, ImportOptions.__annotations__)
-    if (how := options.get("repeats")) not in (None, "folds", *_REPEATS):
-        raise unknown("treatment of repeats", how, ["folds", *_REPEATS])
+    if (how := options.get("repeats")) not in (None, *TREATMENTS):
+        raise unknown("treatment of repeats", how, TREATMENTS)
+    if (kind := options.get("fold_kind")) not in (None, *get_args(FoldKind)):
+        raise unknown("kind of fold", kind, get_args(FoldKind))
     if (bins := options.get("bins")) and not 2 <= bins <= _MOST_BINS:
         raise PipequantError(f"--bins takes 2 to {_MOST_BINS}, or 0 to keep every value, not {bins}.")
     if options.get("fidelity") and (options.get("budget") is not None or bins):
@@ -144,82 +116,72 @@ def _check(options: ImportOptions) -> None:
 
 
 def _tabulate(log: Log, path: Path | None, options: ImportOptions) -> tuple[pl.DataFrame, Metadata]:
-    if log.results.is_empty() and log.results.width:
-        raise PipequantError("The log holds no trials. Import it once the search has run.")
-    steps, hyperparameters = selection.apply_roles(log, options)
-    metric, maximize, evidence = selection.choose_metric(log, options)
+    if log.results.is_empty():
+        raise PipequantError("The log holds no results. Import it once the search has run.")
+    roles = roles_of(log, options)
+    apply_roles(log, roles, options)
+    [source] = listed(roles.metric)
+    maximize, evidence = selection.read_metric(log, source, options)
     tidy_settings(log)
-    reasons = selection.leave_out(log, metric, curves=bool(options.get("fidelity")))
+    reasons = selection.leave_out(log, source, curves=bool(options.get("fidelity")))
     usable = reasons.is_null()
-    if not (usable & log.results[metric].is_finite()).any():
-        raise PipequantError(
-            f"No finished trial has a {metric}. {summary.trial_line(reasons)} Name another --metric, "
-            "or import the log once trials have finished."
-        )
-    parts = find_parts(log, usable, steps, hyperparameters) if log.settings.width else []
+    parts = _parts(log, roles, usable, options)
+    reasons = selection.choose_budget(log, source, reasons, [part.choice for part in parts], options)
+    kept, bins = reasons.is_null(), options.get("bins")
+    layout = assembly.lay_out(log, parts, usable, kept, binned=bins != 0)
+    fidelity = log.marks["budget"].name.replace("__", "_") if options.get("fidelity") else None
+    frame = assembly.with_places(log, layout, kept, options.get("name") or _dataset_name(path), fidelity)
+    frame, names = assembly.with_results(log, frame, layout.space, kept, source)
+    metric, space = names[source], layout.space
+    frame = treat_repeats(log, frame, space, metric, maximize, options.get("repeats"), fidelity)
+    if fidelity:
+        log.notes.append(summary.fidelity_line(frame[fidelity]))
+    else:
+        unbinned = frame
+        frame, space = bin_ranges(frame, space, metric=metric, maximize=maximize, bins=bins or None)
+        log.notes += summary.bin_lines(unbinned, frame, space)
+    space = space.with_naive(options.get("naive") or {})
+    frame = assembly.with_loss(frame, metric, maximize)
+    lines = [
+        f"Read {path.resolve().name if path else 'the results'} as {log.format}.",
+        f"Metric: {metric}; {'higher' if maximize else 'lower'} is better, {evidence}.",
+        summary.trial_line(reasons),
+        *log.notes,
+        *summary.row_lines(frame, space),
+        *summary.space_lines(space, frame.columns, is_sheet=log.is_sheet),
+        *summary.column_lines(log, layout, source),
+    ]
+    higher = {new: selection.known_direction(log, old) for old, new in names.items()} | {metric: maximize}
+    kind = options.get("fold_kind") or log.fold_kind
+    ratio = log.validation_to_training if kind in ("cross_validation", "time_series") else None
+    return frame, Metadata(
+        space=space,
+        metric=metric,
+        maximized=tuple(name for name in higher if higher[name]),
+        minimized=tuple(name for name in higher if higher[name] is False and name != metric),
+        fidelity=fidelity,
+        datasets={
+            name: DatasetFacts(steps=steps, fold_kind=kind, validation_to_training=ratio)
+            for name, steps in assembly.own_spaces(frame, space).items()
+        },
+        origin=Imported(log.format, path and path.name, tuple(lines)),
+        versions={"pipequant": __version__},
+    )
+
+
+def _parts(log: Log, roles: Roles, usable: pl.Series, options: ImportOptions) -> list[Part]:
+    parts = StepFinder(log, usable, roles.steps, roles.hyperparameters).parts() if log.settings.width else []
     if not parts:
         raise PipequantError(
             "No setting varies between the finished trials, so there is nothing to compare. "
             "If a column was taken for a result or a label, name it with --step or --hyperparameter."
         )
-    if len(parts) > 1 and not (steps or log.ordered or log.estimators):
-        _doubt_order(log, parts, options)
-    reasons = selection.choose_budget(log, metric, reasons, [part.choice for part in parts], options)
-    kept, bins = reasons.is_null(), options.get("bins")
-    layout = assembly.lay_out(log, parts, usable, kept, binned=bins != 0)
-    name = options.get("name") or _dataset_name(path)
-    fidelity = log.marks["budget"].name.replace("__", "_") if options.get("fidelity") else None
-    frame, results = assembly.with_results(log, layout, kept, metric, name, fidelity)
-    how = options.get("repeats") or log.repeats
-    if how == "folds":
-        frame = assembly.repeats_as_folds(frame, layout.space, results[metric], fidelity)
-        log.notes.append("Repeats: each is a fold, in random order, so that their spread gives the noise.")
-    frame, repeats = assembly.merge_repeats(frame, layout.space, results[metric], maximize, how, fidelity)
-    unbinned, space = frame[["dataset", *layout.space.columns]], layout.space
-    if fidelity:
-        log.notes.append(
-            f"Fidelity: {fidelity}, from {frame[fidelity].min()!s} to {frame[fidelity].max()!s}; every row is kept."
-        )
-    else:
-        frame, space = bin_ranges(frame, space, metric=results[metric], maximize=maximize, bins=bins or None)
-    space = space.with_naive(options.get("naive") or {})
-    frame = _with_loss(frame, results[metric], maximize)
-
-    logged = next((alias for alias, name in log.aliases.items() if name == metric != alias), None)
-    better = "higher" if maximize else "lower"
-    lines = [
-        f"Read {path.resolve().name if path else 'the results'} as {log.format}.",
-        f"Metric: {results[metric]}{f' ({logged})' if logged else ''}; {better} is better, {evidence}.",
-        summary.trial_line(reasons),
-        *log.notes,
-        *summary.row_lines(frame, space, repeats, _REPEATS.get(how or "mean", ""), unbinned),
-        *summary.space_lines(space, frame.columns, factorial=log.factorial),
-        *summary.column_lines(log, layout, metric),
-    ]
-    higher = {new: selection.known_direction(log, old) for old, new in results.items()} | {
-        results[metric]: maximize
-    }
-    return frame, Metadata(
-        space=space,
-        metric=results[metric],
-        maximized=tuple(name for name, known in higher.items() if known),
-        minimized=tuple(name for name, known in higher.items() if known is False and name != results[metric]),
-        fidelity=fidelity,
-        datasets={
-            name: DatasetFacts(steps=() if own == space.steps else own)
-            for name, own in assembly.own_spaces(frame, space).items()
-        },
-        origin=Imported(log.format, path.name if path else None, tuple(lines)),
-        versions={"pipequant": __version__},
-    )
-
-
-def _doubt_order(log: Log, parts: Sequence[Part], options: ImportOptions) -> None:
-    cause = "The log does not record the order of the steps. Only propagation needs it; --step sets it."
-    if options.get("naive"):
-        known = (each for each in parts if each.name in log.settings.columns or "__" in " ".join(each.owned))
-        raise Doubt(cause, {"steps": [each.name for each in known]})
-    log.notes.append(cause)
+    if len(parts) > 1 and not (roles.steps or log.is_sheet or log.estimators):
+        cause = "The log does not record the order of the steps. Only propagation needs it; --step sets it."
+        if options.get("naive"):
+            raise Question(f"{cause} The steps are: {', '.join(part.name for part in parts)}.")
+        log.notes.append(cause)
+    return parts
 
 
 def _dataset_name(path: Path | None) -> str:
@@ -227,16 +189,4 @@ def _dataset_name(path: Path | None) -> str:
         return "data"
     return (
         path.resolve().parent.name if path.name in ("runhistory.json", "result.json") else path.resolve().stem
-    )
-
-
-def _with_loss(frame: pl.DataFrame, metric: str, maximize: bool) -> pl.DataFrame:
-    """With `failure`, and with the metric as a `loss` unless the log has its own."""
-    score = pl.col(metric)
-    if "loss" not in map(str.lower, frame.columns):
-        frame = frame.insert_column(
-            frame.get_column_index(metric), (0 - score if maximize else score).alias("loss")
-        )
-    return frame.with_columns(
-        failure=pl.when(~score.is_finite().fill_null(False)).then(pl.lit("no score in the log"))
     )

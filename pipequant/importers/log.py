@@ -6,12 +6,15 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.importers.reprs import text_of
+from pipequant.table.metadata import FoldKind
+from pipequant.table.text import read_text
 
 MAX_LOG_BYTES = 1 << 30
 
@@ -26,6 +29,7 @@ class ImportOptions(TypedDict, total=False):
     ignore: Sequence[str] | None
     naive: Mapping[str, str] | None
     fold: str | Sequence[str] | None
+    fold_kind: FoldKind | None
     dataset: str | Sequence[str] | None
     wide: str | None
     long: str | None
@@ -54,8 +58,8 @@ def named_columns(options: ImportOptions) -> list[str]:
     """The columns that the options declare to be something other than results."""
     roles = options.get("steps"), options.get("hyperparameters"), options.get("fold"), options.get("dataset")
     spent = options.get("fidelity"), budget_option(options)[0]
-    return [name for each in roles for name in listed(each)] + [
-        each for each in spent if each and isinstance(each, str)
+    return [name for names in roles for name in listed(names)] + [
+        name for name in spent if name and isinstance(name, str)
     ]
 
 
@@ -92,26 +96,52 @@ class Log:
     """A live pipeline's steps in order, each with its class."""
     steps: list[str] = field(default_factory=list)
     """The settings that the format declares to choose an algorithm."""
-    factorial: bool = False
-    """Whether the settings are an experiment's factors, and not a search's parameters."""
-    ordered: bool = False
-    """Whether the settings stand in an order that the user chose, rather than the alphabet's."""
+    unmarked: list[str] = field(default_factory=list)
+    """The columns whose role the format does not declare."""
+    is_sheet: bool = False
+    """Whether a person laid out the columns, so that their order means something."""
+    fold_kind: FoldKind | None = None
+    validation_to_training: float | None = None
     ignored: list[str] = field(default_factory=list)
     repeats: str | None = "mean"
     """What to do with a configuration that was run again; None to ask."""
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def columns(self) -> list[str]:
+        return [*self.settings.columns, *self.results.columns]
+
+    def column(self, name: str) -> pl.Series:
+        return self.settings[name] if name in self.settings else self.results[name]
+
+    def add_unmarked(self, added: Iterable[pl.Series]) -> None:
+        """Columns that someone added to a tool's own, as when the results of several searches are stacked."""
+        new = [column for column in added if column.name not in self.columns]
+        self.results = self.results.hstack(new)
+        self.unmarked += [column.name for column in new]
+
+    def take(self, name: str) -> pl.Series:
+        """Remove a column, wherever it is."""
+        for frame in (self.settings, self.results):
+            if name in frame:
+                return frame.drop_in_place(name)
+        return self.marks.pop(next(mark for mark, column in self.marks.items() if column.name == name))
+
 
 def text_frame(records: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
     """A column of text per key of the records; NULL where a record lacks it."""
     names = dict.fromkeys(name for record in records for name in record)
-    return pl.DataFrame(
-        [
-            pl.Series(
-                str(name), [text_of(each[name]) if name in each else None for each in records], pl.String
-            )
-            for name in names
-        ]
+    return pl.DataFrame([_text_column(records, name) for name in names])
+
+
+def _text_column(records: Sequence[Mapping[str, Any]], name: str) -> pl.Series:
+    """A word that is spelled like another value, as "1" is like 1, keeps its quotes."""
+    texts = pl.Series(str(name), [text_of(row[name]) if name in row else None for row in records], pl.String)
+    is_word = pl.Series([isinstance(row.get(name), str) for row in records], dtype=pl.Boolean)
+    return (
+        ("'" + texts + "'")
+        .zip_with(is_word & texts.is_in(texts.filter(~is_word).implode()), texts)
+        .alias(str(name))
     )
 
 
@@ -132,21 +162,25 @@ def flat(nested: Mapping[str, Any], joint: str = ".", prefix: str = "") -> dict[
     return found
 
 
-def parse_json(content: bytes, source: object) -> Any:
+def read_json(file: Path, *, lines: bool = False) -> Any:
+    """A file's value or, if it has one per line, their list. A last line that is being written is skipped."""
+    content = read_text(file, MAX_LOG_BYTES)
+    if lines or re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", content):
+        records = [line for line in content.splitlines() if line.strip()]
+        if not content.endswith(b"\n") and not _is_json(records[-1]):
+            records.pop()
+        content = b"[%s]" % b",\n".join(records)
     try:
         return json.loads(content)
     except (ValueError, RecursionError) as problem:
         raise PipequantError(
-            f"{source} is damaged or cut off ({problem}). If the search is still writing it, try again."
+            f"{file} is damaged or cut off ({problem}). If the search is still writing it, try again."
         ) from problem
 
 
-def parse_json_lines(content: bytes, source: object) -> list[Any]:
-    """One value per line. A last line that its writer has not finished is skipped."""
-    lines = [line for line in content.splitlines() if line.strip()]
-    if not content.endswith(b"\n"):
-        try:
-            json.loads(lines[-1])
-        except (ValueError, RecursionError):
-            lines.pop()
-    return parse_json(b"[%s]" % b",\n".join(lines), source)
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True

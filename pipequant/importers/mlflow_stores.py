@@ -75,6 +75,7 @@ def from_store(url: str, store: Path, options: ImportOptions) -> Log:
     log.format = f"an MLflow store (experiment {name!r})"
     if options.get("fidelity") is True and "step" in log.results.columns:
         log.marks["budget"] = log.results.drop_in_place("step")
+        log.objectives.remove("step")
     return log
 
 
@@ -92,7 +93,7 @@ def _records(client: Any, run: Any, options: ImportOptions) -> list[dict[str, An
     record = {"run_id": run.info.run_id, "status": run.info.status}
     for kind in ("params", "metrics", "tags"):
         record |= {f"{kind}.{name}": value for name, value in sorted(getattr(run.data, kind).items())}
-    metric = (options.get("metric") or "").removeprefix("metrics.")
+    metric = (options.get("metric") or next(iter(run.data.metrics), "")).removeprefix("metrics.")
     if options.get("fidelity") not in (True, "step") or metric not in run.data.metrics:
         return [record]
     history = sorted(client.get_metric_history(run.info.run_id, metric), key=lambda each: each.timestamp)

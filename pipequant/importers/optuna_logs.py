@@ -14,7 +14,7 @@ from typing import Any
 import polars as pl
 
 from pipequant.errors import PipequantError
-from pipequant.importers import columns, factors
+from pipequant.importers import columns
 from pipequant.importers.log import ImportOptions, Log, because, numbers, text_frame
 from pipequant.importers.stores import chosen_study
 
@@ -77,50 +77,53 @@ def _from_storage(storage: Any, form: str, file: Path, options: ImportOptions) -
 def from_study(study: Any, options: ImportOptions, form: str = "an Optuna study") -> Log:
     """A row per trial or, with `fidelity`, per intermediate value."""
     trials, count = study.get_trials(deepcopy=False), len(study.directions)
-    curves = options.get("fidelity") in (True, "step") and any(each.intermediate_values for each in trials)
-    rows = [
-        (trial, step, values)
-        for trial in trials
-        for step, values in (
-            [(step, [value]) for step, value in sorted(trial.intermediate_values.items())]
-            if curves and trial.intermediate_values
-            else [(None, trial.values or [None] * count)]
-        )
-    ]
+    has_curves = any(trial.intermediate_values for trial in trials)
+    curves = has_curves and options.get("fidelity") in (True, "step")
+    rows = [(trial, *point) for trial in trials for point in _points(trial, count, curves=curves)]
     unnamed = ["value"] if count == 1 else [f"values_{index}" for index in range(count)]
     metrics = list(study.metric_names or unnamed)
     results = [numbers(name, (values[index] for *_, values in rows)) for index, name in enumerate(metrics)]
-    trials = [trial for trial, *_ in rows]
-    attributes = text_frame([each.user_attrs for each in trials])
-    results += [each for each in attributes if each.name not in metrics]
-    settings = text_frame([each.params for each in trials])
-    aliases = dict(zip(unnamed, metrics, strict=True)) | {f"params_{name}": name for name in settings.columns}
-    ranged = {
-        name: kind.log for each in trials for name, kind in each.distributions.items() if hasattr(kind, "log")
-    }
-    reasons = columns.unfinished(pl.Series([each.state.name for each in trials], dtype=pl.String))
-    number = pl.Series("number", [each.number for each in trials], pl.Int64)
-    seconds = numbers("duration", (_seconds(each.datetime_start, each.datetime_complete) for each in trials))
-    log = Log(
-        f"{form} (study {study.study_name!r})",
-        settings,
-        pl.DataFrame(results),
-        metrics,
-        {name: each.name == "MAXIMIZE" for name, each in zip(metrics, study.directions, strict=True)},
-        exact=True,
-        unfinished=reasons.set(pl.Series(map(_is_infeasible, trials), dtype=pl.Boolean), "infeasible"),
-        marks={"trial": number, "seconds": seconds.set(~number.is_last_distinct(), None)},
-        aliases=aliases | {f"user_attrs_{name}": name for name in attributes.columns},
-        listed=set(settings.columns) - set(ranged),
-        ranged=ranged,
-    )
+    log = _log(f"{form} (study {study.study_name!r})", [trial for trial, *_ in rows], pl.DataFrame(results))
+    log.maximize = {name: way.name == "MAXIMIZE" for name, way in zip(metrics, study.directions, strict=True)}
+    log.aliases |= dict(zip(unnamed, metrics, strict=True))
     if curves:
         log.marks["budget"] = numbers("step", (step for _, step, _ in rows))
-    elif any(each.intermediate_values for each in trials):
+    elif has_curves:
         log.notes.append(
             "The trials have intermediate values. --fidelity keeps these, and the pruned trials."
         )
     return log
+
+
+def _points(trial: Any, count: int, *, curves: bool) -> list[tuple[int | None, list[float | None]]]:
+    if curves and trial.intermediate_values:
+        return [(step, [value]) for step, value in sorted(trial.intermediate_values.items())]
+    return [(None, trial.values or [None] * count)]
+
+
+def _log(form: str, trials: list[Any], results: pl.DataFrame) -> Log:
+    attributes = text_frame([trial.user_attrs for trial in trials]).drop(results.columns, strict=False)
+    settings = text_frame([trial.params for trial in trials])
+    kinds = {name: kind for trial in trials for name, kind in trial.distributions.items()}
+    ranged = {name: kind.log for name, kind in kinds.items() if hasattr(kind, "log")}
+    reasons = columns.unfinished(pl.Series([trial.state.name for trial in trials], dtype=pl.String))
+    number = pl.Series("number", [trial.number for trial in trials], pl.Int64)
+    seconds = numbers(
+        "duration", (_seconds(trial.datetime_start, trial.datetime_complete) for trial in trials)
+    )
+    return Log(
+        form,
+        settings,
+        pl.DataFrame([*results, *attributes]),
+        results.columns,
+        exact=True,
+        unfinished=reasons.set(pl.Series(map(_is_infeasible, trials), dtype=pl.Boolean), "infeasible"),
+        marks={"trial": number, "seconds": seconds.set(~number.is_last_distinct(), None)},
+        aliases={f"params_{name}": name for name in settings.columns}
+        | {f"user_attrs_{name}": name for name in attributes.columns},
+        listed=set(settings.columns) - set(ranged),
+        ranged=ranged,
+    )
 
 
 def _is_infeasible(trial: Any) -> bool:
@@ -145,7 +148,7 @@ def recognises(header: list[str]) -> bool:
     return any(map(_is_value, header)) and any(name.lower().startswith("params_") for name in header)
 
 
-def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
+def from_frame(frame: pl.DataFrame) -> Log:
     """From `trials_dataframe()`, which records no direction and writes None as a blank."""
     settings, attributes = columns.under(frame, "params_"), columns.under(frame, "user_attrs_")
     metrics = list(filter(_is_value, frame.columns))
@@ -171,5 +174,5 @@ def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
         log.marks["trial"] = number
     if start is not None and end is not None:
         log.marks["seconds"] = numbers("duration", map(_seconds, start, end))
-    factors.add_extras(log, [each for each in frame if not _OWN.match(each.name)], options)
+    log.add_unmarked(column for column in frame if not _OWN.match(column.name))
     return log

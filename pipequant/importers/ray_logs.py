@@ -9,16 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pipequant.importers import trackers
-from pipequant.importers.log import (
-    MAX_LOG_BYTES,
-    ImportOptions,
-    Log,
-    flat,
-    parse_json,
-    parse_json_lines,
-    text_frame,
-)
-from pipequant.table.text import read_text
+from pipequant.importers.log import ImportOptions, Log, flat, read_json, text_frame
 
 
 def from_files(files: Sequence[Path], options: ImportOptions) -> Log:
@@ -29,7 +20,7 @@ def from_files(files: Sequence[Path], options: ImportOptions) -> Log:
     }
     rows = []
     for file in (each for each in files if each.stat().st_size):
-        reports = [flat(each, "/") for each in parse_json_lines(read_text(file, MAX_LOG_BYTES), file)]
+        reports = [flat(each, "/") for each in read_json(file, lines=True)]
         if reports:
             status = states.get(reports[-1].get("trial_id")) or _status(file, reports[-1])
             # A trial that starts again repeats its iterations, and the later report stands.
@@ -41,7 +32,7 @@ def from_files(files: Sequence[Path], options: ImportOptions) -> Log:
 def _states(experiment: Path) -> dict[object, str]:
     """Each trial's status in the latest `experiment_state` file. Only its plain JSON is read."""
     file = max(experiment.glob("experiment_state-*.json"), default=None)
-    stored = parse_json(read_text(file, MAX_LOG_BYTES), file) if file else {}
+    stored = read_json(file) if file else {}
     trials = (json.loads(state) for state, _ in stored.get("trial_data", ()))
     return {each["trial_id"]: each["status"] for each in trials}
 

@@ -7,13 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from pipequant.errors import PipequantError
-from pipequant.importers import columns, factors
-from pipequant.importers.doubts import Doubt
+from pipequant.errors import PipequantError, Question
+from pipequant.importers import columns, sheets
 from pipequant.importers.log import ImportOptions, Log, text_frame
 from pipequant.importers.reprs import entries
 
-_OWN = re.compile(rf"{factors.SCORES.pattern}|param_|(params|iter|n_resources)$", re.IGNORECASE)
+_OWN = re.compile(rf"{sheets.SCORES.pattern}|param_|(params|iter|n_resources)$", re.IGNORECASE)
 _MEAN = re.compile(r"mean_(test|train)_(.+)", re.IGNORECASE)
 
 
@@ -35,8 +34,31 @@ def from_search(search: Any, options: ImportOptions) -> Log:
         log.listed = set(log.settings.columns)
     estimator = getattr(search, "estimator", None)
     steps = getattr(estimator, "steps", [("", estimator)])
-    log.estimators = {name: type(each).__name__ for name, each in steps}
+    log.estimators = {name: type(step).__name__ for name, step in steps}
+    splitter = getattr(search, "cv", None)
+    if type(splitter).__name__ == "TimeSeriesSplit":
+        log.fold_kind = "time_series"
+    log.validation_to_training = _validation_to_training(splitter, getattr(search, "n_splits_", 0))
     return log
+
+
+def _validation_to_training(splitter: Any, splits: int) -> float | None:
+    """As far as the splitter tells without the data."""
+    name = type(splitter).__name__
+    if isinstance(splitter, list):
+        return sum(len(validation) for _, validation in splitter) / sum(
+            len(training) for training, _ in splitter
+        )
+    if name == "TimeSeriesSplit":
+        return None if splitter.max_train_size or splitter.test_size else 2 / (splits + 1)
+    if name.endswith("ShuffleSplit"):
+        share = splitter.test_size
+        return share / (1 - share) if isinstance(share, float) and splitter.train_size is None else None
+    folds = splits // getattr(splitter, "n_repeats", 1)
+    is_partition = (
+        splitter is None or isinstance(splitter, int) or name.endswith("KFold") or "LeaveOne" in name
+    )
+    return 1 / (folds - 1) if is_partition and folds > 1 else None
 
 
 def from_live(results: Any, options: ImportOptions) -> Log:
@@ -73,6 +95,7 @@ def _as_printed(column: pl.Series, printed: pl.Series) -> pl.Series:
 
 def _log(frame: pl.DataFrame, settings: pl.DataFrame, options: ImportOptions, *, exact: bool) -> Log:
     log = Log("scikit-learn's cv_results_", settings, pl.DataFrame(), [], exact=exact)
+    log.fold_kind = "cross_validation"
     log.aliases = {f"param_{name}": name for name in settings.columns}
     frame = _with_means(frame)
     results = []
@@ -97,7 +120,7 @@ def _log(frame: pl.DataFrame, settings: pl.DataFrame, options: ImportOptions, *,
         same = [each.name for each in settings if spent is not None and spent.equals(_floats(each))]
         log.settings = settings.drop(same)  # halving over a parameter, such as n_estimators
         _check_rounds(frame, options)
-    factors.add_extras(log, [each for each in frame if not _OWN.match(each.name)], options)
+    log.add_unmarked(column for column in frame if not _OWN.match(column.name))
     return log
 
 
@@ -106,10 +129,10 @@ def _check_rounds(frame: pl.DataFrame, options: ImportOptions) -> None:
     rounds = columns.find(frame, "iter")
     first = None if rounds is None else _floats(rounds).min()
     if first and options.get("budget") is None:
-        raise Doubt(
+        raise Question(
             "This is only the last round of a halving search, without the configurations that it dropped. "
-            "Export the search's all_cv_results_, which has every round, or compare the finalists alone.",
-            {"budget": "all", "fidelity": None},
+            "Export the search's all_cv_results_, which has every round.",
+            [("To compare the finalists alone", {"budget": "all"})],
         )
 
 

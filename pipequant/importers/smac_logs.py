@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from pipequant.importers import columns
-from pipequant.importers.log import MAX_LOG_BYTES, Log, numbers, parse_json, text_frame
-from pipequant.table.text import read_text
+from pipequant.importers.log import Log, listed, numbers, read_json, text_frame
 
 _STATUS = ("RUNNING", "SUCCESS", "CRASHED", "TIMEOUT", "MEMORYOUT")
 _PLACEHOLDER = 2**31 - 1
@@ -47,25 +46,16 @@ def _status(stored: Any) -> str:
 def from_history(history: Mapping[str, Any], file: Path) -> Log:
     """`configspace.json` and `scenario.json` are used if they lie beside the history."""
     runs = [_run(record) for record in history["data"]]
-    costs = [run.cost if isinstance(run.cost, list) else [run.cost] for run in runs]
-    count = max(map(len, costs), default=1)
-    declared = _beside(file, "scenario.json").get("objectives")
-    declared = [declared] if isinstance(declared, str) else declared or []
-    metrics = ["cost"] if count == 1 else [f"cost_{index}" for index in range(count)]
-    results = pl.DataFrame(
-        [
-            numbers(name, (cost[index] if index < len(cost) else None for cost in costs))
-            for index, name in enumerate(metrics)
-        ]
-    )
+    results, aliases = _costs(runs, listed(_beside(file, "scenario.json").get("objectives")))
     reasons = columns.unfinished(pl.Series([_status(run.status) for run in runs], dtype=pl.String))
     placeholder = results.max_horizontal() == _PLACEHOLDER
     log = Log(
         "a SMAC run history",
         text_frame([history["configs"][str(run.config_id)] for run in runs]),
         results,
-        metrics,
-        dict.fromkeys(metrics, False),
+        results.columns,
+        dict.fromkeys(results.columns, False),
+        aliases=aliases,
         exact=True,
         unfinished=reasons.set(reasons.is_null() & placeholder, "failed"),
         marks={
@@ -73,12 +63,6 @@ def from_history(history: Mapping[str, Any], file: Path) -> Log:
             "seconds": numbers("time", (run.time for run in runs)),
         },
     )
-    if len(declared) == count:
-        log.aliases = dict(zip(declared, metrics, strict=True))
-        if count > 1:
-            log.results.columns = log.objectives = declared
-            log.maximize = dict.fromkeys(declared, False)
-            log.aliases = dict(zip(metrics, declared, strict=True))
     if any(run.budget for run in runs):
         log.marks["budget"] = numbers("budget", (run.budget for run in runs))
     if len({run.instance for run in runs}) > 1:
@@ -87,9 +71,23 @@ def from_history(history: Mapping[str, Any], file: Path) -> Log:
     return log
 
 
+def _costs(runs: Sequence[_Run], declared: list[str]) -> tuple[pl.DataFrame, dict[str, str]]:
+    """A column per objective, and their other names. Several objectives go by their declared names."""
+    costs = [run.cost if isinstance(run.cost, list) else [run.cost] for run in runs]
+    count = max(map(len, costs), default=1)
+    names = ["cost"] if count == 1 else [f"cost_{index}" for index in range(count)]
+    if len(declared) == count > 1:
+        names, declared = declared, names
+    results = [
+        numbers(name, (cost[index] if index < len(cost) else None for cost in costs))
+        for index, name in enumerate(names)
+    ]
+    return pl.DataFrame(results), dict(zip(declared, names, strict=False))
+
+
 def _beside(file: Path, name: str) -> dict[str, Any]:
     other = file.with_name(name)
-    return parse_json(read_text(other, MAX_LOG_BYTES), other) if other.is_file() else {}
+    return read_json(other) if other.is_file() else {}
 
 
 def _declare(log: Log, space: Mapping[str, Any]) -> None:

@@ -15,29 +15,21 @@ from pipequant.errors import PipequantError
 from pipequant.importers import (
     ax_logs,
     columns,
-    factors,
     flaml_logs,
     hyperopt_logs,
     keras_tuner_logs,
     mlflow_stores,
     optuna_logs,
     ray_logs,
+    sheets,
     sklearn_logs,
     smac_logs,
     trackers,
 )
-from pipequant.importers.log import (
-    MAX_LOG_BYTES,
-    ImportOptions,
-    Log,
-    parse_json,
-    parse_json_lines,
-    text_frame,
-)
+from pipequant.importers.log import ImportOptions, Log, read_json, text_frame
 from pipequant.importers.stores import database_copy
 from pipequant.table.cells import respelled
-from pipequant.table.sheets import read_cells
-from pipequant.table.text import read_text
+from pipequant.table.sheets import Sheet, read_cells
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
 _LOGS = re.compile(r"(?i)\.([ct]sv|xlsx?|ods|parquet|db|sqlite3?|log|jsonl?|md)")
@@ -60,12 +52,18 @@ def read_log(source: Any, options: ImportOptions) -> Log:
     if path := source_path(source):
         with _understood(path):
             return _read_folder(path, options) if path.is_dir() else _read_file(path, options)
+    if isinstance(source, Sheet):
+        return _read_frame(source.frame, options, source.decimal)
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return _read_frame(source.lazy().collect(), options)
     if isinstance(source, Mapping) or (hasattr(source, "columns") and hasattr(source, "items")):
         if sklearn_logs.recognises([str(name) for name in source]):
             return sklearn_logs.from_live(source, options)
         return _read_frame(columns.live_frame(source), options)
+    return _read_object(source, options)
+
+
+def _read_object(source: Any, options: ImportOptions) -> Log:
     if hasattr(source, "get_trials") and hasattr(source, "directions"):
         return optuna_logs.from_study(source, options)
     if any(hasattr(source, name) for name in ("cv_results_", "param_grid", "param_distributions")):
@@ -73,16 +71,12 @@ def read_log(source: Any, options: ImportOptions) -> Log:
     if hasattr(source, "save_to_json_file"):
         return ax_logs.from_client(source, options)
     records = source.trials if hasattr(source, "idxs_vals") else source
-    if isinstance(records, list) and records and all(isinstance(each, Mapping) for each in records):
+    if isinstance(records, list) and records and all(isinstance(record, Mapping) for record in records):
         for reader in (flaml_logs, hyperopt_logs):
             if reader.recognises(records):
                 return reader.from_records(records)
-        return _read_frame(
-            text_frame(
-                [{name: value for name, value in each.items() if value is not None} for each in records]
-            ),
-            options,
-        )
+        filled = [{name: value for name, value in record.items() if value is not None} for record in records]
+        return _read_frame(text_frame(filled), options)
     raise PipequantError(
         f"Can't read results from this {type(source).__name__}. Pass a path, a data frame, a fitted "
         "scikit-learn search, its cv_results_, an Optuna study, Hyperopt's Trials or an Ax client."
@@ -96,16 +90,16 @@ def _read_frame(frame: pl.DataFrame, options: ImportOptions, decimal: str | None
     patterns = {name: f"({name})" for name in frame.columns if re.fullmatch(r"\*|\^.*\$", name)}
     frame = respelled(frame.rename(patterns), decimal)
     if options.get("wide") or options.get("long"):
-        return factors.from_frame(frame, options)
+        return sheets.from_frame(frame, options)
     if sklearn_logs.recognises(frame.columns):
         return sklearn_logs.from_frame(frame, options)
     if optuna_logs.recognises(frame.columns):
-        return optuna_logs.from_frame(frame, options)
+        return optuna_logs.from_frame(frame)
     form = trackers.recognised(frame.columns)
     # `name`, `state` and `runtime` are also the columns of an experiment on cold and warm starts
     if form and (columns.find(frame, "state") is None or columns.find_states(frame) is not None):
         return trackers.from_frame(frame, form, options)
-    return factors.from_frame(frame, options)
+    return sheets.from_frame(frame, options)
 
 
 def _read_folder(folder: Path, options: ImportOptions) -> Log:
@@ -156,15 +150,9 @@ def _read_file(file: Path, options: ImportOptions) -> Log:
             f"{file} is an SQLite database, but not Optuna's or MLflow's. Export its runs as CSV."
         )
     if re.match(rb'[\xef\xbb\xbf\xfe\xff\s]*\[?\s*\{\s*"', start.replace(b"\0", b"")):
-        return _read_json(file, options)
-
-    def as_written(name: str) -> bool:
-        return not factors.SCORES.match(name)
-
-    frame, decimal = read_cells(
-        file, text=as_written, sheet=options.get("sheet"), header=bool(options.get("wide"))
-    )
-    return _read_frame(frame, options, decimal)
+        return _read_json(file, start, options)
+    sheet = read_cells(file, sheet=options.get("sheet"), header=bool(options.get("wide")))
+    return _read_frame(sheet.frame, options, sheet.decimal)
 
 
 def _read_pickle(file: Path, options: ImportOptions) -> Log:
@@ -185,14 +173,12 @@ def _read_pickle(file: Path, options: ImportOptions) -> Log:
     return read_log(loaded, options)
 
 
-def _read_json(file: Path, options: ImportOptions) -> Log:
-    content = read_text(file, MAX_LOG_BYTES)
-    if re.match(rb'\s*\{[^\n]*"op_code"', content[:1000]):
+def _read_json(file: Path, start: bytes, options: ImportOptions) -> Log:
+    if b'"op_code"' in start:
         return optuna_logs.from_journal(file, options)
-    if file.name == "result.json" and b'"training_iteration"' in content:
+    if file.name == "result.json" and b'"training_iteration"' in file.read_bytes():
         return ray_logs.from_files([file], options)
-    by_line = re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", content)
-    stored = parse_json_lines(content, file) if by_line else parse_json(content, file)
+    stored = read_json(file)
     if isinstance(stored, dict):
         if stored.keys() >= {"data", "configs"}:
             return smac_logs.from_history(stored, file)

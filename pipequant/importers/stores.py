@@ -9,8 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from pipequant.errors import PipequantError, unknown
-from pipequant.importers.doubts import Doubt
+from pipequant.errors import Blank, PipequantError, Question, unknown
 
 
 @contextmanager
@@ -40,8 +39,8 @@ def chosen_study(trials: Mapping[str, int], wanted: str | None, store: Path, kin
     if not used:
         raise PipequantError(f"{store} holds no {kind} with trials. Name the store of a search that has run.")
     if len(used) > 1:
-        raise Doubt(
-            f"{store} holds more than one {kind}: {', '.join(used)}. Name one with --study.",
-            {"study": max(used, key=trials.__getitem__)},
+        sizes = {name: f"{trials[name]:,} trials" for name in used}
+        raise Question(
+            f"{store} holds more than one {kind}.", blanks=[Blank("study", f"Which {kind}?", sizes)]
         )
     return used[0]

@@ -11,17 +11,18 @@ from pipequant.importers.log import Log
 from pipequant.space import Hyperparameter, Space
 
 _SHOWN, _WIDEST = 12, 60
+_FOLDS_FOR_GAPS = 20
 
 
 def listing(items: Sequence[object], shown: int = _SHOWN) -> str:
     texts = [
-        text if len(text := str(each)) <= _WIDEST else f"{text[: _WIDEST - 3]}..." for each in items[:shown]
+        text if len(text) <= _WIDEST else f"{text[: _WIDEST - 3]}..." for text in map(str, items[:shown])
     ]
     return ", ".join(texts) + (f" and {len(items) - shown:,} more" if len(items) > shown else "")
 
 
 def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+    return f"{count:,} {thing if count == 1 else f'{thing}s'}"
 
 
 def trial_line(reasons: pl.Series) -> str:
@@ -32,49 +33,60 @@ def trial_line(reasons: pl.Series) -> str:
     )
 
 
-def space_lines(space: Space, columns: Sequence[str], *, factorial: bool) -> Iterator[str]:
-    kind, choice = ("Factor", "level") if factorial and not space.hyperparameters else ("Step", "algorithm")
-    if factorial and "fold" not in columns:
+def space_lines(space: Space, columns: Sequence[str], *, is_sheet: bool) -> Iterator[str]:
+    kind, choice = ("Factor", "level") if is_sheet and not space.hyperparameters else ("Step", "algorithm")
+    if is_sheet and "fold" not in columns:
         yield "No column is read as repeats, so the noise is unknown. If one below labels them, import with --fold."
     for step in space.steps:
         heading = f"{kind} {step.name}, {_counted(len(step.algorithms), choice)}:"
-        names = [f"{each.name} (naive)" if each.naive else each.name for each in step.algorithms]
-        if not any(each.hyperparameters for each in step.algorithms):
+        names = [
+            f"{algorithm.name} (naive)" if algorithm.naive else algorithm.name
+            for algorithm in step.algorithms
+        ]
+        if not any(algorithm.hyperparameters for algorithm in step.algorithms):
             yield f"{heading} {listing(names, 2 * _SHOWN)}"
             continue
         yield heading
         for algorithm, name in zip(step.algorithms, names, strict=True):
             yield f"  {name}"
-            for column, each in step.columns(algorithm).items():
-                yield f"    {each.name}: {_values(each, f'raw_{column}' in columns)}"
+            for column, hyperparameter in step.columns(algorithm).items():
+                yield f"    {hyperparameter.name}: {_values(hyperparameter, f'raw_{column}' in columns)}"
 
 
-def _values(each: Hyperparameter, binned: bool) -> str:
-    if each.range:
-        return f"continuous from {each.range.low:g} to {each.range.high:g}, not in bins"
+def _values(hyperparameter: Hyperparameter, binned: bool) -> str:
+    values, bounds = hyperparameter.values, hyperparameter.range
+    if bounds:
+        return f"continuous from {bounds.low:g} to {bounds.high:g}, not in bins"
     if binned:
-        return f"continuous, in the bins {listing(each.values, len(each.values))}"
-    return listing([f"{value:.6g}" if isinstance(value, float) else value for value in each.values])
+        return f"continuous, in the bins {listing(values, len(values))}"
+    return listing([f"{value:.6g}" if isinstance(value, float) else value for value in values])
 
 
-def row_lines(
-    frame: pl.DataFrame, space: Space, repeats: int, treatment: str, unbinned: pl.DataFrame
-) -> Iterator[str]:
-    """How the kept trials became rows. `unbinned` has the configurations before binning."""
-    keys = ["dataset", *space.columns]
-    count = frame[keys].n_unique()
-    if repeats:
+def fidelity_line(spent: pl.Series) -> str:
+    return f"Fidelity: {spent.name}, from {spent.min()!s} to {spent.max()!s}; every row is kept."
+
+
+def bin_lines(unbinned: pl.DataFrame, frame: pl.DataFrame, space: Space) -> Iterator[str]:
+    if frame.height < unbinned.height:
+        before, after = (rows[["dataset", *space.columns]].n_unique() for rows in (unbinned, frame))
         yield (
-            f"Repeats: {_counted(repeats, 'trial')} ran a configuration again, and {treatment} counts. "
-            "If they differ in something that has no column, add one; --repeats changes the rule."
-        )
-    if frame.height < unbinned.height and count < (before := unbinned.n_unique()):
-        yield (
-            f"Bins: {before:,} configurations fall into {count:,} combinations of bins. Each keeps its best, "
+            f"Bins: {before:,} configurations fall into {after:,} combinations of bins. Each keeps its best, "
             "which is all that a minimum needs; --bins 0 keeps them all."
         )
-    if failed := frame.filter(pl.col("failure").is_not_null())[keys].n_unique():
-        yield f"Without a score: {_counted(failed, 'configuration')}, kept as failed and outside every minimum."
+
+
+def row_lines(frame: pl.DataFrame, space: Space) -> Iterator[str]:
+    """How many rows there are, and what follows from those that lack a score."""
+    fold = pl.col("fold") if "fold" in frame.columns else pl.lit(0)
+    rows = frame.with_columns(_fold=fold).with_columns(_folds=pl.col("_fold").n_unique().over("dataset"))
+    scored = pl.col("_fold").filter(pl.col("failure").is_null()).n_unique()
+    counts = rows.group_by("dataset", *space.columns).agg(pl.col("_folds").first(), _scored=scored)
+    total, gaps, count = counts["_folds"], counts["_folds"] - counts["_scored"], counts.height
+    is_tolerated = (total >= _FOLDS_FOR_GAPS) & (10 * gaps <= total)
+    if tolerated := int(((gaps > 0) & is_tolerated).sum()):
+        yield f"Lacking up to a tenth of the scores: {_counted(tolerated, 'configuration')}, judged on the rest."
+    if failed := int(((gaps > 0) & ~is_tolerated).sum()):
+        yield f"Lacking scores: {_counted(failed, 'configuration')}, kept as failed and outside every minimum."
     folds = f" × {frame['fold'].n_unique():,} folds" if "fold" in frame.columns else ""
     datasets = frame["dataset"].unique(maintain_order=True).to_list()
     where = f", on the datasets {listing(datasets)}" if len(datasets) > 1 else ""
@@ -83,18 +95,18 @@ def row_lines(
 
 def column_lines(log: Log, layout: Layout, metric: str) -> Iterator[str]:
     """What became of the columns that the steps do not show."""
-    roles = [
-        each.name + f" ({mark})" * (each.name != mark)
-        for mark, each in log.marks.items()
-        if mark in ("dataset", "fold")
+    places = [log.marks[mark].name for mark in ("dataset", "fold") if mark in log.marks]
+    others = [
+        column for column in log.results if log.aliases.get(column.name, column.name) == column.name != metric
     ]
-    others = [each for each in log.results if log.aliases.get(each.name, each.name) == each.name != metric]
     for heading, items in {
         "Not always in use, which counts as the choice None (or n/a, beside a real None)": layout.partial,
-        "Not varied": [each.name for each in log.settings if each.name not in layout.used and each.count()],
-        "Where trials ran": roles,
-        "Other results": [each.name for each in others if each.dtype.is_numeric()],
-        "Also kept": [each.name for each in others if not each.dtype.is_numeric()],
+        "Not varied": [
+            cells.name for cells in log.settings if cells.name not in layout.used and cells.count()
+        ],
+        "Columns of datasets and folds": places,
+        "Other results": [column.name for column in others if column.dtype.is_numeric()],
+        "Also kept": [column.name for column in others if not column.dtype.is_numeric()],
         "Ignored": log.ignored,
     }.items():
         if items:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from pipequant.importers import columns, downloads, factors, layouts
+from pipequant.importers import columns, layouts
 from pipequant.importers.log import ImportOptions, Log, because, named_columns
 
 MLFLOW, WANDB, RAY, AX = "an MLflow export", "a Weights & Biases export", "Ray Tune's results", "Ax's trials"
@@ -23,7 +23,6 @@ _BOOKKEEPING = {
     AX: "arm_name fail_reason generation_method generation_node is_feasible status_reason trial_index trial_status",
 }
 _SETTINGS = {MLFLOW: ("params.",), WANDB: ("config.", "config/"), RAY: ("config/", "config."), AX: ()}
-_BLOCKS = {MLFLOW: "first", WANDB: "first", AX: "last"}
 
 
 def recognised(header: Sequence[str]) -> str | None:
@@ -49,33 +48,15 @@ def from_frame(frame: pl.DataFrame, form: str, options: ImportOptions) -> Log:
     reasons = columns.unfinished(pl.Series([None] * len(frame)) if state is None else state)
     if (feasible := columns.find(frame, "is_feasible")) is not None:
         reasons = because(reasons, columns.as_text(feasible).str.to_lowercase() == "false", "infeasible")
-    own = _BOOKKEEPING[form].split()
-    kept = pl.DataFrame(
-        [
-            each
-            for each in frame
-            if (each.name in named_columns(options) and columns.key(each.name) != "training_iteration")
-            or (columns.key(each.name) not in own and not each.name.lower().startswith(("tags.", "mlflow.")))
-        ]
-    )
-    if settings := columns.under(kept, *_SETTINGS[form]):
-        results = {name: name for name in kept.columns if name not in settings}
-        results |= columns.under(kept, "metrics.", "summary.")
-        log = Log(form, pl.DataFrame(), pl.DataFrame(), [], aliases=settings | results)
-        log.settings = pl.DataFrame([columns.as_text(kept[old]).alias(new) for old, new in settings.items()])
-        log.results = pl.DataFrame({new: kept[old] for old, new in results.items()})
-        log.objectives = factors.objectives(log.results)
-        for name in log.objectives:  # `define_metric(summary="min")` nests the value under its statistic
-            outer, _, statistic = name.rpartition(".")
-            if statistic in ("min", "max") and len(columns.under(log.results, f"{outer.lower()}.")) == 1:
-                log.aliases[outer], log.maximize[name] = name, statistic == "max"
-        tags = columns.under(frame, "tags.")
-        for wanted in named_columns(options):
-            tag = next((old for old, new in tags.items() if wanted in (old, new)), None)
-            if tag and wanted not in log.settings.columns:
-                log.settings = log.settings.with_columns(columns.as_text(frame[tag]).alias(wanted))
-    else:
-        log = downloads.from_frame(kept, form, options, reasons, settings_stand=_BLOCKS.get(form))
+    own, named = _BOOKKEEPING[form].split(), set(named_columns(options)) - {"training_iteration"}
+    tags = columns.under(frame, "tags.", "mlflow.")
+    kept = frame[
+        [name for name in frame.columns if name in named or not (columns.key(name) in own or name in tags)]
+    ]
+    log = _log(kept.rename({name: f"params.{name}" for name in named & tags.keys()}), form)
+    for column, name in tags.items():
+        if name in named and name not in log.columns:
+            log.settings = log.settings.with_columns(columns.as_text(frame[column]).alias(name))
     log.unfinished = reasons
     for mark, keys in {
         "trial": ("run_id", "run_uuid", "trial_id", "trial_index", "id", "name"),
@@ -86,8 +67,27 @@ def from_frame(frame: pl.DataFrame, form: str, options: ImportOptions) -> Log:
             log.marks[mark] = found
     if form == RAY:
         _add_ray_progress(log, frame, options)
-    factors.take_replicates(log, options)
-    factors.check_declared(log, options)
+    return log
+
+
+def _log(frame: pl.DataFrame, form: str) -> Log:
+    """A download from a web page marks no settings, and is then read like a sheet."""
+    settings = columns.under(frame, *_SETTINGS[form])
+    results = {name: name for name in frame.columns if name not in settings}
+    results |= columns.under(frame, "metrics.", "summary.")
+    log = Log(
+        form,
+        pl.DataFrame([columns.as_text(frame[old]).alias(new) for old, new in settings.items()]),
+        pl.DataFrame({new: frame[old] for old, new in results.items()}),
+        [],
+        aliases=settings | results,
+        unmarked=list((settings or results).values()),
+    )
+    log.objectives = [name for name in columns.numeric(log.results) if not name.startswith("_")]
+    for name in log.objectives:  # `define_metric(summary="min")` nests the value under its statistic
+        outer, _, statistic = name.rpartition(".")
+        if statistic in ("min", "max") and len(columns.under(log.results, f"{outer.lower()}.")) == 1:
+            log.aliases[outer], log.maximize[name] = name, statistic == "max"
     return log
 
 
@@ -95,8 +95,8 @@ def _spread(frame: pl.DataFrame) -> pl.DataFrame:
     """With a column per key of `config` and `summary`, where those hold dictionaries."""
     for name in ("config", "summary"):
         column = columns.find(frame, name)
-        if column is not None and (spread := layouts.spread(column)) is not None:
-            own = [each.alias(f"{name}.{each.name}") for each in spread if not each.name.startswith("_wandb")]
+        if column is not None and (spread := layouts.spread(column)).width:
+            own = [key.alias(f"{name}.{key.name}") for key in spread if not key.name.startswith("_wandb")]
             frame = frame.drop(column.name).hstack(own)
     return frame
 

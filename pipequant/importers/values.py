@@ -59,10 +59,6 @@ def _numbered(addressed: pl.Series, bare: pl.Series) -> pl.Series:
     )
 
 
-def are_numbers(levels: Sequence[str]) -> bool:
-    return typed(pl.Series(levels, dtype=pl.String)).dtype.is_numeric()
-
-
 def typed_values(cells: pl.Series, *, padded: bool, inapplicable: bool) -> pl.Series:
     """One hyperparameter's cells in their own type, with None as NULL.
 

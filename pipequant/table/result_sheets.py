@@ -1,4 +1,4 @@
-"""Reads a results table that was saved as CSV or a workbook, where types and blanks are matters of spelling."""
+"""A table in our own layout that was saved as CSV or a workbook, where types and blanks are matters of spelling."""
 
 from __future__ import annotations
 
@@ -10,22 +10,20 @@ from pipequant.errors import PipequantError
 from pipequant.notes import note
 from pipequant.space import column_name, split_column
 from pipequant.table.cells import MISSING, one_spelling, respelled, typed
-from pipequant.table.sheets import read_cells
+from pipequant.table.sheets import Sheet
 
 
-def read_results(file: Path) -> pl.DataFrame:
+def in_layout(sheet: Sheet, file: Path) -> pl.DataFrame:
     """The file's rows with a `dataset` column, and hyperparameters NULL where another algorithm was chosen."""
-    rows, decimal = read_cells(file, text=lambda name: "__" in name or name.lower() == "dataset")
-    words = [
-        each
-        for each in rows.select(pl.col(pl.String))
-        if "__" not in each.name and each.name.lower() != "dataset"
-    ]
-    plain = [typed(each) for each in respelled(pl.DataFrame(words), decimal)]
-    rows = rows.with_columns(each for each in plain if each.dtype.is_numeric())
-    steps = [each.name for each in plain if each.dtype == pl.String]
-    places = [name for name in rows.columns if "__" in name or name.lower() in ("dataset", "fold")]
-    rows, _ = one_spelling(rows, steps, [*steps, *places])
+    rows = sheet.frame
+    places = [name for name in rows.columns if "__" in name or name.lower() == "dataset"]
+    plain = [typed(column, sheet.decimal) for column in respelled(rows.drop(places), sheet.decimal)]
+    rows = rows.with_columns(column for column in plain if column.dtype != pl.String)
+    words = [column.name for column in plain if column.dtype == pl.String]
+    folds = [name for name in rows.columns if name.lower() == "fold"]
+    rows, slips = one_spelling(rows, words, [*words, *places, *folds])
+    for slip, usual in slips.items():
+        note(f"Reading {slip!r} as {usual!r} in {file.name}.")
     rows = rows.rename(
         {name: name.lower() for name in rows.columns if name.lower() in ("dataset", "fold", "loss")}
     )

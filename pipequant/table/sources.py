@@ -32,16 +32,17 @@ def shipped_tables() -> dict[str, Path]:
 def locate(names: Sequence[str]) -> Stored:
     """The table in these places. Many files act as one."""
     files = list({file.resolve(): file for name in names for file in _files(name)}.values())
-    parquet = [_is_parquet(file) for file in files]
+    parquet = [is_parquet(file) for file in files]
     each = [_metadata(file) if stored else PLAIN for file, stored in zip(files, parquet, strict=True)]
     name, metadata = ", ".join(names), _merged(each, files)
     if all(parquet):
         paths = tuple(file.resolve() for file in files)
         schemas = {file: _schema(file) for file in paths} if len(paths) > 1 else {}
         return Stored(name, paths, metadata, schemas)
-    from pipequant.table.result_sheets import read_results
+    from pipequant.table.result_sheets import in_layout
+    from pipequant.table.sheets import read_cells
 
-    frames = [read_results(file) for file in files]
+    frames = [in_layout(read_cells(file), file) for file in files]
     schemas = {file: frame.schema for file, frame in zip(files, frames, strict=True)}
     mixed = mixed_columns(schemas, metadata)
     texts = [
@@ -106,7 +107,7 @@ def _files(name: str) -> list[Path]:
     raise unknown("file or shipped table", name, shipped_tables())
 
 
-def _is_parquet(file: Path) -> bool:
+def is_parquet(file: Path) -> bool:
     with file.open("rb") as opened:
         return opened.read(4) == b"PAR1" or file.suffix.lower() in _PARQUET
 

@@ -17,11 +17,10 @@ TABLE = "entry,solvent,dose,heat,purity\n" + "".join(
 )
 
 
-def test_it_asks_for_the_metric_and_then_its_direction(tmp_path, cli):
+def test_a_full_factorial_needs_only_its_direction(tmp_path, cli):
     file, out = tmp_path / "lab.csv", tmp_path / "lab.parquet"
     file.write_text(TABLE)
-    assert "--metric purity" in cli("import", file, "-o", out).err
-    asked = cli("import", file, "-o", out, "--metric", "purity")
+    asked = cli("import", file, "-o", out)
     assert asked.status == 1 and "--maximize or --minimize" in asked.err and not out.exists()
     done = cli("import", file, "-o", out, "--metric", "Purity", "--maximize")
     assert done.status == 0 and "8 read, 8 kept" in done.out and "Ignored: entry" in done.out
@@ -48,15 +47,15 @@ def test_options_say_which_column_is_what(tmp_path):
     )
     table = imported(tmp_path, TABLE, steps=["solvent"], hyperparameters="dose", dataset="heat", **options)
     assert table.datasets == ["20", "40"] and any("dose" in each for each in table.space.hyperparameters)
-    table = imported(tmp_path, TABLE, budget="heat=20", **options)
+    table = imported(tmp_path, TABLE, steps=["solvent", "dose"], budget="heat=20", **options)
     assert table.frame()["purity"].max() == 40
     with pytest.raises(pq.PipequantError, match="Did you mean 'solvent'"):
         imported(tmp_path, TABLE, steps=["solvnet"], **options)
 
 
 def test_repeats_suggest_an_overlooked_factor(tmp_path):
-    options = {"metric": "purity", "maximize": True, "ignore": ["heat"]}
-    with pytest.raises(pq.PipequantError, match=r"overlooked.*--repeats"):
+    options = {"metric": "purity", "maximize": True, "steps": ["solvent", "dose"]}
+    with pytest.raises(pq.PipequantError, match=r"(?s)overlooked.*unused: entry, heat.*repeats=___"):
         imported(tmp_path, TABLE, **options)
     assert imported(tmp_path, TABLE, repeats="mean", **options).frame()["purity"].max() == 50
 
@@ -72,7 +71,8 @@ def test_seeds_are_folds_and_blanks_tie_settings(tmp_path):
         ]
         for seed in (1, 3)
     ]
-    table = imported(tmp_path, "\n".join(["family,k,cost_factor,seed,error", *rows]), metric="error")
+    text = "\n".join(["family,k,cost_factor,seed,error", *rows])
+    table = imported(tmp_path, text, metric="error", hyperparameters=["k", "cost_factor"], steps="family")
     assert shape(table) == {"family": {"margin": {"cost_factor": (1, 9)}, "near": {"k": (1, 5)}}}
     assert table.has_folds and ec(table)["family", "margin", "cost_factor"] == 2
 
@@ -89,7 +89,7 @@ def test_bins_can_be_set_or_turned_off(tmp_path):
 
 def test_a_second_measurement_is_no_factor(tmp_path):
     rows = [f"{a},{b},{index * 1.37 + 0.011},{index}" for index, (a, b) in enumerate(product("xyz", "uvw"))]
-    table = imported(tmp_path, "\n".join(["a,b,mass,loss", *rows]), metric="loss")
+    table = imported(tmp_path, "\n".join(["a,b,mass,loss", *rows]), metric="loss", steps=["a", "b"])
     assert list(outline(table)) == ["a", "b"] and "Other results: mass" in said(table)
 
 
@@ -128,7 +128,7 @@ def test_nothing_of_value_is_replaced(tmp_path, cli):
     file, out = tmp_path / "lab.csv", tmp_path / "lab.parquet"
     file.write_text(TABLE)
     words = ("import", file, "--metric", "purity", "--maximize", "-o")
-    assert "the log itself" in cli(*words, file, "--force").err and file.read_text() == TABLE
+    assert "is an input" in cli(*words, file, "--force").err and file.read_text() == TABLE
     out.write_text("mine")
     assert "--force" in cli(*words, out).err and out.read_text() == "mine"
     assert cli(*words, out, "--force").status == cli(*words, out).status == 0

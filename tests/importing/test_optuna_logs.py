@@ -71,11 +71,9 @@ def test_several_studies_and_objectives_ask(tmp_path, form):
         study.add_trial(
             optuna.create_trial(params={"x": x}, distributions=choices, values=[index, 4 * index])
         )
-    with pytest.raises(
-        pq.PipequantError, match=r"one study: (other, pair|pair, other). Name one with --study"
-    ):
+    with pytest.raises(pq.PipequantError, match=r"(?s)more than one study.*other .*study=___"):
         pq.import_results(file)
-    with pytest.raises(pq.PipequantError, match="--metric: p, q"):
+    with pytest.raises(pq.PipequantError, match=r"(?s) p .* q .*metric=___"):
         pq.import_results(file, study="pair")
     table = pq.import_results(file, study="pair", metric="q")
     assert table.maximize and ec(table)["model", "model", "x"] == 2
@@ -172,3 +170,10 @@ def test_a_step_that_may_be_none_is_a_step_in_the_data_frame_too(step):
     study.optimize(objective, 40)
     for source in (study, study.trials_dataframe()):
         assert set(pq.import_results(source, maximize=False).steps) == {step, "family"}
+
+
+def test_a_word_and_a_number_that_are_spelled_alike_are_two_choices():
+    study = optuna.create_study(sampler=optuna.samplers.BruteForceSampler())
+    losses = {1: 0.1, "1": 0.5, "auto": 0.9}
+    study.optimize(lambda trial: losses[trial.suggest_categorical("x", list(losses))])
+    assert ec(study)["model", "model", "x"] == pytest.approx(0.4)

@@ -1,12 +1,12 @@
 import polars as pl
 import pytest
-from logs import ec, outline, said
+from logs import ec, said
 
 import pipequant as pq
 
 # Folder: options, trials kept, higher is better, steps
 LOGS = {
-    "sklearn-microplastics": ({}, 203, True, ["estimator"]),
+    "sklearn-microplastics": ({"metric": "neg_log_loss"}, 203, True, ["estimator"]),
     "sklearn-multimetric": ({"metric": "mean_test_MCC"}, 27, True, ["model"]),
     "optuna-sqlite-classifier": ({}, 100, True, ["clf"]),
     "optuna-sqlite-pruned": ({}, 25, True, ["n_layers"]),
@@ -16,9 +16,14 @@ LOGS = {
     "smac2-multifidelity": ({}, 18, False, ["solver"]),
     "smac1-mlp": ({}, 100, False, ["model"]),
     "smac2-dict-rows": ({}, 244, False, ["solver"]),
-    "wandb-burn-images": ({"metric": "f1_val"}, 46, True, ["conv_layers", "dense_layers", "model"]),
+    "wandb-burn-images": (
+        {"metric": "f1_val", "steps": ["conv_layers", "dense_layers"]},
+        46,
+        True,
+        ["conv_layers", "dense_layers"],
+    ),
     "ray-distiller": (
-        {"metric": "best_accuracy"},
+        {},
         30,
         True,
         ["intermediate_loss_type", "intermediate_strategy", "kd_loss_type"],
@@ -37,11 +42,9 @@ def test_real_logs_import(shared, tmp_path, name):
     assert (figures["ec"].is_null() == figures["reason"].is_not_null()).all()
 
 
-def test_results_are_not_taken_for_settings(shared):
-    table = pq.import_results(shared / "search-logs/wandb-burn-images", metric="accuracy_val")
-    assert outline(table)["model"]["model"] == {
-        *("batch_size", "dense_units_1", "dropout_rate", "filters_layer_1", "kernel_size", "strides")
-    }
+def test_a_download_that_marks_no_settings_is_asked_about(shared):
+    with pytest.raises(pq.PipequantError, match=r"(?s)batch_size .*epoch/loss .*steps=\[___\]"):
+        pq.import_results(shared / "search-logs/wandb-burn-images", metric="accuracy_val")
 
 
 def test_direct_arylation(shared):
@@ -64,7 +67,8 @@ def test_a_table_in_the_layout_keeps_its_figures(shared):
 
 def test_learning_curves_keep_every_row(shared):
     file = shared / "tables/llm-finetuning-curves.csv"
-    table = pq.import_results(file, metric="perplexity", fidelity="checkpoint")
+    factors = ["model", "size", "learning_rate", "batch_size", "lora_rank"]
+    table = pq.import_results(file, metric="perplexity", fidelity="checkpoint", steps=factors)
     assert (len(table), len(table.errors()), table.maximize) == (3509, 162, False)
 
 

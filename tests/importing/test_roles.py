@@ -1,303 +1,118 @@
-"""Tables as people write them: each is read rightly at once, or stops with a command that reads it rightly."""
+"""Sheets: read unasked if nothing is open, and otherwise as the user says."""
 
-import random
 import shlex
+import sys
 from itertools import product
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from logs import ec, imported
+from logs import ec, imported, outline, said
 
 import pipequant as pq
-from pipequant.importers.importing import convert
-from pipequant.table.cells import numbers, respelled
 
-MODELS, SWITCH = ["forest", "boosting", "linear"], ["on", "off"]
-DRAWS = random.Random(0)
-
-
-def drawn(count, digits=4, scale=1):
-    return [round(scale * DRAWS.uniform(0.1, 0.9), digits) for _ in range(count)]
+BOARD = """suite,rank,model,score,std
+sol,1,ann,0.9,0.011
+sol,2,bob,0.7,0.023
+tox,1,bob,0.8,0.004
+tox,2,ann,0.4,0.009
+"""
 
 
 def grid(**levels):
-    return pl.DataFrame(list(product(*levels.values())), list(levels), orient="row")
+    rows = pl.DataFrame(list(product(*levels.values())), list(levels), orient="row")
+    return rows.with_columns(f1=np.random.default_rng(0).uniform(size=len(rows)))
 
 
-def table(rows, *, after=None, **more):
-    """The rows, further columns, the metric `f1`, and the columns that follow it."""
-    rows = pl.DataFrame(rows)
-    added = {**more, "f1": drawn(len(rows)), **(after or {})}
-    return rows.with_columns(
-        each.alias(name) if isinstance(each, pl.Expr) else pl.Series(name, each)
-        for name, each in added.items()
+@settings(max_examples=10)
+@given(st.permutations(["entry", "soil", "dose", "heat", "f1"]), st.integers(0, 99))
+def test_a_full_factorial_is_read_in_any_order(order, seed):
+    rows = grid(soil=["clay", "loam"], dose=[1, 2, 4], heat=[20, 40]).sample(
+        fraction=1, shuffle=True, seed=seed
     )
+    table = pq.import_results(rows.with_row_index("entry")[order])
+    assert (table.metric, set(table.steps)) == ("f1", {"soil", "dose", "heat"})
+    best = rows.group_by("dose").agg(pl.col("f1").max())["f1"]
+    assert ec(table)["dose", None, None] == pytest.approx(best.max() - best.mean())
 
 
-def export(**columns):
-    count = len(next(iter(columns.values())))
-    return pl.DataFrame(
-        {
-            "Name": [f"run-{index}" for index in range(count)],
-            "State": "finished",
-            "Created": "today",
-            **columns,
-        }
+@pytest.mark.parametrize(
+    "rows",
+    [
+        grid(model=["a", "b"], size=[1, 2, 4]).head(5),
+        grid(model=["a", "b"], repeat=list("ABC")),
+        grid(model=["a", "b"], size=[1, 2]).with_columns(seconds=pl.Series([3.5, 1.2, 8.1, 4.4])),
+        pl.DataFrame({"recall": [0.3, 0.5, 0.4], "f1": [0.4, 0.6, 0.7]}),
+    ],
+)
+def test_any_other_sheet_is_asked_about_whatever_the_command(rows):
+    for read in (
+        pq.import_results,
+        pq.open_table,
+        lambda rows, metric: pq.sql(rows, "FROM results", metric=metric),
+    ):
+        with pytest.raises(pq.PipequantError, match=r"steps=\[___\]"):
+            read(rows, metric="f1")
+    with pytest.raises(pq.PipequantError, match=r"steps=\[___\]"):
+        pq.open_table(rows, metric="f1", where="f1 > 0")
+
+
+@pytest.mark.parametrize("command", ["import", "ec"])
+def test_a_script_gets_the_columns_and_a_command_with_blanks(tmp_path, cli, command):
+    (file := tmp_path / "board.csv").write_text(BOARD)
+    stopped = cli(command, file)
+    assert stopped.status == 1 and stopped.err.startswith(f"pipequant: {file}: ")
+    assert "2 values: ann, bob" in stopped.err and "--wide" in stopped.err and "--long" in stopped.err
+    [offered] = [line for line in stopped.err.splitlines() if line.startswith("  pipequant import")]
+    assert "--metric ___ --maximize|--minimize [--step ___]" in offered
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_terminal_gets_prompts_and_the_command_that_repeats_them(tmp_path, monkeypatch, cli):
+    import os
+    import pty
+    import subprocess
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "board.csv").write_text(BOARD)
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"model\n4\nup\nh\n3\n\n\nsuite\n\n")
+    command = [sys.executable, "-m", "pipequant", "ec", "board.csv", "--format", "csv", "--level", "step"]
+    done = subprocess.run(command, stdin=terminal, stderr=terminal, stdout=subprocess.PIPE, timeout=100)
+    os.close(terminal)
+    shown = os.read(keyboard, 1 << 16).decode()
+    os.close(keyboard)
+    assert done.returncode == 0 and b"sol,step" in done.stdout and "'model' is not among" in shown
+    picked = pl.read_parquet("board.parquet")
+    repeat = shlex.split(shown.partition("To repeat this: pipequant")[2].splitlines()[0])
+    assert repeat[4:] == shlex.split("--metric score --maximize --step model --dataset suite")
+    assert cli(*repeat).status == 0 and pl.read_parquet("board.parquet").equals(picked)
+
+
+def test_what_the_user_names_is_all_there_is():
+    rows = grid(model=["a", "b"]).with_columns(
+        size=pl.Series([1, 2]), scores=pl.format("{{'auc': {}}}", "f1")
     )
+    assert outline(pq.import_results(rows, metric="f1", steps="model")) == {"model": {"a": set(), "b": set()}}
 
 
-TWO = grid(model=MODELS, smote=SWITCH)
-ABLATION = {
-    "variant": ["full", "no attention", "no dropout", "no pretraining", "bare"],
-    "attention": [1, 0, 1, 1, 0],
-    "dropout": [1, 1, 0, 1, 0],
-    "pretraining": [1, 1, 1, 0, 0],
-}
-BOARD = {"system": list("PQRSTUV"), "maker": list("xxyyyzx"), "licence": ["open"] * 4 + ["closed"] * 3}
-HALF = grid(a=[0, 1], b=[0, 1], c=[0, 1]).with_columns(d=(pl.col("a") + pl.col("b") + pl.col("c")) % 2)
-CONDITIONAL = {
-    "family": ["near"] * 2 + ["margin"] * 3,
-    "k": [1, 5, None, None, None],
-    "C": [None, None, 0.1, 1.0, 10.0],
-}
-SEARCH = {
-    "act": DRAWS.choices("uvw", k=12),
-    "width": DRAWS.choices([32, 64, 128, 256], k=12),
-    "lr": drawn(12, 6),
-}
-QUERIES = grid(ranker=MODELS, chunk=[128, 512], q=[f"q{index}" for index in range(1, 25)])
-
-# Name: the table, its factors, and the other roles that it needs to be asked about (None if it needs no question).
-TABLES = {
-    "factorial": (table(TWO), "model smote", None),
-    "more results": (table(TWO, mass=drawn(6), after={"spread": drawn(6, 1)}), "model smote", None),
-    "rounded rates": (
-        table({"model": list("abcd")}, after={"FPR": [0.0, 0.1, 0.1, 0.0], "FNR": [0.1, 0.1, 0.2, 0.2]}),
-        "model",
-        None,
-    ),
-    "numbers as factors": (
-        table(grid(model=MODELS, precision=[16, 32], rate=[0.1, 0.01])),
-        "model precision rate",
-        None,
-    ),
-    "one at a time": (
-        table(ABLATION, accuracy=drawn(5), after={"hours": drawn(5)}),
-        "attention dropout pretraining",
-        None,
-    ),
-    "ticks": (table({"A": [None, "✓", None, "✓"], "B": [None, None, "✓", "✓"]}), "A B", None),
-    "leaderboard": (table(BOARD, params=[7, 13, 70, 7, 8, 405, 34], recall=drawn(7, 2)), "system", None),
-    "a choice in two columns": (
-        table(TWO, code=[7, 7, 8, 8, 9, 9], short=list("ffbbll")),
-        "model smote",
-        None,
-    ),
-    "a fact about a choice": (table(TWO, size=[11.7, 11.7, 25.6, 25.6, 3.4, 3.4]), "model smote", None),
-    "named rows": (table(TWO.select(pl.Series("tag", list("uvwxyz")), pl.all())), "model smote", None),
-    "half a factorial": (table(HALF), "a b c d", None),
-    "conditions": (table(CONDITIONAL), "family k C", None),
-    "values of their own": (
-        table({"model": list("aabbb"), "rate": [0.1, 0.2, 0.3, 0.4, 0.5]}),
-        "model rate",
-        None,
-    ),
-    "counts of mistakes": (
-        table(
-            grid(model=MODELS, smote=list("xyz")),
-            FP=[0, 1, 1, 2, 0, 0, 1, 0, 2],
-            FN=[1, 1, 0, 0, 0, 2, 1, 1, 3],
-        ),
-        "model smote",
-        None,
-    ),
-    "two dicts": (
-        table(
-            {
-                "options": [str({"k": each}) for each in (1, 5, 10)],
-                "extra": [str({"t": each}) for each in drawn(3)],
-            }
-        ),
-        "k",
-        "",
-    ),
-    "datasets by their spread": (
-        grid(Quelle=list("uvwxyz"), model=MODELS).with_columns(f1=pl.int_range(18) / 20),
-        "model",
-        "dataset",
-    ),
-    "a seed per run": (
-        table({"model": MODELS * 4, "lr": drawn(12), "seed": DRAWS.sample(range(999), 12)}),
-        "model lr",
-        "",
-    ),
-    "remarks": (table(TWO, after={"todo": [None, "rerun", None, None, None, None]}), "model smote", None),
-    "seeds": (table(grid(model=MODELS, seed=[3, 17, 42]), hours=drawn(9)), "model", None),
-    "the metric first": (table(TWO).select("f1", "model", "smote"), "model smote", None),
-    "a dict per row": (
-        table({"model": TWO["model"], "options": [str({"k": each}) for each in [1, 5] * 3]}),
-        "model k",
-        None,
-    ),
-    "counted repeats": (table(grid(model=MODELS, Durchgang=[1, 2, 3])), "model", "fold"),
-    "seeds by another name": (
-        table(grid(model=MODELS, smote=SWITCH, Zufall=[13, 42, 2024])),
-        "model smote",
-        "fold",
-    ),
-    "subjects by week": (
-        table(grid(model=MODELS, subject=range(1, 5), week=[1, 2, 3])),
-        "model week",
-        "fold",
-    ),
-    "a state that is no status": (table(grid(state=["OK", "TX", "NM"], model=MODELS)), "state model", None),
-    "two repeats": (table(grid(model=MODELS, rep=[0, 1])), "model", "fold"),
-    "lettered repeats": (table(grid(model=MODELS, lauf=["r1", "r2", "r3"])), "model", "fold"),
-    "a missing repeat": (
-        table(grid(model=MODELS, go=[1, 2, 3]).rename({"go": "attempt"}).head(8)),
-        "model",
-        "",
-    ),
-    "unnumbered repeats": (table(pl.concat([TWO, TWO]), wall=drawn(12)), "model smote", "fold"),
-    "unnumbered repeats of unlike number": (table(pl.concat([TWO, TWO]).head(11)), "model smote", ""),
-    "named runs of repeats": (
-        table(pl.concat([TWO, TWO]), job=[f"job{index}" for index in range(12)]),
-        "model smote",
-        "fold",
-    ),
-    "depths": (table(grid(model=MODELS, depth=[1, 2, 3])), "model depth", None),
-    "counts of things": (table(grid(model=MODELS, hops=[1, 2], n_head=[1, 2, 3])), "model hops n_head", None),
-    "neighbours": (table(grid(smote=SWITCH, k=[1, 3, 5, 7, 11, 21])), "smote k", None),
-    "k folds": (table(grid(model=MODELS, k=[1, 2, 3])), "model", "fold"),
-    "temperatures": (table(grid(base=MODELS, T=[60, 80, 110])), "base T", None),
-    "odd values and a gap": (table(grid(base=MODELS, pH=[6.8, 7.4, 8.3]).head(8)), "base pH", None),
-    "a mark on the best": (table(TWO, after={"top": [1, 0, 0, 1, 1, 0]}), "model smote", None),
-    "coded factors": (
-        table(grid(first=["a1", "a2"], second=["b1", "b2", "b3"], third=[-1, 0, 1])),
-        "first second third",
-        None,
-    ),
-    "coded factors and repeats": (table(grid(first=["a1", "a2"], second=["r1", "r2"])), "first", "fold"),
-    "evenly spaced seeds": (table(grid(model=MODELS, s=[111, 222, 333])), "model", "fold"),
-    "a remark on repeats": (
-        table(pl.concat([TWO, TWO]), after={"host": list("xyzxxyzzxxzx")}),
-        "model smote",
-        "fold",
-    ),
-    "repeats from 0": (table(grid(model=MODELS, Wdh=[0, 1, 2])), "model", "fold"),
-    "repeats of unlike number": (
-        table({"model": list("abbbbbbbcd"), "go": [1, *range(1, 8), 1, 1]}),
-        "model",
-        "",
-    ),
-    "files": (table(grid(model=MODELS, on=["boat.png", "house.png"])), "model", "fold"),
-    "dates": (table(grid(model=MODELS, cutoff=["2021-01-01", "2021-04-01"])), "model", "fold"),
-    "codes": (table(grid(model=MODELS, who=["P01", "P04", "P09"])), "model", "fold"),
-    "budgets": (table(grid(model=MODELS, budget=[100, 500])), "model", "fidelity"),
-    "curves by their shape": (
-        grid(model=MODELS, seen=range(100, 1300, 100)).with_columns(f1=pl.col("seen") / 2000),
-        "model",
-        "fidelity",
-    ),
-    "a size called Params.": (
-        table(TWO, **{"Params.(M)": [1.2, 1.2, 3.4, 3.4, 7.7, 7.7]}),
-        "model smote",
-        None,
-    ),
-    "a repeat among the settings": (
-        table({"options": [str({"k": k, "repeat": turn}) for k in (1, 5) for turn in (1, 2)]}),
-        "k",
-        "fold",
-    ),
-    "queries": (
-        table(QUERIES, kind=pl.col("q").str.len_chars().cast(pl.String) + "x"),
-        "ranker chunk",
-        "fold",
-    ),
-    "corpora": (table(grid(corpus=["news", "law"], model=MODELS)), "model", "dataset"),
-    "parts of the data": (table(grid(model=MODELS, on=["train", "test"])), "model", "dataset"),
-    "curves": (table(grid(model=MODELS, epoch=[10, 20, 30])), "model", "fidelity"),
-    "a random search": (table(SEARCH), "act width lr", ""),
-    "drawn values alone": (table({"x": drawn(12), "y": drawn(12)}), "x y", ""),
-    "rates before the metric": (
-        table({"model": list("abcd"), "FPR": [0.0, 0.1, 0.1, 0.0], "FNR": [0.1, 0.1, 0.2, 0.2]}),
-        "model",
-        "",
-    ),
-    "a download": (
-        export(batch=[8, 8, 16, 16], lr=drawn(4), precision=[16, 32] * 2, acc=drawn(4), f1=drawn(4)),
-        "batch lr precision",
-        None,
-    ),
-    "a download in no order": (
-        export(optimizer=["adam", "sgd"] * 3, lr=drawn(6), f1=drawn(6)),
-        "optimizer lr",
-        "",
-    ),
-    "a download with no seam": (
-        export(batch=[8, 16, 32] * 2, dropout=[0.1] * 3 + [0.5] * 3, elapsed=drawn(6), f1=drawn(6)),
-        "batch dropout",
-        "",
-    ),
-    "a tracker's datasets": (
-        table(grid(**{"params.task": ["news", "law"], "params.model": MODELS})),
-        "model",
-        "dataset",
-    ),
-}
-
-
-def pasted(cli, refusal):
-    """Run the first command of a refusal."""
-    command = next(line for line in refusal.splitlines() if line.startswith("  pipequant import"))
-    done = cli(*shlex.split(command)[1:])
-    assert done.status == 0, done.err
-
-
-@pytest.mark.parametrize("name", TABLES)
-def test_roles(tmp_path, name):
-    rows, factors, asked = TABLES[name]
-    rows.write_csv(file := tmp_path / "results.csv")
-    try:
-        (frame, metadata), stopped = convert(file, None, False, {"metric": "f1"}), ""
-    except pq.PipequantError as doubt:
-        (frame, metadata), stopped = convert(file, None, False, doubt.likely), str(doubt)
-    found = {step.name for step in metadata.space.steps if len(step.algorithms) > 1}
-    found |= {each.name for each in metadata.space.hyperparameters.values()}
-    assert (found, bool(stopped)) == (set(factors.split()), asked is not None), stopped
-    roles = {
-        "fold": "fold" in frame.columns,
-        "dataset": len(metadata.datasets) > 1,
-        "fidelity": metadata.fidelity,
-    }
-    assert asked is None or " ".join(role for role, taken in roles.items() if taken) == asked, stopped
-
-
-def test_one_command_settles_every_doubt(tmp_path, cli):
-    file, out = tmp_path / "it's mine.csv", tmp_path / "out.parquet"
-    file.write_text("my model,attempt,merit\nsteady,1,7\nsteady,2,9\nlucky,1,1\nlucky,2,11\n")
-    refusal = cli("import", file, "-o", out).err
-    assert "'attempt'" in refusal and "--minimize" in refusal
-    pasted(cli, refusal)
-    assert ec(out)["my model", None, None] == 1
-
-
-def test_folds_keep_their_names_and_facts():
-    rows = TABLES["queries"][0]
-    kept = pq.import_results(rows, metric="f1", steps=["ranker", "chunk"], fold="q").frame()
-    assert set(kept["fold_name", "kind"].rows()) == set(rows["q", "kind"].rows())
-    assert set(kept["fold"]) == set(range(24))
+def test_a_logged_setting_that_may_be_a_repeat_is_asked_about():
+    rows = grid(**{"params.depth": [1, 2], "params.repeat": [0, 1]}).rename({"f1": "metrics.f1"})
+    with pytest.raises(pq.PipequantError, match="stand for: repeat"):
+        pq.import_results(rows)
+    assert pq.import_results(rows, fold="repeat").has_folds
 
 
 LAYOUTS = {
     "wide": ("dataset,a,b\nnorth,0.9,0.7\n", {"wide": "model", "maximize": True}),
     "wide by seed": ("model,1,2\na,0.8,1\nb,0.8,0.6\n", {"wide": "fold", "metric": "f1"}),
+    "wide with a row per metric": (",a,b\nmae,3,1\nf1,0.9,0.7\n", {"wide": "model", "metric": "f1"}),
     "long": ("model,what,is\na,f1,0.9\na,mae,3.1\nb,f1,0.7\nb,mae,1.7\n", {"metric": "f1"}),
     "long with spreads": (
         "model,what,is,sd\na,f1,0.9,0.02\na,mae,3,0.3\nb,f1,0.7,0.1\n",
-        {"metric": "f1", "long": "what=is"},
+        {"metric": "f1", "long": "what=is", "steps": "model"},
     ),
     "spreads": ("model;f1\na;0,90 ± 0,01\nb;0,7 (0,02)\n", {"metric": "f1"}),
     "differences and intervals": ('model,f1\na,"0.9 [0.8, 0.95]"\nb,0.7 (−0.2)\n', {"metric": "f1"}),
@@ -321,31 +136,80 @@ def test_layouts(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("text", "name"),
+    ("text", "doubt"),
     [
-        ("corpus,a,b,Mittel\nx,0.9,0.7,0.8\ny,0.5,0.7,0.6\nz,0.2,0.6,0.4\n", "model"),
-        ("corpus,rows,a,b\nx,5120,0.9,0.7\ny,377,0.5,0.7\n", "model"),
-        ("model,rate,s1,s2\na,0.1,0.9,0.8\na,0.5,0.3,0.4\nb,0.1,0.7,0.5\nb,0.5,0.2,0.1\n", "fold"),
+        ("dataset,a,b,Average\nx,0.9,0.7,0.8\ny,0.5,0.7,0.6\n", "Average may not hold"),
+        ("dataset,rows,a,b\nx,5120,0.9,0.7\ny,377,0.5,0.7\n", "rows may not hold"),
+        ("place,a,b\nx,0.9,0.7\ny,0.5,0.7\n", "place +2 values: x, y"),
     ],
 )
-def test_not_every_number_of_a_wide_table_is_a_result(tmp_path, cli, text, name):
-    (tmp_path / "wide.csv").write_text(text)
-    out = tmp_path / "out.parquet"
-    pasted(cli, cli("import", tmp_path / "wide.csv", "--wide", name, "--maximize", "-o", out).err)
-    frame = pl.read_parquet(out)
-    assert set(frame["model"]) == {"a", "b"} and len(frame) == 2 * (text.count("\n") - 1)
-    assert frame["dataset"].n_unique() > 1 or set(frame["fold_name"]) == {"s1", "s2"}
+def test_a_wide_sheet_may_leave_something_open(tmp_path, text, doubt):
+    with pytest.raises(pq.PipequantError, match=doubt):
+        imported(tmp_path, text, wide="model", maximize=True)
+
+
+def test_spellings_are_never_merged_in_silence(tmp_path, cli):
+    (file := tmp_path / "runs.csv").write_text(
+        "model,fold,loss\nsvm,0,1\nsvm,1,2\nSVM,2,3\nb,0,2\nb,1,3\nb,2,4\n"
+    )
+    assert "'SVM' as 'svm'" in cli("ec", file).err and "'SVM' as 'svm'" in cli("import", file).out
+
+
+def test_examples_stay_the_unit_when_they_are_repeated():
+    rows = grid(model=["a", "b"], question=range(24), epoch=[1, 2, 3])
+    table = pq.import_results(rows, metric="f1", steps="model", fold=["epoch", "question"])
+    means = rows.group_by("model", "question").agg(pl.col("f1").mean()).sort("model", "question")
+    assert table.frame().sort("model", "fold")["f1"].to_list() == pytest.approx(means["f1"].to_list())
+
+
+def test_repeated_folds_keep_their_ratio_and_other_pairs_are_asked_about():
+    rows, options = grid(model=["a", "b"], fold=range(5), again=range(3)), {"metric": "f1", "steps": "model"}
+    table = pq.import_results(rows, fold=["again", "fold"], **options)
+    facts = table.metadata.facts("data")
+    assert (len(table), facts.fold_kind, facts.validation_to_training) == (30, "cross_validation", 0.25)
+    rows, options = rows.rename({"fold": "part"}), options | {"fold": ["again", "part"]}
+    with pytest.raises(pq.PipequantError, match="fold_kind=___"):
+        pq.import_results(rows, **options)
+    assert len(pq.import_results(rows, fold_kind="examples", **options)) == 10
+    assert (
+        pq.import_results(rows, fold_kind="repeats", **options).metadata.facts("data").fold_kind == "repeats"
+    )
+
+
+def test_unlabelled_repeats_can_be_folds():
+    rows = grid(model=["a", "b"], again=range(3)).drop("again")
+    folds, means = (pq.import_results(rows, metric="f1", repeats=how) for how in ("folds", "mean"))
+    assert folds.has_folds and ec(folds) == pytest.approx(ec(means))
+    with pytest.raises(pq.PipequantError, match="equally many"):
+        pq.import_results(rows.head(5), metric="f1", repeats="folds")
+
+
+def test_the_summary_tells_a_few_gaps_from_a_failure():
+    gaps = pl.col("model").replace_strict({"a": 0, "b": 2, "c": 3})
+    rows = grid(model=["a", "b", "c"], fold=range(20)).with_columns(
+        f1=pl.when(pl.col("fold") >= gaps).then("f1")
+    )
+    table = pq.import_results(rows, metric="f1")
+    assert "1 configuration, judged on the rest" in said(table) and "1 configuration, kept as failed" in said(
+        table
+    )
+    assert table.errors()["error"].is_null().to_list() == [False, False, True]
+
+
+def test_the_text_of_exceptions_stays_out():
+    rows = grid(model=["a", "b"], fold=[0, 1]).with_columns(
+        failure=pl.lit("KeyError: Ada"), error=pl.lit("Ada")
+    )
+    assert "Ada" not in pq.import_results(rows, metric="f1").frame().write_csv()
 
 
 def test_each_dataset_has_its_own_space():
     rows = pl.concat(
         [grid(dataset=["small"], width=[1, 2, 4]), grid(dataset=["large"], width=[10, 33, 50, 71])]
     )
-    found = pq.import_results(table(rows), metric="f1")
-    values = [
-        [each.values for each in found.space_of(name).hyperparameters.values()] for name in found.datasets
-    ]
-    assert values == [[(10, 33, 50, 71)], [(1, 2, 4)]]
+    table = pq.import_results(rows, metric="f1", hyperparameters="width")
+    spaces = [table.space_of(name).hyperparameters["model__model__width"].values for name in table.datasets]
+    assert spaces == [(10, 33, 50, 71), (1, 2, 4)]
 
 
 def test_curves_of_unlike_lengths_keep_every_row():
@@ -354,13 +218,13 @@ def test_curves_of_unlike_lengths_keep_every_row():
     assert (curves.metadata.fidelity, len(curves), ec(curves)["model", None, None]) == ("pass", 5, 1)
 
 
-@settings(max_examples=15)
-@given(
-    st.lists(st.decimals(-(10**6), 10**6, places=2), min_size=1, max_size=6),
-    st.sampled_from([",.", ".,", " ,"]),
-)
-def test_numbers_are_read_one_way(values, marks):
-    written = pl.Series("a", [f"{each:,}".translate(str.maketrans(",.", marks)) for each in values])
-    expected = list(map(float, values))
-    assert numbers(written).to_list() == expected
-    assert respelled((written + " ± 1").to_frame("a"))["a"].cast(pl.Float64).to_list() == expected
+def test_a_sheet_that_was_imported_on_the_way_is_never_replaced(tmp_path, cli):
+    grid(soil=["clay", "loam"], dose=[15, 40, 90]).write_csv(file := tmp_path / "trial.csv")
+    done = cli("replay", file, "--searcher", "random", "-o", file, "--force")
+    assert done.status == 1 and "input" in done.err and file.read_text().startswith("soil,")
+
+
+def test_a_damaged_sheet_in_parquet_is_named(tmp_path, cli):
+    grid(soil=["clay", "loam"], dose=range(30)).write_parquet(file := tmp_path / "trial.parquet")
+    file.write_bytes(b"PAR1" + b"\xff" * 200 + file.read_bytes()[204:])
+    assert "trial.parquet" in cli("ec", file, "--metric", "f1").err

@@ -12,7 +12,14 @@ from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_selection import SelectKBest, f_classif, mutual_info_classif
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import RidgeClassifier
-from sklearn.model_selection import GridSearchCV, HalvingGridSearchCV, RandomizedSearchCV
+from sklearn.model_selection import (
+    GridSearchCV,
+    HalvingGridSearchCV,
+    RandomizedSearchCV,
+    RepeatedKFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+)
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -113,7 +120,7 @@ def test_several_metrics(tmp_path):
     assert live.metric == "MSE" and live.errors()["error"].min() == pytest.approx(-search.best_score_)
     assert live.frame()["loss"].min() > 0
     file = forms(search, tmp_path)[4]
-    with pytest.raises(pq.PipequantError, match="--metric: F1, MSE"):
+    with pytest.raises(pq.PipequantError, match=r"(?s)F1 .*MSE .*metric=___"):
         pq.import_results(file)
     by_f1 = pq.import_results(file, metric="mean_test_F1")
     assert by_f1.errors()["error"].min() == pytest.approx(-search.cv_results_["mean_test_F1"].max())
@@ -224,7 +231,10 @@ def test_stacked_searches_keep_the_column_that_tells_them_apart(tmp_path):
         for cleaning in ("raw", "full")
         for data in "ab"
     ]
-    table = imported(tmp_path, "\n".join(["param_C,cleaning,dataset,mean_test_score", *rows]))
+    text = "\n".join(["param_C,cleaning,dataset,mean_test_score", *rows])
+    with pytest.raises(pq.PipequantError, match="stand for: cleaning"):
+        imported(tmp_path, text)
+    table = imported(tmp_path, text, hyperparameters="cleaning")
     assert table.datasets == ["a", "b"] and outline(table) == {"model": {"model": {"C", "cleaning"}}}
 
 
@@ -232,3 +242,20 @@ def test_steps_without_a_column_can_be_put_in_order(tmp_path):
     text = "param_a__x,param_b__c__y,mean_test_score\n1,1,0.1\n1,2,0.2\n2,1,0.3\n2,2,0.4\n"
     assert "order of the steps" in said(imported(tmp_path, text))
     assert imported(tmp_path, text, steps=["b.c", "a"]).space.step_names == ["b.c", "a"]
+
+
+@pytest.mark.parametrize(
+    ("splitter", "kind"),
+    [
+        (RepeatedKFold(n_splits=3, n_repeats=2, random_state=0), "cross_validation"),
+        (ShuffleSplit(2, test_size=0.25, random_state=0), "cross_validation"),
+        (TimeSeriesSplit(3), "time_series"),
+    ],
+)
+def test_a_search_says_what_its_folds_are(splitter, kind):
+    search = GridSearchCV(RidgeClassifier(), {"alpha": [1, 2]}, cv=splitter).fit(X, Y)
+    training, validation = np.sum([list(map(len, split)) for split in splitter.split(X)], axis=0)
+    facts = pq.import_results(search).metadata.facts("data")
+    assert (facts.fold_kind, facts.validation_to_training) == (kind, pytest.approx(validation / training))
+    saved = pq.import_results(search.cv_results_).metadata.facts("data")
+    assert (saved.fold_kind, saved.validation_to_training) == ("cross_validation", None)

@@ -20,7 +20,7 @@ f,1,RUNNING,2024-01-01,0.2,0.5,,,8,,p2,six,no
 
 
 def test_mlflow_children_inherit_and_parents_leave(tmp_path):
-    with pytest.raises(pq.PipequantError, match="--metric: val_rmse, r2"):
+    with pytest.raises(pq.PipequantError, match=r"(?s)val_rmse .*r2 .*metric=___"):
         imported(tmp_path, MLFLOW)
     table = imported(tmp_path, MLFLOW, metric="metrics.val_rmse")
     assert shape(table) == {"model": {"ridge": {"alpha": (0.1, 10)}, "tree": {"depth": (4, None)}}}
@@ -45,6 +45,7 @@ Start Time,Duration,Run ID,Name,Source Type,Source Name,User,Status,loss,max_ite
 2024-01-01 10:03:00,9.9s,d,parent,LOCAL,t.py,me,FINISHED,,,,,-1.0,,z
 """,
         metric="mse",
+        hyperparameters=["loss", "max_iter", "warm"],
         maximize=True,
     )
     assert outline(table) == {"model": {"model": {"loss", "max_iter", "warm"}}}
@@ -62,6 +63,7 @@ def test_wandb_download(tmp_path):
 "e","crashed","-","2024-01-04","8","s","0.2","adam","1","1","0.04","0.9","0.99"
 """,
         metric="val_acc",
+        hyperparameters=["lr", "optimizer"],
     )
     assert outline(table) == {"model": {"model": {"lr", "optimizer"}}}
     assert table.maximize and table.frame()["val_acc"].to_list() == pytest.approx([0.7, 0.5])
@@ -120,4 +122,9 @@ def test_a_ray_folder(tmp_path):
 def test_an_export_with_over_a_thousand_results(tmp_path):
     header = ",".join(["Name,State,Created,lr", *(f"loss/{index}" for index in range(1100))])
     rows = [",".join([f"r{lr},finished,today,{lr}", *[f"{lr}"] * 1100]) for lr in (1, 2)]
-    assert ec(imported(tmp_path, "\n".join([header, *rows]), metric="loss/7"))["model", "model", "lr"] == 0.5
+    assert (
+        ec(imported(tmp_path, "\n".join([header, *rows]), metric="loss/7", hyperparameters="lr"))[
+            "model", "model", "lr"
+        ]
+        == 0.5
+    )

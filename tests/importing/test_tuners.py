@@ -21,7 +21,11 @@ LOGS = Path(__file__).parents[1] / "files" / "logs"
         ("keras_tuner", {}, True),
         ("hyperopt.json", {}, False),
         ("ax.json", {}, False),
-        ("ax.csv", {"metric": "regret", "maximize": False}, False),
+        (
+            "ax.csv",
+            {"metric": "regret", "maximize": False, "hyperparameters": ["depth", "alpha"], "steps": "family"},
+            False,
+        ),
         ("ray", {"metric": "loss"}, False),
     ],
 )
@@ -90,6 +94,14 @@ def test_mlflow_stores_are_read_and_left_alone(tmp_path, monkeypatch, store):
     monkeypatch.delenv("MLFLOW_ALLOW_FILE_STORE")
     before = {each: each.is_file() and each.read_bytes() for each in tmp_path.rglob("*")}
     assert pq.import_results(tmp_path / store).frame()["rmse"].sort().to_list() == [0.5, 0.7]
-    curves = pq.import_results(tmp_path / store, metric="rmse", fidelity=True)
+    curves = pq.import_results(tmp_path / store, fidelity=True)
     assert sorted(curves.frame()["step", "rmse"].rows()) == [(1, 1), (1, 1.4), (2, 0.5), (2, 0.7)]
     assert {each: each.is_file() and each.read_bytes() for each in tmp_path.rglob("*")} == before
+
+
+def test_hyperopt_choices_that_were_saved_as_text():
+    trials = json.loads((LOGS / "hyperopt.json").read_text())
+    expected = pq.import_results(trials).frame()
+    for trial in trials:
+        trial["misc"]["vals"] = {name: list(map(str, held)) for name, held in trial["misc"]["vals"].items()}
+    assert pq.import_results(trials).frame().equals(expected)
