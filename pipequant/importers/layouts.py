@@ -52,7 +52,7 @@ def filled_down(frame: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
 def _unnamed(frame: pl.DataFrame, options: ImportOptions) -> pl.DataFrame:
     named = map(columns.key, [*named_columns(options), *listed(options.get("ignore"))])
     taken = {*named, "dataset", "fold", "seed"}
-    return frame[[name for name in frame.columns if columns.key(name) not in taken]]
+    return frame.drop(name for name in frame.columns if columns.key(name) in taken)
 
 
 def _holder(frame: pl.DataFrame, metric: str | None) -> str | None:

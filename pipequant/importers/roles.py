@@ -84,7 +84,8 @@ def roles_of(log: Log, options: ImportOptions) -> Roles:
     if roles.metric is None and len(log.objectives) == 1:
         roles.metric = log.objectives[0]
     seed = _take_reserved(log, roles)
-    free = [name for name in log.unmarked if name not in roles.taken and log.column(name).n_unique() > 1]
+    unnamed = [name for name in log.unmarked if name not in (*roles.taken, *log.steps)]
+    free = [name for name in unnamed if log.column(name).n_unique() > 1]
     if log.settings.width:
         if doubtful := list(filter(partial(_is_doubtful, log), free)):
             raise questions.about_roles(log, options, roles.metric, doubtful)
@@ -131,8 +132,9 @@ def _is_doubtful(log: Log, name: str) -> bool:
 def _take_factorial(log: Log, roles: Roles, free: list[str], options: ImportOptions) -> None:
     """Read a sheet that has one column of results, and whose other columns form a full factorial."""
     sheet = log.results if log.unfinished is None else log.results.filter(log.unfinished.is_null())
-    numeric = columns.numeric(sheet[free])
-    counters = [column.name for column in filter(_counts_rows, log.results[numeric])]
+    numeric = columns.numeric(sheet.select(free))
+    sheet = sheet.with_columns(columns.as_numbers(sheet[name]) for name in numeric)
+    counters = [column.name for column in filter(_counts_rows, log.results.select(numeric))]
     readings, repeated = {}, bool(options.get("repeats"))
     for metric in listed(roles.metric) or numeric:
         others = [name for name in free if name != metric]
@@ -164,11 +166,11 @@ def _counts_rows(column: pl.Series) -> bool:
 def _is_design(sheet: pl.DataFrame, factors: list[str], places: list[str], *, repeated: bool) -> bool:
     """Whether the factors are a full factorial that tells the rows apart, and no name speaks against one."""
     places = [name for name in places if name in sheet.columns]
-    if not is_full_factorial(sheet[factors]) or any(map(suggests_place, factors)):
+    if not is_full_factorial(sheet.select(factors)) or any(map(suggests_place, factors)):
         return False
-    if any(higher_is_better(name) is not None for name in columns.numeric(sheet[factors])):
+    if any(higher_is_better(name) is not None for name in columns.numeric(sheet.select(factors))):
         return False
-    if places and sheet[places].n_unique() > 1 and sheet[factors].n_unique() == sheet.height:
+    if places and sheet[places].n_unique() > 1 and sheet.select(factors).n_unique() == sheet.height:
         return False
     return repeated or sheet[[*factors, *places]].n_unique() == sheet.height
 

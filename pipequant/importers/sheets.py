@@ -37,6 +37,7 @@ def layout_steps(frame: pl.DataFrame, metric: str) -> list[str]:
 def from_frame(frame: pl.DataFrame, options: ImportOptions, form: str = "a sheet of results") -> Log:
     log = Log(form, pl.DataFrame(), pl.DataFrame(), [], repeats=None, is_sheet=True)
     frame = layouts.filled_down(layouts.spread_all(frame), log.notes)
+    written = frame.columns
     if wide := options.get("wide"):
         frame = layouts.from_wide(frame, wide, options)
         log.steps = [] if wide in ("fold", "dataset") else [wide]
@@ -48,7 +49,8 @@ def from_frame(frame: pl.DataFrame, options: ImportOptions, form: str = "a sheet
     declared = _declared_settings(frame, log, options)
     log.settings = pl.DataFrame([columns.as_text(frame[name]) for name in declared])
     log.results = frame.drop(declared)
-    log.unmarked = [name for name in log.results.columns if not (declared and SCORES.match(name))]
+    log.unmarked = [name for name in log.results.columns if name in written or name == wide]
+    log.unmarked = [name for name in log.unmarked if not (declared and SCORES.match(name))]
     log.objectives = columns.numeric(log.results)
     log.maximize = dict.fromkeys(columns.under(frame, "mean_test_"), True)
     default = layouts.WIDE_METRIC if wide else "loss"

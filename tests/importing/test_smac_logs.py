@@ -47,7 +47,7 @@ def test_placeholders_and_budgets(tmp_path, layout):
     ]
     table = pq.import_results(history(tmp_path, runs, layout))
     assert outline(table) == {"solver": {"lbfgs": {"width"}, "sgd": {"rate"}}}
-    assert "Budget: 3, the largest at which every algorithm was tried" in said(table)
+    assert "Budget: 3 (budget), the largest at which every algorithm was tried" in said(table)
     assert table.frame()["cost"].to_list() == [0.2, 0.4, 0.6]
     assert ec(table)["solver", None, None] == pytest.approx(0.2)
     assert pq.import_results(tmp_path, budget="all").frame()["cost"].sort().to_list() == [0.1, 0.4, 0.6, 0.9]
@@ -82,7 +82,7 @@ def test_several_objectives_have_the_scenario_s_names(tmp_path):
         ],
     )
     (tmp_path / "scenario.json").write_text('{"objectives": ["error", "size"], "crash_cost": Infinity}')
-    with pytest.raises(pq.PipequantError, match="--metric: error, size"):
+    with pytest.raises(pq.PipequantError, match="(?s)error .*size .*metric=___"):
         pq.import_results(tmp_path)
     assert ec(pq.import_results(tmp_path, metric="size"))["solver", None, None] == 5
     assert ec(pq.import_results(tmp_path, metric="error"))["solver", None, None] == 0.5
@@ -93,7 +93,7 @@ def test_several_objectives_have_the_scenario_s_names(tmp_path):
     [
         ('{"data": [[1, null', "cut off"),
         ('{"data": [[1]], "configs": {}}', "does not fit"),
-        ('{"data": [], "configs": {}}', "no trials"),
+        ('{"data": [], "configs": {}}', "no results"),
         ('{"name": "space"}', "runhistory.json"),
     ],
 )
