@@ -64,7 +64,10 @@ def _from_path(name: str | os.PathLike[str], metric: str) -> Stored | Sheet | No
 def _is_ours(rows: pl.DataFrame, metric: str) -> bool:
     from pipequant.importers.sheets import layout_steps
 
-    return rows.is_empty() or (bool(layout_steps(rows, metric)) and not _is_log(rows.columns))
+    has_our_names = "loss" in rows and any(name.count("__") > 1 for name in rows.columns)
+    return rows.is_empty() or (
+        (has_our_names or bool(layout_steps(rows, metric))) and not _is_log(rows.columns)
+    )
 
 
 def _is_log(names: list[str]) -> bool:
