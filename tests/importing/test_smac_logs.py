@@ -82,7 +82,7 @@ def test_several_objectives_have_the_scenario_s_names(tmp_path):
         ],
     )
     (tmp_path / "scenario.json").write_text('{"objectives": ["error", "size"], "crash_cost": Infinity}')
-    with pytest.raises(pq.PipequantError, match="(?s)error .*size .*metric=___"):
+    with pytest.raises(pq.PipequantError, match=r"(?s)error .*size .*metric=___"):
         pq.import_results(tmp_path)
     assert ec(pq.import_results(tmp_path, metric="size"))["solver", None, None] == 5
     assert ec(pq.import_results(tmp_path, metric="error"))["solver", None, None] == 0.5
