@@ -97,10 +97,10 @@ def select_ensemble(table: Table) -> Ensemble:
             alone.filter(pl.col("slice") != block).group_by("configuration", "index").agg(pl.mean("score"))
         )
         best = others.sort("score", "index", descending=[maximize, False])["configuration"].head(1)
-        own = slices.filter(slice=block)
-        table.register("_blended", _blend(table, dataset, picked(blocks != block), own, classes))
+        held_out = slices.filter(slice=block)
+        table.register("_blended", _blend(table, dataset, picked(blocks != block), held_out, classes))
         blended = score(
-            table, labelled(table, dataset, slices=own, pooled=True, source="_blended"), metric, classes
+            table, labelled(table, dataset, slices=held_out, pooled=True, source="_blended"), metric, classes
         )
         rival = alone.filter(pl.col("configuration").is_in(best.implode()))
         contests.append(rival.join(blended, on="slice").select(winner="score", ensemble="score_right"))

@@ -11,6 +11,7 @@ from pipequant.searching.batches import objective_column
 from pipequant.searching.lookup import Lookup
 from pipequant.studies.benchmarking.parts import Part
 from pipequant.studies.benchmarking.states import RUN, latest_by_then
+from pipequant.table.metrics import sign_of
 
 _REFERENCE = 1.1
 
@@ -68,7 +69,7 @@ def front_rows(part: Part, fronts: dict[str, Front]) -> pl.DataFrame:
         numbers = front.lookup.numbers[front.rows[order]].tolist()
         names = [front.lookup.space.describe(front.lookup.numbering.configuration(each)) for each in numbers]
         values = {
-            name: column * (-1 if maximize else 1)
+            name: column * sign_of(maximize)
             for (name, maximize), column in zip(maximized.items(), front.points[order].T, strict=True)
         }
         frames.append(pl.DataFrame({"dataset": dataset, "configuration": names, **values}))
