@@ -64,7 +64,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         "--keep",
         action="append",
         metavar="COLUMN",
-        help="use this column as a feature without parsing it or checking it for leakage (repeatable)",
+        help="use this column as a feature even if it looks like an id or holds stray cells (repeatable)",
     )
     add("--missing", action="append", metavar="WORD", help="read this word as a missing value (repeatable)")
     add("--sample-weight", metavar="COLUMN", help="the column with each row's weight in fits and scores")
@@ -81,6 +81,13 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         "--time-order",
         action="store_true",
         help="the rows are sorted from old to new, so train on earlier rows and score on later ones",
+    )
+    add(
+        "--no-near-copies",
+        action="store_false",
+        dest="near_copies",
+        default=None,
+        help="keep only exact copies of rows and images on one side of every split",
     )
     add(
         "--scoring",
@@ -131,11 +138,7 @@ def run_options(args: argparse.Namespace) -> dict[str, Any]:
     options = {name: getattr(args, name) for name in [*names, "retry", "prune", "force"]}
     if args.target and len(args.target) == 1:
         options["target"] = args.target[0]
-    if args.time_order and (folds := _FOLDS if args.cv is None else args.cv) >= 2:
-        from sklearn.model_selection import TimeSeriesSplit
-
-        options["cv"] = TimeSeriesSplit(folds)
-    return options
+    return options | {"time_order": args.time_order or None, "near_copies": args.near_copies}
 
 
 def _grid(args: argparse.Namespace) -> int:

@@ -1,19 +1,136 @@
-"""Finds a table's columns by name, and reads its features by their types."""
+"""Named columns of cells, as a file or a frame holds them, and their values by a given type."""
 
-import re
-from collections.abc import Collection, Iterable
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import polars as pl
 
-from pipequant.data.dates import ISO, styles
-from pipequant.data.rows import Reading
-from pipequant.data.values import ColumnType, as_written, column_type, is_text
+from pipequant.data.dataset import PARTS
+from pipequant.data.labels import tidy_labels
 from pipequant.errors import PipequantError, Question, unknown
-from pipequant.notes import note
+from pipequant.table.cells import plain_numbers
+from pipequant.table.column_types import ColumnType, infer_type
+
+_DTYPE_KINDS = {"number": "iuf", "truth": "b", "date": "M"}
+_OBJECT_KINDS = {
+    **dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal"), ColumnType("number")),
+    **dict.fromkeys(("date", "datetime"), ColumnType("date")),
+    "boolean": ColumnType("truth"),
+}
+_COLUMNS_SHOWN = 30
+
+
+class Sheet:
+    """A name finds its column in any letter case. `rows`, where a method takes it, flags the rows that count."""
+
+    def __init__(
+        self, cells: pd.DataFrame, file: Path | None = None, decimal: str | None = ".", flatten: bool = False
+    ) -> None:
+        self.cells, self.file, self.decimal = flattened(cells) if flatten else cells, file, decimal
+        self.names = {str(label): label for label in self.cells.columns}
+        self._is_flattened = self.cells is not cells
+        self._values: dict[tuple[str, ColumnType, int], pd.Series] = {}
+        self._labels: dict[tuple[str, ColumnType | None], pd.Series] = {}
+
+    def __str__(self) -> str:
+        return str(self.file or "the frame")
+
+    @property
+    def listing(self) -> str:
+        return f"Its columns: {', '.join(list(self.names)[:_COLUMNS_SHOWN])}."
+
+    def has(self, name: Any) -> bool:
+        return isinstance(name, str) and (name in self.names or plain(name) in map(plain, self.names))
+
+    def find(self, name: str, role: str = "column") -> str:
+        alike = [name] if name in self.names else [own for own in self.names if plain(own) == plain(name)]
+        if len(alike) != 1:
+            raise unknown(role, name, self.names)
+        return alike[0]
+
+    def column(self, name: str) -> pd.Series:
+        if not self.has(name):
+            raise PipequantError(
+                f"There is no column {name!r} in {self}, and training had one. Add it, even if blank. {self.listing}"
+            )
+        column = self.cells[self.names[self.find(name)]]
+        if column.ndim > 1:
+            raise PipequantError(f"Two columns of {self} are named {name!r}. Rename or remove one.")
+        return column
+
+    def type_of(self, name: str, missing: tuple[str, ...], rows: np.ndarray | None = None) -> ColumnType:
+        """Raises `Question` if the cells leave a doubt."""
+        column = self.column(name)
+        if isinstance(_first(column), list | tuple | np.ndarray | dict | set):
+            doubt = f"The column {name!r} of {self} holds lists that are not all numbers of one length."
+            raise Question(
+                f"{doubt} Give each value a column of its own.", [("To do without it", {"drop": [name]})]
+            )
+        declared = replace(declared_type(column), missing=missing)
+        if declared.kind != "text" or isinstance(column.dtype, pd.CategoricalDtype):
+            return declared
+        cells = _as_polars(column, rows)
+        # Digits are a code if a frame holds them as text, or if a number would lose their zeros.
+        is_code = is_text(column) and not is_from_file(column) and cells.str.contains(r"^\d+$").all()
+        if is_code or cells.str.contains(r"^0\d+$").any():
+            return declared
+        return infer_type(cells, str(self), decimal=self.decimal, missing=missing)
+
+    def values(self, name: str, wanted: ColumnType, rows: np.ndarray) -> pd.Series:
+        key = name, wanted, int(rows.sum())
+        if key not in self._values:
+            self._values[key] = self._read(self.column(name), wanted, rows)
+        return self._values[key]
+
+    def _read(self, column: pd.Series, wanted: ColumnType, rows: np.ndarray) -> pd.Series:
+        is_words = wanted.kind == "text" and is_text(column) and not is_from_file(column)
+        is_read = is_words or column.dtype.kind in _DTYPE_KINDS.get(wanted.kind, "")
+        if wanted.kind == "other" or (is_read and not wanted.missing):
+            return column if rows.all() else column[rows]
+        values = wanted.read(_as_polars(column, rows), str(self)).filter(rows)
+        if values.dtype == pl.Boolean and values.has_nulls():
+            values = values.cast(pl.Float64)
+        return values.to_pandas().set_axis(column.index[rows])
+
+    def read(self, types: Mapping[Any, ColumnType], rows: np.ndarray | None = None) -> pd.DataFrame:
+        rows = np.ones(len(self.cells), bool) if rows is None else rows
+        columns = {name: self.values(str(name), wanted, rows).array for name, wanted in types.items()}
+        return pd.DataFrame(columns, self.cells.index[rows])
+
+    def parses(self, types: Mapping[str, ColumnType]) -> bool:
+        """Whether reading by these types does more than `pandas.read_csv` would."""
+        for name, wanted in types.items():
+            column = self.column(name)
+            if wanted.kind == "number" and is_from_file(column):
+                is_plain = plain_numbers(pl.from_pandas(column)) is not None
+            else:
+                is_plain = wanted.kind in ("text", "other", declared_type(column).kind)
+            if wanted.missing or not is_plain:
+                return True
+        return self._is_flattened
+
+    def labels(self, name: str, wanted: ColumnType | None) -> pd.Series:
+        """A target or the groups, with one spelling for each class."""
+        if (name, wanted) not in self._labels:
+            column = self.read({name: wanted})[name] if wanted else self.column(name)
+            self._labels[name, wanted] = tidy_labels(column) if is_text(column) else column
+        return self._labels[name, wanted]
+
+    def parts(self, name: str) -> pd.Series:
+        """`train`, `valid` or `test`, where a cell says so."""
+        places, words = pd.factorize(self.column(name), use_na_sentinel=False)
+        words = pd.Series(words).astype(str).str.lower().str.replace(r"[\s_-]|set$", "", regex=True)
+        return pd.Series(words.map(PARTS).to_numpy()[places])
+
+
+def plain(name: Any) -> str:
+    return str(name).strip().casefold()
 
 
 def as_pandas(data: Any) -> Any:
@@ -23,117 +140,26 @@ def as_pandas(data: Any) -> Any:
     return data.lazy().with_columns(pl.selectors.decimal().cast(pl.Float64)).collect().to_pandas()
 
 
-def plain(name: Any) -> str:
-    return str(name).strip().casefold()
+def declared_type(column: pd.Series) -> ColumnType:
+    """The type that a column has in its frame, with no text parsed."""
+    for kind in ("number", "truth", "date"):
+        if column.dtype.kind in _DTYPE_KINDS[kind]:
+            return ColumnType(kind)
+    inferred = pd.api.types.infer_dtype(column)
+    has_words = inferred.startswith("mixed") and any(isinstance(cell, str) for cell in column)
+    if has_words or inferred == "empty" or is_text(column):
+        return ColumnType("text")
+    return _OBJECT_KINDS.get(inferred, ColumnType("other"))
 
 
-def find_column(frame: pd.DataFrame, name: Any, role: str) -> Any:
-    """The column that the user means by `name`, in any letter case."""
-    if name in frame.columns:
-        return name
-    alike = [each for each in frame.columns if plain(each) == plain(name)]
-    if len(alike) != 1:
-        raise unknown(role, name, map(str, frame.columns))
-    return alike[0]
+def is_text(column: pd.Series) -> bool:
+    values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return bool(pd.api.types.infer_dtype(values) == "string")
 
 
-def find_columns(frame: pd.DataFrame, names: Iterable[Any], role: str) -> list[Any]:
-    return [find_column(frame, each, role) for each in names]
-
-
-def has_column(frame: Any, name: Any) -> bool:
-    return isinstance(name, str) and plain(name) in map(plain, getattr(frame, "columns", ()))
-
-
-def typed_features(
-    frame: pd.DataFrame, kept: Collection[Any], reading: Reading, source: str, decimal: str, *, codes: bool
-) -> tuple[pd.DataFrame, dict[Any, ColumnType]]:
-    """The features as they were meant, and each one's type. The `kept` stay as they are written."""
-    frame = flattened(frame)
-    number = ColumnType("number", decimal=decimal, missing=reading.missing)
-    types = {
-        name: number if kind.kind in "iuf" else ColumnType("other") for name, kind in frame.dtypes.items()
-    }
-    changed = {}
-    for name in [name for name, each in types.items() if each is not number or reading.missing]:
-        column = frame[name]
-        if name in kept or (reading.format_1 and not _has_full_dates(column)):
-            types[name] = as_written(column)
-            # `Tidy` parses no categories, and in format 1 it parsed only ISO dates.
-            if is_text(column) and (name in kept or re.match(rf"(?!{ISO}).*\d", _first(column) or "")):
-                changed[name] = column.astype("category")
-            continue
-        if isinstance(_first(column), list | tuple | np.ndarray | dict | set):
-            raise Question(
-                f"The column {name!r} of {source} holds lists that are not all numbers of one length. "
-                "Give each value a column of its own.",
-                [("To do without it", {"drop": [str(name)]})],
-            )
-        found = column_type(column, source, decimal=decimal, missing=reading.missing, codes=codes)
-        changed[name] = read = replace(found, blank=None).read(column, source)
-        types[name] = replace(found, is_parsed=not read.equals(column))
-        if found.is_parsed and types[name].is_parsed:
-            row = (read.notna() & (read.astype(str).str.removesuffix(".0") != column.astype(str))).idxmax()
-            note(f"Read the column {name!r} as {found.kind}s: {column[row]} is {read[row]}.")
-    return with_columns(frame, changed), types
-
-
-def _has_full_dates(column: pd.Series) -> bool:
-    """Whether format 1 took a column for dates: those with four digits to the year and a 24-hour clock."""
-    values = column.dropna() if is_text(column) else pd.Series(dtype=str)
-    written = pl.Series(list(values[:50]), dtype=pl.String).str.extract(r"^(.*\d{4}(?:/\d+/\d+)?)( [\d:]+)?$")
-    return bool(written.count()) and any(each.read(written).count() for each in styles(written.drop_nulls()))
-
-
-def read_columns(frame: pd.DataFrame, types: dict[Any, ColumnType], source: str) -> pd.DataFrame:
-    """New rows with the columns and types of training."""
-    frame = flattened(frame)
-    if lacking := [name for name in types if name not in frame.columns and not has_column(frame, str(name))]:
-        raise PipequantError(
-            f"There is no column {lacking[0]!r} in {source}, and training had one. Add it, even if blank. "
-            f"Its columns: {', '.join(map(str, frame.columns[:30]))}."
-        )
-    found = find_columns(frame, types, "column")
-    if twice := [name for name in frame.columns[frame.columns.duplicated()] if name in found]:
-        raise PipequantError(f"Two columns of {source} are named {twice[0]!r}. Remove one.")
-    rows = frame[found].set_axis(list(types), axis=1).reset_index(drop=True)
-    others = [
-        name
-        for name, kind in rows.dtypes.items()
-        if types[name].kind != "number" or types[name].missing or kind.kind not in "iuf"
-    ]
-    return with_columns(rows, {name: types[name].read(rows[name], source) for name in others}).set_axis(
-        frame.index
-    )
-
-
-def with_columns(frame: pd.DataFrame, columns: dict[Any, pd.Series]) -> pd.DataFrame:
-    frame = frame.copy(deep=False)
-    for name, column in columns.items():
-        frame[name] = column
-    return frame
-
-
-def flattened(frame: pd.DataFrame) -> pd.DataFrame:
-    """With a column for each field of a record, and for each place in lists of numbers of one length."""
-    for name in [name for name, kind in frame.dtypes.items() if kind == np.dtype(object)]:
-        first, filled = _first(frame[name]), frame[name].dropna()
-        if isinstance(first, dict) and all(isinstance(each, dict) for each in filled):
-            parts = flattened(pd.DataFrame(list(filled), filled.index))
-        elif np.ndim(first) == 1 and len({np.shape(each) for each in filled}) == 1:
-            parts = pd.DataFrame(np.stack(list(filled)), filled.index)
-            if parts.empty or any(each.kind not in "biuf" for each in parts.dtypes):
-                continue
-        else:
-            continue
-        place = frame.columns.get_loc(name)
-        parts = parts.rename(columns=lambda each, name=name: f"{name}.{each}")
-        frame = frame.iloc[:, :place].join(parts).join(frame.iloc[:, place + 1 :])
-    return frame
-
-
-def _first(column: pd.Series) -> Any:
-    return next(iter(column.dropna()), None)
+def is_from_file(column: pd.Series) -> bool:
+    """Whether a column holds a file's cells as they were written. Those stay in Arrow's memory until they are read."""
+    return isinstance(column.dtype, pd.ArrowDtype)
 
 
 def is_prose(column: pd.Series) -> bool:
@@ -142,3 +168,34 @@ def is_prose(column: pd.Series) -> bool:
     if pd.api.types.infer_dtype(values) != "string":
         return False
     return bool(values.nunique() > len(values) / 2 or values.str.count(r"\S+").mean() >= 3)
+
+
+def flattened(frame: pd.DataFrame) -> pd.DataFrame:
+    """With a column for each field of a record, and for each place in lists of numbers of one length."""
+    for name in [name for name, dtype in frame.dtypes.items() if dtype == np.dtype(object)]:
+        first = _first(frame[name]) if frame.columns.is_unique else None
+        filled = frame[name].dropna()
+        if isinstance(first, dict) and all(isinstance(cell, dict) for cell in filled):
+            parts = flattened(pd.DataFrame(list(filled), filled.index))
+        elif np.ndim(first) == 1 and len(set(map(np.shape, filled))) == 1:
+            parts = pd.DataFrame(np.stack(list(filled)), filled.index)
+            if parts.empty or any(dtype.kind not in "biuf" for dtype in parts.dtypes):
+                continue
+        else:
+            continue
+        place = frame.columns.get_loc(name)
+        frame = frame.iloc[:, :place].join(parts.add_prefix(f"{name}.")).join(frame.iloc[:, place + 1 :])
+    return frame
+
+
+def _first(column: pd.Series) -> Any:
+    filled = column.notna().to_numpy()
+    return column.iloc[filled.argmax()] if filled.any() else None
+
+
+def _as_polars(column: pd.Series, rows: np.ndarray | None) -> pl.Series:
+    """Rows that don't count are blank, so that the others keep their numbers in a message."""
+    if column.dtype.kind == "O":
+        column = column.astype("string")
+    cells = pl.from_pandas(column).alias(str(column.name))
+    return cells if rows is None or rows.all() else cells.set(pl.Series(~rows), None)

@@ -3,52 +3,64 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pipequant.data.images import Scale
-from pipequant.data.rows import Kind
-from pipequant.data.values import ColumnType
+from pipequant.data.recipe import DataRecipe, Kind
+from pipequant.errors import PipequantError
+
+TRAIN, VALID, TEST = "train", "valid", "test"
+PARTS = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), VALID),
+    **dict.fromkeys(("test", "testing", "holdout"), TEST),
+}
+"""How folders and columns spell the parts of a user's own split, in lower case."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     name: str
+    recipe: DataRecipe
     X: Any
     """By `kind`: a 1-D array of `ImageRef`, a pandas frame, a 1-D array of str, an array or a CSR matrix."""
     y: np.ndarray
     """One value per row; a column per target if there are several, and no column if there is none."""
-    groups: np.ndarray | None
-    kind: Kind
     row_names: Sequence[str]
     duplicates: np.ndarray
     """A label per row, from 0, equal for identical images."""
-    fingerprint: str
-    """A digest of X, y, groups and weights; after a `+`, another for a test set."""
-    target: str | None = None
-    """The column that `y` came from."""
-    group_column: str | None = None
-    """The column that `groups` came from, or "none" if the user ruled them out."""
-    text_column: str | None = None
-    """The column that the texts came from."""
+    groups: np.ndarray | None = None
+    weights: np.ndarray | None = None
     split: np.ndarray | None = None
     """The user's own split: `train`, `valid` or `test` for each row."""
     columns: pd.DataFrame | None = None
     """All of the user's columns but the target, those that are no features included."""
     pandas_y: pd.Series | pd.DataFrame | None = None
     """`y` as it was given, if that was a Series or a frame of several targets."""
-    weights: np.ndarray | None = None
-    weight_column: str | None = None
-    drop: tuple[str, ...] = ()
-    """The columns that the user left out."""
-    keep: tuple[str, ...] = ()
-    """The columns that the user vouched for, which are features just as they are written."""
-    missing: tuple[str, ...] = ()
-    types: dict[Any, ColumnType] = field(default_factory=dict)
-    """Of a table that held its own target: how each feature was read, and so how new rows are."""
+    is_parsed: bool = False
+    """Whether a table's features differ from what pandas makes of the user's rows."""
+    fingerprint: str = ""
+    """A digest of X, y, groups and weights; after a `+`, another for a test set."""
+    source_digest: str | None = None
+    """A digest of the raw cells and the recipe, which no change to a parser affects."""
+
+    @property
+    def kind(self) -> Kind:
+        return self.recipe.kind
+
+    @property
+    def target(self) -> str | None:
+        """The column that `y` came from, or several with commas between."""
+        return ",".join(self.recipe.targets) or None
+
+    @property
+    def group_column(self) -> str | None:
+        """What `--groups` must be to get these groups again."""
+        return self.recipe.groups or self.recipe.file_groups
 
     @property
     def given_y(self) -> Any:
@@ -69,9 +81,25 @@ class Dataset:
         """Whether its last rows are a test set that came beside the data."""
         return "+" in self.fingerprint
 
+    @property
+    def held_out(self) -> np.ndarray | None:
+        """Which rows the user set aside: the test rows or, if there are none, the validation rows."""
+        if self.split is None:
+            return None
+        return next((rows for part in (TEST, VALID) if (rows := self.split == part).any()), None)
+
+    @property
+    def scale(self) -> Scale | None:
+        """The scale that brings images deeper than 8 bits to 8."""
+        return next((image.scale for image in self.X if image.scale), None) if self.kind == "images" else None
+
     def matches(self, stored: str | None) -> bool:
         """Whether this is the data of a stored fingerprint, with or without the test set that came beside it."""
         return stored is not None and self.fingerprint in (stored, stored.partition("+")[0])
+
+    def rows(self, indices: Any) -> Any:
+        """Those rows of `X`."""
+        return self.X.iloc[indices] if self.kind == "table" else self.X[indices]
 
     def __len__(self) -> int:
         return len(self.y)
@@ -79,11 +107,22 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<Dataset {self.name!r}: {len(self):,} rows of {self.kind}>"
 
-    @property
-    def scale(self) -> Scale | None:
-        """The scale that brings images deeper than 8 bits to 8."""
-        return next((each.scale for each in self.X if each.scale), None) if self.kind == "images" else None
 
-    def rows(self, indices: Any) -> Any:
-        """Those rows of `X`."""
-        return self.X.iloc[indices] if self.kind == "table" else self.X[indices]
+def texts(values: Any) -> np.ndarray:
+    try:
+        return pd.Series(values, dtype=object).fillna("").astype(str).to_numpy(object)
+    except UnicodeEncodeError as problem:
+        raise PipequantError(
+            f"The text {problem.object[:40]!r} is not valid Unicode. Decode it again."
+        ) from problem
+
+
+def per_row(values: Any, rows: int, what: str) -> np.ndarray:
+    array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim == 0 or len(array) != rows:
+        raise PipequantError(
+            f"The data has {rows:,} rows and {what} has shape {array.shape}. They must match."
+        )
+    return array

@@ -1,22 +1,26 @@
-"""Loads a dataset from a folder, a file or objects in memory."""
+"""Loads a dataset from a folder, a file or objects in memory: by a stored recipe, or by one that inspection finds."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from pipequant.data.dataset import Dataset
+from pipequant.data.applying import apply
+from pipequant.data.dataset import TEST, Dataset
 from pipequant.data.fingerprints import fingerprint
-from pipequant.data.new_rows import stacked, test_rows
-from pipequant.data.remembered import as_stored
-from pipequant.data.rows import TEST, TRAIN, Kind, Reading, Rows, per_row
+from pipequant.data.inspection import inspect
+from pipequant.data.new_rows import read_like, with_test_set
+from pipequant.data.recipe import DataRecipe, Options
 from pipequant.data.scanning import listed
 from pipequant.data.sources import Source
 from pipequant.errors import PipequantError
+from pipequant.notes import logger, note
 from pipequant.table.metadata import DatasetFacts
 
 __all__ = ["Dataset", "load_dataset"]
@@ -35,7 +39,10 @@ def load_dataset(
     keep: Sequence[str] | None = (),
     missing: Sequence[str] | None = (),
     test: Any = None,
-    stored: Sequence[DatasetFacts] = (),
+    time_order: bool = False,
+    near_copies: bool | None = None,
+    parse_cells: bool = False,
+    stored: Mapping[str, DatasetFacts] | None = None,
     remembered: bool = False,
 ) -> Dataset:
     """Read and check data.
@@ -44,136 +51,118 @@ def load_dataset(
                    an array, a sparse matrix or a list of texts, images or image paths.
     target         The column to predict, or several. Unless `labelled`, there need be none.
     groups         A column or a value per row, as `sample_weight` is too.
-    drop, keep     Columns to leave out, and columns to use as they are written, whatever they look like.
+    drop, keep     Columns to leave out, and columns to use whatever they look like.
     missing        Further words that stand for no value.
     test           A test set, in the form of `data` or as `(X, y)`.
-    stored         A table's datasets. If one was made from this data, it is read as it was then.
-    remembered     Read the data with their options even if it has changed since.
+    time_order     The rows are meant to run from old to new.
+    near_copies    With False, only exact copies are looked for.
+    parse_cells    Read numbers and dates out of text even in a frame that comes with its own `y`.
+    stored         A table's datasets. If the one of this name was made from this data, it is read as it was then.
+    remembered     Try those of other names too, and keep to their options even if the data has changed since.
     """
     if isinstance(data, Dataset):
         return data
     if isinstance(y, str) and target is None:
         target, y = y, None
-    source = Source(data, y)
-    if source.y is not None and target is not None:
+    source = Source(data, y, as_features=not labelled and target is None)
+    if source.y is not None and target is not None and not source.files:
         raise PipequantError("Both y and target= were given. Pass the labels or their column, not both.")
-    several: Any = ",".join(map(str, target)) if isinstance(target, list | tuple) else target
-    asked = Reading(several, groups, sample_weight, _words(drop), _words(keep), _words(missing), labelled)
+    source.name = name or source.name
+    options = Options(
+        ",".join(_words(target)) or None,
+        groups,
+        sample_weight,
+        _words(drop),
+        _words(keep),
+        _words(missing),
+        labelled,
+        time_order,
+        near_copies,
+        parse_cells,
+    )
+    earlier = dict(stored or {})
+    own = [earlier.pop(source.name)] if source.name in earlier else []
+    dataset = _read(source, options, [*own, *earlier.values()] if remembered else own, remembered)
+    if test is None:
+        return dataset
+    if dataset.split is not None and TEST in dataset.split:
+        raise PipequantError(f"{dataset.name} has test rows of its own. Remove them, or leave --test out.")
+    test_source = Source(test, as_features=not dataset.has_target)
+    return with_test_set(dataset, read_like(test_source, dataset, labelled=True))
 
-    def load(reading: Reading) -> Dataset:
-        return _checked(name or source.name, source.rows(reading), reading, source.y)
 
-    dataset = as_stored(load, source, asked, stored, remembered) if stored else load(asked)
-    return dataset if test is None else _with_test(dataset, Source(test))
+def _read(source: Source, options: Options, earlier: list[DatasetFacts], remembered: bool) -> Dataset:
+    for facts in earlier:
+        if dataset := _as_stored(source, options.filled_from(facts), facts):
+            return dataset
+    if earlier and earlier[0].fingerprint and not earlier[0].recipe:
+        logger.warning(
+            "An earlier release filled this table, and the data has changed or is read differently now. The "
+            "table still opens as it is. To compute more, fill a new table with -o, or replace it with --force."
+        )
+    if earlier and remembered:
+        options = options.filled_from(earlier[0])
+    dataset = _loaded(inspect(source, options), source, options)
+    for sentence in dataset.recipe.notes:
+        note(sentence)
+    return dataset
 
 
 def _words(given: Any) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(map(str, () if given is None else given))
+    if given is None:
+        return ()
+    return (str(given),) if isinstance(given, str | int) else tuple(map(str, given))
 
 
-def _checked(name: str, rows: Rows, reading: Reading, given_y: Any) -> Dataset:
-    count = rows.X.shape[0]
-    if rows.X.shape[1:2] == (0,):
-        raise PipequantError(f"{name} has no column left to predict from. Add features beside the target.")
-    names = rows.names or [f"row {row}" for row in range(count)]
-    y = _complete(per_row(rows.y, count, "y"), names, "target")
-    if y.size and (y == y[0]).all():
-        raise PipequantError(f"Every row of {name} has the target {y[0]}. Use data with at least two values.")
-    groups = None if rows.groups is None else _complete(per_row(rows.groups, count, "groups"), names, "group")
-    weights = None if rows.weights is None else _weights(per_row(rows.weights, count, "sample_weight"), names)
-    duplicates = _duplicates(rows.kind, rows.X)
-    if rows.kind == "images" and y.ndim == 1:
-        _check_one_label_each(duplicates, y, names)
-    is_pandas = isinstance(given_y, pd.Series | pd.DataFrame) and given_y.ndim == y.ndim
-    return Dataset(
-        name,
-        rows.X,
-        y,
-        groups,
-        rows.kind,
-        names,
-        duplicates,
-        fingerprint(rows.X, y, groups, *([] if weights is None else [weights])),
-        target=rows.target,
-        group_column=rows.group_column,
-        text_column=rows.text_column,
-        split=None if rows.split is None else np.asarray(rows.split, str),
-        columns=rows.columns,
-        pandas_y=given_y if is_pandas else None,
-        weights=weights,
-        weight_column=rows.weight_column,
-        drop=reading.drop,
-        keep=reading.keep,
-        missing=reading.missing,
-        types=rows.types,
-    )
+def _as_stored(source: Source, options: Options, facts: DatasetFacts) -> Dataset | None:
+    """The data as it was read for a stored dataset, if it is that dataset. New options need a new inspection."""
+    with suppress(PipequantError):
+        recipe = DataRecipe.from_json(facts.recipe) if facts.recipe else None
+        if recipe is None or not _still_holds(recipe, source, options, facts):
+            recipe = inspect(source, options)
+        dataset = _loaded(recipe, source, options)
+        if dataset.source_digest and dataset.source_digest == facts.source_digest:
+            return replace(dataset, fingerprint=str(facts.fingerprint).partition("+")[0])
+        if dataset.matches(facts.fingerprint):
+            return dataset
+    return None
 
 
-def _with_test(dataset: Dataset, test: Source) -> Dataset:
-    """The dataset, and below it the rows of a test set."""
-    if dataset.split is not None and TEST in dataset.split:
-        raise PipequantError(f"{dataset.name} has test rows of its own. Remove them, or leave --test out.")
-    rows = test_rows(test, dataset)
-    count, own = rows.X.shape[0], len(dataset)
-    names = [*dataset.row_names, *(f"test: {each}" for each in rows.names)]
-    y = _complete(np.concatenate([dataset.y, _complete(rows.y, names[own:], "target")]), names, "target")
-    X, groups, weights = stacked(dataset.X, rows.X), dataset.groups, dataset.weights
-    if groups is not None:
-        theirs = (
-            names[own:] if rows.groups is None else _complete(np.asarray(rows.groups), names[own:], "group")
+def _still_holds(recipe: DataRecipe, source: Source, options: Options, facts: DatasetFacts) -> bool:
+    """Whether a sheet has the columns that the recipe was made for, and the user says nothing new about them."""
+    if source.X is not None or source.sheet is None or source.sheet.names.keys() != recipe.types.keys():
+        return False
+    is_named = isinstance(options.groups, str) and isinstance(options.weights, str | None)
+    return is_named and options == Options(
+        labelled=options.labelled, time_order=options.time_order
+    ).filled_from(facts)
+
+
+def _loaded(recipe: DataRecipe, source: Source, options: Options) -> Dataset:
+    dataset = apply(recipe, source, options.groups, options.weights)
+    X, y, groups, weights = dataset.X, dataset.y, dataset.groups, dataset.weights
+    if X.shape[1:2] == (0,):
+        raise PipequantError(
+            f"{dataset.name} has no column left to predict from. Add features beside the target."
         )
-        groups = np.concatenate([groups.astype(str), np.asarray(theirs, str)])
-    if weights is not None:
-        weights = np.r_[
-            weights, np.ones(count) if rows.weights is None else _weights(rows.weights, names[own:])
-        ]
-    return replace(
-        dataset,
-        X=X,
-        y=y,
-        groups=groups,
-        row_names=names,
-        duplicates=_duplicates(dataset.kind, X),
-        fingerprint=f"{dataset.fingerprint}+{fingerprint(X, y, groups, weights)}",
-        split=np.r_[np.full(own, TRAIN) if dataset.split is None else dataset.split, np.full(count, TEST)],
-        columns=None if dataset.columns is None else stacked(dataset.columns, _or_blank(rows.columns, count)),
-        pandas_y=None,
-        weights=weights,
-    )
+    if y.size and (y == y[0]).all():
+        raise PipequantError(
+            f"Every row of {dataset.name} has the target {y[0]}. Use data with at least two values."
+        )
+    if dataset.kind == "images" and y.ndim == 1:
+        _check_one_label_each(dataset)
+    digest = None
+    if source.sheet and source.sheet.file and dataset.kind != "images":
+        with source.sheet.file.open("rb") as file:
+            cells = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = fingerprint(np.array([cells, json.dumps(recipe.to_json())]), groups, weights)
+    parts = [X, y, groups] if weights is None else [X, y, groups, weights]
+    return replace(dataset, fingerprint=fingerprint(*parts), source_digest=digest)
 
 
-def _or_blank(columns: pd.DataFrame | None, count: int) -> pd.DataFrame:
-    return pd.DataFrame(index=range(count)) if columns is None else columns
-
-
-def _weights(values: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    weights = pd.to_numeric(pd.Series(values), errors="coerce").to_numpy(float, na_value=np.nan)
-    if bad := [names[row] for row in np.flatnonzero(~np.isfinite(weights) | (weights < 0)).tolist()]:
-        raise PipequantError(f"A sample weight must be a number of 0 or more. Mend:{listed(bad)}")
-    return weights
-
-
-def _complete(values: np.ndarray, names: Sequence[str], what: str) -> np.ndarray:
-    """Labels of one plain type, none missing."""
-    missing = ~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)
-    if missing.any():
-        lacking = [names[row] for row in np.unique(np.nonzero(missing)[0])]
-        raise PipequantError(f"The {what} is missing or infinite. Fill in or remove:{listed(lacking)}")
-    if values.dtype == object:
-        values = pd.Series(values.ravel()).infer_objects().to_numpy().reshape(values.shape)
-    return values.astype(str) if values.dtype == object else values
-
-
-def _duplicates(kind: Kind, X: Any) -> np.ndarray:
-    if kind == "images":
-        return pd.factorize(np.array([each.digest for each in X], object))[0]
-    if kind == "array" and X.ndim > 2:
-        return pd.factorize(np.array([fingerprint(each) for each in X], object))[0]
-    return np.arange(X.shape[0])
-
-
-def _check_one_label_each(duplicates: np.ndarray, y: np.ndarray, names: Sequence[str]) -> None:
-    firsts = np.unique(duplicates, return_index=True)[1][duplicates]
+def _check_one_label_each(dataset: Dataset) -> None:
+    y, names = dataset.y, dataset.row_names
+    firsts = np.unique(dataset.duplicates, return_index=True)[1][dataset.duplicates]
     clashes = [
         f"{names[firsts[row]]} ({y[firsts[row]]}) and {names[row]} ({y[row]})"
         for row in np.flatnonzero(y != y[firsts]).tolist()

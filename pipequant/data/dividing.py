@@ -15,8 +15,7 @@ import numpy as np
 from sklearn import model_selection
 
 from pipequant.data.copies.neighbors import joined
-from pipequant.data.datasets import Dataset
-from pipequant.data.rows import TEST, TRAIN, VALID
+from pipequant.data.dataset import Dataset
 from pipequant.errors import PipequantError
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
@@ -37,6 +36,8 @@ class Splits:
     """The number of folds, the test share and the seed, unless the user brought the splitter or the split."""
     units: np.ndarray | None = None
     """A label per row, equal for the rows that were kept together. It is not stored."""
+    notes: tuple[str, ...] = ()
+    """What was found about copies and groups, as counts that a table may keep."""
 
     @property
     def development(self) -> np.ndarray:
@@ -56,7 +57,7 @@ class Splits:
             "settings": self.settings,
             "folds": len(self.folds),
             "test_rows": len(self.test),
-            "sizes": [len(each) for each in parts],
+            "sizes": list(map(len, parts)),
             "rows": base64.b64encode(zlib.compress(steps.tobytes())).decode(),
         }
 
@@ -80,7 +81,7 @@ def divide(
     dataset: Dataset, copies: np.ndarray, is_classes: bool, cv: Any, test_size: float, seed: int
 ) -> Splits:
     """Rows of one label in `copies` are split as one: the first is placed, and the others follow it."""
-    own = own_test(dataset)
+    own = dataset.held_out
     if own is not None:
         copies = np.where(own, -1 - np.arange(len(dataset)), copies)
     _, firsts, originals = np.unique(copies, return_index=True, return_inverse=True)
@@ -106,19 +107,6 @@ def divide(
     return Splits(with_copies(rows[in_test]), whole, name)
 
 
-def own_test(dataset: Dataset) -> np.ndarray | None:
-    """Which rows the user set aside: the test rows or, if there are none, the validation rows."""
-    if dataset.split is None:
-        return None
-    return next((rows for part in (TEST, VALID) if (rows := dataset.split == part).any()), None)
-
-
-def as_given(dataset: Dataset) -> Splits:
-    """One fold, of the user's own training and validation rows."""
-    train, valid, test = (np.flatnonzero(dataset.split == part) for part in (TRAIN, VALID, TEST))
-    return Splits(test, ((train, valid),), "given")
-
-
 def _test_mask(
     rows: np.ndarray, classes: np.ndarray | None, groups: np.ndarray | None, cv: Any, share: float, seed: int
 ) -> np.ndarray:
@@ -126,7 +114,7 @@ def _test_mask(
     positions = np.arange(len(rows))
     if not share:
         return np.zeros(len(rows), bool)
-    classes, groups = (None if each is None else each[rows] for each in (classes, groups))
+    classes, groups = (None if labels is None else labels[rows] for labels in (classes, groups))
     if isinstance(cv, model_selection.TimeSeriesSplit):
         return positions >= _time_cut(len(rows), groups, share)
     if groups is None:

@@ -3,7 +3,7 @@
 import pandas as pd
 import polars as pl
 
-from pipequant.data.datasets import Dataset
+from pipequant.data.dataset import Dataset
 from pipequant.data.splits import Splits
 from pipequant.table.predictions.examples import Examples
 

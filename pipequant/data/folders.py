@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipequant.data import images
+from pipequant.data.dataset import PARTS, TRAIN
 from pipequant.data.masks import without_masks
-from pipequant.data.rows import PARTS, TRAIN
+from pipequant.data.recipe import Kind
 from pipequant.errors import PipequantError
 from pipequant.notes import note
 from pipequant.table.text import read_text as as_utf8
@@ -28,13 +29,14 @@ class Labelled(NamedTuple):
     """The path without the folders of its class and part."""
 
 
-def files_in(folder: Path, format_1: bool = False) -> tuple[str, list[Path]]:
+def files_in(folder: Path) -> tuple[Kind, list[Path]]:
     """`images` or `text`, and the files of that kind at any depth, relative to `folder` and sorted."""
     found = sorted(_walk(folder), key=lambda each: each.parts)
     pictures = [each for each in found if each.suffix.lower() in images.SUFFIXES]
     texts = [each for each in found if each.suffix.lower() in _TEXT_SUFFIXES]
     # Images often come with a text file each, and with a few more that describe them all.
-    kind, used = ("images", pictures) if 2 * len(pictures) >= len(texts) else ("text", texts)
+    kind: Kind = "images" if 2 * len(pictures) >= len(texts) else "text"
+    used = pictures if kind == "images" else texts
     if not used:
         raise PipequantError(
             f"{folder} holds no images ({', '.join(sorted(images.SUFFIXES))}) and no text files (.txt). "
@@ -44,12 +46,12 @@ def files_in(folder: Path, format_1: bool = False) -> tuple[str, list[Path]]:
     if others:
         counts = ", ".join(f"{count} {suffix}" for suffix, count in sorted(others.items()))
         note(f"Skipped files in {folder} that are not {kind}: {counts}.")
-    return kind, without_masks(folder, used, format_1) if kind == "images" else used
+    return kind, without_masks(folder, used) if kind == "images" else used
 
 
-def labelled_files(folder: Path, format_1: bool = False) -> tuple[str, list[Labelled]]:
+def labelled_files(folder: Path) -> tuple[Kind, list[Labelled]]:
     """As `files_in`, for the files that lie in a class's folder, with folders of a split above or below it."""
-    kind, found = files_in(folder, format_1)
+    kind, found = files_in(folder)
     depth, parts = _split_folders(folder, found)
     files = []
     for file in found:
@@ -62,13 +64,7 @@ def labelled_files(folder: Path, format_1: bool = False) -> tuple[str, list[Labe
                 del folders[depth]
         if folders and (part or not parts):
             files.append(Labelled(file, folders[0], part, Path(*folders[1:], file.name)))
-    if parts:  # the parts may spell a class in different letter cases
-        spelt = {each.label.casefold(): each.label for each in files if each.part == TRAIN}
-        known = {each.label for each in files if each.part == TRAIN}
-        files = [
-            each if each.label in known else each._replace(label=spelt.get(each.label.casefold(), each.label))
-            for each in files
-        ]
+    files = _spelled_as_in_training(files)
     if len(classes := {each.label for each in files}) < 2:
         inner = f" Its only one is {folder / min(classes)}: is that the folder you mean?" if classes else ""
         raise PipequantError(
@@ -78,6 +74,18 @@ def labelled_files(folder: Path, format_1: bool = False) -> tuple[str, list[Labe
     if unused := set(found).difference(each.file for each in files):
         note(f"Skipped {len(unused):,} file(s), like {folder / min(unused)}, that lie in no class's folder.")
     return kind, files
+
+
+def _spelled_as_in_training(files: list[Labelled]) -> list[Labelled]:
+    """The parts of a split may spell a class in different letter cases."""
+    known = {entry.label for entry in files if entry.part == TRAIN}
+    spellings = {label.casefold(): label for label in sorted(known)}
+    return [
+        entry
+        if entry.label in known
+        else entry._replace(label=spellings.get(entry.label.casefold(), entry.label))
+        for entry in files
+    ]
 
 
 def _split_folders(folder: Path, files: list[Path]) -> tuple[int, dict[str, str]]:

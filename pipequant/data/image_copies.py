@@ -14,7 +14,7 @@ from scipy.ndimage import gaussian_filter1d
 from threadpoolctl import threadpool_limits
 
 from pipequant import cache
-from pipequant.data.datasets import Dataset
+from pipequant.data.dataset import Dataset
 from pipequant.data.images import THUMBNAIL_SIDE as _SIDE
 from pipequant.data.scanning import thumbnails
 from pipequant.notes import progress

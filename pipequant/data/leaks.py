@@ -1,177 +1,129 @@
-"""Keeps a table's identifiers, and its target in other words, out of its features."""
+"""Puts the rules of `identifiers` to a dataset's columns and file names, and checks its order in time."""
 
-import re
-from collections.abc import Collection, Sequence
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from pipequant.data.columns import is_prose, plain
-from pipequant.data.identifiers import Finding, Inspection, subjects_beside_images
-from pipequant.errors import PipequantError, Question
+from pipequant.data import file_groups, identifiers
+from pipequant.data.applying import row_names
+from pipequant.data.recipe import NO_GROUPS, DataRecipe, Options
+from pipequant.data.sources import Source
+from pipequant.errors import Question, Way
 from pipequant.notes import note
 
-_GLANCE, _OUTER = 16, 20
+_WAYS_SHOWN = 3
+_IN_ORDER = 0.95
+"""The rank correlation of dates with their rows' numbers, from which they count as sorted."""
 
 
-def leaking_columns(
-    features: pd.DataFrame, y: np.ndarray, target: str | None, kept: Collection[Any], *, grouped: bool
-) -> tuple[list[Any], Any]:
-    """The columns to leave out, and that of the subjects, if any. Raises `Question` where either is in doubt.
+def checked(
+    recipe: DataRecipe, source: Source, options: Options, rows: np.ndarray, y: np.ndarray
+) -> DataRecipe:
+    """The recipe without the columns that are proved useless or leaking. Raises `Question` where one may be."""
+    target = y.reshape(len(y), -1)[:, 0] if y.size else np.zeros(len(y))
+    names, inner = row_names(recipe, source, rows, y)
+    columns = pd.DataFrame(index=range(len(y)))
+    if sheet := source.sheet:
+        columns = (
+            sheet.read(recipe.types, rows) if recipe.types else sheet.cells.rename(columns=str, copy=False)
+        )
+        columns = columns.set_axis(range(len(y)), copy=False)
+    if options.time_order:
+        _check_time_order(columns, recipe)
+    if settled := {*recipe.other_roles, *recipe.keep} - {recipe.content}:
+        columns = columns.drop(columns=list(settled))
+    suspects = identifiers.candidates(columns).drop(columns=[recipe.content], errors="ignore")
+    if sheet and recipe.kind != "images" and columns.shape[1] > 1:  # an only feature is meant as one
+        left_out = _left_out(columns, suspects, target, may_change=source.X is None)
+        recipe, suspects = (
+            replace(recipe, left_out=left_out),
+            suspects.drop(columns=left_out, errors="ignore"),
+        )
+    if not options.time_order:  # a forecast is scored on the later rows of the same subjects
+        _mention_drift(columns.select_dtypes(["datetime", "datetimetz"]), target)
+        if options.groups is None:
+            _ask_about_subjects(suspects, target, "The column {!r}")
+            if inner:
+                _ask_about_subjects(
+                    file_groups.as_columns(names, inner), target, "A part of the files' paths"
+                )
+    return recipe
 
-    With no `target`, the features came with their own `y`, and no column goes without the user's word.
-    """
-    may_change = target is not None or not y.size
-    reasons = _target_again(features.drop(columns=list(kept)), y, target) if y.ndim == 1 else {}
-    features = features.drop(columns=list(reasons))
-    inspection = Inspection(features, y if y.size else np.zeros(len(y)), kept)
-    counters, subjects = inspection.findings()
-    counters = counters if len(counters) < features.shape[1] else []
-    reasons |= {
-        each.column: "it only identifies the row" for each in counters if each.is_certain and may_change
-    }
-    if may_change:
-        reasons |= dict.fromkeys(_beside_text(features, kept), "it only identifies the text")
-    if doubtful := [str(each.column) for each in counters if each.leaks and each.column not in reasons]:
+
+def _left_out(
+    columns: pd.DataFrame, suspects: pd.DataFrame, y: np.ndarray, may_change: bool
+) -> dict[str, str]:
+    """Features that came with their own `y` never change unasked, so there a proof only raises the question."""
+    reasons = dict.fromkeys(identifiers.repeats_target(columns, y), "it repeats the target")
+    doubts = {} if may_change else dict(reasons)
+    for name, column in suspects.drop(columns=list(reasons), errors="ignore").items():
+        labels = y[column.index]
+        if columns.shape[1] - len(reasons) == 1:
+            break
+        if identifiers.numbers_the_rows(column, labels):
+            reasons[name] = "it only numbers the rows"
+            if not may_change and (not column.is_unique or identifiers.gives_target_away(column, labels)):
+                doubts[name] = "it numbers the rows, and the target follows it"
+        elif identifiers.may_number_the_rows(column, labels):
+            doubts[name] = "no value repeats, and the target follows it"
+    if doubts:
         raise Question(
-            f"Hardly a value repeats in {_named(doubtful)}, and the target follows those values. A row number "
-            "would give the target away.",
+            " ".join(f"The column {name!r} may give the target away: {why}." for name, why in doubts.items()),
             [
-                ("If that only numbers the rows", {"drop": doubtful}),
-                ("If it is a real feature", {"keep": doubtful}),
+                ("To leave that out", {"drop": list(doubts)}),
+                ("If it is a real feature", {"keep": list(doubts)}),
             ],
         )
-    column = None if grouped or not subjects else _groups(subjects, may_change)
-    if target is not None and (unread := inspection.unread_quantity([*reasons, column])) is not None:
-        raise Question(
-            f"The numbers in the column {unread!r}, such as {features[unread].dropna().iloc[0]!r}, go with the "
-            "target, and would be lost as categories. Write them as plain numbers, or dates as YYYY-MM-DD.",
-            [
-                ("If the column holds categories", {"keep": [str(unread)]}),
-                ("To do without it", {"drop": [str(unread)]}),
-            ],
-        )
-    for name, reason in reasons.items():
-        note(f"Left the column {name!r} out of the features: {reason}.")
-    return list(reasons), column
+    return reasons if may_change else {}
 
 
-def check_array(X: np.ndarray, y: np.ndarray, kept: Collection[str], *, grouped: bool) -> None:
-    """Stops at a column of an array that would leak. Such columns go by their numbers, from 0."""
-    outer = sorted({*range(X.shape[1])[:_OUTER], *range(X.shape[1])[-_OUTER:]})
-    frame = pd.DataFrame(X[:, outer], columns=list(map(str, outer)))
-    counters, subjects = Inspection(frame, y, kept).findings()
-    if len(counters) < X.shape[1] and (leaking := [each.column for each in counters if each.leaks]):
-        raise PipequantError(
-            f"Hardly a value repeats in X[:, {leaking[0]}], and the target follows those values. If that only "
-            f"numbers the rows, remove it from X. If it is a real feature, pass keep={leaking!r}."
-        )
-    if subjects and subjects.leaks and not grouped:
-        raise PipequantError(
-            f"X[:, {subjects.column}] may name subjects, such as patients or customers, with several rows each. "
-            f"To keep each on one side of every split, pass groups=X[:, {subjects.column}] and remove it from X. "
-            "If new data will have the same values, pass groups='none'."
-        )
-
-
-def mention_drift(dates: pd.DataFrame, y: np.ndarray) -> None:
-    """Random folds ask a model to fill gaps in a series, which is easier than to forecast it."""
-    if y.size and dates.shape[1] and (name := Inspection(dates, y, ()).drifting()) is not None:
-        note(
-            f"The target drifts with {name!r}. Random folds show how well it is predicted within these dates. "
-            "To score forecasts, sort the rows by date and use --time-order (in Python, a TimeSeriesSplit)."
-        )
-
-
-def _beside_text(features: pd.DataFrame, kept: Collection[Any]) -> list[Any]:
-    """A column of whole numbers that never repeat, where the only other holds free text."""
-    numbers = [name for name, kind in features.dtypes.items() if kind.kind in "iu" and name not in kept]
-    if features.shape[1] != 2 or len(numbers) != 1 or not features[numbers[0]].is_unique:
-        return []
-    return numbers if is_prose(features.drop(columns=numbers).iloc[:, 0]) else []
-
-
-def groups_beside_images(others: pd.DataFrame, y: np.ndarray) -> Any:
-    """The column of a list of images that names their subjects, or None."""
-    found = subjects_beside_images(others.drop(columns=recodings(others, y) if y.ndim == 1 else []))
-    return found and _groups(found, may_change=True)
-
-
-def _groups(found: Finding, may_change: bool) -> Any:
-    name = str(found.column)
-    if not (found.is_certain and may_change):
-        if not found.leaks:
-            return None
-        raise Question(
-            f"The column {name!r} may name subjects, such as patients or customers, with several rows each. "
-            "A model that is scored on subjects that it was trained on looks better than it is.",
-            [
-                ("To keep the rows of each value on one side of every split", {"groups": name}),
-                ("If new data will have the same values", {"groups": "none"}),
-            ],
-        )
-    note(f"Rows that share their {name!r} stay on one side of every split; --groups changes that.")
-    return found.column
-
-
-def _target_again(features: pd.DataFrame, y: np.ndarray, target: str | None) -> dict[Any, str]:
-    reasons = dict.fromkeys(copies(features, y), "a copy of the target")
-    if target is None:
-        if reasons:
-            raise PipequantError(
-                f"The column {next(iter(reasons))!r} of X equals y, and would give it away. Drop it."
+def _ask_about_subjects(suspects: pd.DataFrame, y: np.ndarray, what: str) -> None:
+    if not (found := identifiers.subjects(suspects, y[suspects.index])):
+        return
+    ways: list[Way] = []
+    for name, _ in found[:_WAYS_SHOWN]:
+        values = suspects[name].dropna()
+        example = values[values.duplicated()].iloc[0]
+        ways.append(
+            (
+                f"To keep the rows of each of {values.nunique():,} values, like {example}, together",
+                {"groups": name},
             )
-        return {}
-    recoded = recodings(features.drop(columns=list(reasons)), y) if features.shape[1] > 1 else []
-    # The values prove that it is the target. A name such as `label_text` beside `label` spares the question.
-    named = [each for each in recoded if _words(each) >= _words(target) or _words(each) <= _words(target)]
-    reasons |= dict.fromkeys(named, "the target in other words")
-    if doubtful := [str(each) for each in recoded if each not in reasons]:
-        raise Question(
-            f"The values of {_named(doubtful)} match the classes of {target!r} one to one.",
-            [
-                ("If that is the target in other words", {"drop": doubtful}),
-                ("If it is a real feature", {"keep": doubtful}),
-            ],
         )
-    return reasons
-
-
-def _words(name: Any) -> set[str]:
-    return set(map(plain, re.findall(r"[A-Z]?[^\WA-Z_]+|[A-Z]+", str(name)))) or {str(name)}
-
-
-def _named(columns: Sequence[str]) -> str:
-    return f"the column{'s' * (len(columns) > 1)} {', '.join(map(repr, columns))}"
-
-
-def copies(features: pd.DataFrame, y: np.ndarray) -> list[Any]:
-    """The columns that equal `y`."""
-
-    def equal(frame: pd.DataFrame) -> np.ndarray:
-        cells = frame.to_numpy(object, copy=True, na_value=None)
-        return (cells == y[: len(frame), None].astype(object)).all(axis=0)
-
-    features = _of_scalars(features)
-    likely = features.loc[:, equal(features.iloc[:_GLANCE])]
-    return list(likely.columns[equal(likely)])
-
-
-def recodings(features: pd.DataFrame, y: np.ndarray) -> list[Any]:
-    """The columns whose values stand for the classes, one each."""
-    codes, classes = pd.factorize(y)
-    if not 1 < len(classes) <= len(y) / 5 or (y.dtype.kind == "f" and (y % 1).any()):
-        return []
-    # Two rows of one class must agree, which rules most columns out at a glance.
-    features = _of_scalars(features)
-    alike = features.iloc[np.flatnonzero(codes == codes[0])[:_GLANCE]].to_numpy(
-        object, copy=True, na_value=None
+    name, reason = found[0]
+    raise Question(
+        f"{what.format(name)} may name subjects, such as patients or specimens: it repeats, and it {reason}. "
+        "A model that is scored on subjects that it was trained on looks better than it is.",
+        [*ways, ("If those are no subjects, or new data will have the same ones", {"groups": NO_GROUPS})],
     )
-    likely = features.loc[:, (alike == alike[0]).all(axis=0)]
-    return [name for name, column in likely.items() if (pd.factorize(column.astype(str))[0] == codes).all()]
 
 
-def _of_scalars(features: pd.DataFrame) -> pd.DataFrame:
-    objects = [name for name, kind in features.dtypes.items() if kind == np.dtype(object)]
-    return features.drop(columns=[name for name in objects if any(map(np.ndim, features[name][:_GLANCE]))])
+def _check_time_order(columns: pd.DataFrame, recipe: DataRecipe) -> None:
+    """Some column of dates must rise. One that the user has settled is heeded only if it plainly falls."""
+    dates = columns.select_dtypes(["datetime", "datetimetz"])
+    places = pd.Series(range(len(dates)), dtype=float)
+    trends = {name: column.rank().corr(places) for name, column in dates.items() if column.nunique() > 1}
+    if any(trend >= _IN_ORDER for trend in trends.values()):
+        return
+    for name, trend in sorted(trends.items(), key=lambda pair: pair[1]):
+        if name not in recipe.keep and (trend <= -_IN_ORDER or name not in recipe.drop):
+            order = "run from new to old" if trend <= -_IN_ORDER else "are not sorted"
+            raise Question(
+                f"By {name!r}, the rows {order}, so a split in time order would train on the future. "
+                "Sort them from old to new.",
+                [("If that column is not the time of its row", {"keep": [name]})],
+            )
+
+
+def _mention_drift(dates: pd.DataFrame, y: np.ndarray) -> None:
+    """Random folds ask a model to fill gaps in a series, which is easier than to forecast it."""
+    for name, column in dates.items():
+        if identifiers.gives_target_away(column, y):
+            note(
+                f"The target drifts with {name!r}. Random folds show how well it is predicted within these dates. "
+                "To score forecasts, sort the rows by date and use --time-order."
+            )
+            return

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -10,17 +11,20 @@ from typing import Any
 
 import pandas as pd
 
+from pipequant.data.dataset import PARTS
 from pipequant.data.images import is_image_path
 from pipequant.errors import PipequantError
 from pipequant.notes import note
 
 _DERIVED = re.compile(r"mask|seg|annot|label|truth|thumb|preview|(^|[\W_])gt($|[\W_])", re.IGNORECASE)
+_GLANCE = 200
 
 
 def path_columns(frame: pd.DataFrame) -> list[Any]:
     """The columns that list image files."""
     samples = {
-        name: _written(each.dropna()[:50]) for name, each in frame.select_dtypes(exclude="number").items()
+        name: _written(column[:_GLANCE].dropna())
+        for name, column in frame.select_dtypes(exclude="number").items()
     }
     return [name for name, each in samples.items() if 2 * sum(map(is_image_path, each)) > len(each)]
 
@@ -62,16 +66,16 @@ def listed_images(column: pd.Series, file: Path | None) -> list[Path]:
     if any(map(os.path.exists, paths)):
         return paths
     # The list was made on another machine, or it leaves out the one subfolder that holds the images.
-    parts = [PurePosixPath(each).parts for each in names]
-    shared = len(os.path.commonprefix([each[:-1] for each in parts]))  # noqa: RUF071 (of parts)
-    starts = [(base, cut) for cut in range(1, shared + 1)]
-    starts += [(base / each, 0) for each in sorted(os.listdir(base)) if os.path.isdir(base / each)]
-    fitting = [
-        (folder, cut)
-        for folder, cut in starts
-        if all(os.path.exists(on_disk(folder.joinpath(*each[cut:]))) for each in parts)
-    ]
-    fitting = [each for each in fitting if not _DERIVED.search(each[0].name)] or fitting
+    parts = [PurePosixPath(name).parts for name in names]
+    starts = [(base, cut) for cut in range(1, _shared_folders(parts) + 1)]
+    starts += [(base / name, 0) for name in sorted(os.listdir(base)) if os.path.isdir(base / name)]
+
+    def located(folder: Path, cut: int, step: int = 1) -> list[Path]:
+        return [on_disk(folder.joinpath(*path[cut:])) for path in parts[::step]]
+
+    counts = {start: sum(map(os.path.exists, located(*start, 1 + len(parts) // _GLANCE))) for start in starts}
+    fitting = [start for start, count in counts.items() if 0 < count == max(counts.values())]
+    fitting = [start for start in fitting if not _DERIVED.search(start[0].name)] or fitting
     if len(fitting) != 1:
         places = [str(folder.joinpath(*parts[0][cut:])) for folder, cut in fitting]
         raise PipequantError(
@@ -79,13 +83,25 @@ def listed_images(column: pd.Series, file: Path | None) -> list[Path]:
             f"{'could be ' + ' or '.join(places) if places else 'does not exist'}. "
             f"Write their paths in full, or from the folder {base.resolve()}."
         )
-    [(folder, cut)] = fitting
-    paths = [on_disk(folder.joinpath(*each[cut:])) for each in parts]
-    note(f"Found {names[0]} at {paths[0]}, and the other listed images likewise.")
-    return paths
+    note(f"Looking for the listed images in {fitting[0][0]}.")
+    return located(*fitting[0])
 
 
-def _written(column: pd.Series) -> list[str]:
+def below_classes(names: list[str], labels: list[str]) -> list[Path]:
+    """The paths without the folders that all share, and those of their own class or part of a split."""
+    parts = [PurePosixPath(name).parts for name in _written(names)]
+    shared = _shared_folders(parts)
+    return [
+        Path(*(part for part in path[shared:] if part.casefold() not in (label.casefold(), *PARTS)))
+        for path, label in zip(parts, labels, strict=True)
+    ]
+
+
+def _shared_folders(parts: list[tuple[str, ...]]) -> int:
+    return len(os.path.commonprefix([path[:-1] for path in parts]))  # noqa: RUF071 (of parts)
+
+
+def _written(column: Iterable[object]) -> list[str]:
     return [str(each).strip().replace("\\", "/") for each in column]
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 
-from pipequant.data.rows import PARTS
+from pipequant.data.dataset import PARTS
 from pipequant.data.scanning import references
 from pipequant.notes import note
 
@@ -15,37 +15,37 @@ _ROUGHER = 3
 """A photograph is at least this many times as rough as its mask."""
 
 
-def without_masks(folder: Path, files: list[Path], format_1: bool = False) -> list[Path]:
+def without_masks(folder: Path, files: list[Path]) -> list[Path]:
     """Leaves out each image of flat areas that is named after a photograph, which is not flat."""
-    named: dict[Hashable, list[Path]] = defaultdict(list)
-    for each in files:
-        for key in _keys(each, _words(each)):
-            named[key].append(each)
-    partners = {
-        each: found
-        for each in files
-        if (found := {other for key in _derived_keys(each) for other in named.get(key, ())} - {each})
-    }
+    partners = _partners(files)
     read = sorted(set(partners).union(*partners.values()))
-    images = references([folder / each for each in read])
-    roughness = {each: image.roughness for each, image in zip(read, images, strict=True)}
+    images = references([folder / file for file in read])
+    roughness = {file: image.roughness for file, image in zip(read, images, strict=True)}
     kinds: dict[Hashable, list[Path]] = defaultdict(list)
-    for each in partners:
-        kinds[each.parent, each.suffix.lower(), *(word for word in _words(each) if word.isalpha())].append(
-            each
-        )
+    for file in partners:
+        kinds[file.parent, file.suffix.lower(), *filter(str.isalpha, _words(file))].append(file)
 
     def is_mask(file: Path) -> bool:
         own = roughness[file]
-        return own <= _SMOOTH and any(roughness[each] > _ROUGHER * own + 0.02 for each in partners[file])
+        return own <= _SMOOTH and any(roughness[other] > _ROUGHER * own + 0.02 for other in partners[file])
 
     # Masks come as a set, which one blank photograph does not make.
-    masks = {each for kind in kinds.values() if sum(map(is_mask, kind)) >= 0.8 * len(kind) for each in kind}
-    if format_1:  # its tables were made with those left in that are not called masks
-        masks = {each for each in masks if re.search("mask|seg", str(each), re.IGNORECASE)}
+    masks = {file for kind in kinds.values() if sum(map(is_mask, kind)) >= 0.8 * len(kind) for file in kind}
     if masks:
         note(f"Skipped {len(masks):,} file(s), like {min(masks)}, that are masks of other images.")
-    return [each for each in files if each not in masks]
+    return [file for file in files if file not in masks]
+
+
+def _partners(files: list[Path]) -> dict[Path, set[Path]]:
+    """For each file that is named after others, those."""
+    named: dict[Hashable, list[Path]] = defaultdict(list)
+    for file in files:
+        for key in _keys(file, _words(file)):
+            named[key].append(file)
+    partners = {
+        file: {other for key in _derived_keys(file) for other in named[key]} - {file} for file in files
+    }
+    return {file: others for file, others in partners.items() if others}
 
 
 def _words(file: Path) -> list[str]:

@@ -44,6 +44,25 @@ def references(X: Any, scale: Scale | None = None) -> np.ndarray:
     )
 
 
+def on_training_scale(X: Any, scale: Scale | None) -> np.ndarray:
+    """References to new images."""
+    found = references(X, scale)
+    deep = [image for image in found if image.extremes]
+    if deep and scale is None:
+        raise PipequantError(
+            f"{deep[0]} is deeper than 8 bits and no training image is, so nothing says how to scale it. "
+            "Convert it to 8 bits as the training images were."
+        )
+    if beyond := [
+        image for image in deep if image.extremes[0] < image.scale[0] or image.extremes[1] > image.scale[1]
+    ]:
+        low, high = beyond[0].scale
+        note(
+            f"{len(beyond)} image(s), like {beyond[0]}, are clipped to the training scale, {low:g} to {high:g}."
+        )
+    return found
+
+
 def thumbnails(X: Sequence[ImageRef] | np.ndarray) -> np.ndarray:
     """Each image's `thumbnail_of`, which the scan has usually left in the cache."""
     found = np.empty((len(X), images.THUMBNAIL_SIDE, images.THUMBNAIL_SIDE), np.uint8)

@@ -25,6 +25,8 @@ class Numbers(TransformerMixin, BaseEstimator):
     matrix of over 2,500 columns is first reduced to 300 by a truncated SVD.
     """
 
+    takes_cells = True
+
     def fit(self, X: Any, y: Any = None) -> Self:
         first: list[Any] = []
         if sparse.issparse(X) and X.shape[1] > _MOST_SPARSE_COLUMNS:

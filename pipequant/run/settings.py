@@ -27,6 +27,8 @@ class _Keywords(TypedDict, total=False):
     keep: str | Sequence[str] | None
     missing: str | Sequence[str] | None
     test: Any
+    time_order: bool | None
+    near_copies: bool | None
     sample_weight: Any
     fit_params: Mapping[str, Any] | None
     objective: Callable[..., Any] | str | None

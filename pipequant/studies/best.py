@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any, Unpack
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from pipequant.analysis.predictions.ensemble import select_ensemble
@@ -16,20 +15,19 @@ from pipequant.analysis.predictions.final_score import as_lines, final_score
 from pipequant.analysis.predictions.selection import Named, choose, configuration_of, matching
 from pipequant.analysis.winners import best_sentences
 from pipequant.data import sources
-from pipequant.data.datasets import Dataset
-from pipequant.data.new_rows import test_rows
-from pipequant.data.rows import Rows
-from pipequant.data.splits import stored_splits
-from pipequant.data.unlabelled import load_unlabelled
+from pipequant.data.copies.finding import find_copies
+from pipequant.data.copies.neighbors import joined
+from pipequant.data.dataset import Dataset
+from pipequant.data.new_rows import load_unlabelled, read_like, with_test_set
+from pipequant.data.splits import may_train, stored_splits
 from pipequant.errors import PipequantError, unknown
-from pipequant.evaluators.sklearn.arguments import taken
 from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, predictions_of
 from pipequant.evaluators.sklearn.folds import VALIDATION
 from pipequant.evaluators.sklearn.outputs import outputs_of
 from pipequant.evaluators.sklearn.refit.ensembles import combined
-from pipequant.evaluators.sklearn.refit.training import Training, explained, with_data
+from pipequant.evaluators.sklearn.refit.training import Rows, Training, explained, with_data
 from pipequant.features.preparation import for_raw_rows
-from pipequant.notes import note
+from pipequant.notes import logger, note
 from pipequant.opening import Source, open_table
 from pipequant.space import Configuration
 from pipequant.table.predictions.examples import Examples
@@ -63,7 +61,7 @@ def best(table: Source, data: Any, y: Any = None, **options: Unpack[FitOptions])
     `sample_weight` and `fit_params` are those of the grid. Columns that the grid was told of are remembered.
     """
     training, members, dataset = _prepared(table, data, y, options)
-    models = [for_raw_rows(training.fit(each)[0], dataset) for each, _ in members]
+    models = [for_raw_rows(training.fit(member)[0], dataset) for member, _ in members]
     return combined(models, [weight for _, weight in members], training.dataset.y)
 
 
@@ -83,28 +81,29 @@ def predict(
 
     Without `new`, fit on all but the table's test rows and return the final score on those: one row per `metric`
     and `class`, with its `score` and a 95% interval from `low` to `high`. With `score`, return the same for `new`,
-    which then has labels: in a column, as folders, or as `(X, y)`.
+    which then has labels: in a column, as folders, or as `(X, y)`. No model is scored on a copy of a row that it
+    was trained on, or on its groups.
     """
     training, members, dataset = _prepared(table, data, y, options)
     if new is None:
         return _on_test_rows(training, members)
     if score:
-        rows = test_rows(sources.Source(_only(new)), training.dataset)
-        return _scored(training, _fitted(training, members)[0], rows)
+        return _on_new_rows(
+            training, members, read_like(sources.Source(_only(new)), training.dataset, labelled=True)
+        )
     X, names = load_unlabelled(new, dataset)
     model, _ = _fitted(training, members)
     if labelled := _with_labels(new, training.dataset):
-        scores = as_lines(_scored(training, model, labelled))
-        note(f"The new data has labels. Its score, which --score gives alone:\n{scores}")
+        _mention_score(training, model, labelled)
     return _listed(model, X, names, training.dataset)
 
 
 def _prepared(table: Source, data: Any, y: Any, options: FitOptions) -> tuple[Training, Members, Dataset]:
     """All that it takes to fit, what to fit, and the data as it was read."""
-    for name in options.keys() - FitOptions.__annotations__.keys():
+    if name := min(options.keys() - FitOptions.__annotations__.keys(), default=None):
         raise unknown("keyword", name, FitOptions.__annotations__)
     reading: dict[str, Any] = {
-        name: each for name, each in options.items() if name in TableOptions.__annotations__
+        name: value for name, value in options.items() if name in TableOptions.__annotations__
     }
     opened = open_table(table, **reading)
     if "functions" in opened.metadata.pipeline:
@@ -143,11 +142,26 @@ def _members(table: Table, named: Named, ensemble: bool) -> Members:
     return [(configuration_of(table, row), row["__weight"]) for row in found.members.iter_rows(named=True)]
 
 
-def _fitted(training: Training, members: Members, test: np.ndarray | None = None) -> tuple[Any, Any]:
-    """The model, and the features of the test rows."""
-    models, held = zip(*(training.fit(each, test) for each, _ in members), strict=True)
-    y = training.dataset.y if test is None else np.delete(training.dataset.y, test, axis=0)
+def _fitted(training: Training, members: Members, rows: Rows | None = None) -> tuple[Any, Any]:
+    """The model, and the features of the rows to score."""
+    models, held = zip(*(training.fit(member, rows) for member, _ in members), strict=True)
+    y = training.dataset.y if rows is None else training.dataset.y[rows[0]]
     return combined(models, [weight for _, weight in members], y), held[0]
+
+
+def _apart(training: Training, dataset: Dataset, scored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The other rows that may train a model for `scored`, and the scored rows' units: their groups and copies."""
+    task = training.table.metadata.facts(training.table.datasets[0]).task
+    copies = find_copies(dataset, is_classes=task == "classification" and dataset.y.ndim == 1)
+    train = may_train(np.setdiff1d(np.arange(len(dataset)), scored), scored, copies, dataset.groups)
+    return train, copies[scored] if dataset.groups is None else joined(dataset.groups[scored], copies[scored])
+
+
+def _warn_of_ties(count: int) -> None:
+    if count:
+        logger.warning(
+            f"{count:,} examples are left out of training, as copies of scored examples or of their groups."
+        )
 
 
 def _on_test_rows(training: Training, members: Members) -> pl.DataFrame:
@@ -158,15 +172,37 @@ def _on_test_rows(training: Training, members: Members) -> pl.DataFrame:
             "No labelled test rows were set aside in this data. To score a test set that lies apart, run: "
             "pipequant predict TABLE DATA TEST_DATA --score"
         )
-    groups = dataset.groups
-    if table.predictions:  # their units also join near-copies
-        units = table.query(
-            "SELECT unit FROM examples WHERE dataset = $name ORDER BY example", name=table.datasets[0]
-        )
-        groups = units.to_series().to_numpy()
-    model, X = _fitted(training, members, test)
-    groups, weights = taken(groups, test), taken(training.arguments.weights, test)
-    return _scored(training, model, Rows(dataset.kind, X, dataset.y[test], groups, weights=weights))
+    train, units = _apart(training, dataset, test)
+    _warn_of_ties(len(dataset) - len(test) - len(train))
+    model, X = _fitted(training, members, (train, test))
+    weights = None if dataset.weights is None else dataset.weights[test]
+    return _scored(training, model, X, dataset.y[test], units, weights)
+
+
+def _apart_from_new(training: Training, new: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    both = with_test_set(training.dataset, new)
+    return _apart(training, both, np.arange(len(training.dataset), len(both)))
+
+
+def _on_new_rows(training: Training, members: Members, new: Dataset) -> pl.DataFrame:
+    train, units = _apart_from_new(training, new)
+    tied = np.setdiff1d(np.arange(len(training.dataset)), train)
+    _warn_of_ties(len(tied))
+    model, _ = _fitted(training, members, (train, tied) if len(tied) else None)
+    return _scored(training, model, new.X, new.y, units, new.weights)
+
+
+def _mention_score(training: Training, model: Any, new: Dataset) -> None:
+    """`model` was fitted on all of the data, so it has a fair score only if none of that is tied to the new rows."""
+    with suppress(PipequantError):
+        train, units = _apart_from_new(training, new)
+        if len(train) == len(training.dataset):
+            scores = as_lines(_scored(training, model, new.X, new.y, units, new.weights))
+            note(f"The new data has labels. Its score, which --score gives alone:\n{scores}")
+            return
+    note(
+        "The new data has labels, but shares copies or groups with the training data. --score fits without those."
+    )
 
 
 def _only(new: Any) -> Any:
@@ -179,16 +215,16 @@ def _only(new: Any) -> Any:
     return new[0]
 
 
-def _with_labels(new: Any, like: Dataset) -> Rows | None:
+def _with_labels(new: Any, like: Dataset) -> Dataset | None:
     """The new data, if it has the target's column, or folders that are named after classes."""
     with suppress(PipequantError):
         one = _only(new)
         if not (hasattr(one, "columns") or (isinstance(one, str | os.PathLike) and os.path.exists(one))):
             return None
         source = sources.Source(one)
-        if like.has_target and (source.is_folder or like.target is not None):
-            rows = test_rows(source, like)
-            return rows if not source.is_folder or np.isin(rows.y, like.y).any() else None
+        if like.has_target and (source.files or like.target is not None):
+            labelled = read_like(source, like, labelled=True)
+            return labelled if not source.files or np.isin(labelled.y, like.y).any() else None
     return None
 
 
@@ -197,11 +233,11 @@ def _predicted(model: Any, X: Any, like: Dataset) -> Predicted:
         return predictions_of(model, Inputs(None, like.y, {VALIDATION: X}, 0), 0.0)
 
 
-def _scored(training: Training, model: Any, rows: Rows) -> pl.DataFrame:
-    predicted, count = _predicted(model, rows.X, training.dataset), len(rows.y)
-    units = np.arange(count) if rows.groups is None else pd.factorize(rows.groups, use_na_sentinel=False)[0]
-    weights = np.ones(count) if rows.weights is None else rows.weights
-    labels = np.concatenate([rows.y, training.dataset.y])  # the classes are those of both
+def _scored(
+    training: Training, model: Any, X: Any, y: np.ndarray, units: np.ndarray, weights: np.ndarray | None
+) -> pl.DataFrame:
+    predicted, count = _predicted(model, X, training.dataset), len(y)
+    labels = np.concatenate([y, training.dataset.y])  # the classes are those of both
     examples = Examples(
         [""] * len(labels),
         labels,
@@ -209,7 +245,7 @@ def _scored(training: Training, model: Any, rows: Rows) -> pl.DataFrame:
         [np.arange(count)],
         np.arange(0),
         units=np.resize(units, len(labels)),
-        weights=np.resize(weights, len(labels)),
+        weights=None if weights is None else np.resize(weights, len(labels)),
     )
     return final_score(training.table, examples, outputs_of(predicted, ["validation"]))
 
@@ -224,9 +260,9 @@ def _listed(model: Any, X: Any, names: list[str], like: Dataset) -> pl.DataFrame
     labels = (
         np.asarray(values if classes is None else predicted.labels_of(VALIDATION)).reshape(len(names), -1).T
     )
-    targets = str(like.target).split(",")
-    targets = targets if len(targets) == len(labels) else list(map(str, range(len(labels))))
-    suffixes = [f"_{each}" for each in targets] if len(labels) > 1 else [""]
+    suffixes = (
+        [f"_{target}" for target in like.recipe.targets or range(len(labels))] if len(labels) > 1 else [""]
+    )
     columns: dict[str, Any] = {"name": names}
     columns |= {f"prediction{suffix}": each.tolist() for suffix, each in zip(suffixes, labels, strict=True)}
     if classes is not None and values is not None and hasattr(model, "predict_proba"):

@@ -71,8 +71,10 @@ def grid(
 
     param_grid  For a scikit-learn `Pipeline`, as `GridSearchCV` takes it.
     target      The column that holds the labels, or several.
-    drop, keep  Columns to leave out of the features, and columns to use just as they are written.
+    drop, keep  Columns to leave out of the features, and columns to use whatever they look like.
     missing     Words that stand for a missing value.
+    time_order  The rows run from old to new: train on earlier rows, and score on later ones.
+    near_copies False looks for exact copies of rows and images only.
     test        A test set of your own, in place of `test_size`.
     sample_weight, fit_params   Each row's weight in fits and scores, and other arguments of `fit`.
     objective   Scores the last output of a pipeline of functions; `maximize` says whether higher is better.

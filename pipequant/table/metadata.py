@@ -110,6 +110,10 @@ class DatasetFacts:
     """The names of what `fit` was given besides X and y."""
     recipe: dict[str, Any] | None = None
     """How the data was read: each column's role and type, and the rows left out."""
+    source_digest: str | None = None
+    """Of a sheet's file and the recipe. While it holds, the data counts as unchanged, whatever a parser makes of it."""
+    notes: tuple[str, ...] = ()
+    """Sentences on what was left out and on the copies found. They hold counts and names of columns, and no cell."""
     splits: dict[str, Any] | None = None
     fold_kind: FoldKind | None = None
     """None if neither the file nor the user says."""

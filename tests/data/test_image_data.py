@@ -11,7 +11,7 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from pictures import class_folders, picture, save
+from pictures import answered, class_folders, picture, save
 from PIL import Image
 
 import pipequant as pq
@@ -182,9 +182,9 @@ def listing(folder, header, separator="/"):
     return folder / "list.csv"
 
 
-@pytest.mark.parametrize("column", ["patient", "Patient ID", "group"])
-def test_a_list_of_images_keeps_patients_together_unasked(folder, column):
-    found = load_dataset(listing(folder, f"file,Label,{column}", separator="\\"))
+@pytest.mark.parametrize("column", ["patient", "Patient ID"])
+def test_a_list_of_images_asks_about_its_patients(folder, column):
+    found = answered(listing(folder, f"file,Label,{column}", separator="\\"))
     assert (found.kind, found.group_column, found.groups.tolist()) == (
         "images",
         column,
@@ -193,18 +193,17 @@ def test_a_list_of_images_keeps_patients_together_unasked(folder, column):
     assert [each.digest for each in found.X] == [each.digest for each in load_dataset(folder).X]
 
 
-def test_an_unknown_repeating_column_beside_images_needs_a_decision(folder):
-    path = sheet(folder, well=["left", "middle", "right"] * 2)
-    with pytest.raises(PipequantError, match=r"(?s)'well'.*groups='well'.*groups='none'"):
-        load_dataset(path)
-    assert len(set(load_dataset(path, groups="WELL").groups)) == 3
-    assert load_dataset(path, groups="none").groups is None
-
-
 def test_a_listed_image_that_is_missing_is_named(folder):
     (folder / "wide/01.png").unlink()
     with pytest.raises(PipequantError, match=r"wide/01\.png: No such file"):
-        load_dataset(listing(folder, "file,label,patient"))
+        load_dataset(listing(folder, "file,label,patient"), groups="patient")
+
+
+def test_one_missing_image_is_named_although_the_others_lie_in_a_subfolder(folder, tmp_path):
+    path = sheet(folder).rename(tmp_path / "list.csv")
+    (folder / "wide/01.png").unlink()
+    with pytest.raises(PipequantError, match=r"(?s)1 of 6 images.*wide/01\.png"):
+        load_dataset(path)
 
 
 def test_accents_in_file_names_match_however_they_are_composed(tmp_path):
@@ -260,11 +259,8 @@ def test_two_columns_of_images_or_no_header_are_refused(folder):
 
 
 def test_a_patient_holds_its_slides_and_is_one_in_any_case(folder):
-    found = load_dataset(
-        sheet(folder, slide=list("aabbcd"), patient=["P1"] * 4 + ["P2"] * 2, group=list("xy" * 3))
-    )
-    assert found.group_column == "patient"
-    assert len(set(load_dataset(sheet(folder, patient=["P1", "p1", "P2"] * 2)).groups)) == 2
+    path = sheet(folder, slide_id=list("aabcde"), patient=["P1", "p1", "P1", "P2", "P3", "P3"])
+    assert answered(path).groups.tolist() == ["P1", "P1", "P1", "P2", "P3", "P3"]
 
 
 def nested(root, name, subfolders):
@@ -274,8 +270,8 @@ def nested(root, name, subfolders):
     return root
 
 
-def test_a_subfolder_per_specimen_is_a_group_unasked(tmp_path):
-    found = load_dataset(nested(tmp_path, "S-", 4))
+def test_a_subfolder_per_specimen_raises_the_question(tmp_path):
+    found = answered(nested(tmp_path, "S-", 4))
     assert found.groups.tolist() == [each.split("/")[2].lower() for each in found.row_names]
     assert load_dataset(tmp_path, groups=found.group_column).fingerprint == found.fingerprint
     assert load_dataset(tmp_path, groups="none").groups is None
@@ -370,9 +366,7 @@ def test_a_pipeline_for_another_kind_of_data_is_refused(folder):
 
 def test_the_pipeline_without_networks_labels_new_images(tmp_path):
     folder = class_folders(tmp_path / "cells", 12)
-    table = pq.grid(
-        "images", sheet(folder, patient=[f"P{n % 12}" for n in range(24)]), cv=2, test_size=0, jobs=1
-    )
+    table = pq.grid("images", sheet(folder), cv=2, test_size=0, jobs=1)
     assert table.frame()["failure"].drop_nulls().to_list() == []
     new = [picture(77, 1), picture(78, 4)]
     assert pq.predict(table, folder, new)["prediction"].to_list() == ["fine", "wide"]

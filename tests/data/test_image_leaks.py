@@ -1,12 +1,11 @@
 """Near-copies, and subjects in file names."""
 
 import io
-from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
 import pytest
-from pictures import picture, save
+from pictures import answered, picture, save
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 from sklearn.datasets import load_digits
@@ -84,11 +83,11 @@ def test_the_tiles_are_found_again_at_every_exposure_and_their_masks_left_out(sh
     assert found > 19 * missed and found > 19 * false
 
 
-def subjects(root, name, count=12, mixed=False, alike=False):
+def subjects(root, name, count=12, mixed=False):
     """Four images of each subject, who has one label unless `mixed`."""
     for number in range(4 * count):
         subject, shot = divmod(number, 4)
-        pixels = picture(number) // 2 + (10 * subject if alike else 0)
+        pixels = picture(number)
         label = "ab"[(shot if mixed else subject) % 2]
         save(pixels, root / label / f"{name.format(subject=subject, shot=shot, number=number)}.png")
     return root
@@ -108,20 +107,16 @@ def together(dataset):
         "x_7_{subject}_{shot}",
     ],
 )
-def test_an_id_that_keeps_to_a_class_is_a_subject(tmp_path, name):
-    found = load_dataset(subjects(tmp_path, name))
+def test_an_id_that_keeps_to_a_class_raises_the_question(tmp_path, name):
+    found = answered(subjects(tmp_path, name))
     assert together(found) == [4] * 12
     assert load_dataset(tmp_path, groups=found.group_column).fingerprint == found.fingerprint
 
 
-def test_an_id_in_several_classes_is_a_subject_if_its_images_are_alike_and_else_a_question(tmp_path):
-    assert (
-        together(load_dataset(subjects(tmp_path / "1", "P{subject}_{shot}", mixed=True, alike=True)))
-        == [4] * 12
-    )
+def test_an_id_in_several_classes_is_a_subject_or_not_as_the_user_says(tmp_path):
     with pytest.raises(Question) as stop:
         load_dataset(subjects(tmp_path / "2", "P{subject}_{shot}", mixed=True))
-    grouped, apart = (load_dataset(tmp_path / "2", **keywords) for _, keywords in stop.value.ways)
+    grouped, *_, apart = (load_dataset(tmp_path / "2", **keywords) for _, keywords in stop.value.ways)
     assert together(grouped) == [4] * 12 and apart.groups is None
 
 
@@ -143,15 +138,5 @@ def test_a_list_of_images_has_its_subjects_found_too(tmp_path):
     pd.DataFrame({"file": files, "label": [each.parent.name for each in files]}).to_csv(
         tmp_path / "l.csv", index=False
     )
-    assert together(load_dataset(tmp_path / "l.csv")) == [4] * 12
+    assert together(answered(tmp_path / "l.csv")) == [4] * 12
     assert together(load_dataset(tmp_path / "l.csv", groups=r"_(\d)")) == [12] * 4
-
-
-@pytest.mark.parametrize(("change", "asks"), [("exposure", False), ("colour", True)])
-def test_a_few_ids_in_every_class_are_a_question_unless_they_differ_in_tone_alone(tmp_path, change, asks):
-    for number in range(48):
-        gains = [0.5 + number % 4 / 6] * 3 if change == "exposure" else [0.5 + number % 4 / 6, 1, 1]
-        pixels = (texture(number)[..., None] * gains).astype(np.uint8)
-        save(pixels, tmp_path / "ab"[number // 24] / f"s{number % 4}_{number}.png")
-    with pytest.raises(Question) if asks else nullcontext():
-        assert load_dataset(tmp_path).groups is None

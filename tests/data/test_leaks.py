@@ -14,9 +14,8 @@ from pipequant.cli import main
 from pipequant.data.copies import neighbors
 from pipequant.data.copies.finding import find_copies
 from pipequant.data.datasets import load_dataset
-from pipequant.data.fingerprints import fingerprint
 from pipequant.data.splits import Splits, make_splits
-from pipequant.table.metadata import DatasetFacts
+from pipequant.errors import Question
 
 ROWS = 240
 SORTED = np.arange(ROWS) >= ROWS // 2
@@ -158,8 +157,8 @@ def test_a_row_number_is_left_out_whatever_its_name(random, counter):
     ],
 )
 def test_a_real_feature_that_the_file_is_sorted_by_stays(random, feature):
-    found = load_dataset(noise(random, np.arange(ROWS) + random.normal(0, 20, ROWS) > ROWS / 2, id=feature))
-    assert found.X.id.tolist() == feature.tolist() and found.groups is None
+    found = load_dataset(noise(random, np.arange(ROWS) + random.normal(0, 20, ROWS) > ROWS / 2, c=feature))
+    assert found.X.c.tolist() == feature.tolist() and found.groups is None
 
 
 @pytest.mark.parametrize("y", [SORTED, np.linspace(0, 1, ROWS) ** 2])
@@ -175,29 +174,35 @@ def test_the_row_numbers_of_stacked_files_are_left_out(random):
 
 def test_an_arrays_identifiers_stop_the_run_until_they_are_settled(random):
     X = np.column_stack([random.normal(size=(ROWS, 3)), np.arange(ROWS)])
-    with pytest.raises(PipequantError, match=r"X\[:, 3\].*keep=\['3'\]"):
+    with pytest.raises(Question, match=r"(?s)drop=\['3'\].*keep=\['3'\]"):
         load_dataset(X, SORTED)
     assert load_dataset(X, SORTED, keep=["3"]).X is X
+    assert np.array_equal(load_dataset(X, SORTED, drop=["3"]).X, X[:, :3])
     frame = visits(random, range(30), 0.4)
     X = frame.drop(columns="y").to_numpy()
-    with pytest.raises(PipequantError, match=r"groups=X\[:, 5\]"):
+    with pytest.raises(Question, match="groups='5'"):
         load_dataset(X, frame.y)
-    assert load_dataset(X, frame.y, groups="none").groups is None
+    assert load_dataset(X, frame.y, groups="5").groups.tolist() == frame.wer.tolist()
 
 
-def test_a_doubtful_number_stops_with_two_commands_and_a_frame_with_y_is_never_changed(
-    random, tmp_path, capsys
-):
-    frame = noise(random, SORTED, **{"my no": np.arange(ROWS) + 5000})
-    frame.to_csv(path := tmp_path / "a.csv", index=False)
+def test_a_doubtful_number_stops_with_two_commands(random, tmp_path, capsys):
+    noise(random, SORTED, **{"my no": np.arange(ROWS) * 5}).to_csv(path := tmp_path / "a.csv", index=False)
     assert main(["grid", "tabular", str(path), "--dry-run", "--jobs", "1"]) == 1
     lines = capsys.readouterr().err.splitlines()
     for option in ("--drop", "--keep"):
         assert f"  pipequant grid tabular {path} --dry-run --jobs 1 {option} 'my no'" in lines
-    X = frame.drop(columns="y").assign(**{"my no": range(ROWS)})
-    with pytest.raises(PipequantError, match=r"(?s)drop=\['my no'\].*keep=\['my no'\]"):
+
+
+def test_a_frame_with_its_own_y_is_never_changed(random):
+    X = noise(random, SORTED, c=range(ROWS)).drop(columns="y")
+    with pytest.raises(Question, match=r"(?s)drop=\['c'\].*keep=\['c'\]"):
         load_dataset(X, SORTED)
     assert load_dataset(X, random.permutation(SORTED)).X is X
+
+
+def test_a_row_number_is_left_out_although_a_quantity_drifts_along_it(random):
+    found = load_dataset(noise(random, random.normal(size=ROWS).cumsum(), rownames=np.arange(ROWS) + 1))
+    assert found.recipe.notes == ["Left the column 'rownames' out of the features: it only numbers the rows."]
 
 
 def visits(random, names, spread):
@@ -208,11 +213,25 @@ def visits(random, names, spread):
     return frame.sample(frac=1, random_state=0)
 
 
-@pytest.mark.parametrize("names", [range(101, 131), [f"P{each}" for each in range(30)]])
-def test_subjects_are_kept_together_whatever_their_columns_name(random, names):
-    frame = visits(random, names, 0.4)
-    found = load_dataset(frame)
-    assert found.groups.tolist() == frame.wer.tolist() and "wer" not in found.X
+@pytest.mark.parametrize("name", ["Subject", "patientID", "PAT_ID", "participant no", "subjectid", "nr"])
+def test_a_name_raises_the_question_of_groups_and_the_user_answers_it(random, name):
+    frame = noise(random, random.normal(size=ROWS), **{name: random.integers(300, 305, ROWS)})
+    with pytest.raises(Question) as stop:
+        load_dataset(frame)
+    grouped, apart = (load_dataset(frame, **keywords) for _, keywords in stop.value.ways)
+    assert grouped.groups.tolist() == frame[name].tolist() and name not in grouped.X
+    assert apart.groups is None and name in apart.X
+
+
+@pytest.mark.parametrize("name", ["patient_age", "acid", "Valid", "students"])
+def test_other_names_raise_no_question(random, name):
+    assert name in load_dataset(noise(random, SORTED, **{name: random.integers(20, 60, ROWS)})).X
+
+
+@pytest.mark.parametrize("values", [[f"s{number}" for number in SUBJECTS % 9], SUBJECTS + 1])
+def test_codes_and_numbered_blocks_raise_the_question_whatever_the_target(random, values):
+    with pytest.raises(Question, match="groups='c'"):
+        load_dataset(noise(random, random.normal(size=ROWS), c=values))
 
 
 @pytest.mark.parametrize(
@@ -234,8 +253,8 @@ def test_what_may_be_subjects_or_a_category_needs_a_decision(random, names, spre
 def test_subjects_are_found_where_most_have_one_row(random):
     who = random.permutation(np.r_[:200, :40])
     frame = pd.DataFrame(random.normal(size=(200, 5))[who] + random.normal(0, 0.4, (ROWS, 5)))
-    found = load_dataset(frame.assign(y=random.integers(0, 2, 200)[who], c=[f"P-{each:04}" for each in who]))
-    assert found.group_column == "c"
+    with pytest.raises(Question, match="groups='c'"):
+        load_dataset(frame.assign(y=random.integers(0, 2, 200)[who], c=[f"P-{number:04}" for number in who]))
 
 
 def test_a_few_rows_of_unknown_subject_are_left_out(random):
@@ -251,27 +270,25 @@ def test_a_district_with_many_houses_is_a_feature(random):
     assert "zip" in load_dataset(frame.drop(columns=["f0", "f1"])).X
 
 
-def test_a_column_that_matches_the_classes_needs_a_decision(random):
-    with pytest.raises(PipequantError, match=r"'yellow' match the classes"):
-        load_dataset(noise(random, SORTED, yellow=np.where(SORTED, "ill", "well")))
+def test_a_column_that_matches_the_classes_is_left_out_unless_it_is_kept(random):
+    frame = noise(random, SORTED, yellow=np.where(SORTED, "ill", "well"))
+    assert "yellow" not in load_dataset(frame).X and "yellow" in load_dataset(frame, keep="yellow").X
 
 
-def test_a_table_of_format_1_still_matches_its_data_and_is_told_of_the_leak(random, capsys):
-    frame = noise(
-        random, SORTED, id=np.arange(ROWS), No=np.arange(ROWS), share=[f"{each}%" for each in range(ROWS)]
-    )
-    then = DatasetFacts(fingerprint(frame.drop(columns=["y", "id"]), SORTED, None), rows=ROWS, target="y")
-    assert load_dataset(frame, stored=[then]).fingerprint == then.fingerprint
-    assert "leak" in (said := capsys.readouterr().err) and "'No'" in said
-    assert "No" not in load_dataset(frame[1:], stored=[then]).X
+def test_near_copies_can_be_turned_off_and_exact_ones_are_still_found(random):
+    X = random.normal(size=(200, 8))
+    both, y = np.vstack([X, X[:20], X[20:40].round(2)]), np.arange(ROWS) % 2
+    near = find_copies(load_dataset(both, y), True)
+    assert near[200:].tolist() == near[:40].tolist()
+    assert len(set(find_copies(load_dataset(both, y, near_copies=False), True))) == 220
 
 
 def test_stored_splits_are_kept_under_the_same_settings_and_say_that_they_leak(random, capsys):
     distinct = load_dataset(random.normal(size=(ROWS, 6)), SORTED)
     repeated = replace(distinct, X=distinct.X[np.arange(ROWS) // 2])
-    for stored in (made := make_splits(distinct, "classification"), replace(made, settings="")):
-        assert make_splits(repeated, "classification", stored=stored) == stored
-        assert "splits, which leak" in capsys.readouterr().err
-        assert make_splits(repeated, "classification", test_size=0.3, stored=stored) != stored
-        make_splits(distinct, "classification", stored=stored)
-        assert "leak" not in capsys.readouterr().err
+    stored = make_splits(distinct, "classification")
+    assert make_splits(repeated, "classification", stored=stored) == stored
+    assert "splits, which leak" in capsys.readouterr().err
+    assert make_splits(repeated, "classification", test_size=0.3, stored=stored) != stored
+    make_splits(distinct, "classification", stored=stored)
+    assert "leak" not in capsys.readouterr().err

@@ -38,7 +38,7 @@ def test_without_test_rows_the_validation_rows_are_held_out(frame):
 def test_copies_across_the_split_are_named_and_not_trained_on(frame, capsys):
     frame.iloc[90, :5] = frame.iloc[7, :5].astype(float).round(3)
     splits = make_splits(load_dataset(frame.assign(split=PARTS)), "classification")
-    assert "row 90 and row 7" in capsys.readouterr().err
+    assert "row 90 is a copy or near-copy of row 7" in capsys.readouterr().err
     assert splits.test.tolist() == list(range(80, 100)) and set(range(80)) - set(splits.development) == {7}
 
 

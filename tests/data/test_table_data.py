@@ -1,3 +1,5 @@
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -39,7 +41,7 @@ def test_nothing_that_gives_the_target_away_stays_among_the_features(frame):
     leaky = frame.assign(
         again=frame.kind, kind_code=frame.kind == "large", ID=range(80), patient_id=np.arange(80) // 4
     )
-    found = load_dataset(leaky, target="kind")
+    found = load_dataset(leaky, target="kind", groups="patient_id")
     assert list(found.X.columns) == ["size", "city"]
     assert found.groups.tolist() == leaky.patient_id.tolist()
 
@@ -53,7 +55,7 @@ def test_rows_without_a_target_are_left_out_with_their_groups(frame, capsys):
     frame.loc[[1, 2, 3], "kind"] = [None, "NA", " "]
     found = load_dataset(frame, target="kind", groups=np.arange(80))
     assert found.groups[:2].tolist() == [0, 4] and found.row_names[1] == "row 4" and len(found.X) == 77
-    assert "Left out 3 of 80 rows" in capsys.readouterr().err
+    assert "Left out 3 rows" in capsys.readouterr().err
 
 
 def test_labels_typed_in_another_case_are_one_class_but_short_codes_are_not():
@@ -75,7 +77,7 @@ def test_labels_typed_in_another_case_are_one_class_but_short_codes_are_not():
         (lambda f: load_dataset(f, target="kind", groups="city"), "group is missing"),
         (lambda f: load_dataset(f[["kind"]], target="kind"), "no column left"),
         (lambda f: load_dataset(f.assign(kind="one"), target="kind"), "at least two values"),
-        (lambda f: load_dataset(f, f.kind), "'kind' of X equals y"),
+        (lambda f: load_dataset(f, f.kind), "'kind' may give the target away"),
         (lambda f: load_dataset(f[["city"]], f["size"]), "(?s)target is missing.*row 9"),
         (lambda f: load_dataset(f, f.kind[:5]), "80 rows and y has shape"),
         (lambda f: load_dataset(f.to_numpy()), "no labels"),
@@ -100,7 +102,7 @@ def test_text_from_a_folder_a_table_and_a_list_is_one_dataset(tmp_path):
     ):
         (tmp_path / label).mkdir(exist_ok=True)
         (tmp_path / label / f"{number}.txt").write_text(text, encoding=encoding)
-    table = pd.DataFrame({"n": [907, 12, 333], "body": texts, "label": labels})
+    table = pd.DataFrame({"n": [1, 2, 3], "body": texts, "label": labels})
     for found in (load_dataset(tmp_path), load_dataset(table), load_dataset(texts, labels)):
         assert (found.kind, found.X.tolist(), found.y.tolist()) == ("text", texts, labels)
 
@@ -126,7 +128,7 @@ def test_tidy_leaves_only_floats_and_text():
             "flag": [True, None],
             "count": pd.array([3, None], "Int64"),
             "ratio": [np.inf, 0.5],
-            "day": ["1970-01-03", None],
+            "day": [date(1970, 1, 3), None],
             "moment": pd.to_datetime(["1970-01-01 12:00", None]),
             "wait": pd.to_timedelta([90, None], "s"),
             7: pd.Categorical([" Oslo", None]),

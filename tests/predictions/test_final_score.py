@@ -56,7 +56,8 @@ def test_the_final_score_is_the_winners_on_the_test_rows(table):
 def test_labelled_new_data_gets_its_score_beside_its_predictions(table, tmp_path, cli):
     table.save(tmp_path / "t.parquet")
     DATA.to_parquet(tmp_path / "data.parquet")
-    DATA[:30].to_csv(tmp_path / "new.csv", index=False)
+    new = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 6)), columns=list("abcdef"))
+    new.assign(kind=DATA.kind[:30]).to_csv(tmp_path / "new.csv", index=False)
     command = [
         "predict",
         tmp_path / "t.parquet",

@@ -19,6 +19,7 @@ from pipequant.table.table import Table
 
 _JACKKNIFE_ROWS = 100_000
 _JACKKNIFE_EXAMPLES = 20_000
+_JACKKNIFE_CELLS = 4_000_000  # probabilities, in all slices together
 _BLOCKS = 40
 _PER_BATCH = 20  # units of the rarest class, with which a block's own score is steady enough
 _WHOLE = -1  # the slice that holds all examples
@@ -50,58 +51,86 @@ def final_score(table: Table, examples: Examples, outputs: Outputs) -> pl.DataFr
     """One row per `metric` and `class`: its `score`, `low` and `high`, and how many `examples` it rests on.
 
     `outputs` are for the first of `examples`, which are its only fold. The variance is the jackknife's over blocks
-    of whole units or, for thousands of examples, that of batch means.
+    of whole units or, for thousands of examples or hundreds of classes, that of batch means. A few groups can agree
+    by luck, so an interval also spans the one that independent examples would give.
     """
-    count, classes = len(examples.validation[0]), examples.classes
-    own = own_metric(table, table.datasets[0])
-    header = Header.of(Contents("", "", classes), examples)
+    header = Header.of(Contents("", "", examples.classes), examples)
     predictions = pl.DataFrame(prediction_rows(header, [(Entry("", 0, 0, None, ""), outputs)]))
     predictions = predictions.with_columns(pl.col(pl.Categorical).cast(pl.String))
-    facts = examples.frame("").head(count)
-    rarest = int(facts.group_by("label").agg(pl.col("unit").n_unique())["unit"].to_numpy().min())
-    plenty = count * _BLOCKS > _JACKKNIFE_ROWS and rarest >= _BLOCKS * _PER_BATCH
-    jackknife = count <= _JACKKNIFE_EXAMPLES and not plenty
-    blocks = in_blocks(facts, max(_BLOCKS, _JACKKNIFE_ROWS // count), stratified=False)
-    slices = pl.concat(
-        [facts.select("example", slice=pl.lit(_WHOLE, pl.Int64)), block_slices(blocks, jackknife)]
-    )
     table.register("_final_predictions", predictions)
-    table.register("_final_examples", facts.join(slices, on="example"))
-    table.query(
-        "CREATE OR REPLACE TEMP TABLE _final AS "
-        "FROM labelled_predictions('_final_predictions', '_final_examples', by_column := 'slice')"
+    facts = examples.frame("").head(len(examples.validation[0]))
+    metrics = _metrics(table, examples.classes, own_metric(table, table.datasets[0]))
+    scores = _with_intervals(table, facts, predictions, examples.classes, metrics)
+    if facts["unit"].n_unique() == len(facts):
+        return scores
+    alone = _with_intervals(table, facts.with_columns(unit="example"), predictions, examples.classes, metrics)
+    return scores.with_columns(
+        pl.when(pl.col("low").is_not_null()).then(pl.min_horizontal("low", alone["low"].alias("alone"))),
+        pl.when(pl.col("high").is_not_null()).then(pl.max_horizontal("high", alone["high"].alias("alone"))),
     )
+
+
+def _with_intervals(
+    table: Table, facts: pl.DataFrame, predictions: pl.DataFrame, classes: Classes, metrics: dict[str, Any]
+) -> pl.DataFrame:
+    count = len(facts)
+    rarest = int(facts.group_by("label").agg(pl.col("unit").n_unique())["unit"].to_numpy().min())
+    jackknife = _slice_predictions(table, facts, rarest, sum(map(len, classes)))
     everyone = pl.repeat(True, count, eager=True)
-    label: str | None
-    measured: list[tuple[str, str | None, pl.DataFrame, pl.Series]] = [
-        (name.partition(":")[0], _class_of(name, each), score(table, "_final", each, classes), everyone)
-        for name, each in _metrics(table, classes, own).items()
-    ]
-    if len(classes) == 1:
-        found = table.query(_OF_CLASSES)
-        for label in map(str, classes[0]):
-            actual = facts["label"] == label
-            among = {
-                "sensitivity": actual,
-                "specificity": ~actual,
-                "precision": predictions["prediction"] == label,
-            }
-            among["roc_auc" if len(classes[0]) > 2 else "average_precision"] = everyone
-            for name, mask in among.items():
-                measured.append(
-                    (name, label, found.filter(pl.col("class") == label).select("slice", score=name), mask)
-                )
+    measured = {
+        (name.partition(":")[0], _class_of(name, metric)): (score(table, "_final", metric, classes), everyone)
+        for name, metric in metrics.items()
+    }
+    if len(classes) == 1:  # the table's own metric may be one of these
+        measured |= _of_classes(table, list(map(str, classes[0])), facts["label"], predictions["prediction"])
     is_plain = facts["unit"].n_unique() == count and facts["weight"].n_unique() == 1
     rows = []
-    once = {each[:2]: each for each in measured}  # the table's own metric may be one of a class's
-    for name, label, scores, mask in once.values():
-        for value in scores.filter(slice=_WHOLE)["score"].drop_nulls():
-            parts = scores.filter(pl.col("slice") != _WHOLE)["score"].drop_nulls().to_numpy()
+    for (name, label), (scores, mask) in measured.items():
+        is_whole = scores["slice"] == _WHOLE
+        for value in scores["score"].filter(is_whole).drop_nulls():
+            parts = scores["score"].filter(~is_whole).drop_nulls().to_numpy()
             units = facts["unit"].filter(mask).n_unique() if name in _SHARES else rarest
             margin = 0.0 if is_plain and name in _SHARES else _margin(parts, jackknife)
             rows.append((name, label, value, *_interval(name, value, margin, units), mask.sum()))
     schema = {"metric": str, "class": str, "score": float, "low": float, "high": float, "examples": int}
     return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
+
+
+def _slice_predictions(table: Table, facts: pl.DataFrame, rarest: int, n_classes: int) -> bool:
+    """Fills `_final` with the whole, and with a slice for each block. Returns whether those are the jackknife's."""
+    count = len(facts)
+    is_plenty = count * _BLOCKS > _JACKKNIFE_ROWS and rarest >= _BLOCKS * _PER_BATCH
+    most_rows = _JACKKNIFE_CELLS // max(n_classes, 1)
+    jackknife = count <= _JACKKNIFE_EXAMPLES and count * _BLOCKS <= most_rows and not is_plenty
+    n_blocks = max(_BLOCKS, min(_JACKKNIFE_ROWS, most_rows) // count) if jackknife else _BLOCKS
+    parts = block_slices(in_blocks(facts, n_blocks, stratified=False), jackknife)
+    slices = pl.concat([facts.select("example", slice=pl.lit(_WHOLE, pl.Int64)), parts])
+    table.register("_final_examples", facts.join(slices, on="example"))
+    table.query(
+        "CREATE OR REPLACE TEMP TABLE _final AS "
+        "FROM labelled_predictions('_final_predictions', '_final_examples', by_column := 'slice')"
+    )
+    return jackknife
+
+
+def _of_classes(
+    table: Table, labels: list[str], actual: pl.Series, predicted: pl.Series
+) -> dict[tuple[str, str | None], tuple[pl.DataFrame, pl.Series]]:
+    """By metric and class, the `score` of each `slice`, and which examples it rests on."""
+    found = table.query(_OF_CLASSES)
+    by_class = found.partition_by("class", as_dict=True)
+    measured: dict[tuple[str, str | None], tuple[pl.DataFrame, pl.Series]] = {}
+    for label in labels:
+        among = {
+            "sensitivity": actual == label,
+            "specificity": actual != label,
+            "precision": predicted == label,
+        }
+        among["roc_auc" if len(labels) > 2 else "average_precision"] = actual.is_not_null()
+        own = by_class.get((label,), found.clear())
+        for name, mask in among.items():
+            measured[name, label] = own[["slice", name]].rename({name: "score"}), mask
+    return measured
 
 
 def _metrics(table: Table, classes: Classes, own: Metric | None) -> dict[str, Any]:

@@ -10,22 +10,21 @@ from scipy import sparse
 
 from pipequant.data.copies import numbers, tokens
 from pipequant.data.copies.neighbors import joined
-from pipequant.data.datasets import Dataset
+from pipequant.data.dataset import Dataset, texts
 from pipequant.data.image_copies import near_copies
-from pipequant.data.rows import texts
 
 _DENSE = 0.2
 _LARGEST_SHARE = 0.1
 
 
 def find_copies(dataset: Dataset, is_classes: bool) -> np.ndarray:
-    """A label per row, equal for copies and near-copies."""
+    """A label per row, equal for copies and near-copies. The recipe may turn the latter off."""
     if dataset.kind == "images":
-        return near_copies(dataset)
+        return near_copies(dataset) if dataset.recipe.near_copies else dataset.duplicates
     if _is_kernel(dataset.X):
         return dataset.duplicates
     exact, near = _copies(dataset.X)
-    if not dataset.has_target:  # nothing tells a tight cluster from near-copies
+    if not (dataset.has_target and dataset.recipe.near_copies):  # only classes tell a cluster from copies
         near = exact
     elif is_classes:
         # Where a class is one tight cluster, its members are alike because they are of that class.

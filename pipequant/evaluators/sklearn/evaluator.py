@@ -71,9 +71,8 @@ class SklearnEvaluator:
 
     def load(self, stored: Metadata | None) -> dict[str, int]:
         task, options = self.pipeline.task, self._options
-        datasets = load_datasets(
-            *self._given, options, task, list(stored.datasets.values()) if stored else []
-        )
+        parse_cells = any(getattr(first, "takes_cells", False) for first in self.pipeline.first_estimators())
+        datasets = load_datasets(*self._given, options, task, stored.datasets if stored else {}, parse_cells)
         check_arguments(self.pipeline.steps, self._arguments(datasets[0]))
         if datasets[0].weights is not None:
             self._scores.check_weighted()
@@ -92,7 +91,7 @@ class SklearnEvaluator:
             dataset, arguments = for_task(given, task), self._arguments(given)
             self._data[dataset.name] = dataset, splits
             self._facts[dataset.name] = replace(
-                facts_of(dataset, task),
+                facts_of(dataset, task, splits),
                 fit_arguments=tuple(arguments.named),
                 splits=before.splits if kept == splits else splits.to_json(),
                 fold_kind="time_series" if "TimeSeriesSplit" in splits.splitter else "cross_validation",

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.model_selection import TimeSeriesSplit
 
 from pipequant.data.datasets import Dataset, load_dataset
+from pipequant.data.splits import Splits
 from pipequant.errors import PipequantError
 from pipequant.evaluators.serialization import digest
 from pipequant.evaluators.sklearn.arguments import WEIGHT, FitArguments
@@ -19,7 +21,7 @@ from pipequant.evaluators.sklearn.definitions.param_grid import searched_by
 from pipequant.run.settings import PipelineOptions
 from pipequant.table.metadata import DatasetFacts
 
-_READING = ("target", "groups", "sample_weight", "drop", "keep", "missing", "test")
+_READING = ("target", "groups", "sample_weight", "drop", "keep", "missing", "test", "near_copies")
 """The options that go straight to `load_dataset`."""
 
 
@@ -29,6 +31,10 @@ def with_defaults(options: PipelineOptions, pipeline: Any) -> PipelineOptions:
     complete: Any = (
         {"cv": 5, "test_size": 0.2} | {k: v for k, v in own.items() if v is not None} | {**options}
     )
+    if options.get("time_order") and not isinstance(complete["cv"], TimeSeriesSplit):
+        if not isinstance(folds := complete["cv"], int) or folds < 2:
+            raise PipequantError(f"With time_order, cv is a number of 2 or more folds, and not {folds!r}.")
+        complete["cv"] = TimeSeriesSplit(int(folds))
     named = FitArguments(options.get("sample_weight"), options.get("fit_params")).named
     return complete | {"sample_weight": named.pop(WEIGHT, None), "fit_params": named}
 
@@ -50,7 +56,12 @@ def _options_of(search: Any) -> dict[str, Any]:
 
 
 def load_datasets(
-    data: Any, y: Any, options: PipelineOptions, task: str, stored: Sequence[DatasetFacts]
+    data: Any,
+    y: Any,
+    options: PipelineOptions,
+    task: str,
+    stored: Mapping[str, DatasetFacts],
+    parse_cells: bool,
 ) -> list[Dataset]:
     """`data` is one dataset, a list of files and folders, or a dict from names to datasets."""
     name, y = options.get("name"), y.toarray() if sparse.issparse(y) else y
@@ -74,6 +85,7 @@ def load_datasets(
             "A test set belongs to one dataset. Run each dataset with its own, into the same table."
         )
     reading: dict[str, Any] = {name: value for name, value in options.items() if name in _READING}
+    reading |= {"time_order": isinstance(options["cv"], TimeSeriesSplit), "parse_cells": parse_cells}
     datasets: dict[str, Dataset] = {}
     for source, wanted in zip(sources, names or [None] * len(sources), strict=True):
         dataset = load_dataset(
@@ -97,7 +109,7 @@ def _column_types(X: Any) -> str | None:
     return digest(["object" if each == "str" else each for each in described])  # text, in pandas 2 and 3
 
 
-def facts_of(dataset: Dataset, task: str) -> DatasetFacts:
+def facts_of(dataset: Dataset, task: str, splits: Splits) -> DatasetFacts:
     """What the data is, and how it was read."""
     return DatasetFacts(
         fingerprint=dataset.fingerprint,
@@ -108,10 +120,13 @@ def facts_of(dataset: Dataset, task: str) -> DatasetFacts:
         target=dataset.target,
         targets=dataset.y.shape[1] if dataset.y.ndim > 1 else None,
         group_column=dataset.group_column,
-        weight_column=dataset.weight_column,
-        drop=dataset.drop,
-        keep=dataset.keep,
-        missing=dataset.missing,
+        weight_column=dataset.recipe.weights,
+        drop=dataset.recipe.drop,
+        keep=dataset.recipe.keep,
+        missing=dataset.recipe.missing,
+        recipe=dataset.recipe.to_json(),
+        source_digest=dataset.source_digest,
+        notes=(*dataset.recipe.notes, *splits.notes),
     )
 
 

@@ -23,6 +23,9 @@ from pipequant.space import Configuration, describe
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
+Rows = tuple[np.ndarray, np.ndarray]
+"""Rows to train on, and rows to score."""
+
 
 def with_data(
     table: Table, data: Any, y: Any, target: str | None, groups: Any, sample_weight: Any = None
@@ -35,11 +38,11 @@ def with_data(
         target=target,
         groups=groups,
         sample_weight=sample_weight,
-        labelled=any(each.task != "unsupervised" for each in stored.values()),
-        stored=list(stored.values()),
+        labelled=any(facts.task != "unsupervised" for facts in stored.values()),
+        stored=stored,
         remembered=True,
     )
-    names = [name for name, each in stored.items() if dataset.matches(each.fingerprint)]
+    names = [name for name, facts in stored.items() if dataset.matches(facts.fingerprint)]
     name = dataset.name if dataset.name in names or not names else names[0]
     return open_table(table, dataset=name) if name in stored and len(stored) > 1 else table, dataset
 
@@ -62,7 +65,7 @@ class Training:
             raise PipequantError(
                 f"The table was filled from data of the kind {facts.kind!r}, not {dataset.kind!r}. Pass that data."
             )
-        for name in sorted(set(facts.fit_arguments) - arguments.named.keys()):
+        if name := min(set(facts.fit_arguments) - arguments.named.keys(), default=None):
             how = "sample_weight=" if name == WEIGHT else f"fit_params={{{name!r}: ...}}"
             raise PipequantError(
                 f"The grid fitted its models with {name}. Pass it here too, as {how} in Python."
@@ -73,17 +76,17 @@ class Training:
             )
         return cls(table, for_task(dataset, facts.task or ""), arguments, pipeline)
 
-    def fit(self, configuration: Configuration, test: np.ndarray | None = None) -> tuple[Pipeline, Any]:
-        """The model, fitted on all rows but those of `test`, and the features of those as it takes them."""
+    def fit(self, configuration: Configuration, rows: Rows | None = None) -> tuple[Pipeline, Any]:
+        """The model, fitted on all rows or on the first of `rows`, and the features of the second as it takes them."""
         pipeline = pipeline_for(self.table, configuration, self.dataset, self.pipeline)
         dataset, seed = for_task(self.dataset, pipeline.task), self.table.metadata.seed or 0
         (X, y), arguments, held = (dataset.X, dataset.given_y), self.arguments, None
-        if test is not None:
-            fold = Fold.cut(X, y, np.setdiff1d(np.arange(len(dataset)), test), test, arguments=arguments)
+        if rows is not None:
+            fold = Fold.cut(X, y, *rows, arguments=arguments)
             chain = [
-                each
+                link
                 for step in self.table.steps
-                for each in links(pipeline.build_step(step, configuration, seed))
+                for link in links(pipeline.build_step(step, configuration, seed))
             ]
             fold = fold.as_kernel() if fold.is_kernel_for(chain[0]) else fold
             (X, y), arguments, held = fold.train, fold.truths[TRAIN].arguments, fold.validation[0]

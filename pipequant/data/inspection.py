@@ -1,0 +1,185 @@
+"""Looks at data once, and returns the recipe to read it by, or raises the question that only its owner can answer."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pipequant.data import file_groups, leaks, listings
+from pipequant.data.applying import labelled_rows, row_names
+from pipequant.data.columns import Sheet, declared_type, is_from_file, is_prose, is_text, plain
+from pipequant.data.dataset import TRAIN
+from pipequant.data.images import is_image_path
+from pipequant.data.recipe import NO_GROUPS, DataRecipe, Options
+from pipequant.data.sources import Source
+from pipequant.errors import PipequantError, Question
+from pipequant.notes import note
+from pipequant.table.column_types import ColumnType
+
+_USUAL_TARGETS = ("target", "label", "labels", "class", "y")
+_MOST_CLASSES = 20
+"""Beyond this, labels that read as numbers are a quantity."""
+_MOST_UNGROUPED = 0.1
+"""The share of rows that may be left out for want of a group."""
+
+
+def inspect(source: Source, options: Options) -> DataRecipe:
+    recipe, sheet = _named_roles(source, options), source.sheet
+    is_whole = source.X is None  # a sheet that holds its own labels
+    if sheet and is_whole:
+        recipe = _with_labels(recipe, sheet, options)
+    rows, y = labelled_rows(recipe, source)
+    if sheet and source.kind == "table":
+        recipe = replace(recipe, split=_split_column(sheet, recipe, rows))
+        if is_whole or options.parse_cells:
+            recipe = _with_types(recipe, sheet, rows, is_whole)
+    names, inner = row_names(recipe, source, rows, y)
+    if isinstance(rule := options.groups, str) and not recipe.groups and plain(rule) != NO_GROUPS:
+        if not inner:
+            if sheet and source.kind == "table":
+                sheet.find(rule, "group column")
+            raise PipequantError(f"The data has no column {rule!r}. Pass groups= as one value per row.")
+        file_groups.check_rule(rule, names, inner)
+        recipe = replace(recipe, file_groups=rule, folder_depth=file_groups.subfolder_depth(inner))
+    if pd.isna(y).any():
+        return recipe  # `apply` names the rows
+    recipe = leaks.checked(recipe, source, options, rows, y)
+    if sheet and is_whole and len(features := recipe.feature_types) == 1 and recipe.kind == "table":
+        [(name, found)] = features.items()
+        if is_prose(sheet.values(name, found, rows)):
+            return replace(recipe, kind="text", content=name)
+    return recipe
+
+
+def _named_roles(source: Source, options: Options) -> DataRecipe:
+    recipe = DataRecipe(source.kind, near_copies=options.near_copies is not False, missing=options.missing)
+    sheet, weights = source.sheet, options.weights if isinstance(options.weights, str) else None
+    if sheet is None:
+        if named := next(filter(None, [*options.drop, *options.keep, weights]), None):
+            raise PipequantError(
+                f"The data has no column {named!r}. Only a sheet or a frame has named columns."
+            )
+        return recipe
+    return replace(
+        recipe,
+        groups=sheet.find(options.groups) if sheet.has(options.groups) else None,
+        weights=weights and sheet.find(weights, "column of weights"),
+        drop=tuple(sheet.find(name, "column to drop") for name in options.drop),
+        keep=tuple(sheet.find(name, "column to keep") for name in options.keep),
+    )
+
+
+def _with_labels(recipe: DataRecipe, sheet: Sheet, options: Options) -> DataRecipe:
+    """With the targets, their types and that of the groups, and the count of the rows that lack one."""
+    if sheet.file and (paths := list(filter(is_image_path, listings.path_columns(sheet.cells)))):
+        raise PipequantError(
+            f"{sheet} starts with the image {paths[0]}. Add a header row, such as: file,label"
+        )
+    targets = find_targets(sheet, options.target) if options.labelled or options.target else ()
+    if recipe.groups in targets:
+        raise PipequantError(
+            f"The column {recipe.groups!r} can't be both the target and the groups. Name another."
+        )
+    types, lacking, rows = {}, {}, np.ones(len(sheet.cells), bool)
+    for name in filter(None, [*targets, recipe.groups]):
+        types[name] = label_type(sheet, name, options.missing, is_target=name in targets)
+        is_blank = rows & sheet.labels(name, types[name]).isna().to_numpy()
+        if name == recipe.groups and is_blank.sum() > _MOST_UNGROUPED * rows.sum():
+            raise PipequantError(
+                f"The group is missing in {is_blank.sum():,} of {rows.sum():,} rows. Fill in the column {name!r}."
+            )
+        rows &= ~is_blank
+        if not rows.any():
+            raise PipequantError(
+                f"The column {name!r} of {sheet} is empty. Name the one with the labels with --target."
+            )
+        if is_blank.any():
+            lacking[name] = int(is_blank.sum())
+    return replace(recipe, targets=targets, types=types, rows_without=lacking)
+
+
+def find_targets(sheet: Sheet, target: str | None) -> tuple[str, ...]:
+    if target is not None:
+        names = [target] if sheet.has(target) else target.split(",")
+        if not sheet.has(names[0]) and all(name.startswith("column_") for name in sheet.names):
+            raise PipequantError(
+                f"{sheet} has no header row, so its columns are column_1 to column_{len(sheet.names)}. "
+                "Name one of those with --target, or add a header."
+            )
+        return tuple(sheet.find(name, "target column") for name in names)
+    usual = [name for name in sheet.names if plain(name) in _USUAL_TARGETS]
+    if not usual and len(sheet.names) == 2 and (paths := listings.path_column(sheet.cells)) is not None:
+        usual = [name for name in sheet.names if name != paths]
+    if len(usual) != 1:
+        raise PipequantError(
+            f"Name the column of {sheet} to predict with --target COLUMN (in Python, target=, or y= for "
+            f"labels that lie apart). {sheet.listing}"
+        )
+    note(f"Predicting the column {usual[0]!r}; --target names another.")
+    return (usual[0],)
+
+
+def label_type(sheet: Sheet, name: str, missing: tuple[str, ...], is_target: bool) -> ColumnType:
+    """Classes are text unless a file has plain numbers, and those lose no spelling, as `1.10` beside `1.1` would."""
+    column, text = sheet.column(name), ColumnType("text", missing=missing)
+    if not is_text(column):
+        return sheet.type_of(name, missing)
+    is_quantity = is_target and column.nunique() > _MOST_CLASSES
+    if not (
+        is_quantity or (is_from_file(column) and column.str.contains(r"(?i)^(?:\W*\d|true|false)").any())
+    ):
+        return text
+    try:
+        found = sheet.type_of(name, missing)
+    except Question:
+        if is_quantity:
+            raise
+        return text
+    if found.kind not in ("number", "truth"):
+        return text
+    values = sheet.labels(name, found)
+    spellings = column[values.notna()].str.lower().str.replace(r"[.,]0+$", "", regex=True)
+    return found if is_quantity or (not found.unit and values.nunique() == spellings.nunique()) else text
+
+
+def _split_column(sheet: Sheet, recipe: DataRecipe, rows: np.ndarray) -> str | None:
+    """A column is the user's split if it says `train` in some rows, and `valid` or `test` in the others."""
+    found, settled = {}, {*recipe.other_roles, *recipe.keep}
+    head = sheet.cells.head(100)
+    glance = Sheet(head.loc[:, [dtype.kind in "OU" for dtype in head.dtypes]].astype(str))
+    for name in glance.names:
+        if name not in settled and glance.parts(name).count():
+            parts = sheet.parts(name)[rows]
+            if parts.nunique() > 1 and (parts == TRAIN).any() and parts.count() >= 0.9 * len(parts):
+                found[name] = parts
+    if len(found) > 1:
+        ways = [(f"To split by {name!r}", {"drop": sorted(found.keys() - {name})}) for name in found]
+        raise Question(f"The columns {', '.join(map(repr, found))} each divide the rows into parts.", ways)
+    for name, parts in found.items():
+        if parts.hasnans:
+            row = parts.isna().idxmax()
+            raise Question(
+                f"The column {name!r} splits the rows, but row {row + 1} has {sheet.column(name).iloc[row]!r}. "
+                "Write train, valid or test there.",
+                [("To let pipequant split the rows", {"drop": [name]})],
+            )
+    return next(iter(found), None)
+
+
+def _with_types(recipe: DataRecipe, sheet: Sheet, rows: np.ndarray, is_whole: bool) -> DataRecipe:
+    """Only a feature that the user has not vouched for is worth a question."""
+    taken = [sheet.names[name] for name in recipe.other_roles]
+    if is_whole and (paths := listings.path_column(sheet.cells.drop(columns=taken))) is not None:
+        recipe = replace(recipe, kind="images", content=str(paths))
+    types, unasked = {}, {*recipe.other_roles, *recipe.keep}
+    for name in sheet.names:
+        try:
+            found = recipe.types.get(name) or sheet.type_of(name, recipe.missing, rows)
+        except Question:
+            if recipe.kind == "table" and name not in unasked:
+                raise
+            found = declared_type(sheet.column(name))
+        types[name] = ColumnType("text") if found.unit and name in recipe.keep else found
+    return replace(recipe, types=types)
