@@ -1,8 +1,7 @@
 """Does the first item of advice beat chance? By look-up, on the suite and on the tables of `advice_tables`.
 
     python -m benchmarks.advice FOLDER              on the datasets that are held out
-    python -m benchmarks.advice FOLDER --tuning     on the others, each with weights fitted without it
-    python -m benchmarks.advice FOLDER --fit        write the weights, from those others
+    python -m benchmarks.advice FOLDER --tuning     on the others, from which the rule's order and limits come
 
 Each case hides a random part of one dataset's grid: up to four of the five learners, and of each range that has
 three values or more its low end, its high end, both, neither, or all but one value. The cases called `no scaler`
@@ -22,12 +21,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from sklearn.linear_model import PoissonRegressor
 
 import pipequant as pq
 from benchmarks import advice_tables
 from data.suite import rebuild
-from pipequant.analysis.advice.extensions import WEIGHTS, Tried, advised, extensions
+from pipequant.analysis.advice.extensions import MOST_ADVISED, Tried, advised, new_learners
 from pipequant.space import Space, Step, column_name
 
 CASES, CASES_WITHOUT_SCALER, DRAWS = 60, 20, 15
@@ -180,33 +178,10 @@ def cases(folder, half):
                     shown = narrowed(table.space, random, scaled=number < CASES)
                     case = Case(table, dataset, columns, features, shown)
                     if case.parts:
-                        answered = [
-                            (e, r) for e in extensions(case.tried) if (r := case.added_by(e)) is not None
-                        ]
-                        yield group if number < CASES else "suite, no scaler", dataset, case, answered
+                        yield group if number < CASES else "suite, no scaler", dataset, case
 
 
-def samples(found):
-    """Each extension's signs, and the mean of its gains on validation and test rows, which is steadier than either."""
-    return pl.DataFrame(
-        [
-            {"dataset": dataset, "gain": (case.gain(rows) - min(case.gap(rows), 0)) / 2}
-            | {name: float(size) for name, size in each.signs.items()}
-            for _, dataset, case, answered in found
-            for each, rows in answered
-        ],
-        infer_schema_length=None,
-    ).fill_null(0)
-
-
-def weights(rows):
-    signs = rows.drop("dataset", "gain")
-    model = PoissonRegressor(alpha=1e-4, fit_intercept=False, solver="newton-cholesky")
-    model.fit(signs.to_numpy(), rows["gain"].clip(0, 1).to_numpy())
-    return dict(sorted(zip(signs.columns, model.coef_.round(2).tolist(), strict=True)))
-
-
-def outcomes(case, answered, known, random):
+def outcomes(case, random):
     """What the advice gains without the data and with it, and what the best whole part would, seen in hindsight."""
 
     def outcome(route, action, rows, cost=0, **more):
@@ -214,11 +189,18 @@ def outcomes(case, answered, known, random):
         gains = {"gain": case.gain(rows), "random_extension": extension, "random_search": search}
         return {"route": route, "first item": action, **gains, **more}
 
-    added = {id(each): rows for each, rows in answered}
-    fits = {each.kind: -np.expm1(case.gap(case.after_the_best(rows))) for each, rows in answered if each.kind}
+    fits = {
+        learner.kind: -np.expm1(case.gap(case.after_the_best(case.added_by(learner))))
+        for learner in new_learners(case.tried)
+    }
     for route, measured in (("table alone", {}), ("with data", fits)):
-        if ranked := advised(case.tried, [each for each, _ in answered], measured, known):
-            listed = [added[id(each)] for each, _ in ranked]
+        ranked = [
+            (each, rows)
+            for each in advised(case.tried, measured)
+            if (rows := case.added_by(each)) is not None
+        ]
+        if ranked:
+            listed = [rows for _, rows in ranked[:MOST_ADVISED]]
             action = "add learner" if ranked[0][0].kind else "extend range"
             yield outcome(
                 route, action, listed[0], len(measured), all_items=case.gain(np.any(listed, axis=0))
@@ -261,21 +243,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tuning", action="store_true")
-    parser.add_argument("--fit", action="store_true")
     args = parser.parse_args()
-    found = list(cases(args.folder, half=0 if args.tuning or args.fit else 1))
-    if args.fit:
-        WEIGHTS.write_text(json.dumps(weights(samples(found)), indent=2) + "\n")
-        return
-    known = {}
-    if args.tuning:
-        rows = samples(found)
-        known = {name: weights(rows.filter(pl.col("dataset") != name)) for name in rows["dataset"].unique()}
     random = np.random.default_rng(0)
     results = [
-        {"tables": group, "dataset": dataset, **each}
-        for group, dataset, case, answered in found
-        for each in outcomes(case, answered, known.get(dataset), random)
+        {"tables": group, "dataset": dataset, **outcome}
+        for group, dataset, case in cases(args.folder, half=0 if args.tuning else 1)
+        for outcome in outcomes(case, random)
     ]
     show(pl.DataFrame(results, infer_schema_length=None))
 

@@ -1,6 +1,6 @@
 -- One row per dataset and set of up to `largest` components, the empty set too. `members` has a bit for each.
 --   joint_ec   the EC of the set, with one choice for each combination of its members' choices
---   explained  the variance of those combinations' mean errors
+--   explained  the variance of those combinations' mean errors, each weighted by its cells
 -- Beside them: total_ec and total_variance, those of all components, and the cells that have an error (`cells`) out
 -- of those that the choices allow (`possible`).
 -- Input: component_cells. Cells are merged along one component at a time, so the work is the product of
@@ -55,7 +55,9 @@ _merged AS (
     GROUP BY ALL
 ),
 _sets AS (
-    SELECT dataset, members, excess_error(_least) AS joint_ec, var_pop(_sum / _count) AS explained
+    SELECT
+        dataset, members, excess_error(_least) AS joint_ec,
+        weighted_avg((_sum / _count) ** 2, _count) - weighted_avg(_sum / _count, _count) ** 2 AS explained
     FROM _merged
     JOIN (SELECT _dataset, len(_names) AS _places FROM _shapes) ON _dataset IS NOT DISTINCT FROM dataset AND _done = _places
     GROUP BY dataset, members

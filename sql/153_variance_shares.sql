@@ -1,8 +1,8 @@
 -- One row per dataset and component, per pair of them (their interaction alone), and for all higher interactions
 -- together, which has no `components`: the `variance` of the cells' errors that it accounts for, and its `share`.
 -- Input: component_sets.
--- NULLs: both are NULL unless every possible cell has an error, as the parts would not add up. `share` is NULL
--- too if all errors are equal.
+-- NULLs: if up to a twentieth of the possible cells have no error, the means run over the others and the parts are
+-- approximate; if more, both are NULL. `share` is NULL too if all errors are equal.
 CREATE OR REPLACE MACRO variance_shares(sets_table) AS TABLE
 WITH _sets AS (
     FROM query_table(sets_table) WHERE bit_count(members) IN (1, 2)
@@ -10,7 +10,7 @@ WITH _sets AS (
 _parts AS (
     SELECT
         _whole.dataset, _whole.members, _whole.components, _whole.total_variance,
-        _whole.cells = _whole.possible AS _complete,
+        20 * _whole.cells >= 19 * _whole.possible AS _complete,
         _whole.explained - coalesce(sum(_part.explained), 0) AS _variance
     FROM _sets AS _whole
     LEFT JOIN _sets AS _part

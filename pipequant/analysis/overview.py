@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any, Unpack
 
 import polars as pl
 
 from pipequant.opening import Source, open_table
-from pipequant.space import Hyperparameter, Space, column_name
-from pipequant.table.database import quoted, spilling_early
+from pipequant.space import Hyperparameter, Space
+from pipequant.table.database import spilling_early
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 _VALUES_SHOWN = 12
+_BOOKKEEPING = ("definitions", "scores", "first_seeds", "replacing", "constant", "steps")
 _COUNTS = """
     SELECT dataset, rows, folds, configurations, failed
     FROM (SELECT dataset, count(*) AS rows, count(DISTINCT COLUMNS([$fold])) AS folds FROM results GROUP BY dataset) a
@@ -25,6 +26,14 @@ _COUNTS = """
     ORDER BY dataset
 """
 _BEST = "WITH _allowed AS NOT MATERIALIZED (FROM rows_on_path($errors, $path)) FROM best_configs('_allowed')"
+_BEST_PATHS = """
+    WITH _minima AS (
+        SELECT dataset, COLUMNS(layout_steps()), min(error) AS error FROM query_table($errors) GROUP BY ALL
+    )
+    SELECT list_value(unpack(COLUMNS(layout_steps())::VARCHAR)) AS algorithms FROM _minima
+    WHERE NOT $regular OR naive_count(algorithms) = 0
+    QUALIFY error = min(error) OVER (PARTITION BY dataset) ORDER BY ALL
+"""
 _FAILURES = """
     SELECT dataset, failure::VARCHAR AS failure, count(*) AS rows FROM results
     WHERE failure IS NOT NULL GROUP BY ALL ORDER BY rows DESC, dataset, failure
@@ -50,64 +59,47 @@ def info(table: Source, **options: Unpack[TableOptions]) -> Info:
     opened = open_table(table, **options)
     metadata = opened.metadata
     failures = pl.DataFrame(schema={"dataset": pl.String, "failure": pl.String, "rows": pl.Int64})
-    origin: dict[str, Any] = {
-        "kind": metadata.origin.kind,
-        "metric": opened.metric,
-        "maximize": opened.maximize,
-    }
     stored = asdict(metadata.origin) | {
         name: getattr(metadata, name) for name in ("fidelity", "seed", "versions", "files")
     }
-    stored = _without(stored, "definitions", "scores", "first_seeds", "replacing")
-    origin |= {name: value for name, value in stored.items() if value not in (None, (), {})}
-    if datasets := {
-        name: _without(asdict(facts), "constant", "steps")
-        for name, facts in metadata.datasets.items()
-        if name in opened.datasets
-    }:
-        for facts in datasets.values():
-            if "splits" in facts:
-                facts["splits"] = _without(facts["splits"], "rows", "sizes")
-        origin["datasets"] = datasets
+    stored["datasets"] = {
+        name: asdict(metadata.datasets[name]) for name in opened.datasets if name in metadata.datasets
+    }
+    for facts in stored["datasets"].values():
+        facts["splits"] = {
+            name: value for name, value in (facts["splits"] or {}).items() if name not in ("rows", "sizes")
+        }
+    origin = {"kind": metadata.origin.kind, "metric": opened.metric, "maximize": opened.maximize}
     return Info(
         datasets=_datasets(opened),
         space=_space(opened.space),
         failures=opened.query(_FAILURES) if "failure" in opened.columns else failures,
-        origin=origin,
+        origin=origin | _worth_showing(stored),
     )
 
 
 def best_configurations(table: Table, path: str | None = None) -> pl.DataFrame:
     """Per dataset, the configuration with the least `error` (the metric, negated if maximised), naive or not.
 
-    With `path`, the best on that path. A binned hyperparameter is given by the value that was tried.
+    With `path`, the best on that path.
     """
     with spilling_early(table.connection):
-        best = table.query(_BEST, errors=table.scored, path=path)
-    keys = table.configuration_columns
-    if not (binned := [name for name in keys if f"raw_{name}" in table.columns]):
-        return best
-    table.register("_best", best)
-    same = " AND ".join(f"r.{name} IS NOT DISTINCT FROM b.{name}" for name in map(quoted, ["dataset", *keys]))
-    values = ", ".join(f"r.{quoted(f'raw_{name}')} AS {quoted(name)}" for name in binned)
-    return table.query(
-        f"SELECT DISTINCT b.* REPLACE ({values}) FROM _best b JOIN results r ON {same} ORDER BY ALL"
-    )
+        return table.query(_BEST, errors=table.scored, path=path)
 
 
-def tuned_columns(table: Table, algorithms: Sequence[str]) -> list[str]:
-    """The hyperparameter columns of a path, which is given by its algorithms."""
-    prefixes = tuple(column_name(*each, "") for each in zip(table.steps, algorithms, strict=True))
-    return [name for name in table.columns if name.startswith(prefixes)]
+def best_paths(table: Table, *, regular: bool = False) -> Counter[tuple[str, ...]]:
+    """On how many datasets each path is the best, ties included; of the `regular` ones, or of all."""
+    with spilling_early(table.connection):
+        return Counter(
+            map(tuple, table.query(_BEST_PATHS, errors=table.scored, regular=regular)["algorithms"].to_list())
+        )
 
 
-def paths_of(table: Table, configurations: pl.DataFrame) -> list[str]:
-    return ["/".join(row[step] for step in table.steps) for row in configurations.iter_rows(named=True)]
-
-
-def _without(facts: dict[str, Any], *bookkeeping: str) -> dict[str, Any]:
+def _worth_showing(facts: dict[str, Any]) -> dict[str, Any]:
     return {
-        name: value for name, value in facts.items() if name not in bookkeeping and value not in (None, ())
+        name: _worth_showing(value) if isinstance(value, dict) else value
+        for name, value in facts.items()
+        if name not in _BOOKKEEPING and value not in (None, (), {})
     }
 
 

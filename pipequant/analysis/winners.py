@@ -1,155 +1,154 @@
-"""Sentences on the best configuration: its ties, how it stands to a trivial model, and naive algorithms that win."""
+"""Sentences on the best configuration: how good it is, and what to know before trusting its score."""
 
 from __future__ import annotations
 
-from collections import Counter
-from statistics import fmean
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
 from pipequant.analysis import wording
-from pipequant.analysis.overview import best_configurations, paths_of, tuned_columns
-from pipequant.space import describe, short_name
+from pipequant.analysis.overview import best_configurations, best_paths
+from pipequant.space import describe
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
-_DATASETS_NAMED = 4
-_TIES_NAMED = 3
-_SCOPE = "FROM rows_on_path($errors, $path) WHERE dataset IS NOT DISTINCT FROM $dataset"
+_DATASETS_NAMED = 3
+_FAR, _FAR_SHARE = 3, 0.1
+"""A test score is far off if by this many of the folds' standard deviations, and by this share of the score."""
+_UNEVEN = 0.2
+"""Accuracy exceeds balanced accuracy by this much only if rare classes fare far worse than common ones."""
 # Equal scores summed in another order differ in their last digits.
-_TIES = f"SELECT * EXCLUDE (error) {_SCOPE} AND error <= $least + abs($least) * 1e-12 ORDER BY ALL"
-_NAIVE_WINS = """
-WITH _minima AS (
-    SELECT dataset, position, layout_steps()[position] AS step, pool[position] <> '' AS naive, error
-    FROM choice_minima($errors, steps_only := true)
-)
-SELECT dataset, step, min(error) FILTER (NOT naive) - min(error) FILTER (naive) AS margin
-FROM _minima
-GROUP BY dataset, position, step
-HAVING margin > abs(min(error)) * 1e-12
-ORDER BY dataset, position
+_PEERS = """
+SELECT median(error), count(*) FILTER (error <= $least + abs($least) * 1e-12) - 1
+FROM rows_on_path($errors, $path) WHERE dataset IS NOT DISTINCT FROM $dataset
+"""
+_MISSED_CLASSES = """
+WITH _own AS (FROM predictions WHERE dataset = $dataset AND configuration = $configuration)
+SELECT label, count(*) / sum(count(*)) OVER () AS share, avg((prediction = label)::INTEGER) AS recall
+FROM labelled_predictions('_own', 'examples')
+WHERE position IS NOT NULL AND target = 0
+GROUP BY label
+QUALIFY count(*) < max(count(*)) OVER () / 2 AND recall < 0.5
+ORDER BY recall, label
 """
 
 
-def best_sentences(table: Table, path: str | None = None) -> list[str]:
-    """The best configuration (of `path`) in each dataset or, of many datasets, the path that wins most often."""
-    if table.metadata.is_runs:
-        return []
-    best = best_configurations(table, path)
-    if len(best) > _DATASETS_NAMED:
-        winner, wins = Counter(sorted(paths_of(table, best))).most_common(1)[0]
-        return [] if path else [f"The best path is most often {winner}: on {wins} of {len(best)} datasets."]
-    sentences = []
-    for row in best.iter_rows(named=True):
-        scope = (" of the path" if path else "") + (f" on {row['dataset']}" if len(best) > 1 else "")
-        sentences.append(
-            f"The best{scope} is {_described(table, row)}, with {table.metric} {_score(table, row['error'])}; "
-            f"{_yardstick(table, row['dataset'], path)}."
-        )
-        sentences += [*(_mistakes(table, row) if len(best) == 1 else []), *_ties(table, row, path)]
-    return sentences
-
-
-def _described(table: Table, row: dict[str, Any]) -> str:
-    if wording.terms(table)[0] == "factor":
-        return ", ".join(f"{step}={row[step]}" for step in table.steps)
-    return describe(table.steps, row)
-
-
-def _score(table: Table, error: float) -> str:
-    return f"{(-error if table.maximize else error) + 0.0:.4g}"
-
-
-def _yardstick(table: Table, dataset: str, path: str | None) -> str:
-    if (trivial := table.metadata.facts(dataset).constant.get(table.metric)) is not None:
-        return f"a trivial model that ignores its input has {trivial:.4g}"
-    median = table.query(f"SELECT median(error) {_SCOPE}", errors=table.scored, dataset=dataset, path=path)
-    return f"the median of all that were tried is {_score(table, median.item())}"
-
-
-def _mistakes(table: Table, row: dict[str, Any]) -> list[str]:
-    """A loss means little to most readers, and a share of wrong answers a lot."""
-    trivial = table.metadata.facts(row["dataset"]).constant.get("misclassification")
-    if trivial is None or table.metric == "misclassification" or "misclassification" not in table.columns:
-        return []
+def rows_of(table: Table, configuration: Mapping[str, Any], relation: str | None = None) -> pl.DataFrame:
+    """One configuration's rows, by default those of its folds."""
     keys = ["dataset", *table.configuration_columns]
     same = " AND ".join(f"{quoted(name)} IS NOT DISTINCT FROM $_{at}" for at, name in enumerate(keys))
-    values = {f"_{at}": row[name] for at, name in enumerate(keys)}
-    share = table.query(f"SELECT avg(misclassification) FROM {table.scores} WHERE {same}", **values).item()
-    return (
-        []
-        if share is None
-        else [f"It mislabels {share:.1%} of the examples, the trivial model {trivial:.1%}."]
+    values = {f"_{at}": configuration[name] for at, name in enumerate(keys)}
+    return table.query(f"FROM {relation or table.scores} WHERE {same}", **values)
+
+
+def finite_scores(folds: pl.DataFrame, column: str) -> pl.Series:
+    """Empty if the column is absent."""
+    scores = folds.get_column(column, default=pl.Series(column)).cast(pl.Float64, strict=False)
+    return scores.filter(scores.is_finite())
+
+
+def described(table: Table, folds: pl.DataFrame) -> str:
+    """The configuration of these rows, with the values that a search tried in place of their bins."""
+    row = folds.row(0, named=True)
+    if wording.terms(table)[0] == "factor":
+        return ", ".join(f"{step}={row[step]}" for step in table.steps)
+    return describe(
+        table.steps, {name: row.get(f"raw_{name}", row[name]) for name in table.configuration_columns}
     )
 
 
-def _ties(table: Table, row: dict[str, Any], path: str | None) -> list[str]:
-    tied = table.query(_TIES, errors=table.scored, dataset=row["dataset"], path=path, least=row["error"])
-    if len(tied) < 2:
-        return []
-    changes = [
-        ", ".join(
-            f"{short_name(name)}={value}"
-            for name, value in each.items()
-            if value != row[name]
-            and (value is not None or name in tuned_columns(table, [each[step] for step in table.steps]))
-        )
-        for each in tied.head(_TIES_NAMED + 1).to_dicts()
-    ]
-    changes = list(filter(None, changes))[:_TIES_NAMED]
-    more = f"; and {len(tied) - 1 - len(changes):,} more" if len(tied) - 1 > len(changes) else ""
-    return [f"Tied for best: the same with {'; with '.join(changes)}{more}."]
-
-
-def no_better_than_trivial(table: Table) -> bool:
-    """Whether a model that ignores its input does as well as the best, in every dataset."""
-    sign = table.sign
-    least = table.query(
-        f"SELECT dataset, min(error) FROM {table.scored} WHERE error IS NOT NULL GROUP BY ALL"
-    )
-    return len(least) > 0 and all(
-        sign * table.metadata.facts(dataset).constant.get(table.metric, float("nan")) <= error
-        for dataset, error in least.rows()
-    )
-
-
-def naive_wins(table: Table, *, judged: bool = True) -> pl.DataFrame:
-    """Per dataset, each `step` whose naive algorithm beats all its others, and by what `margin`.
-
-    If `judged`, `chance` says whether that is within the noise, for a table of one dataset.
-    """
-    if not table.naive or table.metadata.is_runs:
-        return pl.DataFrame()
-    wins = table.query(_NAIVE_WINS, errors=table.scored)
-    chance = [False] * len(wins)
-    if judged and len(table.datasets) == 1:
-        from pipequant.analysis.resampling.uncertainty import naive_floor
-
-        chance = [margin <= naive_floor(table, dataset, step) for dataset, step, margin in wins.rows()]
-    return wins.with_columns(chance=pl.Series(chance, dtype=pl.Boolean))
-
-
-def _skips(table: Table, step: str) -> bool:
-    """Whether the stored pipeline says that the step's naive algorithm does nothing."""
-    steps = table.metadata.pipeline.get("steps") or table.metadata.pipeline.get("functions", ())
-    stored = (each["algorithms"] for each in steps if each["name"] == step)
-    return any(
-        each["name"] == table.naive[step] and "passthrough" in each.values() for each in next(stored, ())
-    )
-
-
-def naive_sentences(table: Table, wins: pl.DataFrame) -> list[str]:
+def best_sentences(table: Table, path: str | None = None) -> list[str]:
+    """The best configuration (of `path`) in each dataset or, of many datasets, whether they share a best path."""
+    best = best_configurations(table, path)
+    if len(best) > _DATASETS_NAMED:
+        return [] if path else [_common_path(table, len(best))]
     sentences = []
-    for (step,), rows in wins.group_by("step", maintain_order=True) if len(wins) else ():
-        count = len(table.datasets)
-        where = f" on {len(rows)} of {count} datasets" if count > 1 else ""
-        doubt = ", though that may be chance" if rows["chance"].all() else ""
-        by = f"by {fmean(rows['margin']):.3g} in {table.metric}{doubt}"
-        naive = table.naive[step]
-        sentences.append(
-            f"Skipping {step} ({naive}) beats every algorithm for it{where}, {by}."
-            if _skips(table, step)
-            else f"A naive {wording.terms(table)[1]} wins{where}: for {step}, {naive} beats every other, {by}."
+    for row in best.to_dicts():
+        folds, dataset, least = rows_of(table, row), row["dataset"], row["error"]
+        scope = (" of the path" if path else "") + (f" on {dataset}" if len(best) > 1 else "")
+        median, twins = table.query(_PEERS, errors=table.scored, dataset=dataset, path=path, least=least).row(
+            0
         )
+        text = (
+            f"The best{scope} is {described(table, folds)}, with {table.metric} {table.sign * least + 0:.4g}"
+        )
+        text += f" (as {'has' if twins == 1 else 'have'} {twins:,} more)" if twins else ""
+        constant = table.metadata.facts(dataset).constant
+        if table.metric in constant:
+            text += f"; a trivial model that ignores its input has {constant[table.metric]:.4g}"
+        elif not any(f"raw_{name}" in table.columns for name in row):  # a bin keeps only its best trial
+            text += f"; the median of all that were tried is {table.sign * median + 0:.4g}"
+        sentences += [f"{text}.", *_familiar_scores(table, folds, constant), *cautions(table, folds)]
     return sentences
+
+
+def naive_wins(table: Table) -> bool:
+    """Whether a best path has a naive algorithm, which the paper's EC leaves out."""
+    return bool(table.naive) and best_paths(table) != best_paths(table, regular=True)
+
+
+def _common_path(table: Table, datasets: int) -> str:
+    [(algorithms, wins)] = best_paths(table).most_common(1)
+    path = "/".join(algorithms)
+    if wins == datasets:
+        return f"The best path is {path} on all {wins:,} datasets."
+    if wins == 1:
+        return f"There is no common winner: each of the {datasets:,} datasets has a best path of its own."
+    return (
+        f"No path is best throughout. The commonest winner is {path}, on {wins:,} of {datasets:,} datasets."
+    )
+
+
+def _familiar_scores(table: Table, folds: pl.DataFrame, constant: Mapping[str, float]) -> list[str]:
+    """A loss means little to most readers; a share of wrong labels, or RMSE and R², a lot."""
+    wrong, rmse, r2 = (finite_scores(folds, name).mean() for name in ("misclassification", "rmse", "r2"))
+    if isinstance(wrong, float) and table.metric != "misclassification" and "misclassification" in constant:
+        return [
+            f"It mislabels {wrong:.1%} of the examples, the trivial model {constant['misclassification']:.1%}."
+        ]
+    if isinstance(rmse, float) and isinstance(r2, float):
+        return [f"Its RMSE is {rmse:.4g}, and its R² {r2:.3g}."]
+    return []
+
+
+def cautions(table: Table, folds: pl.DataFrame) -> list[str]:
+    """What the score of one configuration hides. `ec`, `diagnose` and the report all say this."""
+    sentences, dataset = [], folds["dataset"][0]
+    validation, test = (
+        finite_scores(folds, name).to_numpy() for name in (table.metric, f"test_{table.metric}")
+    )
+    if table.has_folds and len(folds) > 1:
+        query = f"SELECT count(DISTINCT fold) FROM {table.scores} WHERE dataset IS NOT DISTINCT FROM $dataset"
+        total = table.query(query, dataset=dataset).item()
+        if lacking := total - len(validation):
+            sentences.append(
+                f"It lacks {lacking:,} of {total:,} scores; its mean allows for how hard those are."
+            )
+    if len(test) and len(validation) > 1:
+        shift = test.mean() - validation.mean()
+        if abs(shift) > max(_FAR * validation.std(ddof=1), _FAR_SHARE * abs(validation.mean())):
+            sentences.append(
+                f"On the test rows its fold models do far {'worse' if table.sign * shift > 0 else 'better'}, with "
+                f"{table.metric} {test.mean():.4g}, so don't rely on the validation score."
+            )
+    return sentences + _missed_classes(table, folds)
+
+
+def _missed_classes(table: Table, folds: pl.DataFrame) -> list[str]:
+    wrong, balanced = (
+        finite_scores(folds, name).to_numpy() for name in ("misclassification", "balanced_accuracy")
+    )
+    if len(balanced) and table.predictions:
+        missed = table.query(
+            _MISSED_CLASSES, dataset=folds["dataset"][0], configuration=folds["configuration"][0]
+        )
+        if len(missed):
+            names = [
+                f"{recall:.0%} of class {label} ({share:.0%} of all)"
+                for label, share, recall in missed.rows()
+            ]
+            return [f"It mostly misses what is rare: it finds {wording.listed(names, 2)}."]
+    if len(balanced) and len(wrong) and 1 - wrong.mean() - balanced.mean() > _UNEVEN:
+        return [f"It does far worse on rare classes: its balanced accuracy is only {balanced.mean():.2f}."]
+    return []

@@ -1,45 +1,85 @@
-"""Puts figures into plain sentences, for the command line and the report."""
+"""Puts EC and propagation into plain sentences, for the command line and the report."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import shlex
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from pipequant.analysis.frames import COMPONENT
-from pipequant.analysis.verdicts import MATTERS, MOST_FAILED, NEGLIGIBLE, NO_EFFECT, WITHIN_NOISE, main_figure
+from pipequant.analysis.verdicts import MATTERS, MOST_FAILED, NEGLIGIBLE, NO_EFFECT, WITHIN_NOISE
 from pipequant.table.database import quoted
 from pipequant.table.metadata import Imported
 from pipequant.table.table import Table
 
-_RANKS_NAMED = 8
+_NAMED = 4
+_ALIKE = 10
+"""Datasets whose median errors are within this factor count as being on one scale."""
+_IN_METRIC_UNITS = r"^(ec(_.*)?|noise_floor|delta_e.*|e_(direct|propagation).*)$"
+_SCALES = """
+SELECT dataset, abs(median(error)) AS size, nullif(avg(error) - min(error), 0) AS spread
+FROM query_table($errors) WHERE error IS NOT NULL GROUP BY dataset
+"""
 
 
 def component_name(row: Mapping[str, Any]) -> str:
     """`learner`, `svm` or `svm.C`, by the row's level."""
-    if row["level"] == "step":
-        return str(row["step"])
-    return (
-        f"{row['algorithm']}.{row['hyperparameter']}"
-        if row["level"] == "hyperparameter"
-        else str(row["algorithm"])
-    )
+    if row["level"] == "hyperparameter":
+        return f"{row['algorithm']}.{row['hyperparameter']}"
+    return str(row[row["level"]])
 
 
 def terms(table: Table) -> tuple[str, str]:
     """The words for a step and an algorithm. An imported experiment has factors and levels."""
-    imported = isinstance(table.metadata.origin, Imported)
-    return (
-        ("factor", "level")
-        if imported and table.configuration_columns == table.steps
-        else ("step", "algorithm")
-    )
+    if isinstance(table.metadata.origin, Imported) and table.configuration_columns == table.steps:
+        return "factor", "level"
+    return "step", "algorithm"
 
 
-def averaged(figures: pl.DataFrame) -> pl.DataFrame:
-    """One row per component (and searcher, slice or fidelity), with the means over datasets and runs."""
-    keys = [name for name in ("searcher", "slice", "fidelity", *COMPONENT) if name in figures.columns]
+def listed(names: Sequence[str], most: int = _NAMED) -> str:
+    """`a, b and c`, cut short if there are many."""
+    if len(names) > most + 1:
+        names = [*names[:most], f"{len(names) - most} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def command(table: Table, name: str, *arguments: str) -> str:
+    """A command on this table, with the same dataset and metric."""
+    words = ["pipequant", name, table.stored.name if table.files else "TABLE", *arguments]
+    if len(table.datasets) == 1 and (table.options.get("dataset") or len(table.metadata.datasets) > 1):
+        words += ["--dataset", table.datasets[0]]
+    if table.metric != table.metadata.metric:
+        words += ["--metric", table.metric]
+    return shlex.join(words)
+
+
+def alike_scales(table: Table) -> bool:
+    """Whether figures in the metric's units may be averaged over the datasets."""
+    sizes = table.query(_SCALES, errors=table.scored)["size"].to_list() if len(table.datasets) > 1 else []
+    return not sizes or max(sizes) <= _ALIKE * min(sizes)
+
+
+def on_one_scale(
+    table: Table, figures: pl.DataFrame, columns: str = _IN_METRIC_UNITS
+) -> tuple[pl.DataFrame, list[str]]:
+    """Figures that may be averaged over the datasets, and what a reader must know about their mean."""
+    if len(table.datasets) == 1:
+        return figures, []
+    note = f"Figures are means over {len(table.datasets):,} datasets"
+    if alike_scales(table):
+        return figures, [f"{note}."]
+    scales = table.query(_SCALES, errors=table.scored)
+    spread = pl.col("dataset").replace_strict(scales["dataset"], scales["spread"], default=None)
+    unit = "the distance from its best configuration to its average one"
+    note += f". Their {table.metric} differs in scale, so each counts in units of {unit}."
+    return figures.with_columns(pl.col(columns) / spread), [note]
+
+
+def averaged(figures: pl.DataFrame, *kept: str) -> pl.DataFrame:
+    """One row per component (and searcher, slice, fidelity or `kept` column), with the means over the rest."""
+    keys = [name for name in (*kept, "searcher", "slice", "fidelity", *COMPONENT) if name in figures.columns]
     if not figures.select(keys).is_duplicated().any():
         return figures
     verdicts = pl.col("^verdict$").drop_nulls()
@@ -61,116 +101,115 @@ def judged(figures: pl.DataFrame) -> pl.DataFrame:
     """`averaged`, with a `verdict` and in how many datasets a component was `tested` and `passed`."""
     if "verdict" not in figures.columns:
         figures = figures.with_columns(verdict=pl.lit(None, pl.String))
-    passes = passes_floor(figures)
-    counted = figures.with_columns(
-        tested=passes.is_not_null().cast(pl.Int64), passed=passes.cast(pl.Int64).fill_null(0)
+    passes = passes_floor(figures).cast(pl.Int64)
+    means = averaged(
+        figures.with_columns(tested=passes.is_not_null().cast(pl.Int64), passed=passes.fill_null(0))
     )
     counts = (pl.col("tested") > 1) & ~pl.col("verdict").fill_null("").is_in([NO_EFFECT, NEGLIGIBLE])
-    return averaged(counted).with_columns(
-        verdict=pl.when(counts)
-        .then(pl.format("matters in {} of {}", "passed", "tested"))
-        .otherwise("verdict")
-    )
+    tally = pl.format("matters in {} of {}", "passed", "tested")
+    return means.with_columns(verdict=pl.when(counts).then(tally).otherwise("verdict"))
+
+
+def headline(figures: pl.DataFrame) -> pl.DataFrame:
+    """The rows to speak of: the steps or, where there is just one path, its finest level."""
+    steps = figures.filter(level="step")
+    if "choices" in steps.columns:
+        has_choice = (steps["choices"] > 1).any()
+    else:
+        has_choice = (steps["delta_e1"] > 0).any() if "delta_e1" in steps.columns else len(steps) > 0
+    if has_choice or figures["path"].drop_nulls().n_unique() != 1:
+        return steps
+    return figures.filter(level="hyperparameter" if "hyperparameter" in figures["level"] else "algorithm")
 
 
 def ranking_sentences(figures: pl.DataFrame) -> list[str]:
-    """The components in order of EC, which of them matter, and whether the order is settled.
-
-    They are the steps, or else those of the one path that `figures` (of `ec` or `propagation`) covers.
-    """
-    figures = figures.rename({f"delta_e1{end}": f"ec{end}" for end in ("", "_low", "_high")}, strict=False)
-    if failed := failed_sentences(figures):
-        return failed
+    """Which of the `headline` components matter, from rows of `ec` or `propagation`."""
+    figures = headline(figures).rename(
+        {f"delta_e1{end}": f"ec{end}" for end in ("", "_low", "_high")}, strict=False
+    )
     sentences = []
-    for searcher, rows in _by_searcher(judged(figures)):
-        for level, ranked in _headline_levels(rows, "ec"):
-            named = [
-                f"{component_name(row)} ({row['ec']:.3g})" for row in ranked.head(_RANKS_NAMED).to_dicts()
-            ]
-            more = f" and {len(ranked) - _RANKS_NAMED} more" if len(ranked) > _RANKS_NAMED else ""
-            sentences.append(
-                f"{level.capitalize()}s by error contribution{searcher}: {', '.join(named)}{more}."
-            )
-            tested = ranked.filter(pl.col("verdict") != NO_EFFECT).to_dicts()
-            sentences += [*_noise_sentences(tested), *_order_sentences(tested)]
+    for searcher, rows in _by_searcher(figures.drop_nulls("ec")):
+        found = _ranking_by_counts(rows) if rows["dataset"].n_unique() > 1 else _ranking(judged(rows))
+        sentences += [searcher + sentence for sentence in found[:1]] + found[1:]
     return sentences
 
 
-def _noise_sentences(ranked: list[dict[str, Any]]) -> list[str]:
-    if any(row["tested"] > 1 for row in ranked):
-        counts = [f"{component_name(row)} in {row['passed']} of {row['tested']}" for row in ranked]
-        return [f"Above the noise floor: {listed(counts)} datasets. Noise alone passes it in one of twenty."]
-    real, small, unclear = (
-        [component_name(row) for row in ranked if row["verdict"] == verdict]
-        for verdict in (MATTERS, NEGLIGIBLE, WITHIN_NOISE)
-    )
-    parts = [f"{listed(real)} {'matter' if len(real) > 1 else 'matters'}"] if real else []
-    parts += [f"the effect of {listed(small)} is too small to be of use"] if small else []
-    parts += [f"{listed(unclear)} can't be told from noise"] if unclear else []
-    return [f"Against the noise between folds, {'; '.join(parts)}."] if parts else []
-
-
-def _order_sentences(ranked: list[dict[str, Any]]) -> list[str]:
-    """A place is settled if its interval lies wholly above those of all that follow."""
-    if len(ranked) < 2:
-        return []
-    settled = next(
-        at
-        for at, row in enumerate(ranked)
-        if at == len(ranked) - 1 or any(row["ec_low"] <= later["ec_high"] for later in ranked[at + 1 :])
-    )
-    if settled == len(ranked) - 1:
-        return ["The ranking is settled: no two intervals overlap."]
-    names = [component_name(row) for row in ranked]
-    rivals = [
-        name for name, row in zip(names, ranked, strict=True) if row["ec_high"] >= ranked[settled]["ec_low"]
+def _ranking(means: pl.DataFrame) -> list[str]:
+    ranked = means.sort("ec", descending=True, maintain_order=True).to_dicts()
+    leading = [
+        row for row in ranked if row["verdict"] == MATTERS or (row["verdict"] is None and row["ec"] > 0)
     ]
-    after = f" after {listed(names[:settled])}" if settled else ""
-    return [f"The ranking is not settled{after}: the intervals of {listed(rivals[settled:])} overlap."]
+    sentences = []
+    if leading:
+        first, *others = leading
+        is_settled = first["verdict"] and all(first["ec_low"] > row["ec_high"] for row in others)
+        sentences.append(
+            f"{component_name(first)} {'matters most' if is_settled else 'has the largest effect'}: picking it at "
+            f"random, with all else tuned, costs {first['ec']:.3g}."
+        )
+        if names := [f"{component_name(row)} ({row['ec']:.3g})" for row in others]:
+            doubt = "; the order may be chance" if first["verdict"] and not is_settled else ""
+            sentences.append(f"Then {'come' if len(names) > 1 else 'comes'} {listed(names)}{doubt}.")
+    for verdict, words in (
+        (WITHIN_NOISE, "can't be told from noise"),
+        (NEGLIGIBLE, "is too small to be of use"),
+    ):
+        if names := [component_name(row) for row in ranked if row["verdict"] == verdict]:
+            sentences.append(f"The effect of {listed(names)} {words}.")
+    if ranked and not sentences:
+        return ["No single choice costs anything once all else is tuned."]
+    return sentences
 
 
-def listed(names: list[str], most: int = _RANKS_NAMED) -> str:
-    """`a, b and c`, cut short if there are many."""
-    if len(names) > most + 1:
-        names = [*names[:most], f"{len(names) - most} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def _ranking_by_counts(figures: pl.DataFrame) -> list[str]:
+    """Counts need no common scale."""
+    rows, total = averaged(figures, "dataset"), figures["dataset"].n_unique()
+    is_largest = (pl.col("ec") == pl.max("ec").over("dataset")) & (pl.col("ec") > 0)
+    sentences = []
+    starts = {"The largest effect is that of": is_largest, "Clear of the noise:": passes_floor(rows)}
+    for start, condition in starts.items():
+        counts = rows.filter(condition).group_by(COMPONENT, maintain_order=True).len()
+        counts = counts.sort("len", descending=True, maintain_order=True)
+        if names := [f"{component_name(row)} on {row['len']:,}" for row in counts.to_dicts()]:
+            sentences.append(f"{start} {listed([f'{names[0]} of {total:,} datasets', *names[1:]])}.")
+    return sentences
 
 
 def propagation_sentences(figures: pl.DataFrame) -> list[str]:
     """How the EC of the largest component divides into direct and propagated error."""
     sentences = []
-    for searcher, rows in _by_searcher(averaged(figures)):
-        for level, ranked in _headline_levels(rows, "delta_e1")[:1]:
-            row = ranked.row(0, named=True)
-            start = f"The {level} that contributes most{searcher} is {component_name(row)} ({row['delta_e1']:.3g})"
-            if row["gamma"] is None:
-                sentences.append(f"{start}; it can't be split, as {row['reason']}.")
-            elif row["gamma"] == 0 and row["delta_e3"] in (0, None):  # only the last step can have both
-                sentences.append(f"{start}; nothing follows it, so all of that is direct.")
-                sentences += [
-                    f"The most is propagated from {component_name(other)}: {other['e_propagation']:.3g} of its "
-                    f"{other['delta_e1']:.3g} (gamma {other['gamma']:.3g})."
-                    for other in ranked.filter(pl.col("e_propagation") > 0, ~pl.col("outside_model"))
-                    .top_k(1, by="e_propagation")
-                    .to_dicts()
-                ]
-            else:
-                sentences.append(
-                    f"{start}: {row['e_direct']:.3g} is direct and {row['e_propagation']:.3g} is propagated "
-                    f"(gamma {row['gamma']:.3g}{', outside the model' if row['outside_model'] else ''})."
-                )
-                sentences += _split_sentences(row)
+    for searcher, rows in _by_searcher(headline(averaged(figures)).drop_nulls("delta_e1")):
+        row = rows.sort("delta_e1", descending=True, maintain_order=True).row(0, named=True)
+        start = f"{searcher}The EC of {component_name(row)} ({row['delta_e1']:.3g})"
+        if row["gamma"] == 0 and row["delta_e3"] in (0, None):  # only the last step can have both
+            sentences.append(f"{start} is all direct, as nothing follows it.")
+            others = rows.filter(pl.col("e_propagation") > 0, ~pl.col("outside_model"))
+            if others.is_empty():
+                continue
+            row = others.top_k(1, by="e_propagation").row(0, named=True)
+            start = f"The most is propagated from {component_name(row)}. Its EC ({row['delta_e1']:.3g})"
+        sentences.append(f"{start} {_split(row)}.")
     return sentences
 
 
-def _split_sentences(row: Mapping[str, Any]) -> list[str]:
+def _split(row: Mapping[str, Any]) -> str:
+    if row["gamma"] is None:
+        return f"can't be split, as {row['reason']}"
+    split = f"is {row['e_direct']:.3g} direct and {row['e_propagation']:.3g} propagated (gamma {row['gamma']:.3g})"
+    if row["outside_model"]:
+        return f"{split}, but that lies outside the model"
     if row.get("gamma_low") is None or row["gamma_low"] == row["gamma_high"]:
-        return []
+        return split
     if row["delta_e3_low"] <= 0 <= row["delta_e3_high"]:
-        return ["The split is not settled: delta_e3, which it divides by, can't be told from 0."]
+        return f"{split}. The split is not settled: delta_e3, which it divides by, can't be told from 0"
     low, high = row["e_propagation_low"], row["e_propagation_high"]
-    doubt = ", so it can't be told from 0" if low <= 0 <= high else ""
-    return [f"The propagated part lies between {low:.3g} and {high:.3g} (95% interval){doubt}."]
+    return f"{split}. The propagated part lies between {low:.3g} and {high:.3g} (95% interval)"
+
+
+def _by_searcher(figures: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
+    if "searcher" not in figures.columns:
+        return [("", figures)] if len(figures) else []
+    return [(f"By {name}: ", rows) for (name,), rows in figures.group_by("searcher", maintain_order=True)]
 
 
 def _failures(figures: pl.DataFrame) -> tuple[int, int]:
@@ -188,32 +227,21 @@ def failed_sentences(figures: pl.DataFrame) -> list[str]:
         return []
     return [
         f"{failed:,} of {total:,} configurations have no error: they failed, or lack too many scores. "
-        "The figures rest on the others, which may not be typical, so there is no verdict."
+        "The figures rest on the others, which may not be typical. `pipequant info` lists the failures."
     ]
 
 
 def scope_sentences(figures: pl.DataFrame) -> list[str]:
-    """What was averaged, and what the figures leave out."""
-    sentences = []
-    counts = [
-        (figures[name].n_unique(), f"{name}s") for name in ("dataset", "run") if name in figures.columns
-    ]
-    if over := [f"{count:,} {noun}" for count, noun in counts if count > 1]:
-        sentences.append(f"Figures are means over {' and '.join(over)}.")
+    """What the figures rest on, and what they leave out."""
+    sentences, is_runs = [], "run" in figures.columns
+    if is_runs:
+        sentences.append(f"Each searcher's figures are means over {figures['run'].n_unique():,} runs.")
     failed, total = _failures(figures)
-    if failed:
-        noun = "trials" if "run" in figures.columns else "regular configurations"
+    if 0 < failed <= MOST_FAILED * total:
+        noun = "trials" if is_runs else "regular configurations"
         sentences.append(f"{failed:,} of {total:,} {noun} failed or lack a fold, and take no part.")
     if (figures["coverage"] < 1).any():
         sentences.append("Where coverage is below 1, a figure rests only on the choices that were seen.")
-    if (
-        "noise_floor" in figures.columns
-        and "run" not in figures.columns
-        and figures["noise_floor"].is_null().all()
-    ):
-        sentences.append(
-            "Without scores that vary over folds the noise is unknown, so any of these figures may be chance."
-        )
     return sentences
 
 
@@ -224,36 +252,5 @@ def fidelity_sentences(table: Table) -> list[str]:
     low, high = table.query(f"SELECT min({quoted(name)}), max({quoted(name)}) FROM {table.scores}").row(0)
     span = "none" if low is None else f"{low:g}" if low == high else f"{low:g} to {high:g}"
     if table.at is None:
-        return [
-            f"Each configuration counts at its last {name} ({span}). --at picks another, and --curve shows all."
-        ]
+        return [f"Each configuration counts at its last {name} ({span}). --at picks another."]
     return [f"Each configuration counts at its last {name} up to {table.at:g} ({span})."]
-
-
-def has_one_path(figures: pl.DataFrame) -> bool:
-    """Whether no step has several algorithms to choose from."""
-    steps = figures.filter(level="step")
-    return bool(
-        (steps["choices"] <= 1 if "choices" in steps.columns else steps[main_figure(steps)] == 0).all()
-    )
-
-
-def _by_searcher(figures: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
-    if "searcher" not in figures.columns:
-        return [("", figures)]
-    return [(f" ({name})", rows) for (name,), rows in figures.group_by("searcher", maintain_order=True)]
-
-
-def _headline_levels(figures: pl.DataFrame, figure: str) -> list[tuple[str, pl.DataFrame]]:
-    """The levels worth a sentence, each sorted by `figure`. With one path there is no algorithm to choose."""
-    known = figures.drop_nulls(figure).sort(figure, descending=True, maintain_order=True)
-    levels = {level: known.filter(level=level) for level in ("step", "algorithm", "hyperparameter")}
-    if figures["path"].drop_nulls().n_unique() != 1 or not has_one_path(figures):
-        wanted = ["step"]
-    else:
-        wanted = (
-            ["algorithm", "hyperparameter"]
-            if len(levels["algorithm"]) > 1
-            else ["hyperparameter", "algorithm"][: 1 + levels["hyperparameter"].is_empty()]
-        )
-    return [(level, levels[level]) for level in wanted if len(levels[level])]

@@ -1,4 +1,4 @@
-"""`ec`, `propagation`, `info`, `sql` and `macros`."""
+"""`ec`, `choices`, `propagation`, `info`, `sql` and `macros`."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from pipequant.cli.options import (
     add_table,
     add_table_options,
     command,
+    keywords,
     opened,
     table_options,
 )
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     import polars as pl
 
     from pipequant.analysis.overview import Info
-    from pipequant.table.table import Table
 
 _ROWS_SHOWN = 20
 _TEXT_SHOWN = 160
@@ -35,8 +35,15 @@ def register(commands: Commands) -> None:
     parser = _figures_command(commands, "ec", summary, _ec)
     text = "show the EC at every epoch, and from which one the ranking stays the same"
     parser.add_argument("--curve", action="store_true", help=text)
+    add_options(parser, "seed")
+    parser = _figures_command(
+        commands, "choices", "say which choice to take, and what each other one loses", _choices
+    )
+    parser.add_argument(
+        "--given", metavar="STEP", help="compare within each choice of this step or hyperparameter"
+    )
     summary = "split each error contribution into its own part and the part that later steps add"
-    _figures_command(commands, "propagation", summary, _propagation)
+    add_options(_figures_command(commands, "propagation", summary, _propagation), "seed")
     _reading(commands, "info", "describe a table: its steps and values, failed rows, and origin", _info)
     parser = _reading(commands, "sql", "run a DuckDB query, in which the table is called `results`", _sql)
     parser.add_argument("query", metavar="QUERY", help='as in "SELECT count(*) FROM results"')
@@ -66,54 +73,51 @@ def _reading(commands: Commands, name: str, summary: str, run: Any) -> argparse.
 
 def _figures_command(commands: Commands, name: str, summary: str, run: Any) -> argparse.ArgumentParser:
     parser = _reading(commands, name, summary, run)
-    add_options(parser, "level", "path", "by", "no_uncertainty", "seed")
+    add_options(parser, "level", "path", "by", "no_uncertainty")
     parser.add_argument("--details", action="store_true", help="print the other paths too, not only the best")
     return parser
 
 
-def _figures(args: argparse.Namespace, table: Table, analyse: Callable[..., pl.DataFrame]) -> pl.DataFrame:
-    """What was asked for. Text that nothing narrows shows only the steps and the best path, and resamples no more."""
+def _answer(
+    args: argparse.Namespace, analyse: Callable[..., pl.DataFrame], words: Callable[..., str]
+) -> None:
+    """Text that nothing narrows shows only the steps and the best path, and computes no more."""
     import polars as pl
 
-    from pipequant.analysis.summary import main_scope
+    from pipequant.analysis.summary import main_scope, with_scores
 
-    scopes = [{"level": args.level, "path": args.path}]
-    if args.format == "text" and not (args.level or args.path or args.details or table.metadata.is_runs):
-        in_parts = args.by or getattr(args, "curve", False)
-        if not in_parts and table.configuration_columns != table.steps:
-            analyse(table, uncertainty=False)  # one pass checks every path, and serves each scope
-        scopes = main_scope(table)[: 1 if in_parts else None]
-    return pl.concat(
-        analyse(table, uncertainty=args.uncertainty, seed=args.seed, by=args.by, **scope) for scope in scopes
-    )
+    table, scopes = opened(args), [keywords(args, "level", "path")]
+    analyse = partial(analyse, uncertainty=args.uncertainty, by=args.by)
+    if args.format != "text":
+        emit(analyse(table, **scopes[0]), args.format)
+        return
+    table, left_out = with_scores(table)
+    if not (args.level or args.path or args.details or table.metadata.is_runs):
+        in_parts = args.by or getattr(args, "curve", None) or getattr(args, "given", None)
+        scopes = main_scope(table)[:1] if in_parts else main_scope(table)
+    frames = [
+        analyse(table, **scope) for scope in reversed(scopes)
+    ]  # the pass for a path serves the steps too
+    figures = pl.concat(reversed(frames))
+    print(*left_out, words(table, figures, by=args.by), sep="\n")
 
 
 def _ec(args: argparse.Namespace) -> None:
-    from pipequant.cli.figures_text import ec_text
-    from pipequant.cli.parts_text import curve_text, slices_text
+    from pipequant.cli.figures_text import figures_text
 
-    table = opened(args)
-    figures = _figures(args, table, partial(pq.ec, curve=args.curve))
-    if args.curve or args.by:
-        emit(
-            figures,
-            args.format,
-            lambda: curve_text(table, figures) if args.curve else slices_text(table, figures, args.by),
-        )
-    else:
-        emit(figures, args.format, lambda: ec_text(table, figures, args.path))
+    _answer(args, partial(pq.ec, seed=args.seed, curve=args.curve), partial(figures_text, path=args.path))
 
 
 def _propagation(args: argparse.Namespace) -> None:
-    from pipequant.cli.figures_text import propagation_text
-    from pipequant.cli.parts_text import slices_text
+    from pipequant.cli.figures_text import figures_text
 
-    table = opened(args)
-    figures = _figures(args, table, pq.propagation)
-    if args.by:
-        emit(figures, args.format, lambda: slices_text(table, figures, args.by))
-    else:
-        emit(figures, args.format, lambda: propagation_text(table, figures))
+    _answer(args, partial(pq.propagation, seed=args.seed), partial(figures_text, path=args.path))
+
+
+def _choices(args: argparse.Namespace) -> None:
+    from pipequant.cli.figures_text import choices_text
+
+    _answer(args, partial(pq.choices, given=args.given), partial(choices_text, given=args.given))
 
 
 def _sql(args: argparse.Namespace) -> None:

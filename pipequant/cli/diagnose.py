@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
-from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from pipequant.cli.options import Commands, add_format, add_table, command
-from pipequant.cli.output import as_text, emit
+from pipequant.cli.options import Commands, add_options, add_table, command
+from pipequant.cli.output import emit, titled, wrapped
 from pipequant.cli.predict import add_choice, choice_options
 from pipequant.errors import PipequantError
 
@@ -30,14 +29,10 @@ def register(commands: Commands) -> None:
     add_table(parser)
     parser.add_argument("data", metavar="DATA", nargs="?", help="the data, for learning curves and mistakes")
     parser.add_argument(
-        "--target-error", type=float, metavar="VALUE", help="the value of the metric that is good enough"
-    )
-    parser.add_argument("--jobs", type=int, default=-1, metavar="N", help="processes (default: one per core)")
-    parser.add_argument(
         "--show", choices=_FRAMES, help="print this table alone (in CSV the default is advice)"
     )
     add_choice(parser)
-    add_format(parser)
+    add_options(parser, "target_error", "jobs", "format")
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -50,57 +45,42 @@ def _run(args: argparse.Namespace) -> None:
         name = args.show or "advice"
         if getattr(found, name) is None:
             raise PipequantError(found.needs[name])
-        emit(getattr(found, name).drop("thumbnail", strict=False), args.format)
+        emit(_shown(getattr(found, name)), args.format)
     elif args.format == "json":
-        json.dump([{each.name: _plain(getattr(found, each.name)) for each in fields(found)}], sys.stdout)
-        print()
+        print(json.dumps([vars(found)], default=lambda frame: json.loads(_shown(frame).write_json())))
     else:
-        print("\n\n".join(_sections(found)))
+        print("\n\n".join(filter(None, _sections(found))))
 
 
-def _plain(value: Any) -> Any:
-    return (
-        json.loads(value.drop("thumbnail", strict=False).write_json())
-        if hasattr(value, "write_json")
-        else value
-    )
+def _shown(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.drop("thumbnail", strict=False)
 
 
-def _sections(found: Diagnosis) -> list[str]:
+def _sections(found: Diagnosis) -> Iterator[str]:
     import polars as pl
 
-    sections = [
-        f"Diagnosis of {found.description}" + (f" on {found.dataset}" if found.dataset else ""),
-        "\n".join(found.summary),
-        "\n".join(["Advice", *found.advice_lines()]),
-        _titled("Errors", found.errors),
-    ]
+    yield f"Diagnosis of {found.description}" + (f" on {found.dataset}" if found.dataset else "")
+    yield wrapped(*found.summary)
+    yield "\n".join(["Advice", *found.advice_lines()])
+    tested = " (test is the mean over the fold models; `pipequant predict` gives the final score)"
+    yield titled("Scores" + (tested if found.errors["test"].count() else ""), found.errors, 4)
     own = found.validation_curves.filter(pl.col("chosen").any().over("step", "algorithm", "hyperparameter"))
+    value = pl.when("chosen").then(pl.format("{} *", "label")).otherwise("label").alias("value")
     curves = own.select(
-        hyperparameter=pl.format("{}.{}", "algorithm", "hyperparameter"),
-        value=pl.format("{}{}", "label", pl.when("chosen").then(pl.lit(" *")).otherwise(pl.lit(""))),
-        train="train",
-        validation="validation",
+        pl.format("{}.{}", "algorithm", "hyperparameter").alias("hyperparameter"),
+        value,
+        "train",
+        "validation",
     )
-    sections.append(_titled(f"Validation curves of {found.metric} (* is diagnosed)", curves))
-    if found.learning_curve is not None:
-        sections.append(
-            _titled(
-                f"Learning curve of {found.learning_curve['metric'][0]}", found.learning_curve.drop("metric")
-            )
-        )
+    yield titled(f"Validation curves of {found.metric} (* is diagnosed)", curves, 4)
+    if (curve := found.learning_curve) is not None:
+        yield titled(f"Learning curve of {curve['metric'][0]}", curve.drop("metric"), 4)
     if found.confusion is not None and found.classes is not None:
         if found.confusion["actual"].n_unique() <= _LARGEST_MATRIX:
-            named = found.confusion.with_columns(pl.format("as {}", "predicted").alias("predicted"))
-            sections.append(_titled("Confusion on validation rows", named.pivot("predicted", index="actual")))
-        sections.append(_titled("Classes, the worst first", found.classes.head(_LARGEST_MATRIX)))
+            named = found.confusion.with_columns(predicted=pl.format("as {}", "predicted"))
+            yield titled("Confusion on validation rows", named.pivot("predicted", index="actual"))
+        yield titled("Classes, the worst first", found.classes.head(_LARGEST_MATRIX))
     if found.mistakes is not None:
         shown = found.mistakes.head(_ROWS_SHOWN).drop("row", "thumbnail")
-        sections.append(_titled("Worst mistakes", shown.with_columns(pl.col("content").str.slice(0, 70))))
-    sections.append("\n".join(dict.fromkeys(found.needs.values())))
-    return list(filter(None, sections))
-
-
-def _titled(title: str, frame: pl.DataFrame) -> str:
-    filled = [each.name for each in frame if each.null_count() < len(each)]
-    return f"{title}\n{as_text(frame.select(filled))}" if filled else ""
+        yield titled("Worst mistakes", shown.with_columns(pl.col("content").str.slice(0, 70)), 4)
+    yield "\n".join(dict.fromkeys(found.needs.values()))

@@ -1,180 +1,169 @@
-"""The text format of `ec` and `propagation`: the answer in sentences, then the figures behind it."""
+"""The text format of `ec`, `propagation` and `choices`: the answer in sentences, then the figures behind it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from textwrap import fill
-from typing import Any
-
+import numpy as np
 import polars as pl
 
-from pipequant.analysis import winners, wording
-from pipequant.analysis.overview import best_configurations, paths_of
+from pipequant.analysis import choice_wording, part_wording, winners, wording
+from pipequant.analysis.frames import COMPONENT
+from pipequant.analysis.overview import best_paths
 from pipequant.analysis.summary import Summary, summary
-from pipequant.cli.output import as_text, with_interval
-from pipequant.space import column_name
+from pipequant.analysis.verdicts import main_figure
+from pipequant.cli.output import titled, with_interval, wrapped
 from pipequant.table.table import Table
 
-_PATHS_SHOWN = 30
-_WIDTH = 110
-_EC = ("ec", "ec_all", "ec_low", "ec_high", "noise_floor")
+_LISTS_SHOWN = 30
+_CHOICES_SHOWN = 24
+_POINTS_SHOWN = 12
+_LABEL_WIDTH = 14
 _PROPAGATION = ("delta_e1", "delta_e2", "delta_e3", "e_direct", "e_propagation", "gamma")
-NO_HYPERPARAMETERS = (
-    "There are no hyperparameters to compare. Leave out --level to see the steps and algorithms."
-)
-_NOTHING_TO_TUNE = (
-    "This path has no hyperparameters, so each EC on it is 0. Leave out --path to compare the steps."
-)
+_BRACKETS = "In brackets: 95% intervals."
 
 
-def ec_text(table: Table, figures: pl.DataFrame, path: str | None = None) -> str:
-    if path and len(figures) and not any(_is_tuned(table, row) for row in figures.to_dicts()):
-        return "\n".join([*winners.best_sentences(table, path), _NOTHING_TO_TUNE])
-    legend = [ec_legend(table)]
+def _page(table: Table, lead: str, lists: list[str], legend: list[str]) -> str:
+    if len(lists) > _LISTS_SHOWN:
+        legend = [f"{_LISTS_SHOWN} of {len(lists):,} lists are shown; --format csv has all.", *legend]
+    footer = wrapped(*wording.fidelity_sentences(table), *legend)
+    return "\n\n".join(filter(None, [lead, *lists[:_LISTS_SHOWN], footer]))
+
+
+def figures_text(table: Table, figures: pl.DataFrame, path: str | None, by: str | None) -> str:
+    """Rows of `ec` or `propagation`, with or without slices or a curve."""
     if figures.is_empty():
-        return NO_HYPERPARAMETERS
-    if table.metadata.is_runs:
-        return _page(table, figures, "\n".join(wording.ranking_sentences(figures)), ("ec",), legend)
-    found = summary(table, figures, path)
-    naive_wins = "step" in figures["level"] and found.naive_wins
-    if naive_wins:
-        legend.append("ec leaves out the naive algorithms, as the paper does; ec_all counts them too.")
-    if has_intervals(figures):
-        legend.append(
-            "ec_low to ec_high is a 95% interval. Noise alone passes noise_floor one time in twenty."
-        )
-    columns = tuple(name for name in _EC if naive_wins or name != "ec_all")
-    return _page(table, figures, _opening(found), columns, legend)
-
-
-def ec_legend(table: Table) -> str:
-    return (
-        f"ec (error contribution): how far {table.metric!r} {'falls' if table.maximize else 'rises'} "
-        "if you pick that one thing at random and tune all else."
+        return "There are no hyperparameters to compare. Leave out --level to compare the steps."
+    scaled, legend = wording.on_one_scale(table, figures)
+    rankings = _rankings(table, wording.judged(scaled))
+    is_ec = main_figure(figures) == "ec"
+    has_opening = is_ec and not (by or table.metadata.is_runs or "fidelity" in figures.columns)
+    columns = ["ec"] if is_ec else list(_PROPAGATION)
+    if has_opening and "step" in figures["level"] and winners.naive_wins(table):
+        columns.append("ec_all")
+    if "fidelity" in figures.columns:
+        lists = [_curve(table, title, rows) for title, rows in rankings]
+        lead = wrapped(*part_wording.curve_sentences(table, scaled))
+        return _page(table, lead, lists, [*legend, _legend(table, figures, columns)[0]])
+    if has_opening:
+        lead = _opening(summary(table, figures, path))
+    elif by:
+        lead = wrapped(*wording.failed_sentences(figures), *part_wording.slice_sentences(scaled, by))
+    else:
+        split = [] if is_ec else wording.propagation_sentences(scaled)
+        lead = wrapped(*wording.failed_sentences(figures), *wording.ranking_sentences(figures), *split)
+    lists = [titled(title, _listing(rows, columns, by)) for title, rows in rankings]
+    return _page(
+        table, lead, lists, [*legend, *wording.scope_sentences(figures), *_legend(table, figures, columns)]
     )
 
 
 def _opening(found: Summary) -> str:
-    labelled = {"How good": found.best, "What matters": found.matters, "What next": found.next}
-    paragraphs = [
-        fill(
-            " ".join(sentences),
-            _WIDTH,
-            initial_indent=f"{label + ':':14}",
-            subsequent_indent=" " * 14,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        for label, sentences in labelled.items()
-        if sentences
+    blocks = [wrapped(*found.first) + "\n"] if found.first else []
+    for label, sentences in found.paragraphs.items():
+        paragraphs = sentences if sentences is found.take else [" ".join(sentences)]
+        blocks.append(wrapped(*paragraphs, label=f"{label}:".ljust(_LABEL_WIDTH)))
+    return "\n".join(blocks)
+
+
+def _legend(table: Table, figures: pl.DataFrame, columns: list[str]) -> list[str]:
+    legend = [
+        f"ec (error contribution): how far {table.metric!r} {'falls' if table.maximize else 'rises'} "
+        "if you pick that one thing at random and tune all else."
     ]
-    return "\n".join([*found.first, *[""] * bool(found.first), *paragraphs])
-
-
-def propagation_text(table: Table, figures: pl.DataFrame) -> str:
-    lead = [*wording.ranking_sentences(figures), *wording.propagation_sentences(figures)]
-    return _page(table, figures, "\n".join(lead), _PROPAGATION, propagation_legend(figures))
-
-
-def propagation_legend(figures: pl.DataFrame) -> list[str]:
-    legend = ["delta_e1 is the EC: e_direct arises in the component, and the later steps add e_propagation."]
-    if has_intervals(figures):
-        legend.append("In brackets: 95% intervals.")
-    if figures["outside_model"].any():
-        legend.append("Outside the model: gamma or delta_e3 is negative, so don't rely on the split.")
+    if "gamma" in columns:
+        legend = [
+            "delta_e1 is the EC: e_direct arises in the component, and the later steps add e_propagation."
+        ]
+        if figures["outside_model"].any():
+            legend.append("Outside the model: gamma or delta_e3 is negative, so don't rely on the split.")
+    if "ec_all" in columns:
+        legend.append("ec leaves out the naive algorithms, as the paper does; ec_all counts them too.")
+    if "noise_floor" in figures.columns and figures["noise_floor"].count():
+        legend.append(_BRACKETS)
+    if figures["path"].drop_nulls().n_unique() == 1 and "step" in figures["level"]:
+        legend.append("--details shows every path, and --path one of your choice.")
     return legend
 
 
-def _is_tuned(table: Table, row: Mapping[str, Any]) -> bool:
-    """False for an algorithm that has no hyperparameters."""
-    prefix = column_name(row["step"], row["algorithm"], "")
-    return row["level"] != "algorithm" or any(name.startswith(prefix) for name in table.columns)
+def _rankings(table: Table, means: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
+    """The rows of the steps, if they have a choice, and of each path that has something to tune, the best first."""
+    rankings, paths = [], means.drop_nulls("path")
+    if "step" in wording.headline(means)["level"]:
+        rankings.append((f"{wording.terms(table)[0].capitalize()}s", means.filter(level="step")))
+    if "hyperparameter" in paths["level"] or rankings:
+        # An algorithm with one hyperparameter has that one's figures.
+        tuned = pl.col("hyperparameter").drop_nulls().n_unique().over("path", "step")
+        paths = paths.filter((pl.col("level") == "hyperparameter") | (tuned > 1))
+    wins = {"/".join(path): count for path, count in best_paths(table, regular=True).items()}
+    for rows in sorted(paths.partition_by("path"), key=lambda rows: -wins.get(rows["path"][0], 0)):
+        rankings.append((f"Path {rows['path'][0]}", rows))
+    return rankings
 
 
-def has_intervals(figures: pl.DataFrame) -> bool:
-    return "noise_floor" in figures.columns and figures["noise_floor"].is_not_null().any()
+def _names(rows: pl.DataFrame) -> pl.Series:
+    """With the step too, where a short name would stand for two components."""
+    names = [wording.component_name(row) for row in rows.to_dicts()]
+    is_shared = pl.col("step").n_unique().over("component") > 1
+    full = pl.when(is_shared).then(pl.format("{}: {}", "step", "component")).otherwise("component")
+    return rows.with_columns(component=pl.Series(names)).select(component=full).to_series()
 
 
-def _page(table: Table, figures: pl.DataFrame, lead: str, columns: tuple[str, ...], legend: list[str]) -> str:
-    if figures.is_empty():
-        return NO_HYPERPARAMETERS
-    means = wording.judged(
-        figures.drop("verdict", strict=False) if wording.failed_sentences(figures) else figures
-    )
-    paths = _paths(table, means)
-    blocks = [lead]
-    # With one path in all there is no algorithm to choose, and each step's figures are trivial.
-    if len(steps := means.filter(level="step")) and not (paths and wording.has_one_path(figures)):
-        blocks.append(f"{wording.terms(table)[0].capitalize()}s\n{_listing(table, steps, columns)}")
-    for path in paths[:_PATHS_SHOWN]:
-        blocks.append(f"Path {path}\n{_listing(table, means.filter(path=path), columns)}")
-    if len(paths) > _PATHS_SHOWN:
-        legend = [
-            f"{_PATHS_SHOWN} of {len(paths):,} paths are shown. Pick one with --path, or use --format csv.",
-            *legend,
-        ]
-    elif (
-        not table.metadata.is_runs
-        and len(paths) < 2
-        and len(steps)
-        and not wording.has_one_path(figures)
-        and table.configuration_columns != table.steps
-    ):
-        legend = [*legend, "--details shows every path, and --path one of your choice."]
-    blocks.append("\n".join([*wording.fidelity_sentences(table), *wording.scope_sentences(figures), *legend]))
-    return "\n\n".join(block for block in blocks if block)
-
-
-def _paths(table: Table, figures: pl.DataFrame) -> list[str]:
-    """The paths that have a hyperparameter to speak of (or the only one), the best first."""
-    paths = figures["path"].drop_nulls().unique(maintain_order=True).to_list()
-    if len(paths) <= 1:
-        return paths
-    if "step" in figures["level"] or "hyperparameter" in figures["level"]:
-        paths = figures.filter(level="hyperparameter")["path"].unique(maintain_order=True).to_list()
-    best = paths_of(table, best_configurations(table))
-    return sorted(paths, key=lambda path: -best.count(path))
-
-
-def _listing(table: Table, rows: pl.DataFrame, columns: tuple[str, ...]) -> str:
-    """A path's rows in pipeline order, under their algorithms; steps, or a flat space, by falling EC."""
-    flat = len(table.steps) == 1 and "hyperparameter" in rows["level"]
-    if flat:
-        rows = rows.filter(level="hyperparameter")
-    if flat or rows["level"][0] == "step":
-        by = [name for name in ("searcher", columns[0]) if name in rows.columns]
-        rows = rows.sort(
-            by, descending=[name != "searcher" for name in by], nulls_last=True, maintain_order=True
-        )
-    remark = pl.col("reason")
-    if "outside_model" in rows.columns:
-        remark = remark.fill_null(pl.when("outside_model").then(pl.lit("outside the model")))
-    nested = "algorithm" in rows["level"]
-    names = [
-        ("  " if nested and row["level"] == "hyperparameter" else "") + wording.component_name(row)
-        for row in rows.iter_rows(named=True)
-    ]
-    tuned = pl.Series([_is_tuned(table, row) for row in rows.iter_rows(named=True)])
-    single = pl.col("choices") == 1 if "choices" in rows.columns else pl.lit(False)
-    verdict = pl.when(pl.col("verdict").is_not_null()).then(
-        pl.when(~tuned)
-        .then(pl.lit("nothing to tune"))
-        .when(single)
-        .then(pl.lit("one choice"))
-        .otherwise("verdict")
-    )
-    shown = rows.select(
-        pl.col("^searcher$"),
-        pl.Series(wording.terms(table)[0] if rows["level"][0] == "step" else "component", names),
-        *(
-            with_interval(rows, name) if name in _PROPAGATION else rows[name]
-            for name in columns
-            if name in rows.columns
-        ),
+def _listing(rows: pl.DataFrame, columns: list[str], by: str | None) -> pl.DataFrame:
+    groups = [name for name in ("searcher", "slice") if name in rows.columns]
+    rows = rows.sort(*groups, -pl.col(columns[0]), nulls_last=True, maintain_order=True)
+    note = pl.col("reason")
+    for flag, words in (("outside_model", "outside the model"), ("differs", "differs from the others")):
+        if flag in rows.columns:
+            note = note.fill_null(pl.when(flag).then(pl.lit(words)))
+    return rows.select(
+        *(pl.col(name).alias(f"by {by}" if name == "slice" else name) for name in groups),
+        pl.col("^examples$"),
+        _names(rows),
+        *(with_interval(rows, name) for name in columns),
         pl.when((pl.col("coverage") < 1).any()).then("coverage"),
-        verdict.alias("verdict"),
-        remark.alias("note"),
+        "verdict",
+        note=note,
     )
-    return as_text(
-        shown.select(each for each in shown if each.name == columns[0] or each.null_count() < len(each)), 3
+
+
+def _curve(table: Table, title: str, rows: pl.DataFrame) -> str:
+    """Early epochs change most, so they are shown more densely."""
+    wide = rows.with_columns(_names(rows)).pivot("component", index="fidelity", values="ec").sort("fidelity")
+    shown = np.unique(np.geomspace(1, len(wide), _POINTS_SHOWN).round().astype(int)) - 1
+    return titled(title, wide[shown].rename({"fidelity": f"at {table.fidelity}"}))
+
+
+def choices_text(table: Table, figures: pl.DataFrame, given: str | None, by: str | None) -> str:
+    if "hyperparameter" in figures["level"]:  # the algorithms' choices are combinations of theirs
+        figures = figures.filter(pl.col("level") != "algorithm")
+    figures = figures.filter(pl.col("choice").n_unique().over(COMPONENT) > 1)
+    if figures.is_empty():
+        return "Nothing here has several choices. `pipequant info` shows what the table holds."
+    if given or by:
+        lead = choice_wording.interaction_sentences(figures, str(given or by))
+    else:
+        lead = choice_wording.take_sentences(table, wording.headline(figures))
+    if figures["dataset"].n_unique() > 1:
+        rows = choice_wording.tallies(figures)
+        legend = ["wins and mean_rank go by the typical gap in each dataset. --dataset NAME gives the gaps."]
+    else:
+        rows = figures.with_columns(with_interval(figures, name) for name in ("gap", "typical_gap"))
+        legend = [
+            "gap: how far a choice is behind with all else tuned. typical_gap: on average over the other settings."
+        ]
+        if "gap_low" in figures.columns and figures["gap_low"].count():
+            legend.append(_BRACKETS)
+    names = {"slice": f"by {by}", "given": f"given {given}", "best": f"best {table.metric}"}
+    return _page(
+        table, wrapped(*lead), [_choices(own, names) for own in rows.partition_by(COMPONENT)], legend
     )
+
+
+def _choices(rows: pl.DataFrame, names: dict[str, str]) -> str:
+    """One component's, or of many the best few in each slice or given value."""
+    first, parts = rows.row(0, named=True), [name for name in ("slice", "given") if name in rows.columns]
+    most = max(_CHOICES_SHOWN // rows.n_unique(["level", *parts]), 3)
+    shown = rows.group_by("level", *parts, maintain_order=True).head(most)
+    title = wording.component_name(first) + (f" on {first['path']}" if first["path"] else "")
+    title += f" (the best {most}; --format csv has all)" if len(shown) < len(rows) else ""
+    columns = shown.select(*parts, "choice", "^(best|gap|typical_gap|wins|mean_rank)$")
+    return titled(title, columns.rename(names, strict=False), 4)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable
+from textwrap import TextWrapper, indent
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import polars as pl
 
+_WIDTH = 110
 # A spreadsheet runs a cell that starts with one of these as a formula, unless the cell is a number.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -51,6 +53,12 @@ def as_text(frame: pl.DataFrame, digits: int = 4, *, markdown: bool = False) -> 
         tbl_hide_dataframe_shape=True,
     ):
         return "\n".join(line.rstrip() for line in str(shown).splitlines())
+
+
+def wrapped(*paragraphs: str, label: str = "") -> str:
+    """Paragraphs that fit a screen, each from a new line. With a `label`, they hang beside it."""
+    wrapper = TextWrapper(_WIDTH - len(label), break_long_words=False, break_on_hyphens=False)
+    return label + indent("\n".join(map(wrapper.fill, paragraphs)), " " * len(label))[len(label) :]
 
 
 def titled(title: str, frame: pl.DataFrame, digits: int = 3) -> str:

@@ -36,7 +36,7 @@ def test_the_worked_example(cli, command, figures):
 
 def test_text_leads_with_the_best_configuration_and_the_ranking(cli):
     out = cli("ec", EXAMPLE / "table.csv", *NAIVE, "--no-uncertainty").out
-    assert out.index("How good:") < out.index("What matters: extraction has") < out.index("What next:")
+    assert out.index("How good:") < out.index("What to take:") < out.index("extraction has the largest")
     assert "Then come transform" in " ".join(out.split())
     assert "1 of 45 regular configurations failed" in out
 

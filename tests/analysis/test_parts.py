@@ -110,5 +110,5 @@ def test_along_fidelity_equals_one_fidelity_at_a_time(curves):
 
 def test_the_ranking_settles_where_it_last_changes(cli, curves):
     assert pq.ec(curves, curve=True, level="step").filter("settled")["fidelity"].min() == 5
-    assert cli("ec", curves, "--curve").out.startswith("Factors: the ranking has settled by epoch 5 of 7")
+    assert cli("ec", curves, "--curve").out.startswith("The ranking has settled by epoch 5 of 7")
     assert "no epochs" in cli("ec", "white-cells-tecom", "--curve").err

@@ -1,5 +1,8 @@
-"""The text format of `ec` and `propagation`."""
+"""The text format of `ec`, `choices` and `propagation`."""
 
+import json
+
+import numpy as np
 import polars as pl
 import pytest
 
@@ -25,14 +28,38 @@ def test_a_path_leads_with_its_own_best(cli, table):
     assert cli("ec", table, "--path", "svm").out.startswith("How good:     The best of the path is svm(C=1)")
 
 
-def test_a_path_without_hyperparameters_says_so(cli, table):
-    out = cli("ec", table, "--path", "linear").out
-    assert "no hyperparameters" in out and "component" not in out
+def test_algorithms_without_hyperparameters_are_not_listed(cli):
+    listing = cli("ec", "white-cells-tecom", "--path", "vgg16/pca/svm").out.split("\n\n")[1]
+    assert {line.split()[0] for line in listing.splitlines()[2:]} == {
+        "svm",
+        "svm.C",
+        "svm.gamma",
+        "pca.whiten",
+    }
 
 
-def test_an_algorithm_without_hyperparameters_is_not_said_to_have_no_effect(cli):
-    lines = cli("ec", "white-cells-tecom", "--path", "vgg16/pca/svm").out.splitlines()
-    assert [line.split()[0] for line in lines if line.endswith("nothing to tune")] == ["vgg16"]
+def test_choices_lists_each_choice_and_gives_the_same_rows_in_every_format(cli, table):
+    out = cli("choices", table).out
+    assert "For model, take linear: svm loses 0.2." in out
+    assert ["svm", "0.3", "0.2", "0.2"] in [line.split() for line in out.splitlines()]
+    assert json.loads(cli("choices", table, "--format", "json").out) == pq.choices(table).to_dicts()
+    assert "For svm.C, take 1: 2 loses 0.2." in cli("choices", table, "--path", "svm").out
+
+
+@pytest.mark.parametrize(
+    ("crossing", "said"),
+    [
+        (1, "The best second depends on first: with a, x beats y by 1"),
+        (0, "No winner changes with first by more than chance."),
+    ],
+)
+def test_choices_given_a_step_names_a_change_of_winner_only_beyond_chance(cli, tmp_path, crossing, said):
+    cells = [(first, second, fold) for first in "ab" for second in "xy" for fold in range(30)]
+    rows = pl.DataFrame(cells, ["first", "second", "fold"], orient="row")
+    crossed = (pl.col("first") == "a") != (pl.col("second") == "x")
+    noise = pl.Series(np.random.default_rng(0).normal(0, 0.001, len(rows)))
+    rows.with_columns(loss=1 + crossing * crossed.cast(float) + noise).write_parquet(tmp_path / "t.parquet")
+    assert cli("choices", tmp_path / "t.parquet", "--given", "first").out.startswith(said)
 
 
 def test_the_steps_are_left_out_where_there_is_one_path(cli, table):
@@ -61,5 +88,5 @@ def test_propagation_looks_past_a_last_step_that_leads(cli, tmp_path):
     rows = [(*path, float(loss)) for path, loss in losses.items()]
     pl.DataFrame(rows, ["first", "last", "loss"], orient="row").write_parquet(tmp_path / "t.parquet")
     out = cli("propagation", tmp_path / "t.parquet", "--naive=first=n", "--naive=last=n").out
-    assert "last (2); nothing follows it" in out
-    assert "propagated from first: 0.0405 of its 0.5" in out
+    assert "last (2) is all direct" in out
+    assert "propagated from first. Its EC (0.5) is 0.459 direct and 0.0405 propagated" in out

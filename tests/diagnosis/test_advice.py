@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, SVR
 
 import pipequant as pq
-from pipequant.analysis.advice.extensions import _beyond, extensions
+from pipequant.analysis.advice.extensions import _beyond, _further_values, advised, new_learners
 from pipequant.analysis.advice.items import read_tried
 from pipequant.analysis.advice.lines import lines
 from pipequant.analysis.summary import summary
@@ -36,8 +36,8 @@ def least(table):
 def pasted(table, hyperparameter=None, kind=None):
     """The lines of one extension, whatever its rank."""
     tried = read_tried(table)
-    found = (e for e in extensions(tried) if e.kind == kind and (kind or hyperparameter in e.values))
-    return lines(next(found), tried)
+    found = [*advised(tried, {}), *(extension for _, extension in _further_values(tried))]
+    return lines(next(e for e in found if e.kind == kind and (kind or hyperparameter in e.values)), tried)
 
 
 def test_a_file_takes_each_learner_and_a_further_value_and_its_table_resumes(tmp_path):
@@ -58,7 +58,7 @@ def test_a_built_in_pipeline_is_copied_first(cli):
     table = pq.open_table("suite-classification", dataset="sonar")
     table.metadata.pipeline.update(name="tabular", form="built-in")
     tried = read_tried(table)
-    copy = lines(extensions(tried)[0], tried).splitlines()[0]
+    copy = lines(advised(tried, {})[0], tried).splitlines()[0]
     _, *command, _, file = shlex.split(copy.partition(": ")[2])
     assert file == "my-tabular.toml" and "[learner.boosting]" in cli(*command).out
 
@@ -109,15 +109,24 @@ def test_ec_the_diagnosis_and_its_measure_agree_with_what_the_lines_give():
     ("learner", "why"),
     [
         (SVC(C=10), "no scaler"),
-        (make_pipeline(StandardScaler(), SVC(C=0.01)), "only with C at 0.01"),
+        (make_pipeline(StandardScaler(), SVC(C=0.01)), "only with C up to 0.01"),
         (make_pipeline(StandardScaler(), SVC(kernel="linear")), "nothing of the kind"),
         (make_pipeline(StandardScaler(), SVC(C=10)), None),
     ],
 )
 def test_a_kind_counts_as_tried_only_where_it_usually_does_well(learner, why):
     tried = read_tried(pq.grid(learner, X[:40], X[:40, 0] > 0, **RUN))
-    reasons = [each.why for each in extensions(tried) if each.kind == "svm"]
+    reasons = [each.why for each in new_learners(tried) if each.kind == "svm"]
     assert [bool(re.search(why, each)) for each in reasons] == [True] * bool(why)
+
+
+def test_an_advised_learner_is_not_advised_again_on_a_small_scale():
+    steps = {"learner": {"line": Ridge()}}
+    table = pq.grid(steps, X, PARABOLA / 1e6, **RUN)
+    for kind in ("svm", "boosting"):
+        steps["learner"] |= eval("{" + pasted(table, kind=kind) + "}")
+    again = new_learners(read_tried(pq.grid(steps, X, PARABOLA / 1e6, **RUN)))
+    assert {learner.kind for learner in again}.isdisjoint({"svm", "boosting"})
 
 
 def test_earlier_steps_that_lose_the_signal_are_found_out():

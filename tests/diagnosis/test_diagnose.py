@@ -11,16 +11,15 @@ import polars as pl
 import pytest
 from pictures import class_folders, picture, save
 from PIL import Image
-from sklearn.datasets import load_breast_cancer, make_circles, make_classification
+from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import KFold, cross_val_predict, cross_validate
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree import DecisionTreeRegressor
 
 import pipequant as pq
 from pipequant import PipequantError
@@ -54,74 +53,56 @@ def test_a_line_through_a_parabola_is_biased_and_the_advice_mends_it(tmp_path):
     file.write_text('[learner.line]\nuse = "sklearn.linear_model.Ridge"\nalpha = [0.1, 1.0]\n')
     table = pq.grid(file, X, y, cv=3, jobs=1)
     found = pq.diagnose(table, X, y, jobs=1)
-    assert (found.verdict, pq.diagnose(table).verdict) == ("high bias", "unknown")
+    assert (found.verdict, pq.diagnose(table).verdict) == ("high bias", "high bias")
     assert found.advice["action"][0] == "add learner"
     file.write_text(file.read_text() + found.advice["how"][0])
     assert pq.grid(file, X, y, cv=3, jobs=1).errors()["error"].min() < found.errors["validation"][0] / 5
 
 
+def scored(train, validation, metric="loss"):
+    return pl.DataFrame({"learner": ["a"], metric: [validation], f"train_{metric}": [train]})
+
+
 @pytest.mark.parametrize(
-    ("learner", "is_curved", "verdict"),
+    ("train", "validation", "options", "verdict", "sentence"),
     [
-        (LogisticRegression(), False, "neither"),
-        (LogisticRegression(), True, "high bias"),
-        (DecisionTreeClassifier(), False, "high variance"),
+        (0.25, 0.99, {}, "high variance", "by 0.25, and the gap from there to validation is 0.74."),
+        (0.6, 0.7, {}, "high bias", "by 0.6, and the gap from there to validation is 0.1."),
+        (0.6, 0.7, {"target_error": 0.65}, "high variance", "Training meets your target of 0.65"),
+        (0.6, 0.7, {"target_error": 0.7}, "neither", "Validation meets your target of 0.7."),
+        (0.9, 0.6, {"metric": "r2"}, "high variance", "misses a perfect 1 by 0.1, and the gap"),
+        (30.0, 20.0, {"metric": "profit", "maximize": True}, "unknown", "A perfect profit is not known."),
     ],
 )
-def test_noisy_labels_are_not_taken_for_bias_whatever_the_metric(learner, is_curved, verdict):
-    random = np.random.default_rng(0)
-    X = random.normal(size=(800, 3))
-    y = (abs(X[:, 0]) > 0.67 if is_curved else X[:, 0] > 0) ^ (random.random(800) < 0.2)
-    table = pq.grid({"learner": learner}, X, y, cv=3, jobs=1)
-    assert [pq.diagnose(table, X, y, metric=each, jobs=1).verdict for each in ("loss", "roc_auc")] == [
-        verdict
-    ] * 2
+def test_the_verdict_is_the_larger_of_the_training_error_and_the_gap(
+    train, validation, options, verdict, sentence
+):
+    found = pq.diagnose(scored(train, validation, options.get("metric", "loss")), **options)
+    assert found.verdict == verdict
+    assert sentence in " ".join(found.summary) and "noise" not in str(found)
 
 
-def test_an_error_that_can_be_halved_is_not_noise_however_small_beside_a_constants():
-    X = np.random.default_rng(0).uniform(-2, 2, (300, 2))
-    found = diagnosed(Ridge(), {"alpha": [1.0]}, X, 3 * X[:, 0] + X[:, 1] ** 2, run={"cv": 2})
-    assert found.errors["validation"][0] < 0.15 * found.errors["constant"][0]
-    assert found.verdict == "high bias"
-
-
-def test_a_broad_grid_with_nothing_left_says_so():
-    table = pq.open_table("suite-classification", dataset="diabetes-pima")
-    found = pq.diagnose(table)
-    assert (found.verdict, found.advice["action"].to_list()) == ("neither", ["nothing"])
-
-
-def test_more_features_than_rows_is_variance_and_more_data_helps_as_foretold():
-    X, y = noisy_line(200, 100)
-    found = diagnosed(Ridge(), {"alpha": [1.0, 3.0]}, X[:100], y[:100])
-    assert found.verdict == "high variance"
-    assert found.summary[-1].startswith("More data is likely to help")
-    now, doubled = found.learning_curve["validation"][-3:-1]
-    assert diagnosed(Ridge(), {"alpha": [3.0]}, X, y).errors["validation"][0] < doubled < now
-
-
-def test_a_shallow_tree_on_few_rows_has_both():
-    found = diagnosed(DecisionTreeRegressor(), {"max_depth": [2]}, *noisy_line(150, 10), target_error=0.25)
-    assert found.verdict == "both"
-
-
-def test_a_forest_that_fits_perfectly_and_validates_well_is_healthy():
-    found = diagnosed(
-        RandomForestClassifier(30),
-        {"max_features": [3]},
-        *load_breast_cancer(return_X_y=True),
-        metric="balanced_accuracy",
+def test_more_rows_are_advised_by_what_the_last_doubling_brought():
+    X, y = noisy_line(150, 100)
+    found = diagnosed(Ridge(), {"alpha": [1.0, 3.0]}, X, y)
+    curve = dict(found.learning_curve["rows", "validation"].rows())
+    assert max(curve) == 96 and found.verdict == "high variance" and advice(found, "more data")
+    assert found.summary[-1] == (
+        f"Going from 48 to 96 training rows took loss from {curve[48]:.4g} to {curve[96]:.4g}, "
+        "and helped on 5 of 5 folds."
     )
-    assert found.errors.filter(metric="misclassification")["train"].item() < 0.002
-    assert found.verdict == "neither"
+    assert [sentence.split()[0] for sentence in found.summary[1:3]] == ["RMSE", "R²"]
 
 
-def test_good_labels_with_bad_probabilities_need_calibration_only():
-    found = diagnosed(
-        KNeighborsClassifier(), {"n_neighbors": [1]}, *make_circles(200, noise=0.05, random_state=0)
-    )
-    assert found.errors["validation"][0] > found.target
-    assert found.verdict == "neither" and "calibration may mend them" in found.summary[3]
+def test_a_level_curve_is_no_reason_for_more_rows():
+    X = np.random.default_rng(0).uniform(-2, 2, (400, 1))
+    assert not advice(diagnosed(Ridge(), {"alpha": [1.0]}, X, X[:, 0] ** 2), "more data")
+
+
+def test_an_advised_command_keeps_the_metric():
+    table = pq.open_table("suite-classification", dataset="sonar", metric="misclassification")
+    how = pq.diagnose(table, configuration={"learner": "neighbors"}).advice.filter(action="switch")["how"]
+    assert how.item().endswith("DATA NEW --dataset sonar --metric misclassification")
 
 
 def test_an_svm_that_memorises_is_variance_though_calibration_spoils_its_training_loss():
@@ -147,7 +128,7 @@ def test_each_degree_gets_its_own_verdict_and_way_out(polynomials, metric):
     low, right, high = (
         pq.diagnose(table, X, y, configuration={"degree": each}, metric=metric, jobs=1) for each in (1, 2, 9)
     )
-    assert [each.verdict for each in (low, right, high)] == ["high bias", "neither", "high variance"]
+    assert [each.verdict for each in (low, high)] == ["high bias", "high variance"]
     assert "poly(degree=2)" in advice(high, "switch")
     assert low.advice["action"][0] == "switch" and "switch" not in right.advice["action"]
 
@@ -218,7 +199,7 @@ def test_a_mislabelled_image_is_the_worst_mistake_and_no_test_image_is_shown(tmp
 def test_learning_curves_grow_by_whole_groups():
     dataset = load_dataset(np.zeros((80, 1)), np.arange(80) % 2, groups=np.arange(80) // 5)
     parts = list(_growing(dataset, np.arange(80), "classification", 0))
-    assert [len(each) for each in parts] == [10, 20, 35, 55, 80]
+    assert [len(each) for each in parts] == [10, 20, 40, 60, 80]
     assert all(len(each) == 5 * len(set(dataset.groups[each])) for each in parts)
     shares = _growing(replace(dataset, groups=None), np.arange(80), "classification", 0)
     assert {dataset.y[each].mean() for each in shares} == {0.5}
@@ -227,7 +208,7 @@ def test_learning_curves_grow_by_whole_groups():
 def test_a_plain_table_gets_what_it_can_and_says_what_it_lacks():
     found = pq.diagnose(EXAMPLE)
     assert (found.verdict, found.learning_curve) == ("unknown", None)
-    assert "need a table" in found.needs["mistakes"] and "training scores" in found.summary[2]
+    assert "need a table" in found.needs["mistakes"] and "training scores" in found.summary[1]
     assert "add learner" not in found.advice["action"]
     assert (
         pq.diagnose(pl.DataFrame({"learner": ["a", "b"], "loss": [0.2, 0.1]}), target_error=0.1).verdict
@@ -253,7 +234,7 @@ def test_folders_named_by_numbers_serve_a_regression(tmp_path):
     for seed in range(20):
         save(picture(seed, noise=5 + seed % 2 * 40), tmp_path / f"{seed % 2 + 0.5}/{seed}.png")
     table = pq.grid({"extraction": Haralick(), "learner": DecisionTreeRegressor()}, tmp_path, cv=2, jobs=1)
-    assert pq.diagnose(table, tmp_path).verdict == "neither"
+    assert pq.diagnose(table, tmp_path, target_error=0.1).verdict == "neither"
     assert pq.predict(table, tmp_path, [picture(99, noise=45)])["prediction"].to_list() == [1.5]
 
 
@@ -266,7 +247,7 @@ def test_the_command_line_prints_every_format(tmp_path, cli):
     text = cli("diagnose", *both, "--set", "C=0.1").out
     for part in (
         "logistic(C=0.1)",
-        "Verdict",
+        "is the larger part",
         "Advice",
         "0.1 *",
         "Learning curve",

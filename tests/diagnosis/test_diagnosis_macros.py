@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import pipequant as pq
-from pipequant.studies.diagnosing.outlook import outlook
 
 
 def planted():
@@ -86,11 +85,3 @@ def test_selection_optimism_matches_the_truth_on_pure_noise(folds):
 def test_a_configuration_that_wins_every_fold_has_no_optimism(losses, maximize):
     losses[0, 2] = losses[0].min(axis=0) - 1
     assert optimism(-losses if maximize else losses, maximize) == [0]
-
-
-@given(st.floats(0, 1), st.floats(0.1, 10), st.sampled_from([0.2, 0.5, 1.0]))
-def test_a_power_law_is_continued_exactly(floor, scale, exponent):
-    rows = np.array([10, 20, 40, 80, 160, 320, 640])
-    errors = floor + scale * rows**-exponent
-    found = outlook("loss", False, rows[:5], np.zeros((2, 5)), np.tile(errors[:5], (2, 1)))
-    assert found.curve["validation"].to_numpy() == pytest.approx(errors)

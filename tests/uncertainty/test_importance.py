@@ -168,6 +168,14 @@ def test_datasets_are_answered_apart():
     assert_frame_equal(rows, pq.importance(second).drop("dataset"))
 
 
+def test_one_missing_cell_of_many_leaves_the_variance_shares_nearly_as_they_were():
+    table = factorial(lambda a, b, c: a * b + 3 * c, 6, 6, 6)
+    whole, gappy = (
+        column(pq.importance(rows, measure="variance"), "variance", "share") for rows in (table, table[1:])
+    )
+    assert gappy == pytest.approx(whole, abs=0.01)
+
+
 def test_an_incomplete_table_says_what_it_lacks(cli):
     words = ["importance", EXAMPLE, "--path", "vgg16/pca/random_forest", "--baseline", "max_depth=none"]
     assert "1 of 8 configurations failed or were not tried" in cli(*words).out

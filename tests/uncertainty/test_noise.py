@@ -157,8 +157,8 @@ def test_a_bad_seed_is_refused():
 @pytest.mark.parametrize(
     ("effects", "sentences"),
     [
-        ((90, 40, 0), ["a and b matter; c can't be told from noise.", "The ranking is settled"]),
-        ((90, 0, 0), ["a matters;", "The ranking is not settled after a: the intervals of"]),
+        ((90, 40, 0), ["a matters most", "Then comes b", "The effect of c can't be told from noise."]),
+        ((90, 0, 0), ["a matters most", "can't be told from noise"]),
     ],
 )
 def test_the_text_says_what_matters_and_what_is_settled(effects, sentences):

@@ -5,17 +5,19 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pipequant.space import Algorithm, Step, Value
+from pipequant.table.metadata import DatasetFacts
 from pipequant.table.table import Table
 
 _SIMPLE_EXTRACTORS = {"Haralick", "Pixels", "VGG16", "InceptionV3", "PerImage"}
 _SCALES = re.compile(r"\w+Scaler|Normalizer|(Quantile|Power)Transformer|Numbers")
-_MOST_ROUNDS = 500
-_ANY = math.inf
+_FEWEST_ROUNDS, _MOST_ROUNDS = 20, 500
+_PENALTIES = {"LogisticRegression": "C", "Ridge": "alpha", "SVC": "C", "SVR": "C"}
+"""By class, the parameter to tune first. Its default is 1."""
 
 
 @dataclass(frozen=True)
@@ -25,77 +27,68 @@ class Learner:
     """For the names of the classes of this kind."""
     classifier: str
     regressor: str
-    """With `classifier`, the class to propose."""
-    sibling: str
-    """The kind that tends to do well on the same data."""
+    """With `classifier`, the class to propose, under `sklearn`."""
     usual: Mapping[str, tuple[float, float]]
     """By parameter, the values that do well on most standardised data."""
+
+    def first_setting(self, facts: DatasetFacts, room: float) -> dict[str, Any]:
+        """The one configuration to try first, as its table in a pipeline file.
+
+        Boosting gets more rounds the more rows and signal (`room`) there are. An SVR's settings are in the
+        units of the target.
+        """
+        classifies, spread = facts.task == "classification", facts.constant.get("rmse") or 1.0
+        use = self.classifier if classifies else self.regressor
+        values: dict[str, Any] = {
+            "linear_model.LogisticRegression": {"C": 1.0, "max_iter": 1000},
+            "linear_model.Ridge": {"alpha": 0.1},
+            "svm.SVC": {"C": 10.0},
+            "svm.SVR": {"C": rounded(10 * spread), "epsilon": rounded(spread / 10)},
+        }.get(use, {})
+        if "Boosting" in use:
+            rounds = (
+                (40 if classifies else 80) * math.sqrt((facts.rows or 1000) / 1000) * min(max(room, 0.5), 2)
+            )
+            rounds = min(max(10 * math.ceil(rounds / 10), _FEWEST_ROUNDS), _MOST_ROUNDS)
+            values = {
+                "max_iter": rounds,
+                "max_leaf_nodes": 16,
+                "min_samples_leaf": 10,
+                "early_stopping": False,
+            }
+        return {"before": "pipequant.features.Numbers", "use": f"sklearn.{use}", **values}
 
 
 LEARNERS = {
     "boosting": Learner(
         "gradient boosting",
         r"(Hist)?GradientBoosting\w+|XGB(?!RF)\w+|LGBM\w+|CatBoost\w+",
-        "sklearn.ensemble.HistGradientBoostingClassifier",
-        "sklearn.ensemble.HistGradientBoostingRegressor",
-        "random_forest",
-        {"max_iter": (20, _ANY), "n_estimators": (20, _ANY), "learning_rate": (0.02, 0.5)},
-    ),
-    "random_forest": Learner(
-        "a random forest",
-        r"(Balanced)?RandomForest\w+|ExtraTrees\w+|XGBRF\w+",
-        "sklearn.ensemble.RandomForestClassifier",
-        "sklearn.ensemble.RandomForestRegressor",
-        "boosting",
-        {"n_estimators": (50, _ANY), "min_samples_leaf": (0, 3), "max_depth": (10, _ANY)},
-    ),
-    "linear": Learner(
-        "a linear model",
-        r"(Logistic|Linear|Poisson|Huber)Regress\w+|(Ridge|Lasso|ElasticNet|SGD)\w*|LinearSV[CR]|LinearDiscrim\w+",
-        "sklearn.linear_model.LogisticRegression",
-        "sklearn.linear_model.Ridge",
-        "svm",
-        {"C": (0.3, 3), "alpha": (0, 3)},
+        "ensemble.HistGradientBoostingClassifier",
+        "ensemble.HistGradientBoostingRegressor",
+        {"max_iter": (20, math.inf), "n_estimators": (20, math.inf), "learning_rate": (0.02, 0.5)},
     ),
     "svm": Learner(
         "a support vector machine",
         r"(Nu)?SV[CR]|KernelRidge|GaussianProcess\w+",
-        "sklearn.svm.SVC",
-        "sklearn.svm.SVR",
-        "linear",
-        {"C": (3, 30), "gamma": (0.003, 0.3)},
+        "svm.SVC",
+        "svm.SVR",
+        {"C": (3, math.inf), "gamma": (0.003, 0.3)},
+    ),
+    "linear": Learner(
+        "a linear model",
+        r"(Logistic|Linear|Poisson|Huber)Regress\w+|(Ridge|Lasso|ElasticNet|SGD)\w*|LinearSV[CR]|LinearDiscrim\w+",
+        "linear_model.LogisticRegression",
+        "linear_model.Ridge",
+        {"C": (0.3, 3), "alpha": (0, 3)},
+    ),
+    "random_forest": Learner(
+        "a random forest",
+        r"(Balanced)?RandomForest\w+|ExtraTrees\w+|XGBRF\w+",
+        "ensemble.RandomForestClassifier",
+        "ensemble.RandomForestRegressor",
+        {"n_estimators": (50, math.inf), "min_samples_leaf": (0, 3), "max_depth": (10, math.inf)},
     ),
 }
-
-MAIN_PARAMETERS: dict[str, dict[str, float]] = {
-    LEARNERS["boosting"].classifier: {"max_iter": 100},
-    LEARNERS["boosting"].regressor: {"max_iter": 100},
-    LEARNERS["linear"].classifier: {"C": 1.0},
-    LEARNERS["linear"].regressor: {"alpha": 1.0},
-    LEARNERS["svm"].classifier: {"C": 1.0},
-    LEARNERS["svm"].regressor: {"C": 1.0},
-}
-"""By class, the parameter to tune first, with its default."""
-
-
-def first_setting(kind: str, task: str, rows: int, room: float, spread: float) -> dict[str, Any]:
-    """The one configuration of a kind to try first, as its table in a pipeline file.
-
-    Boosting gets more rounds the more `rows` and signal (`room`) there are. `spread` is the standard deviation of a
-    regression's target, in whose units an SVM takes its settings.
-    """
-    classifies = task == "classification"
-    values: dict[str, Any] = {}
-    if kind == "boosting":
-        rounds = (40 if classifies else 80) * math.sqrt(rows / 1000) * min(max(room, 0.5), 2)
-        rounds = min(10 * math.ceil(rounds / 10), _MOST_ROUNDS)
-        values = {"max_iter": rounds, "max_leaf_nodes": 16, "min_samples_leaf": 10, "early_stopping": False}
-    elif kind == "linear":
-        values = {"C": 1.0, "max_iter": 1000} if classifies else {"alpha": 0.1}
-    elif kind == "svm":
-        values = {"C": 10.0} if classifies else {"C": rounded(10 * spread), "epsilon": rounded(spread / 10)}
-    use = LEARNERS[kind].classifier if classifies else LEARNERS[kind].regressor
-    return {"before": "pipequant.features.Numbers", "use": use, **values}
 
 
 def as_written(cell: Value) -> Any:
@@ -116,41 +109,56 @@ class Estimator:
     stored: Mapping[str, Any]
 
     @property
+    def skips(self) -> bool:
+        return "passthrough" in self.stored.values()
+
+    @property
     def scales(self) -> bool:
         """Whether it holds a scaler, or gives indicators alone."""
-        names = (each.rpartition(".")[2] for each in _references(self.stored))
-        return any(map(_SCALES.fullmatch, names)) or self.use == "sklearn.preprocessing.OneHotEncoder"
+        return any(map(_SCALES.fullmatch, _classes(self.stored))) or self._last_class == "OneHotEncoder"
 
     @property
     def kind(self) -> str | None:
         """Its key in `LEARNERS`. In a chain the last estimator decides, as the others only prepare its input."""
-        names = [each.rpartition(".")[2] for each in _references(self._last()[1])]
-        kinds = (k for name in names for k, each in LEARNERS.items() if re.fullmatch(each.pattern, name))
-        kind = next(kinds, None)
-        return "linear" if kind == "svm" and list(self.values("kernel")) == ["linear"] else kind
+        for name in _classes(self._last()[1]):
+            for kind, learner in LEARNERS.items():
+                if re.fullmatch(learner.pattern, name):
+                    return "linear" if self.values("kernel") == ["linear"] else kind
+        return None
+
+    def unusual(self, spread: float) -> str | None:
+        """The first parameter whose values all lie on one side of the usual ones, as in `C up to 0.1`."""
+        for name, (low, high) in LEARNERS[str(self.kind)].usual.items():
+            values, unit = self.values(name), spread if (self.kind, name) == ("svm", "C") else 1
+            if values and all(type(value) in (int, float) for value in values):
+                if max(values) < low * unit:
+                    return f"{name} up to {max(values):g}"
+                if min(values) > high * unit:
+                    return f"{name} from {min(values):g}"
+        return None
 
     @property
-    def use(self) -> str | None:
-        """The full name of its last estimator's class."""
-        return next(_references(self._last()[1]), None)
+    def penalty(self) -> str | None:
+        return _PENALTIES.get(self._last_class)
+
+    @property
+    def _last_class(self) -> str:
+        return next(_classes(self._last()[1]), "")
 
     def path(self, parameter: str) -> str:
         """What `set_params` calls a hyperparameter, or else a parameter of the last estimator."""
         searched = self.stored.get("searched", {}).get(parameter)
         return searched["path"] if searched else self._last()[0] + parameter
 
-    def values(self, parameter: str) -> Sequence[Any]:
+    def values(self, parameter: str) -> list[Any]:
         """Those that the last estimator's parameter is given: a list, the ends of a range, one or none."""
-        for each in self.algorithm.hyperparameters:
-            if self.path(each.name) == self.path(parameter):
-                return (each.range.low, each.range.high) if each.range else [*map(as_written, each.values)]
-        fixed = self._last()[1].get("parameters", {})
+        for tuned in self.algorithm.hyperparameters:
+            if self.path(tuned.name) == self.path(parameter):
+                return (
+                    [tuned.range.low, tuned.range.high] if tuned.range else [*map(as_written, tuned.values)]
+                )
+        fixed = {self.penalty: 1.0} | self._last()[1].get("parameters", {})
         return [fixed[parameter]] if parameter in fixed else []
-
-    def numbers(self, parameter: str) -> list[float]:
-        """The same, or the default where that is known; none unless all are numbers."""
-        values = list(self.values(parameter)) or [MAIN_PARAMETERS.get(str(self.use), {}).get(parameter)]
-        return values if all(type(each) in (int, float) for each in values) else []
 
     def _last(self) -> tuple[str, Mapping[str, Any]]:
         prefix, estimator = "", self.stored.get("estimator")
@@ -164,22 +172,24 @@ class Estimator:
 
 def estimators(pipeline: Mapping[str, Any], step: Step) -> list[Estimator]:
     """One for each of the step's algorithms. Nothing is known of those of an imported table."""
-    own = (each["algorithms"] for each in pipeline.get("steps", ()) if each["name"] == step.name)
-    stored = {each["name"]: each for each in next(own, ())}
-    return [Estimator(each, stored.get(each.name, {})) for each in step.algorithms]
+    steps = pipeline.get("steps") or pipeline.get("functions", ())
+    stored = {
+        entry["name"]: entry for own in steps if own["name"] == step.name for entry in own["algorithms"]
+    }
+    return [Estimator(algorithm, stored.get(algorithm.name, {})) for algorithm in step.algorithms]
 
 
 def lacks_backbone(table: Table) -> bool:
     """Whether the table is of images, and has only simple or older extractors."""
-    used = {each.rpartition(".")[2] for each in _references(table.metadata.pipeline)}
-    is_images = all(table.metadata.facts(each).kind == "images" for each in table.datasets)
+    used = set(_classes(table.metadata.pipeline))
+    is_images = all(table.metadata.facts(name).kind == "images" for name in table.datasets)
     return is_images and bool(used & _SIMPLE_EXTRACTORS) and "Pretrained" not in used
 
 
-def _references(stored: Any) -> Iterator[str]:
-    """The classes and functions that a stored definition names, the outermost first."""
+def _classes(stored: object) -> Iterator[str]:
+    """The names of the classes and functions in a stored definition, the outermost first."""
     if isinstance(stored, dict) and "ref" in stored:
-        yield str(stored["ref"])
+        yield str(stored["ref"]).rpartition(".")[2]
     elif isinstance(stored, dict | list):
-        for each in stored.values() if isinstance(stored, dict) else stored:
-            yield from _references(each)
+        for part in stored.values() if isinstance(stored, dict) else stored:
+            yield from _classes(part)

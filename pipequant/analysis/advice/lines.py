@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,11 +22,11 @@ def lines(extension: Extension, tried: Tried) -> str | None:
     name = tried.pipeline.get("name", "pipeline")
     is_built_in = (shipped("data") / f"{name}.toml").is_file()  # for a table too old to say
     form = tried.pipeline.get("form", "built-in" if is_built_in else "file")
-    if form in ("file", "built-in"):
-        file = f"{'my-' * (form == 'built-in')}{name}.toml"
-        copy = f"# First, once: {shlex.join(['pipequant', 'grid', name, '--print'])} > {shlex.quote(file)}\n"
-        file = file if "name" in tried.pipeline else "the pipeline"
-        return copy * (form == "built-in") + _toml(extension, tried, file)
+    if form == "file":
+        return _toml(extension, tried, f"{name}.toml" if "name" in tried.pipeline else "the pipeline")
+    if form == "built-in":
+        copy = f"# First, once: pipequant grid {name} --print > my-{name}.toml"
+        return f"{copy}\n{_toml(extension, tried, f'my-{name}.toml')}"
     if form == "dictionary":
         step = _python(extension.step)
         if extension.kind:
@@ -44,11 +43,9 @@ def _range(extension: Extension, tried: Tried) -> tuple[str, str, str]:
     """A hyperparameter's name, its path for `set_params`, and its old and new values as a Python list."""
     [(name, new)] = extension.values.items()
     step = tried.space.step(extension.step)
-    own = next(
-        each for each in estimators(tried.pipeline, step) if each.algorithm.name == extension.algorithm
-    )
-    old = own.values(name) or own.numbers(name)
-    return name, own.path(name), repr(sorted({*old, *new} - {None}) + [None] * (None in old))
+    own = {found.algorithm.name: found for found in estimators(tried.pipeline, step)}[extension.algorithm]
+    old = own.values(name)
+    return name, own.path(name), repr(sorted({*old, *new}, key=lambda value: (value is None, value)))
 
 
 def _toml(extension: Extension, tried: Tried, file: str) -> str:
@@ -59,7 +56,8 @@ def _toml(extension: Extension, tried: Tried, file: str) -> str:
     name, _, listed = _range(extension, tried)
     owner, _, key = name.rpartition("__")
     listed = listed.replace("None", '"None"')
-    return f"# In {file}, under {header}{f', for {owner}' * bool(owner)}, set:\n{_key(key)} = {listed}"
+    place = f"{header}, for {owner}" if owner else header
+    return f"# In {file}, under {place}, set:\n{_key(key)} = {listed}"
 
 
 def _param_grid(extension: Extension, tried: Tried, is_bare: bool) -> str:
@@ -76,7 +74,7 @@ def _param_grid(extension: Extension, tried: Tried, is_bare: bool) -> str:
         "# Run before pq.grid(pipeline, X, y, param_grid=param_grid):",
         f"from {first_module} import {first}",
         f"from {module} import {use}",
-        f"from sklearn.pipeline import {'Pipeline, ' * is_bare}make_pipeline",
+        "from sklearn.pipeline import Pipeline, make_pipeline",
         "param_grid = param_grid if isinstance(param_grid, list) else [param_grid]",
     ]
     earlier = ""

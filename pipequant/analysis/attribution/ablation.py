@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from pipequant.analysis.attribution.names import SEPARATOR, full_name
-from pipequant.errors import PipequantError
+from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
-from pipequant.space import cell_for, describe, split_column
+from pipequant.space import cell_for, columns_named, describe, short_name, split_column
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
+SEPARATOR = " + "
 _STARTS = """
 CREATE OR REPLACE TEMP TABLE _starts AS FROM baseline_configs($errors, fixed := map($columns, $texts))
 """
@@ -35,9 +35,7 @@ def ablation(table: Table, path: str | None, baseline: Mapping[str, Any]) -> pl.
     fixed = _fixed(table, path, baseline)
     table.query(_STARTS, errors=table.scored, columns=list(fixed), texts=list(fixed.values()))
     table.query(_GOALS, errors=table.scored, path=path)
-    starts, goals = table.query(
-        "SELECT (SELECT count(*) FROM _starts) AS a, (SELECT count(*) FROM _goals) AS b"
-    ).row(0)
+    starts, goals = (table.query(f"SELECT count(*) FROM {name}").item() for name in ("_starts", "_goals"))
     if starts < goals:
         problem = f"No configuration with an error has {', '.join(f'{name}={text}' for name, text in fixed.items())}"
         if not starts:
@@ -45,23 +43,33 @@ def ablation(table: Table, path: str | None, baseline: Mapping[str, Any]) -> pl.
         note(f"{problem} in {goals - starts:,} of {goals:,} datasets, so they have no ablation path.")
 
     rows, earlier = [], dict[str, Any]()
-    for move in table.query(
-        "FROM ablation_path($errors, '_starts', '_goals')", errors=table.scored
-    ).to_dicts():
+    moves = table.query("FROM ablation_path($errors, '_starts', '_goals')", errors=table.scored)
+    for move in moves.to_dicts():
         reached = {
             name: text.title() if text and table.columns[name] == "BOOLEAN" else text
             for name, text in zip(move["names"], move["choices"], strict=True)
         }
-        before, after = (_named(each, move["components"]) for each in (earlier, reached))
+        before, after = (_named(side, move["components"]) for side in (earlier, reached))
         if not move["move"]:
             before, after = None, describe(table.steps, reached)
-        score = -move["error"] if table.maximize else move["error"]
+        score = table.sign * move["error"]
         rows.append((move["dataset"], move["components"], move["gain"], score, before, after))
         earlier = reached
     total = pl.col("value").sum().over("dataset")
     return pl.DataFrame(rows, _SCHEMA, orient="row").with_columns(
         share=pl.when(total != 0).then(pl.col("value") / total)
     )
+
+
+def full_name(table: Table, name: str, path: str | None) -> str:
+    """The column that `learner`, `learner__svm__C`, `svm.C` or plain `C` stands for."""
+    columns = table.configuration_columns if path is None else table.space.searched(path).columns
+    found = columns_named(columns, name)
+    if len(found) > 1:
+        raise PipequantError(f"{name!r} could be {' or '.join(found)}. Name one in full.")
+    if not found:
+        raise unknown("component", name, map(short_name, columns))
+    return found[0]
 
 
 def _named(configuration: Mapping[str, Any], components: list[str]) -> str | None:

@@ -7,8 +7,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from pipequant.analysis.attribution.ablation import ablation
-from pipequant.analysis.attribution.names import SEPARATOR, full_name
+from pipequant.analysis.attribution.ablation import SEPARATOR, ablation, full_name
 from pipequant.analysis.frames import Figures
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
@@ -36,6 +35,11 @@ _shapes AS (SELECT dataset, count(*) AS places, product(choices + 1) AS numbers 
 _counts AS (SELECT dataset AS _dataset, count(error) AS cells FROM _cells GROUP BY dataset)
 SELECT max(places), max(numbers), sum(least(numbers, cells * 2 ** places))
 FROM _shapes JOIN _counts ON _dataset IS NOT DISTINCT FROM dataset AND cells > 0
+"""
+_COMPLETENESS = """
+SELECT dataset, cells / possible AS coverage,
+    format('{:,} of {:,} {} failed or were not tried', (possible - cells)::BIGINT, possible::BIGINT, $noun) AS reason
+FROM _sets WHERE members = 0
 """
 _QUERIES = {
     "variance": "SELECT dataset, components, variance AS value, share FROM variance_shares('_sets')",
@@ -121,7 +125,8 @@ def _shares(
     places, numbers, groups = table.query(_SIZES).row(0)
     if places is None:
         raise PipequantError(_nothing(table, path))
-    for name in set(joint).difference(varied := _varied(table)):
+    varied = table.query("SELECT DISTINCT component FROM component_choices('_cells') ORDER BY 1")["component"]
+    for name in set(joint).difference(varied):
         raise unknown("component with several choices:", name, varied)
     if numbers > _MOST_NUMBERS:
         raise PipequantError(
@@ -142,7 +147,7 @@ def _shares(
         largest=places if "shapley" in measures else max(2, len(joint)),
     )
     _note_untried(table, path)
-    completeness = _completeness(table, path)
+    completeness = table.query(_COMPLETENESS, noun="paths" if path is None else "configurations")
     found = {}
     for name in measures:
         rows = table.query(_QUERIES[name], **({"joint": joint} if name == "joint_ec" else {}))
@@ -151,35 +156,16 @@ def _shares(
     return found
 
 
-def _varied(table: Table) -> list[str]:
-    return table.query("SELECT DISTINCT component FROM component_choices('_cells') ORDER BY 1")[
-        "component"
-    ].to_list()
-
-
 def _note_untried(table: Table, path: str | None) -> None:
     """Every cell may be there while a stored pipeline still holds settings that were never scored."""
     if table.metadata.space is None:
         return
-    datasets, scored = table.query(
-        "SELECT count(DISTINCT dataset), sum(configurations)::BIGINT FROM _cells"
-    ).row(0)
+    query = "SELECT count(DISTINCT dataset), sum(configurations)::BIGINT FROM _cells"
+    datasets, scored = table.query(query).row(0)
     if (planned := datasets * table.space.searched(path).size) > scored:
         note(
             f"{planned - scored:,} of {planned:,} configurations failed or were not tried; the figures are of the rest."
         )
-
-
-def _completeness(table: Table, path: str | None) -> pl.DataFrame:
-    noun = "paths" if path is None else "configurations"
-    counts = table.query("SELECT dataset, cells, possible FROM _sets WHERE members = 0")
-    lacks = [
-        f"{possible - cells:,.0f} of {possible:,.0f} {noun} failed or were not tried"
-        for cells, possible in counts.select("cells", "possible").iter_rows()
-    ]
-    return counts.select(
-        "dataset", coverage=pl.col("cells") / pl.col("possible"), reason=pl.Series(lacks, dtype=pl.String)
-    )
 
 
 def _nothing(table: Table, path: str | None) -> str:

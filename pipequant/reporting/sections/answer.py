@@ -11,7 +11,6 @@ from pipequant.analysis import wording
 from pipequant.analysis.summary import Summary, summary
 from pipequant.reporting.blocks import Block, Section, Text
 from pipequant.reporting.subject import Subject
-from pipequant.studies.diagnosing.result import Diagnosis
 
 
 def answer(subject: Subject) -> Iterator[Section]:
@@ -20,35 +19,19 @@ def answer(subject: Subject) -> Iterator[Section]:
 
 
 def _summary(subject: Subject, dataset: str | None) -> Summary:
-    """Where there is a path to pick, the page itself adds a sentence on that path's hyperparameters."""
     figures = subject.judged_ec.filter(True if dataset is None else pl.col("dataset") == dataset)
-    if len(subject.paths) > 1 or subject.path_errors["path"].n_unique() > 1:
-        figures = figures.filter(level="step")
     if dataset is not None and dataset not in subject.detailed and subject.several:
         best = [f"The best path is {path}." for path in subject.winners.filter(dataset=dataset)["path"]]
         more = "For the best score and for advice, make the report with --dataset."
-        return Summary([], best, wording.ranking_sentences(figures), [more], False)
+        return Summary([], best, [], wording.ranking_sentences(figures), [more])
     found = summary(subject.table_of(dataset), figures)
-    if dataset in subject.diagnoses and not wording.failed_sentences(figures):
-        diagnosis = subject.diagnoses[dataset]
-        first = diagnosis.advice.row(0, named=True)
-        advice = found.next if first["action"] == "nothing" and subject.data is None else [first["advice"]]
-        return replace(found, best=[*found.best, *_tested(diagnosis)], next=advice)
+    if dataset in subject.diagnoses and subject.data is not None:
+        return replace(found, next=[subject.diagnoses[dataset].advice["advice"][0]])
     return found
-
-
-def _tested(found: Diagnosis) -> list[str]:
-    shares = found.errors.filter(metric="misclassification")["test"].drop_nulls()
-    return [f"Its fold models mislabel {share:.1%} of the test set." for share in shares]
 
 
 def _blocks(found: Summary) -> Iterator[Block]:
     if found.first:
         yield Text(found.first, style="first")
-    for title, sentences, style in (
-        ("How good is the best?", found.best, "answer"),
-        ("What matters?", found.matters, "answer matters"),
-        ("What next?", found.next, "answer"),
-    ):
-        if sentences:
-            yield Text(sentences, title, style)
+    for label, sentences in found.paragraphs.items():
+        yield Text(sentences, label, "answer matters" if sentences is found.matters else "answer")

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from pipequant.analysis.advice.scales import possible_scores
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Listing, Section, Text, needs
 from pipequant.reporting.subject import Subject
@@ -72,7 +71,7 @@ def _by_part(curve: pl.DataFrame, *keys: str) -> pl.DataFrame:
 
 def _validation_curves(subject: Subject, found: Diagnosis, query: str) -> Figure:
     score, spread = pl.col("validation"), pl.col("validation_se")
-    bounds = possible_scores(found.metric, found.maximize, found.validation_curves["validation"].to_list())
+    bounds = subject.table.scale.low, subject.table.scale.high
     on_path = pl.col("chosen").any().over("step", "algorithm", "hyperparameter")
     curves = subject.labelled(
         found.validation_curves.sort(~on_path, maintain_order=True)
@@ -103,9 +102,9 @@ def _learning_curve(curve: pl.DataFrame, metric: str, query: str) -> Figure:
     return Figure(
         "learning_curve",
         "Learning curve",
-        "If the validation score still improves at the right, more data should help. Hollow dots are projected.",
+        "If the validation score still improves at the right, more data should help.",
         f"{query}.learning_curve",
-        _by_part(rows, "rows", "label", "projected"),
+        _by_part(rows, "rows", "label"),
         drawings.learning_curve(metric),
     )
 

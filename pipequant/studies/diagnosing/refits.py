@@ -5,6 +5,7 @@ The learners that advice may propose are fitted on the same folds.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +16,8 @@ import polars as pl
 import sklearn
 from sklearn.metrics import get_scorer_names
 
-from pipequant.analysis.advice.extensions import Tried, extensions
+from pipequant.analysis.advice.extensions import Tried, new_learners
+from pipequant.analysis.advice.learners import LEARNERS
 from pipequant.data.datasets import Dataset
 from pipequant.data.splits import Splits, stored_splits
 from pipequant.errors import PipequantError
@@ -33,23 +35,24 @@ from pipequant.features.feature_cache import extract
 from pipequant.notes import progress
 from pipequant.run.settings import checked
 from pipequant.space import Configuration
+from pipequant.studies.diagnosing.learning_curve import SHARES, LearningCurve, learning_curve
 from pipequant.studies.diagnosing.mistakes import analyse
-from pipequant.studies.diagnosing.outlook import Outlook, outlook
+from pipequant.table.table import Table
 from pipequant.workers.jobs import WorkerLost
 from pipequant.workers.local import LocalWorkers
 from pipequant.workers.parcels import pack
 
-_SHARES = (0.125, 0.25, 0.4, 0.65, 1.0)
 _MOST_FOREST_ROWS = 20_000
 
 
 @dataclass(frozen=True)
 class Refits:
     constant: dict[str, float]
-    outlook: Outlook | None
-    added: dict[str, dict[str, float]]
-    plain: dict[str, dict[str, float]]
-    """With `added`, as in `Evidence`. A learner that failed has no scores."""
+    curve: LearningCurve | None
+    added: dict[str, float]
+    """By kind of learner, its validation error after the best configuration's earlier steps; infinite if it failed."""
+    plain: dict[str, float]
+    """The same, with no earlier step."""
     frames: dict[str, pl.DataFrame]
     """Fields of `Diagnosis`."""
 
@@ -91,14 +94,14 @@ def refit(
     parts = [list(_growing(dataset, train, pipeline.task, seed)) for train, _ in splits.folds]
     fits: list[_Fit] = [
         ("own", fold, size, configuration, rows, splits.folds[fold][1])
-        for size in reversed(range(len(_SHARES)))
+        for size in reversed(range(len(SHARES)))
         for fold, rows in enumerate(each[size] for each in parts)
     ]
     for name in fitters.keys() - {"own"}:
-        for number, each in enumerate(fitters[name].planner.pipeline.configurations()):
-            fits += [(name, fold, number, each, *rows) for fold, rows in enumerate(splits.folds)]
+        for number, other in enumerate(fitters[name].planner.pipeline.configurations()):
+            fits += [(name, fold, number, other, *rows) for fold, rows in enumerate(splits.folds)]
     done = _fit_all(fitters, fits, jobs)
-    whole = [done["own", fold, len(_SHARES) - 1] for fold in range(len(parts))]
+    whole = [done["own", fold, len(SHARES) - 1] for fold in range(len(parts))]
     if failure := next((row["failure"] for row in whole if row["failure"]), None):
         raise PipequantError(
             f"The configuration can't be fitted again: {failure}. Check the pipeline and data."
@@ -106,13 +109,14 @@ def refit(
     frames = analyse(
         dataset, [(rows, row["predictions"][0]) for (_, rows), row in zip(splits.folds, whole, strict=True)]
     )
-    future = _outlook(table.metric if table.metric in scores.columns else "loss", scores, parts, done)
-    frames |= {"learning_curve": future.curve} if future else {}
+    metric = table.metric if table.metric in scores.columns else "loss"
+    curve = _curve(metric, metric in scores.maximized, parts, done)
+    if curve:
+        frames["learning_curve"] = curve.frame
     added, plain = (
-        _means([row for key, row in done.items() if key[0] == name], table.steps[-1], scores)
-        for name in ("added", "plain")
+        _errors(table, done, name) if metric == table.metric else {} for name in ("added", "plain")
     )
-    return Refits(constant_scores(dataset, splits, scores, training.arguments), future, added, plain, frames)
+    return Refits(constant_scores(dataset, splits, scores, training.arguments), curve, added, plain, frames)
 
 
 def _fitter(planner: Planner, configuration: Configuration, training: Training, splits: Splits) -> _Fitter:
@@ -125,7 +129,7 @@ def _fitter(planner: Planner, configuration: Configuration, training: Training, 
 def _further(pipeline: Pipeline, best: Configuration, tried: Tried, seed: int) -> dict[str, Pipeline]:
     """Each learner that could be `added`, after the best's earlier steps; and two on the `plain` columns."""
     (*earlier, last), facts = tried.space.step_names, tried.facts
-    added = {each.kind: each.values for each in extensions(tried) if each.kind}
+    added = {learner.kind: learner.values for learner in new_learners(tried)}
     if (facts.rows or 0) > _MOST_FOREST_ROWS:
         added.pop("random_forest", None)
     found = {}
@@ -133,9 +137,8 @@ def _further(pipeline: Pipeline, best: Configuration, tried: Tried, seed: int) -
         steps = {step: {"best": pipeline.build_step(step, best, seed)} for step in earlier}
         found["added"] = load_pipeline({**steps, last: added})
     if earlier and "boosting" in tried.kinds:
-        found["plain"] = load_pipeline(
-            {last: {kind: tried.first_setting(kind) for kind in ("linear", "boosting")}}
-        )
+        plain = {kind: LEARNERS[kind].first_setting(facts, tried.room) for kind in ("linear", "boosting")}
+        found["plain"] = load_pipeline({last: plain})
     return found
 
 
@@ -159,7 +162,7 @@ def _growing(dataset: Dataset, train: np.ndarray, task: str, seed: int) -> Itera
         strata = dataset.y[train] if task == "classification" else np.zeros(len(train))
         within = pd.Series(random.random(len(train))).groupby(strata)
         places = ((within.rank(method="first") - 1) / within.transform("size")).to_numpy()
-    for share in _SHARES:
+    for share in SHARES:
         yield train[places < share]
 
 
@@ -191,25 +194,22 @@ def _fit(shared: tuple[dict[str, _Fitter], dict[str, Any]], fit: _Fit) -> tuple[
     return (name, fold, number), row
 
 
-def _outlook(
-    metric: str, scores: Scores, parts: list[list[np.ndarray]], done: dict[tuple[str, int, int], Row]
-) -> Outlook | None:
-    rows = [[done["own", fold, size] for size in range(len(_SHARES))] for fold in range(len(parts))]
+def _curve(
+    metric: str, maximize: bool, parts: list[list[np.ndarray]], done: dict[tuple[str, int, int], Row]
+) -> LearningCurve | None:
+    rows = [[done["own", fold, size] for size in range(len(SHARES))] for fold in range(len(parts))]
     train, validation = (
-        np.array([[row.get(column) for row in each] for each in rows], float)
+        np.array([[row.get(column) for row in fold] for fold in rows], float)
         for column in (f"train_{metric}", metric)
     )
-    sizes = np.array([[len(part) for part in each] for each in parts]).mean(axis=0)
-    usable = np.isfinite(train + validation).all(axis=0) & (np.diff(sizes, append=np.inf) > 0)
-    if usable.sum() < 3 or not usable[-1]:
-        return None
-    return outlook(metric, metric in scores.maximized, sizes[usable], train[:, usable], validation[:, usable])
+    sizes = np.mean([[len(part) for part in fold] for fold in parts], axis=0)
+    return learning_curve(metric, maximize, sizes, train, validation)
 
 
-def _means(rows: list[Row], step: str, scores: Scores) -> dict[str, dict[str, float]]:
-    means: dict[str, dict[str, float]] = {row[step]: {} for row in rows}
-    for kind, own in means.items():
-        for metric in scores.columns:
-            mean = np.array([row.get(metric) for row in rows if row[step] == kind], float).mean()
-            own |= {metric: float(mean)} if np.isfinite(mean) else {}
-    return dict(sorted(means.items()))
+def _errors(table: Table, done: dict[tuple[str, int, int], Row], fitter: str) -> dict[str, float]:
+    scores = defaultdict(list)
+    for (name, _, _), row in sorted(done.items()):
+        if name == fitter:
+            scores[row[table.steps[-1]]].append(row.get(table.metric))
+    errors = {kind: table.sign * np.array(folds, float).mean() for kind, folds in scores.items()}
+    return {kind: float(error) if np.isfinite(error) else np.inf for kind, error in errors.items()}

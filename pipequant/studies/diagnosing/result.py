@@ -21,13 +21,13 @@ class Diagnosis:
     description: str
     """The configuration for people."""
     verdict: str
-    """`high bias`, `high variance`, `both`, `neither`, or `unknown` if the table can't tell."""
+    """`high bias` or `high variance`, whichever is larger; `neither` if the target is met; or `unknown`."""
     target: float | None
-    """The value of the metric that counts as good enough: the user's, or else the best known to be within reach."""
+    """The value of the metric that counts as good enough: the user's, if any."""
     optimism: float | None
     """How much the best validation error flatters, by bootstrap bias correction over the folds."""
     summary: list[str]
-    """The verdict first, then its evidence, the optimism and what more data would bring."""
+    """The scores, the verdict, what the score hides, and what more rows brought."""
     errors: pl.DataFrame
     """Per metric, the chosen one first: metric, train, validation, validation_se, test, constant."""
     validation_curves: pl.DataFrame
@@ -35,9 +35,9 @@ class Diagnosis:
     train, validation, validation_se, held_fixed (all else is as diagnosed) and chosen."""
     advice: pl.DataFrame
     """rank, action, step, hyperparameter, the advice in words, how (lines to paste, or a command)
-    and gain (the share of the error that it is expected to remove)."""
+    and gain (the share of the error that it removed, where that was measured)."""
     learning_curve: pl.DataFrame | None = None
-    """Per training size: metric, rows, train, validation, low, high and projected (beyond the data)."""
+    """Per training size: metric, rows, train, validation, and low and high (one standard error)."""
     confusion: pl.DataFrame | None = None
     """Every pair of classes on the validation rows: actual, predicted, rows."""
     classes: pl.DataFrame | None = None
@@ -49,14 +49,11 @@ class Diagnosis:
     """For each field that is None or empty, a sentence on what it needs."""
 
     def __repr__(self) -> str:
-        advice = self.advice_lines()
-        return "\n".join([self.description, *self.summary, *advice])
+        return "\n".join([self.description, *self.summary, *self.advice_lines()])
 
     def advice_lines(self) -> list[str]:
         """The advice as numbered lines, each followed by how to apply it."""
-        lines = [
+        return [
             f"{rank}. {text}" + (f"\n{indent(how, '     ')}" if how else "")
             for rank, text, how in self.advice.select("rank", "advice", "how").rows()
         ]
-        together = "Each new learner has one setting, so it costs little to try them all in one run."
-        return lines + [together] * (self.advice["action"].to_list().count("add learner") > 1)

@@ -1,0 +1,133 @@
+"""Puts the rows of `choices` into sentences: what to take, and where the winner changes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from pipequant.analysis.choices import reversals
+from pipequant.analysis.frames import COMPONENT
+from pipequant.analysis.verdicts import least_useful
+from pipequant.analysis.wording import component_name, listed
+from pipequant.table.table import Table
+
+_COMPONENTS_NAMED = 4
+_REVERSALS_NAMED = 3
+_UNKNOWN_NOISE = "Without folds or repeats the noise is unknown, so any of this may be chance."
+# A difference in the last digits is none.
+_LEAD = pl.coalesce("typical_gap", "gap").round(12)
+
+
+def take_sentences(table: Table, figures: pl.DataFrame) -> list[str]:
+    """One for each component that has several choices; first those in which a wrong choice loses most."""
+    rows = figures.drop_nulls("gap").filter(pl.len().over("dataset", *COMPONENT) > 1)
+    if rows["dataset"].n_unique() > 1:
+        sentences = list(map(_by_wins, tallies(rows).partition_by(COMPONENT)))
+    else:
+        sentences = [_take(own.to_dicts()) for own in _by_stake(table, rows).partition_by(COMPONENT)]
+    if len(sentences) > _COMPONENTS_NAMED + 1:
+        sentences[_COMPONENTS_NAMED:] = [
+            f"`pipequant choices` lists {len(sentences) - _COMPONENTS_NAMED} more."
+        ]
+    if rows["dataset"].n_unique() == 1 and "gap_low" in rows.columns and not rows["gap_low"].count():
+        sentences.append(_UNKNOWN_NOISE)
+    return sentences
+
+
+def _by_stake(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """With `has_gap` and `has_typical_gap`: whether that is of any use, and more than noise as far as is known."""
+    useful, stakes = least_useful(table), []
+    for name in ("gap", "typical_gap"):
+        is_real = (pl.coalesce(f"^{name}_low$", name) > 0) & (pl.col(name) > useful)
+        rows = rows.with_columns(is_real.fill_null(False).alias(f"has_{name}"))
+        stakes.append(-pl.col(name).filter(f"has_{name}").max().over(COMPONENT))
+    return rows.sort(*stakes, "gap", _LEAD, nulls_last=True, maintain_order=True)
+
+
+def _take(rows: list[dict[str, Any]]) -> str:
+    """`rows` are one component's, by their gap. Where that leaves a tie, the typical gap decides."""
+    tied = [row for row in rows if not row["has_gap"]]
+    safe = [row for row in tied if not row["has_typical_gap"]]
+    lead = f"{listed([str(row['choice']) for row in tied], 3)} tie"
+    if len(tied) == 1:
+        lead = (
+            f"take {tied[0]['choice']}"
+            if rows[-1].get("gap_low") is not None
+            else f"{tied[0]['choice']} is best"
+        )
+    text = f"For {component_name(rows[0])}, {lead}"
+    if beaten := [row for row in rows if row["has_gap"]]:
+        text += f"{':' if len(tied) == 1 else ';'} {_losses(beaten, 'gap')}"
+    if len(safe) < len(tied):
+        leader = min(rows, key=lambda row: row["typical_gap"])["choice"]
+        risky = [row for row in tied if row["has_typical_gap"]]
+        text += f". On average over the other settings, {leader} is best and {_losses(risky, 'typical_gap')}"
+    return f"{text}."
+
+
+def _losses(rows: list[dict[str, Any]], figure: str) -> str:
+    """`b loses 0.04 (0.03 to 0.06)`; of many, the nearest and the range of the others."""
+    nearest, *others = sorted(rows, key=lambda row: row[figure])
+    text = f"{nearest['choice']} loses {_with_interval(nearest, figure)}"
+    if len(others) > 1:
+        return f"{text}, and {len(others)} others up to {others[-1][figure]:.3g}"
+    return f"{text}, and {others[0]['choice']} {_with_interval(others[0], figure)}" if others else text
+
+
+def _with_interval(row: Mapping[str, Any], figure: str) -> str:
+    low, high = row.get(f"{figure}_low"), row.get(f"{figure}_high")
+    return f"{row[figure]:.3g}" + ("" if low == high else f" ({low:.3g} to {high:.3g})")
+
+
+def tallies(figures: pl.DataFrame) -> pl.DataFrame:
+    """Per choice, over the datasets: its `wins`, shared ones too, and its `mean_rank`, by the typical gap."""
+    parts = [name for name in ("slice", "given", *COMPONENT) if name in figures.columns]
+    rows = figures.drop_nulls("gap").with_columns(
+        rank=_LEAD.rank().over("dataset", *parts), datasets=pl.col("dataset").n_unique().over(parts)
+    )
+    counted = rows.group_by(*parts, "choice", "datasets", maintain_order=True).agg(
+        wins=(_LEAD == 0).sum(), mean_rank=pl.mean("rank")
+    )
+    first_row = pl.min("index").over(parts)
+    return counted.with_row_index().sort(first_row, "mean_rank", "choice").drop("index")
+
+
+def _by_wins(counts: pl.DataFrame) -> str:
+    name, total = component_name(counts.row(0, named=True)), counts["datasets"][0]
+    if always := counts.filter(wins=total)["choice"].to_list():
+        return f"For {name}, take {' or '.join(map(str, always[:3]))}: it is best on all {total:,} datasets."
+    first, second = counts.head(2).to_dicts()
+    return (
+        f"For {name}, no choice wins throughout: {first['choice']} is best on {first['wins']:,} of {total:,} datasets "
+        f"(mean rank {first['mean_rank']:.1f}), {second['choice']} on {second['wins']:,} ({second['mean_rank']:.1f})."
+    )
+
+
+def interaction_sentences(figures: pl.DataFrame, name: str) -> list[str]:
+    """Where the winner changes with `name`: the step that `figures` are `given`, or else the column of their slices."""
+    if "given" not in figures.columns:
+        figures = figures.rename({"slice": "given"})
+    is_known = "gap_low" in figures.columns and figures["gap_low"].count() > 0
+    if not is_known:
+        figures = figures.with_columns(gap_low="gap", typical_gap_low="typical_gap")
+    sentences, several = [], figures["dataset"].n_unique() > 1
+    for row in (
+        reversals(figures).unique(["dataset", *COMPONENT], keep="first", maintain_order=True).to_dicts()
+    ):
+        places = [
+            str(row[key]) for key in ("dataset", "slice") if row.get(key) and (several or key == "slice")
+        ]
+        sentences.append(
+            f"The best {component_name(row)} depends on {name}{' in ' if places else ''}{', '.join(places)}: with "
+            f"{row['given']}, {row['winner']} beats {row['other_winner']} by {row['lead']:.3g}, and with "
+            f"{row['other_given']} it loses to it by {row['other_lead']:.3g}."
+        )
+    if len(sentences) > _REVERSALS_NAMED + 1:
+        sentences[_REVERSALS_NAMED:] = [
+            f"The winner changes in {len(sentences) - _REVERSALS_NAMED:,} more cases."
+        ]
+    if sentences and not is_known:
+        sentences.append(_UNKNOWN_NOISE)
+    return sentences or [f"No winner changes with {name}{' by more than chance' if is_known else ''}."]
