@@ -1,11 +1,7 @@
 """A digest of the user's own code. It notices most edits at no cost; `run.verifying` looks for the rest."""
 
-import ast
 import hashlib
-import os
-import site
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -13,18 +9,8 @@ from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-LIBRARY_FOLDERS = tuple(
-    os.path.join(each, "")
-    for each in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-)
-"""Not all of `sys.prefix`, which may be `/usr` or the user's own project."""
-_MOST_ENTRIES = 200
 _CONSTANT = bool | int | float | str | bytes | tuple | frozenset
 _CODE = FunctionType | type | staticmethod | classmethod | property
-_DATA = _CONSTANT | list | dict | set | partial
-
-Global = tuple[str, str, Any]
-"""A module's name, a name in it, and the value."""
 
 
 def is_users(thing: Any) -> bool:
@@ -44,42 +30,6 @@ def code_digest(thing: Any, with_state: bool = False) -> str:
     """
     facts = "\n".join(_facts(thing, {}, with_state))
     return hashlib.sha256(facts.encode(errors="replace")).hexdigest()[:16]
-
-
-def code_texts(thing: Any) -> set[str]:
-    """The strings and paths that stand in the code and state which `code_digest` covers."""
-    return {ast.literal_eval(each) for each in _facts(thing, {}, True) if each.startswith(("'", '"'))}
-
-
-def state_digests(thing: Any) -> set[str]:
-    """One for each of the code's `own_globals`, and for each entry of a small dict.
-
-    So an edit takes a digest away, and a new entry does not.
-    """
-    found: set[str] = set()
-    for _, name, value in own_globals(thing):
-        if isinstance(value, dict) and len(value) <= _MOST_ENTRIES:
-            found |= {code_digest((name, *entry), with_state=True) for entry in value.items()}
-        else:
-            found.add(code_digest((name, value), with_state=not isinstance(value, _CODE)))
-    return found
-
-
-def own_globals(thing: Any) -> Iterator[Global]:
-    """The code and data that the user's code refers to, through its helpers too.
-
-    A library's object, such as a client or a model, is left out: it may pickle differently in every process.
-    """
-    pending, seen = [thing], dict[int, Any]()
-    for each in pending:
-        before = len(seen)
-        list(_facts(each, seen, False))
-        functions = [one for _, one in list(seen.values())[before:] if isinstance(one, FunctionType)]
-        for module, name, value in (found for one in functions for found in _globals(one)):
-            if isinstance(value, _CODE):
-                pending.append(value)
-            if isinstance(value, _CODE | _DATA) or is_users(type(value)) or hasattr(type(value), "shape"):
-                yield module, name, value
 
 
 def _facts(thing: Any, seen: dict[int, Any], with_state: bool) -> Iterator[str]:
@@ -137,41 +87,39 @@ def _parts(thing: Any, with_state: bool) -> list[Any]:
 
 def _function_parts(function: FunctionType, with_state: bool) -> list[Any]:
     parts: list[Any] = [function.__defaults__, function.__kwdefaults__]
-    for block in _blocks(function):
+    for block in code_blocks(function):
         constants = [each for each in block.co_consts if not isinstance(each, CodeType)]
         named = [function.__globals__.get(name) for name in block.co_names]
         parts += [block.co_code, block.co_names]
         parts += [None if each is function.__doc__ else each for each in constants]
         parts += [each for each in named if isinstance(each, _CONSTANT | _CODE)]
     if with_state:
-        parts += [each for *_, each in _globals(function)]
+        parts += [scope[name] for scope, name in named_globals(function)]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not assigned yet
             parts.append(cell.cell_contents)
     return parts
 
 
-def _blocks(function: FunctionType) -> list[CodeType]:
+def code_blocks(function: FunctionType) -> list[CodeType]:
     blocks = [function.__code__]
     for block in blocks:
-        blocks += [each for each in block.co_consts if isinstance(each, CodeType)]
+        blocks += [constant for constant in block.co_consts if isinstance(constant, CodeType)]
     return blocks
 
 
-def _globals(function: FunctionType) -> list[Global]:
-    """What its names stand for in its module, and in the user's modules that it names: `prompts.SHORT`."""
-    names = list(dict.fromkeys(name for block in _blocks(function) for name in block.co_names))
-    found, scopes = [], [function.__globals__]
+def named_globals(function: FunctionType) -> Iterator[tuple[dict[str, Any], str]]:
+    """Each name of its code, with its scope: its module, or a module of the user's that it uses or imports."""
+    names = list(dict.fromkeys(name for block in code_blocks(function) for name in block.co_names))
+    scopes = [function.__globals__]
     for scope in scopes:
-        for name in filter(scope.__contains__, names):
-            found.append((scope.get("__name__", ""), name, each := scope[name]))
-            if (
-                isinstance(each, ModuleType)
-                and is_users(each)
-                and all(vars(each) is not one for one in scopes)
-            ):
-                scopes.append(vars(each))
-    return found
+        for name in names:
+            if name in scope:
+                yield scope, name
+            module = scope.get(name, sys.modules.get(name))
+            is_own = isinstance(module, ModuleType) and is_users(module)
+            if is_own and all(vars(module) is not known for known in scopes):
+                scopes.append(vars(module))
 
 
 def _is_setting(name: str, value: Any) -> bool:

@@ -11,6 +11,8 @@ import polars as pl
 from pipequant.opening import Source, open_table
 from pipequant.space import Hyperparameter, Space
 from pipequant.table.database import spilling_early
+from pipequant.table.metadata import Evaluated
+from pipequant.table.outputs import failure_kind
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
@@ -49,7 +51,7 @@ class Info:
     space: pl.DataFrame
     """Per algorithm and hyperparameter: step, algorithm, naive, hyperparameter and its values as text."""
     failures: pl.DataFrame
-    """Per dataset and failure message: the number of rows."""
+    """Per dataset and kind of failure: the number of rows."""
     origin: dict[str, Any]
     """The kind of table, its metric and direction, and what makes it repeatable."""
 
@@ -58,7 +60,6 @@ def info(table: Source, **options: Unpack[TableOptions]) -> Info:
     """A table's space, completeness, failures and origin."""
     opened = open_table(table, **options)
     metadata = opened.metadata
-    failures = pl.DataFrame(schema={"dataset": pl.String, "failure": pl.String, "rows": pl.Int64})
     stored = asdict(metadata.origin) | {
         name: getattr(metadata, name) for name in ("fidelity", "seed", "versions", "files")
     }
@@ -73,7 +74,7 @@ def info(table: Source, **options: Unpack[TableOptions]) -> Info:
     return Info(
         datasets=_datasets(opened),
         space=_space(opened.space),
-        failures=opened.query(_FAILURES) if "failure" in opened.columns else failures,
+        failures=_failures(opened),
         origin=origin | _worth_showing(stored),
     )
 
@@ -93,6 +94,17 @@ def best_paths(table: Table, *, regular: bool = False) -> Counter[tuple[str, ...
         return Counter(
             map(tuple, table.query(_BEST_PATHS, errors=table.scored, regular=regular)["algorithms"].to_list())
         )
+
+
+def _failures(table: Table) -> pl.DataFrame:
+    if "failure" not in table.columns:
+        return pl.DataFrame(schema={"dataset": pl.String, "failure": pl.String, "rows": pl.Int64})
+    failures = table.query(_FAILURES)
+    if not isinstance(table.metadata.origin, Evaluated):
+        return failures
+    # Older tables hold the whole messages, which may quote data.
+    kinds = pl.Series([failure_kind(text, table.steps) for text in failures["failure"]], dtype=pl.String)
+    return failures.group_by("dataset", failure=kinds, maintain_order=True).agg(pl.sum("rows"))
 
 
 def _worth_showing(facts: dict[str, Any]) -> dict[str, Any]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import TypeVar
 
 import polars as pl
@@ -18,19 +20,25 @@ T = TypeVar("T")
 class StoredFolds:
     """Which folds of one dataset's configurations are stored."""
 
-    def __init__(self, keys: pl.LazyFrame | None = None) -> None:
+    def __init__(self, keys: pl.LazyFrame | None = None, is_whole: bool = False) -> None:
         """`keys` has the columns `configuration` and `fold`."""
-        self._masks: dict[str, int] = {}
+        self.is_whole = is_whole
+        """Whether a configuration that has any row has all."""
+        self._flags: defaultdict[str, bytearray] = defaultdict(bytearray)
         if keys is not None:
-            for row in keys.select("configuration", "fold").unique().collect(engine="streaming").iter_rows():
+            keys = keys.select("configuration", fold=0 if is_whole else "fold")
+            for row in keys.unique().collect(engine="streaming").iter_rows():
                 self.add(*row)
 
     def add(self, key: str, fold: int) -> None:
-        self._masks[key] = self._masks.get(key, 0) | 1 << fold
+        flags = self._flags[key]
+        flags.extend(bytes(max(0, fold + 1 - len(flags))))
+        flags[fold] = True
 
     def lacking(self, configuration: Configuration, folds: Sequence[int]) -> Sequence[int]:
-        mask = self._masks and self._masks.get(configuration_id(configuration))
-        return [fold for fold in folds if not mask >> fold & 1] if mask else folds
+        if not (flags := self._flags and self._flags.get(configuration_id(configuration))):
+            return folds
+        return [] if self.is_whole else [fold for fold in folds if fold >= len(flags) or not flags[fold]]
 
 
 @dataclass(frozen=True)
@@ -44,11 +52,17 @@ class Backlog:
     stored: StoredFolds = field(default_factory=StoredFolds)
     dry_run: bool = False
     """Whether only a sample will be timed, so that costly preparation may be left out."""
+    afresh: bool = False
+    """Whether stored rows are being checked, so that only a step with a version may be answered from a store."""
+    folder: Path | None = None
+    """Where the table keeps its steps' outputs. It need not exist."""
+    rows: pl.LazyFrame = field(default_factory=pl.LazyFrame)
+    """Those that the dataset had when this was made."""
 
     def __iter__(self) -> Iterator[tuple[Configuration, Sequence[int]]]:
-        for each in self.configurations():
-            if folds := self.stored.lacking(each, self.folds):
-                yield each, folds
+        for configuration in self.configurations():
+            if folds := self.stored.lacking(configuration, self.folds):
+                yield configuration, folds
 
     def __len__(self) -> int:
         """The number of outcomes that were lacking when it was first asked for."""
@@ -61,10 +75,10 @@ class Backlog:
     def by_fold(self, configurations: Sequence[Configuration]) -> Iterator[tuple[int, list[Configuration]]]:
         """Each fold that some of these lack, with those that lack it."""
         lacking: dict[int, list[Configuration]] = {fold: [] for fold in self.folds}
-        for each in configurations:
-            for fold in self.stored.lacking(each, self.folds):
-                lacking[fold].append(each)
-        return (each for each in lacking.items() if each[1])
+        for configuration in configurations:
+            for fold in self.stored.lacking(configuration, self.folds):
+                lacking[fold].append(configuration)
+        return ((fold, some) for fold, some in lacking.items() if some)
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -7,17 +7,21 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 
-from pipequant.run.evaluator import Batch, Outcome, Stage
+from pipequant.run.evaluator import Batch, Outcome, Scored, Stage, Work
 from pipequant.space import Configuration, configuration_id
 from pipequant.workers.jobs import Job, WorkerLost, Workers
 
 
-def run_stage(stage: Stage, workers: Workers, retry: bool = True) -> Generator[tuple[str, int, Outcome]]:
-    """Each outcome as it comes, after its configuration's id and its batch's fold."""
+def outcomes_of(work: Work, workers: Workers) -> Generator[Scored]:
+    return run_stage(work, workers) if isinstance(work, Stage) else work
+
+
+def run_stage(stage: Stage, workers: Workers, retry: bool = True) -> Generator[Scored]:
+    """Each outcome as it comes. Batches that are handed on go first, so one worker goes depth first."""
     planned = iter(stage.batches)
     ahead: deque[tuple[Batch, bool]] = deque()  # each with whether this is its last attempt
     running: dict[Job, tuple[Batch, bool, dict[str, Configuration]]] = {}
-    failed: deque[tuple[str, int, Outcome]] = deque()
+    failed: deque[Scored] = deque()
 
     def next_job() -> Job | None:
         while True:
@@ -59,5 +63,5 @@ def run_stage(stage: Stage, workers: Workers, retry: bool = True) -> Generator[t
     yield from failed
 
 
-def _failures(left: dict[str, Configuration], fold: int, reason: str) -> Iterator[tuple[str, int, Outcome]]:
+def _failures(left: dict[str, Configuration], fold: int, reason: str) -> Iterator[Scored]:
     return ((key, fold, Outcome(each, {"failure": reason})) for key, each in left.items())

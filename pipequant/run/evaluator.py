@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -15,13 +15,26 @@ from pipequant.table.predictions.outputs import Outputs
 from pipequant.workers.jobs import Workers
 from pipequant.workers.parcels import Parcel
 
-_FAILURE_LENGTH = 500
+_FAILURE_LENGTH = 2000
+UNCHECKED, NEW_INPUT = "_unchecked", "_new_input"
+"""In a check, the one column of an outcome for which a step with a version would have had to be called: because
+its output was not kept, or because it now gets another input, whose digest is the value."""
 
 
-def failure_text(place: str, problem: BaseException) -> str:
-    """What the column `failure` says of an exception in this step."""
-    kind = "" if isinstance(problem, PipequantError) else f"{type(problem).__name__}: "
-    return " ".join(f"{place}: {kind}{problem}".split())[:_FAILURE_LENGTH]
+def failure_text(step: str, problem: BaseException) -> str:
+    """An outcome's `failure`. The table gets only the step and the type."""
+    return " ".join(f"{step}: {type(problem).__name__}: {problem}".split())[:_FAILURE_LENGTH]
+
+
+class BudgetSpent(PipequantError):
+    """The run has spent `max_cost`. All its work is kept."""
+
+
+class Clash(PipequantError):
+    """Steps have overwritten each other's file. After the message come the algorithms, as `step.algorithm`."""
+
+    def __str__(self) -> str:
+        return self.args[0]
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,12 @@ class Outcome:
     A column that the table lacks is added to it.
     """
     predictions: Outputs | None = None
+    outputs: Mapping[str, str] | None = None
+    """By step, what it said, as text."""
+
+
+Scored = tuple[str, int, Outcome]
+"""A configuration's id, a fold, and the outcome."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +87,15 @@ class Stage:
     """In a dry run, the time of the preparation that was left out."""
 
 
+Work = Stage | Generator[Scored, None, None]
+"""An evaluator may also run a stage by itself."""
+
+
 class Evaluator(Protocol):
     """Making one imports the user's code but reads no data, so that workers can still be forked afterwards."""
+
+    fits: bool
+    """Whether it fits estimators. If not, it calls functions, which may cost money, and keeps their outputs."""
 
     @property
     def space(self) -> Space: ...
@@ -111,10 +137,6 @@ class Evaluator(Protocol):
     def unvouched(self) -> Collection[tuple[str, str]]:
         """Each step and algorithm whose rows depend on the user's code, and so are checked before reuse."""
 
-    def states(self, step: str, algorithm: str) -> Collection[str]:
-        """Digests of what an unvouched algorithm refers to beyond its definition. An edit takes one away."""
-        return ()
-
     def required(self) -> Sequence[str]:
         """The scores without which a stored row that did not fail is computed again."""
         return ()
@@ -123,5 +145,8 @@ class Evaluator(Protocol):
         """What the outcomes' predictions are about; None if there are no predictions."""
         return None
 
-    def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:
+    def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Work]:
         """Batches for the whole backlog. Each stage has ended before the next is asked for."""
+
+    def close(self) -> None:
+        """The session has ended."""

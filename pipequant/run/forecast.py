@@ -33,7 +33,8 @@ class Forecast:
     """Of the finished grid, over all folds and datasets."""
     remaining: int
     """The rows still to compute."""
-    seconds: float
+    seconds: float | None
+    """None for a pipeline of functions that has no stored rows to judge by, as a dry run calls none."""
     workers: int
     at_least: bool = False
     """Whether part of the sample was too slow to finish, so that `seconds` is a lower bound."""
@@ -42,6 +43,8 @@ class Forecast:
         counts = f"{self.configurations:,} configurations, {self.rows:,} rows, {self.remaining:,} to compute."
         if not self.remaining:
             return counts
+        if self.seconds is None:
+            return f"{counts} A dry run calls none of your functions, so their time is unknown."
         return (
             f"{counts} Estimated time with {self.workers} worker{'s' * (self.workers > 1)}: "
             f"{'more than' if self.at_least else 'about'} {duration(self.seconds)}."
@@ -66,6 +69,7 @@ def worker_seconds(evaluator: Evaluator, backlog: Backlog, workers: Workers) -> 
     for configuration, folds in backlog:
         rows[path_of(configuration)] += len(folds)
     stage = next(evaluator.plan(backlog, workers))
+    assert isinstance(stage, Stage)
     spent, done = _timed(replace(stage, batches=_sample(stage, rows, path_of)), workers, path_of)
     usual = sum(spent.values()) / max(done.total(), 1)
     seconds = sum(

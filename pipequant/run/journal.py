@@ -90,6 +90,12 @@ class JournaledTable:
             for entry in self._read_journal():
                 self._hold(entry)
 
+    @property
+    def described(self) -> Metadata:
+        """The metadata, once there is some."""
+        assert self.metadata
+        return self.metadata
+
     def check_readable(self) -> None:
         try:
             self._on_disk[0].select(pl.all().hash().max()).collect(engine="streaming")
@@ -138,7 +144,6 @@ class JournaledTable:
 
     def save(self) -> bool:
         """Merge the journal into the table, and say whether that changed the file."""
-        assert self.metadata
         if self._journal:
             journal, self._journal = self._journal, None
             with suppress(OSError):
@@ -147,7 +152,7 @@ class JournaledTable:
             before = _identity(self.path)
             try:
                 with self._writing():
-                    write_table(self.ordered(), self.metadata, self.path)
+                    write_table(self.ordered(), self.described, self.path)
             finally:  # Ctrl-C may come just after the file was replaced
                 if _identity(self.path) != before:
                     self._start_from(pl.scan_parquet(self.path, glob=False))

@@ -99,7 +99,7 @@ def as_entry(dataset: str, key: str, fold: int, outcome: Outcome, numbers: FoldN
     }
     if failure := entry.get("failure"):
         entry["failure"] = failure.encode(errors="backslashreplace").decode()
-    if "fold_name" in entry and "fold" not in outcome.columns:
+    if is_array(entry.get("fold_name")):
         entry["fold"] = numbers.of(entry["fold_name"])
     elif (array := next(filter(is_array, outcome.columns.values()), None)) is not None:
         entry["fold"] = np.broadcast_to(entry["fold"], len(array))

@@ -1,8 +1,8 @@
-"""Stores outcomes, and keeps a table and its predictions in step."""
+"""Stores outcomes, and keeps a table, its predictions and its texts in step."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import polars as pl
@@ -13,6 +13,7 @@ from pipequant.run.evaluator import Evaluator, Outcome
 from pipequant.run.journal import Entry, JournaledTable
 from pipequant.run.layout import FoldNumbers, as_entry, new_columns, result_columns, table_schema
 from pipequant.run.verifying import agree
+from pipequant.table.outputs import Texts, failure_kind
 from pipequant.table.predictions.store import ROW, Store
 from pipequant.table.predictions.writer import PredictionWriter, refresh_examples
 
@@ -32,53 +33,73 @@ class Recorder:
         store: Store,
         budget: float,
     ) -> None:
-        self._table, self._evaluator, self._store, self._budget = table, evaluator, store, budget
-        self._examples = {name: each for name in folds if budget and (each := evaluator.examples(name))}
+        self._table, self._evaluator, self._folds, self._store = table, evaluator, folds, store
+        self._budget = budget
+        self._examples = {name: found for name in folds if budget and (found := evaluator.examples(name))}
         self._writer: PredictionWriter | None = None
+        self._outputs, self._failures = Texts(store, "outputs"), Texts(store, "failures")
+        self._messages = {row[:3]: row[3] for row in self._failures.read().collect().iter_rows()}
         self._replacements: list[Entry] = []
         self._disagreeing = 0
-        self._incomplete = self._find_incomplete(list(folds), evaluator.required())
+        self._incomplete = self._find_incomplete()
         self._places = {row: place for place, row in enumerate(self._incomplete.select(ROW).iter_rows())}
         self.stored, self.complete, self._numbers = {}, {}, {}
-        for name, count in folds.items():
+        for name in folds:
             rows = table.rows().filter(pl.col("dataset") == name)
-            keys = rows.select(
-                "dataset", "configuration", fold=pl.col("fold") if count else pl.lit(0, pl.Int64)
-            )
-            self.stored[name] = self.complete[name] = StoredFolds(keys)
+            self.stored[name] = self.complete[name] = StoredFolds(rows, not self.has_folds(name))
             if self._places:
-                self.complete[name] = StoredFolds(keys.join(self._incomplete.lazy(), ROW, how="anti"))
+                self.complete[name] = StoredFolds(rows.join(self._incomplete.lazy(), ROW, how="anti"))
             self._numbers[name] = FoldNumbers(rows)
+
+    def has_folds(self, dataset: str) -> bool:
+        """Whether a configuration's folds are computed apart. If not, one outcome has all its rows."""
+        return bool(self._folds[dataset]) and not self._table.described.facts(dataset).seeds
 
     def add(self, dataset: str, key: str, fold: int, outcome: Outcome) -> None:
         entry = as_entry(dataset, key, fold, outcome, self._numbers[dataset])
         self._make_room(entry)
+        if message := entry.get("failure"):
+            self._messages[dataset, key, fold] = message
+            entry["failure"] = failure_kind(message, self._evaluator.space.step_names)
+            if self._budget:
+                self._failures.add(dataset, key, fold, message=[message])
+        if outcome.outputs and self._budget:
+            self._outputs.add(
+                dataset, key, fold, step=list(outcome.outputs), output=list(outcome.outputs.values())
+            )
         place = self._places.pop((dataset, key, fold), None)
-        if place is not None and not entry.get("failure"):
-            before = self._incomplete.row(place, named=True)
-            scores = [name for name in result_columns(self._table.schema) if entry.get(name) is not None]
-            old = [before.get(name) for name in scores]
-            if None not in old and agree(old, [entry[name] for name in scores]):
-                entry = before
-            else:
-                self._replacements.append(entry)
-                self._disagreeing += None not in old
-        if outcome.predictions and dataset in self._examples:
-            self._started().add(entry, outcome.predictions)
         if place is None:
+            self._add_predictions(entry, outcome)
             self._table.add(entry)
-        self.stored[dataset].add(key, fold)
-        self.complete[dataset].add(key, fold)
+        elif not message:
+            self._add_predictions(self._kept_of(self._incomplete.row(place, named=True), entry), outcome)
+        for folds in (self.stored, self.complete):
+            folds[dataset].add(key, fold)
+            folds[dataset].is_whole = not self.has_folds(dataset)
+
+    def with_messages(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows with the whole text in `failure`, for the terminal."""
+        if not rows["failure"].count():
+            return rows
+        texts = [
+            row[3] and self._messages.get(row[:3], row[3]) for row in rows.select(*ROW, "failure").rows()
+        ]
+        return rows.with_columns(failure=pl.Series(texts, dtype=pl.String))
 
     def replace_rows(self) -> None:
         """Put the rows that were computed again in place of the stored ones, all in one step."""
-        if self._replacements and self._table.metadata:
+        if self._replacements:
             new, self._replacements = pl.LazyFrame(self._replacements, self._table.schema, strict=False), []
             kept = self._table.rows().join(new, ROW, how="anti", maintain_order="left")
-            self._table.restate(self._table.metadata, pl.concat([kept, new]))
+            self._table.restate(self._table.described, pl.concat([kept, new]))
             self._table.save()
             if self._writer:
                 self._writer.keep(self._table.rows())
+
+    def merge_texts(self) -> None:
+        """Make the texts readable, and delete those of rows that the table no longer has."""
+        self._outputs.merge(self._table.rows())
+        self._failures.merge(self._table.rows().filter(pl.col("failure").is_not_null()))
 
     def flush(self, tidy: bool = False) -> None:
         """Make the predictions readable. `tidy` also deletes those of rows that the table no longer has."""
@@ -87,6 +108,7 @@ class Recorder:
                 f"{self._disagreeing:,} stored rows gave other scores when computed again, and were replaced."
             )
             self._disagreeing = 0
+        self.merge_texts()
         if self._writer or (tidy and self._store.folder.exists()):
             self._started().flush()
             if not any(self._store.files("predictions")) and self._store.dropped().is_empty():
@@ -95,34 +117,45 @@ class Recorder:
         elif self._table.metadata:
             refresh_examples(self._store, self._table.metadata, self._examples)
 
+    def _kept_of(self, before: Entry, now: Entry) -> Entry:
+        scores = [name for name in result_columns(self._table.schema) if now.get(name) is not None]
+        old = [before.get(name) for name in scores]
+        if None not in old and agree(old, [now[name] for name in scores]):
+            return before
+        self._replacements.append(now)
+        self._disagreeing += None not in old
+        return now
+
+    def _add_predictions(self, entry: Entry, outcome: Outcome) -> None:
+        if outcome.predictions and entry["dataset"] in self._examples:
+            self._started().add(entry, outcome.predictions)
+
     def _started(self) -> PredictionWriter:
         if self._writer is None:
-            assert self._table.metadata
             self._writer = PredictionWriter(self._store, self._budget)
-            self._writer.start(self._table.metadata, self._table.rows(), self._examples)
+            self._writer.start(self._table.described, self._table.rows(), self._examples)
         return self._writer
 
-    def _find_incomplete(self, datasets: list[str], required: Sequence[str]) -> pl.DataFrame:
-        assert self._table.metadata
-        rows = self._table.rows().filter(pl.col("dataset").is_in(datasets), pl.col("failure").is_null())
-        found = [rows.clear()]
+    def _find_incomplete(self) -> pl.DataFrame:
+        rows = self._table.rows().filter(
+            pl.col("dataset").is_in(list(self._folds)), pl.col("failure").is_null()
+        )
+        found = [rows.clear(), *(rows.filter(pl.col(name).is_null()) for name in self._evaluator.required())]
         if self._examples:
             predicting = rows.filter(pl.col("dataset").is_in(list(self._examples)))
-            found.append(self._store.lacking(self._table.metadata, predicting, self._budget))
-        found += [rows.filter(pl.col(name).is_null()) for name in required]
+            found.append(self._store.lacking(self._table.described, predicting, self._budget))
         return pl.concat(found).unique(ROW).collect()
 
     def _make_room(self, entry: Entry) -> None:
         """Add the entry's new columns to the table."""
-        table = self._table
-        if added := new_columns(entry, table.schema):
-            assert table.metadata
-            results = result_columns(table.schema) | added
+        if added := new_columns(entry, self._table.schema):
+            before, results = self._table.described, result_columns(self._table.schema) | added
             schema = table_schema(self._evaluator.space, results)
-            rows = table.rows().with_columns(pl.lit(None, kind).alias(name) for name, kind in added.items())
-            described = self._evaluator.describe(list(results))
-            datasets = table.metadata.datasets | described.datasets
-            metadata = replace(
-                described, origin=table.metadata.origin, versions=table.metadata.versions, datasets=datasets
+            rows = self._table.rows().with_columns(
+                pl.lit(None, kind).alias(name) for name, kind in added.items()
             )
-            table.restate(metadata, rows.select(schema.names()))
+            now = self._evaluator.describe(list(results))
+            now = replace(
+                now, origin=before.origin, versions=before.versions, datasets=before.datasets | now.datasets
+            )
+            self._table.restate(now, rows.select(schema.names()))

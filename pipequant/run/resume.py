@@ -8,6 +8,7 @@ from functools import reduce
 from itertools import islice, product
 from operator import or_
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -70,9 +71,9 @@ def carry_over(
 
     rows = drop(rows, misfits, table.path, prune).with_columns(converted(*each) for each in schema.items())
     renamed = {}
-    if formerly_fixed or "configuration" not in present:
+    if formerly_fixed:
         ids = _new_ids(rows, new.space)
-        renamed = {before: now for before, now in ids.select("__before", "configuration").rows() if before}
+        renamed = dict(ids.select("__before", "configuration").rows())
         rows = rows.drop("configuration").join(
             ids.lazy(), new.space.columns, nulls_equal=True, maintain_order="left"
         )
@@ -109,6 +110,8 @@ def _changed_datasets(old: Metadata, new: Metadata) -> Iterator[Misfit]:
             yield f"the types of the columns of {name!r} have changed", pl.col("dataset") == name
         elif before.splits != now.splits:
             yield f"the splits of {name!r} have changed", pl.col("dataset") == name
+        elif before.seeds not in (None, now.seeds):
+            yield f"the scores of {name!r} are means over {before.seeds} seeds", pl.col("dataset") == name
 
 
 def _compare_algorithms(
@@ -125,7 +128,7 @@ def _compare_algorithms(
                 misfits.append((f"{step}.{name} is no longer in the pipeline", rows))
             elif (tag := _tag(old, step, name)) not in (None, _tag(new, step, name) or tag):
                 misfits.append((f"the version of {step}.{name} was {tag!r}", rows))
-            elif now != definition:
+            elif now != definition and not _differs_only_in_code(old, new, step, name):
                 fixed = _formerly_fixed(old.space.step(step).algorithm(name), definition, evaluator, step)
                 formerly_fixed |= {column_name(step, name, each): value for each, value in fixed.items()}
                 if not fixed:
@@ -135,6 +138,26 @@ def _compare_algorithms(
 
 def _tag(metadata: Metadata, step: str, algorithm: str) -> str | None:
     return evaluated(metadata).vouched.get(step, {}).get(algorithm)
+
+
+def _differs_only_in_code(old: Metadata, new: Metadata, step: str, algorithm: str) -> bool:
+    """Whether an estimator that has a version has the same classes and fixed parameters."""
+
+    def stripped(stored: Any) -> Any:
+        if isinstance(stored, dict):
+            is_reference = "ref" in stored or "unnamed" in stored
+            return {key: stripped(part) for key, part in stored.items() if key != "code" or not is_reference}
+        return list(map(stripped, stored)) if isinstance(stored, list | tuple) else stored
+
+    def entries(metadata: Metadata) -> list[Any]:
+        return [
+            (stripped(entry["estimator"]), sorted(entry["searched"]))
+            for listed in metadata.pipeline.get("steps", ())
+            for entry in listed["algorithms"]
+            if (listed["name"], entry["name"]) == (step, algorithm)
+        ]
+
+    return bool(_tag(new, step, algorithm) and entries(old)) and entries(old) == entries(new)
 
 
 def _formerly_fixed(old: Algorithm, definition: str, evaluator: Evaluator, step: str) -> dict[str, Value]:
@@ -210,6 +233,5 @@ def _merged(old: Metadata, new: Metadata) -> Metadata:
         searcher=before.searcher and now.searcher,
         earlier_versions=before.earlier_versions,
         vouched=tags,
-        states=before.states | now.states,
     )
     return replace(new, origin=origin, datasets=old.datasets | new.datasets, versions=old.versions)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,10 +15,10 @@ import polars as pl
 from pipequant.errors import PipequantError, unknown
 from pipequant.run import provenance
 from pipequant.run.backlog import Backlog
-from pipequant.run.batches import run_stage
-from pipequant.run.evaluator import Evaluator, Stage
-from pipequant.run.format_1 import adopt_digests, is_format_1
+from pipequant.run.batches import outcomes_of
+from pipequant.run.evaluator import Clash, Evaluator, Work
 from pipequant.run.journal import JournaledTable, count, locked
+from pipequant.run.kept_steps import KeptSteps
 from pipequant.run.layout import result_columns, table_schema
 from pipequant.run.provenance import evaluated, is_resumable, with_origin, with_versions
 from pipequant.run.recorder import Recorder
@@ -26,11 +27,13 @@ from pipequant.run.settings import PipelineOptions, vouched
 from pipequant.run.verifying import Named, Verifier
 from pipequant.space import Configuration, configuration_id
 from pipequant.table.metadata import Metadata
+from pipequant.table.outputs import Texts
 from pipequant.table.predictions.store import Store
 from pipequant.table.predictions.writer import PredictionWriter
 from pipequant.table.reading import open_file, open_stored
 from pipequant.table.table import Stored, Table
 from pipequant.table.writing import check_output
+from pipequant.workers.in_process import InProcess
 from pipequant.workers.jobs import Workers
 from pipequant.workers.local import LocalWorkers
 
@@ -50,18 +53,20 @@ class Session:
         self.computed = 0
         """How many outcomes this session has added."""
         self._searcher, self._read_only = searcher, read_only
+        self._tags = vouched(options, self.space)
         with ExitStack() as stack:
             self.workers = stack.enter_context(self._start_workers())
             self._table = self._open(stack)
             self._versions = provenance.versions()
             stored = self._resumed()
             self._folds = evaluator.load(stored)
-            self._states = {
-                f"{step}.{name}": sorted(found)
-                for step, name in evaluator.unvouched()
-                if options.get("out") and (found := evaluator.states(step, name))
-            }
             self._store = self._open_store()
+            self._steps = KeptSteps(
+                self._store.folder / "steps", stored is not None, bool(options.get("force"))
+            )
+            if not read_only:
+                stack.callback(self._steps.tidy)
+            stack.callback(evaluator.close)
             self._continue(stored)
             self._recorder = Recorder(
                 self._table, evaluator, self._folds, self._store, options["predictions"] or 0
@@ -87,8 +92,7 @@ class Session:
 
     @property
     def metadata(self) -> Metadata:
-        assert self._table.metadata
-        return self._table.metadata
+        return self._table.described
 
     @property
     def unit(self) -> str:
@@ -109,7 +113,10 @@ class Session:
     def evaluate(
         self, configurations: Iterable[Configuration], dataset: str, folds: Iterable[int] | None = None
     ) -> pl.DataFrame:
-        """The rows of these configurations, in the order asked and by fold. By default, of all folds."""
+        """The rows of these configurations, in the order asked and by fold. By default, of all folds.
+
+        Here `failure` has the whole text.
+        """
         asked = [self.space.configuration(each) for each in configurations]
         keys = list(map(configuration_id, asked))
         every = range(self.folds(dataset))
@@ -118,13 +125,19 @@ class Session:
             raise PipequantError(f"{dataset} has folds 0 to {every[-1]}. Ask for those, not {numbers}.")
         self.fill(self.backlog(dict(zip(keys, asked, strict=True)).values, dataset, numbers, incomplete=True))
         rows = self.rows(dataset).filter(pl.col("configuration").is_in(keys))
-        if self._folds[dataset]:
+        if self._recorder.has_folds(dataset):
             rows = rows.filter(pl.col("fold").is_in(numbers))
         wanted = pl.LazyFrame({"configuration": keys}, {"configuration": pl.String})
         found = wanted.join(
             rows.sort("fold", maintain_order=True), "configuration", maintain_order="left_right"
         )
-        return found.select(self._table.schema.names()).collect()
+        return self._recorder.with_messages(found.select(self._table.schema.names()).collect())
+
+    def failure_texts(self, dataset: str | None = None) -> Counter[str]:
+        """How often each failure occurs, in this run's datasets by default. For the terminal: they may quote data."""
+        names = self.datasets if dataset is None else [dataset]
+        failed = self.rows().filter(pl.col("dataset").is_in(names), pl.col("failure").is_not_null())
+        return Counter(self._recorder.with_messages(failed.collect(engine="streaming"))["failure"])
 
     def backlog(
         self,
@@ -135,22 +148,50 @@ class Session:
     ) -> Backlog:
         """What the table lacks of these; with `incomplete`, also rows that lack predictions or a score."""
         stored = self._recorder.complete if incomplete else self._recorder.stored
-        return Backlog(dataset, configurations, folds, stored[dataset], dry_run=self._read_only)
+        folder = None if self._read_only else self._steps.folder
+        return Backlog(
+            dataset,
+            configurations,
+            folds,
+            stored[dataset],
+            self._read_only,
+            folder=folder,
+            rows=self.rows(dataset),
+        )
 
     def fill(self, backlog: Backlog) -> None:
         """Compute and store a backlog."""
-        for stage in self.evaluator.plan(backlog, self.workers) if backlog else ():
-            self.run(stage, backlog.dataset)
+        for work in self.plan(backlog) if backlog else ():
+            self.run(work, backlog.dataset)
 
-    def run(self, stage: Stage, dataset: str, on_outcome: Callable[[], object] = lambda: None) -> None:
-        """Compute and store one stage of a plan."""
+    def plan(self, backlog: Backlog) -> Iterator[Work]:
+        if not self.computed:
+            self._steps.start()
+            self._recorder.merge_texts()
+        return self.evaluator.plan(backlog, self.workers)
+
+    def run(self, work: Work, dataset: str, on_outcome: Callable[[int], object] = int) -> None:
+        """Compute and store one stage of a plan. `on_outcome` is told how many of the backlog's folds each covers."""
         if self.metadata.versions != self._versions:
             self._table.restate(with_versions(self.metadata, self._versions))
-        with closing(run_stage(stage, self.workers)) as outcomes:
-            for key, fold, outcome in outcomes:
-                self.computed += 1
-                self._recorder.add(dataset, key, fold, outcome)
-                on_outcome()
+        added = set()
+        try:
+            with closing(outcomes_of(work, self.workers)) as outcomes:
+                for key, fold, outcome in outcomes:
+                    is_first = not self.computed
+                    self.computed += 1
+                    self._recorder.add(dataset, key, fold, outcome)
+                    if is_first:
+                        self._steps.first_row_stored()
+                    added.add(key)
+                    on_outcome(1 if self._recorder.has_folds(dataset) else self.folds(dataset))
+        except Clash as clash:
+            uses = pl.any_horizontal(
+                (f"{step}." + pl.col(step)).is_in(clash.args[1:]) for step in self.space.step_names
+            )
+            spoilt = uses & (pl.col("dataset") == dataset) & pl.col("configuration").is_in(list(added))
+            self._table.restate(self.metadata, self._table.rows().filter(~spoilt))
+            raise
         self._recorder.replace_rows()
 
     def finish(self) -> None:
@@ -159,8 +200,10 @@ class Session:
 
     def table(self) -> Table:
         """The table as it stands: saved at `out`, or else in memory."""
-        if not self.metadata.metric and (failures := self.rows().select("failure").head(1).collect()).height:
-            raise PipequantError(f"Every configuration failed, so there are no scores: {failures.item()}")
+        if not self.metadata.metric and (failures := self.failure_texts()):
+            raise PipequantError(
+                f"Every configuration failed, so there are no scores: {failures.most_common()[0][0]}"
+            )
         if out := self.options.get("out"):
             self._save()
             table = open_file(Path(out).expanduser())
@@ -177,11 +220,13 @@ class Session:
         self._recorder.flush(tidy=changed)
 
     def _start_workers(self) -> Workers:
-        if (scheduler := self.options.get("scheduler")) is None:
-            return LocalWorkers(self.options["jobs"] or 1, self.options.get("timeout"))
-        from pipequant.workers.cluster import ClusterWorkers
+        jobs, timeout = self.options["jobs"] or 1, self.options.get("timeout")
+        if (scheduler := self.options.get("scheduler")) is not None:
+            from pipequant.workers.cluster import ClusterWorkers
 
-        return ClusterWorkers(scheduler, self.options.get("timeout"))
+            return ClusterWorkers(scheduler, timeout)
+        # Only another process can be stopped in the middle of a fit, as a dry run's sample may have to be.
+        return LocalWorkers(jobs, timeout) if jobs > 1 or timeout or self._read_only else InProcess()
 
     def _open(self, stack: ExitStack) -> JournaledTable:
         out = self.options.get("out") or Path(stack.enter_context(tempfile.TemporaryDirectory()), "table")
@@ -206,60 +251,85 @@ class Session:
 
     def _resumed(self) -> Metadata | None:
         """The metadata of the stored table, unless that is to be replaced."""
-        old = self._table.metadata
-        if old and is_resumable(old) and (not self.options.get("force") or evaluated(old).replacing):
-            self._table.check_readable()
-            return old
-        return None
+        old, force = self._table.metadata, self.options.get("force")
+        is_format_1 = "configuration" not in self._table.schema
+        if not (old and is_resumable(old)) or (force and (is_format_1 or not evaluated(old).replacing)):
+            return None
+        if is_format_1:
+            raise PipequantError(
+                f"{self._table.path} has table format 1. It can still be analysed, but not resumed or extended. "
+                "Name another file, replace it with --force, or resume it once with pipequant 0.2."
+            )
+        self._table.check_readable()
+        return old
 
     def _describe(self, columns: Iterable[str]) -> Metadata:
         return with_origin(
             replace(self.evaluator.describe(list(columns)), versions=self._versions),
             searcher=self._searcher,
             replacing=bool(self.options.get("force")),
-            vouched=vouched(self.options, self.space),
-            states=dict.fromkeys(self._folds, self._states) if self._states else {},
+            vouched=self._tags,
         )
 
     def _continue(self, old: Metadata | None) -> None:
         """Take over what still holds of the stored table."""
         table, known = self._table, dict.fromkeys(self.evaluator.columns(), pl.Float64)
-        if not (old and self._carry_over(result_columns(table.schema) | known)):
+        if old is None or not self._carry_over(result_columns(table.schema) | known):
             table.restate(self._describe(known), pl.LazyFrame(schema=table_schema(self.space, known)))
+        if not self._read_only:
+            used = (
+                table.rows()
+                .filter(pl.col("failure").is_null())
+                .select(self.space.step_names)
+                .unique()
+                .collect()
+            )
+            self._steps.forget_quick(
+                [(step, name) for step, name in self._suspects() if name not in used[step]]
+            )
         failed = pl.col("failure").is_not_null() & pl.col("dataset").is_in(self.datasets)
         if self.options.get("retry") and count(table.rows().filter(failed)):
             table.restate(self.metadata, table.rows().filter(~failed))
 
     def _carry_over(self, results: dict[str, Any]) -> bool:
         """Keep the rows that fit this run, by their digests and by a check of the user's code. False if none do."""
-        table, new = self._table, self._describe(results)
-        prune = bool(self.options.get("force") or self.options.get("prune"))
-        doubtful = adopt_digests(table, new) if is_format_1(table) else set()
-        states = evaluated(self.metadata).states
-        renamed = carry_over(table, new, table_schema(self.space, results), self.evaluator, prune=prune)
-        if renamed is None:
+        table, prune = self._table, bool(self.options.get("force") or self.options.get("prune"))
+        schema = table_schema(self.space, results)
+        if (
+            renamed := carry_over(table, self._describe(results), schema, self.evaluator, prune=prune)
+        ) is None:
             return False
-        tags = evaluated(new).vouched
-        suspects = {
-            each for each in {*self.evaluator.unvouched(), *doubtful} if each[1] not in tags.get(each[0], ())
-        }
-        misfits = [
-            misfit
-            for name, folds in self._folds.items()
-            for misfit in Verifier(
-                self.evaluator, self.workers, self.metadata, name, self.rows(name), bool(folds)
-            ).misfits(suspects, self._edited(suspects, states.get(name, {})), thorough=bool(doubtful))
-        ]
-        if misfits:
-            table.restate(self.metadata, drop(table.rows(), misfits, table.path, prune))
+        if self.evaluator.fits or not self._read_only:
+            self._verify(prune)
         if renamed and not self._read_only:
             table.save()
             PredictionWriter(self._store, self.options["predictions"] or 0).rename(renamed)
+            for kind in ("outputs", "failures"):
+                Texts(self._store, kind).rename(renamed)
         return count(table.rows()) > 0
 
-    def _edited(self, algorithms: set[Named], before: dict[str, list[str]]) -> set[Named]:
-        """Those of which a global or a file has changed since the rows were stored."""
-        names = {each: ".".join(each) for each in algorithms}
-        return {
-            each for each, name in names.items() if {*before.get(name, ())} - {*self._states.get(name, ())}
-        }
+    def _suspects(self) -> list[Named]:
+        """The algorithms whose rows depend on code that the user has not vouched for."""
+        return [
+            (step, name) for step, name in self.evaluator.unvouched() if name not in self._tags.get(step, ())
+        ]
+
+    def _verify(self, prune: bool) -> None:
+        misfits, changed = [], set[Named]()
+        for name, folds in self._folds.items():
+            empty = Backlog(
+                name, list, [], folder=None if self._read_only else self._steps.folder, rows=self.rows(name)
+            )
+            has_folds = bool(folds) and not self.metadata.facts(name).seeds
+            verifier = Verifier(self.evaluator, self.workers, self.metadata, self._tags, empty, has_folds)
+            for step, algorithm in sorted(verifier.changed(self._suspects())):
+                changed.add((step, algorithm))
+                reason = (
+                    f"{step}.{algorithm} no longer gives the stored scores on {name!r}, so its code, or something "
+                    "that it reads, has changed (--version TAG vouches for the rows)"
+                )
+                misfits.append((reason, (pl.col("dataset") == name) & (pl.col(step) == algorithm)))
+        if misfits:
+            self._table.restate(self.metadata, drop(self.rows(), misfits, self._table.path, prune))
+            if not self._read_only:
+                self._steps.forget(changed)

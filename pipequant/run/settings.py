@@ -108,22 +108,22 @@ def checked(options: PipelineOptions) -> PipelineOptions:
     return given | {"seed": int(seed), "jobs": int(jobs) if int(jobs) > 0 else max(1, cpu_count() + 1 + jobs)}
 
 
-def vouched(options: RunOptions, space: Space) -> dict[str, dict[str, str]]:
-    """By step and algorithm, the `version` that the user gave: one for all, or by `step` or `step.algorithm`."""
+def tag_of(options: RunOptions, step: str, algorithm: str = "") -> str | None:
+    """The `version` that the user gave: one for all, or by `step` or `step.algorithm`."""
     version = options.get("version")
-    given = version if isinstance(version, Mapping) else dict.fromkeys(space.step_names, version)
-    valid = [
-        *space.step_names,
-        *(f"{step.name}.{each.name}" for step in space.steps for each in step.algorithms),
-    ]
-    for name in given.keys() - valid:
-        raise unknown("step or algorithm in version:", name, valid)
-    tags = {
-        step.name: {
-            each.name: str(tag)
-            for each in step.algorithms
-            if (tag := given.get(f"{step.name}.{each.name}", given.get(step.name))) is not None
-        }
-        for step in space.steps
-    }
-    return {step: each for step, each in tags.items() if each}
+    tag = version.get(f"{step}.{algorithm}", version.get(step)) if isinstance(version, Mapping) else version
+    return None if tag is None else str(tag)
+
+
+def vouched(options: RunOptions, space: Space) -> dict[str, dict[str, str]]:
+    """By step and algorithm, the versions that were given."""
+    pairs = [(step.name, algorithm.name) for step in space.steps for algorithm in step.algorithms]
+    if isinstance(version := options.get("version"), Mapping):
+        valid = [*space.step_names, *map(".".join, pairs), "objective"]
+        for name in version.keys() - valid:
+            raise unknown("step or algorithm in version:", name, valid)
+    tags: dict[str, dict[str, str]] = {}
+    for step, algorithm in pairs:
+        if (tag := tag_of(options, step, algorithm)) is not None:
+            tags.setdefault(step, {})[algorithm] = tag
+    return tags

@@ -1,33 +1,33 @@
-"""Checks stored rows against the user's code as it is now, by computing a few of them again."""
+"""Checks stored rows against the user's code as it is now, by computing a few of them again from scratch."""
 
 from __future__ import annotations
 
 import math
-import uuid
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from pipequant.errors import PipequantError
-from pipequant.notes import logger
+from pipequant.notes import logger, note
 from pipequant.run.backlog import Backlog
-from pipequant.run.batches import run_stage
-from pipequant.run.evaluator import Evaluator
+from pipequant.run.batches import outcomes_of
+from pipequant.run.evaluator import NEW_INPUT, UNCHECKED, Evaluator
 from pipequant.run.journal import Entry, as_frame
 from pipequant.run.layout import FoldNumbers, as_entry, new_columns, result_columns
-from pipequant.run.resume import Misfit
-from pipequant.space import Configuration, configuration_id
+from pipequant.space import Configuration
 from pipequant.table.metadata import Metadata
 from pipequant.workers.jobs import Workers
 
 Named = tuple[str, str]
 """A step and one of its algorithms."""
+Checks = dict[str, tuple[Configuration, int]]
+"""By id, a configuration and the fold to compute."""
 
-_CHECKS = 3
-"""The most configurations that are computed again for one algorithm, unless there is cause for doubt."""
+QUICK_SECONDS, _QUICK_SHARE = 10.0, 0.05
+"""A dataset's check may take so long, or this share of the time that its rows took."""
+_CHECKS_PER_ALGORITHM = 3
 _RELATIVE, _ABSOLUTE = 1e-5, 1e-9
 _SHAPE = "the rows and columns"
 
@@ -37,126 +37,128 @@ class Verifier:
     evaluator: Evaluator
     workers: Workers
     metadata: Metadata
-    dataset: str
-    rows: pl.LazyFrame
-    """The dataset's stored rows."""
+    versions: dict[str, dict[str, str]]
+    """By step and algorithm, those that this run was given."""
+    empty: Backlog
+    """Names the dataset and has its stored rows, but no configurations."""
     has_folds: bool
     """Whether a configuration's folds are computed apart."""
 
-    def misfits(self, suspects: Collection[Named], edited: set[Named], thorough: bool) -> list[Misfit]:
-        """The rows of those algorithms that no longer give what is stored.
-
-        Every listed value is checked of those whose globals or files were `edited`, and with `thorough` of all.
-        """
-        checks = self._sample(suspects, suspects if thorough else edited)
-        stored = {key: self._stored(key, fold) for key, (_, fold) in checks.items()}
+    def changed(self, suspects: Collection[Named]) -> set[Named]:
+        """Those of these algorithms that no longer give what is stored. Any that can't be checked are named."""
+        if not suspects or self.metadata.metric not in self.empty.rows.collect_schema():
+            return set()
+        ranked = self._ranked()
+        if checks := self._sample(ranked, suspects):
+            note(f"Calling your code again to check {len(checks)} of {len(ranked):,} stored configurations.")
         first = self._computed(checks)
-        differing = {key: found for key in checks if (found := self._differing(stored[key], first[key]))}
-        changed, random, sound = set[Named](), set[Named](), set[tuple[Any, ...]]()
+        stored = {key: self._stored(key, checks[key][1]) for key in first}
+        differing = {key: found for key in first if (found := self._differing(stored[key], first[key]))}
         second = self._computed({key: checks[key] for key in differing})
-        for key in sorted(checks, key=differing.__contains__):
-            configuration = checks[key][0]
-            settings = {
-                each: (*each, *map(configuration.get, self._columns(each)))
-                for each in suspects
-                if configuration[each[0]] == each[1]
-            }
-            if key not in differing:
-                sound.update(settings.values())
-                continue
-            blamed = {each for each in settings if each in edited or settings[each] not in sound}
-            blamed = blamed or set(settings)
-            noisy = self._differing(as_frame(first[key], stored[key].schema), second[key])
-            if noisy & {self.metadata.metric, _SHAPE}:
+        settings = {key: self._settings(checks[key][0], suspects) for key in first}
+        sound = {setting for key in first if key not in differing for setting in settings[key].items()}
+        changed, random = set[Named](), set[Named]()
+        for key, columns in differing.items():
+            blamed = {named for named, _ in settings[key].items() - sound} or set(settings[key])
+            schema = pl.Schema({**stored[key].schema, **new_columns(first[key], stored[key].schema)})
+            noisy = self._differing(as_frame(first[key], schema), second.get(key, first[key]))
+            if noisy & {self.metadata.metric, _SHAPE, NEW_INPUT}:
                 random |= blamed
-            elif differing[key] - noisy:
+            elif columns - noisy:
                 changed |= blamed
-        if unchecked := random - edited - changed:
-            logger.warning(
-                f"{_listed(unchecked)} gave other scores each time on {self.dataset}, so the stored rows can't be "
-                "checked against the present code. They are kept: if the code has changed, use --force. "
-                "Seed the code, or vouch for it with --version TAG (version= in Python)."
-            )
-        causes = dict.fromkeys(
-            random & edited, "is random, and a global or a file that it refers to has changed"
-        ) | dict.fromkeys(
-            changed,
-            f"no longer gives the stored scores on {self.dataset!r}, so its code, or something that it reads, "
-            "has changed",
-        )
-        return [
-            (
-                f"{step}.{algorithm} {cause} (--version TAG vouches for the rows)",
-                (pl.col("dataset") == self.dataset) & (pl.col(step) == algorithm),
-            )
-            for (step, algorithm), cause in sorted(causes.items())
-        ]
+        present = {(step, name) for step, name in suspects if name in ranked[step]}
+        warn_unchecked(present.difference(*settings.values()), "is too costly to check")
+        warn_unchecked(random - changed, "gave other scores each time")
+        return changed
 
     def _columns(self, named: Named) -> list[str]:
         step = self.evaluator.space.step(named[0])
         return list(step.columns(step.algorithm(named[1])))
 
-    def _sample(
-        self, suspects: Collection[Named], doubted: Collection[Named]
-    ) -> dict[str, tuple[Configuration, int]]:
-        """By id, a configuration and a fold: each algorithm's best, then those with most values not yet checked.
+    def _settings(
+        self, chosen: Configuration, suspects: Collection[Named]
+    ) -> dict[Named, tuple[object, ...]]:
+        used = [(step, name) for step, name in suspects if chosen[step] == name]
+        return {named: tuple(chosen[column] for column in self._columns(named)) for named in used}
 
-        The best is the likeliest to show a change, and the one that matters most.
-        """
-        space, metric = self.evaluator.space, self.metadata.metric
-        if not suspects or metric not in self.rows.collect_schema():
-            return {}
-        ranked = (
-            self.rows.filter(pl.col("failure").is_null())
+    def _ranked(self) -> pl.DataFrame:
+        """The stored configurations, best first, with the `seconds` that a check would take."""
+        space, metric, rows = self.evaluator.space, self.metadata.metric, self.empty.rows
+        seconds = pl.col("seconds") * (self.metadata.facts(self.empty.dataset).seeds or 1)
+        for step, versions in self.versions.items():
+            # A function's kept output stands in for it. An estimator would have to be fitted.
+            saved = -math.inf if self.evaluator.fits else pl.col(f"seconds_{step}")
+            seconds -= pl.when(pl.col(step).is_in(list(versions))).then(saved).otherwise(0)
+        if "cost" in rows.collect_schema() and not self.evaluator.fits:
+            seconds += pl.when(pl.col("cost").cast(pl.Float64, strict=False) > 0).then(math.inf).otherwise(0)
+        if self.metadata.fidelity:  # each epoch's time includes that of the earlier ones
+            seconds /= pl.len().over("configuration", "fold")
+        return (
+            rows.filter(pl.col("failure").is_null())
+            .with_columns(_error=pl.col(metric).fill_nan(None), _seconds=seconds, _spent="seconds")
             .group_by("configuration")
-            .agg(pl.col(space.columns).first(), pl.col("fold").min(), pl.col(metric).fill_nan(None).mean())
-            .sort(metric, "configuration", descending=metric in self.metadata.maximized, nulls_last=True)
+            .agg(
+                pl.col(space.columns).first(),
+                pl.min("fold"),
+                pl.mean("_error"),
+                pl.sum("_spent"),
+                seconds=pl.mean("_seconds") if self.has_folds else pl.sum("_seconds"),
+            )
+            .sort("_error", "configuration", descending=metric in self.metadata.maximized, nulls_last=True)
             .collect(engine="streaming")
         )
-        checks: dict[str, tuple[Configuration, int]] = {}
-        ranges = {column for column, each in space.hyperparameters.items() if each.range}
-        for step, algorithm in sorted(suspects):
-            own = ranked.filter(pl.col(step) == algorithm)
-            columns = self._columns((step, algorithm))
-            for number in range(len(own) if (step, algorithm) in doubted else _check_count(len(own))):
-                if number == _CHECKS:  # the values of a range are never all covered
-                    columns = [each for each in columns if each not in ranges]
+
+    def _sample(self, ranked: pl.DataFrame, suspects: Collection[Named]) -> Checks:
+        """Each algorithm's best configuration, which matters most, then those with most values not yet checked."""
+        checks: Checks = {}
+        seconds_left = max(QUICK_SECONDS, _QUICK_SHARE * ranked["_spent"].sum())
+        for turn in range(_CHECKS_PER_ALGORITHM):
+            for step, algorithm in sorted(suspects):
+                own = ranked.filter(pl.col(step) == algorithm)
                 done = own.filter(pl.col("configuration").is_in(list(checks)))
-                unseen = (~pl.col(each).is_in(done[each].implode(), nulls_equal=True) for each in columns)
-                gain = own.with_columns(_gain=pl.sum_horizontal(pl.lit(0), *unseen))["_gain"]
-                if not (done.is_empty() or gain.max()):
-                    break
-                if len(done) <= number:
-                    row = own.row(gain.arg_max() or 0, named=True)
-                    checks[row["configuration"]] = space.configuration(row), row["fold"] * self.has_folds
+                if len(done) > turn or len(own) <= 4 * turn:  # never much over a quarter of them
+                    continue
+                unseen = [
+                    ~pl.col(column).is_in(done[column].implode(), nulls_equal=True)
+                    for column in (step, *self._columns((step, algorithm)))
+                ]
+                quick = own.with_columns(_new=pl.sum_horizontal(unseen)).filter(
+                    pl.col("_new") > 0, pl.col("seconds") <= seconds_left
+                )
+                if len(quick):
+                    row = quick.row(quick["_new"].arg_max() or 0, named=True)
+                    fold = row["fold"] if self.has_folds else 0
+                    checks[row["configuration"]] = self.evaluator.space.configuration(row), fold
+                    seconds_left -= row["seconds"]
         return checks
 
     def _stored(self, key: str, fold: int) -> pl.DataFrame:
-        rows = self.rows.filter(pl.col("configuration") == key)
+        rows = self.empty.rows.filter(pl.col("configuration") == key)
         return (rows.filter(pl.col("fold") == fold) if self.has_folds else rows).collect()
 
-    def _computed(self, checks: dict[str, tuple[Configuration, int]]) -> dict[str, Entry]:
-        entries, numbers = {}, FoldNumbers(self.rows)
+    def _computed(self, checks: Checks) -> dict[str, Entry]:
+        entries, numbers, dataset = {}, FoldNumbers(self.empty.rows), self.empty.dataset
         for fold in {fold for _, fold in checks.values()}:
-            chosen = [each for each, own in checks.values() if own == fold]
-            for stage in self.evaluator.plan(Backlog(self.dataset, chosen.copy, [fold]), self.workers):
-                # Under a new key, workers unpack it afresh, without what they have kept in it.
-                unused = replace(stage, shared=replace(stage.shared, key=uuid.uuid4().hex))
-                for key, _, outcome in run_stage(unused, self.workers):
-                    entries[key] = as_entry(self.dataset, key, fold, outcome, numbers)
-        for configuration, _ in checks.values():
-            if failure := entries[configuration_id(configuration)].get("failure"):
+            chosen = [configuration for configuration, own in checks.values() if own == fold]
+            backlog = Backlog(dataset, chosen.copy, [fold], folder=self.empty.folder, afresh=True)
+            for work in self.evaluator.plan(backlog, self.workers):
+                for key, _, outcome in outcomes_of(work, self.workers):
+                    entries[key] = as_entry(dataset, key, fold, outcome, numbers)
+        for key, entry in entries.items():
+            if entry.get("failure"):
                 raise PipequantError(
-                    f"{self.evaluator.space.describe(configuration)} has stored scores, but fails now ({failure}), "
-                    "so the stored rows can't be checked. Mend the cause, vouch for the rows with --version TAG "
-                    "(version= in Python), or replace the table with --force."
+                    f"{self.evaluator.space.describe(checks[key][0])} has stored scores, but fails now "
+                    f"({entry['failure']}), so the stored rows can't be checked. Mend the cause, vouch for the rows "
+                    "with --version TAG (version= in Python), or replace the table with --force."
                 )
-        return entries
+        return {key: entry for key, entry in entries.items() if UNCHECKED not in entry}
 
     def _differing(self, rows: pl.DataFrame, entry: Entry) -> set[str]:
         fresh = as_frame(entry, rows.schema)
         if len(fresh) != len(rows) or new_columns(entry, rows.schema):
             return {_SHAPE}
+        if NEW_INPUT in entry:
+            return set() if rows[NEW_INPUT].equals(fresh[NEW_INPUT]) else {NEW_INPUT}
         order = ["fold", *filter(None, [self.metadata.fidelity])]
         rows, fresh = rows.sort(order), fresh.sort(order)
         numeric = [name for name, kind in result_columns(rows.schema).items() if kind.is_numeric()]
@@ -169,9 +171,9 @@ def agree(stored: Sequence[float | None] | np.ndarray, fresh: Sequence[float | N
     return bool(np.all(np.isclose(now, before, _RELATIVE, _ABSOLUTE) | np.isnan(before) | np.isnan(now)))
 
 
-def _check_count(stored: int) -> int:
-    return min(_CHECKS, math.ceil(stored / 4))
-
-
-def _listed(algorithms: set[Named]) -> str:
-    return " or ".join(".".join(each) for each in sorted(algorithms))
+def warn_unchecked(algorithms: Collection[Named], reason: str) -> None:
+    if algorithms:
+        logger.warning(
+            f"{' or '.join(sorted(map('.'.join, algorithms)))} {reason}, so its stored results are kept unchecked. "
+            "If something that it reads has changed, use --force. --version TAG (version= in Python) vouches for it."
+        )

@@ -17,9 +17,10 @@ from pipequant.run.journal import count
 from pipequant.run.session import Session
 from pipequant.run.settings import FOLDS, TEST_SIZE, GridKeywords, PipelineOptions
 from pipequant.studies.sessions import open_session
+from pipequant.table.predictions.store import ROW
 from pipequant.table.table import Table
 
-_FAILURES_SHOWN = 3
+_FAILURES_SHOWN, _FAILURE_WIDTH = 3, 300
 
 
 @overload
@@ -63,7 +64,7 @@ def grid(
     scoring     Further scikit-learn scorers: a name, a callable, or a list or dict of them.
     naive       Each step's naive algorithm, for `propagation`.
     seed        Fixes the splits, and every estimator whose `random_state` is not set.
-    jobs        Worker processes; -1 is one per core. It never changes a score.
+    jobs        Worker processes; -1 is one per core. With 1 and no timeout, all runs in this process.
     out         The Parquet file to fill. Rows that it holds already are kept, so the same call resumes.
     dry_run     Write nothing, and return the counts and an estimate of the time.
 
@@ -78,9 +79,9 @@ def grid(
     test        A test set of your own, in place of `test_size`.
     sample_weight, fit_params   Each row's weight in fits and scores, and other arguments of `fit`.
     objective   Scores the last output of a pipeline of functions; `maximize` says whether higher is better.
-    repeats     Runs a pipeline of functions under so many seeds, which are its folds.
+    repeats     Runs a pipeline of functions under so many seeds. They are its folds, unless it has examples.
     predictions The megabytes for each dataset's predictions, 1,000 by default. 0 keeps none.
-    version     Vouches for your code, so that no stored row is computed again to check it. One tag for all,
+    version     Vouches for your code: its results are never checked, and survive edits. One tag for all,
                 or a dict by `step` or `step.algorithm`.
     name        The dataset's name in the table, or one for each dataset.
     timeout     The seconds that one configuration may take on one fold.
@@ -108,10 +109,19 @@ def grid(
 
 
 def _forecast(session: Session, backlogs: Sequence[Backlog], rows: int) -> Forecast:
-    samples = [worker_seconds(session.evaluator, each, session.workers) for each in backlogs if each]
     remaining, workers = sum(map(len, backlogs)), session.workers.size
-    seconds = sum(each for each, _ in samples) / max(1, min(workers, remaining))
-    return Forecast(session.evaluator.size, rows, remaining, seconds, workers, any(cut for _, cut in samples))
+    seconds, at_least = None, False
+    if session.evaluator.fits:
+        samples = [
+            worker_seconds(session.evaluator, backlog, session.workers) for backlog in backlogs if backlog
+        ]
+        seconds, at_least = sum(spent for spent, _ in samples), any(is_cut for _, is_cut in samples)
+    elif remaining < rows:
+        own = session.rows().filter(pl.col("dataset").is_in(session.datasets))
+        spent = own.group_by(ROW).agg(pl.max("seconds")).select(pl.sum("seconds")).collect().item()
+        seconds = spent / (rows - remaining) * remaining
+    seconds = seconds and seconds / max(1, min(workers, remaining))
+    return Forecast(session.evaluator.size, rows, remaining, seconds, workers, at_least)
 
 
 def _fill(session: Session, backlogs: Sequence[Backlog], rows: int) -> None:
@@ -145,7 +155,7 @@ def _shape(session: Session, backlog: Backlog) -> str:
 def _fill_dataset(session: Session, backlog: Backlog, headline: str) -> None:
     name, total = backlog.dataset, session.evaluator.size * len(backlog.folds)
     note(f"{name}: {headline}.")
-    stages = session.evaluator.plan(backlog, session.workers)
+    stages = session.plan(backlog)
     first = next(stages)  # the time left would be misjudged if the bar counted its preparation
     with progress(total, name, session.unit, initial=total - len(backlog)) as bar:
         for stage in chain([first], stages):
@@ -161,7 +171,7 @@ def _summarise(session: Session, rows: int, seconds: float) -> None:
     else:
         note(f"Nothing to do: all {rows:,} {session.unit}s are done{place}.")
     _note_other_datasets(session)
-    _note_failures(session, rows)
+    _note_failures(session)
 
 
 def _note_other_datasets(session: Session) -> None:
@@ -176,15 +186,13 @@ def _note_other_datasets(session: Session) -> None:
                 )
 
 
-def _note_failures(session: Session, rows: int) -> None:
-    failed = session.rows().filter(pl.col("dataset").is_in(session.datasets), pl.col("failure").is_not_null())
-    reasons = (
-        failed.group_by("failure").len().sort("len", "failure", descending=True).collect(engine="streaming")
-    )
-    if total := reasons["len"].sum():
+def _note_failures(session: Session) -> None:
+    if failures := session.failure_texts():
         lines = [
-            f"  {n:,} × {reason.splitlines()[0][:300]}" for reason, n in reasons.head(_FAILURES_SHOWN).rows()
+            f"  {times:,} × {text[:_FAILURE_WIDTH]}" for text, times in failures.most_common(_FAILURES_SHOWN)
         ]
-        headline = f"{total:,} of {rows:,} {session.unit}s failed."
-        headline += " The column `failure` says why, and --retry runs them again."
+        headline = (
+            f"{failures.total():,} of {count(session.rows()):,} rows failed. In SQL, `failures` has each message, "
+            "and --retry runs them again."
+        )
         logger.warning("\n".join([headline, *lines]))

@@ -29,15 +29,17 @@ def open_session(
     options = checked(options)
     if out := options.get("out"):
         check_output(out, force=True, inputs=[pipeline, *_sources(X), *_sources(options.get("test"))])
-    evaluator = _evaluator(pipeline, X, y, options)
+    evaluator: Evaluator
+    if functions := function_evaluator(pipeline, X, y, options):
+        evaluator, options = functions, functions.options
+    else:
+        evaluator = _estimator_evaluator(pipeline, X, y, options)
     if searcher is None:
         _check_grid(evaluator)
     return Session(evaluator, options, searcher, read_only)
 
 
-def _evaluator(pipeline: Any, X: Any, y: Any, options: PipelineOptions) -> Evaluator:
-    if evaluator := function_evaluator(pipeline, X, y, options):
-        return evaluator
+def _estimator_evaluator(pipeline: Any, X: Any, y: Any, options: PipelineOptions) -> Evaluator:
     if "repeats" in options:
         raise PipequantError("repeats goes with an objective. To repeat folds, pass cv=RepeatedKFold(...).")
     with collector_paused():

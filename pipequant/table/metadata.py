@@ -32,8 +32,6 @@ class Evaluated:
     earlier_versions: tuple[dict[str, str], ...] = ()
     replacing: bool = False
     """True until a forced run has ended, so that the same command resumes it."""
-    states: dict[str, dict[str, list[str]]] = field(default_factory=dict)
-    """By dataset and `step.algorithm`, digests of the global objects and files that the user's code refers to."""
 
     @property
     def kind(self) -> str:
@@ -119,6 +117,8 @@ class DatasetFacts:
     """None if neither the file nor the user says."""
     validation_to_training: float | None = None
     """For folds that share training rows: a fold's validation rows divided by its training rows."""
+    seeds: int | None = None
+    """If each example's score is its mean over several seeds, how many."""
     constant: dict[str, float] = field(default_factory=dict)
     """The scores of a predictor that ignores its input."""
     steps: tuple[Step, ...] = ()

@@ -94,16 +94,16 @@ class Texts:
         if self._journal:
             self._journal.close()
             self._journal = None
-        keys, stored = rows.select(ROW), self.read()
-        if (added := self._read_journal()) is not None:
-            older = stored.join(added.select(ROW), ROW, how="anti")
-            self.replace(pl.concat([older, added]).join(keys, ROW, how="semi"))
-        elif self._file.exists() and not _is_empty(stored.select(ROW).join(keys, ROW, how="anti")):
-            self.replace(stored.join(keys, ROW, how="semi"))
+        keys = rows.select(ROW)
+        has_strays = self._file.exists() and not _is_empty(
+            self.read().select(ROW).join(keys, ROW, how="anti")
+        )
+        if has_strays or self._journal_path.exists():
+            self.replace(self._with_journal().join(keys, ROW, how="semi"))
 
     def rename(self, ids: Mapping[str, str]) -> None:
         """Follow the table's configurations to their new ids."""
-        self.replace(self.read().with_columns(pl.col("configuration").replace(ids)))
+        self.replace(self._with_journal().with_columns(pl.col("configuration").replace(ids)))
 
     def replace(self, texts: pl.LazyFrame | None) -> None:
         with disk_errors(self._folder):
@@ -114,17 +114,20 @@ class Texts:
                     texts.sink_parquet(scratch, row_group_size=20_000)
             self._journal_path.unlink(missing_ok=True)
 
-    def _read_journal(self) -> pl.LazyFrame | None:
-        """The last line of each row. One that a kill has cut short is dropped."""
+    def _with_journal(self) -> pl.LazyFrame:
+        """A row's last line counts. One that a kill has cut short is dropped."""
         if not self._journal_path.exists():
-            return None
+            return self.read()
         with disk_errors(self._folder), self._journal_path.open("r+b") as journal:
             if not journal.truncate(sum(len(line) for line in journal if line.endswith(b"\n"))):
-                return self.read().clear()
-        schema = _KEY | {name: pl.List(kind) for name, kind in self._columns.items()}
-        lines = pl.scan_ndjson(self._journal_path.open("rb"), schema=schema).with_row_index()
-        last = lines.group_by(ROW).agg(pl.col("index").max()).collect(engine="streaming")["index"]
-        return lines.filter(pl.col("index").is_in(last.implode())).drop("index").explode(list(self._columns))
+                return self.read()
+            schema = _KEY | {name: pl.List(kind) for name, kind in self._columns.items()}
+            journal.seek(0)
+            lines = pl.scan_ndjson(journal, schema=schema).with_row_index()
+        last = lines.group_by(ROW).agg(pl.col("index").max()).collect(engine="streaming")
+        added = lines.filter(pl.col("index").is_in(last["index"].implode())).drop("index")
+        older = self.read().join(last.lazy(), ROW, how="anti")
+        return pl.concat([older, added.explode(list(self._columns))])
 
 
 def _is_empty(rows: pl.LazyFrame) -> bool:

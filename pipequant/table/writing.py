@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -85,7 +86,7 @@ def disk_errors(place: Path, alternative: str = "") -> Iterator[None]:
     """Turn a failure to write during a run into a message. `alternative` continues its remedy."""
     try:
         yield
-    except (OSError, pl.exceptions.PolarsError) as problem:
+    except (OSError, sqlite3.Error, pl.exceptions.PolarsError) as problem:
         raise PipequantError(
             f"Could not write {place}: {problem}. The rows saved so far are safe. "
             f"Make room on the disk and run the same command again{alternative}."

@@ -8,6 +8,7 @@ import pickle
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection
 from typing import Any
@@ -16,9 +17,8 @@ import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from pipequant.errors import PipequantError
+from pipequant.workers.module_state import State, assign
 
-MARK = b""
-"""Sent before a job's first result and after its last."""
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -30,7 +30,6 @@ _THREAD_VARIABLES = (
     "TF_NUM_INTEROP_THREADS",
 )
 
-_results: Connection
 _unpacked: dict[str, Any] = {}
 
 
@@ -39,9 +38,24 @@ def with_threads(count: int) -> dict[str, str]:
     return os.environ | dict.fromkeys(_THREAD_VARIABLES, str(count))
 
 
-def set_up(results: Connection, environment: dict[str, str], path: list[str], threads: int) -> None:
-    global _results
-    _results = results
+def serve(pipe: Connection, environment: dict[str, str], path: list[str], threads: int) -> None:
+    """Answers each job with `started`, a `result` for each that it yields, and `ended` or `raised`."""
+    _set_up(environment, path, threads)
+    while True:
+        try:
+            function, arguments = _load(*pipe.recv())
+            pipe.send(("started", None))
+            for result in function(*arguments):
+                pipe.send_bytes(cloudpickle.dumps(("result", result)))
+            pipe.send(("ended", None))
+        except SystemExit as ending:
+            os._exit(ending.code if isinstance(ending.code, int) else 1)
+        except Exception as problem:
+            pipe.send(("raised", _portable(problem)))
+
+
+def _set_up(environment: dict[str, str], path: list[str], threads: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if sys.platform != "win32":
         os.setsid()  # so that whatever a job starts can be killed with it
@@ -56,36 +70,34 @@ def set_up(results: Connection, environment: dict[str, str], path: list[str], th
     gc.freeze()
 
 
-def run(parcels: dict[str, bytes | None], call: bytes) -> None:
-    """`parcels` lists all that are to be held from now on, with the content of those that are new."""
+def _portable(problem: Exception) -> Exception:
     try:
-        function, arguments = _load(parcels, call)
-        _results.send_bytes(MARK)
-        for result in function(*arguments):
-            _results.send_bytes(cloudpickle.dumps(result))
-    except SystemExit as ending:
-        os._exit(ending.code if isinstance(ending.code, int) else 1)
-    except Exception as problem:
-        try:
-            pickle.loads(pickle.dumps(problem))
-        except Exception:
-            raise RuntimeError(f"{type(problem).__name__}: {problem}") from problem
-        raise
-    _results.send_bytes(MARK)
+        copy = pickle.loads(pickle.dumps(problem))
+    except Exception:
+        copy = RuntimeError(f"{type(problem).__name__}: {problem}")
+    if not isinstance(problem, PipequantError):
+        copy.add_note("".join(traceback.format_exception(problem)))
+    return copy
 
 
-def _load(parcels: dict[str, bytes | None], call: bytes) -> tuple[Callable[..., Iterable[Any]], list[Any]]:
+def _load(
+    state: State, parcels: dict[str, bytes | None], call: bytes
+) -> tuple[Callable[..., Iterable[Any]], list[Any]]:
+    """`parcels` lists all that are to be held from now on, with the content of those that are new."""
     for key in _unpacked.keys() - parcels.keys():
         del _unpacked[key]
     try:
+        assign(state)
         for key in list(parcels):
             if content := parcels.pop(key):
                 _unpacked[key] = pickle.loads(content)
         function, keys, arguments = pickle.loads(call)
+    except PipequantError:
+        raise
     except Exception as problem:
         raise PipequantError(
             f"A worker could not load the pipeline or the data ({type(problem).__name__}: {problem}). "
-            "Install the same packages wherever the workers run."
+            "Install the same packages wherever the workers run, or pass jobs=1."
         ) from problem
     return function, [*(_unpacked[key] for key in keys), *arguments]
 

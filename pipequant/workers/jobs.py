@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
 
-from pipequant.workers.parcels import Parcel
+from pipequant.workers.parcels import Parcel, pack
 
 
 class WorkerLost(Exception):
@@ -48,8 +48,11 @@ class Workers(ABC):
         What a job raises is raised here. Closing the generator stops the jobs that still run.
         """
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def pack(self, value: object) -> Parcel:
+        return pack(value, remote=self.remote)
+
+    def close(self) -> None:  # noqa: B027
+        """End the workers, if there are any to end."""
 
     def map(self, function: Callable[..., Any], items: Iterable[Any], *parcels: Parcel) -> Iterator[Any]:
         """`function(*unpacked parcels, item)` for each item, in any order.

@@ -82,9 +82,8 @@ class LocalWorkers(Workers):
         first, *others = self._workers
         if not starting.may_fork():
             return False
-        with warnings.catch_warnings(
-            action="ignore", category=DeprecationWarning
-        ):  # about the pools' idle threads
+        # Python warns of any other thread, also of one that is harmless.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             first.start("fork")
             if starting.has_native_threads():
                 first.stop()

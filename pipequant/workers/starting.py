@@ -52,7 +52,7 @@ def fresh_method() -> str:
     )
     with launching(with_threads(1) | {"PYTHONPATH": os.pathsep.join(import_path()), "PYTHONSAFEPATH": "1"}):
         try:
-            forkserver.set_forkserver_preload(["pebble", "pipequant.workers.inside", heavy])
+            forkserver.set_forkserver_preload(["pipequant.workers.inside", heavy])
             forkserver.ensure_running()
         except OSError:  # such as a temporary folder whose name is too long for a socket
             return "spawn"

@@ -1,5 +1,6 @@
 """Pipelines of functions, and flat spaces."""
 
+import asyncio
 import os
 import random
 import threading
@@ -54,12 +55,6 @@ def power(values, exponent):
     return [each**exponent for each in values]
 
 
-def embed(values):
-    called("embed")
-    time.sleep(0.05)
-    return [each + float(Path("offset").read_text()) + float(os.getenv("OFFSET", "0")) for each in values]
-
-
 STEPS = {
     "shift": {"add": (add, {"amount": [1, 2]}), "none": {"use": "passthrough", "naive": True}},
     "stretch": {"scale": (scale, {"factor": [2, 3]}), "none": {"use": "passthrough", "naive": True}},
@@ -77,109 +72,6 @@ def test_each_prefix_runs_once_and_no_step_spoils_its_siblings(jobs):
         assert row["loss"] == pytest.approx(sum(((each + amount) * factor) ** exponent for each in (1, 2)))
     assert len(table) == 27
     assert pq.propagation(table, level="step")["delta_e3"][0] == pytest.approx(1 + 2**0.5 - 6)
-
-
-def costly(factors, **options):
-    steps = {"encode": embed, "stretch": (scale, {"factor": factors})}
-    return pq.grid(steps, [1], objective=sum, jobs=1, **options).frame()["loss"].to_list()
-
-
-def test_a_costly_step_is_not_repeated_when_a_later_one_gains_a_value():
-    Path("offset").write_text("1")
-    assert costly([1, 2], out="t.parquet") == [2, 4]
-    assert costly([1, 2, 3], out="t.parquet") == [2, 4, 6]
-    assert costly([5]) == [10]
-    assert calls()["embed"] == 1
-    costly([5], force=True)
-    assert calls()["embed"] == 1
-
-
-def test_a_kept_output_goes_when_what_it_read_changes(monkeypatch):
-    Path("offset").write_text("1")
-    assert costly([1], out="t.parquet") == [2]
-    Path("offset").write_text("2")
-    assert costly([1]) == [3]
-    monkeypatch.setenv("OFFSET", "10")
-    assert costly([1]) == [13]
-    assert costly([1, 2], out="t.parquet", prune=True) == [13, 26]
-
-
-def test_a_version_vouches_for_a_kept_output():
-    Path("offset").write_text("1")
-    assert costly([1], version={"encode": 1}) == [2]
-    Path("offset").write_text("2")
-    assert costly([1], version={"encode": 1}) == [2]
-    assert costly([1], version={"encode": 2}) == [3]
-
-
-@pytest.mark.parametrize("seconds", [0, 0.05])
-def test_a_kept_output_goes_when_its_input_or_a_file_that_compiled_code_reads_changes(seconds):
-    def read(_):
-        time.sleep(seconds)
-        return pl.read_csv("numbers.csv")["n"].to_list()
-
-    Path("offset").write_text("0")
-    for number in (1, 2):
-        Path("numbers.csv").write_text(f"n\n{number}\n")
-        assert pq.grid({"read": read, "encode": embed}, objective=sum, jobs=1).frame()["loss"][0] == number
-
-
-PROMPTS = {}
-"""Filled after the import, as a notebook would, so the workers must be told."""
-
-
-def ask(prompt):
-    return len(PROMPTS[prompt]) + int(Path(f"prompts/{prompt}.txt").read_text())
-
-
-@pytest.fixture
-def prompts():
-    PROMPTS.clear()
-    PROMPTS.update({name: "x" * size for size, name in enumerate("abcdef")})
-    Path("prompts").mkdir()
-    for name in "abcdefg":
-        Path(f"prompts/{name}.txt").write_text("0")
-
-    def run(objective, **options):
-        table = pq.grid({"prompt": list(PROMPTS)}, objective=objective, jobs=1, out="t.parquet", **options)
-        return table.frame()["loss"].to_list()
-
-    return run
-
-
-def test_an_edit_to_a_global_or_a_file_of_the_worst_value_is_noticed(prompts):
-    prompts(ask)
-    PROMPTS["f"] += "x"
-    with pytest.raises(PipequantError, match="no longer gives"):
-        prompts(ask)
-    assert prompts(ask, prune=True)[-1] == 6
-    Path("prompts/f.txt").write_text("10")
-    assert prompts(ask, prune=True)[-1] == 16
-
-
-def test_random_code_gains_a_value_but_is_refused_after_an_edit(prompts):
-    def noisy(prompt):
-        return ask(prompt) + np.random.default_rng().random()
-
-    before = prompts(noisy)
-    PROMPTS["g"] = ""
-    assert prompts(noisy)[:-1] == before
-    PROMPTS["f"] += "x"
-    with pytest.raises(PipequantError, match="is random, and a global"):
-        prompts(noisy)
-    assert prompts(noisy, version=1)[:-1] == before
-
-
-def test_pruning_drops_the_edited_algorithm_though_another_of_its_values_agrees(prompts):
-    steps = {
-        "a": {"ask": (lambda _, prompt: ask(prompt), {"prompt": list(PROMPTS)})},
-        "b": {"same": float, "twice": lambda x: 2 * x},
-    }
-    options = {"objective": float, "jobs": 1, "out": "t.parquet"}
-    pq.grid(steps, **options)
-    PROMPTS["f"] += "x"
-    rows = pq.grid(steps, prune=True, **options).frame()
-    assert rows.filter(a__ask__prompt="f")["loss"].to_list() == [6, 12]
 
 
 def test_a_table_of_failures_says_so_and_gives_way_to_mended_code():
@@ -218,17 +110,108 @@ def test_a_flat_space(cli):
 
 def test_repeats_are_folds_with_seeds_of_their_own_and_can_be_added():
     def noisy(rate, seed):
-        return {"accuracy": rate + random.random(), "given": seed, "each": [0, 1]}
+        return {"accuracy": rate + random.random(), "given": seed}
 
     options = {"objective": noisy, "seed": 7, "jobs": 1, "out": "t.parquet"}
     before = pq.grid({"rate": [0, 1]}, repeats=2, **options).frame()
     table = pq.grid({"rate": [0, 1]}, repeats=3, **options)
     rows = table.frame()
     assert table.maximize
-    assert rows.select("fold", "given", "each").unique().sort("fold").rows() == [
-        (n, 7 + n, 0.5) for n in range(3)
-    ]
+    assert rows.select("fold", "given").unique().sort("fold").rows() == [(n, 7 + n) for n in range(3)]
+    assert table.metadata.facts("data").fold_kind == "repeats"
     assert rows["accuracy"].n_unique() == 6 and rows.filter(pl.col("fold") < 2).equals(before)
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_with_repeats_the_examples_stay_the_folds(jobs):
+    def answer(model, seed):
+        if (model, seed) == (0, 1):
+            raise TimeoutError
+        hard = {"hard": 10.0} if (model, seed) != (2, 0) else {}
+        return {"loss": {"easy": model + seed} | hard, "said": {"easy": f"seed {seed}"}}
+
+    options = {"objective": answer, "repeats": 3, "jobs": jobs, "out": "t.parquet"}
+    pq.grid({"model": [0, 1]}, **options)
+    table = pq.grid({"model": [0, 1, 2]}, **options)
+    rows = table.frame().fill_nan(None).sort("objective__answer__model", "fold_name")
+    assert rows.select("fold_name", "loss", "said", "failure").rows() == [
+        (None, None, None, "objective: TimeoutError"),
+        ("easy", 2, "seed 0", None),
+        ("hard", 10, None, None),
+        ("easy", 3, "seed 0", None),
+        ("hard", None, None, None),
+    ]
+    assert table.metadata.facts("data").fold_kind == "examples"
+    with pytest.raises(PipequantError, match="means over 3 seeds"):
+        pq.grid({"model": [0, 1, 2]}, **options | {"repeats": 4})
+
+
+def test_a_search_on_some_seeds_still_averages_examples_over_all():
+    options = {"repeats": 4, "jobs": 1, "searcher": "halving", "budget": 3}
+    table = pq.search({"x": range(8)}, objective=lambda x, seed: [x + seed, 0], **options)
+    rows = table.frame().filter(fold=0)
+    assert len(rows) and (rows["loss"] - rows["objective__lambda__x"] == 1.5).all()
+
+
+def test_unnamed_lists_of_unequal_length_are_not_paired_even_on_resuming():
+    options = {"objective": lambda n: [1.0] * n, "jobs": 1, "out": "t.parquet"}
+    for _ in range(2):
+        with pytest.raises(PipequantError, match="3 examples and then for 2"):
+            pq.grid({"n": [3, 2]}, **options)
+
+
+def test_async_functions_work_inside_a_running_loop_and_may_yield():
+    async def curve(rate):
+        for epoch in (1, 2):
+            yield rate / epoch
+
+    async def notebook_cell():
+        return pq.grid({"rate": [1, 4]}, objective=curve, jobs=1)
+
+    assert asyncio.run(notebook_cell()).frame()["loss"].to_list() == [1, 0.5, 4, 2]
+
+
+def build_index(_, size, name="index.txt"):
+    time.sleep(0.03)
+    Path(name := name.format(size)).write_text(str(size))
+    return {"index": name}
+
+
+def indexed(tops=(1, 10), name="index.txt", **options):
+    steps = {
+        "index": (build_index, {"size": [1, 2, 3], "name": name}),
+        "search": (lambda built, top: int(Path(built["index"]).read_text()) * top, {"top": list(tops)}),
+    }
+    return sorted(pq.grid(steps, objective=float, out="t.parquet", **options).frame()["loss"])
+
+
+def test_steps_that_write_one_file_are_scored_on_their_own_output_or_stopped():
+    with pytest.raises(PipequantError, match=r"index\.txt.*a file of its own"):
+        indexed(jobs=2)
+    assert indexed(jobs=1) == [1, 2, 3, 10, 20, 30]
+    assert indexed((1, 10, 100), jobs=1)[-3:] == [100, 200, 300]
+    assert indexed(name="index-{}.txt", jobs=2, force=True) == [1, 2, 3, 10, 20, 30]
+
+
+def test_a_failures_text_stays_out_of_the_table(capsys):
+    def ask(model):
+        return {1: 0.5}[model] if model < 3 else int("secret")
+
+    options = {"objective": ask, "jobs": 1, "out": "t.parquet"}
+    for _ in range(2):
+        table = pq.grid({"model": [1, 3]}, **options)
+        assert "'secret'" in capsys.readouterr().err
+    assert table.frame()["failure"].to_list() == [None, "objective: ValueError"]
+    assert "secret" in table.query("FROM failures")["message"].item()
+    pq.grid({"model": [1]}, prune=True, **options)
+    assert not Path("t.parquet.predictions").exists()
+
+
+def test_info_quotes_no_message_of_an_older_table():
+    table = pq.grid({"x": [0, 1]}, objective=lambda x: 1 / x, jobs=1)
+    rows = table.frame().with_columns(pl.col("failure") + ": secret")
+    rows.write_parquet("old.parquet", metadata={"pipequant": table.metadata.to_json()})
+    assert pq.info("old.parquet").failures["failure"].to_list() == ["objective: ZeroDivisionError"]
 
 
 def test_examples_are_folds_with_names_facts_and_intervals():
@@ -270,7 +253,7 @@ def test_failures_crashes_and_timeouts_fail_only_their_own_rows():
     assert rows.filter(pl.col("failure").is_null()).select("a__prepare__way", "b__end__way").rows() == [
         ("fine",) * 2
     ]
-    assert set(rows.filter(a__prepare__way="raise")["failure"]) == {"a: ZeroDivisionError: division by zero"}
+    assert set(rows.filter(a__prepare__way="raise")["failure"]) == {"a: ZeroDivisionError"}
 
 
 def test_outputs_that_cannot_be_pickled_still_reach_every_configuration():
@@ -334,6 +317,7 @@ def test_on_dask():
         ({"rate": [1], "optimizer": "sgd"}, {"repeats": 0}, "whole number"),
         ({"x": [1]}, {"objective": lambda x: {"toxicity": x}}, "maximize"),
         ({"x": [1]}, {"objective": lambda x: {"loss": x, "objective": x}}, "another name"),
+        ({"x": [1]}, {"objective": lambda x: (x, 0.2)}, "tuple of 2 values"),
         ({"a": {"b": {"use": "sklearn.svm.SVC"}}}, {"objective": sum}, "plain function"),
     ],
 )
@@ -347,7 +331,7 @@ SCORES = st.dictionaries(st.sampled_from("abcde"), st.floats(0, 1), min_size=1)
 
 @given(SCORES, SCORES)
 def test_scores_are_matched_by_the_examples_names(first, second):
-    result = read_result({"first": first, "second": pd.Series(second)}, "loss", averaged=False)
+    result = read_result({"first": first, "second": pd.Series(second)}, "loss")
     for name, scores in {"first": first, "second": second}.items():
         pairs = zip(result.examples, result.columns[name], strict=True)
         assert {example: value for example, value in pairs if value == value} == scores
@@ -368,6 +352,6 @@ def test_a_further_score_has_the_direction_of_its_name_or_is_asked_about():
 @pytest.mark.parametrize("names", [{"text": ["b", "a"]}, {"query_id": [7, 3]}])
 def test_a_leading_column_of_names_is_not_the_metric(form, names):
     value = form({"kind": ["long", "long"], **names, "mrr": [0.5, 1.0], "recall": [0, 1]})
-    result = read_result(value, "loss", averaged=False)
+    result = read_result(value, "loss")
     assert list(result.columns) == ["mrr", "recall", "kind"] and list(result.columns["mrr"]) == [0.5, 1]
     assert result.examples == list(map(str, *names.values()))

@@ -39,7 +39,9 @@ def stored_rows(project):
 def start_and_hang(project, *words):
     """A run whose one worker hangs on level 3, and the number of rows that it has stored."""
     project.fault("hang-3")
-    run = project.start("--jobs", 1, *words, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    run = project.start(
+        "--jobs", 1, "--timeout", 60, *words, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
     wait_for(project.waiting)
     done = len(project.fits()) - 1
     wait_for(lambda: stored_rows(project) == done > 0)

@@ -1,6 +1,8 @@
 """A second run on one table computes only what is new, and never mixes old rows with new."""
 
+import shutil
 import socket
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -100,7 +102,7 @@ def edit_code(project):
         (lambda project: write_rows(project.data, seed=1), {}, "the data of 'flowers' has changed"),
         (lambda project: project.define(offset=0.5), {}, "definition of learner.probe has changed"),
         (lambda project: project.define(offset=[0.5, 1.0]), {}, "definition of learner.probe has changed"),
-        (edit_code, {}, "definition of learner.probe has changed"),
+        (edit_code, {"version": None}, "definition of learner.probe has changed"),
         (None, {"cv": 3}, "the splits of 'flowers' have changed"),
         (None, {"test_size": 0.3}, "the splits of 'flowers' have changed"),
         (None, {"seed": 1}, "the seed was 0 and is now 1"),
@@ -115,6 +117,20 @@ def test_changed_inputs_are_refused_and_then_computed_afresh(finished, edit, opt
         finished.grid(**options)
     assert finished.out.read_bytes() == before
     assert scores(finished.grid(prune=True, **options)) == finished.unbroken(**options)
+
+
+def test_rows_with_a_version_survive_an_edit(finished):
+    edit_code(finished)
+    assert len(finished.grid()) == 6 and finished.fits() == []
+
+
+def test_a_table_of_format_1_says_what_to_do_and_is_left_alone(project):
+    old = Path(__file__).parents[1] / "files" / "format-1.parquet"
+    shutil.copy(old, project.out)
+    with pytest.raises(pq.PipequantError, match=r"format 1.*--force"):
+        project.grid(prune=True)
+    assert project.out.read_bytes() == old.read_bytes()
+    assert len(project.grid(force=True)) == 6
 
 
 def test_pruning_keeps_the_algorithms_that_did_not_change(finished):

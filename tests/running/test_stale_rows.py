@@ -17,7 +17,7 @@ from sklearn.datasets import load_iris
 from sklearn.naive_bayes import GaussianNB
 
 import pipequant as pq
-from pipequant.hashing import code_digest, state_digests
+from pipequant.hashing import code_digest
 
 X, Y = load_iris(return_X_y=True)
 
@@ -122,8 +122,8 @@ def test_state_covers_what_is_reached_through_a_module_of_ones_own():
     function.__globals__["prompts"] = prompts = ModuleType("prompts")
     digests = set()
     for prompts.SHORT in "ab":
-        digests |= {code_digest(function, with_state=True), *state_digests(function)}
-    assert len(digests) == 4
+        digests.add(code_digest(function, with_state=True))
+    assert len(digests) == 2
 
 
 def test_rankings_of_the_same_objects_have_different_digests():

@@ -1,5 +1,8 @@
 """Local workers: what goes wrong in one stays there, and where they come from changes no score."""
 
+import functools
+import importlib
+import os
 import subprocess
 import sys
 import threading
@@ -30,15 +33,14 @@ def test_only_the_guilty_configurations_fail_and_they_can_be_retried(tmp_path, c
         project.fault(fault)
     result = cli(*project.words("--timeout", 1, "--jobs", 2))
     assert result.status == 0 and "8 of 18 rows failed" in result.err
-    reasons = {
-        2: "RuntimeError: no luck",
-        4: "signal 9",
-        6: "Timeout: not finished after 1 s",
-        8: "exit status",
-    }
+    reasons = {2: "learner: RuntimeError", 4: "WorkerDied", 6: "Timeout", 8: "WorkerDied"}
     failed = failures(pq.open_table(project.out))
     assert [level for level, _ in failed] == [2, 2, 4, 4, 6, 6, 8, 8]
-    assert all(reasons[level] in reason for level, reason in failed)
+    assert all(reasons[level] == reason for level, reason in failed)
+    messages = str(pq.open_table(project.out).query("SELECT message FROM failures").rows())
+    assert all(
+        text in messages for text in ("no luck", "signal 9", "not finished after 1 s", "exit status 3")
+    )
     project.mend()
     project.fits()
     assert len(failures(project.grid())) == 8 and project.fits() == []
@@ -66,7 +68,7 @@ def test_an_extractor_that_kills_its_worker_fails_alone(tmp_path):
     }
     rows = pq.grid(pipeline, write_images(tmp_path), cv=2, jobs=2).frame()
     assert rows.filter(extract="mean")["loss"].count() == 2
-    assert rows.filter(extract="crash")["failure"].str.contains("exit status 5").to_list() == [True, True]
+    assert rows.filter(extract="crash")["failure"].str.ends_with("WorkerDied").to_list() == [True, True]
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -82,7 +84,7 @@ def test_scores_are_the_same_at_any_number_of_jobs_and_without_forking(monkeypat
     assert all(row["loss"] for row in expected)
     assert scores(pq.grid(pipeline, X, y, cv=2, jobs=3)) == expected
     monkeypatch.setattr(starting, "CAN_FORK", False)
-    assert scores(pq.grid(pipeline, X, y, cv=2, jobs=1)) == expected
+    assert scores(pq.grid(pipeline, X, y, cv=2, jobs=1, timeout=60)) == expected
 
 
 SCRIPT = """
@@ -122,4 +124,54 @@ def test_what_cannot_reach_a_worker_is_named():
     lock = threading.Lock()
     pipeline = {"change": {"locked": lambda X: lock and X}, "learner": {"linear": LogisticRegression()}}
     with pytest.raises(pq.PipequantError, match="lock"):
-        pq.grid(pipeline, *make_classification(40, random_state=0), jobs=1)
+        pq.grid(pipeline, *make_classification(40, random_state=0), jobs=2)
+
+
+def test_one_job_runs_in_the_calling_process_and_what_it_changes_there_is_no_edit(tmp_path):
+    lock, seen = threading.Lock(), []
+
+    def objective(x):
+        with lock:
+            seen.append(os.getpid())
+        return x + np.random.random()
+
+    state = np.random.get_state()[1].copy()
+    for values in ([1], [1, 2]):
+        table = pq.grid({"x": values}, objective=objective, jobs=1, out=tmp_path / "t.parquet")
+    assert len(table) == 2 and set(seen) == {os.getpid()}
+    assert (np.random.get_state()[1] == state).all()
+
+
+MINE = """
+import threading
+CLIENT = None
+class Scale:
+    factor = 1
+def helper(x):
+    return x
+def objective(x):
+    import late_settings
+    return helper(x) * Scale.factor + late_settings.OFFSET + bool(CLIENT)
+"""
+
+
+def test_a_new_worker_sees_the_callers_modules_or_says_why_not(tmp_path, monkeypatch):
+    (tmp_path / "late_settings.py").write_text("OFFSET = 0")
+    (tmp_path / "edited_later.py").write_text(MINE)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(starting, "may_fork", lambda: False)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    mine, settings = importlib.import_module("edited_later"), importlib.import_module("late_settings")
+
+    def loss():
+        return pq.grid({"x": [1]}, objective=mine.objective, jobs=1, timeout=60).frame()["loss"].item()
+
+    settings.OFFSET, mine.Scale.factor, mine.helper = 100, 10, functools.cache(lambda x: 2 * x)
+    assert loss() == 120
+    mine.CLIENT = threading.Lock()
+    with pytest.raises(pq.PipequantError, match=r"edited_later\.CLIENT is not what a worker gets"):
+        loss()
+    mine.CLIENT = None
+    (tmp_path / "edited_later.py").write_text(MINE.replace("+ bool", "+ 5 + bool"))
+    with pytest.raises(pq.PipequantError, match=r"edited_later\.objective is not what a worker gets"):
+        loss()

@@ -4,30 +4,32 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain, zip_longest
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from pipequant.errors import PipequantError
-from pipequant.evaluators.functions.execution import (
-    BATCH,
-    BATCHES_PER_WORKER,
-    Assigned,
-    Plan,
-    Prefix,
-    branches,
-)
-from pipequant.evaluators.functions.pipeline import FunctionPipeline
+from pipequant.evaluators.functions.calls import Plan, Prefix
+from pipequant.evaluators.functions.examples import Gatherer
+from pipequant.evaluators.functions.execution import BATCH, BATCHES_PER_WORKER, branches
+from pipequant.evaluators.functions.pipeline import OBJECTIVE, FunctionPipeline
 from pipequant.evaluators.functions.results import EPOCH
 from pipequant.hashing import code_digest
 from pipequant.run.backlog import Backlog, chunks
-from pipequant.run.evaluator import Batch, Evaluator, Stage
+from pipequant.run.batches import run_stage
+from pipequant.run.evaluator import Batch, Evaluator, Scored, Stage, Work
 from pipequant.run.provenance import evaluated
-from pipequant.run.settings import PipelineOptions, vouched
+from pipequant.run.settings import PipelineOptions, tag_of, vouched
 from pipequant.space import Configuration, Space, Value
 from pipequant.table.direction import direction, higher_is_better
-from pipequant.table.metadata import DatasetFacts, Evaluated, Metadata
+from pipequant.table.metadata import DatasetFacts, Evaluated, FoldKind, Metadata
+from pipequant.table.step_store import StepStore
+from pipequant.table.writing import disk_errors
+from pipequant.workers.in_process import InProcess
 from pipequant.workers.jobs import Workers
 from pipequant.workers.parcels import Parcel, pack
 
@@ -38,24 +40,29 @@ _OF_ESTIMATORS = (
 
 
 class FunctionEvaluator(Evaluator):
+    fits = False
+
     def __init__(self, pipeline: FunctionPipeline, data: Any, options: PipelineOptions) -> None:
         for name in filter(options.get, _OF_ESTIMATORS.split()):
             raise PipequantError(
                 f"{name} is for scikit-learn pipelines. With an objective nothing is split or fitted: leave it out."
             )
-        self._pipeline, self._options, self._data = pipeline, options, _named(data, options.get("name"))
-        self._repeats = repeats = options.get("repeats")
-        if repeats is not None and not (isinstance(repeats, Integral) and 1 <= int(repeats) <= MAX_REPEATS):
+        self._pipeline, self.options, self._data = pipeline, options, _named(data, options.get("name"))
+        repeats = options.get("repeats", 1)
+        if not (isinstance(repeats, Integral) and 1 <= int(repeats) <= MAX_REPEATS):
             raise PipequantError(f"repeats is {repeats!r}. Give a whole number from 1 to {MAX_REPEATS:,}.")
-        self._definitions = {
-            step: {name: each.fingerprint({}) for name, each in own.items()}
-            for step, own in pipeline.steps.items()
-        }
+        self._seeds = int(repeats)
+        tags = vouched(options, pipeline.space)
+        self._versions = {f"{step}.{name}": tag for step in tags for name, tag in tags[step].items()}
+        if (version := tag_of(options, OBJECTIVE)) is not None:
+            self._versions[OBJECTIVE] = version
         self._maximize = options.get("maximize")
         self._unnamed = "score" if self._maximize else "loss"
         self._facts: dict[str, DatasetFacts] = {}
         self._roots: dict[str, Parcel] = {}
-        self._plan: Plan | None = None
+        self._plans: dict[bool, tuple[Plan, Parcel]] = {}
+        """By whether it serves a check."""
+        self._gatherers: dict[str, Gatherer] = {}
 
     @property
     def pipeline(self) -> FunctionPipeline:
@@ -73,19 +80,21 @@ class FunctionEvaluator(Evaluator):
         return self.space.configurations()
 
     def load(self, stored: Metadata | None) -> dict[str, int | None]:
-        if stored and stored.metric and evaluated(stored).scores == self._scores:
-            self._unnamed = stored.metric if stored.metric in ("loss", "score") else self._unnamed
-            self._maximize = stored.metric in stored.maximized if self._maximize is None else self._maximize
+        self._continue(stored)
         for name, data in self._data.items():
-            self._facts[name] = DatasetFacts(_fingerprint(data, self._options.get("out")), kind="object")
-        return dict.fromkeys(self._data, self._repeats if self._is_repeated else None)
+            self._facts[name] = DatasetFacts(_fingerprint(data, self.options.get("out")), kind="object")
+        return dict.fromkeys(self._data, self._seeds if self._seeds > 1 else None)
 
     def columns(self) -> Sequence[str]:
         return ()
 
     def describe(self, columns: Sequence[str]) -> Metadata:
-        metric = next((each for each in columns if each not in (EPOCH, "fold_name")), "")
-        higher = [each for each in columns if each != metric and higher_is_better(each)]
+        metric = next((name for name in columns if name not in (EPOCH, "fold_name")), "")
+        higher = [name for name in columns if name != metric and higher_is_better(name)]
+        kind: FoldKind | None = "repeats" if self._seeds > 1 else None
+        seeds = None
+        if "fold_name" in columns:
+            kind, seeds = "examples", self._seeds if self._seeds > 1 else None
         return Metadata(
             origin=Evaluated(None, self._definitions, self._scores),
             space=self.space,
@@ -93,8 +102,10 @@ class FunctionEvaluator(Evaluator):
             maximized=(metric, *higher) if metric and direction(metric, self._maximize) else tuple(higher),
             fidelity=EPOCH if EPOCH in columns else None,
             pipeline=self.pipeline.to_json(),
-            datasets=self._facts,
-            seed=self._options["seed"],
+            datasets={
+                name: replace(facts, fold_kind=kind, seeds=seeds) for name, facts in self._facts.items()
+            },
+            seed=self.options["seed"],
         )
 
     def fingerprint_with(self, step: str, algorithm: str, fixed: Mapping[str, Value]) -> str:
@@ -103,59 +114,84 @@ class FunctionEvaluator(Evaluator):
     def unvouched(self) -> list[tuple[str, str]]:
         return [(step, name) for step, own in self.pipeline.steps.items() for name in own]
 
-    def states(self, step: str, algorithm: str) -> set[str]:
-        objective = self.pipeline.objective
-        return self.pipeline.steps[step][algorithm].states | (objective.states if objective else set())
+    def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Work]:
+        yield self._outcomes(backlog, workers)
 
-    def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:
-        if self._plan is None:
-            self._plan = self._planned(workers)
-            self._shared = pack(self._plan, remote=workers.remote)
-        if (name := backlog.dataset) not in self._roots:
-            data = self._data[name]
-            is_absent = data is None and self.pipeline.objective is None
-            content = None if is_absent else pack(data, remote=workers.remote).content
-            self._roots = {name: pack(Prefix(self._facts[name].fingerprint or "", content))}
-        yield Stage(self._shared, self._batches(self._plan, backlog))
-
-    @property
-    def _is_repeated(self) -> bool:
-        return (self._repeats or 1) > 1
+    def close(self) -> None:
+        for plan, _ in self._plans.values():
+            plan.close()
+        for function in self.pipeline.functions.values() if self._plans else ():
+            if function.source and function.function:
+                function.source.excuse_changes(function.function)
 
     @property
     def _scores(self) -> str:
-        objective = self.pipeline.objective
-        return f"{objective.code if objective else 'flat'}{' repeated' * self._is_repeated}"
+        scores = self.pipeline.objective.code if self.pipeline.objective else "flat"
+        return f"{scores} repeated" if self._seeds > 1 else scores
 
-    def _planned(self, workers: Workers) -> Plan:
-        functions = [
-            self.pipeline.objective,
-            *(each for own in self.pipeline.steps.values() for each in own.values()),
-        ]
-        modules = (
-            getattr(getattr(each.function, "func", each.function), "__module__", "")
-            for each in functions
-            if each
-        )
-        return Plan(
-            pipeline=self.pipeline,
-            states={each.code: code_digest(each.function, with_state=True) for each in functions if each},
-            versions=vouched(self._options, self.space),
-            modules=frozenset(["__main__", "__mp_main__", *modules]),
-            metric=self._unnamed,
-            seed=self._options["seed"],
-            repeated=self._is_repeated,
-            refresh=bool(self._options.get("force")),
-            workers=workers.size,
-            assigned=Assigned([each for each in functions if each]),
-        )
+    def _continue(self, stored: Metadata | None) -> None:
+        self._pipeline = self.pipeline.continuing(stored.pipeline if stored else {}, self._versions)
+        self._definitions = {
+            step: {name: own[name].fingerprint({}) for name in own}
+            for step, own in self.pipeline.steps.items()
+        }
+        if stored and stored.metric and evaluated(stored).scores == self._scores:
+            self._unnamed = stored.metric if stored.metric in ("loss", "score") else self._unnamed
+            self._maximize = stored.metric in stored.maximized if self._maximize is None else self._maximize
 
-    def _batches(self, plan: Plan, backlog: Backlog) -> Iterator[Batch]:
-        """With one step there is no prefix to share, so the configurations need not be in memory together."""
+    def _planned(self, backlog: Backlog, workers: Workers) -> tuple[Plan, Parcel]:
+        if backlog.afresh not in self._plans:
+            plan = Plan(
+                pipeline=self.pipeline,
+                versions=self._versions,
+                metric=self._unnamed,
+                seed=self.options["seed"],
+                workers=workers.size,
+                is_depth_first=isinstance(workers, InProcess),
+                store=None if workers.remote or backlog.folder is None else StepStore(backlog.folder),
+                afresh=backlog.afresh,
+                force=bool(self.options.get("force")),
+            )
+            self._plans[backlog.afresh] = plan, workers.pack(plan)
+        plan, parcel = self._plans[backlog.afresh]
+        if plan.store:
+            with disk_errors(plan.store.file):
+                plan.store.clear_claims()
+        return plan, parcel
+
+    def _root(self, dataset: str, workers: Workers) -> Parcel:
+        if dataset not in self._roots:
+            data = pack(self._data[dataset], remote=workers.remote)
+            is_absent = self._data[dataset] is None and self.pipeline.objective is None
+            root = Prefix(self._facts[dataset].fingerprint or "", None if is_absent else data.content)
+            self._roots = {dataset: replace(workers.pack(root), code=data.code)}
+        return self._roots[dataset]
+
+    def _outcomes(self, backlog: Backlog, workers: Workers) -> Generator[Scored]:
+        (plan, shared), root = self._planned(backlog, workers), self._root(backlog.dataset, workers)
+        gatherer = self._gatherers.get(backlog.dataset) or Gatherer(backlog.rows, self._seeds)
+        if not backlog.afresh:
+            self._gatherers[backlog.dataset] = gatherer
+
+        def gathered(batches: Iterable[Batch]) -> Iterator[Scored]:
+            with closing(run_stage(Stage(shared, batches), workers)) as outcomes:
+                for scored in outcomes:
+                    yield from gatherer.take(*scored)
+
+        # With one step there is no prefix to share, so the configurations need not be in memory together.
         window = BATCH * BATCHES_PER_WORKER * plan.workers if len(self.space.steps) == 1 else len(backlog)
-        for some in chunks((each for each, _ in backlog), window):
-            for fold, lacking in backlog.by_fold(some):
-                yield from branches(plan, self._roots[backlog.dataset], 0, lacking, fold)
+        windows = chunks((configuration for configuration, _ in backlog), window)
+        yield from gathered(
+            chain.from_iterable(_batches(plan, root, backlog.by_fold(some)) for some in windows)
+        )
+        yield from gathered(_batches(plan, root, gatherer.lacking().items()))
+        yield from gatherer.rest()
+
+
+def _batches(plan: Plan, root: Parcel, by_seed: Iterable[tuple[int, list[Configuration]]]) -> Iterator[Batch]:
+    """The seeds take turns, so that a run which is stopped leaves whole configurations."""
+    each_seeds = [branches(plan, root, 0, configurations, seed) for seed, configurations in by_seed]
+    return filter(None, chain.from_iterable(zip_longest(*each_seeds)))
 
 
 def _named(data: Any, name: str | Sequence[str] | None) -> dict[str, Any]:

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import inspect
-import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
-from pathlib import PurePath
 from typing import Any
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.evaluators.functions.dependencies import chosen_files, stamp
+from pipequant.evaluators.functions.identity import Identity
 from pipequant.evaluators.grammar import PASSTHROUGH, new_name, read_entry, read_steps, space_of, with_naive
 from pipequant.evaluators.imports import find
 from pipequant.evaluators.serialization import digest
 from pipequant.evaluators.values import Searched, located, plain_value, searched_values
-from pipequant.hashing import code_digest, code_texts, state_digests
+from pipequant.notes import note
 from pipequant.space import Configuration, Space, Value, column_name
 
-FLAT_STEP = "objective"
+OBJECTIVE = "objective"
+"""Also the name of a flat space's one step."""
 _SEED_PARAMETERS = ("seed", "random_state")
 
 
@@ -33,16 +32,19 @@ class Function:
     seeded: tuple[str, ...] = ()
     """The parameters that get the run's seed."""
     naive: bool = False
-    code: str = ""
-    """A digest of the function, taken before any call could change what it refers to."""
+    source: Identity | None = None
 
     @property
     def stem(self) -> str:
-        return _name(self.function)
+        return new_name(self.source.name, ()) if self.source else PASSTHROUGH
+
+    @property
+    def code(self) -> str:
+        return self.source.lineage if self.source else ""
 
     @property
     def identity(self) -> str:
-        return digest([self.code, sorted(self.fixed.items())])
+        return digest([self.code, self.fixed])
 
     def keywords(self, cells: Mapping[str, Value]) -> dict[str, Any]:
         return self.fixed | {name: self.searched[name].value(cell) for name, cell in cells.items()}
@@ -52,17 +54,6 @@ class Function:
         keywords = self.keywords(fixed)
         stated = {k: v for k, v in keywords.items() if not _is_default(v, self._defaults.get(k, ...))}
         return digest([self.code, sorted(stated.items()), sorted(self.searched.keys() - keywords.keys())])
-
-    @cached_property
-    def states(self) -> set[str]:
-        """Digests of what the fingerprint leaves out: globals, and the code and files that values stand for."""
-        values = [value for each in self.searched.values() for value in each.values]
-        found = state_digests([self.function, self.fixed, values])
-        found |= {code_digest(each) for each in values if callable(each)}
-        if names := [os.fspath(each) for each in values if isinstance(each, str | PurePath)]:
-            files = chosen_files(names, code_texts([self.function, self.fixed]))
-            found |= {code_digest((os.path.basename(each), stamp(each))) for each in files}
-        return found
 
     @cached_property
     def _defaults(self) -> dict[str, Any]:
@@ -79,6 +70,38 @@ class FunctionPipeline:
     def space(self) -> Space:
         return space_of(self.steps)
 
+    @property
+    def functions(self) -> dict[str, Function]:
+        """By `step.algorithm`, and the objective."""
+        named = {f"{step}.{name}": own[name] for step, own in self.steps.items() for name in own}
+        return named | ({OBJECTIVE: self.objective} if self.objective else {})
+
+    def continuing(self, stored: Mapping[str, Any], versions: Mapping[str, str]) -> FunctionPipeline:
+        """Each function that is unchanged or has a version takes the place of that in the stored `to_json`."""
+
+        def continued(name: str, function: Function) -> Function:
+            if function.source is None:
+                return function
+            before = None
+            if found := stored.get("identities", {}).get(name):
+                before = Identity(**found)
+            elif stored and "identities" not in stored:  # format 2 filed rows under the code's digest
+                before = function.source
+            # Any two lambdas have one name, so a new objective could not be told from an edited one.
+            may_be_edited = (name, function.source.name) != (OBJECTIVE, "<lambda>")
+            source = function.source.continuing(before, versions.get(name), may_be_edited)
+            if before and source.lineage == before.lineage and source.is_edit_of(before):
+                note(
+                    f"{name} has been edited. Its stored results hold for as long as its version stays the same."
+                )
+            return replace(function, source=source)
+
+        steps = {
+            step: {name: continued(f"{step}.{name}", function) for name, function in own.items()}
+            for step, own in self.steps.items()
+        }
+        return FunctionPipeline(steps, self.objective and continued(OBJECTIVE, self.objective))
+
     def chosen(self, step: str, configuration: Configuration) -> tuple[Function, dict[str, Value]]:
         """A configuration's algorithm at one step, and the cells of its hyperparameters."""
         name = str(configuration[step])
@@ -88,10 +111,17 @@ class FunctionPipeline:
     def to_json(self) -> dict[str, Any]:
         """For people: no code is ever run from a table's names."""
         steps = [
-            {"name": step, "algorithms": [{"name": k, "function": _name(v.function)} for k, v in own.items()]}
+            {"name": step, "algorithms": [{"name": name, "function": own[name].stem} for name in own]}
             for step, own in self.steps.items()
         ]
-        return {"objective": self.objective and _name(self.objective.function), "functions": steps}
+        identities = {
+            name: asdict(function.source) for name, function in self.functions.items() if function.source
+        }
+        return {
+            "objective": self.objective and self.objective.stem,
+            "functions": steps,
+            "identities": identities,
+        }
 
 
 def read_pipeline(source: Any, objective: Any, naive: Mapping[str, Any], has_data: bool) -> FunctionPipeline:
@@ -106,8 +136,9 @@ def read_pipeline(source: Any, objective: Any, naive: Mapping[str, Any], has_dat
     is_steps = all(map(_is_step, source.values())) and not source.keys() <= _defaults(objective).keys()
     with located("The objective"):
         judge = _function(objective, {} if is_steps else source, has_input=is_steps or has_data)
-    steps = read_steps(source, _algorithm) if is_steps else {FLAT_STEP: {judge.stem: judge}}
-    return FunctionPipeline(with_naive(steps, naive, _algorithm), judge if is_steps else None)
+    steps = read_steps(source, _algorithm) if is_steps else {OBJECTIVE: {judge.stem: judge}}
+    steps = with_naive(steps, naive, _algorithm)
+    return FunctionPipeline(steps, judge if is_steps else None)
 
 
 def _is_step(spec: Any) -> bool:
@@ -124,17 +155,17 @@ def _is_algorithm(spec: Any) -> bool:
 
 
 def _algorithm(spec: Any) -> Function:
-    use, table, naive = read_entry(spec)
+    use, parameters, naive = read_entry(spec)
     if use is not None and (not callable(use) or hasattr(use, "get_params")):
         raise PipequantError(
             f"With an objective, every algorithm is a plain function, and {use!r} is none. "
             "Wrap it in one, or leave the objective out to cross-validate estimators."
         )
-    return replace(_function(use, table, has_input=True) if use else Function(None), naive=naive)
+    return replace(_function(use, parameters, has_input=True) if use else Function(None), naive=naive)
 
 
 def _function(function: Callable[..., Any], given: Mapping[str, Any], has_input: bool) -> Function:
-    defaults, fixed, searched = _defaults(function), {}, {}
+    source, defaults, fixed, searched = Identity.of(function), _defaults(function), {}, {}
     for name, value in given.items():
         with located(name):
             if found := searched_values(name, value, defaults.get(name)):
@@ -147,22 +178,15 @@ def _function(function: Callable[..., Any], given: Mapping[str, Any], has_input:
     if signature := _signature(function):
         takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
         for name in () if takes_any else given.keys() - defaults.keys():
-            raise unknown(f"parameter of {_name(function)}:", name, keywords)
+            raise unknown(f"parameter of {source.name}:", name, keywords)
         try:
             signature.bind(*[None] * has_input, **dict.fromkeys([*given, *seeded]))
         except TypeError as problem:
             words = ["input"] * has_input + [f"{name}=..." for name in (*given, *seeded)]
             raise PipequantError(
-                f"It is called as {_name(function)}({', '.join(words)}): {problem}. Mend the function or its values."
+                f"It is called as {source.name}({', '.join(words)}): {problem}. Mend the function or its values."
             ) from problem
-    return Function(function, fixed, searched, seeded, code=digest(function))
-
-
-def _name(function: Any) -> str:
-    if function is None:
-        return PASSTHROUGH
-    function = function.func if isinstance(function, partial) else function
-    return new_name(getattr(function, "__name__", type(function).__name__), taken=())
+    return Function(function, fixed, searched, seeded, source=source)
 
 
 def _signature(function: Any) -> inspect.Signature | None:

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from pipequant.errors import PipequantError
+from pipequant.errors import PipequantError, Question
 
 EPOCH = "epoch"
+UNNAMED = "__unnamed"
+"""Among a result's columns, it says that the examples are known only by their places."""
 _ID = re.compile(r"(?i)(.*[\W_])?q?id|example|index|query")
 _OWN_COLUMNS = ("dataset", "fold", "fold_name", "configuration", "failure")
 
@@ -24,10 +26,11 @@ class Result:
     columns: dict[str, Any]
     """Each one value, or one for each of `examples`."""
     examples: list[str] | None
+    is_named: bool = True
 
 
-def read_result(value: Any, metric: str, *, averaged: bool) -> Result:
-    """`metric` names a result that has no name. With `averaged`, scores per example give their mean."""
+def read_result(value: Any, metric: str) -> Result:
+    """`metric` names a result that has no name."""
     entries = _entries(value, metric)
     columns: dict[str, Any] = {}
     keys: dict[str, list[str] | None] = {}
@@ -43,13 +46,14 @@ def read_result(value: Any, metric: str, *, averaged: bool) -> Result:
             "Return a number, or a dict whose first entry is the metric."
         )
     listed = [name for name, each in columns.items() if isinstance(each, np.ndarray | list)]
-    if averaged:
-        means = {
-            name: float(np.mean(columns[name])) if _is_numeric(columns[name]) else None for name in listed
-        }
-        return Result(columns | means, None)
     if not listed:
         return Result(columns, None)
+    return _aligned(columns, {name: keys[name] for name in listed})
+
+
+def _aligned(columns: dict[str, Any], keys: dict[str, list[str] | None]) -> Result:
+    """`keys` has, for each column of many values, the examples' names if it gives any."""
+    listed = list(keys)
     named = [each for name in listed if (each := keys[name])]
     if all(each == named[0] for each in named[1:]):
         examples = named[0] if named else list(map(str, range(len(columns[listed[0]]))))
@@ -65,7 +69,7 @@ def read_result(value: Any, metric: str, *, averaged: bool) -> Result:
                 f"{name!r} has {len(columns[name]):,} values for {len(examples):,} examples. "
                 "Give one for each, or key them by the examples' names."
             )
-    return Result(columns, examples)
+    return Result(columns, examples, bool(named))
 
 
 def as_rows(result: Result, seconds: Mapping[str, float]) -> dict[str, Any]:
@@ -73,7 +77,7 @@ def as_rows(result: Result, seconds: Mapping[str, float]) -> dict[str, Any]:
     count = len(result.examples or [None])
     columns = {**seconds, **result.columns}
     columns |= {name: columns[name] / count for name in seconds if isinstance(columns[name], float)}
-    return columns | ({"fold_name": result.examples} if result.examples else {})
+    return columns | ({"fold_name": result.examples, UNNAMED: not result.is_named} if result.examples else {})
 
 
 def stacked(epochs: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -89,6 +93,9 @@ def stacked(epochs: Sequence[dict[str, Any]]) -> dict[str, Any]:
     if not all(isinstance(each, int | float) for each in marks) or not (np.diff(marks) > 0).all():
         raise PipequantError(f"Its epochs are {str(marks)[:80]}. Yield numbers that rise.")
     sizes = [len(each.get("fold_name", [None])) for each in epochs]
+    is_unnamed = any(epoch.get(UNNAMED) for epoch in epochs)
+    if is_unnamed and len(set(sizes)) > 1:
+        raise PipequantError("Its epochs have unequal numbers of scores. Key them by the examples' names.")
 
     def values(name: str) -> Iterator[Any]:
         for each, size in zip(epochs, sizes, strict=True):
@@ -101,11 +108,18 @@ def stacked(epochs: Sequence[dict[str, Any]]) -> dict[str, Any]:
     for name, each in columns.items():
         if not any(isinstance(value, str) for value in each):
             columns[name] = np.array(each, float)
-    return columns
+    return columns | {UNNAMED: is_unnamed}
 
 
 def _entries(value: Any, metric: str) -> dict[Any, Any]:
     """By name, each number or sequence. A frame or a list of dicts has one row per example."""
+    value = value._asdict() if hasattr(value, "_asdict") else value
+    if isinstance(value, tuple):
+        raise Question(
+            f"The objective returned a tuple of {len(value)} values. If they are several results, return a dict such "
+            "as {'loss': loss, 'seconds': time}. If they are one score per example, return a list.",
+            (),
+        )
     if isinstance(value, Mapping) or hasattr(value, "columns"):
         entries = {name: value[name] for name in (value if isinstance(value, Mapping) else value.columns)}
     elif isinstance(value, list) and value and all(isinstance(each, Mapping) for each in value):

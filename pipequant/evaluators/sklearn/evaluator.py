@@ -26,7 +26,6 @@ from pipequant.evaluators.sklearn.loading import facts_of, for_task, load_datase
 from pipequant.evaluators.sklearn.planner import BATCH, Planner
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.features.preparation import check_suited
-from pipequant.hashing import state_digests
 from pipequant.run.backlog import Backlog, chunks
 from pipequant.run.evaluator import Batch, Outcome, Stage
 from pipequant.run.settings import PipelineOptions, vouched
@@ -34,12 +33,14 @@ from pipequant.space import Configuration, Space, Value
 from pipequant.table.metadata import DatasetFacts, Evaluated, Metadata
 from pipequant.table.predictions.examples import Examples
 from pipequant.workers.jobs import Workers
-from pipequant.workers.parcels import Parcel, pack
+from pipequant.workers.parcels import Parcel
 
 _BATCHES_PER_WORKER = 6
 
 
 class SklearnEvaluator:
+    fits = True
+
     def __init__(self, pipeline: Any, X: Any, y: Any, options: PipelineOptions) -> None:
         check_search(pipeline)
         self._given, self._options = (X, y), with_defaults(options, pipeline)
@@ -136,17 +137,18 @@ class SklearnEvaluator:
             if has_users_code([each, scoring]) or not self.pipeline.is_pinned(step["name"], each["name"])
         ]
 
-    def states(self, step: str, algorithm: str) -> set[str]:
-        definition = self.pipeline.steps[step][algorithm]
-        return state_digests([definition.template, [one.values for one in definition.searched.values()]])
-
     def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:
         """One stage for each few extractions, whose features are then in memory together."""
-        self._shared = self._shared or pack((self._planner, sklearn.get_config()), remote=workers.remote)
+        if backlog.afresh or self._shared is None:  # a new planner has kept no fits
+            vars(self).pop("_planner", None)
+            self._shared = workers.pack((self._planner, sklearn.get_config()))
         extractions = list(dict.fromkeys(self._extractions.of(each) for each, _ in backlog))
         for some in chunks(extractions, EXTRACTIONS_HELD):
             seconds = self._prepare(backlog, some, workers) * len(extractions) / len(some)
             yield Stage(self._shared, self._batches(backlog, some, workers.size), seconds)
+
+    def close(self) -> None:
+        """Nothing is held open."""
 
     @cached_property
     def _planner(self) -> Planner:
@@ -175,7 +177,7 @@ class SklearnEvaluator:
         seconds = 0.0
         for key, each in zip(lacking, prepared, strict=True):
             material = _Material(dataset.name, key, each, dataset.given_y, splits, self._arguments(dataset))
-            self._materials[dataset.name, key] = each.failure or pack(material, remote=workers.remote)
+            self._materials[dataset.name, key] = each.failure or workers.pack(material)
             seconds += each.total_seconds
         return seconds
 
