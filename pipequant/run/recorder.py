@@ -12,7 +12,7 @@ from pipequant.run.backlog import StoredFolds
 from pipequant.run.evaluator import Evaluator, Outcome
 from pipequant.run.journal import Entry, JournaledTable
 from pipequant.run.layout import FoldNumbers, as_entry, new_columns, result_columns, table_schema
-from pipequant.run.verifying import agree
+from pipequant.run.verifying import agree, comparable_scores
 from pipequant.table.outputs import Texts, failure_kind
 from pipequant.table.predictions.store import ROW, Store
 from pipequant.table.predictions.writer import PredictionWriter, refresh_examples
@@ -118,7 +118,11 @@ class Recorder:
             refresh_examples(self._store, self._table.metadata, self._examples)
 
     def _kept_of(self, before: Entry, now: Entry) -> Entry:
-        scores = [name for name in result_columns(self._table.schema) if now.get(name) is not None]
+        scores = [
+            name
+            for name in comparable_scores(self._table.schema, self._evaluator)
+            if now.get(name) is not None
+        ]
         old = [before.get(name) for name in scores]
         if None not in old and agree(old, [now[name] for name in scores]):
             return before

@@ -194,6 +194,11 @@ class Session:
             raise
         self._recorder.replace_rows()
 
+    def predictions(self) -> Store:
+        """The store, with all predictions so far readable."""
+        self._recorder.flush()
+        return self._store
+
     def finish(self) -> None:
         """Mark the run as ended, which leaving the block without an error also does."""
         self._table.restate(with_origin(self.metadata, replacing=False))

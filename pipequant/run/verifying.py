@@ -161,8 +161,14 @@ class Verifier:
             return set() if rows[NEW_INPUT].equals(fresh[NEW_INPUT]) else {NEW_INPUT}
         order = ["fold", *filter(None, [self.metadata.fidelity])]
         rows, fresh = rows.sort(order), fresh.sort(order)
-        numeric = [name for name, kind in result_columns(rows.schema).items() if kind.is_numeric()]
-        return {name for name in numeric if not agree(rows[name].to_numpy(), fresh[name].to_numpy())}
+        scores = comparable_scores(rows.schema, self.evaluator)
+        return {name for name in scores if not agree(rows[name].to_numpy(), fresh[name].to_numpy())}
+
+
+def comparable_scores(schema: pl.Schema, evaluator: Evaluator) -> list[str]:
+    """An estimator's training scores come from a sample of the rows, which need not be the same in every release."""
+    numeric = [name for name, kind in result_columns(schema).items() if kind.is_numeric()]
+    return [name for name in numeric if not (evaluator.fits and name.startswith("train_"))]
 
 
 def agree(stored: Sequence[float | None] | np.ndarray, fresh: Sequence[float | None] | np.ndarray) -> bool:
