@@ -147,7 +147,10 @@ def smac(scratch: Path) -> None:
 
 
 def sheets(scratch: Path) -> None:
-    ours = "import sys; from pipequant.table.sheets import read_cells; read_cells(sys.argv[1], text=False)"
+    ours = (
+        "import sys; from pipequant.table.sheets import read_cells; from pipequant.table.cells import typed; "
+        "cells, decimal = read_cells(sys.argv[1]); [typed(column, decimal) for column in cells]"
+    )
     theirs = "import sys, pandas as pd; pd.read_csv(sys.argv[1], sep=sys.argv[2], decimal=sys.argv[3])"
     for count in (200_000, 2_000_000):
         generator, file = np.random.default_rng(0), scratch / "sheet.csv"

@@ -6,7 +6,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -15,7 +15,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.table.cells import proven_mark
-from pipequant.table.headers import HEAD_ROWS, NUMBER, find_header
+from pipequant.table.headers import HEAD_ROWS, find_header
 
 MAX_COLUMNS = 50_000
 
@@ -25,9 +25,7 @@ _SNIFFED, _SNIFFED_ROWS = 1 << 16, 40
 _QUOTED = re.compile(r'(?m)(?:^|(?<=[\t;,|])) *"[^"]*(?:""[^"]*)*(?:"|\Z)')
 
 
-def read_delimited(
-    content: bytes, file: Path, as_text: Callable[[str], bool], header: bool
-) -> tuple[list[str], pl.DataFrame, str | None]:
+def read_delimited(content: bytes, file: Path, header: bool) -> tuple[list[str], pl.DataFrame, str | None]:
     """The names of the columns, the rows below them, and the decimal mark if the file shows it."""
     if re.match(rb'\s*(<[!?a-zA-Z]|\[?\s*\{\s*")', content):
         raise PipequantError(f"{file} holds HTML, XML or JSON, not a table. Export it as CSV.")
@@ -48,25 +46,9 @@ def read_delimited(
         and (body := _one_row_per_line(content, lines, names)) is not None
     ):
         return names, body, decimal
-    types = [
-        pl.String
-        if as_text(name)
-        else _likely_type([row[place] for row in sample[:20] if row[place:]], decimal)
-        for place, name in enumerate(names)
-    ]
-    # polars would take the point of 1.234 for a decimal mark too, where it marks thousands
-    if decimal == "," and (separator == "," or re.search(rb"\.\d\d\d", content)):
-        types, decimal_comma = [pl.String] * len(names), False
-    else:
-        decimal_comma = decimal == ","
+    widest = max((len(row) for row in sample if not any(row[len(names) :])), default=0)
     try:
-        # polars takes a quote after padding for text, and the standard reader does not
-        if re.search(f'{re.escape(separator)} +"(?!")', head[:100_000]):
-            content = _unpadded(content, separator)
-        with suppress(pl.exceptions.PolarsError):
-            return names, _parse(content, separator, lines, types, decimal_comma), decimal
-        widest = max((len(row) for row in sample if not any(row[len(names) :])), default=0)
-        return names, _parse(content, separator, lines, [pl.String] * max(len(names), widest)), decimal
+        return names, _parse(content, separator, lines, max(len(names), widest)), decimal
     except (csv.Error, pl.exceptions.PolarsError) as problem:
         raise _malformed(file, content, separator, len(names)) from problem
 
@@ -111,37 +93,19 @@ def _check_end(content: bytes, separator: str, sample: Sequence[Sequence[str]], 
         raise PipequantError(f"{file} is cut off: its last row stops short. Copy or export it again.")
 
 
-def _unpadded(content: bytes, separator: str) -> bytes:
-    rewritten = io.StringIO()
-    rows = csv.reader(io.StringIO(content.decode()), delimiter=separator, skipinitialspace=True)
-    csv.writer(rewritten, delimiter=separator, lineterminator="\n").writerows(rows)
-    return rewritten.getvalue().encode()
-
-
-def _likely_type(cells: Sequence[str], decimal: str | None) -> type[pl.DataType]:
-    """Parsing numbers at once is quicker than keeping their text. If a later cell differs, all is read as text."""
-    filled = [cell for cell in cells if cell]
-    if not filled or not all(map(NUMBER.fullmatch, filled)):
-        return pl.String
-    if all(cell.lstrip("+-").isdigit() for cell in filled):
-        return pl.Int64
-    return pl.Float64 if decimal else pl.String
-
-
-def _parse(
-    content: bytes,
-    separator: str,
-    lines: int,
-    types: Sequence[type[pl.DataType]],
-    decimal_comma: bool = False,
-) -> pl.DataFrame:
+def _parse(content: bytes, separator: str, lines: int, width: int) -> pl.DataFrame:
+    # polars takes a quote after padding for text, and the standard reader does not
+    if re.search(re.escape(separator).encode() + b' +"(?!")', content[:_SNIFFED]):
+        rewritten = io.StringIO()
+        rows = csv.reader(io.StringIO(content.decode()), delimiter=separator, skipinitialspace=True)
+        csv.writer(rewritten, delimiter=separator, lineterminator="\n").writerows(rows)
+        content = rewritten.getvalue().encode()
     return pl.read_csv(
         content,
         separator=separator,
         has_header=False,
         skip_lines=lines,
-        schema={str(place): dtype for place, dtype in enumerate(types)},
-        decimal_comma=decimal_comma,
+        schema=dict.fromkeys(map(str, range(width)), pl.String),
         raise_if_empty=False,
         missing_columns="insert",
     )

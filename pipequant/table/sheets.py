@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,8 +21,6 @@ from pipequant.table.text import check_size, read_text
 
 MAX_WORKBOOK_BYTES = 200 << 20
 
-Text = bool | Collection[str] | Callable[[str], bool]
-
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _AVERAGE = re.compile(r"(Average|Avg\.?|Mean|AVERAGE|AVG|MEAN):?")
@@ -37,61 +34,42 @@ class Sheet(NamedTuple):
     """The decimal mark that the file shows, for numbers such as `1,234`; None if it leaves that open."""
 
 
-@dataclass(frozen=True)
-class _Request:
-    file: Path
-    as_text: Callable[[str], bool]
-    header: bool
-    every_row: bool
-
-
 def read_cells(
-    path: str | os.PathLike[str],
-    *,
-    text: Text = True,
-    sheet: str | None = None,
-    header: bool = False,
-    every_row: bool = False,
+    path: str | os.PathLike[str], *, sheet: str | None = None, header: bool = False, every_row: bool = False
 ) -> Sheet:
-    """The table in a file, whose kind is told by its content.
+    """The cells of a file as they are written, so that `1` and `1.0` or `007` survive. Parquet keeps its types.
 
-    Titles above the header, empty rows, padding and an unnamed column of row numbers are left out, and
-    text is in Unicode's composed form (NFC). A blank cell is NULL. `NA`, `None` and the like are NULL
-    among numbers or booleans, and stay words among words.
+    The file's kind is told by its content. Titles above the header, empty rows, padding and an unnamed column of
+    row numbers are left out, and text is in Unicode's composed form (NFC). A blank cell is NULL.
 
-    `text` keeps columns as they are written, so that `1` and `1.0` or `007` survive: True for all, their
-    names, or a test of a name. `cells.typed` can type them later. Parquet columns keep their stored types.
     `sheet` names a workbook's sheet (by default the largest), or a Markdown table by its heading or number.
-    A first row that holds measurements is data, and the columns are then `column_1` and so on, unless
-    `header` vouches for it. `every_row` keeps empty rows between filled ones, and a last row of totals.
+    A first row that holds measurements is data, and the columns are then `column_1` and so on, unless `header`
+    vouches for it. `every_row` keeps empty rows between filled ones, and a last row of totals.
     """
     file = Path(path)
     if not file.is_file():
         raise PipequantError(f"{file} is {'a folder' if file.is_dir() else 'missing'}. Name a table's file.")
-    as_text = text if callable(text) else lambda name: text if isinstance(text, bool) else name in text
-    request = _Request(file, as_text, header, every_row)
     with file.open("rb") as opened:
         magic = opened.read(4)
     if magic == b"PAR1":
         found = Sheet(_read_parquet(file), ".")
-    elif magic in _WORKBOOKS:
-        found = _tidy(*_read_workbook(request, sheet), ".", request)
     else:
-        found = _tidy(*_read_text(request, sheet), request)
+        names, body, decimal = (_read_workbook if magic in _WORKBOOKS else _read_text)(file, sheet, header)
+        found = Sheet(_named(names, _tidy(names, body, file, every_row), file), decimal)
     if found.frame.is_empty():
         raise PipequantError(f"{file} has a header but no rows. Export it again.")
     return found
 
 
-def _read_text(request: _Request, sheet: str | None) -> tuple[list[str], pl.DataFrame, str | None]:
-    content = read_text(request.file)
+def _read_text(file: Path, sheet: str | None, header: bool) -> tuple[list[str], pl.DataFrame, str | None]:
+    content = read_text(file)
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if content.startswith(b"```"):
         content = content.partition(b"\n")[2].rstrip().removesuffix(b"```")
     if has_table(content):
-        return *read_markdown(content, request.file, sheet), "."
-    return read_delimited(content, request.file, request.as_text, request.header)
+        return *read_markdown(content, file, sheet), "."
+    return read_delimited(content, file, header)
 
 
 def _first_line(problem: Exception) -> str:
@@ -107,10 +85,9 @@ def _read_parquet(file: Path) -> pl.DataFrame:
         ) from problem
 
 
-def _read_workbook(request: _Request, sheet: str | None) -> tuple[list[str], pl.DataFrame]:
+def _read_workbook(file: Path, sheet: str | None, header: bool) -> tuple[list[str], pl.DataFrame, str]:
     import fastexcel
 
-    file = request.file
     check_size(file, MAX_WORKBOOK_BYTES)
     try:
         book = fastexcel.read_excel(file.read_bytes())
@@ -142,15 +119,15 @@ def _read_workbook(request: _Request, sheet: str | None) -> tuple[list[str], pl.
         ]
     )
     head = [[(cell or "").strip() for cell in row] for row in exact.head(HEAD_ROWS).rows()]
-    names, start = find_header(head, file, request.header)
-    return names, exact.slice(start)
+    names, start = find_header(head, file, header)
+    return names, exact.slice(start), "."
 
 
 def _without_units(body: pl.DataFrame, file: Path) -> pl.DataFrame:
     """Without a row of units, such as `[s]` or `-`, at the top."""
     if body.height < 2:
         return body
-    first, second = ([str(cell) for cell in body.row(row) if cell is not None] for row in (0, 1))
+    first, second = ([cell for cell in body.row(row) if cell is not None] for row in (0, 1))
     if first and all(map(_UNIT.fullmatch, first)) and not any(map(_UNIT.fullmatch, second)):
         note(f"Leaving out the row of units below the header of {file.name}.")
         return body.slice(1)
@@ -161,7 +138,7 @@ def _without_totals(body: pl.DataFrame, file: Path) -> pl.DataFrame:
     """Without a row of totals or averages at the bottom."""
     if body.height < 3:
         return body
-    label, *values = (str(cell) for cell in body.row(-1) if cell is not None)
+    label, *values = (cell for cell in body.row(-1) if cell is not None)
     sums_up = _TOTAL.fullmatch(label) or (_AVERAGE.fullmatch(label) and _ends_in_means(body))
     if sums_up and all(map(NUMBER.fullmatch, values)):
         labels = body.to_series(body.row(-1).index(label))
@@ -179,11 +156,10 @@ def _ends_in_means(body: pl.DataFrame) -> bool:
     return bool(ends) and all(pl.DataFrame(ends).select(near).row(0))
 
 
-def _tidy(names: Sequence[str], body: pl.DataFrame, decimal: str | None, request: _Request) -> Sheet:
-    file = request.file
-    body = body.with_columns(pl.col(pl.String).str.strip_chars(" \t\n\0\xa0\u200b\ufeff"))
-    body = body.with_columns(pl.when(pl.col(pl.String) != "").then(pl.col(pl.String)).name.keep())
-    accented = body.select((pl.col(pl.String).str.len_bytes() > pl.col(pl.String).str.len_chars()).any())
+def _tidy(names: Sequence[str], body: pl.DataFrame, file: Path, every_row: bool) -> pl.DataFrame:
+    body = body.with_columns(pl.all().str.strip_chars(" \t\n\0\xa0\u200b\ufeff"))
+    body = body.with_columns(pl.when(pl.all() != "").then(pl.all()).name.keep())
+    accented = body.select((pl.all().str.len_bytes() > pl.all().str.len_chars()).any())
     body = body.with_columns(
         pl.col(flag.name).str.normalize("NFC").str.replace_all("\xa0", " ")
         for flag in accented
@@ -191,18 +167,17 @@ def _tidy(names: Sequence[str], body: pl.DataFrame, decimal: str | None, request
     )
     if all(body.null_count().row(0)):
         filled = pl.any_horizontal(pl.all().is_not_null())
-        body = body.filter(filled.cum_max() & filled.cum_max(reverse=True) if request.every_row else filled)
-    if len(names) > 1 and set(body.dtypes) == {pl.String} and names[1] in body.to_series(1):
+        body = body.filter(filled.cum_max() & filled.cum_max(reverse=True) if every_row else filled)
+    if len(names) > 1 and names[1] in body.to_series(1):
         same = [column.eq_missing(name or None) for name, column in zip(names, body, strict=False)]
         body = body.filter(~pl.DataFrame(same).min_horizontal())  # files that were joined repeat their header
-    if not request.every_row:
+    if not every_row:
         body = _without_totals(body, file)
-    return Sheet(_named(names, _without_units(body, file), decimal, request), decimal)
+    return _without_units(body, file)
 
 
-def _named(names: Sequence[str], body: pl.DataFrame, decimal: str | None, request: _Request) -> pl.DataFrame:
+def _named(names: Sequence[str], body: pl.DataFrame, file: Path) -> pl.DataFrame:
     """The columns under their names, without an unnamed one that is empty or numbers the rows."""
-    file = request.file
     columns: dict[str, pl.Series] = {}
     for index, (written, column) in enumerate(zip(names, body, strict=False)):
         name = unicodedata.normalize("NFC", written)
@@ -214,6 +189,5 @@ def _named(names: Sequence[str], body: pl.DataFrame, decimal: str | None, reques
             if column.equals(columns[name]):
                 continue
             raise PipequantError(f"{file} has two columns named {name!r}. Rename one, or add a header row.")
-        source = f"the column {name!r} of {file}"
-        columns[name] = column if request.as_text(name) else typed(column, decimal, source)
+        columns[name] = column
     return pl.DataFrame(columns)

@@ -15,8 +15,9 @@ from pipequant.table.sheets import read_cells
 from pipequant.table.text import read_text
 
 
-def read_sheet(file, text=False, **options):
-    return read_cells(file, text=text, **options).frame
+def read_sheet(file, **options):
+    cells, decimal = read_cells(file, **options)
+    return pl.DataFrame([typed(column, decimal, f"{column.name!r} of {file}") for column in cells])
 
 
 CLEAN = "scaler,depth,whiten,loss\nNone,4,true,0.5\nGröße µ,,false,1.25\nNA,16,true,0.001\n"
@@ -97,11 +98,10 @@ def test_the_kind_is_told_by_content(tmp_path):
     assert_frame_equal(read_sheet(tmp_path / "table [1].csv"), EXPECTED)
 
 
-@pytest.mark.parametrize("text", [True, ["share"], lambda name: name == "share"])
-def test_chosen_columns_stay_as_written(tmp_path, text):
-    assert read_sheet(saved(tmp_path, "share,loss\n1,2\n1.0,3\n"), text=text)["share"].to_list() == [
-        "1",
-        "1.0",
+def test_cells_stay_as_written(tmp_path):
+    assert read_cells(saved(tmp_path, "share,id\n1,007\n1.0,8\n")).frame.rows() == [
+        ("1", "007"),
+        ("1.0", "8"),
     ]
 
 
