@@ -96,7 +96,7 @@ def _declare(log: Log, parameters: Sequence[Mapping[str, Any]]) -> None:
 
 def _arms(trial: Mapping[str, Any]) -> list[Any]:
     """A batch has several generator runs, which older versions wrap in structs."""
-    wrapped = [each["generator_run"] for each in trial.get("generator_run_structs", ())]
+    wrapped = [struct["generator_run"] for struct in trial.get("generator_run_structs", ())]
     runs = [trial.get("generator_run"), *trial.get("generator_runs", ()), *wrapped]
     return list({arm["name"]: arm for run in runs if run for arm in run["arms"]}.values())
 
@@ -114,8 +114,8 @@ def _directions(objective: Mapping[str, Any]) -> dict[str, bool]:
     """By metric, whether it is maximised. An objective that weighs several metrics declares none of them."""
     if "expression" in objective:
         terms = (
-            re.fullmatch(r"\s*(-?)\s*([^\s+*]+)\s*", each) for each in objective["expression"].split(",")
+            re.fullmatch(r"\s*(-?)\s*([^\s+*]+)\s*", term) for term in objective["expression"].split(",")
         )
         return {term[2]: not term[1] for term in terms if term}
     parts = objective.get("objectives", [objective])
-    return {each["metric"]["name"]: not each["minimize"] for each in parts if "metric" in each}
+    return {part["metric"]["name"]: not part["minimize"] for part in parts if "metric" in part}

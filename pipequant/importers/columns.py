@@ -52,7 +52,7 @@ def live_frame(source: Any) -> pl.DataFrame:
         if getattr(getattr(values, "dtype", None), "kind", "") == "f":
             columns.append(pl.Series(name, values.tolist(), pl.Float64, strict=False))
         else:
-            cells = [None if each is None else text_of(each) for each in _listed(values, name)]
+            cells = [None if cell is None else text_of(cell) for cell in _listed(values, name)]
             columns.append(pl.Series(name, cells, pl.String).replace(["nan", "<NA>", "NaT"], None))
     if len(set(map(len, columns))) != 1:
         raise PipequantError(
@@ -71,7 +71,7 @@ def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String)
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration, pl.Binary):
-        return pl.Series(column.name, [None if each is None else text_of(each) for each in column.to_list()])
+        return pl.Series(column.name, [None if cell is None else text_of(cell) for cell in column.to_list()])
     return column.cast(pl.String)
 
 
@@ -82,7 +82,7 @@ def as_numbers(column: pl.Series) -> pl.Series | None:
             return None
         floats = column.cast(pl.Float64, strict=False)
         if floats.null_count() == column.null_count() and all(
-            abs(each or 0) < 2**53 for each in floats.head(1)
+            abs(number or 0) < 2**53 for number in floats.head(1)
         ):
             return floats
         if column.head(200).str.contains(",", literal=True).any():
@@ -125,7 +125,7 @@ def stray_word(column: pl.Series) -> PipequantError:
 def find(frame: pl.DataFrame, *keys: str) -> pl.Series | None:
     """The column with the first of these names (see `key`) that is present and not empty."""
     present = {key(name): name for name in reversed(frame.columns)}
-    found = (frame[present[each]] for each in keys if each in present)
+    found = (frame[present[wanted]] for wanted in keys if wanted in present)
     return next((column for column in found if column.null_count() < len(column)), None)
 
 

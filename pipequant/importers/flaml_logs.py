@@ -15,30 +15,33 @@ def recognises(records: Sequence[Mapping[str, Any]]) -> bool:
 
 
 def from_records(records: Sequence[Mapping[str, Any]]) -> Log:
-    trials = [each for each in records if "record_id" in each]
+    trials = [record for record in records if "record_id" in record]
     settings = text_frame(
-        [{"learner": each["learner"], **flat(each["config"].get("ml", each["config"]))} for each in trials]
+        [
+            {"learner": trial["learner"], **flat(trial["config"].get("ml", trial["config"]))}
+            for trial in trials
+        ]
     )
-    losses = numbers("validation_loss", (each["validation_loss"] for each in trials))
+    losses = numbers("validation_loss", (trial["validation_loss"] for trial in trials))
     logged = text_frame(
-        [own if isinstance(own := each.get("logged_metric"), dict) else {} for each in trials]
+        [own if isinstance(own := trial.get("logged_metric"), dict) else {} for trial in trials]
     )
     log = Log(
         "a FLAML log",
         settings.drop("FLAML_sample_size", strict=False),
-        pl.DataFrame([losses, *(each for each in logged if each.name != losses.name)]),
+        pl.DataFrame([losses, *(column for column in logged if column.name != losses.name)]),
         [losses.name],
         {losses.name: False},
         exact=True,
         unfinished=pl.Series([None] * len(trials), dtype=pl.String),
         steps=["learner"],
         marks={
-            "trial": pl.Series("record_id", [each["record_id"] for each in trials]),
-            "seconds": numbers("trial_time", (each.get("trial_time") for each in trials)),
+            "trial": pl.Series("record_id", [trial["record_id"] for trial in trials]),
+            "seconds": numbers("trial_time", (trial.get("trial_time") for trial in trials)),
         },
     )
-    if len({each.get("sample_size") for each in trials}) > 1:
-        log.marks["budget"] = numbers("sample_size", (each.get("sample_size") for each in trials))
+    if len({trial.get("sample_size") for trial in trials}) > 1:
+        log.marks["budget"] = numbers("sample_size", (trial.get("sample_size") for trial in trials))
     if len(trials) > 2 and losses.is_sorted(descending=True):
         log.notes.append(
             "Each trial beats the last, so the others were probably not logged: pass log_type='all' to FLAML."

@@ -29,8 +29,8 @@ def from_folder(folder: Path, options: ImportOptions) -> Log:
         copy = Path(scratch, "mlruns")
         target = copy / folder.resolve().name if (folder / "meta.yaml").is_file() else copy
         shutil.copytree(folder, target, ignore=_bulk, copy_function=shutil.copyfile)
-        for each in (copy, *copy.rglob("*/")):
-            each.chmod(0o700)
+        for inner in (copy, *copy.rglob("*/")):
+            inner.chmod(0o700)
         return from_store(copy.as_uri(), folder, options)
 
 
@@ -57,14 +57,14 @@ def from_store(url: str, store: Path, options: ImportOptions) -> Log:
 
                 upgrade.callback(url)  # type: ignore[misc]
             client = MlflowClient(url, registry_uri=url)
-            experiments = {each.name: each.experiment_id for each in client.search_experiments()}
+            experiments = {found.name: found.experiment_id for found in client.search_experiments()}
             wanted = options.get("study")
             runs = {
-                name: _runs(client, each) if wanted in (None, name) else []
-                for name, each in experiments.items()
+                name: _runs(client, number) if wanted in (None, name) else []
+                for name, number in experiments.items()
             }
-            name = chosen_study({name: len(each) for name, each in runs.items()}, wanted, store, "experiment")
-            records = [each for run in reversed(runs[name]) for each in _records(client, run, options)]
+            name = chosen_study({name: len(own) for name, own in runs.items()}, wanted, store, "experiment")
+            records = [record for run in reversed(runs[name]) for record in _records(client, run, options)]
         except MlflowException as problem:
             raise PipequantError(
                 f"MLflow can't read {store} ({problem.message:.200}). Copy it again."
@@ -96,8 +96,8 @@ def _records(client: Any, run: Any, options: ImportOptions) -> list[dict[str, An
     metric = (options.get("metric") or next(iter(run.data.metrics), "")).removeprefix("metrics.")
     if options.get("fidelity") not in (True, "step") or metric not in run.data.metrics:
         return [record]
-    history = sorted(client.get_metric_history(run.info.run_id, metric), key=lambda each: each.timestamp)
-    last = {each.step: each.value for each in history}
+    history = sorted(client.get_metric_history(run.info.run_id, metric), key=lambda point: point.timestamp)
+    last = {point.step: point.value for point in history}
     return [
         record | {f"metrics.{metric}": value, "metrics.step": step} for step, value in sorted(last.items())
     ]

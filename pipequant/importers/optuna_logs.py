@@ -70,7 +70,7 @@ def _from_storage(storage: Any, form: str, file: Path, options: ImportOptions) -
         for name in optuna.get_all_study_names(storage)
     }
     wanted = options.get("study")
-    counts = {name: 0 if wanted else len(each.get_trials(deepcopy=False)) for name, each in studies.items()}
+    counts = {name: 0 if wanted else len(study.get_trials(deepcopy=False)) for name, study in studies.items()}
     return from_study(studies[chosen_study(counts, wanted, file, "study")], options, form)
 
 
@@ -130,7 +130,7 @@ def _is_infeasible(trial: Any) -> bool:
     """Samplers store a list under `constraints`, and `set_constraint` one value under `constraints:NAME`."""
     stored = trial.system_attrs
     named = (value for key, value in stored.items() if key.startswith("constraints:"))
-    return any(each > 0 for each in (*(stored.get("constraints") or ()), *named))
+    return any(excess > 0 for excess in (*(stored.get("constraints") or ()), *named))
 
 
 def _seconds(start: object, end: object) -> float | None:
@@ -166,7 +166,7 @@ def from_frame(frame: pl.DataFrame) -> Log:
         columns.find(frame, name) for name in ("state", "number", "datetime_start", "datetime_complete")
     )
     log.unfinished = columns.unfinished(pl.Series([None] * len(frame)) if state is None else state)
-    for column in (each for each in frame if _CONSTRAINT.match(each.name)):
+    for column in (column for column in frame if _CONSTRAINT.match(column.name)):
         bounds = columns.as_text(column).str.extract_all(r"[+-]?(\d[\d.]*(e[+-]?\d+)?|inf)")
         broken = bounds.cast(pl.List(pl.Float64), strict=False).list.max() > 0
         log.unfinished = because(log.unfinished, broken, "infeasible")

@@ -19,13 +19,13 @@ def from_files(files: Sequence[Path], options: ImportOptions) -> Log:
         for trial, state in _states(folder).items()
     }
     rows = []
-    for file in (each for each in files if each.stat().st_size):
-        reports = [flat(each, "/") for each in read_json(file, lines=True)]
+    for file in (file for file in files if file.stat().st_size):
+        reports = [flat(report, "/") for report in read_json(file, lines=True)]
         if reports:
             status = states.get(reports[-1].get("trial_id")) or _status(file, reports[-1])
             # A trial that starts again repeats its iterations, and the later report stands.
-            latest = {each.get("training_iteration", index): each for index, each in enumerate(reports)}
-            rows += [each | {"status": status} for each in latest.values()]
+            latest = {report.get("training_iteration", index): report for index, report in enumerate(reports)}
+            rows += [report | {"status": status} for report in latest.values()]
     return trackers.from_frame(text_frame(rows), trackers.RAY, options)
 
 
@@ -34,7 +34,7 @@ def _states(experiment: Path) -> dict[object, str]:
     file = max(experiment.glob("experiment_state-*.json"), default=None)
     stored = read_json(file) if file else {}
     trials = (json.loads(state) for state, _ in stored.get("trial_data", ()))
-    return {each["trial_id"]: each["status"] for each in trials}
+    return {trial["trial_id"]: trial["status"] for trial in trials}
 
 
 def _status(file: Path, last: Mapping[str, Any]) -> str:

@@ -43,8 +43,8 @@ def tidy(text: str) -> str:
 
 def are_estimators(values: Collection[str]) -> bool:
     """Whether these are what a pipeline's step is swapped between."""
-    others = [each for each in values if each.casefold() not in _NO_ESTIMATOR]
-    return all(map(_CALL.fullmatch, others)) and any(each.casefold() != "none" for each in values)
+    others = [value for value in values if value.casefold() not in _NO_ESTIMATOR]
+    return all(map(_CALL.fullmatch, others)) and any(value.casefold() != "none" for value in values)
 
 
 def items(text: str) -> list[str]:
@@ -63,11 +63,11 @@ def entries(text: str, *, nested: bool = True) -> dict[str, str]:
     """A printed or JSON dictionary's keys and values; empty if `text` is none. Nested keys are joined."""
     if not (text.startswith("{") and text.endswith("}")):
         return {}
-    pairs = (re.fullmatch(r"""(['"])(.*?)\1\s*:\s*(.*)""", each, re.DOTALL) for each in items(text[1:-1]))
+    pairs = (re.fullmatch(r"""(['"])(.*?)\1\s*:\s*(.*)""", item, re.DOTALL) for item in items(text[1:-1]))
     found: dict[str, str] = {}
     for pair in filter(None, pairs):
         inner = entries(pair[3]) if nested else {}
-        found |= {f"{pair[2]}.{name}": each for name, each in inner.items()} or {
+        found |= {f"{pair[2]}.{name}": value for name, value in inner.items()} or {
             pair[2]: _unquoted(tidy(pair[3]))
         }
     return found
@@ -94,7 +94,7 @@ def algorithm_names(searched: Mapping[str, Collection[str]]) -> dict[str, str]:
     names = {}
     for text, call in calls.items():
         if call:
-            telling = ", ".join(each for each in fixed[text] if each not in shared[call[1]])
+            telling = ", ".join(argument for argument in fixed[text] if argument not in shared[call[1]])
             names[text] = call[1] + (f"({telling})" if telling else "") + (call[3] or "")
         else:
             names[text] = text
@@ -105,7 +105,9 @@ def _fixed_arguments(arguments: str, searched: Collection[str]) -> list[str]:
     kept = []
     for argument in items(arguments):
         name, _, value = argument.partition("=")
-        inner = [each.removeprefix(f"{name}__") for each in searched if each.startswith(f"{name}__")]
+        inner = [
+            parameter.removeprefix(f"{name}__") for parameter in searched if parameter.startswith(f"{name}__")
+        ]
         if inner and (call := _CALL.fullmatch(value)):
             argument = f"{name}={call[1]}({', '.join(_fixed_arguments(call[2], inner))})"
         if name not in searched:

@@ -63,7 +63,7 @@ def _validation_to_training(splitter: Any, splits: int) -> float | None:
 
 def from_live(results: Any, options: ImportOptions) -> Log:
     """From the dict or a pandas frame of it. Its `params` tell None from "does not apply", and 1 from 1.0."""
-    live = "params" in results and all(isinstance(each, dict) for each in results["params"])
+    live = "params" in results and all(isinstance(trial, dict) for trial in results["params"])
     if not live:
         return from_frame(columns.live_frame(results), options)
     rest = {name: values for name, values in results.items() if not re.match("param(s$|_)", str(name))}
@@ -81,8 +81,8 @@ def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
         return _log(frame, pl.DataFrame(given), options, exact=False)
     printed = printed.fill_null("{}")
     if not given:
-        return _log(frame, text_frame([entries(each, nested=False) for each in printed]), options, exact=True)
-    return _log(frame, pl.DataFrame([_as_printed(each, printed) for each in given]), options, exact=True)
+        return _log(frame, text_frame([entries(cell, nested=False) for cell in printed]), options, exact=True)
+    return _log(frame, pl.DataFrame([_as_printed(column, printed) for column in given]), options, exact=True)
 
 
 def _as_printed(column: pl.Series, printed: pl.Series) -> pl.Series:
@@ -117,7 +117,7 @@ def _log(frame: pl.DataFrame, settings: pl.DataFrame, options: ImportOptions, *,
     if (budget := columns.find(frame, "n_resources")) is not None:
         log.marks["budget"] = budget
         spent = columns.as_numbers(budget)
-        same = [each.name for each in settings if spent is not None and spent.equals(_floats(each))]
+        same = [column.name for column in settings if spent is not None and spent.equals(_floats(column))]
         log.settings = settings.drop(same)  # halving over a parameter, such as n_estimators
         _check_rounds(frame, options)
     log.add_unmarked(column for column in frame if not _OWN.match(column.name))
@@ -144,7 +144,7 @@ def _folds(frame: pl.DataFrame, score: str) -> list[pl.Series]:
     pattern = re.compile(rf"split(\d+)_{re.escape(score)}", re.IGNORECASE)
     found = {int(split[1]): name for name in frame.columns if (split := pattern.fullmatch(name))}
     folds = [columns.as_numbers(frame[found[index]]) for index in sorted(found)]
-    return [] if any(each is None for each in folds) else [each for each in folds if each is not None]
+    return [] if any(fold is None for fold in folds) else [fold for fold in folds if fold is not None]
 
 
 def _with_means(frame: pl.DataFrame) -> pl.DataFrame:

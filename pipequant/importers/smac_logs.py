@@ -91,11 +91,11 @@ def _beside(file: Path, name: str) -> dict[str, Any]:
 
 
 def _declare(log: Log, space: Mapping[str, Any]) -> None:
-    for each in space.get("hyperparameters", ()):
-        if each["type"].endswith(("_float", "_int")):
-            log.ranged[each["name"]] = each.get("log", False)
+    for setting in space.get("hyperparameters", ()):
+        if setting["type"].endswith(("_float", "_int")):
+            log.ranged[setting["name"]] = setting.get("log", False)
         else:
-            log.listed.add(each["name"])
+            log.listed.add(setting["name"])
     for condition in space.get("conditions", ()):
         while "conditions" in condition:
             condition = condition["conditions"][0]
@@ -112,15 +112,15 @@ def _align_instances(log: Log, runs: Sequence[_Run]) -> None:
     for run, reason in zip(runs, log.unfinished, strict=True):
         if reason is None:
             met[run.config_id].add(run.instance)
-    usage = Counter(instance for each in met.values() for instance in sorted(each, key=str))
+    usage = Counter(instance for own in met.values() for instance in sorted(own, key=str))
     best: tuple[tuple[bool, int, int], set[str | None], set[int]] = ((False, 0, 0), set(), set())
     instances: set[str | None] = set()
     configurations = set(met)
     for instance, _ in usage.most_common():
         instances = {*instances, instance}
-        configurations = {each for each in configurations if instance in met[each]}
+        configurations = {config for config in configurations if instance in met[config]}
         size = (len(configurations) > 1, len(instances) * len(configurations), len(instances))
-        best = max(best, (size, instances, configurations), key=lambda each: each[0])
+        best = max(best, (size, instances, configurations), key=lambda option: option[0])
     _, instances, configurations = best
     outside = pl.Series(
         [run.instance not in instances or run.config_id not in configurations for run in runs]

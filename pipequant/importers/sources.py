@@ -108,12 +108,12 @@ def _read_folder(folder: Path, options: ImportOptions) -> Log:
     if trials := sorted(folder.glob("trial_*/trial.json")):
         return keras_tuner_logs.from_files(trials)
     logs = _below(folder, "runhistory.json") or [
-        each.parent for each in _below(folder, "oracle.json") if each.parent != folder
+        file.parent for file in _below(folder, "oracle.json") if file.parent != folder
     ]
     if not logs and (reports := _below(folder, "result.json")):
         return ray_logs.from_files(reports, options)
     logs = logs or sorted(
-        each for each in folder.iterdir() if _LOGS.fullmatch(each.suffix) and each.is_file()
+        file for file in folder.iterdir() if _LOGS.fullmatch(file.suffix) and file.is_file()
     )
     if not logs and (folder / "mlruns").is_dir():
         logs = [folder / "mlruns"]
@@ -122,7 +122,7 @@ def _read_folder(folder: Path, options: ImportOptions) -> Log:
             f"{folder} holds no trials of SMAC, Ray Tune, Keras Tuner or MLflow, nor another log. Name the log's file."
         )
     if len(logs) > 1:
-        shown = ", ".join(str(each) for each in logs[:5])
+        shown = ", ".join(str(log) for log in logs[:5])
         raise PipequantError(f"{folder} holds {len(logs)} logs. Name one of them: {shown}.")
     return _read_folder(logs[0], options) if logs[0].is_dir() else _read_file(logs[0], options)
 
@@ -185,7 +185,7 @@ def _read_json(file: Path, start: bytes, options: ImportOptions) -> Log:
         if ax_logs.recognises(stored):
             return ax_logs.from_snapshot(stored, options)
         stored = _from_pandas(stored)
-    if isinstance(stored, list) or all(isinstance(each, list) for each in stored.values()):
+    if isinstance(stored, list) or all(isinstance(cells, list) for cells in stored.values()):
         return read_log(stored, options)
     raise PipequantError(
         f"{file} is JSON, but no known log or list of trials. For SMAC, name runhistory.json or its folder; "
@@ -199,12 +199,12 @@ def _from_pandas(stored: dict[str, Any]) -> Any:
         return stored["data"]
     if stored.keys() >= {"columns", "data"}:
         return [dict(zip(stored["columns"], row, strict=True)) for row in stored["data"]]
-    if not all(isinstance(each, dict) for each in stored.values()):
+    if not all(isinstance(cells, dict) for cells in stored.values()):
         return stored
     if all(name.isdecimal() for name in stored):
         return list(stored.values())
-    if all(index.isdecimal() for each in stored.values() for index in each):
-        return {name: list(each.values()) for name, each in stored.items()}
+    if all(index.isdecimal() for cells in stored.values() for index in cells):
+        return {name: list(cells.values()) for name, cells in stored.items()}
     return stored
 
 

@@ -121,7 +121,8 @@ def _add_ray_progress(log: Log, frame: pl.DataFrame, options: ImportOptions) -> 
         last = log.marks.get("trial", pl.int_range(len(spent), eager=True)).is_last_distinct()
         ended = last & log.unfinished.is_null()
         set_lengths = spent.filter(ended).n_unique() > 1 and any(
-            spent.eq_missing(each.cast(pl.Float64, strict=False)).filter(ended).all() for each in log.settings
+            spent.eq_missing(column.cast(pl.Float64, strict=False)).filter(ended).all()
+            for column in log.settings
         )
         if options.get("fidelity") or not set_lengths:
             log.marks["budget"] = iterations

@@ -18,12 +18,14 @@ _WHOLE = r"^[+-]?\d+$"
 
 def tidy_settings(log: Log) -> None:
     """Spell each value one way, and without its memory address."""
-    log.settings = pl.DataFrame([_tidied(each) for each in log.settings])
-    addressed = [each for each in log.settings if each.str.contains(" at 0x", literal=True).any()]
+    log.settings = pl.DataFrame([_tidied(column) for column in log.settings])
+    addressed = [column for column in log.settings if column.str.contains(" at 0x", literal=True).any()]
     for column in addressed:
         log.settings = log.settings.with_columns(column.str.replace_all(ADDRESS, ""))
     marks = [
-        each.alias(f"\0{mark}") for mark, each in log.marks.items() if mark in ("budget", "dataset", "fold")
+        column.alias(f"\0{mark}")
+        for mark, column in log.marks.items()
+        if mark in ("budget", "dataset", "fold")
     ]
     for column in addressed:
         # Two objects that print alike but for their addresses are two choices, if nothing else parts their rows.
@@ -34,14 +36,14 @@ def tidy_settings(log: Log) -> None:
     choosers = {name: name.removesuffix(":__choice__") for name in log.settings.columns}  # as in auto-sklearn
     log.settings.columns = list(choosers.values())
     log.parents = {
-        choosers.get(child, child): choosers.get(each, each) for child, each in log.parents.items()
+        choosers.get(child, child): choosers.get(parent, parent) for child, parent in log.parents.items()
     }
 
 
 def _tidied(column: pl.Series) -> pl.Series:
     spelled = column.unique()
     printed = spelled.filter(spelled.str.contains(r"[(\[<\n]|^np\."))
-    return column.replace(printed, [tidy(each) for each in printed]) if len(printed) else column
+    return column.replace(printed, [tidy(text) for text in printed]) if len(printed) else column
 
 
 def _numbered(addressed: pl.Series, bare: pl.Series) -> pl.Series:
@@ -98,7 +100,7 @@ def is_continuous(cells: pl.Series, *, ranged: bool = False, alone: bool = False
     if len(counts) > 1000:
         return True
     levels = counts["value"].sort().to_list()
-    short = all(float(f"{each:.3g}") == float(f"{each:.12g}") for each in levels)
+    short = all(float(f"{level:.3g}") == float(f"{level:.12g}") for level in levels)
     even = evenly_spaced(levels)
     if alone and (even or (short and not many and not ranged)):
         return False
@@ -114,6 +116,4 @@ def evenly_spaced(levels: Sequence[float]) -> bool:
         return True
     if levels[0] > 0:
         steps.append([high / low for low, high in pairs])
-    return len(pairs) > 1 and any(
-        all(isclose(each, gaps[0], rel_tol=1e-4) for each in gaps) for gaps in steps
-    )
+    return len(pairs) > 1 and any(all(isclose(gap, gaps[0], rel_tol=1e-4) for gap in gaps) for gaps in steps)

@@ -31,7 +31,7 @@ def in_layout(sheet: Sheet, file: Path) -> pl.DataFrame:
         rows = rows.select(pl.lit(file.stem).alias("dataset"), pl.all())
     _check_datasets(rows["dataset"], file)
     return pl.DataFrame(
-        [_hyperparameter(rows, each, file) if each.name.count("__") > 1 else each for each in rows]
+        [_hyperparameter(rows, column, file) if column.name.count("__") > 1 else column for column in rows]
     )
 
 
@@ -49,13 +49,14 @@ def _check_datasets(column: pl.Series, file: Path) -> None:
 def _hyperparameter(rows: pl.DataFrame, column: pl.Series, file: Path) -> pl.Series:
     step_name, algorithm_name, name = split_column(column.name)
     step = next(
-        (each for each in rows if each.name.lower() == step_name.lower() and each.dtype == pl.String), None
+        (cells for cells in rows if cells.name.lower() == step_name.lower() and cells.dtype == pl.String),
+        None,
     )
     if step is None or column.dtype != pl.String:
         return column
-    spellings = [each for each in step.drop_nulls().unique().sort() if each.lower() == algorithm_name.lower()]
+    spellings = [word for word in step.drop_nulls().unique().sort() if word.lower() == algorithm_name.lower()]
     if len(spellings) > 1 and not all(
-        any(f"__{each}__" in other for other in rows.columns) for each in spellings
+        any(f"__{word}__" in other for other in rows.columns) for word in spellings
     ):
         raise PipequantError(
             f"{file} spells one algorithm of {step.name!r} as {' and '.join(spellings)}. Keep one."
