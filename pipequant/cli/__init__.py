@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import logging
 import os
 import sys
@@ -45,6 +46,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # spares the collections at exit, a tenth of a short command's time
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # names may hold letters that the locale lacks
     words = list(map(str, sys.argv[1:] if argv is None else argv))
     args = build_parser().parse_args(words)
     level = logger.level

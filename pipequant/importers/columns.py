@@ -93,8 +93,12 @@ def as_numbers(column: pl.Series) -> pl.Series | None:
     )
 
 
+def is_text(column: pl.Series) -> bool:
+    return column.dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
 def is_words(column: pl.Series) -> bool:
-    return column.dtype in (pl.String, pl.Categorical, pl.Enum) and as_numbers(as_text(column)) is None
+    return is_text(column) and as_numbers(as_text(column)) is None
 
 
 def numeric(frame: pl.DataFrame) -> list[str]:

@@ -9,10 +9,11 @@ from typing import Any
 
 import polars as pl
 
+from pipequant.importers.sheets import layout_steps, read_sheet
 from pipequant.space import cells
 from pipequant.table.database import explained
 from pipequant.table.result_sheets import in_layout
-from pipequant.table.sheets import Sheet, read_cells
+from pipequant.table.sheets import Sheet
 from pipequant.table.sources import PLAIN, is_parquet, locate
 from pipequant.table.table import Stored
 
@@ -46,8 +47,8 @@ def _from_path(name: str | os.PathLike[str], metric: str) -> Stored | Sheet | No
     if path.suffix.lower() in _LOG_SUFFIXES or any((path / log).is_file() for log in _LOG_FILES):
         return None
     if path.is_file() and not is_parquet(path):
-        sheet = read_cells(path)
-        if not _is_ours(sheet.frame, metric):
+        sheet = read_sheet(path, {})
+        if not _is_ours(sheet.frame, metric, has_types=False):
             return sheet
         rows = in_layout(sheet, path)
         return Stored(os.fspath(name), rows, PLAIN, {path: rows.schema})
@@ -61,13 +62,10 @@ def _from_path(name: str | os.PathLike[str], metric: str) -> Stored | Sheet | No
     return stored if is_ours else None
 
 
-def _is_ours(rows: pl.DataFrame, metric: str) -> bool:
-    from pipequant.importers.sheets import layout_steps
-
+def _is_ours(rows: pl.DataFrame, metric: str, *, has_types: bool = True) -> bool:
     has_our_names = "loss" in rows and any(name.count("__") > 1 for name in rows.columns)
-    return rows.is_empty() or (
-        (has_our_names or bool(layout_steps(rows, metric))) and not _is_log(rows.columns)
-    )
+    is_laid_out = has_our_names or bool(layout_steps(rows, metric, has_types=has_types))
+    return rows.is_empty() or (is_laid_out and not _is_log(rows.columns))
 
 
 def _is_log(names: list[str]) -> bool:

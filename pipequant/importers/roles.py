@@ -20,6 +20,7 @@ _SEEDS = ("seed", "random_seed", "random_state")
 _PLACE = re.compile(
     r"(?!(max|min|n|num)_)(\w+_)?(seed|run|rep|repeat|repetition|replicate|trial|fold|example|question|query|qid"
     r"|subject|epoch|iteration|checkpoint|budget|data|dataset|task|benchmark|corpus|metric|measure)(_?(id|name|\d+))?"
+    r"|id|item|iter|participant|patient|sample|split|step"
 )
 _FEW_TRIALS = 8
 
@@ -69,9 +70,11 @@ class Roles:
         return [*listed(self.metric), *self.steps, *self.hyperparameters, *self.places, *self.ignored]
 
 
-def suggests_place(name: str) -> bool:
-    """Whether a name is that of repeats, examples, datasets or epochs. This only ever raises a question."""
-    return bool(_PLACE.fullmatch(columns.key(name)))
+def suggests_place(column: pl.Series) -> bool:
+    """Whether its name or its cells speak of repeats, examples, datasets or epochs. This only raises a question."""
+    cells = columns.as_text(column.drop_nulls().head(_FEW_TRIALS))
+    is_numbered = all(cell[-1:].isdigit() and _PLACE.fullmatch(columns.key(cell)) for cell in cells)
+    return is_numbered or bool(_PLACE.fullmatch(columns.key(column.name)))
 
 
 def is_full_factorial(frame: pl.DataFrame) -> bool:
@@ -86,12 +89,13 @@ def roles_of(log: Log, options: ImportOptions) -> Roles:
     seed = _take_reserved(log, roles)
     unnamed = [name for name in log.unmarked if name not in (*roles.taken, *log.steps)]
     free = [name for name in unnamed if log.column(name).n_unique() > 1]
-    if log.settings.width:
-        if doubtful := list(filter(partial(_is_doubtful, log), free)):
-            raise questions.about_roles(log, options, roles.metric, doubtful)
-    elif not (roles.steps or roles.hyperparameters) and (free or not log.steps):
-        _take_factorial(log, roles, free, options)
-    roles.steps += [name for name in log.steps if name in log.results.columns and name not in roles.taken]
+    is_named = bool(roles.steps or roles.hyperparameters)
+    if not log.settings.width:
+        if free and not is_named:
+            _take_factorial(log, roles, free, options)
+    elif not (log.is_sheet and is_named) and (doubtful := list(filter(partial(_is_doubtful, log), free))):
+        raise questions.about_roles(log, options, roles.metric, doubtful)
+    roles.steps += [name for name in log.steps if name not in roles.taken]
     if roles.metric is None:
         raise questions.about_metric(log, options, roles.taken)
     if seed:
@@ -126,7 +130,7 @@ def _is_doubtful(log: Log, name: str) -> bool:
     if name in log.results.columns:
         return 2 * column.n_unique() <= len(column)
     names_runs = column.n_unique() == len(column) > _FEW_TRIALS and columns.as_numbers(column) is None
-    return suggests_place(name) or (names_runs and log.settings.width > 1)
+    return suggests_place(column) or (names_runs and log.settings.width > 1)
 
 
 def _take_factorial(log: Log, roles: Roles, free: list[str], options: ImportOptions) -> None:
@@ -166,7 +170,7 @@ def _counts_rows(column: pl.Series) -> bool:
 def _is_design(sheet: pl.DataFrame, factors: list[str], places: list[str], *, repeated: bool) -> bool:
     """Whether the factors are a full factorial that tells the rows apart, and no name speaks against one."""
     places = [name for name in places if name in sheet.columns]
-    if not is_full_factorial(sheet.select(factors)) or any(map(suggests_place, factors)):
+    if not is_full_factorial(sheet.select(factors)) or any(map(suggests_place, sheet.select(factors))):
         return False
     if any(higher_is_better(name) is not None for name in columns.numeric(sheet.select(factors))):
         return False

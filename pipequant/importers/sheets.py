@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 
 import polars as pl
 
@@ -10,27 +11,39 @@ from pipequant.importers import columns, layouts
 from pipequant.importers.log import ImportOptions, Log, listed, named_columns
 from pipequant.importers.roles import is_full_factorial, suggests_place
 from pipequant.table.cells import one_spelling
+from pipequant.table.sheets import Sheet, read_cells
 
 SCORES = re.compile(r"(split\d+|mean|std|rank)_(test|train|fit|score)_", re.IGNORECASE)
 
 
-def layout_steps(frame: pl.DataFrame, metric: str) -> list[str]:
+def read_sheet(file: Path, options: ImportOptions) -> Sheet:
+    """The cells as they are written, except scores, which are quicker read as numbers."""
+
+    def as_written(name: str) -> bool:
+        return name != "loss" and not SCORES.match(name)
+
+    return read_cells(file, text=as_written, sheet=options.get("sheet"), header=bool(options.get("wide")))
+
+
+def layout_steps(frame: pl.DataFrame, metric: str, *, has_types: bool = False) -> list[str]:
     """The steps, if a sheet is in pipequant's own layout; else none.
 
     Hyperparameters' columns, `fold` or `loss` show that layout. Without them the steps must be a full factorial.
+    `has_types` says that text was stored as such, so that digits in it are names.
     """
     names = list(map(str.lower, frame.columns))
     end = "fold" if "fold" in names else metric.lower()
     leading = frame.columns[: names.index(end)] if end in names else []
     plain = [name for name in leading if "__" not in name and name.lower() != "dataset"]
-    steps = [name for name in plain if columns.is_words(frame[name])]
+    is_text = columns.is_text if has_types else columns.is_words
+    steps = [name for name in plain if is_text(frame[name])]
     if {name.partition("__")[0] for name in names if name.count("__") > 1} & set(map(str.lower, steps)):
         return steps
     if not steps or steps != plain or "__" in " ".join(leading):
         return []
     if end == "fold":
         return steps
-    is_open = frame[leading].n_unique() < len(frame) or any(map(suggests_place, steps))
+    is_open = frame[leading].n_unique() < len(frame) or any(map(suggests_place, frame[steps]))
     return steps if not is_open and (end == "loss" or is_full_factorial(frame[steps])) else []
 
 

@@ -17,7 +17,9 @@ def in_layout(sheet: Sheet, file: Path) -> pl.DataFrame:
     """The file's rows with a `dataset` column, and hyperparameters NULL where another algorithm was chosen."""
     rows = sheet.frame
     places = [name for name in rows.columns if "__" in name or name.lower() == "dataset"]
-    plain = [typed(column, sheet.decimal) for column in respelled(rows.drop(places), sheet.decimal)]
+    rows = rows.with_columns(typed(column, sheet.decimal) for column in rows.drop(places))
+    texts = respelled(rows.drop(places).select(pl.col(pl.String)), sheet.decimal)
+    plain = list(map(typed, texts))
     rows = rows.with_columns(column for column in plain if column.dtype != pl.String)
     words = [column.name for column in plain if column.dtype == pl.String]
     folds = [name for name in rows.columns if name.lower() == "fold"]

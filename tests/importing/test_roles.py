@@ -43,6 +43,7 @@ def test_a_full_factorial_is_read_in_any_order(order, seed):
     [
         grid(model=["a", "b"], size=[1, 2, 4]).head(5),
         grid(model=["a", "b"], repeat=list("ABC")),
+        grid(model=["a", "b"], probe=["run 1", "run 2"]),
         grid(model=["a", "b"], size=[1, 2]).with_columns(seconds=pl.Series([3.5, 1.2, 8.1, 4.4])),
         pl.DataFrame({"recall": [0.3, 0.5, 0.4], "f1": [0.4, 0.6, 0.7]}),
     ],
@@ -228,3 +229,8 @@ def test_a_damaged_sheet_in_parquet_is_named(tmp_path, cli):
     grid(soil=["clay", "loam"], dose=range(30)).write_parquet(file := tmp_path / "trial.parquet")
     file.write_bytes(b"PAR1" + b"\xff" * 200 + file.read_bytes()[204:])
     assert "trial.parquet" in cli("ec", file, "--metric", "f1").err
+
+
+def test_digits_that_are_stored_as_text_name_algorithms():
+    rows = pl.DataFrame({"first": list("001"), "second": list("010"), "loss": [1.0, 2.0, 3.0]})
+    assert pq.open_table(rows).steps == ["first", "second"]
