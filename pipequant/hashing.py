@@ -68,6 +68,10 @@ def _parts(thing: Any, with_state: bool) -> list[Any]:
         case type():
             own = {k: v for k, v in vars(thing).items() if isinstance(v, _CODE) or _is_setting(k, v)}
             return [thing.__bases__, sorted(own.items())]
+    return _object_parts(thing)
+
+
+def _object_parts(thing: Any) -> list[Any]:
     if (torch := sys.modules.get("torch")) and isinstance(thing, torch.Tensor) and not thing.is_sparse:
         content = thing.detach().cpu().contiguous().view(-1).view(torch.uint8)  # its pickle holds an address
         return [str(thing.dtype), tuple(thing.shape), hashlib.sha256(content.numpy()).hexdigest()]

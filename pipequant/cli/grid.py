@@ -4,10 +4,12 @@ import argparse
 import sys
 from typing import Any
 
-from pipequant.cli.options import Commands, add_naive, command
+from pipequant.cli.options import Commands, add_options, command
 from pipequant.errors import PipequantError
 
 _FOLDS = 5
+_KEYWORDS = """target groups drop keep missing sample_weight name cv test_size test scoring repeats jobs scheduler
+    timeout predictions version retry prune force"""
 _ANY_SCORED = "FROM results WHERE failure IS NULL LIMIT 1"
 
 
@@ -31,19 +33,13 @@ def register(commands: Commands) -> None:
         "--print", action="store_true", help="print the pipeline's file, to copy a built-in one"
     )
     parser.add_argument("--dry-run", action="store_true", help="only count the fits and estimate their time")
-    parser.add_argument(
-        "--seed", type=int, default=0, metavar="N", help="the seed of the splits and estimators (default: 0)"
+    add_options(
+        parser,
+        "naive",
+        seed="the seed of the splits and estimators (default: 0)",
+        maximize="for functions: a higher objective is better",
+        minimize="for functions: a lower objective is better",
     )
-    add = parser.add_argument
-    add("--maximize", action="store_true", default=None, help="for functions: a higher objective is better")
-    add(
-        "--minimize",
-        action="store_false",
-        dest="maximize",
-        default=None,
-        help="for functions: a lower objective is better",
-    )
-    add_naive(parser)
     add_run_options(parser)
 
 
@@ -97,7 +93,12 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument_group("running").add_argument
     add("--repeats", type=int, metavar="N", help="run a pipeline of functions under N seeds")
-    add("--jobs", type=int, metavar="N", help="worker processes (default: one per core)")
+    add(
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="worker processes; 1 works in this process (default: one per core)",
+    )
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
     add("--timeout", type=float, metavar="SECONDS", help="the time limit for one configuration on one fold")
     add(
@@ -109,7 +110,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--version",
         metavar="TAG",
-        help="reuse stored results of your own code without rechecking them, until TAG changes",
+        help="keep the stored results of your own code, unchecked and through edits, until TAG changes",
     )
     add("--retry", action="store_true", help="compute failed rows again")
     add(
@@ -122,20 +123,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
 def run_options(args: argparse.Namespace) -> dict[str, Any]:
     """Keywords of `RunOptions`. Those that were not given are None."""
-    names = [
-        "target",
-        "groups",
-        "drop",
-        "keep",
-        "missing",
-        "sample_weight",
-        "name",
-        "cv",
-        "test_size",
-        "test",
-    ]
-    names += ["scoring", "repeats", "jobs", "scheduler", "timeout", "predictions", "version"]
-    options = {name: getattr(args, name) for name in [*names, "retry", "prune", "force"]}
+    options = {name: getattr(args, name) for name in _KEYWORDS.split()}
     if args.target and len(args.target) == 1:
         options["target"] = args.target[0]
     return options | {"time_order": args.time_order or None, "near_copies": args.near_copies}

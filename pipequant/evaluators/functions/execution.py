@@ -148,31 +148,38 @@ def _extended(plan: Plan, prefix: Prefix, configuration: Configuration, seed: in
         before = plan.store.fetch(key) if plan.store and may_recall else None
         raise _Ended({NEW_INPUT: given()} if before and before.input != given() else {UNCHECKED: True})
 
+    call, output = _step_called(plan, setting, key, prefix, seed)
+    is_last = len(prefix.seconds) + 1 == len(plan.pipeline.steps)
+    if not is_last or is_versioned or call.seconds > _COSTLY_SECONDS:
+        with suppress(Exception):
+            call = call._replace(content=cloudpickle.dumps(output))
+    if not call.content:
+        return prefix.followed_by(key, call, live=[output])
+    if (is_versioned or _is_worth_keeping(call, output)) and not (prefix.live or plan.afresh):
+        with suppress(OSError, OverflowError, sqlite3.Error):  # it costs time, and never the run
+            plan.keep(setting, key, call._replace(input=given()), BUDGET_BYTES)
+    return prefix.followed_by(key, call)
+
+
+def _step_called(plan: Plan, setting: Setting, key: str, prefix: Prefix, seed: int) -> tuple[Kept, Any]:
+    """The call, as yet without input or content, and its output."""
     prefix.check_files()
     started_ns = time.time_ns()
     try:
         function = setting.bound(prefix, seed)
         start = time.perf_counter()
         values, has_yielded = _called(function, seed, lambda value, _: value)
-        output, spent = values if has_yielded else values[0], time.perf_counter() - start
     except (Exception, SystemExit) as problem:
+        step = list(plan.pipeline.steps)[len(prefix.seconds)]
         raise _Ended({"failure": failure_text(step, problem)}) from problem
-    call = Kept(
-        setting.algorithm, "", spent, 0.0, plan.files_of(setting, key, prefix, output, started_ns), b""
-    )
+    output, seconds = values if has_yielded else values[0], time.perf_counter() - start
+    files = plan.files_of(setting, key, prefix, output, started_ns)
+    return Kept(setting.algorithm, "", seconds, 0.0, files, b""), output
 
-    is_last = len(prefix.seconds) + 1 == len(plan.pipeline.steps)
-    if not is_last or is_versioned or spent > _COSTLY_SECONDS:
-        with suppress(Exception):
-            call = call._replace(content=cloudpickle.dumps(output))
-    if not call.content:
-        return prefix.followed_by(key, call, live=[output])
-    # A step that returns nothing works by what it leaves behind, which no store can bring back.
-    is_costly = output is not None and spent > max(_COSTLY_SECONDS, len(call.content) / _BYTES_PER_SECOND)
-    if (is_versioned or is_costly) and not (prefix.live or plan.afresh):
-        with suppress(OSError, OverflowError, sqlite3.Error):  # it costs time, and never the run
-            plan.keep(setting, key, call._replace(input=given()), BUDGET_BYTES)
-    return prefix.followed_by(key, call)
+
+def _is_worth_keeping(call: Kept, output: object) -> bool:
+    """A step that returns nothing works by what it leaves behind, which no store can bring back."""
+    return output is not None and call.seconds > max(_COSTLY_SECONDS, len(call.content) / _BYTES_PER_SECOND)
 
 
 def _called(
