@@ -9,11 +9,11 @@ from typing import Any
 
 import polars as pl
 
-from pipequant.importers.sheets import layout_steps, read_sheet
+from pipequant.importers.sheets import layout_steps
 from pipequant.space import cells
 from pipequant.table.database import explained
 from pipequant.table.result_sheets import in_layout
-from pipequant.table.sheets import Sheet
+from pipequant.table.sheets import Sheet, read_cells
 from pipequant.table.sources import PLAIN, is_parquet, locate
 from pipequant.table.table import Stored
 
@@ -47,7 +47,7 @@ def _from_path(name: str | os.PathLike[str], metric: str) -> Stored | Sheet | No
     if path.suffix.lower() in _LOG_SUFFIXES or any((path / log).is_file() for log in _LOG_FILES):
         return None
     if path.is_file() and not is_parquet(path):
-        sheet = read_sheet(path, {})
+        sheet = read_cells(path)
         if not _is_ours(sheet.frame, metric, has_types=False):
             return sheet
         rows = in_layout(sheet, path)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
 import polars as pl
 
@@ -11,18 +10,8 @@ from pipequant.importers import columns, layouts
 from pipequant.importers.log import ImportOptions, Log, listed, named_columns
 from pipequant.importers.roles import is_full_factorial, suggests_place
 from pipequant.table.cells import one_spelling
-from pipequant.table.sheets import Sheet, read_cells
 
 SCORES = re.compile(r"(split\d+|mean|std|rank)_(test|train|fit|score)_", re.IGNORECASE)
-
-
-def read_sheet(file: Path, options: ImportOptions) -> Sheet:
-    """The cells as they are written, except scores, which are quicker read as numbers."""
-
-    def as_written(name: str) -> bool:
-        return name != "loss" and not SCORES.match(name)
-
-    return read_cells(file, text=as_written, sheet=options.get("sheet"), header=bool(options.get("wide")))
 
 
 def layout_steps(frame: pl.DataFrame, metric: str, *, has_types: bool = False) -> list[str]:
@@ -43,8 +32,14 @@ def layout_steps(frame: pl.DataFrame, metric: str, *, has_types: bool = False) -
         return []
     if end == "fold":
         return steps
-    is_open = frame[leading].n_unique() < len(frame) or any(map(suggests_place, frame[steps]))
-    return steps if not is_open and (end == "loss" or is_full_factorial(frame[steps])) else []
+    return steps if _is_settled(frame, steps, has_loss=end == "loss") else []
+
+
+def _is_settled(frame: pl.DataFrame, steps: list[str], *, has_loss: bool) -> bool:
+    keys = [name for name in frame.columns if name in steps or name.lower() == "dataset"]
+    if frame[keys].n_unique() < len(frame) or any(map(suggests_place, frame[steps])):
+        return False
+    return has_loss or is_full_factorial(frame[steps])
 
 
 def from_frame(frame: pl.DataFrame, options: ImportOptions, form: str = "a sheet of results") -> Log:

@@ -29,7 +29,7 @@ from pipequant.importers import (
 from pipequant.importers.log import ImportOptions, Log, read_json, text_frame
 from pipequant.importers.stores import database_copy
 from pipequant.table.cells import respelled
-from pipequant.table.sheets import Sheet
+from pipequant.table.sheets import Sheet, read_cells
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
 _LOGS = re.compile(r"(?i)\.([ct]sv|xlsx?|ods|parquet|db|sqlite3?|log|jsonl?|md)")
@@ -151,7 +151,7 @@ def _read_file(file: Path, options: ImportOptions) -> Log:
         )
     if re.match(rb'[\xef\xbb\xbf\xfe\xff\s]*\[?\s*\{\s*"', start.replace(b"\0", b"")):
         return _read_json(file, start, options)
-    sheet = sheets.read_sheet(file, options)
+    sheet = read_cells(file, sheet=options.get("sheet"), header=bool(options.get("wide")))
     return _read_frame(sheet.frame, options, sheet.decimal)
 
 
