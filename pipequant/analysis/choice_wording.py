@@ -13,8 +13,8 @@ from pipequant.analysis.verdicts import least_useful
 from pipequant.analysis.wording import component_name, listed
 from pipequant.table.table import Table
 
-_COMPONENTS_NAMED = 4
-_REVERSALS_NAMED = 3
+_SENTENCES = 4
+_LEAST_CHANGE = 0.001  # of the score
 _UNKNOWN_NOISE = "Without folds or repeats the noise is unknown, so any of this may be chance."
 # A difference in the last digits is none.
 _LEAD = pl.coalesce("typical_gap", "gap").round(12)
@@ -23,17 +23,22 @@ _LEAD = pl.coalesce("typical_gap", "gap").round(12)
 def take_sentences(table: Table, figures: pl.DataFrame) -> list[str]:
     """One for each component that has several choices; first those in which a wrong choice loses most."""
     rows = figures.drop_nulls("gap").filter(pl.len().over("dataset", *COMPONENT) > 1)
+    notes = []
     if rows["dataset"].n_unique() > 1:
         sentences = list(map(_by_wins, tallies(rows).partition_by(COMPONENT)))
+        if len(table.steps) > 1:
+            notes = ["These count who is best on average over the other settings."]
     else:
         sentences = [_take(own.to_dicts()) for own in _by_stake(table, rows).partition_by(COMPONENT)]
-    if len(sentences) > _COMPONENTS_NAMED + 1:
-        sentences[_COMPONENTS_NAMED:] = [
-            f"`pipequant choices` lists {len(sentences) - _COMPONENTS_NAMED} more."
-        ]
-    if rows["dataset"].n_unique() == 1 and "gap_low" in rows.columns and not rows["gap_low"].count():
-        sentences.append(_UNKNOWN_NOISE)
-    return sentences
+        if sentences and "gap_low" in rows.columns and not rows["gap_low"].count():
+            notes = [_UNKNOWN_NOISE]
+    return [*_shortened(sentences, "`pipequant choices` lists {} more."), *notes]
+
+
+def _shortened(sentences: list[str], rest: str) -> list[str]:
+    if len(sentences) <= _SENTENCES + 1:
+        return sentences
+    return [*sentences[:_SENTENCES], rest.format(len(sentences) - _SENTENCES)]
 
 
 def _by_stake(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
@@ -49,20 +54,17 @@ def _by_stake(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
 def _take(rows: list[dict[str, Any]]) -> str:
     """`rows` are one component's, by their gap. Where that leaves a tie, the typical gap decides."""
     tied = [row for row in rows if not row["has_gap"]]
-    safe = [row for row in tied if not row["has_typical_gap"]]
-    lead = f"{listed([str(row['choice']) for row in tied], 3)} tie"
-    if len(tied) == 1:
-        lead = (
-            f"take {tied[0]['choice']}"
-            if rows[-1].get("gap_low") is not None
-            else f"{tied[0]['choice']} is best"
-        )
-    text = f"For {component_name(rows[0])}, {lead}"
+    name, first = component_name(rows[0]), tied[0]["choice"]
+    if len(tied) > 1:
+        text = f"For {name}, {listed([str(row['choice']) for row in tied], 3)} tie"
+    elif rows[-1].get("gap_low") is None:
+        text = f"For {name}, {first} is best"
+    else:
+        text = f"For {name}, take {first}"
     if beaten := [row for row in rows if row["has_gap"]]:
         text += f"{':' if len(tied) == 1 else ';'} {_losses(beaten, 'gap')}"
-    if len(safe) < len(tied):
+    if risky := [row for row in tied if row["has_typical_gap"]]:
         leader = min(rows, key=lambda row: row["typical_gap"])["choice"]
-        risky = [row for row in tied if row["has_typical_gap"]]
         text += f". On average over the other settings, {leader} is best and {_losses(risky, 'typical_gap')}"
     return f"{text}."
 
@@ -112,22 +114,18 @@ def interaction_sentences(figures: pl.DataFrame, name: str) -> list[str]:
     is_known = "gap_low" in figures.columns and figures["gap_low"].count() > 0
     if not is_known:
         figures = figures.with_columns(gap_low="gap", typical_gap_low="typical_gap")
-    sentences, several = [], figures["dataset"].n_unique() > 1
-    for row in (
-        reversals(figures).unique(["dataset", *COMPONENT], keep="first", maintain_order=True).to_dicts()
-    ):
-        places = [
-            str(row[key]) for key in ("dataset", "slice") if row.get(key) and (several or key == "slice")
-        ]
+    places = [key for key in ("dataset", "slice") if key in figures.columns and figures[key].n_unique() > 1]
+    useful = figures.filter((_LEAD == 0) | (_LEAST_CHANGE * pl.col("best").abs() < _LEAD))
+    sentences = []
+    for row in reversals(useful).unique([*places, *COMPONENT], keep="first", maintain_order=True).to_dicts():
+        where = "".join(f" in {key} {row[key]}" for key in places)
         sentences.append(
-            f"The best {component_name(row)} depends on {name}{' in ' if places else ''}{', '.join(places)}: with "
-            f"{row['given']}, {row['winner']} beats {row['other_winner']} by {row['lead']:.3g}, and with "
-            f"{row['other_given']} it loses to it by {row['other_lead']:.3g}."
+            f"The best {component_name(row)} depends on {name}{where}: with {row['given']}, {row['winner']} beats "
+            f"{row['other_winner']} by {row['lead']:.3g} on average, and with {row['other_given']} it loses by "
+            f"{row['other_lead']:.3g}."
         )
-    if len(sentences) > _REVERSALS_NAMED + 1:
-        sentences[_REVERSALS_NAMED:] = [
-            f"The winner changes in {len(sentences) - _REVERSALS_NAMED:,} more cases."
-        ]
-    if sentences and not is_known:
-        sentences.append(_UNKNOWN_NOISE)
-    return sentences or [f"No winner changes with {name}{' by more than chance' if is_known else ''}."]
+    if not sentences:
+        return [f"No winner changes with {name}{' by more than chance' if is_known else ''}."]
+    return _shortened(sentences, "The winner changes in {} more cases.") + (
+        [] if is_known else [_UNKNOWN_NOISE]
+    )

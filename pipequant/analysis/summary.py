@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -34,29 +34,22 @@ class Summary:
     @property
     def paragraphs(self) -> dict[str, list[str]]:
         """All but `first`, by their labels."""
-        labels = {
-            "How good": self.best,
-            "What to take": self.take,
-            "What matters": self.matters,
-            "What next": self.next,
-        }
-        return {label: sentences for label, sentences in labels.items() if sentences}
+        labels = ("How good", "What to take", "What matters", "What next")
+        labelled = zip(labels, (self.best, self.take, self.matters, self.next), strict=True)
+        return {label: sentences for label, sentences in labelled if sentences}
 
 
 def with_scores(table: Table) -> tuple[Table, list[str]]:
     """The table less the datasets that have no score in its metric, and a sentence that names those."""
-    kept = table.query(f"SELECT DISTINCT dataset FROM {table.scored} WHERE error IS NOT NULL")[
-        "dataset"
-    ].to_list()
+    query = f"SELECT DISTINCT dataset FROM {table.scored} WHERE error IS NOT NULL"
+    kept = table.query(query).to_series().to_list()
     if not kept or len(kept) == len(table.datasets):
         return table, []
-    lacking = wording.listed(sorted(set(table.datasets).difference(kept)))
-    return open_table(table, dataset=kept), [
-        f"Left out, as no configuration has a {table.metric} there: {lacking}."
-    ]
+    names = wording.listed(sorted(set(table.datasets).difference(kept)))
+    return open_table(table, dataset=kept), [f"Left out, as they have no {table.metric}: {names}."]
 
 
-def main_scope(table: Table) -> list[dict[str, str]]:
+def main_scope(table: Table) -> list[dict[str, Any]]:
     """What to ask first: for the steps, if there are several paths; and for the best regular path, if it is tuned."""
     steps = [{"level": "step"}]
     for algorithms, _ in best_paths(table, regular=True).most_common(1):
@@ -70,9 +63,7 @@ def main_scope(table: Table) -> list[dict[str, str]]:
 def summary(table: Table, figures: pl.DataFrame | None = None, path: str | None = None) -> Summary:
     """What `ec` and the report open with. `figures` are rows of `ec`; with `path`, all is about that path."""
     if figures is None:
-        figures = pl.concat(
-            ec(table, level=scope.get("level"), path=scope.get("path")) for scope in main_scope(table)
-        )
+        figures = pl.concat(ec(table, **scope) for scope in main_scope(table))
     headline, uncertainty = wording.headline(figures), "verdict" in figures.columns
     own_path = path or headline["path"].drop_nulls().first()
     scopes = [("step", None)] if "step" in figures["level"] else []
@@ -82,17 +73,10 @@ def summary(table: Table, figures: pl.DataFrame | None = None, path: str | None 
     take = take_sentences(table, pl.concat(found)) if found else []
     matters = wording.ranking_sentences(figures) if len(wording.averaged(headline)) > 1 else []
     if matters and not own_path and winners.naive_wins(table):
-        matters[0] = (
-            f"Naive algorithms aside, {re.sub('^(The|No) ', lambda word: word[0].lower(), matters[0])}"
-        )
+        matters.append("This leaves out the naive algorithms.")
     with spilling_early(table.connection):
-        return Summary(
-            wording.failed_sentences(figures),
-            winners.best_sentences(table, path),
-            take,
-            matters,
-            _next(table),
-        )
+        best = winners.best_sentences(table, path)
+        return Summary(wording.failed_sentences(figures), best, take, matters, _next(table))
 
 
 def _next(table: Table) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from pipequant.analysis import wording
@@ -16,6 +17,8 @@ from pipequant.table.table import Table
 _DATASETS_NAMED = 3
 _FAR, _FAR_SHARE = 3, 0.1
 """A test score is far off if by this many of the folds' standard deviations, and by this share of the score."""
+_FEWEST_WITH_GAPS = 18
+"""With fewer scores, a configuration that lacks any has no error."""
 _UNEVEN = 0.2
 """Accuracy exceeds balanced accuracy by this much only if rare classes fare far worse than common ones."""
 # Equal scores summed in another order differ in their last digits.
@@ -42,10 +45,10 @@ def rows_of(table: Table, configuration: Mapping[str, Any], relation: str | None
     return table.query(f"FROM {relation or table.scores} WHERE {same}", **values)
 
 
-def finite_scores(folds: pl.DataFrame, column: str) -> pl.Series:
+def finite_scores(folds: pl.DataFrame, column: str) -> np.ndarray:
     """Empty if the column is absent."""
     scores = folds.get_column(column, default=pl.Series(column)).cast(pl.Float64, strict=False)
-    return scores.filter(scores.is_finite())
+    return scores.filter(scores.is_finite()).to_numpy()
 
 
 def described(table: Table, folds: pl.DataFrame) -> str:
@@ -53,9 +56,8 @@ def described(table: Table, folds: pl.DataFrame) -> str:
     row = folds.row(0, named=True)
     if wording.terms(table)[0] == "factor":
         return ", ".join(f"{step}={row[step]}" for step in table.steps)
-    return describe(
-        table.steps, {name: row.get(f"raw_{name}", row[name]) for name in table.configuration_columns}
-    )
+    tried = {name: row.get(f"raw_{name}", row[name]) for name in table.configuration_columns}
+    return describe(table.steps, tried)
 
 
 def best_sentences(table: Table, path: str | None = None) -> list[str]:
@@ -67,19 +69,17 @@ def best_sentences(table: Table, path: str | None = None) -> list[str]:
     for row in best.to_dicts():
         folds, dataset, least = rows_of(table, row), row["dataset"], row["error"]
         scope = (" of the path" if path else "") + (f" on {dataset}" if len(best) > 1 else "")
-        median, twins = table.query(_PEERS, errors=table.scored, dataset=dataset, path=path, least=least).row(
-            0
-        )
-        text = (
-            f"The best{scope} is {described(table, folds)}, with {table.metric} {table.sign * least + 0:.4g}"
-        )
-        text += f" (as {'has' if twins == 1 else 'have'} {twins:,} more)" if twins else ""
-        constant = table.metadata.facts(dataset).constant
+        peers = table.query(_PEERS, errors=table.scored, dataset=dataset, path=path, least=least)
+        (median, twins), constant = peers.row(0), table.metadata.facts(dataset).constant
+        score = f"{table.metric} {table.sign * least + 0:.4g}"
+        if twins:
+            score += f" (tied with {twins:,} more)"
         if table.metric in constant:
-            text += f"; a trivial model that ignores its input has {constant[table.metric]:.4g}"
+            score += f"; a trivial model that ignores its input has {constant[table.metric]:.4g}"
         elif not any(f"raw_{name}" in table.columns for name in row):  # a bin keeps only its best trial
-            text += f"; the median of all that were tried is {table.sign * median + 0:.4g}"
-        sentences += [f"{text}.", *_familiar_scores(table, folds, constant), *cautions(table, folds)]
+            score += f"; the median of all that were tried is {table.sign * median + 0:.4g}"
+        sentences.append(f"The best{scope} is {described(table, folds)}, with {score}.")
+        sentences += [*_familiar_scores(table, folds, constant), *cautions(table, folds)]
     return sentences
 
 
@@ -95,36 +95,27 @@ def _common_path(table: Table, datasets: int) -> str:
         return f"The best path is {path} on all {wins:,} datasets."
     if wins == 1:
         return f"There is no common winner: each of the {datasets:,} datasets has a best path of its own."
-    return (
-        f"No path is best throughout. The commonest winner is {path}, on {wins:,} of {datasets:,} datasets."
-    )
+    return f"No path is best throughout. The commonest winner is {path}, on {wins} of {datasets} datasets."
 
 
 def _familiar_scores(table: Table, folds: pl.DataFrame, constant: Mapping[str, float]) -> list[str]:
     """A loss means little to most readers; a share of wrong labels, or RMSE and R², a lot."""
-    wrong, rmse, r2 = (finite_scores(folds, name).mean() for name in ("misclassification", "rmse", "r2"))
-    if isinstance(wrong, float) and table.metric != "misclassification" and "misclassification" in constant:
-        return [
-            f"It mislabels {wrong:.1%} of the examples, the trivial model {constant['misclassification']:.1%}."
-        ]
-    if isinstance(rmse, float) and isinstance(r2, float):
-        return [f"Its RMSE is {rmse:.4g}, and its R² {r2:.3g}."]
-    return []
+    wrong, rmse, r2 = (finite_scores(folds, name) for name in ("misclassification", "rmse", "r2"))
+    trivial = constant.get("misclassification")
+    if len(wrong) and trivial is not None and table.metric != "misclassification":
+        return [f"It mislabels {wrong.mean():.1%} of the examples, the trivial model {trivial:.1%}."]
+    return [f"Its RMSE is {rmse.mean():.4g}, and its R² {r2.mean():.3g}."] if len(rmse) and len(r2) else []
 
 
 def cautions(table: Table, folds: pl.DataFrame) -> list[str]:
     """What the score of one configuration hides. `ec`, `diagnose` and the report all say this."""
-    sentences, dataset = [], folds["dataset"][0]
-    validation, test = (
-        finite_scores(folds, name).to_numpy() for name in (table.metric, f"test_{table.metric}")
-    )
-    if table.has_folds and len(folds) > 1:
+    validation, test = finite_scores(folds, table.metric), finite_scores(folds, f"test_{table.metric}")
+    sentences = []
+    if len(validation) >= _FEWEST_WITH_GAPS:
         query = f"SELECT count(DISTINCT fold) FROM {table.scores} WHERE dataset IS NOT DISTINCT FROM $dataset"
-        total = table.query(query, dataset=dataset).item()
+        total = table.query(query, dataset=folds["dataset"][0]).item()
         if lacking := total - len(validation):
-            sentences.append(
-                f"It lacks {lacking:,} of {total:,} scores; its mean allows for how hard those are."
-            )
+            sentences.append(f"It lacks {lacking:,} of {total:,} scores, so its mean is partly estimated.")
     if len(test) and len(validation) > 1:
         shift = test.mean() - validation.mean()
         if abs(shift) > max(_FAR * validation.std(ddof=1), _FAR_SHARE * abs(validation.mean())):
@@ -136,19 +127,13 @@ def cautions(table: Table, folds: pl.DataFrame) -> list[str]:
 
 
 def _missed_classes(table: Table, folds: pl.DataFrame) -> list[str]:
-    wrong, balanced = (
-        finite_scores(folds, name).to_numpy() for name in ("misclassification", "balanced_accuracy")
-    )
-    if len(balanced) and table.predictions:
-        missed = table.query(
-            _MISSED_CLASSES, dataset=folds["dataset"][0], configuration=folds["configuration"][0]
-        )
-        if len(missed):
-            names = [
-                f"{recall:.0%} of class {label} ({share:.0%} of all)"
-                for label, share, recall in missed.rows()
-            ]
-            return [f"It mostly misses what is rare: it finds {wording.listed(names, 2)}."]
-    if len(balanced) and len(wrong) and 1 - wrong.mean() - balanced.mean() > _UNEVEN:
+    wrong, balanced = finite_scores(folds, "misclassification"), finite_scores(folds, "balanced_accuracy")
+    if not (len(wrong) and len(balanced)):
+        return []
+    key = folds.select("^(dataset|configuration)$").row(0, named=True)
+    if missed := table.query(_MISSED_CLASSES, **key).rows() if table.predictions else []:
+        names = [f"{recall:.0%} of class {label} ({share:.0%} of all)" for label, share, recall in missed]
+        return [f"It mostly misses what is rare: it finds {wording.listed(names, 2)}."]
+    if 1 - wrong.mean() - balanced.mean() > _UNEVEN:
         return [f"It does far worse on rare classes: its balanced accuracy is only {balanced.mean():.2f}."]
     return []

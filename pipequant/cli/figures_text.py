@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 import polars as pl
 
@@ -11,6 +13,7 @@ from pipequant.analysis.overview import best_paths
 from pipequant.analysis.summary import Summary, summary
 from pipequant.analysis.verdicts import main_figure
 from pipequant.cli.output import titled, with_interval, wrapped
+from pipequant.space import split_column
 from pipequant.table.table import Table
 
 _LISTS_SHOWN = 30
@@ -18,7 +21,6 @@ _CHOICES_SHOWN = 24
 _POINTS_SHOWN = 12
 _LABEL_WIDTH = 14
 _PROPAGATION = ("delta_e1", "delta_e2", "delta_e3", "e_direct", "e_propagation", "gamma")
-_BRACKETS = "In brackets: 95% intervals."
 
 
 def _page(table: Table, lead: str, lists: list[str], legend: list[str]) -> str:
@@ -30,29 +32,31 @@ def _page(table: Table, lead: str, lists: list[str], legend: list[str]) -> str:
 
 def figures_text(table: Table, figures: pl.DataFrame, path: str | None, by: str | None) -> str:
     """Rows of `ec` or `propagation`, with or without slices or a curve."""
-    if figures.is_empty():
-        return "There are no hyperparameters to compare. Leave out --level to compare the steps."
     scaled, legend = wording.on_one_scale(table, figures)
-    rankings = _rankings(table, wording.judged(scaled))
-    is_ec = main_figure(figures) == "ec"
-    has_opening = is_ec and not (by or table.metadata.is_runs or "fidelity" in figures.columns)
-    columns = ["ec"] if is_ec else list(_PROPAGATION)
-    if has_opening and "step" in figures["level"] and winners.naive_wins(table):
-        columns.append("ec_all")
+    if len(table.datasets) > 1:  # a mean of intervals is none
+        scaled = scaled.drop("^.*_(low|high)$")
+    if not (rankings := _rankings(table, wording.judged(scaled))):
+        best = [] if table.metadata.is_runs else winners.best_sentences(table, path)
+        return wrapped(
+            *best, "There are no hyperparameters to compare here. --level step compares the steps."
+        )
+    columns = ["ec"] if main_figure(figures) == "ec" else list(_PROPAGATION)
     if "fidelity" in figures.columns:
         lists = [_curve(table, title, rows) for title, rows in rankings]
         lead = wrapped(*part_wording.curve_sentences(table, scaled))
-        return _page(table, lead, lists, [*legend, _legend(table, figures, columns)[0]])
-    if has_opening:
-        lead = _opening(summary(table, figures, path))
-    elif by:
+        return _page(table, lead, lists, [*legend, _legend(table, scaled, columns)[0]])
+    if by:
         lead = wrapped(*wording.failed_sentences(figures), *part_wording.slice_sentences(scaled, by))
+    elif "ec" in columns and not table.metadata.is_runs:
+        lead = _opening(summary(table, figures, path))
+        if "step" in figures["level"] and winners.naive_wins(table):
+            columns.append("ec_all")
     else:
-        split = [] if is_ec else wording.propagation_sentences(scaled)
+        split = [] if "ec" in columns else wording.propagation_sentences(scaled)
         lead = wrapped(*wording.failed_sentences(figures), *wording.ranking_sentences(figures), *split)
-    lists = [titled(title, _listing(rows, columns, by)) for title, rows in rankings]
+    legend += [*wording.scope_sentences(figures), *_legend(table, scaled, columns)]
     return _page(
-        table, lead, lists, [*legend, *wording.scope_sentences(figures), *_legend(table, figures, columns)]
+        table, lead, [titled(title, _listing(rows, columns, by)) for title, rows in rankings], legend
     )
 
 
@@ -77,11 +81,15 @@ def _legend(table: Table, figures: pl.DataFrame, columns: list[str]) -> list[str
             legend.append("Outside the model: gamma or delta_e3 is negative, so don't rely on the split.")
     if "ec_all" in columns:
         legend.append("ec leaves out the naive algorithms, as the paper does; ec_all counts them too.")
-    if "noise_floor" in figures.columns and figures["noise_floor"].count():
-        legend.append(_BRACKETS)
+    legend += _brackets(figures, columns[0])
     if figures["path"].drop_nulls().n_unique() == 1 and "step" in figures["level"]:
         legend.append("--details shows every path, and --path one of your choice.")
     return legend
+
+
+def _brackets(figures: pl.DataFrame, figure: str) -> list[str]:
+    has_intervals = f"{figure}_low" in figures.columns and figures[f"{figure}_low"].count()
+    return ["In brackets: 95% intervals."] if has_intervals else []
 
 
 def _rankings(table: Table, means: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
@@ -89,10 +97,11 @@ def _rankings(table: Table, means: pl.DataFrame) -> list[tuple[str, pl.DataFrame
     rankings, paths = [], means.drop_nulls("path")
     if "step" in wording.headline(means)["level"]:
         rankings.append((f"{wording.terms(table)[0].capitalize()}s", means.filter(level="step")))
-    if "hyperparameter" in paths["level"] or rankings:
-        # An algorithm with one hyperparameter has that one's figures.
-        tuned = pl.col("hyperparameter").drop_nulls().n_unique().over("path", "step")
-        paths = paths.filter((pl.col("level") == "hyperparameter") | (tuned > 1))
+    # An algorithm with one hyperparameter has that one's figures, and with none it has nothing to show.
+    tuned = Counter(split_column(name)[:2] for name in table.configuration_columns if "__" in name)
+    counts = pl.Series([tuned[pair] for pair in paths.select("step", "algorithm").rows()], dtype=pl.Int64)
+    fewest = 2 if "hyperparameter" in paths["level"] else 1
+    paths = paths.filter((paths["level"] == "hyperparameter") | (counts >= fewest))
     wins = {"/".join(path): count for path, count in best_paths(table, regular=True).items()}
     for rows in sorted(paths.partition_by("path"), key=lambda rows: -wins.get(rows["path"][0], 0)):
         rankings.append((f"Path {rows['path'][0]}", rows))
@@ -150,8 +159,7 @@ def choices_text(table: Table, figures: pl.DataFrame, given: str | None, by: str
         legend = [
             "gap: how far a choice is behind with all else tuned. typical_gap: on average over the other settings."
         ]
-        if "gap_low" in figures.columns and figures["gap_low"].count():
-            legend.append(_BRACKETS)
+        legend += _brackets(figures, "gap")
     names = {"slice": f"by {by}", "given": f"given {given}", "best": f"best {table.metric}"}
     return _page(
         table, wrapped(*lead), [_choices(own, names) for own in rows.partition_by(COMPONENT)], legend
@@ -162,6 +170,9 @@ def _choices(rows: pl.DataFrame, names: dict[str, str]) -> str:
     """One component's, or of many the best few in each slice or given value."""
     first, parts = rows.row(0, named=True), [name for name in ("slice", "given") if name in rows.columns]
     most = max(_CHOICES_SHOWN // rows.n_unique(["level", *parts]), 3)
+    rows = rows.sort(
+        "level", *(pl.col(name).cast(float, strict=False) for name in parts), maintain_order=True
+    )
     shown = rows.group_by("level", *parts, maintain_order=True).head(most)
     title = wording.component_name(first) + (f" on {first['path']}" if first["path"] else "")
     title += f" (the best {most}; --format csv has all)" if len(shown) < len(rows) else ""

@@ -58,6 +58,7 @@ def as_text(frame: pl.DataFrame, digits: int = 4, *, markdown: bool = False) -> 
 def wrapped(*paragraphs: str, label: str = "") -> str:
     """Paragraphs that fit a screen, each from a new line. With a `label`, they hang beside it."""
     wrapper = TextWrapper(_WIDTH - len(label), break_long_words=False, break_on_hyphens=False)
+    wrapper.subsequent_indent = "  " if len(paragraphs) > 1 else ""
     return label + indent("\n".join(map(wrapper.fill, paragraphs)), " " * len(label))[len(label) :]
 
 

@@ -51,7 +51,7 @@ def test_a_naive_winner_is_named_and_counted_beside_the_papers_ec(cli, tmp_path)
     grid({"pca/svm": 0.5, "ica/svm": 0.7, "none/svm": 0.2}).write_parquet(tmp_path / "t.parquet")
     out = cli("ec", tmp_path / "t.parquet", "--naive=reduce=none").out
     assert "The best is none / svm" in out and "For reduce, take none: pca loses 0.3" in out
-    assert "Naive algorithms aside" in out and "ec_all" in out
+    assert "This leaves out the naive" in " ".join(out.split()) and "ec_all" in out
     row = pq.ec(tmp_path / "t.parquet", naive={"reduce": "none"}).row(0, named=True)
     assert (row["ec"], row["ec_all"]) == pytest.approx((0.1, (0.3 + 0.5) / 3), abs=1e-3)
 
@@ -67,7 +67,7 @@ def test_old_extractors_get_a_backbone():
 
 def test_of_those_tied_for_best_a_regular_one_is_named_and_the_rest_counted():
     found = opening(grid({"none/svm": 0.5, "pca/svm": 0.5, "pca/tree": 1}, noise=0), naive={"reduce": "none"})
-    assert found.best[0].startswith("The best is pca / svm, with loss 0.5 (as has 1 more);")
+    assert found.best[0].startswith("The best is pca / svm, with loss 0.5 (tied with 1 more);")
 
 
 def datasets(errors_of, count):
@@ -82,7 +82,7 @@ def test_over_datasets_wins_are_counted_whatever_one_datasets_scale(scale):
         return {f"{a}/{b}": unit * (1 + a * by_reduce + b * by_learner) for a in (0, 1) for b in (0, 1)}
 
     found = opening(datasets(errors, 5))
-    assert found.take == [
+    assert found.take[:2] == [
         "For reduce, no choice wins throughout: 0 is best on 4 of 5 datasets (mean rank 1.2), 1 on 1 (1.8).",
         "For learner, take 0: it is best on all 5 datasets.",
     ]
@@ -105,7 +105,7 @@ def test_datasets_without_the_metric_are_left_out_and_named(cli, tmp_path):
     rows = datasets(lambda at: {"a/x": 1, "b/x": 2}, 3)
     rows.with_columns(pl.when(dataset="d1").then("loss")).write_parquet(tmp_path / "t.parquet")
     out = cli("ec", tmp_path / "t.parquet").out
-    assert out.startswith("Left out, as no configuration has a loss there: d0 and d2.")
+    assert out.startswith("Left out, as they have no loss: d0 and d2.")
     assert "datasets" not in out and "no error" not in out
 
 

@@ -28,6 +28,11 @@ def test_a_path_leads_with_its_own_best(cli, table):
     assert cli("ec", table, "--path", "svm").out.startswith("How good:     The best of the path is svm(C=1)")
 
 
+def test_a_path_without_hyperparameters_says_so(cli, table):
+    out = cli("ec", table, "--path", "linear").out
+    assert "no hyperparameters" in out and "component" not in out
+
+
 def test_algorithms_without_hyperparameters_are_not_listed(cli):
     listing = cli("ec", "white-cells-tecom", "--path", "vgg16/pca/svm").out.split("\n\n")[1]
     assert {line.split()[0] for line in listing.splitlines()[2:]} == {

@@ -115,9 +115,7 @@ def _errors(table: Table, folds: pl.DataFrame, constant: Mapping[str, float]) ->
     for metric in dict.fromkeys(
         [table.metric, *(name for name in folds.columns if f"train_{name}" in folds)]
     ):
-        parts = [
-            winners.finite_scores(folds, prefix + metric).to_numpy() for prefix in ("train_", "", "test_")
-        ]
+        parts = [winners.finite_scores(folds, prefix + metric) for prefix in ("train_", "", "test_")]
         train, validation, test = (part.mean() if len(part) >= 0.9 * len(folds) else None for part in parts)
         if validation is not None:
             spread = parts[1].std(ddof=1) / math.sqrt(len(folds)) if len(folds) > 1 else None
