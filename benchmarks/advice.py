@@ -232,8 +232,8 @@ def show(results):
             sums = rows.group_by("dataset", maintain_order=True).agg(pl.sum("gain", "random_extension"))
             sums = sums.drop("dataset").to_numpy()
             drawn = sums[np.random.default_rng(0).integers(len(sums), size=(2000, len(sums)))].sum(axis=1)
-            figures["ratio"] = figures["gain"] / figures["random_extension"]
             if drawn[:, 1].all():
+                figures["ratio"] = figures["gain"] / figures["random_extension"]
                 figures["low"], figures["high"] = np.quantile(drawn[:, 0] / drawn[:, 1], [0.025, 0.975])
         named = dict(zip(keys, key, strict=True)) | {"cases": len(rows)}
         print(json.dumps(named | {name: round(v, 3) for name, v in figures.items() if v is not None}))

@@ -62,7 +62,7 @@ def _sections(found: Diagnosis) -> Iterator[str]:
     yield f"Diagnosis of {found.description}" + (f" on {found.dataset}" if found.dataset else "")
     yield wrapped(*found.summary)
     yield "\n".join(["Advice", *found.advice_lines()])
-    tested = " (test is the mean over the fold models; `pipequant predict` gives the final score)"
+    tested = " (test is the mean over the fold models, not the final score)"
     yield titled("Scores" + (tested if found.errors["test"].count() else ""), found.errors, 4)
     own = found.validation_curves.filter(pl.col("chosen").any().over("step", "algorithm", "hyperparameter"))
     value = pl.when("chosen").then(pl.format("{} *", "label")).otherwise("label").alias("value")
