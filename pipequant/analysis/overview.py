@@ -17,7 +17,7 @@ from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 _VALUES_SHOWN = 12
-_BOOKKEEPING = ("definitions", "scores", "first_seeds", "replacing", "constant", "steps")
+_REPEATABLE = ("fidelity", "seed", "versions", "files")
 _COUNTS = """
     SELECT dataset, rows, folds, configurations, failed
     FROM (SELECT dataset, count(*) AS rows, count(DISTINCT COLUMNS([$fold])) AS folds FROM results GROUP BY dataset) a
@@ -60,23 +60,19 @@ def info(table: Source, **options: Unpack[TableOptions]) -> Info:
     """A table's space, completeness, failures and origin."""
     opened = open_table(table, **options)
     metadata = opened.metadata
-    stored = asdict(metadata.origin) | {
-        name: getattr(metadata, name) for name in ("fidelity", "seed", "versions", "files")
+    origin: dict[str, Any] = {
+        "kind": metadata.origin.kind,
+        "metric": opened.metric,
+        "maximize": opened.maximize,
     }
-    stored["datasets"] = {
-        name: asdict(metadata.datasets[name]) for name in opened.datasets if name in metadata.datasets
-    }
-    for facts in stored["datasets"].values():
-        facts["splits"] = {
-            name: value for name, value in (facts["splits"] or {}).items() if name not in ("rows", "sizes")
-        }
-    origin = {"kind": metadata.origin.kind, "metric": opened.metric, "maximize": opened.maximize}
-    return Info(
-        datasets=_datasets(opened),
-        space=_space(opened.space),
-        failures=_failures(opened),
-        origin=origin | _worth_showing(stored),
-    )
+    origin |= asdict(metadata.origin) | {name: getattr(metadata, name) for name in _REPEATABLE}
+    origin["datasets"] = {}
+    for name in sorted(metadata.datasets.keys() & opened.datasets):
+        facts = asdict(metadata.facts(name))
+        facts["splits"] = _without(facts["splits"] or {}, "rows", "sizes")
+        origin["datasets"][name] = _without(facts, "constant", "steps")
+    origin = _without(origin, "definitions", "scores", "first_seeds", "replacing")
+    return Info(_datasets(opened), _space(opened.space), _failures(opened), origin)
 
 
 def best_configurations(table: Table, path: str | None = None) -> pl.DataFrame:
@@ -107,19 +103,15 @@ def _failures(table: Table) -> pl.DataFrame:
     return failures.group_by("dataset", failure=kinds, maintain_order=True).agg(pl.sum("rows"))
 
 
-def _worth_showing(facts: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: _worth_showing(value) if isinstance(value, dict) else value
-        for name, value in facts.items()
-        if name not in _BOOKKEEPING and value not in (None, (), {})
-    }
+def _without(facts: dict[str, Any], *hidden: str) -> dict[str, Any]:
+    return {name: fact for name, fact in facts.items() if name not in hidden and fact not in (None, (), {})}
 
 
 def _datasets(table: Table) -> pl.DataFrame:
     counts = table.query(_COUNTS, errors=table.scored, fold="fold" if table.has_folds else "dataset")
     finite = not table.metadata.is_runs and not table.space.continuous
     spaces = (Space(table.metadata.facts(name).steps or table.space.steps) for name in counts["dataset"])
-    possible = pl.Series([float(each.size) if finite else None for each in spaces], dtype=pl.Float64)
+    possible = pl.Series([float(space.size) if finite else None for space in spaces], dtype=pl.Float64)
     return counts.with_columns(
         folds=pl.col("folds") if table.has_folds else pl.lit(None, pl.Int64),
         possible=possible.cast(pl.Int64, strict=False),
@@ -129,10 +121,10 @@ def _datasets(table: Table) -> pl.DataFrame:
 
 def _space(space: Space) -> pl.DataFrame:
     rows = [
-        (step.name, algorithm.name, algorithm.naive, each and each.name, each and _values(each))
+        (step.name, algorithm.name, algorithm.naive, tuned and tuned.name, tuned and _values(tuned))
         for step in space.steps
         for algorithm in step.algorithms
-        for each in algorithm.hyperparameters or (None,)
+        for tuned in algorithm.hyperparameters or (None,)
     ]
     names = ("step", "algorithm", "naive", "hyperparameter", "values")
     return pl.DataFrame(
@@ -143,7 +135,7 @@ def _space(space: Space) -> pl.DataFrame:
 def _values(hyperparameter: Hyperparameter) -> str:
     if span := hyperparameter.range:
         return f"{span.low:g} to {span.high:g}{' (log)' if span.log else ''}"
-    values = [str(each) for each in hyperparameter.values]
+    values = list(map(str, hyperparameter.values))
     if len(values) > _VALUES_SHOWN:
         return f"{', '.join(values[:3])}, ..., {values[-1]} ({len(values):,} values)"
     return ", ".join(values)

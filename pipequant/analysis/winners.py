@@ -76,6 +76,7 @@ def best_sentences(table: Table, path: str | None = None) -> list[str]:
             score += f" (tied with {twins:,} more)"
         if table.metric in constant:
             score += f"; a trivial model that ignores its input has {constant[table.metric]:.4g}"
+            score += ", which is no worse" if table.sign * constant[table.metric] <= least else ""
         elif not any(f"raw_{name}" in table.columns for name in row):  # a bin keeps only its best trial
             score += f"; the median of all that were tried is {table.sign * median + 0:.4g}"
         sentences.append(f"The best{scope} is {described(table, folds)}, with {score}.")

@@ -17,6 +17,7 @@ from pipequant.table.table import Table
 _NAMED = 4
 _ALIKE = 10
 """Datasets whose median errors are within this factor count as being on one scale."""
+_LESSER = {WITHIN_NOISE: "can't be told from noise", NEGLIGIBLE: "is too small to be of use"}
 _IN_METRIC_UNITS = r"^(ec(_.*)?|noise_floor|delta_e.*|e_(direct|propagation).*)$"
 _SCALES = """
 SELECT dataset, abs(median(error)) AS size, nullif(avg(error) - min(error), 0) AS spread
@@ -102,12 +103,10 @@ def judged(figures: pl.DataFrame) -> pl.DataFrame:
     if "verdict" not in figures.columns:
         figures = figures.with_columns(verdict=pl.lit(None, pl.String))
     passes = passes_floor(figures).cast(pl.Int64)
-    means = averaged(
-        figures.with_columns(tested=passes.is_not_null().cast(pl.Int64), passed=passes.fill_null(0))
-    )
+    figures = figures.with_columns(tested=passes.is_not_null().cast(pl.Int64), passed=passes.fill_null(0))
     counts = (pl.col("tested") > 1) & ~pl.col("verdict").fill_null("").is_in([NO_EFFECT, NEGLIGIBLE])
     tally = pl.format("matters in {} of {}", "passed", "tested")
-    return means.with_columns(verdict=pl.when(counts).then(tally).otherwise("verdict"))
+    return averaged(figures).with_columns(verdict=pl.when(counts).then(tally).otherwise("verdict"))
 
 
 def headline(figures: pl.DataFrame) -> pl.DataFrame:
@@ -124,9 +123,8 @@ def headline(figures: pl.DataFrame) -> pl.DataFrame:
 
 def ranking_sentences(figures: pl.DataFrame) -> list[str]:
     """Which of the `headline` components matter, from rows of `ec` or `propagation`."""
-    figures = headline(figures).rename(
-        {f"delta_e1{end}": f"ec{end}" for end in ("", "_low", "_high")}, strict=False
-    )
+    as_ec = {"delta_e1": "ec", "delta_e1_low": "ec_low", "delta_e1_high": "ec_high"}
+    figures = headline(figures).rename(as_ec, strict=False)
     sentences = []
     for searcher, rows in _by_searcher(figures.drop_nulls("ec")):
         found = _ranking_by_counts(rows) if rows["dataset"].n_unique() > 1 else _ranking(judged(rows))
@@ -136,29 +134,22 @@ def ranking_sentences(figures: pl.DataFrame) -> list[str]:
 
 def _ranking(means: pl.DataFrame) -> list[str]:
     ranked = means.sort("ec", descending=True, maintain_order=True).to_dicts()
-    leading = [
-        row for row in ranked if row["verdict"] == MATTERS or (row["verdict"] is None and row["ec"] > 0)
-    ]
     sentences = []
-    if leading:
+    if leading := [row for row in ranked if row["verdict"] in (MATTERS, None) and row["ec"] > 0]:
         first, *others = leading
         is_settled = first["verdict"] and all(first["ec_low"] > row["ec_high"] for row in others)
+        claim = "matters most" if is_settled else "has the largest effect"
         sentences.append(
-            f"{component_name(first)} {'matters most' if is_settled else 'has the largest effect'}: picking it at "
-            f"random, with all else tuned, costs {first['ec']:.3g}."
+            f"{component_name(first)} {claim if first is ranked[0] else 'matters'}: picking it at random, with all "
+            f"else tuned, costs {first['ec']:.3g}."
         )
         if names := [f"{component_name(row)} ({row['ec']:.3g})" for row in others]:
             doubt = "; the order may be chance" if first["verdict"] and not is_settled else ""
             sentences.append(f"Then {'come' if len(names) > 1 else 'comes'} {listed(names)}{doubt}.")
-    for verdict, words in (
-        (WITHIN_NOISE, "can't be told from noise"),
-        (NEGLIGIBLE, "is too small to be of use"),
-    ):
+    for verdict, words in _LESSER.items():
         if names := [component_name(row) for row in ranked if row["verdict"] == verdict]:
             sentences.append(f"The effect of {listed(names)} {words}.")
-    if ranked and not sentences:
-        return ["No single choice costs anything once all else is tuned."]
-    return sentences
+    return sentences or ["No single choice costs anything once all else is tuned."]
 
 
 def _ranking_by_counts(figures: pl.DataFrame) -> list[str]:

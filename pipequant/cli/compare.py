@@ -6,7 +6,7 @@ import argparse
 from typing import Any
 
 import pipequant as pq
-from pipequant.cli.options import Commands, add_format, add_table, command, table_options
+from pipequant.cli.options import Commands, add_options, add_table, command, table_options
 from pipequant.cli.output import emit
 
 
@@ -43,7 +43,7 @@ def register(commands: Commands) -> None:
         metavar="CONDITION",
         help="keep only the rows that meet this SQL condition, as in \"learner <> 'svm'\"",
     )
-    add_format(parser)
+    add_options(parser, "format")
 
 
 def _compare(args: argparse.Namespace) -> None:

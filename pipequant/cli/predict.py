@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from pipequant.cli.options import Commands, add_format, add_table, assignment, command, table_options
+from pipequant.cli.options import Commands, add_options, add_table, assignment, command, table_options
 from pipequant.cli.output import emit
 from pipequant.errors import PipequantError
 
@@ -26,7 +26,7 @@ def register(commands: Commands) -> None:
         help="print the score on NEW, which must have labels, instead of the predictions",
     )
     add_choice(parser)
-    add_format(parser)
+    add_options(parser, "format")
 
 
 def add_choice(parser: argparse.ArgumentParser) -> None:

@@ -148,7 +148,7 @@ def test_many_failures_come_first(cli, tmp_path):
 def test_a_best_that_is_no_better_than_trivial_is_not_worth_tuning():
     metadata = Metadata(datasets={"data": DatasetFacts(constant={"loss": 0.45})})
     found = summary(open_frame(grid({"a/x": 0.5, "b/x": 0.9}), metadata))
-    assert "ignores its input has 0.45" in found.best[0]
+    assert "ignores its input has 0.45, which is no worse" in found.best[0]
     assert found.next[0].startswith("Check the labels")
 
 

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from pipequant.analysis.advice.extensions import MOST_ADVISED, Tried, advised
-from pipequant.analysis.advice.learners import lacks_backbone
+from pipequant.analysis.advice.learners import LEARNERS, lacks_backbone
 from pipequant.analysis.advice.lines import lines
+from pipequant.analysis.wording import listed
 from pipequant.space import Value
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
@@ -33,9 +34,7 @@ BACKBONE = Item(
     "Try a modern pretrained backbone: none was tried.",
     "pipequant grid pretrained FOLDER -o pretrained.parquet",
 )
-NOTHING = Item(
-    "nothing", "The table points to nothing to add, and can't show what other candidates would do."
-)
+NOTHING = Item("nothing", "The table points to nothing to add, and can't show what else would help.")
 
 
 def distance(table: Table, least: float) -> float:
@@ -53,10 +52,10 @@ def distance(table: Table, least: float) -> float:
 def read_tried(table: Table) -> Tried:
     """From a table of one dataset."""
     space, facts = table.space_of(table.datasets[0]), table.metadata.facts(table.datasets[0])
-    listed = {*table.steps, *(name for name, tuned in space.hyperparameters.items() if tuned.values)}
+    compared = {*table.steps, *(name for name, tuned in space.hyperparameters.items() if tuned.values)}
     minima: dict[tuple[str, Value], float] = {}
     for step in table.steps:
-        own = [name for name in table.columns_of(step) if name in listed]
+        own = [name for name in table.columns_of(step) if name in compared]
         columns = ", ".join(map(quoted, own))
         rows = table.query(f"SELECT {columns}, min(error) AS error FROM {table.scored} GROUP BY ALL")
         for name in own:
@@ -88,10 +87,11 @@ def grid_items(table: Table, tried: Tried, fitted: Mapping[str, float]) -> list[
         if new.kind in fitted:
             score = table.sign * fitted[new.kind]
             why = f"fitted on the same folds, it has {table.metric} {score:.4g} against {table.sign * least:.4g}"
-        action, hyperparameter = (
-            ("add learner", None) if new.kind else ("extend range", next(iter(new.values)))
-        )
-        items.append(Item(action, f"{new.what}: {why}.", lines(new, tried), gain, new.step, hyperparameter))
+        action, name = ("add learner", None) if new.kind else ("extend range", next(iter(new.values)))
+        items.append(Item(action, f"{new.what}: {why}.", lines(new, tried), gain, new.step, name))
     if not items and tried.room == 0:
         return [Item("nothing", "Check the labels and the features: nothing beats the trivial model.")]
+    if not items and fitted:
+        names = listed([LEARNERS[kind].words for kind in fitted])
+        return [Item("nothing", f"Fitted on the same folds, {names} brought no real gain.")]
     return items or [NOTHING]

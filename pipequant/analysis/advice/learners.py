@@ -16,6 +16,7 @@ from pipequant.table.table import Table
 _SIMPLE_EXTRACTORS = {"Haralick", "Pixels", "VGG16", "InceptionV3", "PerImage"}
 _SCALES = re.compile(r"\w+Scaler|Normalizer|(Quantile|Power)Transformer|Numbers")
 _FEWEST_ROUNDS, _MOST_ROUNDS = 20, 500
+_SMALL_TREES = {"max_leaf_nodes": 16, "min_samples_leaf": 10, "early_stopping": False}
 _PENALTIES = {"LogisticRegression": "C", "Ridge": "alpha", "SVC": "C", "SVR": "C"}
 """By class, the parameter to tune first. Its default is 1."""
 
@@ -46,16 +47,9 @@ class Learner:
             "svm.SVR": {"C": rounded(10 * spread), "epsilon": rounded(spread / 10)},
         }.get(use, {})
         if "Boosting" in use:
-            rounds = (
-                (40 if classifies else 80) * math.sqrt((facts.rows or 1000) / 1000) * min(max(room, 0.5), 2)
-            )
-            rounds = min(max(10 * math.ceil(rounds / 10), _FEWEST_ROUNDS), _MOST_ROUNDS)
-            values = {
-                "max_iter": rounds,
-                "max_leaf_nodes": 16,
-                "min_samples_leaf": 10,
-                "early_stopping": False,
-            }
+            size, signal = math.sqrt((facts.rows or 1000) / 1000), min(max(room, 0.5), 2)
+            rounds = 10 * math.ceil((4 if classifies else 8) * size * signal)
+            values = {"max_iter": min(max(rounds, _FEWEST_ROUNDS), _MOST_ROUNDS), **_SMALL_TREES}
         return {"before": "pipequant.features.Numbers", "use": f"sklearn.{use}", **values}
 
 
@@ -154,9 +148,8 @@ class Estimator:
         """Those that the last estimator's parameter is given: a list, the ends of a range, one or none."""
         for tuned in self.algorithm.hyperparameters:
             if self.path(tuned.name) == self.path(parameter):
-                return (
-                    [tuned.range.low, tuned.range.high] if tuned.range else [*map(as_written, tuned.values)]
-                )
+                span = tuned.range
+                return [span.low, span.high] if span else list(map(as_written, tuned.values))
         fixed = {self.penalty: 1.0} | self._last()[1].get("parameters", {})
         return [fixed[parameter]] if parameter in fixed else []
 
@@ -172,10 +165,8 @@ class Estimator:
 
 def estimators(pipeline: Mapping[str, Any], step: Step) -> list[Estimator]:
     """One for each of the step's algorithms. Nothing is known of those of an imported table."""
-    steps = pipeline.get("steps") or pipeline.get("functions", ())
-    stored = {
-        entry["name"]: entry for own in steps if own["name"] == step.name for entry in own["algorithms"]
-    }
+    steps = {stored["name"]: stored["algorithms"] for stored in pipeline.get("steps", ())}
+    stored = {entry["name"]: entry for entry in steps.get(step.name, ())}
     return [Estimator(algorithm, stored.get(algorithm.name, {})) for algorithm in step.algorithms]
 
 

@@ -93,7 +93,7 @@ def _param_grid(extension: Extension, tried: Tried, is_bare: bool) -> str:
 
 def _python(value: Any) -> str:
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_python(key)}: {_python(each)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"{_python(key)}: {_python(item)}" for key, item in value.items()) + "}"
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
 
 
