@@ -12,8 +12,18 @@ from pipequant.errors import PipequantError
 from pipequant.importers import columns, values
 from pipequant.importers.log import Log
 from pipequant.importers.structure import Part
-from pipequant.space import RESERVED, Algorithm, Hyperparameter, Range, Space, Step, column_name
+from pipequant.space import (
+    RESERVED,
+    Algorithm,
+    Hyperparameter,
+    Range,
+    Space,
+    Step,
+    column_name,
+    configuration_id,
+)
 from pipequant.table.cells import typed
+from pipequant.table.metadata import Metadata
 
 MAX_COLUMNS = 5000
 _OWN = ("trial", "trials", "budget", "fold_name")
@@ -222,6 +232,24 @@ def with_loss(frame: pl.DataFrame, metric: str, maximize: bool) -> pl.DataFrame:
     return frame.with_columns(
         failure=pl.when(~score.is_finite().fill_null(False)).then(pl.lit("no score in the log"))
     )
+
+
+def with_answers(
+    log: Log, frame: pl.DataFrame, metadata: Metadata
+) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    """The rows, and the answers that go beside them because they are private. `configuration` joins the two."""
+    if log.answers is None or metadata.space is None:
+        return frame, None
+    space = metadata.space
+    distinct = frame[space.columns].unique()
+    ids = pl.Series([configuration_id(space.configuration(row)) for row in distinct.iter_rows(named=True)])
+    frame = frame.join(
+        distinct.with_columns(configuration=ids), space.columns, nulls_equal=True, maintain_order="left"
+    )
+    if "fold" not in frame.columns:
+        return frame, None
+    answers = frame.with_columns(step=pl.lit("answer"), output=log.answers.gather(frame["trial"]))
+    return frame, answers.explode("output").drop_nulls("output")
 
 
 def own_spaces(frame: pl.DataFrame, space: Space) -> dict[str, tuple[Step, ...]]:

@@ -22,6 +22,8 @@ from pipequant.importers.values import tidy_settings
 from pipequant.notes import note
 from pipequant.table.bins import bin_ranges
 from pipequant.table.metadata import DatasetFacts, FoldKind, Imported, Metadata
+from pipequant.table.outputs import write_outputs
+from pipequant.table.predictions.store import Store
 from pipequant.table.reading import open_file, open_frame
 from pipequant.table.writing import check_output, write_table
 
@@ -41,8 +43,9 @@ def import_results(
     """Make a table of a search log, say what was understood, and write it to `out` if that is given.
 
     `source` is a file or folder from scikit-learn, Optuna, SMAC, MLflow, Weights & Biases, Ray Tune, Keras Tuner,
-    FLAML, Hyperopt or Ax, a sheet of results, a data frame, or a live search, study or `Trials`. What it leaves
-    open raises a `PipequantError` that lists the columns, and the keywords to fill in. These are:
+    FLAML, Hyperopt, Ax, Inspect, lm-evaluation-harness or promptfoo; a sheet of results; a data frame; or a live
+    search, study or `Trials`. What it leaves open
+    raises a `PipequantError` that lists the columns, and the keywords to fill in. These are:
 
     - `metric`, `maximize`: the result to analyse, and whether higher is better.
     - `steps`: the columns that choose algorithms, in pipeline order. `naive` maps steps to naive algorithms.
@@ -80,9 +83,12 @@ def convert(
     if out is not None:
         check_output(out, force=force, replaces=Imported, inputs=[path])
     with _naming(path):
-        frame, metadata = _tabulate(read_log(source, options), path, options)
+        log = read_log(source, options)
+        frame, metadata = _tabulate(log, path, options)
+    frame, answers = assembly.with_answers(log, frame, metadata)
     if out is not None:
         write_table(frame, metadata, out)
+        write_outputs(Store.beside(Path(out)), answers)
     return frame, metadata
 
 
@@ -142,17 +148,18 @@ def _tabulate(log: Log, path: Path | None, options: ImportOptions) -> tuple[pl.D
         log.notes += summary.bin_lines(unbinned, frame, space)
     space = space.with_naive(options.get("naive") or {})
     frame = assembly.with_loss(frame, metric, maximize)
+    kind = options.get("fold_kind") or log.fold_kind
     lines = [
         f"Read {path.resolve().name if path else 'the results'} as {log.format}.",
         f"Metric: {metric}; {'higher' if maximize else 'lower'} is better, {evidence}.",
         summary.trial_line(reasons),
         *log.notes,
         *summary.row_lines(frame, space),
+        *summary.ranking_lines(frame, space, metric, maximize, kind),
         *summary.space_lines(space, frame.columns, is_sheet=log.is_sheet),
         *summary.column_lines(log, layout, source),
     ]
     higher = {new: selection.known_direction(log, old) for old, new in names.items()} | {metric: maximize}
-    kind = options.get("fold_kind") or log.fold_kind
     ratio = log.validation_to_training if kind in ("cross_validation", "time_series") else None
     return frame, Metadata(
         space=space,

@@ -102,6 +102,8 @@ class Log:
     """Whether a person laid out the columns, so that their order means something."""
     fold_kind: FoldKind | None = None
     validation_to_training: float | None = None
+    answers: pl.Series | None = None
+    """What a model said, as a list over the repeats of the trial's example."""
     ignored: list[str] = field(default_factory=list)
     repeats: str | None = "mean"
     """What to do with a configuration that was run again; None to ask."""

@@ -15,6 +15,7 @@ from pipequant.errors import PipequantError
 from pipequant.importers import (
     ax_logs,
     columns,
+    eval_logs,
     flaml_logs,
     hyperopt_logs,
     keras_tuner_logs,
@@ -112,6 +113,8 @@ def _read_folder(folder: Path, options: ImportOptions) -> Log:
     ]
     if not logs and (reports := _below(folder, "result.json")):
         return ray_logs.from_files(reports, options)
+    if not logs and (evaluations := eval_logs.files_in(folder)):
+        return eval_logs.from_files(evaluations)
     logs = logs or sorted(
         file for file in folder.iterdir() if _LOGS.fullmatch(file.suffix) and file.is_file()
     )
@@ -138,6 +141,8 @@ def _read_file(file: Path, options: ImportOptions) -> Log:
         raise PipequantError(f"{file} does not exist. Name a search log, or its folder.")
     with file.open("rb") as opened:
         start = opened.read(256)
+    if eval_logs.tool_of(file):
+        return eval_logs.from_files([file])
     if file.suffix.lower() in _PICKLES or re.match(rb"\x80[\x02-\x05]", start):
         return _read_pickle(file, options)
     if start.startswith(b"SQLite format 3\0"):

@@ -93,7 +93,7 @@ class StepFinder:
 
     def _evident_steps(self) -> list[str]:
         """Columns that hold estimators, have parameters nested under them, or whose values prefix others."""
-        nests = {name.partition("__")[0] for name in self.trials if "__" in name}.union(self.log.steps)
+        nests = {name.partition("__")[0] for name in self.trials if "__" in name}
         found = [
             name
             for name in self.eligible

@@ -9,6 +9,7 @@ import polars as pl
 from pipequant.importers.assembly import Layout
 from pipequant.importers.log import Log
 from pipequant.space import Hyperparameter, Space
+from pipequant.table.metrics import sign_of
 
 _SHOWN, _WIDEST = 12, 60
 _FOLDS_FOR_GAPS = 20
@@ -91,6 +92,39 @@ def row_lines(frame: pl.DataFrame, space: Space) -> Iterator[str]:
     datasets = frame["dataset"].unique(maintain_order=True).to_list()
     where = f", on the datasets {listing(datasets)}" if len(datasets) > 1 else ""
     yield f"Rows: {frame.height:,} ({_counted(count, 'configuration')}{folds}{where})."
+
+
+def ranking_lines(
+    frame: pl.DataFrame, space: Space, metric: str, maximize: bool, kind: str | None
+) -> Iterator[str]:
+    """How far missing examples could change the ranking, if each scored the least or the most (Manski's bounds)."""
+    if kind != "examples" or "fold" not in frame.columns:
+        return
+    for (dataset,), rows in frame.group_by("dataset", maintain_order=True):
+        scores = rows[metric].fill_nan(None)
+        count, least, most = rows["fold"].n_unique(), scores.min(), scores.max()
+        if scores.is_between(0, 1).all():
+            least, most = 0, 1
+        gains = rows.group_by(space.columns).agg(_gains=pl.col(metric).fill_nan(None) * -sign_of(maximize))
+        total, missing = (
+            gains["_gains"].list.sum(),
+            count - gains["_gains"].list.drop_nulls().list.len().cast(pl.Int64),
+        )
+        if not missing.sum() or len(gains) == 1:
+            continue
+        worst, best = (
+            total + missing * bound for bound in sorted(-sign_of(maximize) * pl.Series([least, most]))
+        )
+        first = 1 + len(gains) - worst.sort().search_sorted(best, "right").cast(pl.Int64)
+        last = len(gains) - best.sort().search_sorted(worst, "right").cast(pl.Int64) + (best == worst)
+        rivals = gains.filter(first == 1).sort(space.columns)
+        names = listing([space.describe(row) for row in rivals.iter_rows(named=True)], 3)
+        outcome = f"{names} comes first" if len(rivals) == 1 else f"any of these could come first: {names}"
+        yield (
+            f"Missing examples in {dataset}: {missing.sum():,} of {count * len(gains):,} scores. Whatever they would "
+            f"be from {least:g} to {most:g}, no configuration moves by more than "
+            f"{_counted((last - first).max(), 'place')}, and {outcome}."
+        )
 
 
 def column_lines(log: Log, layout: Layout, metric: str) -> Iterator[str]:
