@@ -28,8 +28,8 @@ def open_table(source: Source, **options: Unpack[TableOptions]) -> Table:
     With stored predictions, `metric` can also be any scikit-learn scorer or its name, or a function of your own.
     `naive` maps steps to their naive algorithms. `dataset` and `where` (an SQL condition) keep some rows only.
     """
-    for name in options.keys() - TableOptions.__annotations__.keys():
-        raise unknown("keyword", name, TableOptions.__annotations__)
+    for keyword in options.keys() - TableOptions.__annotations__.keys():
+        raise unknown("keyword", keyword, TableOptions.__annotations__)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if isinstance(source, Table):
         return _reopened(source, given) if given else source

@@ -226,7 +226,7 @@ def _harness_answers(
 def _promptfoo(file: Path, notes: list[str]) -> Iterator[Answer]:
     """A test is known by its variables and assertions, since a repeat or another run numbers it anew."""
     run = read_json(file)
-    providers = defaultdict(list)
+    providers: dict[str | None, list[Any]] = defaultdict(list)
     for provider in run.get("config", {}).get("providers", ()):
         if isinstance(provider, str):
             providers[provider].append({})

@@ -98,7 +98,7 @@ def _naming(path: Path | None) -> Iterator[None]:
     try:
         yield
     except Question as question:
-        question.source = path and os.fspath(path)
+        question.source = os.fspath(path) if path else None
         if path and path.name not in question.doubt:
             question.doubt = f"{path}: {question.doubt}"
         raise
@@ -171,7 +171,7 @@ def _tabulate(log: Log, path: Path | None, options: ImportOptions) -> tuple[pl.D
             name: DatasetFacts(steps=steps, fold_kind=kind, validation_to_training=ratio)
             for name, steps in assembly.own_spaces(frame, space).items()
         },
-        origin=Imported(log.format, path and path.name, tuple(lines)),
+        origin=Imported(log.format, path.name if path else None, tuple(lines)),
         versions={"pipequant": __version__},
     )
 

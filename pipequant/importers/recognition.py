@@ -56,9 +56,9 @@ def _from_path(name: str | os.PathLike[str], metric: str) -> Stored | Sheet | No
     if not path.is_file() or stored.metadata != PLAIN:
         return stored
     with explained(f"Can't read {name}:"):
-        rows = pl.scan_parquet(path, glob=False)
+        scan = pl.scan_parquet(path, glob=False)
         # Where there are folds, the columns and their types tell the layout.
-        is_ours = _is_ours((rows.head(1000) if "fold" in rows.collect_schema() else rows).collect(), metric)
+        is_ours = _is_ours((scan.head(1) if "fold" in scan.collect_schema() else scan).collect(), metric)
     return stored if is_ours else None
 
 

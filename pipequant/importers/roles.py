@@ -139,7 +139,7 @@ def _take_factorial(log: Log, roles: Roles, free: list[str], options: ImportOpti
     numeric = columns.numeric(sheet.select(free))
     sheet = sheet.with_columns(columns.as_numbers(sheet[name]) for name in numeric)
     counters = [column.name for column in filter(_counts_rows, log.results.select(numeric))]
-    readings, repeated = {}, bool(options.get("repeats"))
+    readings: dict[str, list[str]] = {}
     for metric in listed(roles.metric) or numeric:
         others = [name for name in free if name != metric]
         uncounted = [name for name in others if name not in counters]
@@ -150,7 +150,7 @@ def _take_factorial(log: Log, roles: Roles, free: list[str], options: ImportOpti
         if roles.metric and set(before).isdisjoint(numeric):  # our layout: steps, the metric, other results
             tried.append(before)
         for factors in tried:
-            if _is_design(sheet, factors, roles.places, repeated=repeated):
+            if _is_design(sheet, factors, roles.places, repeated=bool(options.get("repeats"))):
                 readings.setdefault(metric, factors)
     if len(readings) != 1 or log.steps:
         raise questions.about_roles(log, options, roles.metric, free)

@@ -102,14 +102,12 @@ def ranking_lines(
         return
     for (dataset,), rows in frame.group_by("dataset", maintain_order=True):
         scores = rows[metric].fill_nan(None)
-        count, least, most = rows["fold"].n_unique(), scores.min(), scores.max()
+        count, (least, most) = rows["fold"].n_unique(), pl.Series([scores.min(), scores.max()])
         if scores.is_between(0, 1).all():
             least, most = 0, 1
-        gains = rows.group_by(space.columns).agg(_gains=pl.col(metric).fill_nan(None) * -sign_of(maximize))
-        total, missing = (
-            gains["_gains"].list.sum(),
-            count - gains["_gains"].list.drop_nulls().list.len().cast(pl.Int64),
-        )
+        gain = pl.col(metric).fill_nan(None) * -sign_of(maximize)
+        gains = rows.group_by(space.columns).agg(_total=gain.sum(), _scored=gain.count().cast(pl.Int64))
+        total, missing = gains["_total"], count - gains["_scored"]
         if not missing.sum() or len(gains) == 1:
             continue
         worst, best = (
@@ -119,11 +117,11 @@ def ranking_lines(
         last = len(gains) - best.sort().search_sorted(worst, "right").cast(pl.Int64) + (best == worst)
         rivals = gains.filter(first == 1).sort(space.columns)
         names = listing([space.describe(row) for row in rivals.iter_rows(named=True)], 3)
+        places = _counted((last - first).sort()[-1], "place")
         outcome = f"{names} comes first" if len(rivals) == 1 else f"any of these could come first: {names}"
         yield (
             f"Missing examples in {dataset}: {missing.sum():,} of {count * len(gains):,} scores. Whatever they would "
-            f"be from {least:g} to {most:g}, no configuration moves by more than "
-            f"{_counted((last - first).max(), 'place')}, and {outcome}."
+            f"be from {least:g} to {most:g}, no configuration moves by more than {places}, and {outcome}."
         )
 
 
