@@ -14,13 +14,28 @@ WITH _configurations AS NOT MATERIALIZED (
         hash(*COLUMNS(lambda _name: owning_step(_name) IS NOT NULL)) AS _configuration
     FROM query_table(errors_table)
 ),
-_placed AS MATERIALIZED (
+_steps AS (
+    SELECT _position, layout_steps()[_position] AS _step, _step || '__' AS _prefix
+    FROM range(1, len(layout_steps()) + 1) AS _positions(_position)
+),
+-- These tests run for each row and column, where owning_step() would cost more than all the rest.
+_hashed AS (
     SELECT
         dataset, error, _given, _configuration, _position,
         concat_ws('/', *COLUMNS(layout_steps())) AS _path,
-        hash(_position, unpack(if(owning_step(alias(COLUMNS(*))) = _step, COLUMNS(*), NULL))) AS _setting,
-        hash(unpack(if(owning_step(alias(COLUMNS(*))) <> _step, COLUMNS(*), NULL))) AS _others
-    FROM _configurations, unnest(layout_steps()) WITH ORDINALITY AS _steps(_step, _position)
+        hash(unpack(if(alias(COLUMNS(layout_steps())) = _step, COLUMNS(layout_steps()), NULL))) AS _own_algorithm,
+        hash(unpack(if(alias(COLUMNS(layout_steps())) = _step, NULL, COLUMNS(layout_steps())))) AS _other_algorithms,
+        hash(unpack(if(starts_with(alias(COLUMNS('__')), _prefix), COLUMNS('__'), NULL))) AS _own_values,
+        hash(unpack(if(starts_with(alias(COLUMNS('__')), _prefix), NULL, COLUMNS('__')))) AS _other_values
+    -- COLUMNS must match something, even in a table without hyperparameters.
+    FROM (SELECT *, NULL::BOOLEAN AS "__" FROM _configurations), _steps
+),
+_placed AS MATERIALIZED (
+    SELECT
+        dataset, error, _given, _configuration, _position, _path,
+        hash(_position, _own_algorithm, _own_values) AS _setting,
+        hash(_other_algorithms, _other_values) AS _others
+    FROM _hashed
 ),
 -- Each setting of a step is spelt out once, from any configuration that has it.
 _spelt AS (

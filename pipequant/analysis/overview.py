@@ -29,10 +29,7 @@ _COUNTS = """
 """
 _BEST = "WITH _allowed AS NOT MATERIALIZED (FROM rows_on_path($errors, $path)) FROM best_configs('_allowed')"
 _BEST_PATHS = """
-    WITH _minima AS (
-        SELECT dataset, COLUMNS(layout_steps()), min(error) AS error FROM query_table($errors) GROUP BY ALL
-    )
-    SELECT list_value(unpack(COLUMNS(layout_steps())::VARCHAR)) AS algorithms FROM _minima
+    SELECT list_value(unpack(COLUMNS(layout_steps())::VARCHAR)) AS algorithms FROM query_table($minima)
     WHERE NOT $regular OR naive_count(algorithms) = 0
     QUALIFY error = min(error) OVER (PARTITION BY dataset) ORDER BY ALL
 """
@@ -86,10 +83,8 @@ def best_configurations(table: Table, path: str | None = None) -> pl.DataFrame:
 
 def best_paths(table: Table, *, regular: bool = False) -> Counter[tuple[str, ...]]:
     """On how many datasets each path is the best, ties included; of the `regular` ones, or of all."""
-    with spilling_early(table.connection):
-        return Counter(
-            map(tuple, table.query(_BEST_PATHS, errors=table.scored, regular=regular)["algorithms"].to_list())
-        )
+    best = table.query(_BEST_PATHS, minima=table.path_minima, regular=regular)
+    return Counter(map(tuple, best["algorithms"].to_list()))
 
 
 def _failures(table: Table) -> pl.DataFrame:

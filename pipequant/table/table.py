@@ -182,6 +182,15 @@ class Table:
                 self.query("CREATE OR REPLACE TEMP TABLE _scored AS FROM config_errors('results')")
         return "_scored"
 
+    @cached_property
+    def path_minima(self) -> str:
+        """The name of a relation with one row per dataset and path, and its least `error`, computed once."""
+        self.query(
+            "CREATE OR REPLACE TEMP TABLE _path_minima AS "
+            f"SELECT dataset, COLUMNS(layout_steps()), min(error) AS error FROM {self.scored} GROUP BY ALL"
+        )
+        return "_path_minima"
+
     @property
     def stores(self) -> tuple[Store, ...]:
         return self.stored.predictions or tuple(map(Store.beside, self.files))
