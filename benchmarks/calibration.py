@@ -64,8 +64,6 @@ class Case:
     folds: int = 5
     kept: float = 1.0
     """The share of configurations in the table."""
-    lean: bool = False
-    """Whether the tables go in as one, which is large enough to be resampled with less effort."""
     large: bool = False
     """Whether there are more configurations than are resampled."""
 
@@ -78,7 +76,6 @@ CASES = {
     "ten-folds": Case(folds=10),
     "many-folds": Case(folds=20),
     "many-folds-shared": Case("shared-neighbours", folds=100),
-    "lean": Case("shared-setting", lean=True),
     "large": Case(large=True),
 }
 
@@ -152,7 +149,6 @@ def trials(case: Case, level: str, effect: float, tables: int, seed: int = 0) ->
     Every other table is flat elsewhere; in the rest, the other steps have strong effects. The planted choices
     alternate between one that leads all others and an even ladder.
     """
-    batch, tables = (10_000, max(tables, 301)) if case.lean else (250, tables)
     space = (LARGE if case.large else SPACE).searched(None if level == "step" else PATH)
     planter = Planter(space, case, seed)
     choices, rng = groups(planter.frame, *CHOICES[level]), planter.rng
@@ -167,14 +163,9 @@ def trials(case: Case, level: str, effect: float, tables: int, seed: int = 0) ->
         gaps = ranks if table % 4 < 2 else np.sign(ranks)
         scores.append((truth + effect * gaps[choices] / gaps.mean())[:, None] + planter.noise())
     wanted = pl.col("step").eq("learn") & pl.col("hyperparameter").fill_null("trees").eq("trees")
-    # Few datasets at a time, or the figures would be those of the leaner resampling that large tables get.
-    batches = (pq.open_table(planter.table(scores[at : at + batch])) for at in range(0, tables, batch))
-    return pl.concat(
-        with_uncertainty(
-            each, pq.ec(each, level=level, uncertainty=False).filter(wanted), propagation=False, seed=seed
-        )
-        for each in batches
-    )
+    table = pq.open_table(planter.table(scores), fold_kind="repeats")
+    figures = pq.ec(table, level=level, uncertainty=False).filter(wanted)
+    return with_uncertainty(table, figures, propagation=False, seed=seed)
 
 
 def calibration(case: Case, level: str, tables: int) -> dict[str, float]:
@@ -205,7 +196,12 @@ def propagation_coverage(case: Case, tables: int) -> Iterator[dict[str, object]]
     clean = planter.table([each[:, None] for each in truths])
     noisy = planter.table([each[:, None] + planter.noise() for each in truths])
     for level in CHOICES:
-        asked = {"naive": NAIVE, "level": level, "path": None if level == "step" else PATH}
+        asked = {
+            "naive": NAIVE,
+            "level": level,
+            "path": None if level == "step" else PATH,
+            "fold_kind": "repeats",
+        }
         truth = pq.propagation(clean, uncertainty=False, **asked)
         found = pq.propagation(noisy, **asked)
         earlier = found["step"] != "learn"
@@ -228,41 +224,21 @@ def slices(tables: int) -> Iterator[dict[str, object]]:
         rates = {}
         for name, effect in (("false_alarms", 0), ("found", 6)):
             loss = 5 * first + effect * second * (fold % 6 == 0) + rng.normal(0, examples**0.5, len(fold))
-            figures = pq.ec(rows.with_columns(loss=loss), by="part", level="step")
+            figures = pq.ec(rows.with_columns(loss=loss), by="part", level="step", fold_kind="examples")
             figures = figures.filter(slice="0", step="second") if effect else figures
             rates[name] = _rate(figures.group_by("dataset").agg(pl.any("differs")), pl.col("differs"))
         yield {"examples": examples} | rates
 
 
-def inert_seed(repeats: int) -> Iterator[dict[str, object]]:
-    """False alarms on real data, where `random_state` is searched like any hyperparameter."""
-    from sklearn import datasets, ensemble, tree
-
-    learners = {
-        "forest": (ensemble.RandomForestClassifier(n_estimators=10), {"max_depth": [2, 4, None]}),
-        "extra": (ensemble.ExtraTreesClassifier(n_estimators=10), {"min_samples_leaf": [1, 5]}),
-        "tree": (tree.DecisionTreeClassifier(splitter="random"), {"max_depth": [3, 5, 8]}),
-    }
-    found = []
-    for repeat in range(repeats):
-        states = {"random_state": list(range(4 * repeat, 4 * repeat + 4))}
-        pipeline = {"learn": {name: (learner, grid | states) for name, (learner, grid) in learners.items()}}
-        for load in (datasets.load_breast_cancer, datasets.load_wine, datasets.load_digits):
-            X, y = load(return_X_y=True)
-            rows = np.random.default_rng(repeat).permutation(len(y))[:400]
-            table = pq.grid(pipeline, X[rows], y[rows], test_size=0, seed=repeat, jobs=1)
-            for metric in ("loss", "brier", "misclassification"):
-                figures = pq.ec(table, metric=metric, level="hyperparameter")
-                found.append(figures.with_columns(metric=pl.lit(metric)))
-    alarms = pl.col("ec") > pl.col("noise_floor")
-    for (metric,), figures in pl.concat(found).group_by("metric", maintain_order=True):
-        seeds, depths = (figures.filter(hyperparameter=name) for name in ("random_state", "max_depth"))
-        yield {
-            "metric": metric,
-            "tests": len(seeds),
-            "false_alarms": _rate(seeds, alarms),
-            "max_depth": _rate(depths, alarms),
-        }
+def gaps(case: Case, tables: int) -> dict[str, float]:
+    """How often any of three equally good algorithms, with 6, 4 and 1 settings, is said to lie behind."""
+    planter = Planter(SPACE.regular(), case, 5)
+    scores = [
+        planter.landscape(4 * (table % 2), steps=2)[:, None] + planter.noise() for table in range(tables)
+    ]
+    found = pq.choices(planter.table(scores), level="step", fold_kind="repeats").filter(step="learn")
+    alarms = found.group_by("dataset").agg(pl.max("gap_low", "typical_gap_low") > 0)
+    return {name: _rate(alarms, pl.col(f"{name}_low")) for name in ("gap", "typical_gap")}
 
 
 def _rate(figures: pl.DataFrame, event: pl.Expr) -> float:
@@ -270,7 +246,7 @@ def _rate(figures: pl.DataFrame, event: pl.Expr) -> float:
 
 
 def main() -> None:
-    names = [*CASES, "propagation", "slices", "random-state"]
+    names = [*CASES, "propagation", "slices", "choices"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: all of {', '.join(names)}")
     parser.add_argument("--tables", type=int, default=200, help="per rate (default: 200)")
@@ -286,8 +262,9 @@ def main() -> None:
             )
         elif name == "slices":
             rows = slices(args.tables // 2)
-        elif name == "random-state":
-            rows = inert_seed(args.tables // 20)
+        elif name == "choices":
+            noises = ("gaussian", "shared-setting", "many-folds")
+            rows = ({"noise": noise} | gaps(CASES[noise], args.tables) for noise in noises)
         else:
             rows = ({"level": level} | calibration(CASES[name], level, args.tables) for level in CHOICES)
         for row in rows:

@@ -126,12 +126,6 @@ def _figures(
         figures = figures.filter(column != given)
     if not uncertainty:
         return figures
-    return figures.select(
-        *figures.columns[:10],
-        pl.lit(None, pl.Float64).alias("gap_low"),
-        pl.lit(None, pl.Float64).alias("gap_high"),
-        "typical_gap",
-        pl.lit(None, pl.Float64).alias("typical_gap_low"),
-        pl.lit(None, pl.Float64).alias("typical_gap_high"),
-        *figures.columns[11:],
-    )
+    from pipequant.analysis.resampling.gaps import with_intervals
+
+    return with_intervals(table, figures, given)

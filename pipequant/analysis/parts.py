@@ -24,7 +24,11 @@ def split(table: Table, rows: pl.DataFrame) -> tuple[Table, pl.DataFrame]:
         datasets={number: table.metadata.facts(dataset) for dataset, _, number in key.rows()},
     )
     stored = Stored(table.stored.name, rows.rename({"__number": "dataset"}), metadata)
-    options = {"metric": table.metric, "maximize": table.maximize}
+    options = {
+        "metric": table.metric,
+        "maximize": table.maximize,
+        "fold_kind": table.options.get("fold_kind"),
+    }
     present = {step: name for step, name in table.naive.items() if name in rows[step]}
     return open_stored(stored, options | {"naive": present}), key
 

@@ -5,10 +5,30 @@ from __future__ import annotations
 import polars as pl
 
 from pipequant.errors import PipequantError
+from pipequant.table.database import quoted
+from pipequant.table.table import Table
 
 MISSING = "(missing)"
 _MOST_SLICES = 100
 _MOST_NUMBERS = 20
+
+
+def fold_slices(table: Table, by: str) -> pl.DataFrame:
+    """For a table whose folds are examples: each `dataset`, `fold` and its `name`, and its `slice` by a column."""
+    if by == "dataset":
+        raise PipequantError("Figures are per dataset already. Use --dataset NAME, or --format csv for all.")
+    if table.has_folds and by not in table.configuration_columns:
+        name = "coalesce(fold_name, fold::VARCHAR)" if "fold_name" in table.columns else "fold"
+        facts = table.query(
+            f"SELECT dataset, fold, min({name}) AS name, min({quoted(by)}) AS fact, "
+            f"min({quoted(by)}) <> max({quoted(by)}) AS varies FROM {table.scores} GROUP BY dataset, fold"
+        )
+        if not facts["varies"].any():
+            return facts.select("dataset", "fold", "name", slice=slice_labels(facts["fact"].alias(by)))
+    raise PipequantError(
+        f"--by takes a fact about the examples, and {by!r} differs between the configurations of "
+        f"{table.stored.name}. To look within each choice, use: pipequant choices TABLE --given STEP"
+    )
 
 
 def slice_labels(values: pl.Series, *, binned: bool = True) -> pl.Series:

@@ -9,16 +9,13 @@ import polars as pl
 
 from pipequant.analysis.frames import COMPONENT
 from pipequant.analysis.parts import PART, rejoined, split
-from pipequant.analysis.slice_labels import slice_labels
+from pipequant.analysis.slice_labels import fold_slices
 from pipequant.analysis.verdicts import MATTERS
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import unknown
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
 _COMPONENT = ["dataset", *COMPONENT]
-_FACTS = """
-SELECT dataset, fold, min({by}) AS fact, min({by}) <> max({by}) AS varies FROM {scores} GROUP BY ALL
-"""
 _ROWS = """
 SELECT {columns}, {part} FROM {scores} AS _scores
 JOIN _slices ON _dataset IS NOT DISTINCT FROM _scores.dataset AND _fold IS NOT DISTINCT FROM _scores.fold
@@ -38,15 +35,7 @@ def by_slice(table: Table, by: str, analyse: Callable[[Table], pl.DataFrame]) ->
 
 def _of_results(table: Table, by: str) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The rows of a table whose folds are examples, by a column of facts about them; and each slice's size."""
-    if by == "dataset":
-        raise PipequantError("Figures are per dataset already. Use --dataset NAME, or --format csv for all.")
-    facts = table.query(_FACTS.format(by=quoted(by), scores=table.scores)) if table.has_folds else None
-    if facts is None or by in table.configuration_columns or facts["varies"].any():
-        raise PipequantError(
-            f"--by takes a fact about the examples, and {by!r} differs between the configurations of "
-            f"{table.stored.name}. To look at one of its values alone, use --where."
-        )
-    facts = facts.with_columns(slice=slice_labels(facts["fact"].alias(by)))
+    facts = fold_slices(table, by)
     table.register("_slices", facts.select(pl.col("slice").alias(PART), _dataset="dataset", _fold="fold"))
     columns = ", ".join(map(quoted, ["dataset", *table.configuration_columns, "fold", table.metric]))
     rows = table.query(_ROWS.format(columns=columns, part=PART, scores=table.scores))

@@ -8,6 +8,8 @@ from typing import Any
 import polars as pl
 
 from pipequant.analysis.contribution import ec
+from pipequant.analysis.predictions.leaderboard import cost_column
+from pipequant.analysis.predictions.leaderboard_wording import leaderboard_sentences, twins_folded
 from pipequant.analysis.predictions.pairs import differing_examples
 from pipequant.analysis.predictions.samples import FEWEST_EXAMPLES
 from pipequant.analysis.predictions.selection import descriptions, matching
@@ -20,7 +22,7 @@ _ALL_ROWS = "--format csv gives all rows."
 
 
 def leaderboard(table: Table, board: pl.DataFrame, cost: str | None) -> str:
-    cost, first = cost or "seconds", board.row(0, named=True)
+    cost, first = cost_column(table, cost), board.row(0, named=True)
     is_default = "datasets" in board.columns
     subject = f"Best default for {first['datasets']:,} datasets" if is_default else first["dataset"]
     priced = board["cost"].null_count() < len(board)
@@ -35,27 +37,17 @@ def leaderboard(table: Table, board: pl.DataFrame, cost: str | None) -> str:
             columns[cost] = "cost"
         return as_text(rows.select("rank", **columns, configuration="description"))
 
-    blocks = [
-        f"{subject}: {len(board):,} configurations by {_direction(table)}\n{listed(board.head(_SHOWN))}"
-    ]
-    if not first["basis"]:
-        blocks.append(
-            "Without independent scores of each configuration there are no intervals, and a small gap may be noise."
-        )
-    elif len(board) > 1:
-        tied = board["tied"].sum() - 1
-        blocks.append(f"{tied:,} of the others can't be told from the best, paired over {first['basis']}.")
+    title = f"{subject}: {len(board):,} configurations by {_direction(table)}"
+    blocks = [f"{title}\n{listed(twins_folded(board).head(_SHOWN))}"]
+    blocks.append("\n".join(leaderboard_sentences(table, board, cost)))
     if priced:
-        for row in board.filter("cheapest", pl.col("rank") > 1).iter_rows(named=True):
-            blocks[-1] += (
-                f"\nThe cheapest of them is {row['description']}: {cost} {row['cost']:.3g} against "
-                f"{_number(first['cost'])}, and at most {row['gap_high']:.3g} worse."
-            )
         front = board.filter("front")
         shown = front.gather_every(-(-len(front) // _SHOWN))
-        part = f" ({len(shown)} of {len(front)})" * (len(shown) < len(front))
+        part = f" ({len(shown)} of {len(front)})" if len(shown) < len(front) else ""
         blocks.append(f"The front, where nothing cheaper scores as well{part}:\n{listed(shown)}")
-    return "\n\n".join([*blocks, *[_ALL_ROWS] * (len(board) > _SHOWN)])
+    if len(board) > _SHOWN:
+        blocks.append(_ALL_ROWS)
+    return "\n\n".join(filter(None, blocks))
 
 
 def slices(table: Table, board: pl.DataFrame, by: str) -> str:
@@ -89,7 +81,8 @@ def pair(table: Table, found: pl.DataFrame, a: str, b: str) -> str:
         columns = {"A": "score_a", "B": "score_b", "A − B": "difference", "interval": _interval(shown)}
         shown = shown.select(*keys, **columns, better=pl.col("winner").str.to_uppercase())
         lines += ["", f"By {_direction(table)}:", as_text(shown.head(3 * _SHOWN))]
-        lines += [_ALL_ROWS] * (len(shown) > 3 * _SHOWN)
+        if len(shown) > 3 * _SHOWN:
+            lines.append(_ALL_ROWS)
     if "slice" in found.columns and len(found) > 1:
         caveat = f"The intervals hold for all of a dataset's slices together, at 95%.{_too_small(found)}"
         return "\n".join([*lines, caveat])
@@ -102,8 +95,12 @@ def pair(table: Table, found: pl.DataFrame, a: str, b: str) -> str:
         f"{verdict}: {table.metric} {row['score_a']:.4g} against {row['score_b']:.4g}. "
         f"A − B is {row['difference']:.3g} ({interval}).",
     ]
+    if more := row["more_examples"]:
+        lines.append(
+            f"If that difference holds, about {float(f'{more:.2g}'):,.0f} more examples would settle it."
+        )
     if len(found) > 1:
-        gains = found["difference"][:-1] * (1 if table.maximize else -1)
+        gains = found["difference"][:-1] * -table.sign
         lines.append(f"A scores better on {(gains > 0).sum():,} datasets, and B on {(gains < 0).sum():,}.")
     else:
         with suppress(PipequantError):
@@ -203,15 +200,11 @@ def suspects(rows: pl.DataFrame) -> str:
 
 
 def _too_small(rows: pl.DataFrame) -> str:
-    return f" A slice of under {FEWEST_EXAMPLES} examples has none." * rows["basis"].has_nulls()
+    return f" A slice of under {FEWEST_EXAMPLES} examples has none." if rows["basis"].has_nulls() else ""
 
 
 def _direction(table: Table) -> str:
     return f"{table.metric} ({'higher' if table.maximize else 'lower'} is better)"
-
-
-def _number(value: float | None) -> str:
-    return "unknown" if value is None else f"{value:.3g}"
 
 
 def _span(row: dict[str, Any], prefix: str = "") -> str:
@@ -219,6 +212,6 @@ def _span(row: dict[str, Any], prefix: str = "") -> str:
     return "" if low is None else f"{low:.3g} to {high:.3g}"
 
 
-def _interval(rows: pl.DataFrame, prefix: str = "") -> Any:
+def _interval(rows: pl.DataFrame, prefix: str = "") -> pl.Series:
     spans = pl.Series([_span(row, prefix) for row in rows.iter_rows(named=True)], dtype=pl.String)
     return spans.replace("0 to 0", "")

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import pipequant as pq
+from pipequant.analysis.choices import reversals
 
 COLUMNS = ["clean", "learner", "learner__svm__C", "learner__svm__kernel", "loss"]
 SMALL = pl.DataFrame(
@@ -119,3 +120,17 @@ def test_by_slice():
 def test_a_mistyped_name_is_refused(asked, message):
     with pytest.raises(pq.PipequantError, match=message):
         pq.choices(SMALL, **asked)
+
+
+def test_a_winner_that_changes_is_told_from_one_that_only_seems_to():
+    rng = np.random.default_rng(0)
+    leads = {"north": 1.0, "south": -1.0, "east": 0.01, "west": -0.01}
+    rows = [
+        (site, model, fold, lead * (model == "b") + rng.normal(0, 0.3))
+        for (site, lead), model, fold in itertools.product(leads.items(), "ab", range(30))
+    ]
+    table = pl.DataFrame(rows, ["site", "model", "fold", "loss"], orient="row")
+    found = reversals(pq.choices(table, given="site", fold_kind="examples"))
+    assert found.select("given", "winner", "other_given", "other_winner").rows() == [
+        ("north", "a", "south", "b")
+    ]

@@ -9,8 +9,7 @@ from predictions_kit import guesses, planted
 from scipy import stats
 from sklearn.metrics import log_loss, roc_auc_score
 
-from pipequant import PipequantError
-from pipequant.analysis.predictions.compare import compare
+from pipequant import PipequantError, choices, compare
 from pipequant.analysis.predictions.curves import roc_curves
 from pipequant.analysis.predictions.ensemble import greedy
 from pipequant.analysis.predictions.slices import slice_scores
@@ -49,15 +48,41 @@ def test_the_leaderboard_finds_the_tied_the_front_and_the_cheapest(table):
     assert board["gap"].to_list() == pytest.approx(board["score"] - board["score"][0])
 
 
-def test_erratic_scores_earn_no_tie():
+def test_a_far_worse_model_that_ties_by_being_erratic_is_not_the_cheapest():
     rows = {
         "best": [0.50, 0.52, 0.48, 0.51],
         "close": [0.53, 0.49, 0.50, 0.52],
         "erratic": [0.5, 0.6, 9.0, 0.4],
     }
-    board = compare(scores({("d", name): values for name, values in rows.items()}))
-    assert board["gap_low"][2] < 0
-    assert board["tied"].to_list() == [True, True, False]
+    table = scores({("d", name): values for name, values in rows.items()})
+    dollars = pl.col("learner").replace_strict({"best": 3.0, "close": 2.0, "erratic": 1.0})
+    board = compare(table.with_columns(cost=dollars, seconds=1 / dollars))
+    assert board.select("tied", "cheapest").rows() == [(True, False), (True, True), (True, False)]
+
+
+def test_twins_are_folded_in_the_text_and_kept_in_the_frame(cli, tmp_path):
+    rows = {"a": [1, 2, 3], "b": [1, 2, 3], "c": [3, 2, 1], "d": [4, 5, 7]}
+    scores({("d", name): values for name, values in rows.items()}).write_parquet(tmp_path / "t.parquet")
+    board = compare(tmp_path / "t.parquet")
+    assert board.select("twin", "twins").rows() == [(False, 1), (True, 1), (False, 0), (False, 0)]
+    assert "a (and 1 equal)" in cli("compare", tmp_path / "t.parquet").out
+
+
+def test_gaps_are_named_in_a_winner_and_in_a_model_with_too_many(cli, tmp_path):
+    rows = {"gappy": [None] * 2 + [0.1] * 28, "whole": [0.5] * 30, "dropped": [None] * 9 + [0.0] * 21}
+    scores({("d", name): values for name, values in rows.items()}).write_parquet(tmp_path / "t.parquet")
+    assert "The best lacks 2 scores" in cli("compare", tmp_path / "t.parquet").out
+    assert "lacks 9 of 30" in cli("compare", tmp_path / "t.parquet", "dropped", "whole").err
+
+
+def test_so_many_more_examples_settle_a_tie():
+    def compared(copies):
+        rows = {("d", "a"): ([1, 0] * 9 + [0] * 2) * copies, ("d", "b"): ([0, 1] * 9 + [1] * 2) * copies}
+        return compare(scores(rows), "a", "b", fold_kind="examples").row(0, named=True)
+
+    copies = 1 + compared(2)["more_examples"] / 40
+    assert compared(round(2 * copies * 0.8))["winner"] is None
+    assert (compared(round(2 * copies * 1.1))["winner"], compared(30)["more_examples"]) == ("a", None)
 
 
 @pytest.mark.parametrize("metric", ["loss", "roc_auc", "f1_macro"])
@@ -129,14 +154,23 @@ def test_copies_in_a_group_add_no_certainty(tmp_path):
     assert widths[1] == pytest.approx(widths[0])
 
 
-def test_a_model_that_rules_classes_out_may_have_been_lucky(tmp_path):
-    y = Y[:60]
-    sure = guesses(y, 4, 1)
-    nearly = sure.copy()
-    sure[0], nearly[0] = np.abs((np.unique(y) == y[0]) - np.array([[0], [1e-9]]))
-    table = planted(tmp_path / "t.parquet", y, {"sure": sure, "nearly": nearly, "other": guesses(y, 2, 2)})
-    highs = [compare(table, f"name={name}", "name=other")["high"].item() for name in ("sure", "nearly")]
-    assert highs[0] - highs[1] == pytest.approx(36.04 / 2 / 60, abs=1e-3)
+def test_groups_never_give_a_narrower_interval_than_independent_rows(tmp_path):
+    y, units = np.zeros(60), np.arange(60) // 2
+    predicted = {"a": np.tile([1.0, 3.0], 30), "b": np.tile([2.9, 0.9], 30)}  # alike in every group
+    widths = []
+    for name, own in (("groups", units), ("rows", np.arange(60))):
+        table = planted(tmp_path / f"{name}.parquet", y, predicted, units=own)
+        found = compare(table, "name=a", "name=b")
+        widths.append((found["high"] - found["low"]).item())
+    assert widths[0] == pytest.approx(widths[1]) and widths[0] > 1
+
+
+def test_with_predictions_all_analyses_resample_the_examples(table):
+    board = compare(table)
+    found = choices(table, level="hyperparameter")
+    assert board["basis"][0] == "examples"
+    assert found["gap_low"].to_list() == pytest.approx(board["gap_low"].to_list())
+    assert compare(table, "name=quick", "name=slow")["low"].item() == pytest.approx(board["gap_low"][1])
 
 
 def test_from_folds_alone_the_interval_is_the_corrected_t_interval():

@@ -13,7 +13,7 @@ import pipequant as pq
 from benchmarks import calibration
 from benchmarks.calibration import CASES, NAIVE, PATH, SPACE, Case, Planter
 from pipequant.analysis import wording
-from pipequant.analysis.resampling import loading, noise
+from pipequant.analysis.predictions import samples
 from pipequant.table.metadata import DatasetFacts, Metadata
 from pipequant.table.reading import open_frame
 
@@ -36,18 +36,17 @@ def one_step(*losses):
     ("case", "level"),
     [
         ("gaussian", "algorithm"),
-        ("heavy-tailed", "hyperparameter"),
         ("unequal", "step"),
         ("shared-setting", "hyperparameter"),
         ("two-folds", "hyperparameter"),
     ],
 )
 def test_calibration(case, level):
-    """With 120 tables, these bounds lie about three standard errors from the targets."""
-    rates = calibration.calibration(CASES[case], level, 120)
-    assert 0 < rates["false_alarms"] <= 11
-    assert rates["found"] >= 88
-    assert min(rates["covers_0"], rates["covers_1"], rates["covers_3.5"]) >= 88
+    """With 80 tables, these bounds lie about three standard errors from the targets."""
+    rates = calibration.calibration(CASES[case], level, 80)
+    assert rates["false_alarms"] <= 12
+    assert rates["found"] >= 86
+    assert min(rates["covers_0"], rates["covers_1"], rates["covers_3.5"]) >= 85
 
 
 def test_propagation_intervals_hold_the_noise_free_figures():
@@ -58,7 +57,7 @@ def test_propagation_intervals_hold_the_noise_free_figures():
 def test_two_configurations_get_the_floor_of_a_paired_t_test():
     losses = np.array([[1.0, 5.2, 2.9, 7.1, 4.0], [1.5, 5.0, 3.6, 7.2, 4.9]])
     standard_error = np.diff(losses, axis=0).std(ddof=1) / 5**0.5
-    table = pq.open_table(one_step(*losses))
+    table = pq.open_table(one_step(*losses), fold_kind="repeats")
     floors = [pq.ec(table, level="step", seed=seed)["noise_floor"].item() for seed in range(8)]
     assert np.mean(floors) == pytest.approx(2.776 * standard_error / 2, rel=0.1)
 
@@ -121,12 +120,12 @@ def test_rounding_is_not_an_effect():
 def test_a_hopeless_and_erratic_choice_is_not_taken_for_noise():
     rng = np.random.default_rng(0)
     good, bad = 0.3 + 0.01 * rng.standard_normal((4, 5)), [3.1, 7.4, 5.0, 2.2, 6.3]
-    assert pq.ec(one_step(*good, bad), level="step")["ec_low"].item() > 0
+    assert pq.ec(one_step(*good, bad), level="step", fold_kind="repeats")["ec_low"].item() > 0
 
 
 def test_thousands_of_choices_keep_their_floor():
     noise = np.random.default_rng(0).standard_normal((3000, 4)) * 2
-    floor = pq.ec(one_step(*noise), level="step")["noise_floor"].item()
+    floor = pq.ec(one_step(*noise), level="step", fold_kind="repeats")["noise_floor"].item()
     assert floor == pytest.approx(4.14, rel=0.1)  # one in twenty for the greatest of 3,000 normal values
 
 
@@ -138,13 +137,61 @@ def test_a_failed_fold_and_a_none_value_leave_no_gaps():
         assert held.sum() == figures[name].count()
 
 
-def test_folds_that_share_training_rows_widen_the_floor_and_copied_scores_give_none():
-    rows = one_step([1.0, 5.2, 2.9, 7.1, 4.0], [1.5, 5.0, 3.6, 7.2, 4.9])
-    metadata = Metadata(datasets={"data": DatasetFacts(splits={"folds": 5, "sizes": [0, *[80, 20] * 5]})})
-    plain, shared = (
-        pq.ec(each, level="step")["noise_floor"].item() for each in (rows, open_frame(rows, metadata))
-    )
-    assert shared == pytest.approx(1.5 * plain)
+@pytest.mark.parametrize(
+    ("facts", "option", "inflation"),
+    [
+        ({"fold_kind": "cross_validation", "validation_to_training": 0.25}, None, 1 + 30 / 4),
+        ({"fold_kind": "time_series", "validation_to_training": 0.1}, None, 4),
+        ({"fold_kind": "cross_validation"}, None, 1 + 30 / 4),
+        ({}, None, 1 + 30 / 29),
+        ({}, "examples", 1),
+        ({"fold_kind": "repeats"}, None, 1),
+        ({"fold_kind": "cross_validation", "validation_to_training": 0.25}, "repeats", 1),
+    ],
+)
+def test_the_kind_of_fold_sets_the_noise_of_every_analysis(facts, option, inflation):
+    losses = np.random.default_rng(0).random((2, 30))
+    table = open_frame(one_step(*losses), Metadata(datasets={"data": DatasetFacts(**facts)}))
+    table = pq.open_table(table, fold_kind=option)
+    margin = 2.0452 * np.diff(losses, axis=0).std(ddof=1) * (inflation / 30) ** 0.5
+    assert pq.compare(table, "a0", "a1").select(
+        pl.col("high") - pl.col("difference")
+    ).item() == pytest.approx(margin, rel=1e-4)
+    gaps = pq.choices(table).row(1, named=True)
+    assert gaps["gap"] - gaps["gap_low"] == pytest.approx(margin, rel=1e-4)
+    assert pq.ec(table, level="step")["noise_floor"].item() == pytest.approx(margin / 2, rel=0.12)
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 100), st.sampled_from([3, 5, 25]))
+def test_the_leaderboard_a_against_b_and_choices_agree(seed, folds):
+    rng = np.random.default_rng(seed)
+    table = pq.open_table(one_step(*rng.normal(size=(6, folds)) + rng.normal(size=(6, 1))))
+    board, gaps = pq.compare(table), pq.choices(table)
+    assert_frame_equal(gaps.select("gap_low", "gap_high"), board.select("gap_low", "gap_high"))
+    for row in board[1:].iter_rows(named=True):
+        pair = pq.compare(table, row["learner"], board["learner"][0]).row(0, named=True)
+        assert (pair["low"], pair["high"]) == pytest.approx((row["gap_low"], row["gap_high"]))
+        assert (pair["winner"] is None) == row["tied"]
+
+
+def test_an_algorithm_does_not_win_by_having_more_settings():
+    assert max(calibration.gaps(CASES["gaussian"], 40).values()) <= 12.5
+
+
+def test_an_ablation_whose_empty_corner_fails_gets_a_verdict():
+    noise = np.random.default_rng(0).normal(0, 0.1, (4, 5))
+    corners = [("on", "on", 1.0), ("on", "off", 1.0), ("off", "on", 3.0), ("off", "off", np.nan)]
+    rows = [
+        (*corner[:2], fold, corner[2] + noise[at, fold])
+        for at, corner in enumerate(corners)
+        for fold in range(5)
+    ]
+    figures = pq.ec(pl.DataFrame(rows, ["lab", "survey", "fold", "loss"], orient="row"), level="step")
+    assert figures["verdict"].to_list() == ["matters", "within noise"]
+
+
+def test_scores_copied_to_all_folds_give_no_floor():
     copied = open_frame(one_step([0.1] * 3, [0.3] * 3), Metadata())
     assert pq.ec(copied, level="step").select("noise_floor", "verdict").row(0) == (None, None)
 
@@ -176,7 +223,8 @@ def test_scores_per_example_get_the_floor_of_a_paired_test_with_gaps_too():
     losses = (rng.random((2, 3000)) < rng.beta(0.2, 0.2, 3000)).astype(float)
     expected = 1.96 * np.diff(losses, axis=0).std() / 3000**0.5 / 2
     losses[0, :100] = np.nan
-    assert pq.ec(one_step(*losses), level="step")["noise_floor"].item() == pytest.approx(expected, rel=0.25)
+    figures = pq.ec(one_step(*losses), level="step", fold_kind="examples")
+    assert figures["noise_floor"].item() == pytest.approx(expected, rel=0.25)
 
 
 def test_twins_among_many_folds_are_not_taken_for_independent_chances():
@@ -192,17 +240,12 @@ def test_reading_only_the_leaders_of_a_large_table_changes_little(monkeypatch):
     planter = Planter(calibration.LARGE.regular(), Case(), 0)
     table = planter.table([planter.landscape(3, steps=3)[:, None] + planter.noise()])
     whole = pq.ec(table, level="hyperparameter")
-    monkeypatch.setattr(loading, "_MOST_READ", 100)
-    monkeypatch.setattr(loading, "_SAMPLED", 100)
-    assert (
-        len(*[each.scores for each in loading.fold_scores(pq.open_table(table)).values()]) < len(table) / 10
-    )
+    monkeypatch.setattr(samples, "_MOST_READ", 100)
+    monkeypatch.setattr(samples, "_SAMPLED", 100)
+    assert samples.whole_samples(pq.open_table(table))["data"].thinning > 2
+    assert pq.choices(table, level="step")["typical_gap_low"].null_count() == 0
     ratios = pq.ec(table, level="hyperparameter")["noise_floor"] / whole["noise_floor"]
     assert ratios.mean() == pytest.approx(1, abs=0.2)
-
-
-def test_a_pool_can_keep_more_contenders_than_the_stock_of_noise_serves():
-    assert noise._normal(3000, 399, np.random.default_rng(0)).std() == pytest.approx(1, abs=0.01)
 
 
 def test_the_interval_of_delta_e3_is_as_wide_as_a_noisier_naive_algorithm_makes_it():

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 
-from pipequant.analysis.predictions.intervals import margins, mean_variances, optimism, t_quantile
-from pipequant.analysis.predictions.samples import Sample, of_folds, of_predictions
+from pipequant.analysis.predictions.intervals import t_quantile
+from pipequant.analysis.predictions.samples import of_predictions
 from pipequant.analysis.predictions.selection import configuration_of, descriptions, matching
+from pipequant.analysis.resampling.samples import Sample, of_folds
 from pipequant.errors import PipequantError
 from pipequant.notes import note
 from pipequant.opening import Source, open_table
@@ -90,17 +89,7 @@ def _of_dataset(table: Table, other: Table, old_rows: pl.DataFrame, new_rows: pl
     best = sides[0].head(1).hstack(sides[1].head(1).drop("identity")).with_columns(status=pl.lit("best"))
     frame = pl.concat([best, every.sort("other_row", "row", nulls_last=True)], how="diagonal")
     before, after = (frame[name].fill_null(0).to_numpy() for name in ("row", "other_row"))
-    first, second = old.values[before], new.values[after]
-    if paired:
-        margin = margins(second - first, max(old.inflation, new.inflation))
-    else:
-        (one, freedom), (two, other_freedom) = mean_variances(first), mean_variances(second)
-        margin = t_quantile(np.minimum(freedom, other_freedom)) * np.sqrt(
-            old.inflation * one + new.inflation * two
-        )
-    below, above = margin + old.tails[before] * (margin > 0), margin + new.tails[after] * (margin > 0)
-    below[0] += min(optimism(old.errors, old.values), margin[0])
-    above[0] += min(optimism(new.errors, new.values), margin[0])
+    below, above = _margins(old, new, before, after, paired)
     below, above = (above, below) if table.maximize else (below, above)
     difference = pl.col("other_score") - pl.col("score")
     return frame.select(
@@ -111,6 +100,22 @@ def _of_dataset(table: Table, other: Table, old_rows: pl.DataFrame, new_rows: pl
         high=difference + pl.Series(above),
         basis=pl.lit(old.basis and new.basis, pl.String),
     )
+
+
+def _margins(
+    old: Sample, new: Sample, before: np.ndarray, after: np.ndarray, paired: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """How far below and above each change of an error its interval reaches. The first is between the two best."""
+    if not (old.basis and new.basis):
+        return np.full(len(before), np.nan), np.full(len(before), np.nan)
+    first, second = old.noise.deviations[before], new.noise.deviations[after]
+    noise = second - first if paired else np.hstack([first, second])
+    margin = t_quantile(min(len(old.blocks), len(new.blocks)) - 1) * np.linalg.norm(noise, axis=1)
+    below, above = margin.copy(), margin.copy()
+    for ends, sample in ((below, old), (above, new)):
+        rows = np.arange(len(sample.rows))
+        ends[0] += min(sample.noise.luck(rows, np.zeros_like(rows))[0], margin[0])
+    return below, above
 
 
 def _samples(
@@ -133,16 +138,11 @@ def _samples(
     if old.blocks.equals(new.blocks):
         return old, new, True
     if old.blocks.dtype == new.blocks.dtype == pl.String:
-        shared = old.blocks.filter(old.blocks.is_in(new.blocks.implode()))
-        if len(shared) > 1:
-            note(f"Comparing on the {len(shared):,} examples that both tables have.")
-            return _on(old, shared), _on(new, shared), True
+        in_both = [one.blocks.is_in(two.blocks.implode()).to_numpy() for one, two in ((old, new), (new, old))]
+        if (count := in_both[0].sum()) > 1:
+            note(f"Comparing on the {count:,} examples that both tables have.")
+            return old.on_blocks(in_both[0]), new.on_blocks(in_both[1]), True
     return old, new, False
-
-
-def _on(sample: Sample, blocks: pl.Series) -> Sample:
-    values = sample.values[:, sample.blocks.is_in(blocks.implode()).to_numpy()]
-    return replace(sample, values=values, blocks=blocks).by_mean()
 
 
 def _identities(table: Table, rows: pl.DataFrame) -> list[str]:

@@ -40,7 +40,7 @@ def compare(
 
     a, b      Two configurations, paths, algorithms or dicts of values: does the best of one beat that of the other?
     other     A second table: what changed from this one to that?
-    cost      The column to weigh against the score; by default `seconds`.
+    cost      The column to weigh against the score; by default `cost` if there is one, or else `seconds`.
     by        A column of the examples: compare within each of its values.
     examples  With `a` and `b`, a row per example. Alone, those that good configurations get wrong.
     ensemble  The members of the greedy ensemble, and its gain over the best configuration.

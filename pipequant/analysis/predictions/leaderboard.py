@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 import polars as pl
 
-from pipequant.analysis.predictions.intervals import beyond_rounding, margins, optimism
-from pipequant.analysis.predictions.samples import Sample, samples
-from pipequant.analysis.predictions.selection import descriptions, key_of, matching
+from pipequant.analysis.predictions.intervals import beyond_rounding, t_quantile
+from pipequant.analysis.predictions.samples import samples
+from pipequant.analysis.predictions.selection import descriptions, key_of, matching, missing_scores
+from pipequant.analysis.resampling.samples import Sample
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.table.database import quoted
@@ -24,12 +27,21 @@ def leaderboard(table: Table, *, cost: str | None = None, by: str | None = None)
             f"Leaving out {unscored:,} of {len(costs):,} configurations, which have no {table.metric} on some "
             "fold: they failed, are unfinished, or lack the probabilities that it needs."
         )
-    found = list(samples(table, rows, by))
-    boards = []
-    for sample in found:
-        slices = sum(each.rows["dataset"][0] == sample.rows["dataset"][0] for each in found) if by else 1
-        boards.append(_board(table, sample, costs, slices))
-    return pl.concat(boards).drop(["slice"] * (by is None))
+    found = samples(table, rows, by)
+    slices = Counter(sample.rows["dataset"][0] for sample in found)
+    board = pl.concat(_board(table, sample, costs, slices[sample.rows["dataset"][0]]) for sample in found)
+    return board if by else board.drop("slice")
+
+
+def cost_column(table: Table, named: str | None = None) -> str:
+    """The column that the user names, or else money where the table has any, or else seconds."""
+    numeric = [name for name, kind in table.columns.items() if kind != "VARCHAR" and name != "fold"]
+    if named is not None and named not in numeric:
+        raise unknown("numeric column for the cost", named, numeric)
+    has_money = "cost" in numeric and table.metric != "cost"
+    return named or (
+        "cost" if has_money and table.query("SELECT max(cost) FROM results").item() else "seconds"
+    )
 
 
 def best_default(table: Table, cost: str | None = None) -> pl.DataFrame:
@@ -48,11 +60,13 @@ def best_default(table: Table, cost: str | None = None) -> pl.DataFrame:
             f"The datasets' {table.metric} differs in scale, so each gap is a multiple of that between the "
             "dataset's best and its median configuration."
         )
-    candidates = candidates.sort("__key").with_columns(error=gaps.mean(axis=1), __mean=errors.mean(axis=1))
+    candidates = candidates.sort("__key").with_columns(__mean=errors.mean(axis=1))
     candidates = candidates.join(ranks, on="__key", maintain_order="left")
-    sample = Sample(candidates, gaps, rows["dataset"].unique().sort(), "datasets").best_first()
+    sample = Sample(candidates, gaps, rows["dataset"].unique().sort(), "datasets").with_errors(
+        gaps.mean(axis=1)
+    )
     costs = _costs(table, cost).join(rows, on=["dataset", "__key"], how="semi")
-    costs = costs.group_by("__key").agg(pl.mean("cost"), dataset=pl.lit(None, pl.String))
+    costs = costs.group_by("__key").agg(pl.mean("cost"), pl.sum("missing"), dataset=pl.lit(None, pl.String))
     return (
         _board(table, sample, costs, 1)
         .drop("dataset", "slice")
@@ -85,29 +99,21 @@ def _shared(rows: pl.DataFrame) -> pl.DataFrame:
     return kept
 
 
-def _costs(table: Table, column: str | None) -> pl.DataFrame:
-    """Each configuration's mean over the folds."""
-    if column is not None and table.columns.get(column, "VARCHAR") == "VARCHAR":
-        numeric = [name for name, kind in table.columns.items() if kind != "VARCHAR" and name != "fold"]
-        raise unknown("numeric column for the cost", column, numeric)
-    column = column or "seconds"
+def _costs(table: Table, named: str | None) -> pl.DataFrame:
+    """Each configuration's mean `cost` over the folds, and on how many its score is `missing`."""
+    column = cost_column(table, named)
     value = f"try_cast({quoted(column)} AS DOUBLE)" if column in table.columns else "NULL::DOUBLE"
-    return table.query(
+    costs = table.query(
         f"SELECT dataset, {key_of(table)} AS __key, avg({value}) AS cost FROM {table.scores} GROUP BY ALL"
-    ).fill_nan(None)
+    )
+    return costs.fill_nan(None).join(missing_scores(table), on=["dataset", "__key"])
 
 
 def _board(table: Table, sample: Sample, costs: pl.DataFrame, comparisons: int) -> pl.DataFrame:
     rows, gaps = sample.rows, beyond_rounding(sample.errors - sample.errors[0], sample.errors)
-    margin = margins(sample.values - sample.values[0], sample.inflation, comparisons)
-    margin = beyond_rounding(margin, sample.errors)
-    luck = np.minimum(optimism(sample.errors, sample.values), margin)
-    # A configuration earns no tie by erratic scores: its margin counts only as far as the leaders' noise goes.
-    own_margin = np.sqrt(2) * margins(sample.values[0], sample.inflation, comparisons)
-    usual = np.fmax(own_margin, np.median(margin[: max(3, len(margin) // 10)]))
-    tied = (gaps == 0) | (gaps - luck <= np.minimum(margin, usual))
+    below, above = sample.gap_margins(np.arange(len(rows)), comparisons)
     keys = ["dataset", "__key"]
-    cost = rows.select(keys).join(costs, on=keys, how="left", nulls_equal=True, maintain_order="left")["cost"]
+    facts = rows.select(keys).join(costs, on=keys, how="left", nulls_equal=True, maintain_order="left")
     board = pl.DataFrame(
         {
             "dataset": rows["dataset"],
@@ -116,23 +122,43 @@ def _board(table: Table, sample: Sample, costs: pl.DataFrame, comparisons: int) 
             "description": descriptions(table, rows),
             "score": rows["error"] * table.sign + 0.0,
             "gap": gaps,
-            "gap_low": gaps - margin - luck - sample.tails[0] * (margin > 0),
-            "gap_high": gaps + margin + sample.tails * (margin > 0),
-            "tied": tied,
-            "cost": cost,
+            "gap_low": gaps - below,
+            "gap_high": gaps + above,
+            "tied": (gaps == 0) | (gaps <= below),
+            "cost": facts["cost"],
         }
     ).fill_nan(None)
-    price = pl.col("cost")
-    board = board.with_columns(__least=price.min().over("rank"))
+    cost = pl.col("cost")
+    least = cost.min().over("rank")
+    before = pl.col("__least").fill_null(np.inf).cum_min().shift(fill_value=np.inf)
+    board = board.with_columns(__least=least).with_columns(__before=before)
+    # A far worse model can tie by being erratic, so the cheapest must also lie within the best's own interval.
+    is_close = pl.col("tied") & (pl.col("gap") <= _own_margin(sample))
+    cheapest = is_close & (cost == cost.filter(is_close).min())
+    twins = _twins(sample)
     board = board.with_columns(
-        __before=pl.col("__least").fill_null(np.inf).cum_min().shift(fill_value=np.inf)
-    )
-    cheaper = pl.col("__before").first().over("rank")
-    cheapest = pl.col("tied") & (price == price.filter("tied").min())
-    board = board.with_columns(
-        front=(price == pl.col("__least")) & (price < cheaper),
+        front=(cost == least) & (cost < pl.col("__before").first().over("rank")),
         cheapest=cheapest & (cheapest.cum_sum() == 1),
+        twin=~twins.is_first_distinct(),
+        twins=pl.len().over(twins) - 1,
+        missing=facts["missing"],
         basis=pl.lit(sample.basis, pl.String),
     ).drop("__least", "__before")
-    own = rows.select(*["configuration"] * ("configuration" in rows.columns), *table.configuration_columns)
+    own = rows.drop("dataset", "error", "^__.*$", "mean_rank", strict=False)
+    own = own.select(sorted(own.columns, key=lambda name: name != "configuration"))
     return board.hstack(own.rename({name: f"{name}_" for name in own.columns if name in board.columns}))
+
+
+def _own_margin(sample: Sample) -> float:
+    """Half the width of the interval of the best score itself."""
+    if sample.basis is None:
+        return 0.0
+    return t_quantile(sample.noise.freedom) * float(np.linalg.norm(sample.noise.deviations[0]))
+
+
+def _twins(sample: Sample) -> pl.Series:
+    """A number per row, equal for configurations with the same score on each of several blocks."""
+    if sample.basis is None:
+        return pl.int_range(len(sample.rows), eager=True)
+    scores = np.column_stack([sample.errors, sample.values]).astype(np.float32)
+    return pl.DataFrame(scores, orient="row").hash_rows()

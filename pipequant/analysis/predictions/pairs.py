@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from pipequant.analysis.predictions.intervals import beyond_rounding, margins, optimism
-from pipequant.analysis.predictions.samples import Sample, of_folds, samples, with_predictions
+from pipequant.analysis.predictions.intervals import beyond_rounding, margins
+from pipequant.analysis.predictions.samples import samples, whole_samples, with_predictions
 from pipequant.analysis.predictions.selection import Named, descriptions, matching
+from pipequant.analysis.resampling.noise import CONTENDERS
+from pipequant.analysis.resampling.samples import Sample, of_folds
 from pipequant.errors import PipequantError
 from pipequant.table.predictions.metrics import formula_named
 from pipequant.table.predictions.scoring import labelled, own_metric, required, score
 from pipequant.table.table import Table
 
+_COUNTLESS = 10**15
 _SCHEMA = {
     **dict.fromkeys(("dataset", "slice", "a", "b"), pl.String),
     **dict.fromkeys(("score_a", "score_b", "difference", "low", "high"), pl.Float64),
     **dict.fromkeys(("winner", "basis"), pl.String),
+    "more_examples": pl.Int64,
 }
 
 
@@ -29,9 +34,14 @@ def a_against_b(table: Table, a: Named, b: Named, by: str | None = None) -> pl.D
     """
     rows: list[dict[str, Any]] = []
     for sides in _sides(table, a, b):
+        whole = whole_samples(table)[sides[0]["dataset"][0]]
+        found = [whole]
+        if by or whole.thinning > 1:
+            wanted = [side.head(CONTENDERS) for side in sides]
+            rivals = pl.concat([whole.rows, *wanted]).unique("__key", maintain_order=True)
+            found = samples(table, rivals.sort("error", maintain_order=True), by)
         if by:
             sides = sides[0].head(1), sides[1].head(1)
-        found = list(samples(table, pl.concat(sides).unique("__key", maintain_order=True), by))
         rows += filter(None, (_contrast(table, sample, sides, len(found)) for sample in found))
     if len(rows) > 1 and by is None:
         rows.append(_over_datasets(rows, a, b))
@@ -70,40 +80,44 @@ def _sides(table: Table, a: Named, b: Named) -> list[tuple[pl.DataFrame, pl.Data
 def _contrast(
     table: Table, sample: Sample, sides: tuple[pl.DataFrame, ...], comparisons: int
 ) -> dict[str, Any] | None:
-    places = {key: at for at, key in enumerate(sample.rows["__key"])}
-    first, second = ([places[key] for key in side["__key"] if key in places] for side in sides)
-    if not (first and second):
+    members = [sample.rows["__key"].is_in(side["__key"].implode()).to_numpy() for side in sides]
+    if not (members[0].any() and members[1].any()):
         return None
-    errors, values = sample.errors, sample.values
-    margin = margins(values[first[0]] - values[second[0]], sample.inflation, comparisons)
-    difference, margin = beyond_rounding(
-        np.array([errors[first[0]] - errors[second[0]], margin]), errors[first[0]]
-    )
-    luck = [
-        min(optimism(errors[side], values[side]), margin) + sample.tails[side[0]] * (margin > 0)
-        for side in (first, second)
-    ]
-    sign = table.sign
-    low, high = sorted([sign * (difference - margin - luck[1]), sign * (difference + margin + luck[0])])
-    a, b = descriptions(table, sample.rows[[first[0], second[0]]])
+    first, second = (int(side.argmax()) for side in members)
+    ahead, behind = members if first <= second else members[::-1]
+    # The best of the whole table was picked from all, as in the leaderboard, however the user names it.
+    labels = np.where(behind, 1, np.where(ahead | ahead[0], 0, -1))
+    labels[ahead.argmax()] = 0
+    below, above = (float(margin[-1]) for margin in sample.gap_margins(labels, comparisons))
+    if first == second:
+        below = above = 0.0 * below
+    errors = sample.errors
+    gap = float(beyond_rounding(abs(errors[first] - errors[second]), errors[first]))
+    sign = table.sign if first > second else -table.sign
+    low, high = sorted([sign * (gap - below), sign * (gap + above)])
+    a, b = descriptions(table, sample.rows[[first, second]])
+    more = None
+    if sample.examples and 0 < gap <= below:  # a margin shrinks with the root of the number of examples
+        more = min(math.ceil(sample.examples * ((below / gap) ** 2 - 1)), _COUNTLESS)
     return {
         "dataset": sample.rows["dataset"][0],
         "slice": sample.slice,
         "a": a,
         "b": b,
         "basis": sample.basis,
-        "score_a": sign * errors[first[0]],
-        "score_b": sign * errors[second[0]],
-        "difference": sign * difference + 0.0,
+        "score_a": table.sign * errors[first],
+        "score_b": table.sign * errors[second],
+        "difference": sign * gap + 0.0,
         "low": low + 0.0,
         "high": high + 0.0,
+        "more_examples": more,
     }
 
 
 def _over_datasets(rows: list[dict[str, Any]], a: Named, b: Named) -> dict[str, Any]:
     scores = np.array([[row["score_a"], row["score_b"]] for row in rows])
     differences = scores[:, 0] - scores[:, 1]
-    difference, margin = differences.mean(), float(margins(differences))
+    difference, margin = differences.mean(), margins(differences)
     return {
         "a": str(a),
         "b": str(b),
@@ -151,7 +165,7 @@ def _by_predictions(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, boo
 
 def _by_folds(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
     (sample,) = of_folds(table, pair)
-    if sample.basis != "examples":
+    if sample.basis != "examples" and "fold_name" not in table.columns:
         required(table, "A comparison of examples")
         raise PipequantError(
             "A or B has no stored predictions. Run the grid again, with a larger --predictions."

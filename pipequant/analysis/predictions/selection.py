@@ -48,10 +48,11 @@ def key_of(table: Table) -> str:
     return f"hash({', '.join(map(quoted, table.configuration_columns))})"
 
 
-def matching(table: Table, named: Named = None) -> pl.DataFrame:
+def matching(table: Table, named: Named = None, *, among: str | None = None) -> pl.DataFrame:
     """The configurations that fit `named` and have an `error`, by dataset and the best first.
 
     Each has its `__key` and, if the table has one, its `configuration` id. Ties fall as in `best_configs`.
+    `among` is SQL for a part of `table.scored` to keep to.
     """
     if table.metadata.is_runs:
         raise PipequantError(
@@ -59,7 +60,7 @@ def matching(table: Table, named: Named = None) -> pl.DataFrame:
         )
     key, columns = key_of(table), ", ".join(map(quoted, table.configuration_columns))
     naive = f"naive_count([{', '.join(f'{quoted(step)}::VARCHAR' for step in table.steps)}])"
-    rows = f"SELECT dataset, {columns}, error, {key} AS __key FROM {table.scored} WHERE error IS NOT NULL"
+    rows = f"SELECT dataset, {columns}, error, {key} AS __key FROM {among or table.scored}"
     if table.columns.get("configuration") == "VARCHAR" and "configuration" not in table.steps:
         ids = f"SELECT {key} AS __key, min(configuration) AS configuration FROM results GROUP BY ALL"
         rows = f"FROM ({rows}) JOIN ({ids}) USING (__key)"
@@ -68,12 +69,31 @@ def matching(table: Table, named: Named = None) -> pl.DataFrame:
         found = found.filter(configuration=named)
     elif named:
         found = _fitting(table, found, _parsed(table, named) if isinstance(named, str) else named)
-    if found.is_empty():
+    if not found["error"].count():
         raise PipequantError(
-            f"No configuration{' that fits ' + repr(named) if named else ''} has a score on every fold of "
-            f"{table.stored.name}. `pipequant info` lists what it holds and what failed."
+            f"No configuration{' that fits ' + repr(named) if named else ''} has a score on enough folds of "
+            f"{table.stored.name}.{_lacking(table, found)} `pipequant info` lists what it holds and what failed."
         )
-    return found
+    return found.drop_nulls("error")
+
+
+def missing_scores(table: Table) -> pl.DataFrame:
+    """Per `dataset` and `__key`: on how many of the dataset's `folds` the configuration's score is `missing`."""
+    fold, metric = "fold" if table.has_folds else "0", f"{quoted(table.metric)}::DOUBLE"
+    return table.query(f"""
+        SELECT dataset, {key_of(table)} AS __key, __folds AS folds,
+            __folds - count(*) FILTER (isfinite({metric})) AS missing
+        FROM {table.scores}
+        JOIN (SELECT dataset, count(DISTINCT {fold}) AS __folds FROM {table.scores} GROUP BY ALL) USING (dataset)
+        GROUP BY dataset, __key, __folds
+    """)
+
+
+def _lacking(table: Table, rows: pl.DataFrame) -> str:
+    gaps = missing_scores(table).join(rows, on=["dataset", "__key"], how="semi").sort("missing")
+    if gaps.is_empty():
+        return ""
+    return f" The most complete one lacks {gaps['missing'][0]:,} of {gaps['folds'][0]:,}."
 
 
 def descriptions(table: Table, rows: pl.DataFrame) -> pl.Series:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import polars as pl
 
-from pipequant.analysis.predictions.samples import of_folds, predicted
+from pipequant.analysis.predictions.samples import predicted
 from pipequant.analysis.predictions.selection import matching
+from pipequant.analysis.resampling.samples import of_folds
 from pipequant.table.predictions.scoring import labelled, required
 from pipequant.table.table import Table
 

@@ -1,288 +1,227 @@
-"""Estimates the noise of a pool from its folds, and draws tables in which the choices are equally good."""
+"""The one model of noise, behind every interval of `ec`, `propagation`, `choices` and `compare`.
+
+docs/uncertainty.md gives the method. Rows are configurations, and a list of rows always has the best first.
+"""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
 
-from pipequant.analysis.resampling.contenders import (
-    LEADERS,
-    chance_factor,
-    column_medians,
-    contenders,
-    fold_variances,
-    without_outliers,
-)
-from pipequant.analysis.resampling.groups import (
-    Grouping,
-    distinct_groupings,
-    moderated,
-    positive,
-    stratified,
-    z_score,
-)
-from pipequant.analysis.resampling.scores import Scores
+from pipequant.analysis.predictions.intervals import beyond_rounding, t_quantile
 
-_MANY_FOLDS = 20  # from here on, the folds themselves show how the configurations' noise is correlated
-_EVIDENCE = 3.3  # standard deviations by which shared noise, or a real effect, must stand out
-_BEHIND = 2  # standard errors
-_PROBES = 32
-_STRATUM = 8  # a grouping with at most this many groups may have a noise level for each
-
-
-@dataclass(frozen=True)
-class Effort:
-    """Limits that keep the cost of one pool from growing with the table."""
-
-    resamples: int
-    configurations: int
-    relations: int
+RESAMPLES = 399  # a count that ends in 9 makes the 95th percentile an exact one in twenty
+CONTENDERS = 256  # per comparison, shared among its choices
+_FEWEST_CONTENDERS = 8
+_MOST_CHOICES = 1024
+_TIED = 1  # standard errors
+_ERRATIC = 2  # times the usual standard error
+_STOCK = 2**18
 
 
 @dataclass(frozen=True, eq=False)
-class Resamples:
-    minima: np.ndarray
-    """Per choice and resample: the least error, in a table where every choice's true least error is 0."""
-    deficit: np.ndarray
-    """Per choice: its least error with the noise taken out, above that of the best choice."""
+class Minima:
+    """What noise does to the least error of each choice."""
+
+    shifts: np.ndarray
+    """Per choice and resample: its least error less its true least error, measured from the best configuration."""
+    null_shifts: np.ndarray
+    """The same if all choices are equally good."""
+    deficits: np.ndarray
+    """Per choice: how far it lies behind the best choice."""
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """What all configurations together say about the variance of each, if their noise is alike and independent."""
+
+    freedom: int
+    variance: float
+    identities: np.ndarray
+    """A number per row. Rows with equal scores throughout have one number, and so one noise."""
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    errors: np.ndarray
+    deviations: np.ndarray
+    """Rows by blocks. The product of two rows is the covariance of their errors."""
+    ungrouped: np.ndarray | None = None
+    """Where blocks keep groups whole: the same for blocks that don't, which sets the least width of an interval."""
+    prior: Prior | None = None
+    thinning: float = 1.0
+    """How many of the table's configurations one row stands for."""
 
     @property
-    def noise_share(self) -> np.ndarray:
-        """Per choice: the share of its noise that it would keep if it were as good as the best.
+    def freedom(self) -> int:
+        return self.deviations.shape[1] - 1 + (self.prior.freedom if self.prior else 0)
 
-        Bad configurations are noisy because they are bad. One that is clearly behind gets no more than the leader's.
+    def standard_errors(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Of the difference between each row's error and its counterpart's."""
+        variances = _squares(self.deviations[rows] - self.deviations[others])
+        if self.ungrouped is not None:
+            variances = np.maximum(variances, _squares(self.ungrouped[rows] - self.ungrouped[others]))
+        if self.prior:
+            differ = self.prior.identities[rows] != self.prior.identities[others]
+            variances += (2 * self.prior.variance * differ - variances) * self.prior.freedom / self.freedom
+        return np.sqrt(variances)
+
+    def gap_margins(
+        self, rows: np.ndarray, labels: np.ndarray, comparisons: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Per label in sorted order: how far below and above its gap to the best row the 95% interval reaches.
+
+        Each end is a paired t-interval's, moved out by the luck that picking a best of many gives that side.
         """
-        sizes = self.minima.std(1)
-        leading = sizes[self.deficit.argmin()]
-        behind = (self.deficit > _BEHIND * np.hypot(sizes, leading)) & (sizes > leading)
-        return np.divide(leading, sizes, out=np.ones(len(sizes)), where=behind)
+        _, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
+        margins = t_quantile(self.freedom, comparisons) * self.standard_errors(rows[firsts], rows[:1])
+        margins = beyond_rounding(margins, self.errors[rows[firsts]])
+        below = np.minimum(self._rivals_luck(rows, codes), margins)
+        above = np.minimum(self.luck(rows, codes), margins)
+        return margins + below, margins + above
 
+    def luck(self, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Per code from 0 up: by how much the best of its rows is expected to look better than it is."""
+        luck, several = np.zeros(codes.max() + 1), np.bincount(codes) > 1
+        several &= several.cumsum() <= _MOST_CHOICES
+        if several.any():
+            kept = several[codes]
+            luck[several] = self._luck(rows[kept], codes[kept])
+        return luck
 
-@dataclass(frozen=True)
-class _Part:
-    """What one grouping explains, after the coarser ones; without a grouping, what is left."""
-
-    grouping: Grouping | None
-    errors: np.ndarray
-    signal: float
-    noise: float
-    freedom: float
-
-
-def resample(
-    table: Scores, rows: np.ndarray, labels: Sequence[np.ndarray], rng: np.random.Generator, effort: Effort
-) -> list[Resamples]:
-    """Draw no-effect tables from some `rows`, given best first, for each way to label them with a choice."""
-    choices = list(map(Grouping, labels))
-    few = [each for each in choices if each.count <= 4 * effort.configurations]
-    drawn = dict(zip(few, _together(table, rows, few, rng, effort), strict=True)) if few else {}
-    for choice in choices:
-        if choice not in drawn:
+    def minima(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Minima:
+        """Resample the least error of each label, in sorted order."""
+        _, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
+        if len(firsts) > _MOST_CHOICES:
             # An even sample of the choices stands in, with its noise stretched to the extremes that all would reach.
-            sampled = choice.first.argsort()[:: math.ceil(choice.count / effort.configurations / 2)]
-            kept = np.isin(choice.codes, sampled)
-            (part,) = _together(table, rows[kept], [Grouping(choice.codes[kept])], rng, effort)
-            stretch = np.divide(*_expected_maximum(np.array([choice.count, len(sampled)])))
-            drawn[choice] = Resamples(part.minima * stretch, part.deficit)
-    return [drawn[each] for each in choices]
+            sampled = firsts.argsort()[:: -(-len(firsts) // _MOST_CHOICES)]
+            kept = np.isin(codes, sampled)
+            part = self.minima(rows[kept], codes[kept], seed)
+            stretch = _expected_maximum(len(firsts)) / _expected_maximum(len(sampled))
+            return Minima(part.shifts * stretch, part.null_shifts * stretch, part.deficits)
+        scales, leaders = _student_scales(self.freedom, seed), rows[firsts]
+        spreads = self.standard_errors(leaders, rows[:1])
+        between = self._draws(leaders, rows[:1], spreads, seed) * scales
+        contenders, bests, starts = _contenders(rows, codes)
+        behind_best, within = self._contest(contenders, bests, seed)
+        within = _minima(behind_best[:, None] + within * scales, starts)
+        gaps = self.errors[leaders] - self.errors[rows[0]]
+        null = between - self.luck(rows, codes)[:, None]
+        # Poor choices are noisy because they are poor. One that trails adds 1/J of its noise to the EC, where it would
+        # add (J − 1)/J by leading, so it may lead no further than the others could, or than evens that out.
+        usual = np.sort(spreads)[len(spreads) // 2]
+        shares = np.divide(usual, spreads, out=np.ones(len(gaps)), where=spreads > usual)[:, None]
+        null = np.where(null < 0, null * np.maximum(shares, 1 / (len(gaps) - 1)), null)
+        return Minima(between + within, null, gaps)
 
+    def _rivals_luck(self, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Per code: the luck of the best row, had it been picked from the rows of all other codes."""
+        luck = np.zeros(codes.max() + 1)
+        rows, codes = rows[:CONTENDERS], codes[:CONTENDERS]
+        deficits, draws = self._contest(rows, np.repeat(rows[0], len(rows)), tied=_TIED)
+        errors = deficits[:, None] + draws
+        winners, least = codes[errors.argmin(0)], errors.min(0)
+        runners_up = np.where(codes[:, None] == winners, 0, errors).min(0)
+        luck += np.bincount(winners, least - runners_up, len(luck)) / RESAMPLES - least.mean()
+        return luck.clip(0)
 
-def _together(
-    table: Scores, rows: np.ndarray, choices: Sequence[Grouping], rng: np.random.Generator, effort: Effort
-) -> Iterator[Resamples]:
-    """One model of noise for the contenders of all these components, and each component's minima under it."""
-    scores = table.scores[rows]
-    found = list(contenders(scores, choices, effort.configurations))
-    kept = np.unique(np.concatenate([own for own, _ in found]))
-    relations = map(Grouping, table.relations(rows[kept])[: effort.relations])
-    narrowed = [Grouping(each.codes[kept]) for each in choices]
-    truth, noise = _model(scores[kept], narrowed, relations, rng, effort.resamples)
-    noise *= table.inflation
-    errors, spreads = noise + truth[:, None], noise.std(1)
-    for whole, (own, beyond) in zip(choices, found, strict=True):
-        choice, at = Grouping(whole.codes[own]), kept.searchsorted(own)
-        least = choice.minima(truth[at])
-        minima = choice.minima(errors[at]) - least[:, None]
-        if beyond.any():
-            left_out = whole.sums(table.stands_for[rows] * beyond)
-            missed = choice.medians(spreads[at]) * (
-                _expected_maximum(choice.sizes + left_out) - _expected_maximum(choice.sizes)
-            )
-            minima -= missed[:, None]
-        yield Resamples(minima, least - least.min())
+    def _luck(self, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        contenders, bests, starts = _contenders(rows, codes)
+        deficits, draws = self._contest(contenders, bests, tied=_TIED)
+        luck = -_minima(deficits[:, None] + draws, starts).mean(1)
+        # As far as the contenders tie, so may those that were left out, and a best of more has more luck.
+        counts, sizes = np.diff(starts, append=len(contenders)), np.unique(codes, return_counts=True)[1]
+        for choice in (sizes > counts).nonzero()[0]:
+            more = _expected_maximum(sizes[choice] * self.thinning) / _expected_maximum(counts[choice]) - 1
+            luck[choice] *= 1 + more * np.mean(deficits[starts[choice] :][: counts[choice]] == 0)
+        return luck.clip(0)
 
+    def _contest(
+        self, rows: np.ndarray, leaders: np.ndarray, seed: int = 0, tied: float = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How far each row lies behind its leader, and draws of the noise between the two.
 
-def _model(
-    scores: np.ndarray,
-    choices: Sequence[Grouping],
-    relations: Iterable[Grouping],
-    rng: np.random.Generator,
-    count: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Per configuration, its error with the noise shrunk away; and per configuration and resample, new noise."""
-    unit = math.sqrt(fold_variances(scores).mean())
-    if unit <= 1e-13 * np.abs(scores).max():
-        return scores.mean(1), np.zeros((len(scores), count))
-    scores, freedom = (scores - scores[0]) / unit, scores.shape[1] - 1
-    groupings = distinct_groupings([*choices, *relations])
-    strata = [each for each in groupings if each.count <= _STRATUM or each in choices]
-    many_folds = freedom + 1 >= _MANY_FOLDS
-    errors, outliers = scores.mean(1), np.zeros(len(scores))
-    if not many_folds:
-        scores, errors, outliers = without_outliers(scores, strata)
-    variances = fold_variances(scores)
-    typical = stratified(variances, freedom, strata)
-    # Weights from a few folds are rough, so only a configuration that is far noisier than its like gets its own.
-    weights = 1 / np.maximum(
-        typical * column_medians(variances / typical), variances / chance_factor(freedom)
-    )
-    residuals = (scores - scores.mean(1, keepdims=True)) / math.sqrt(freedom * (freedom + 1))
-    probes = np.eye(len(scores)) if len(scores) <= 2 * _PROBES else _signs(len(scores), rng)
-    probes /= np.sqrt(weights)[:, None]
-    shared, truth = _tested(_parts(errors, residuals, probes, weights, groupings), freedom)
-
-    if many_folds:
-        multipliers = _normal(freedom + 1, count, rng) * _student(freedom, (count,), rng)
-        noise = (residuals - weights @ residuals / weights.sum()) @ multipliers
-    else:
-        finest = max(choices, key=lambda each: each.count)
-        noise = _noise(residuals, probes, weights, shared, strata, finest, rng, count)
-        # Losses have long upper tails: a wide scatter does not put scores far below the best fold within reach.
-        sizes = finest.medians(np.sqrt(np.einsum("ij,ij->i", noise, noise) / count))
-        levelled = scores - column_medians(scores - errors[:, None])
-        limits = levelled.min(1) - errors - 2 * math.sqrt(1 + 8 / freedom**2) * sizes[finest.codes]
-        noise = np.maximum(noise, limits[:, None].astype(np.float32)) + outliers[:, None].astype(np.float32)
-    return (truth - truth.min()) * unit, noise * unit
-
-
-def _parts(
-    errors: np.ndarray,
-    residuals: np.ndarray,
-    probes: np.ndarray,
-    weights: np.ndarray,
-    groupings: Sequence[Grouping],
-) -> list[_Part]:
-    """An analysis of variance. Probes of white noise go through it too, to count each part's degrees of freedom."""
-    folds = residuals.shape[1]
-
-    def squares(columns: np.ndarray, masses: np.ndarray) -> list[float]:
-        return np.add.reduceat(masses @ columns**2, [0, 1, 1 + folds]).tolist()
-
-    left = np.column_stack([errors, residuals, probes])
-    left -= weights @ left / weights.sum()
-    parts, spare = [], squares(left, weights)[2]
-    for grouping in groupings:
-        means = grouping.means(left, weights)
-        part = _Part(grouping, means[grouping.codes, 0], *squares(means, grouping.sums(weights)))
-        if part.freedom > 0.2 and spare - part.freedom > max(0.5, len(errors) / 16):
-            parts.append(part)
-            left -= means[grouping.codes]
-            spare -= part.freedom
-    return [*parts, _Part(None, left[:, 0], *squares(left, weights))]
-
-
-def _tested(parts: Sequence[_Part], freedom: int) -> tuple[list[Grouping], np.ndarray]:
-    """The groupings whose members share noise, the coarsest first, and the errors with their noise shrunk away."""
-    *grouped, rest = parts
-    pools: dict[Grouping | None, list[_Part]] = {None: [rest]}
-
-    levels: dict[Grouping | None, tuple[float, float]] = {
-        None: (rest.noise / rest.freedom + 1e-30, rest.freedom)
-    }
-    for part in reversed(grouped):
-        assert part.grouping
-        finer = max(
-            (key for key in pools if key is None or key.refines(part.grouping)), key=levels.__getitem__
+        Each is moved `tied` standard errors nearer (moment selection; Andrews and Soares, 2010). Losses have long
+        upper tails only, so a row gets no chance to lead from being erratic.
+        """
+        spreads = self.standard_errors(rows, leaders)
+        usual = np.maximum(
+            np.sqrt(_squares(self.deviations[leaders])), np.sort(spreads)[(len(rows) - 1) // 2]
         )
-        noise, size = levels[finer]
-        if z_score(part.noise / part.freedom / noise, part.freedom * freedom, size * freedom) > _EVIDENCE:
-            pools[part.grouping], levels[part.grouping] = [part], (part.noise / part.freedom, part.freedom)
-        else:
-            pools[finer].append(part)
-            levels[finer] = (noise * size + part.noise) / (size + part.freedom), size + part.freedom
+        spreads = np.minimum(spreads, _ERRATIC * usual)
+        gaps = self.errors[rows] - self.errors[leaders]
+        return (gaps - tied * spreads).clip(0), self._draws(rows, leaders, spreads, seed)
 
-    truth = np.zeros(len(rest.errors))
-    for key, members in pools.items():
-        noise, size = levels[key]
-        for part in members:
-            ratio = part.signal / part.freedom / noise
-            if ratio > 1 and z_score(ratio, part.freedom, size * freedom) > _EVIDENCE:
-                truth += part.errors * (1 - 1 / ratio)
-    return [key for key in reversed(pools) if key], truth
-
-
-def _noise(
-    residuals: np.ndarray,
-    probes: np.ndarray,
-    weights: np.ndarray,
-    shared: Sequence[Grouping],
-    strata: Sequence[Grouping],
-    choice: Grouping,
-    rng: np.random.Generator,
-    count: int,
-) -> np.ndarray:
-    """Per configuration and resample, noise with as much variance in each shared layer as the residuals have."""
-    folds = residuals.shape[1]
-    freedom = folds - 1
-    left = np.column_stack([residuals, probes])
-    left -= weights @ left / weights.sum()
-    layers = []
-    for layer in [*shared, None]:
-        found = layer.means(left, weights) if layer else left
-        masses = layer.sums(weights) if layer else weights
-        if layer:
-            left = left - found[layer.codes]
-        found = found**2 * masses[:, None]
-        seen, white = found[:, :folds].sum(1), np.maximum(found[:, folds:].sum(1), 1e-12)
-        ratios = positive(np.where(white > 1e-6, seen / white, seen.sum() / white.sum()))
-        typical = stratified(ratios, freedom, strata if shared and not layer else [])
-        ratios, own_freedom = moderated(ratios, freedom, typical)
-        sizes = np.sqrt(ratios * (seen.sum() / (ratios @ white)) / masses, dtype=np.float32)
-        # Variances are estimates, so each resample gets its own, as in Student's t.
-        drawn = _normal(len(sizes), count, rng) * sizes[:, None]
-        drawn *= _student(min(white.sum() * freedom, own_freedom * choice.count), (count,), rng)
-        if not layer and choice.sizes.min() < LEADERS:
-            levels = choice.sums(typical / weights) / choice.sizes
-            borrowed = min(own_freedom - freedom, 2 if levels.max() > 2 * levels.min() else 100)
-            drawn *= _student(borrowed + freedom * choice.sizes[:, None], (choice.count, count), rng)[
-                choice.codes
-            ]
-        layers.append(drawn)
-
-    noise = layers.pop()
-    for layer, drawn in zip(reversed(shared), reversed(layers), strict=True):
-        noise += (drawn - layer.means(noise, weights))[layer.codes]
-    return noise
+    def _draws(self, rows: np.ndarray, others: np.ndarray, spreads: np.ndarray, seed: int) -> np.ndarray:
+        """Gaussian noise in each row's error less its counterpart's, with these standard deviations."""
+        blocks = self.deviations.shape[1]
+        draws = (self.deviations[rows] - self.deviations[others]) @ _multipliers(blocks, seed)
+        if self.prior:
+            stock, starts = _stock(seed), self.prior.identities % _STOCK
+            weight = np.sqrt(self.prior.variance * self.prior.freedom / (blocks - 1))
+            draws += weight * (stock[starts[rows]] - stock[starts[others]])
+        draws -= draws.mean(1, keepdims=True)
+        sizes = np.sqrt(_squares(draws) / RESAMPLES)
+        return draws * np.divide(spreads, sizes, out=np.zeros(len(rows)), where=sizes > 0)[:, None]
 
 
-@cache
-def _normal_stock() -> np.ndarray:
-    return np.random.default_rng(0).standard_normal(2**20, np.float32)
+def deviations_of(values: np.ndarray, inflation: float) -> np.ndarray:
+    """From scores by row and block. A missing score deviates as its block does on the whole."""
+    seen, blocks = np.isfinite(values), values.shape[1]
+    if not seen.all():
+        masked = np.ma.array(values, mask=~seen)
+        difficulties = (masked - masked.mean(1, keepdims=True)).mean(0).filled(0)
+        own = masked - difficulties
+        own = (own - own.mean(1, keepdims=True)).filled(0)
+        values = difficulties + own * blocks / seen.sum(1, keepdims=True).clip(1)
+    return (values - values.mean(1, keepdims=True)) * np.sqrt(inflation / (blocks * (blocks - 1)))
 
 
-def _normal(rows: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Standard normal values, as a random stretch of a stock: drawing them afresh would double the whole cost."""
-    if 2 * rows * count > len(_normal_stock()):
-        return rng.standard_normal((rows, count), np.float32)
-    start = rng.integers(len(_normal_stock()) - rows * count)
-    return _normal_stock()[start : start + rows * count].reshape(rows, count)
+def _contenders(rows: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The best rows of each code in turn, the very best of its code for each of them, and where each code starts."""
+    order = codes.argsort(kind="stable")
+    _, starts, sizes = np.unique(codes[order], return_index=True, return_counts=True)
+    most = max(CONTENDERS // len(sizes), _FEWEST_CONTENDERS)
+    leading, counts = np.arange(len(rows)) - starts.repeat(sizes) < most, np.minimum(sizes, most)
+    return rows[order[leading]], rows[order[starts]].repeat(counts), counts.cumsum() - counts
 
 
-def _student(freedom: float | np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    freedom = np.maximum(freedom, 1)
-    return np.sqrt(freedom / rng.chisquare(freedom, shape), dtype=np.float32)
+def _minima(errors: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    return np.array(
+        [part.min(0) for part in np.split(errors, starts[1:])]
+    )  # several times faster than reduceat
 
 
-def _signs(rows: int, rng: np.random.Generator) -> np.ndarray:
-    return (rng.integers(2, size=(rows, _PROBES)) * 2 - 1) / math.sqrt(_PROBES)
+def _squares(values: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", values, values)
 
 
-def _expected_maximum(counts: np.ndarray) -> np.ndarray:
-    """The expected greatest of so many standard normal values (Blom's formula)."""
-    quantile = NormalDist().inv_cdf
-    return np.array([quantile((each - 0.375) / (each + 0.25)) for each in counts])
+@lru_cache(16)
+def _multipliers(blocks: int, seed: int) -> np.ndarray:
+    """Per block and resample, a standard normal weight: the evenly spaced quantiles, in a random order."""
+    quantiles = [NormalDist().inv_cdf((place + 0.5) / RESAMPLES) for place in range(RESAMPLES)]
+    return np.random.default_rng([seed, 0]).permuted(np.tile(quantiles, (blocks, 1)), axis=1)
+
+
+@lru_cache(64)
+def _student_scales(freedom: int, seed: int) -> np.ndarray:
+    """Per resample, the factor that turns normal noise into Student's t, as the variances are estimates."""
+    from scipy.special import chdtri
+
+    quantiles = chdtri(freedom, (np.arange(RESAMPLES) + 0.5) / RESAMPLES)
+    return np.sqrt(freedom / np.random.default_rng([seed, 1]).permutation(quantiles))
+
+
+@lru_cache(2)
+def _stock(seed: int) -> np.ndarray:
+    """Overlapping runs of normal values, so that a row has the same noise whichever others are drawn with it."""
+    values = np.random.default_rng([seed, 2]).standard_normal(_STOCK + RESAMPLES)
+    return np.lib.stride_tricks.sliding_window_view(values, RESAMPLES)
+
+
+def _expected_maximum(count: float) -> float:
+    """The expected greatest of so many standard normal values (Blom, 1958)."""
+    return NormalDist().inv_cdf((count - 0.375) / (count + 0.25))

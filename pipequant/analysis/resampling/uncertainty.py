@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from functools import cache
 from numbers import Integral
 from typing import Any
 
@@ -12,9 +11,9 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from pipequant.analysis.resampling.loading import fold_scores
-from pipequant.analysis.resampling.noise import Effort, Resamples, resample
-from pipequant.analysis.resampling.scores import Pool, Scores
+from pipequant.analysis.predictions.samples import whole_samples
+from pipequant.analysis.resampling.noise import RESAMPLES, Minima
+from pipequant.analysis.resampling.samples import Sample
 from pipequant.analysis.verdicts import main_figure, verdict
 from pipequant.errors import PipequantError
 from pipequant.notes import progress
@@ -22,22 +21,31 @@ from pipequant.space import column_name
 from pipequant.table.table import Table
 
 _SPLIT = {"delta_e3": (), "e_direct": (1,), "e_propagation": (1,), "gamma": (1, 2)}
-_MARGINS = ("noise_floor", "below1", "above1", "below2", "above2", "rounding")
-_RESAMPLED = ["comparison", "choice", "deficit", "noise_share", "replicate", "least_error"]
+_MARGINS = ("noise_floor", "below1", "above1", "floor2", "below2", "above2", "rounding")
 _ROWS_PER_QUERY = 1_000_000
-_MANY_COMPONENTS = 300
-# Counts that end in 9 make the 95th percentile of the resamples an exact one in twenty.
-_FULL_EFFORT = Effort(resamples=399, configurations=256, relations=40)
-_LEAN_EFFORT = Effort(resamples=119, configurations=96, relations=10)
 
+Pool = tuple[str | None, ...]
+"""Per step: an algorithm, or None for all of its regular ones."""
 
-@dataclass(frozen=True)
-class _Comparison:
-    """The choices that some columns make within a pool; or, with `rival`, two whole pools."""
-
-    pool: Pool
-    columns: tuple[str, ...] = ()
-    rival: Pool | None = None
+_EC = """
+WITH _noise AS (FROM resampled_errors('_resamples'))
+SELECT
+    component, rounding, coalesce(noise_floor, 0) AS noise_floor,
+    coalesce(below, 0) AS below1, coalesce(above, 0) AS above1
+FROM _components LEFT JOIN noise_bounds('_noise') ON comparison = comparison1
+"""
+_PROPAGATION = f"""
+WITH _noise AS MATERIALIZED (FROM resampled_errors('_resamples')), _bounds AS (FROM noise_bounds('_noise'))
+SELECT
+    component, rounding, coalesce(_first.noise_floor, 0) AS noise_floor,
+    coalesce(_first.below, 0) AS below1, coalesce(_first.above, 0) AS above1,
+    coalesce(_second.noise_floor, 0) AS floor2, coalesce(_second.below, 0) AS below2, coalesce(_second.above, 0) AS above2,
+    {", ".join(f"_split.{name} AS {name}_ends" for name in _SPLIT)}
+FROM _components
+LEFT JOIN _bounds AS _first ON _first.comparison = comparison1
+LEFT JOIN _bounds AS _second ON _second.comparison = comparison2
+LEFT JOIN split_bounds('_noise', '_components') AS _split USING (component)
+"""
 
 
 def with_uncertainty(
@@ -58,7 +66,7 @@ def with_uncertainty(
     # Equal scores summed in another order differ in their last digits, and that is noise too.
     ec = pl.col(main_figure(figures))
     rounding = pl.when(ec <= pl.col("rounding")).then(ec)
-    joined = joined.with_columns(pl.max_horizontal(name, rounding) for name in ("noise_floor", "below1"))
+    joined = joined.with_columns(pl.max_horizontal("noise_floor", rounding))
     if propagation:
         last, added = "gamma", _propagation_intervals(table.steps[-1])
     else:
@@ -69,42 +77,21 @@ def with_uncertainty(
     return judged.insert_column(cut + 1 + len(added), verdict(table, main_figure(figures)))
 
 
-def naive_floor(table: Table, dataset: str, step: str) -> float:
-    """The lead of a step's naive algorithm over all its others that noise passes once in twenty; 0 if unknown."""
-    if (scores := fold_scores(table).get(dataset)) is None:
-        return 0.0
-    regular, naive = (
-        tuple(
-            tuple(
-                name for name in each.algorithms if each.name != step or (name == table.naive[step]) == wanted
-            )
-            for each in scores.steps
-        )
-        for wanted in (False, True)
-    )
-    table.register("_resamples", _stacked(list(_drawn(scores, regular, naive, 0, _FULL_EFFORT).values())))
-    query = (
-        "WITH _noise AS (FROM resampled_errors('_resamples')) SELECT noise_floor FROM noise_bounds('_noise')"
-    )
-    return 2 * float(table.query(query).item())  # the EC of two choices is half of their gap
-
-
 def _excess_interval(figure: str, number: int) -> list[pl.Expr]:
-    return [
-        (pl.col(figure) - pl.col(f"below{number}")).clip(0).alias(f"{figure}_low"),
-        (pl.col(figure) + pl.col(f"above{number}")).alias(f"{figure}_high"),
-    ]
+    """It starts at 0 if the figure is within its floor."""
+    value, floor = pl.col(figure), pl.col("noise_floor" if number == 1 else "floor2")
+    low = (value - pl.col(f"below{number}")).clip(0) * (value > floor)
+    return [low.alias(f"{figure}_low"), (value + pl.col(f"above{number}")).alias(f"{figure}_high")]
 
 
 def _propagation_intervals(last_step: str) -> list[pl.Expr]:
     first = _excess_interval("delta_e1", 1)
     intervals = [*first, *_excess_interval("delta_e2", 2)]
+    lows = {1: intervals[0], 2: intervals[2]}
     for name, factors in _SPLIT.items():
         figure, ends = pl.col(name), pl.col(f"{name}_ends")
         # Each interval holds its figure, and holds 0 if the ΔEs that the figure grows with may all be 0.
-        vanishes = pl.all_horizontal(
-            bool(factors), *(pl.col(f"delta_e{at}") <= pl.col(f"below{at}") for at in factors)
-        )
+        vanishes = pl.all_horizontal(bool(factors), *(lows[number] == 0 for number in factors))
         zero = pl.when(vanishes).then(0.0)
         resampled = (
             pl.min_horizontal(ends.list.first(), figure, zero),
@@ -121,167 +108,106 @@ def _propagation_intervals(last_step: str) -> list[pl.Expr]:
 
 def _bounds(table: Table, figures: pl.DataFrame, propagation: bool, seed: int) -> Iterator[pl.DataFrame]:
     """The bounds of every component that has any, a batch at a time."""
-    figures = figures.drop_nulls(main_figure(figures))
+    if table.metadata.is_runs or not table.has_folds:
+        return
+    noisy = {name: sample for name, sample in whole_samples(table).items() if sample.basis}
+    figures = figures.drop_nulls(main_figure(figures)).filter(pl.col("dataset").is_in(list(noisy)))
     # With one choice, and no second pool to compare with, noise has nothing to act on.
-    plain = (
-        (pl.col("configurations") == 1) & pl.col("delta_e3").is_null()
-        if propagation
-        else pl.col("choices") == 1
-    )
-    figures = figures.with_columns(plain=plain)
-    on_paths = len(figures.filter(~pl.col("plain"), pl.col("level") != "step"))
-    by_dataset = figures.partition_by("dataset", as_dict=True)
-    batch = _Batch(table, seed, propagation)
-    with progress(len(figures.filter(~pl.col("plain"))), "Resampling", "component") as bar:
-        for dataset, scores in fold_scores(table).items():
-            rows = by_dataset.get((dataset,), figures.clear())
-            zeros = dict.fromkeys(_MARGINS, 0.0)
-            yield rows.filter("plain").select("component", **zeros)
-            for row in rows.filter(~pl.col("plain")).iter_rows(named=True):
-                lean = on_paths > _MANY_COMPONENTS and row["level"] != "step"
-                batch.add(row, scores, _LEAN_EFFORT if lean else _FULL_EFFORT)
-                if batch.rows > _ROWS_PER_QUERY:
-                    yield batch.bounds()
-                    batch = _Batch(table, seed, propagation)
+    is_plain = pl.col("configurations" if propagation else "choices") == 1
+    if propagation:
+        is_plain &= pl.col("delta_e3").is_null()
+    yield figures.filter(is_plain).select("component", **dict.fromkeys(_MARGINS, 0.0))
+    figures = figures.filter(~is_plain)
+    components: list[tuple[object, ...]] = []
+    numbers: dict[Minima, int] = {}
+    waiting = 0
+    with progress(len(figures), "Resampling", "component") as bar:
+        for (dataset,), own in figures.partition_by("dataset", as_dict=True).items():
+            pools = _Pools(table, noisy[dataset], seed)
+            for row in own.iter_rows(named=True):
+                drawn = pools.behind(row)
+                waiting += sum(minima.shifts.size for minima in drawn if minima)
+                comparisons = [minima and numbers.setdefault(minima, len(numbers)) for minima in drawn]
+                deltas = [row.get(f"delta_e{number}") for number in (1, 2, 3)]
+                components.append((row["component"], *comparisons, *deltas, pools.rounding))
+                if waiting > _ROWS_PER_QUERY:
+                    yield _queried(table, components, list(numbers), propagation)
+                    components, numbers, waiting = [], {}, 0
                 bar.update()
-    if batch.components:
-        yield batch.bounds()
+    if components:
+        yield _queried(table, components, list(numbers), propagation)
 
 
-class _Batch:
-    """Resamples that wait to go through SQL together."""
-
-    def __init__(self, table: Table, seed: int, propagation: bool) -> None:
-        self.table, self.seed, self.propagation = table, seed, propagation
-        self.pools: dict[tuple[object, ...], dict[tuple[str, ...], Resamples]] = {}
-        self.numbers: dict[Resamples, int] = {}
-        self.components: list[tuple[Any, ...]] = []
-        self.rows = 0
-
-    def add(self, row: Mapping[str, Any], scores: Scores, effort: Effort) -> None:
-        numbers = [
-            None if each is None else self._number(row["dataset"], each, scores, effort)
-            for each in _comparisons(row, scores, self.table.naive)
-        ]
-        deltas = (row.get(f"delta_e{at}") for at in (1, 2, 3))
-        self.components.append((row["component"], *numbers, *deltas, 1e-12 * np.abs(scores.scores[0]).max()))
-
-    def _number(self, dataset: str, comparison: _Comparison, scores: Scores, effort: Effort) -> int | None:
-        key = dataset, comparison.pool, comparison.rival, effort
-        if key not in self.pools:
-            self.pools[key] = _drawn(scores, comparison.pool, comparison.rival, self.seed, effort)
-        if (drawn := self.pools[key].get(comparison.columns)) is None:
-            return None
-        if drawn not in self.numbers:
-            self.numbers[drawn] = len(self.numbers)
-            self.rows += drawn.minima.size
-        return self.numbers[drawn]
-
-    def bounds(self) -> pl.DataFrame:
-        schema: dict[str, Any] = {"component": pl.UInt32}
-        schema |= {f"comparison{at}": pl.Int32 for at in (1, 2, 3)}
-        schema |= {f"delta_e{at}": pl.Float64 for at in (1, 2, 3)} | {"rounding": pl.Float64}
-        self.table.register("_components", pl.DataFrame(self.components, schema, orient="row"))
-        self.table.register("_resamples", _stacked(list(self.numbers)))
-        return self.table.query(_PROPAGATION if self.propagation else _EC)
+def _queried(
+    table: Table, components: list[tuple[object, ...]], drawn: list[Minima], propagation: bool
+) -> pl.DataFrame:
+    schema = {
+        "component": pl.UInt32,
+        **dict.fromkeys(("comparison1", "comparison2", "comparison3"), pl.Int32),
+        **dict.fromkeys(("delta_e1", "delta_e2", "delta_e3", "rounding"), pl.Float64),
+    }
+    table.register("_components", pl.DataFrame(components, schema, orient="row"))
+    drawn = drawn or [Minima(np.zeros((1, RESAMPLES)), np.zeros((1, RESAMPLES)), np.zeros(1))]
+    sizes = [len(minima.deficits) for minima in drawn]
+    by_choice = {
+        "comparison": np.arange(len(drawn), dtype=np.int32).repeat(sizes),
+        "choice": np.concatenate([np.arange(size, dtype=np.int32) for size in sizes]),
+        "deficit": np.concatenate([minima.deficits for minima in drawn]),
+    }
+    resamples = {name: values.repeat(RESAMPLES) for name, values in by_choice.items()}
+    resamples["replicate"] = np.tile(np.arange(RESAMPLES, dtype=np.int32), sum(sizes))
+    resamples["shift"] = np.concatenate([minima.shifts.ravel() for minima in drawn])
+    resamples["null_shift"] = np.concatenate([minima.null_shifts.ravel() for minima in drawn])
+    table.register("_resamples", pl.DataFrame(resamples))
+    return table.query(_PROPAGATION if propagation else _EC)
 
 
-def _drawn(
-    scores: Scores, pool: Pool, rival: Pool | None, seed: int, effort: Effort
-) -> dict[tuple[str, ...], Resamples]:
-    """The resamples of all of a pool's components, so that none depends on which others were asked for."""
-    rows = scores.pool(pool)
-    if rival:
-        rivals = scores.pool(rival)
-        rows = np.sort(np.concatenate([rows, rivals]))
-    choices = {(): np.isin(rows, rivals)} if rival else scores.choices(rows, pool)
-    rng = np.random.default_rng([seed, zlib.crc32(repr((pool, rival)).encode())])
-    drawn = resample(scores, rows, list(choices.values()), rng, effort)
-    if rival:
-        drawn = [_widened(drawn[0], scores, rows[~choices[()]][0], rivals[0])]
-    return dict(zip(choices, drawn, strict=True))
+class _Pools:
+    """Resamples the pools of one dataset."""
 
+    def __init__(self, table: Table, sample: Sample, seed: int) -> None:
+        self.table, self.noise, self.seed = table, sample.noise, seed
+        self.rounding = 1e-12 * abs(sample.errors[0])
+        self.naive = tuple(table.naive.get(step, "") for step in table.steps)
+        paths = sample.rows.select(table.steps).cast(pl.String).with_row_index("__row")
+        self.paths = {tuple(path): rows for *path, rows in paths.group_by(table.steps).all().iter_rows()}
+        self.named = {"/".join(path): path for path in self.paths}
+        self.labels, self.between = cache(sample.labels), cache(self._between)
 
-def _widened(drawn: Resamples, scores: Scores, leader: int, rival: int) -> Resamples:
-    """Two pools' gap varies no less than the paired differences of their leaders show.
-
-    The model shares variances between the pools, and a naive algorithm is often much the noisier.
-    """
-    differences = scores.scores[rival] - scores.scores[leader]
-    paired = scores.inflation * differences.std(ddof=1) / len(differences) ** 0.5
-    modelled, middle = np.diff(drawn.minima, axis=0).std(), drawn.minima.mean(1, keepdims=True)
-    if not 0 < modelled < paired:
-        return drawn
-    return Resamples(middle + (drawn.minima - middle) * paired / modelled, drawn.deficit)
-
-
-_EC = """
-WITH _noise AS (FROM resampled_errors('_resamples'))
-SELECT
-    component, rounding, coalesce(noise_floor, 0) AS noise_floor,
-    coalesce(below, 0) AS below1, coalesce(above, 0) AS above1
-FROM _components LEFT JOIN noise_bounds('_noise') ON comparison = comparison1
-"""
-_PROPAGATION = f"""
-WITH _noise AS MATERIALIZED (FROM resampled_errors('_resamples')), _bounds AS (FROM noise_bounds('_noise'))
-SELECT
-    component, rounding, coalesce(_first.noise_floor, 0) AS noise_floor,
-    coalesce(_first.below, 0) AS below1, coalesce(_first.above, 0) AS above1,
-    coalesce(_second.below, 0) AS below2, coalesce(_second.above, 0) AS above2,
-    {", ".join(f"_split.{name} AS {name}_ends" for name in _SPLIT)}
-FROM _components
-LEFT JOIN _bounds AS _first ON _first.comparison = comparison1
-LEFT JOIN _bounds AS _second ON _second.comparison = comparison2
-LEFT JOIN split_bounds('_noise', '_components') AS _split USING (component)
-"""
-
-
-def _comparisons(
-    row: Mapping[str, Any], scores: Scores, naive: Mapping[str, str]
-) -> list[_Comparison | None]:
-    """What lies behind a component's ΔE1 (its EC), ΔE2 and ΔE3, or None for one that it does not have."""
-    names = [step.name for step in scores.steps]
-    at = names.index(row["step"])
-    if row["level"] == "step":
-        pool = tuple(
-            tuple(each for each in step.algorithms if each != naive.get(step.name)) for step in scores.steps
-        )
-        columns: tuple[str, ...] = (row["step"],)
-    else:
-        pool = scores.paths[row["path"]]
-        columns = scores.steps[at].columns_of(row["algorithm"])
+    def behind(self, row: Mapping[str, Any]) -> list[Minima | None]:
+        """The resamples of a component's ΔE1 (its EC), ΔE2 and ΔE3, or None for one that noise can't move."""
+        step, steps = row["step"], self.table.steps
+        at = steps.index(step)
+        pool: Pool = self.named[row["path"]] if row["path"] else (None,) * len(steps)
         if row["hyperparameter"]:
-            columns = (column_name(row["step"], row["algorithm"], row["hyperparameter"]),)
-    benchmarks = tuple((naive.get(name, ""),) for name in names)
-    naive_here = (*pool[:at], benchmarks[at], *pool[at + 1 :])
-    has_third = row.get("delta_e3") is not None and at < len(names) - 1
-    return [
-        _Comparison(pool, columns),
-        None if row.get("delta_e2") is None else _Comparison(pool[: at + 1] + benchmarks[at + 1 :], columns),
-        _Comparison(naive_here, rival=pool[:at] + benchmarks[at:]) if has_third else None,
-    ]
+            columns = [column_name(step, row["algorithm"], row["hyperparameter"])]
+        else:
+            columns = self.table.columns_of(step) if row["algorithm"] else [step]
+        drawn = [self._within(pool, columns), None, None]
+        if row.get("delta_e2") is not None:
+            drawn[1] = self._within(pool[: at + 1] + self.naive[at + 1 :], columns)
+        if row.get("delta_e3") is not None and at < len(steps) - 1:
+            drawn[2] = self.between(
+                (*pool[:at], self.naive[at], *pool[at + 1 :]), pool[:at] + self.naive[at:]
+            )
+        return drawn
 
+    def _within(self, pool: Pool, columns: list[str]) -> Minima | None:
+        rows = self._rows(pool)
+        labels = self.labels(*columns)[rows]
+        return self.noise.minima(rows, labels, self.seed) if (labels != labels[0]).any() else None
 
-def _stacked(resamples: list[Resamples]) -> pl.DataFrame:
-    """The input of the macro `resampled_errors`."""
-    if not resamples:
-        return pl.DataFrame(schema=dict.fromkeys(_RESAMPLED, pl.Int32))
-    choices, counts = np.array([each.minima.shape for each in resamples], np.int32).T
-    counts = counts.repeat(choices)
-    by_choice = (
-        np.arange(len(resamples), dtype=np.int32).repeat(choices),
-        _counting(choices),
-        np.concatenate([each.deficit for each in resamples]),
-        np.concatenate([each.noise_share for each in resamples]),
-    )
-    minima = np.concatenate([each.minima.ravel() for each in resamples])
-    return pl.DataFrame(
-        [*(each.repeat(counts) for each in by_choice), _counting(counts), minima], _RESAMPLED, orient="col"
-    )
+    def _between(self, pool: Pool, rival: Pool) -> Minima:
+        rivals = self._rows(rival)
+        rows = np.union1d(self._rows(pool), rivals)
+        return self.noise.minima(rows, np.isin(rows, rivals), self.seed)
 
+    def _rows(self, pool: Pool) -> np.ndarray:
+        if None not in pool:
+            return np.array(self.paths[pool])
 
-def _counting(lengths: np.ndarray) -> np.ndarray:
-    """0, 1, 2, ... anew for each of these lengths."""
-    return np.arange(lengths.sum(), dtype=np.int32) - (lengths.cumsum(dtype=np.int32) - lengths).repeat(
-        lengths
-    )
+        def fits(path: tuple[str, ...]) -> bool:
+            steps = zip(path, pool, self.naive, strict=True)
+            return all(name == wanted if wanted else name != naive for name, wanted, naive in steps)
+
+        return np.sort(np.concatenate([rows for path, rows in self.paths.items() if fits(path)]))
