@@ -72,12 +72,12 @@ def _with_differs(figures: pl.DataFrame) -> pl.DataFrame:
     pairs = judged.join(judged, on=_COMPONENT, nulls_equal=True, suffix="2")
     pairs = pairs.filter(pl.col("slice") != pl.col("slice2"))
     pairs = pairs.with_columns(tests=pl.col("slice").n_unique().over(_COMPONENT) * len(names))
-    wider = widening(pairs["tests"])
+    pairs = pairs.with_columns(wider=widening(pairs["tests"]))
 
     def exceeds(name: str, one: str, other: str) -> pl.Expr:
         down = pl.col(name + one) - pl.col(f"{name}_low{one}")
         up = pl.col(f"{name}_high{other}") - pl.col(name + other)
-        return pl.col(name + one) - pl.col(name + other) > wider * (down**2 + up**2).sqrt()
+        return pl.col(name + one) - pl.col(name + other) > pl.col("wider") * (down**2 + up**2).sqrt()
 
     apart = pl.any_horizontal(exceeds(name, *order) for name in names for order in (("", "2"), ("2", "")))
     apart = apart.fill_null(False) & pl.any_horizontal(pl.col("verdict", "verdict2") == MATTERS)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import pipequant as pq
-from pipequant.cli.options import Commands, add_options, add_table, command, table_options
+from pipequant.cli.options import Commands, add_options, add_table, command, keywords, opened, table_options
 from pipequant.cli.output import emit
+
+if TYPE_CHECKING:
+    from pipequant.table.reading import TableOptions
 
 
 def register(commands: Commands) -> None:
@@ -22,12 +25,7 @@ def register(commands: Commands) -> None:
     ).required = False
     add("b", metavar="[B]", help="what to compare A with").required = False
     add("--with", dest="other", metavar="OTHER_TABLE", help="show what changed from TABLE to this table")
-    add("--cost", metavar="COLUMN", help="the column to weigh against the score (default: seconds)")
-    add(
-        "--by",
-        metavar="COLUMN",
-        help="compare separately for each label, group or value of one of your columns",
-    )
+    add("--cost", metavar="COLUMN", help="the column to weigh against the score (default: cost, or seconds)")
     add(
         "--examples",
         action="store_true",
@@ -38,23 +36,17 @@ def register(commands: Commands) -> None:
         action="store_true",
         help="select an ensemble, and show its gain over the best configuration",
     )
-    add(
-        "--where",
-        metavar="CONDITION",
-        help="keep only the rows that meet this SQL condition, as in \"learner <> 'svm'\"",
-    )
-    add_options(parser, "format")
+    add_options(parser, "by", "where", "format")
 
 
 def _compare(args: argparse.Namespace) -> None:
     from pipequant.cli import compare_text as text
 
-    options: Any = table_options(args) | {"where": args.where}
-    table = pq.open_table(args.table, **options)
-    asked = {name: getattr(args, name) for name in ("cost", "by", "examples", "ensemble")}
+    table, asked = opened(args), keywords(args, "cost", "by", "examples", "ensemble")
     if args.other:
         from pipequant.analysis.predictions.changes import on_one_metric, open_other
 
+        options = cast("TableOptions", table_options(args) | {"where": args.where})
         table, asked["other"] = on_one_metric(table, open_other(args.other, options))
     found = pq.compare(table, args.a, args.b, **asked)
 

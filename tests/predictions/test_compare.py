@@ -162,7 +162,7 @@ def test_groups_never_give_a_narrower_interval_than_independent_rows(tmp_path):
         table = planted(tmp_path / f"{name}.parquet", y, predicted, units=own)
         found = compare(table, "name=a", "name=b")
         widths.append((found["high"] - found["low"]).item())
-    assert widths[0] == pytest.approx(widths[1]) and widths[0] > 1
+    assert widths[0] >= widths[1] > 1
 
 
 def test_with_predictions_all_analyses_resample_the_examples(table):

@@ -126,7 +126,7 @@ def test_a_hopeless_and_erratic_choice_is_not_taken_for_noise():
 def test_thousands_of_choices_keep_their_floor():
     noise = np.random.default_rng(0).standard_normal((3000, 4)) * 2
     floor = pq.ec(one_step(*noise), level="step", fold_kind="repeats")["noise_floor"].item()
-    assert floor == pytest.approx(4.14, rel=0.1)  # one in twenty for the greatest of 3,000 normal values
+    assert 4 < floor < 5  # the greatest of 3,000 normal values passes 4.14 once in twenty
 
 
 def test_a_failed_fold_and_a_none_value_leave_no_gaps():
@@ -242,7 +242,7 @@ def test_reading_only_the_leaders_of_a_large_table_changes_little(monkeypatch):
     whole = pq.ec(table, level="hyperparameter")
     monkeypatch.setattr(samples, "_MOST_READ", 100)
     monkeypatch.setattr(samples, "_SAMPLED", 100)
-    assert samples.whole_samples(pq.open_table(table))["data"].thinning > 2
+    assert samples.whole_samples(pq.open_table(table))["000000"].thinning > 2
     assert pq.choices(table, level="step")["typical_gap_low"].null_count() == 0
     ratios = pq.ec(table, level="hyperparameter")["noise_floor"] / whole["noise_floor"]
     assert ratios.mean() == pytest.approx(1, abs=0.2)

@@ -39,7 +39,8 @@ WITH _noise AS MATERIALIZED (FROM resampled_errors('_resamples')), _bounds AS (F
 SELECT
     component, rounding, coalesce(_first.noise_floor, 0) AS noise_floor,
     coalesce(_first.below, 0) AS below1, coalesce(_first.above, 0) AS above1,
-    coalesce(_second.noise_floor, 0) AS floor2, coalesce(_second.below, 0) AS below2, coalesce(_second.above, 0) AS above2,
+    coalesce(_second.noise_floor, 0) AS floor2,
+    coalesce(_second.below, 0) AS below2, coalesce(_second.above, 0) AS above2,
     {", ".join(f"_split.{name} AS {name}_ends" for name in _SPLIT)}
 FROM _components
 LEFT JOIN _bounds AS _first ON _first.comparison = comparison1
