@@ -22,7 +22,7 @@ _steps AS (
 _hashed AS (
     SELECT
         dataset, error, _given, _configuration, _position,
-        concat_ws('/', *COLUMNS(layout_steps())) AS _path,
+        if(levels::VARCHAR[] = ['step'], NULL, concat_ws('/', *COLUMNS(layout_steps()))) AS _path,
         hash(unpack(if(alias(COLUMNS(layout_steps())) = _step, COLUMNS(layout_steps()), NULL))) AS _own_algorithm,
         hash(unpack(if(alias(COLUMNS(layout_steps())) = _step, NULL, COLUMNS(layout_steps())))) AS _other_algorithms,
         hash(unpack(if(starts_with(alias(COLUMNS('__')), _prefix), COLUMNS('__'), NULL))) AS _own_values,

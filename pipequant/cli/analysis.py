@@ -95,6 +95,8 @@ def _answer(
     if not (args.level or args.path or args.details or table.metadata.is_runs):
         in_parts = args.by or getattr(args, "curve", None) or getattr(args, "given", None)
         scopes = main_scope(table)[:1] if in_parts else main_scope(table)
+        if not in_parts and "path" not in scopes[-1] and table.configuration_columns != table.steps:
+            pq.ec(table, uncertainty=False)  # only a pass over all levels checks the hyperparameters' columns
     frames = [
         analyse(table, **scope) for scope in reversed(scopes)
     ]  # the pass for a path serves the steps too
