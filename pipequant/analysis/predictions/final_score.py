@@ -12,7 +12,7 @@ from pipequant.analysis.predictions.slices import block_slices, in_blocks
 from pipequant.table.predictions.examples import Examples
 from pipequant.table.predictions.files import Contents, Entry
 from pipequant.table.predictions.journal import Header, prediction_rows
-from pipequant.table.predictions.metrics import Formula, Metric, formula_named
+from pipequant.table.predictions.metrics import Formula, Scoring, formula_named
 from pipequant.table.predictions.outputs import Classes, Outputs
 from pipequant.table.predictions.scoring import own_metric, score
 from pipequant.table.table import Table
@@ -133,7 +133,7 @@ def _of_classes(
     return measured
 
 
-def _metrics(table: Table, classes: Classes, own: Metric | None) -> dict[str, Any]:
+def _metrics(table: Table, classes: Classes, own: Scoring | None) -> dict[str, Any]:
     """The usual ones, after the table's own if that is none of them."""
     metrics: dict[str, Any]
     if len(classes) > 1:
@@ -146,7 +146,7 @@ def _metrics(table: Table, classes: Classes, own: Metric | None) -> dict[str, An
     return metrics if own is None or own in metrics.values() else {table.metric: own} | metrics
 
 
-def _class_of(name: str, metric: Metric) -> str | None:
+def _class_of(name: str, metric: Scoring) -> str | None:
     """The class that a metric takes as positive. ROC AUC of two classes is the same for either."""
     if isinstance(metric, Formula) and metric.of_class is not None and name != "roc_auc":
         return str(metric.of_class)

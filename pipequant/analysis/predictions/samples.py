@@ -23,7 +23,7 @@ from pipequant.analysis.slice_labels import fold_slices
 from pipequant.errors import PipequantError
 from pipequant.notes import note
 from pipequant.table.database import quoted
-from pipequant.table.predictions.metrics import Formula, Metric
+from pipequant.table.predictions.metrics import Formula, Scoring
 from pipequant.table.predictions.outputs import Classes
 from pipequant.table.predictions.scoring import labelled, own_metric, required, score
 from pipequant.table.table import Table
@@ -152,7 +152,7 @@ def _of_slices(table: Table, rows: pl.DataFrame, by: str) -> Iterator[Sample]:
 
 
 def _of_examples(
-    table: Table, rows: pl.DataFrame, metric: Metric, examples: pl.DataFrame
+    table: Table, rows: pl.DataFrame, metric: Scoring, examples: pl.DataFrame
 ) -> Iterator[tuple[Sample, np.ndarray]]:
     """Per slice, its sample and each configuration's mean over the blocks."""
     dataset, has_groups = rows["dataset"][0], examples["unit"].n_unique() < examples["example"].n_unique()
@@ -168,7 +168,7 @@ def _of_examples(
 
 
 def _block_scores(
-    table: Table, rows: pl.DataFrame, metric: Metric, examples: pl.DataFrame
+    table: Table, rows: pl.DataFrame, metric: Scoring, examples: pl.DataFrame
 ) -> dict[str, tuple[np.ndarray, pl.Series, np.ndarray]]:
     """Per slice: each configuration's deviation in each block, the blocks' names, and its mean over them.
 
@@ -208,7 +208,7 @@ def _block_scores(
     return found
 
 
-def _is_jackknifed(configurations: int, metric: Metric, examples: pl.DataFrame, classes: Classes) -> bool:
+def _is_jackknifed(configurations: int, metric: Scoring, examples: pl.DataFrame, classes: Classes) -> bool:
     work = configurations * _BLOCKS
     is_small = work * len(examples) * (len(classes[0]) - 1 if classes else 1) <= _JACKKNIFE_ROWS
     has_few_calls = (
@@ -217,6 +217,6 @@ def _is_jackknifed(configurations: int, metric: Metric, examples: pl.DataFrame, 
     return is_small and has_few_calls and not metric.is_mean
 
 
-def _batches(metric: Metric, examples: pl.DataFrame, classes: Classes) -> int:
+def _batches(metric: Scoring, examples: pl.DataFrame, classes: Classes) -> int:
     rarest = examples["label"].unique_counts().to_numpy().min() if classes else len(examples) // 4
     return int(np.clip(rarest // _PER_BLOCK, 5, _BLOCKS if isinstance(metric, Formula) else 5))

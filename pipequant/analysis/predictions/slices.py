@@ -11,7 +11,7 @@ from pipequant.analysis.slice_labels import slice_labels
 from pipequant.errors import PipequantError, unknown
 from pipequant.table.database import quoted
 from pipequant.table.predictions.examples import own_columns
-from pipequant.table.predictions.metrics import Metric
+from pipequant.table.predictions.metrics import Scoring
 from pipequant.table.predictions.scoring import labelled, note_lacking, own_metric, required, score
 from pipequant.table.predictions.store import create_views
 from pipequant.table.table import Table
@@ -64,7 +64,7 @@ def _with_parts(examples: pl.DataFrame, *, stratified: bool) -> pl.DataFrame:
 def scores_in_slices(
     table: Table,
     dataset: str,
-    metric: Metric,
+    metric: Scoring,
     examples: pl.DataFrame,
     configurations: pl.Series | None = None,
 ) -> pl.DataFrame:
@@ -81,7 +81,7 @@ def scores_in_slices(
     return scores
 
 
-def sliceable_metric(table: Table, dataset: str) -> Metric:
+def sliceable_metric(table: Table, dataset: str) -> Scoring:
     if (metric := own_metric(table, dataset)) is None:
         raise PipequantError(
             f"{table.metric} can't be computed from the validation predictions of {dataset}, and so not for a "

@@ -23,7 +23,7 @@ class Formula:
     of_class: Label | None = None
 
 
-Metric = Formula | Scorer
+Scoring = Formula | Scorer
 
 
 def _mean(macro: str, value: str, is_mean: bool = False) -> Formula:

@@ -15,7 +15,7 @@ from pipequant.notes import note
 from pipequant.table.database import quoted
 from pipequant.table.metadata import Evaluated
 from pipequant.table.predictions.answers import scores_by
-from pipequant.table.predictions.metrics import NAMES, Formula, Metric, formula_named
+from pipequant.table.predictions.metrics import NAMES, Formula, Scoring, formula_named
 from pipequant.table.predictions.outputs import Classes, Part
 from pipequant.table.predictions.scorers import scorer_named, scorer_of
 from pipequant.table.predictions.store import ROW, Held, Store, create_views
@@ -48,7 +48,7 @@ def required(table: Table, purpose: str) -> Held:
     raise PipequantError(f"{purpose} needs predictions, and the table {table.stored.name} has none. {remedy}")
 
 
-def metric_for(wanted: Any, classes: Classes, maximize: bool | None = None) -> Metric | None:
+def metric_for(wanted: Any, classes: Classes, maximize: bool | None = None) -> Scoring | None:
     """None for a name that is no metric's."""
     if isinstance(wanted, str) and (formula := formula_named(wanted, classes)):
         return formula
@@ -66,7 +66,7 @@ def name_of(wanted: Any) -> str:
     return name if name.isidentifier() else "score"
 
 
-def own_metric(table: Table, dataset: str) -> Metric | None:
+def own_metric(table: Table, dataset: str) -> Scoring | None:
     """The metric that the table is read by, if the validation predictions give it."""
     held, stored = table.predictions, table.stored
     if held is None or dataset not in held.datasets or table.metric.startswith("test_"):
@@ -120,7 +120,7 @@ def labelled(
     return "_labelled"
 
 
-def score(table: Table, rows: str, metric: Metric, classes: Classes) -> pl.DataFrame:
+def score(table: Table, rows: str, metric: Scoring, classes: Classes) -> pl.DataFrame:
     """The `score` of each dataset, configuration, fold and slice in a relation of labelled predictions."""
     keys = "dataset, configuration, fold, slice"
     if isinstance(metric, Formula):
