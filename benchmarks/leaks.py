@@ -137,7 +137,8 @@ def planted_columns(frame: pd.DataFrame) -> Iterator[tuple[str, float]]:
         ),
     }
     for name, planted in tests.items():
-        yield name, float("'planted'" in outcome(planted))
+        if planted[_TARGET].nunique() > 1:
+            yield name, float("'planted'" in outcome(planted))
 
 
 def published(half: str) -> None:

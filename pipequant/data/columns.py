@@ -14,8 +14,9 @@ import polars as pl
 from pipequant.data.dataset import PARTS
 from pipequant.data.labels import tidy_labels
 from pipequant.errors import PipequantError, Question, unknown
-from pipequant.table.cells import plain_numbers
+from pipequant.table.cells import plain_numbers, typed
 from pipequant.table.column_types import ColumnType, infer_type
+from pipequant.table.sheets import read_cells
 
 _DTYPE_KINDS = {"number": "iuf", "truth": "b", "date": "M"}
 _OBJECT_KINDS = {
@@ -29,14 +30,32 @@ _COLUMNS_SHOWN = 30
 class Sheet:
     """A name finds its column in any letter case. `rows`, where a method takes it, flags the rows that count."""
 
-    def __init__(
-        self, cells: pd.DataFrame, file: Path | None = None, decimal: str | None = ".", flatten: bool = False
-    ) -> None:
-        self.cells, self.file, self.decimal = flattened(cells) if flatten else cells, file, decimal
+    def __init__(self, cells: pd.DataFrame, file: Path | None = None, flatten: bool = False) -> None:
+        self.cells, self.file = flattened(cells) if flatten else cells, file
         self.names = {str(label): label for label in self.cells.columns}
+        self.written: dict[str, pl.Series] = {}
+        """The cells of a file that has no types, as text."""
+        self.decimal: str | None = "."
         self._is_flattened = self.cells is not cells
+        self._kinds = {str(label): dtype.kind for label, dtype in self.cells.dtypes.items()}
         self._values: dict[tuple[str, ColumnType, int], pd.Series] = {}
         self._labels: dict[tuple[str, ColumnType | None], pd.Series] = {}
+
+    @classmethod
+    def of_file(cls, path: Path, every_row: bool) -> Sheet:
+        """Columns of nothing but numbers are typed at once, unless a number would lose its leading zeros."""
+        frame, decimal = read_cells(path, every_row=every_row)
+        with path.open("rb") as opened:
+            if opened.read(4) == b"PAR1":
+                return cls(as_pandas(frame), path, flatten=True)
+        is_code = frame.select(pl.all().str.contains(r"^0\d+$").any()).row(0)
+        columns = [
+            cells if code or not decimal else typed(cells, decimal)
+            for cells, code in zip(frame, is_code, strict=True)
+        ]
+        sheet = cls(pl.DataFrame(columns).to_pandas(), path)
+        sheet.written, sheet.decimal = frame.to_dict(), decimal
+        return sheet
 
     def __str__(self) -> str:
         return str(self.file or "the frame")
@@ -66,6 +85,8 @@ class Sheet:
 
     def type_of(self, name: str, missing: tuple[str, ...], rows: np.ndarray | None = None) -> ColumnType:
         """Raises `Question` if the cells leave a doubt."""
+        if self._kinds[name] in _DTYPE_KINDS["number"]:
+            return ColumnType("number", self.decimal or ".", missing=missing)
         column = self.column(name)
         if isinstance(_first(column), list | tuple | np.ndarray | dict | set):
             doubt = f"The column {name!r} of {self} holds lists that are not all numbers of one length."
@@ -75,45 +96,72 @@ class Sheet:
         declared = replace(declared_type(column), missing=missing)
         if declared.kind != "text" or isinstance(column.dtype, pd.CategoricalDtype):
             return declared
-        cells = _as_polars(column, rows)
+        cells = self._as_polars(name, rows)
         # Digits are a code if a frame holds them as text, or if a number would lose their zeros.
-        is_code = is_text(column) and not is_from_file(column) and cells.str.contains(r"^\d+$").all()
+        is_code = not self.written and is_text(column) and cells.str.contains(r"^\d+$").all()
         if is_code or cells.str.contains(r"^0\d+$").any():
             return declared
         return infer_type(cells, str(self), decimal=self.decimal, missing=missing)
 
-    def values(self, name: str, wanted: ColumnType, rows: np.ndarray) -> pd.Series:
-        key = name, wanted, int(rows.sum())
-        if key not in self._values:
-            self._values[key] = self._read(self.column(name), wanted, rows)
-        return self._values[key]
+    def _is_read(self, name: str, wanted: ColumnType) -> bool:
+        """Whether a column's cells are its values already."""
+        if name not in self._kinds or wanted.missing:
+            return False
+        if wanted.kind == "text":
+            return is_text(self.column(name))
+        if wanted.kind == "number" and self.written and wanted.decimal != self.decimal:
+            return self._kinds[name] in "iuf" and not self.written[name].str.contains(",").any()
+        return wanted.kind == "other" or self._kinds[name] in _DTYPE_KINDS.get(wanted.kind, "")
 
-    def _read(self, column: pd.Series, wanted: ColumnType, rows: np.ndarray) -> pd.Series:
-        is_words = wanted.kind == "text" and is_text(column) and not is_from_file(column)
-        is_read = is_words or column.dtype.kind in _DTYPE_KINDS.get(wanted.kind, "")
-        if wanted.kind == "other" or (is_read and not wanted.missing):
-            return column if rows.all() else column[rows]
-        values = wanted.read(_as_polars(column, rows), str(self)).filter(rows)
-        if values.dtype == pl.Boolean and values.has_nulls():
-            values = values.cast(pl.Float64)
-        return values.to_pandas().set_axis(column.index[rows])
+    def _as_polars(self, name: str, rows: np.ndarray | None) -> pl.Series:
+        """Rows that don't count are blank, so that the others keep their numbers in a message."""
+        column = self.column(name)
+        if self.written:
+            cells = self.written[self.find(name)]
+        else:
+            cells = pl.from_pandas(column.astype("string") if column.dtype.kind == "O" else column).alias(
+                name
+            )
+        return cells if rows is None or rows.all() else cells.set(pl.Series(~rows), None)
+
+    def values(self, name: str, wanted: ColumnType, rows: np.ndarray) -> pd.Series:
+        column, key = self.column(name), (name, wanted, int(rows.sum()))
+        if wanted.kind == "other" or self._is_read(self.find(name), wanted):
+            return column[rows]
+        if key not in self._values:
+            values = wanted.read(self._as_polars(name, rows), str(self)).filter(rows)
+            if values.dtype == pl.Boolean and values.has_nulls():
+                values = values.cast(pl.Float64)
+            self._values[key] = values.to_pandas().set_axis(column.index[rows])
+        return self._values[key]
 
     def read(self, types: Mapping[Any, ColumnType], rows: np.ndarray | None = None) -> pd.DataFrame:
         rows = np.ones(len(self.cells), bool) if rows is None else rows
-        columns = {name: self.values(str(name), wanted, rows).array for name, wanted in types.items()}
-        return pd.DataFrame(columns, self.cells.index[rows])
+        is_unique = self.cells.columns.is_unique
+        ready = {
+            self.names[str(name)]: name
+            for name, wanted in types.items()
+            if is_unique and self._is_read(str(name), wanted)
+        }
+        frame = self.cells.loc[slice(None) if rows.all() else rows, list(ready)].set_axis(
+            list(ready.values()), axis=1, copy=False
+        )
+        others = {
+            name: self.values(str(name), wanted, rows).array
+            for name, wanted in types.items()
+            if name not in frame
+        }
+        return pd.concat([frame, pd.DataFrame(others, frame.index)], axis=1)[list(types)] if others else frame
 
     def parses(self, types: Mapping[str, ColumnType]) -> bool:
         """Whether reading by these types does more than `pandas.read_csv` would."""
-        for name, wanted in types.items():
-            column = self.column(name)
-            if wanted.kind == "number" and is_from_file(column):
-                is_plain = plain_numbers(pl.from_pandas(column)) is not None
-            else:
-                is_plain = wanted.kind in ("text", "other", declared_type(column).kind)
-            if wanted.missing or not is_plain:
-                return True
-        return self._is_flattened
+        is_plain = self.decimal == "." and all(self._is_read(name, wanted) for name, wanted in types.items())
+        numbers = [
+            self.written[name]
+            for name, wanted in types.items()
+            if wanted.kind == "number" and name in self.written
+        ]
+        return self._is_flattened or not is_plain or any(plain_numbers(cells) is None for cells in numbers)
 
     def labels(self, name: str, wanted: ColumnType | None) -> pd.Series:
         """A target or the groups, with one spelling for each class."""
@@ -157,11 +205,6 @@ def is_text(column: pd.Series) -> bool:
     return bool(pd.api.types.infer_dtype(values) == "string")
 
 
-def is_from_file(column: pd.Series) -> bool:
-    """Whether a column holds a file's cells as they were written. Those stay in Arrow's memory until they are read."""
-    return isinstance(column.dtype, pd.ArrowDtype)
-
-
 def is_prose(column: pd.Series) -> bool:
     """Whether a column holds free text rather than numbers or categories."""
     values = column.dropna()[:2000]
@@ -174,6 +217,8 @@ def flattened(frame: pd.DataFrame) -> pd.DataFrame:
     """With a column for each field of a record, and for each place in lists of numbers of one length."""
     for name in [name for name, dtype in frame.dtypes.items() if dtype == np.dtype(object)]:
         first = _first(frame[name]) if frame.columns.is_unique else None
+        if first is None or isinstance(first, str):
+            continue
         filled = frame[name].dropna()
         if isinstance(first, dict) and all(isinstance(cell, dict) for cell in filled):
             parts = flattened(pd.DataFrame(list(filled), filled.index))
@@ -189,13 +234,4 @@ def flattened(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _first(column: pd.Series) -> Any:
-    filled = column.notna().to_numpy()
-    return column.iloc[filled.argmax()] if filled.any() else None
-
-
-def _as_polars(column: pd.Series, rows: np.ndarray | None) -> pl.Series:
-    """Rows that don't count are blank, so that the others keep their numbers in a message."""
-    if column.dtype.kind == "O":
-        column = column.astype("string")
-    cells = pl.from_pandas(column).alias(str(column.name))
-    return cells if rows is None or rows.all() else cells.set(pl.Series(~rows), None)
+    return next((cell for cell in column if pd.isna(cell) is not True), None)

@@ -21,6 +21,8 @@ _CODE = r"[^\W\d]{0,12}[-_ #]?\d[\w-]{0,36}|[0-9a-fA-F-]{8,36}"
 _PERIOD_OR_RANGE = r"(19|20)\d\d\W?([QHWMT]?\d\d?)?|[QH]\d\W?\d+|\d{1,3}[-_]\d{1,3}\D*|\d{1,3}\D+"
 _YEARS = (1600, 2100)
 
+MOST_CLASSES = 20
+"""Beyond this, labels that read as numbers are a quantity."""
 _FEWEST_NAMED = 3
 FEWEST_SUBJECTS = 7
 """Enough for a test set and five folds."""
@@ -60,14 +62,18 @@ def _is_plain(column: pd.Series) -> bool:
 def repeats_target(frame: pd.DataFrame, y: np.ndarray) -> Iterator[str]:
     """The columns that equal the target, or that match its classes one to one."""
     classes = pd.factorize(y)[0]
-    is_quantity = classes.max() >= len(y) / 5 or (y.dtype.kind == "f" and (y % 1).any())
+    is_quantity = _is_quantity(y)
     # A few rows rule most columns out: those of one class must agree, and a quantity must be equal.
     rows = np.arange(min(16, len(y))) if is_quantity else np.flatnonzero(classes == 0)[:16]
-    glance = frame.iloc[rows].astype(str).to_numpy()
-    wanted = y[rows, None].astype(str) if is_quantity else glance[0]
+    lists = [
+        name for name in frame.columns[frame.dtypes == "object"] if any(map(np.ndim, frame[name].iloc[rows]))
+    ]
+    frame = frame.drop(columns=lists) if lists else frame
+    glance = frame.iloc[rows].to_numpy(object, copy=True, na_value=None)
+    wanted = y[rows, None].astype(object) if is_quantity else glance[0]
     for name in frame.columns[(glance == wanted).all(axis=0)]:
-        cells = frame[name].astype(str).to_numpy()
-        if (cells == y.astype(str)).all() if is_quantity else (pd.factorize(cells)[0] == classes).all():
+        cells = frame[name].to_numpy(object, copy=True, na_value=None)
+        if (cells == y.astype(object) if is_quantity else pd.factorize(cells)[0] == classes).all():
             yield name
 
 
@@ -111,13 +117,14 @@ def gives_target_away(column: pd.Series, y: np.ndarray) -> bool:
 
 def subjects(frame: pd.DataFrame, y: np.ndarray) -> list[tuple[str, str]]:
     """The columns whose values repeat and may name subjects, each with the reason. The likeliest comes first."""
-    found = []
+    found, target = [], pd.factorize(y)[0]
+    n_classes = None if _is_quantity(y) else target.max() + 1
     for name, column in frame.items():
-        values, labels = column.dropna(), y[column.notna().to_numpy()]
+        is_filled = column.notna().to_numpy()
+        values, labels = column[is_filled], target[is_filled]
         count = values.nunique()
-        if not _FEWEST_NAMED <= count < len(values) or np.array_equal(
-            pd.factorize(values)[0], pd.factorize(labels)[0]
-        ):
+        is_the_class = count == n_classes and np.array_equal(pd.factorize(values)[0], pd.factorize(labels)[0])
+        if is_the_class or not _FEWEST_NAMED <= count < len(values):
             continue
         signs = {
             "is named like an id": _is_named(name),
@@ -166,12 +173,18 @@ def _fixes_target(values: pd.Series, y: np.ndarray) -> bool:
         return False
     if values.dtype.kind in "iuf" and np.count_nonzero(np.diff(codes)) >= count:  # not in blocks of rows
         changes = np.count_nonzero(np.diff(labels[np.argsort(values.to_numpy(float))]))
-        if changes == labels.max():  # the target only bins a measurement
+        if changes == labels.max() < count - 1:  # the target only bins a measurement
             return False
     firsts = np.unique(codes, return_index=True)[1]
     agreement = 1 - (labels != labels[firsts[codes]]).sum() / repeats
     chance = np.square(np.bincount(labels) / len(labels)).sum()
     return bool(agreement - chance >= _FIXED * (1 - chance) and chance**repeats < _SIGNIFICANCE)
+
+
+def _is_quantity(y: np.ndarray) -> bool:
+    """Also labels that hardly repeat, which any column may match one to one by chance."""
+    count = len(pd.unique(y))
+    return count > len(y) / 5 or (y.dtype.kind in "iuf" and (count > MOST_CLASSES or bool((y % 1).any())))
 
 
 def _are_years(numbers: np.ndarray) -> bool:

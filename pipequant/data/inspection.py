@@ -9,8 +9,9 @@ import pandas as pd
 
 from pipequant.data import file_groups, leaks, listings
 from pipequant.data.applying import labelled_rows, row_names
-from pipequant.data.columns import Sheet, declared_type, is_from_file, is_prose, is_text, plain
+from pipequant.data.columns import Sheet, declared_type, is_prose, is_text, plain
 from pipequant.data.dataset import TRAIN
+from pipequant.data.identifiers import MOST_CLASSES
 from pipequant.data.images import is_image_path
 from pipequant.data.recipe import NO_GROUPS, DataRecipe, Options
 from pipequant.data.sources import Source
@@ -19,8 +20,6 @@ from pipequant.notes import note
 from pipequant.table.column_types import ColumnType
 
 _USUAL_TARGETS = ("target", "label", "labels", "class", "y")
-_MOST_CLASSES = 20
-"""Beyond this, labels that read as numbers are a quantity."""
 _MOST_UNGROUPED = 0.1
 """The share of rows that may be left out for want of a group."""
 
@@ -124,24 +123,14 @@ def find_targets(sheet: Sheet, target: str | None) -> tuple[str, ...]:
 def label_type(sheet: Sheet, name: str, missing: tuple[str, ...], is_target: bool) -> ColumnType:
     """Classes are text unless a file has plain numbers, and those lose no spelling, as `1.10` beside `1.1` would."""
     column, text = sheet.column(name), ColumnType("text", missing=missing)
-    if not is_text(column):
-        return sheet.type_of(name, missing)
-    is_quantity = is_target and column.nunique() > _MOST_CLASSES
-    if not (
-        is_quantity or (is_from_file(column) and column.str.contains(r"(?i)^(?:\W*\d|true|false)").any())
-    ):
+    is_quantity = is_target and column.nunique() > MOST_CLASSES
+    if is_text(column) and not is_quantity:
         return text
-    try:
-        found = sheet.type_of(name, missing)
-    except Question:
-        if is_quantity:
-            raise
-        return text
-    if found.kind not in ("number", "truth"):
-        return text
-    values = sheet.labels(name, found)
-    spellings = column[values.notna()].str.lower().str.replace(r"[.,]0+$", "", regex=True)
-    return found if is_quantity or (not found.unit and values.nunique() == spellings.nunique()) else text
+    found = sheet.type_of(name, missing)
+    if found.kind == "number" and name in sheet.written and column.nunique() <= MOST_CLASSES:
+        spellings = sheet.written[name].filter(column.notna().to_numpy()).str.replace(r"[.,]0+$", "")
+        return found if spellings.n_unique() == column.nunique() else text
+    return text if is_text(column) and found.kind != "number" else found
 
 
 def _split_column(sheet: Sheet, recipe: DataRecipe, rows: np.ndarray) -> str | None:

@@ -43,7 +43,7 @@ def checked(
             suspects.drop(columns=left_out, errors="ignore"),
         )
     if not options.time_order:  # a forecast is scored on the later rows of the same subjects
-        _mention_drift(columns.select_dtypes(["datetime", "datetimetz"]), target)
+        _mention_drift(_dates(columns), target)
         if options.groups is None:
             _ask_about_subjects(suspects, target, "The column {!r}")
             if inner:
@@ -101,9 +101,13 @@ def _ask_about_subjects(suspects: pd.DataFrame, y: np.ndarray, what: str) -> Non
     )
 
 
+def _dates(columns: pd.DataFrame) -> pd.DataFrame:
+    return columns.loc[:, [dtype.kind == "M" for dtype in columns.dtypes]]
+
+
 def _check_time_order(columns: pd.DataFrame, recipe: DataRecipe) -> None:
     """Some column of dates must rise. One that the user has settled is heeded only if it plainly falls."""
-    dates = columns.select_dtypes(["datetime", "datetimetz"])
+    dates = _dates(columns)
     places = pd.Series(range(len(dates)), dtype=float)
     trends = {name: column.rank().corr(places) for name, column in dates.items() if column.nunique() > 1}
     if any(trend >= _IN_ORDER for trend in trends.values()):

@@ -18,7 +18,6 @@ from pipequant.data.images import ImageRef, is_image_path
 from pipequant.data.recipe import Kind
 from pipequant.data.scanning import references
 from pipequant.errors import PipequantError
-from pipequant.table.sheets import read_cells
 
 MAX_ROWS = 10_000_000
 _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
@@ -74,11 +73,7 @@ class Source:
         if is_image_path(path) or path.suffix.lower() in _ARCHIVES:
             remedy = "Name a folder" if is_image_path(path) else "Unpack it, and name the sheet or the folder"
             raise PipequantError(f"{path} is not a sheet. {remedy} with one subfolder per class.")
-        read = read_cells(path, every_row=every_row)
-        with path.open("rb") as opened:
-            is_typed = opened.read(4) == b"PAR1"
-        cells = as_pandas(read.frame) if is_typed else read.frame.to_pandas(use_pyarrow_extension_array=True)
-        self.name, self.sheet = path.stem, Sheet(cells, path, read.decimal, flatten=True)
+        self.name, self.sheet = path.stem, Sheet.of_file(path, every_row)
 
     def _open_objects(self, data: Any) -> None:
         self.kind, self.X = features_in_memory(data)

@@ -250,6 +250,12 @@ def test_what_may_be_subjects_or_a_category_needs_a_decision(random, names, spre
     assert "wer" in load_dataset(frame, groups="none").X
 
 
+def test_subjects_that_each_have_their_own_quantity_raise_the_question(random):
+    frame = visits(random, random.choice(1000, 30, replace=False), 0.4)
+    with pytest.raises(Question, match="groups='wer'"):
+        load_dataset(frame.assign(y=frame.wer * 7 % 1009))
+
+
 def test_subjects_are_found_where_most_have_one_row(random):
     who = random.permutation(np.r_[:200, :40])
     frame = pd.DataFrame(random.normal(size=(200, 5))[who] + random.normal(0, 0.4, (ROWS, 5)))
