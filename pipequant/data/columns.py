@@ -119,8 +119,8 @@ class Sheet:
         if self.written:
             cells = self.written[self.find(name)]
         else:
-            cells = pl.from_pandas(column.astype("string") if column.dtype.kind == "O" else column).alias(
-                name
+            cells = pl.Series(
+                name, column.astype("string") if column.dtype.kind == "O" else column, nan_to_null=True
             )
         return cells if rows is None or rows.all() else cells.set(pl.Series(~rows), None)
 

@@ -46,7 +46,7 @@ class Dataset:
     fingerprint: str = ""
     """A digest of X, y, groups and weights; after a `+`, another for a test set."""
     source_digest: str | None = None
-    """A digest of the raw cells and the recipe, which no change to a parser affects."""
+    """A digest of a sheet's file. With the recipe it identifies the data, whatever a later parser makes of it."""
 
     @property
     def kind(self) -> Kind:

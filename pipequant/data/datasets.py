@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -101,7 +100,7 @@ def _read(source: Source, options: Options, earlier: list[DatasetFacts], remembe
             "table still opens as it is. To compute more, fill a new table with -o, or replace it with --force."
         )
     if earlier and remembered:
-        options = options.filled_from(earlier[0])
+        options = replace(options.filled_from(earlier[0]), time_order=False)
     dataset = _loaded(inspect(source, options), source, options)
     for sentence in dataset.recipe.notes:
         note(sentence)
@@ -118,11 +117,12 @@ def _as_stored(source: Source, options: Options, facts: DatasetFacts) -> Dataset
     """The data as it was read for a stored dataset, if it is that dataset. New options need a new inspection."""
     with suppress(PipequantError):
         recipe = DataRecipe.from_json(facts.recipe) if facts.recipe else None
-        if recipe is None or not _still_holds(recipe, source, options, facts):
-            recipe = inspect(source, options)
-        dataset = _loaded(recipe, source, options)
-        if dataset.source_digest and dataset.source_digest == facts.source_digest:
-            return replace(dataset, fingerprint=str(facts.fingerprint).partition("+")[0])
+        if recipe and _still_holds(recipe, source, options, facts):
+            dataset = _loaded(recipe, source, options)
+            if dataset.source_digest and dataset.source_digest == facts.source_digest:
+                return replace(dataset, fingerprint=str(facts.fingerprint).partition("+")[0])
+        else:
+            dataset = _loaded(inspect(source, options), source, options)
         if dataset.matches(facts.fingerprint):
             return dataset
     return None
@@ -133,9 +133,7 @@ def _still_holds(recipe: DataRecipe, source: Source, options: Options, facts: Da
     if source.X is not None or source.sheet is None or source.sheet.names.keys() != recipe.types.keys():
         return False
     is_named = isinstance(options.groups, str) and isinstance(options.weights, str | None)
-    return is_named and options == Options(
-        labelled=options.labelled, time_order=options.time_order
-    ).filled_from(facts)
+    return is_named and options == Options(labelled=options.labelled).filled_from(facts)
 
 
 def _loaded(recipe: DataRecipe, source: Source, options: Options) -> Dataset:
@@ -154,8 +152,7 @@ def _loaded(recipe: DataRecipe, source: Source, options: Options) -> Dataset:
     digest = None
     if source.sheet and source.sheet.file and dataset.kind != "images":
         with source.sheet.file.open("rb") as file:
-            cells = hashlib.file_digest(file, "sha256").hexdigest()
-        digest = fingerprint(np.array([cells, json.dumps(recipe.to_json())]), groups, weights)
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
     parts = [X, y, groups] if weights is None else [X, y, groups, weights]
     return replace(dataset, fingerprint=fingerprint(*parts), source_digest=digest)
 

@@ -31,9 +31,9 @@ class Labelled(NamedTuple):
 
 def files_in(folder: Path) -> tuple[Kind, list[Path]]:
     """`images` or `text`, and the files of that kind at any depth, relative to `folder` and sorted."""
-    found = sorted(_walk(folder), key=lambda each: each.parts)
-    pictures = [each for each in found if each.suffix.lower() in images.SUFFIXES]
-    texts = [each for each in found if each.suffix.lower() in _TEXT_SUFFIXES]
+    found = sorted(_walk(folder), key=lambda file: file.parts)
+    pictures = [file for file in found if file.suffix.lower() in images.SUFFIXES]
+    texts = [file for file in found if file.suffix.lower() in _TEXT_SUFFIXES]
     # Images often come with a text file each, and with a few more that describe them all.
     kind: Kind = "images" if 2 * len(pictures) >= len(texts) else "text"
     used = pictures if kind == "images" else texts
@@ -42,7 +42,7 @@ def files_in(folder: Path) -> tuple[Kind, list[Path]]:
             f"{folder} holds no images ({', '.join(sorted(images.SUFFIXES))}) and no text files (.txt). "
             "Convert the files, or name a CSV, Parquet or Excel file itself."
         )
-    others = Counter(each.suffix.lower() or "no suffix" for each in set(found).difference(used))
+    others = Counter(file.suffix.lower() or "no suffix" for file in set(found).difference(used))
     if others:
         counts = ", ".join(f"{count} {suffix}" for suffix, count in sorted(others.items()))
         note(f"Skipped files in {folder} that are not {kind}: {counts}.")
@@ -65,13 +65,13 @@ def labelled_files(folder: Path) -> tuple[Kind, list[Labelled]]:
         if folders and (part or not parts):
             files.append(Labelled(file, folders[0], part, Path(*folders[1:], file.name)))
     files = _spelled_as_in_training(files)
-    if len(classes := {each.label for each in files}) < 2:
+    if len(classes := {entry.label for entry in files}) < 2:
         inner = f" Its only one is {folder / min(classes)}: is that the folder you mean?" if classes else ""
         raise PipequantError(
             f"{folder} needs one subfolder per class, and at least two.{inner} "
             "Or name a CSV file that lists paths and labels."
         )
-    if unused := set(found).difference(each.file for each in files):
+    if unused := set(found).difference(entry.file for entry in files):
         note(f"Skipped {len(unused):,} file(s), like {folder / min(unused)}, that lie in no class's folder.")
     return kind, files
 
@@ -91,15 +91,15 @@ def _spelled_as_in_training(files: list[Labelled]) -> list[Labelled]:
 def _split_folders(folder: Path, files: list[Path]) -> tuple[int, dict[str, str]]:
     """The depth of the folders that divide the data, as `train` and `seg_test` do, and the part that each is."""
     for depth in (0, 1):
-        names = {each.parts[depth] for each in files if len(each.parts) > depth + 1}
+        names = {file.parts[depth] for file in files if len(file.parts) > depth + 1}
         parts = {name: part for name in names if (part := _part(name))}
         if TRAIN not in parts.values() or len(set(parts.values())) < 2:
             continue
         # Another folder may hold files with no label. One with labelled files has a role that only its owner knows.
-        others = {each.parts[depth] for each in files if len(each.parts) > 2} - parts.keys()
+        others = {file.parts[depth] for file in files if len(file.parts) > 2} - parts.keys()
         if not others:
             return depth, parts
-        if any(len(each.parts) > 2 and each.parts[depth] in parts for each in files):
+        if any(len(file.parts) > 2 and file.parts[depth] in parts for file in files):
             raise PipequantError(
                 f"{folder} is split into {', '.join(sorted(parts))}, and also has {min(others)}. "
                 "Rename that folder to say which part it is, as in test_2, or move it out."

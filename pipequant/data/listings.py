@@ -26,18 +26,18 @@ def path_columns(frame: pd.DataFrame) -> list[Any]:
         name: _written(column[:_GLANCE].dropna())
         for name, column in frame.select_dtypes(exclude="number").items()
     }
-    return [name for name, each in samples.items() if 2 * sum(map(is_image_path, each)) > len(each)]
+    return [name for name, cells in samples.items() if 2 * sum(map(is_image_path, cells)) > len(cells)]
 
 
 def path_column(frame: pd.DataFrame) -> Any:
     """The column of the images themselves, and not of their masks or bare names; None if there is none."""
     found = path_columns(frame)
-    found = [each for each in found if not _DERIVED.search(str(each))] or found
+    found = [name for name in found if not _DERIVED.search(str(name))] or found
     if len(found) < 2:
         return next(iter(found), None)
     paths = {name: _written(frame[name].astype(object).fillna("")) for name in found}
     longest = max(found, key=lambda name: sum(map(len, paths[name])))
-    if not all(all(map(str.endswith, paths[longest], each)) for each in paths.values()):
+    if not all(all(map(str.endswith, paths[longest], written)) for written in paths.values()):
         raise PipequantError(
             f"The columns {', '.join(map(repr, found))} all list images. Keep only the one to learn from."
         )
@@ -62,7 +62,7 @@ def listed_images(column: pd.Series, file: Path | None) -> list[Path]:
         alike = entries(folder).get(_folded(path.name), [])
         return folder / (alike[0] if len(alike) == 1 else path.name)
 
-    paths = [on_disk(base / each) for each in names]
+    paths = [on_disk(base / name) for name in names]
     if any(map(os.path.exists, paths)):
         return paths
     # The list was made on another machine, or it leaves out the one subfolder that holds the images.
@@ -102,7 +102,7 @@ def _shared_folders(parts: list[tuple[str, ...]]) -> int:
 
 
 def _written(column: Iterable[object]) -> list[str]:
-    return [str(each).strip().replace("\\", "/") for each in column]
+    return [str(cell).strip().replace("\\", "/") for cell in column]
 
 
 def _entries(folder: Path) -> dict[str, list[str]]:

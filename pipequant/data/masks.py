@@ -62,7 +62,7 @@ def _derived_keys(file: Path) -> Iterator[Hashable]:
 def _keys(file: Path, words: list[str]) -> Iterator[Hashable]:
     """Equal within a folder, and between folders side by side or one inside the other, but not between classes."""
     folders = file.parts[:-1]
-    name = tuple(each for each in words if not each.isalpha()) or tuple(words)  # img_01 goes with mask_01
+    name = tuple(word for word in words if not word.isalpha()) or tuple(words)  # img_01 goes with mask_01
     is_split = bool(folders) and not PARTS.keys().isdisjoint(_words(Path(folders[0])))
     yield folders, name
     for place in range(2 if is_split else 1, len(folders)):

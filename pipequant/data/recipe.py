@@ -43,6 +43,7 @@ class Options:
             drop=self.drop or facts.drop,
             keep=self.keep or facts.keep,
             missing=self.missing or facts.missing,
+            time_order=self.time_order or facts.fold_kind == "time_series",
             near_copies=stored.get("near_copies") if self.near_copies is None else self.near_copies,
             parse_cells=bool(stored.get("types")) if stored else self.parse_cells,
         )

@@ -109,7 +109,7 @@ class DatasetFacts:
     recipe: dict[str, Any] | None = None
     """How the data was read: each column's role and type, and the rows left out."""
     source_digest: str | None = None
-    """Of a sheet's file and the recipe. While it holds, the data counts as unchanged, whatever a parser makes of it."""
+    """Of a sheet's file. While it and the recipe hold, the data counts as unchanged, whatever a parser makes of it."""
     notes: tuple[str, ...] = ()
     """Sentences on what was left out and on the copies found. They hold counts and names of columns, and no cell."""
     splits: dict[str, Any] | None = None
