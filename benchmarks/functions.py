@@ -26,6 +26,27 @@ def judge(x, y):
     return np.random.default_rng([x, y]).random(10_000) + x / 100
 pq.grid({"x": range(20), "y": range(10)}, objective=judge, out=sys.argv[1], force=True)
 """
+CALLS = """
+import sys, pipequant as pq
+def step(text, model):
+    pq.spend(0.001)
+    return f"{text} {model}"
+steps = {name: (step, {"model": range(3)}) for name in ("planner", "solver")}
+options = dict(per_example=True, concurrency=int(sys.argv[2]), out=sys.argv[3], force=True)
+pq.grid(steps, range(int(sys.argv[1])), objective=lambda answer: len(answer), **options)
+"""
+CALLS_PER_EXAMPLE = 3 + 9 + 9
+
+
+def calls(folder: Path) -> None:
+    """Of functions that do nothing, so that all the time is overhead."""
+    for count, concurrency in ((10_000, 50), (100_000, 1), (100_000, 50), (1_000_000, 50)):
+        timing = measure(python(CALLS, count // CALLS_PER_EXAMPLE, concurrency, folder / f"{count}.parquet"))
+        show(
+            f"{count:,} calls, {concurrency} at once",
+            timing,
+            ms_per_call=round(1000 * timing.wall / count, 3),
+        )
 
 
 def flat(folder: Path) -> None:
@@ -41,4 +62,4 @@ def examples(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_cases({"flat": flat, "examples": examples})
+    run_cases({"flat": flat, "examples": examples, "calls": calls})

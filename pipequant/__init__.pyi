@@ -10,6 +10,7 @@ from .analysis.predictions.curves import roc_curves as roc_curves
 from .analysis.queries import macros as macros
 from .analysis.queries import sql as sql
 from .errors import PipequantError as PipequantError
+from .evaluators.functions.spending import spend as spend
 from .importers.importing import import_results as import_results
 from .opening import open_table as open_table
 from .reporting.charts import figures as figures

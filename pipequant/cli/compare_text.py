@@ -18,6 +18,7 @@ from pipequant.errors import PipequantError
 from pipequant.table.table import Table
 
 _SHOWN = 10
+_SAID_WIDTH = 200
 _ALL_ROWS = "--format csv gives all rows."
 
 
@@ -123,7 +124,24 @@ def examples(rows: pl.DataFrame, most: int = _SHOWN) -> str:
     for side, own in sides.items():
         if len(own):
             shown = (own if side == "A" else own.reverse()).head(most).drop(hidden, strict=False)
-            lines.append(f"Where {side} gains most:\n{as_text(shown)}")
+            lines.append(f"Where {side} gains most:\n{_with_outputs(shown)}")
+    return "\n".join(lines)
+
+
+def _with_outputs(rows: pl.DataFrame) -> str:
+    """Each example's scores, and below them what each step said, on a line of its own."""
+    columns = [name for name in rows.columns if name.endswith(("_output_a", "_output_b"))]
+    if not columns:
+        return as_text(rows)
+    lines = []
+    for row in rows.iter_rows(named=True):
+        lines.append(f" {row['name']}: A {row['score_a']:.4g}, B {row['score_b']:.4g}")
+        for column in columns:
+            step, _, side = column.rpartition("_output_")
+            text = "".join(filter(str.isprintable, " ".join((row[column] or "").split())))
+            lines.append(
+                f"   {side.upper()} {step}: {text[:_SAID_WIDTH]}{'...' if text[_SAID_WIDTH:] else ''}"
+            )
     return "\n".join(lines)
 
 

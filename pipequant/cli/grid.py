@@ -9,7 +9,7 @@ from pipequant.errors import PipequantError
 
 _FOLDS = 5
 _KEYWORDS = """target groups drop keep missing sample_weight name cv test_size test scoring repeats jobs scheduler
-    timeout predictions version retry prune force"""
+    timeout predictions version retry prune force per_example concurrency retries max_cost"""
 _ANY_SCORED = "FROM results WHERE failure IS NULL LIMIT 1"
 
 
@@ -119,6 +119,11 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         help="drop stored rows that no longer match the pipeline or data, and keep the rest",
     )
     add("--force", action="store_true", help="discard the stored table and compute everything again")
+    add = parser.add_argument_group("functions, one example at a time").add_argument
+    add("--per-example", action="store_true", default=None, help="call each step once for each example")
+    add("--concurrency", type=int, metavar="N", help="the most calls under way at once (default: 1)")
+    add("--retries", type=int, metavar="N", help="further tries of a call that fails (default: 3)")
+    add("--max-cost", type=float, metavar="AMOUNT", help="stop once this run has spent so much")
 
 
 def run_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -19,6 +19,8 @@ _FAILURE_LENGTH = 2000
 UNCHECKED, NEW_INPUT = "_unchecked", "_new_input"
 """In a check, the one column of an outcome for which a step with a version would have had to be called: because
 its output was not kept, or because it now gets another input, whose digest is the value."""
+SPENT = "__spent"
+"""In an outcome, the money that its rows would cost alone. It becomes `cost` once any row has cost something."""
 
 
 def failure_text(step: str, problem: BaseException) -> str:
@@ -96,6 +98,11 @@ class Evaluator(Protocol):
 
     fits: bool
     """Whether it fits estimators. If not, it calls functions, which may cost money, and keeps their outputs."""
+
+    @property
+    def spent(self) -> float:
+        """The money that this run has really paid, if the evaluator counts it."""
+        return 0.0
 
     @property
     def space(self) -> Space: ...

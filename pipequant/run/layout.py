@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from pipequant.errors import PipequantError
-from pipequant.run.evaluator import Outcome
+from pipequant.run.evaluator import SPENT, Outcome
 from pipequant.run.journal import Entry, is_array
 from pipequant.space import Space
 from pipequant.table.writing import configuration_schema
@@ -85,7 +85,9 @@ class FoldNumbers:
         return self._last[1]
 
 
-def as_entry(dataset: str, key: str, fold: int, outcome: Outcome, numbers: FoldNumbers) -> Entry:
+def as_entry(
+    dataset: str, key: str, fold: int, outcome: Outcome, numbers: FoldNumbers, has_cost: bool
+) -> Entry:
     for name in outcome.columns.keys() & outcome.configuration.keys():
         raise PipequantError(
             f"A result is named {name!r}, and so is a step's column in the table. Give the result another name."
@@ -97,6 +99,8 @@ def as_entry(dataset: str, key: str, fold: int, outcome: Outcome, numbers: FoldN
         "configuration": key,
         **outcome.columns,
     }
+    if (spent := entry.pop(SPENT, None)) is not None and (has_cost or np.any(spent)):
+        entry.setdefault("cost", spent)
     if failure := entry.get("failure"):
         entry["failure"] = failure.encode(errors="backslashreplace").decode()
     if is_array(entry.get("fold_name")):

@@ -56,8 +56,8 @@ class Recorder:
         return bool(self._folds[dataset]) and not self._table.described.facts(dataset).seeds
 
     def add(self, dataset: str, key: str, fold: int, outcome: Outcome) -> None:
-        entry = as_entry(dataset, key, fold, outcome, self._numbers[dataset])
-        self._make_room(entry)
+        entry = as_entry(dataset, key, fold, outcome, self._numbers[dataset], "cost" in self._table.schema)
+        self._make_room(entry, is_spent="cost" not in outcome.columns)
         if message := entry.get("failure"):
             self._messages[dataset, key, fold] = message
             entry["failure"] = failure_kind(message, self._evaluator.space.step_names)
@@ -150,14 +150,16 @@ class Recorder:
             found.append(self._store.lacking(self._table.described, predicting, self._budget))
         return pl.concat(found).unique(ROW).collect()
 
-    def _make_room(self, entry: Entry) -> None:
-        """Add the entry's new columns to the table."""
+    def _make_room(self, entry: Entry, is_spent: bool) -> None:
+        """Add the entry's new columns to the table. If `cost` is what was spent, earlier rows were free."""
         if added := new_columns(entry, self._table.schema):
             before, results = self._table.described, result_columns(self._table.schema) | added
             schema = table_schema(self._evaluator.space, results)
             rows = self._table.rows().with_columns(
                 pl.lit(None, kind).alias(name) for name, kind in added.items()
             )
+            if "cost" in added and is_spent:
+                rows = rows.with_columns(cost=pl.when(pl.col("failure").is_null()).then(0.0))
             now = self._evaluator.describe(list(results))
             now = replace(
                 now, origin=before.origin, versions=before.versions, datasets=before.datasets | now.datasets

@@ -13,10 +13,11 @@ from typing import Any, Self
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
+from pipequant.notes import note
 from pipequant.run import provenance
 from pipequant.run.backlog import Backlog
 from pipequant.run.batches import outcomes_of
-from pipequant.run.evaluator import Clash, Evaluator, Work
+from pipequant.run.evaluator import BudgetSpent, Clash, Evaluator, Work
 from pipequant.run.journal import JournaledTable, count, locked
 from pipequant.run.kept_steps import KeptSteps
 from pipequant.run.layout import result_columns, table_schema
@@ -53,6 +54,7 @@ class Session:
         self.computed = 0
         """How many outcomes this session has added."""
         self._searcher, self._read_only = searcher, read_only
+        self._is_cut_short = False
         self._tags = vouched(options, self.space)
         with ExitStack() as stack:
             self.workers = stack.enter_context(self._start_workers())
@@ -77,6 +79,8 @@ class Session:
         return self
 
     def __exit__(self, problem: type[BaseException] | None, *_: object) -> None:
+        if self.spent:
+            note(f"This run spent {self.spent:,.6g}.")
         with self._cleanup:
             if problem is None and not self._read_only:
                 self.finish()
@@ -93,6 +97,11 @@ class Session:
     @property
     def metadata(self) -> Metadata:
         return self._table.described
+
+    @property
+    def spent(self) -> float:
+        """The money that this session has paid."""
+        return self.evaluator.spent
 
     @property
     def unit(self) -> str:
@@ -185,6 +194,9 @@ class Session:
                         self._steps.first_row_stored()
                     added.add(key)
                     on_outcome(1 if self._recorder.has_folds(dataset) else self.folds(dataset))
+        except BudgetSpent:
+            self._is_cut_short = True
+            raise
         except Clash as clash:
             uses = pl.any_horizontal(
                 (f"{step}." + pl.col(step)).is_in(clash.args[1:]) for step in self.space.step_names
@@ -201,10 +213,15 @@ class Session:
 
     def finish(self) -> None:
         """Mark the run as ended, which leaving the block without an error also does."""
-        self._table.restate(with_origin(self.metadata, replacing=False))
+        if not self._is_cut_short:
+            self._table.restate(with_origin(self.metadata, replacing=False))
 
     def table(self) -> Table:
         """The table as it stands: saved at `out`, or else in memory."""
+        if self._is_cut_short and not self.metadata.metric:
+            raise BudgetSpent(
+                "max_cost was reached before any row had a score. Run the same command to go on."
+            )
         if not self.metadata.metric and (failures := self.failure_texts()):
             raise PipequantError(
                 f"Every configuration failed, so there are no scores: {failures.most_common()[0][0]}"

@@ -33,6 +33,10 @@ class _Keywords(TypedDict, total=False):
     fit_params: Mapping[str, Any] | None
     objective: Callable[..., Any] | str | None
     repeats: int | None
+    per_example: bool | None
+    concurrency: int | None
+    retries: int | None
+    max_cost: float | None
     version: str | int | Mapping[str, str | int] | None
     predictions: float | None
     scheduler: Any

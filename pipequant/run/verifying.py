@@ -143,7 +143,7 @@ class Verifier:
             backlog = Backlog(dataset, chosen.copy, [fold], folder=self.empty.folder, afresh=True)
             for work in self.evaluator.plan(backlog, self.workers):
                 for key, _, outcome in outcomes_of(work, self.workers):
-                    entries[key] = as_entry(dataset, key, fold, outcome, numbers)
+                    entries[key] = as_entry(dataset, key, fold, outcome, numbers, has_cost=False)
         for key, entry in entries.items():
             if entry.get("failure"):
                 raise PipequantError(

@@ -12,6 +12,7 @@ import polars as pl
 
 from pipequant.notes import logger, note, progress
 from pipequant.run.backlog import Backlog
+from pipequant.run.evaluator import BudgetSpent
 from pipequant.run.forecast import Forecast, duration, worker_seconds
 from pipequant.run.journal import count
 from pipequant.run.session import Session
@@ -80,6 +81,8 @@ def grid(
     sample_weight, fit_params   Each row's weight in fits and scores, and other arguments of `fit`.
     objective   Scores the last output of a pipeline of functions; `maximize` says whether higher is better.
     repeats     Runs a pipeline of functions under so many seeds. They are its folds, unless it has examples.
+    per_example Each function gets one example at a time, and each call is kept. `concurrency` is the most calls
+                under way at once, `retries` the further tries of one, and `max_cost` what one run may `spend`.
     predictions The megabytes for each dataset's predictions, 1,000 by default. 0 keeps none.
     version     Vouches for your code: its results are never checked, and survive edits. One tag for all,
                 or a dict by `step` or `step.algorithm`.
@@ -102,14 +105,18 @@ def grid(
         rows = session.evaluator.size * sum(map(session.folds, session.datasets))
         if dry_run:
             return _forecast(session, backlogs, rows)
-        _fill(session, backlogs, rows)
+        try:
+            _fill(session, backlogs, rows)
+        except BudgetSpent as stop:
+            logger.warning(f"{stop} This run added {session.computed:,} of {rows:,} rows.")
+            return session.table()
         session.finish()
         _summarise(session, rows, time.monotonic() - started)
         return session.table()
 
 
 def _forecast(session: Session, backlogs: Sequence[Backlog], rows: int) -> Forecast:
-    remaining, workers = sum(map(len, backlogs)), session.workers.size
+    remaining, workers = sum(map(len, backlogs)), session.options.get("concurrency") or session.workers.size
     seconds, at_least = None, False
     if session.evaluator.fits:
         samples = [
@@ -147,7 +154,7 @@ def _shape(session: Session, backlog: Backlog) -> str:
     folds, examples = len(backlog.folds), session.metadata.facts(backlog.dataset).rows
     return (
         f"{session.evaluator.size:,} configurations"
-        + (f" × {folds} folds" if folds > 1 else "")
+        + (f" × {folds} folds" if folds > 1 and not session.options.get("per_example") else "")
         + (f" on {examples:,} examples" if examples else "")
     )
 
@@ -158,8 +165,14 @@ def _fill_dataset(session: Session, backlog: Backlog, headline: str) -> None:
     stages = session.plan(backlog)
     first = next(stages)  # the time left would be misjudged if the bar counted its preparation
     with progress(total, name, session.unit, initial=total - len(backlog)) as bar:
+
+        def advance(folds: int) -> None:
+            if session.spent:
+                bar.set_postfix_str(f"spent {session.spent:,.6g}", refresh=False)
+            bar.update(folds)
+
         for stage in chain([first], stages):
-            session.run(stage, name, bar.update)
+            session.run(stage, name, advance)
 
 
 def _summarise(session: Session, rows: int, seconds: float) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipequant.errors import PipequantError
-from pipequant.evaluators.functions.loading import function_evaluator
+from pipequant.evaluators.functions.loading import PER_EXAMPLE_OPTIONS, function_evaluator
 from pipequant.garbage import collector_paused
 from pipequant.run.evaluator import Evaluator
 from pipequant.run.session import Session
@@ -40,6 +40,8 @@ def open_session(
 
 
 def _estimator_evaluator(pipeline: Any, X: Any, y: Any, options: PipelineOptions) -> Evaluator:
+    for name in filter(options.get, PER_EXAMPLE_OPTIONS):
+        raise PipequantError(f"{name} is for pipelines of functions. Give an objective, or leave it out.")
     if "repeats" in options:
         raise PipequantError("repeats goes with an objective. To repeat folds, pass cv=RepeatedKFold(...).")
     with collector_paused():

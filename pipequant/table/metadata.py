@@ -117,6 +117,8 @@ class DatasetFacts:
     """None if neither the file nor the user says."""
     validation_to_training: float | None = None
     """For folds that share training rows: a fold's validation rows divided by its training rows."""
+    example_marks: str | None = None
+    """Where examples ran one at a time, a short digest of each, in the order of the folds."""
     seeds: int | None = None
     """If each example's score is its mean over several seeds, how many."""
     constant: dict[str, float] = field(default_factory=dict)

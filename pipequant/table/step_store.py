@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
@@ -51,7 +52,7 @@ class StepStore:
                 return Kept(algorithm, given, seconds, cost, json.loads(files), content)
         return None
 
-    def keep(self, key: str, call: Kept, budget_bytes: float) -> None:
+    def keep(self, key: str, call: Kept, budget_bytes: float = math.inf) -> None:
         connection = self._opened()
         if self.file.stat().st_size < budget_bytes:
             values = (key, *call[:4], json.dumps(call.files), call.content)

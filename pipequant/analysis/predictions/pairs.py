@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pipequant.analysis.predictions.selection import Named, descriptions, matchi
 from pipequant.analysis.resampling.noise import CONTENDERS
 from pipequant.analysis.resampling.samples import Sample, of_folds
 from pipequant.errors import PipequantError
+from pipequant.table.database import quoted
 from pipequant.table.predictions.metrics import formula_named
 from pipequant.table.predictions.scoring import labelled, own_metric, required, score
 from pipequant.table.table import Table
@@ -62,12 +64,31 @@ def differing_examples(table: Table, a: Named, b: Named) -> pl.DataFrame:
         gain = difference if maximize else -difference
         winner = pl.when(gain > 0).then(pl.lit("a")).when(gain < 0).then(pl.lit("b"))
         frame = frame.select(pl.lit(pair["dataset"][0]).alias("dataset"), pl.all())
-        frames.append(
-            frame.with_columns(difference=difference, winner=winner).sort(
-                gain, descending=True, nulls_last=True, maintain_order=True
-            )
-        )
+        frame = _with_outputs(table, pair, frame.with_columns(difference=difference, winner=winner))
+        frames.append(frame.sort(gain, descending=True, nulls_last=True, maintain_order=True))
     return pl.concat(frames, how="diagonal_relaxed")
+
+
+def _with_outputs(table: Table, pair: pl.DataFrame, examples: pl.DataFrame) -> pl.DataFrame:
+    """With what each step said, as `<step>_output_a` and `<step>_output_b`, where that is stored."""
+    if not {"configuration", "fold_name"} <= table.columns.keys():
+        return examples
+    keys = ["dataset", *table.configuration_columns]
+    table.register("_pair", pair.select(keys).with_columns(_side=pl.Series(["a", "b"])))
+    same = " AND ".join(f"results.{key} IS NOT DISTINCT FROM _pair.{key}" for key in map(quoted, keys))
+    said = table.query(f"""
+        SELECT DISTINCT fold_name AS name, outputs.step, _side, outputs.output
+        FROM results JOIN _pair ON {same}
+        JOIN outputs ON (outputs.dataset, outputs.configuration, outputs.fold)
+            = (results.dataset, results.configuration, results.fold)
+    """)
+    for step, side in product(dict.fromkeys([*table.steps, *said["step"].unique().sort()]), "ab"):
+        if step in said["step"]:
+            texts = said.filter(step=step, _side=side).select(
+                "name", pl.col("output").alias(f"{step}_output_{side}")
+            )
+            examples = examples.join(texts, "name", how="left", maintain_order="left")
+    return examples
 
 
 def _sides(table: Table, a: Named, b: Named) -> list[tuple[pl.DataFrame, pl.DataFrame]]:

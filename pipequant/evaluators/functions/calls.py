@@ -33,6 +33,7 @@ class Prefix:
     """Pickled, so that every reader gets a copy of its own. None where there is no data."""
     seconds: tuple[float, ...] = ()
     """One for each step that has run."""
+    cost: float = 0.0
     files: dict[str, tuple[str, str]] = field(default_factory=dict)
     """By path, the stamp of each file that those steps wrote, and the algorithm that wrote it."""
     live: list[Any] = field(default_factory=list)
@@ -43,7 +44,9 @@ class Prefix:
 
     def followed_by(self, key: str, call: Kept, live: list[Any] | None = None) -> Prefix:
         files = self.files | {path: (stamped, call.algorithm) for path, stamped in call.files.items()}
-        return Prefix(key, call.content, (*self.seconds, call.seconds), files, live or [])
+        return Prefix(
+            key, call.content, (*self.seconds, call.seconds), self.cost + call.cost, files, live or []
+        )
 
     def check_files(self) -> None:
         for path, (stamped, algorithm) in self.files.items():
@@ -131,7 +134,7 @@ class Plan:
                 raise Clash(
                     f"Two calls of {' and '.join(sorted({other, setting.algorithm}))} wrote {path}, so one could be "
                     "scored on the other's output. Let each call write a file of its own, or return the content. "
-                    "With jobs=1 and no timeout, calls on the whole data may share a file.",
+                    "Calls may share a file only if they run one at a time in the calling process.",
                     other,
                     setting.algorithm,
                 )

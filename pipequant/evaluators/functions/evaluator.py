@@ -14,8 +14,8 @@ from typing import Any
 
 from pipequant.errors import PipequantError
 from pipequant.evaluators.functions.calls import Plan, Prefix
-from pipequant.evaluators.functions.examples import Gatherer
 from pipequant.evaluators.functions.execution import BATCH, BATCHES_PER_WORKER, branches
+from pipequant.evaluators.functions.gathering import Gatherer
 from pipequant.evaluators.functions.pipeline import OBJECTIVE, FunctionPipeline
 from pipequant.evaluators.functions.results import EPOCH
 from pipequant.hashing import code_digest
@@ -147,7 +147,7 @@ class FunctionEvaluator(Evaluator):
                 metric=self._unnamed,
                 seed=self.options["seed"],
                 workers=workers.size,
-                is_depth_first=isinstance(workers, InProcess),
+                is_depth_first=isinstance(workers, InProcess) and self.options.get("concurrency", 1) == 1,
                 store=None if workers.remote or backlog.folder is None else StepStore(backlog.folder),
                 afresh=backlog.afresh,
                 force=bool(self.options.get("force")),

@@ -1,104 +1,91 @@
-"""Keeps the examples as a table's folds: pairs them across configurations, and averages them over seeds."""
+"""The examples of a run with `per_example`."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import Any
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import cloudpickle
 import polars as pl
 
 from pipequant.errors import PipequantError
-from pipequant.evaluators.functions.results import EPOCH, UNNAMED
-from pipequant.run.evaluator import Outcome, Scored
-from pipequant.space import Configuration
+from pipequant.evaluators.functions.calls import key_of
+from pipequant.hashing import code_digest
+from pipequant.table.metadata import DatasetFacts
+from pipequant.table.sheets import read_cells
+
+_MARK_LENGTH = 12
 
 
-class Gatherer:
-    """Passes on one dataset's outcomes. With several seeds, those with examples wait until all seeds are in."""
+class Example(NamedTuple):
+    name: str
+    key: str
+    """Of its content alone, so that its calls are found again under another name or at another place."""
+    content: bytes
 
-    def __init__(self, stored: pl.LazyFrame, seeds: int) -> None:
-        self._seeds = seeds
-        self._has_examples: bool | None = None
-        """Unknown until a configuration has given scores."""
-        self._names: list[str] | None = None
-        self._is_unnamed = self._has_means = False
-        self._waiting: defaultdict[str, dict[int, Outcome]] = defaultdict(dict)
-        if columns := stored.collect_schema().names():
-            scored = stored.filter(pl.col("failure").is_null())
-            if len(scored.head(1).collect()):
-                self._has_examples = "fold_name" in columns
-            if self._has_examples:
-                self._has_means = True
-                self._names = (
-                    scored.select("fold_name").drop_nulls().unique().collect()["fold_name"].to_list()
-                )
 
-    def take(self, key: str, seed: int, outcome: Outcome) -> Iterator[Scored]:
-        columns = dict(outcome.columns)
-        is_unnamed = columns.pop(UNNAMED, False)
-        if "fold_name" in columns:
-            self._check_pairing(columns["fold_name"], is_unnamed)
-        if self._seeds > 1 and "seconds" in columns:
-            if self._has_examples == ("fold_name" not in columns):
-                raise PipequantError(
-                    "Some rows have one score for each seed, and others one for each example, so they can't be "
-                    "compared. Return the same kind for all. If the stored rows are the odd ones, use --force."
-                )
-            self._has_examples = "fold_name" in columns
-        if self._seeds == 1 or self._has_examples is False:
-            yield key, seed, Outcome(outcome.configuration, columns)
-            return
-        self._waiting[key][seed] = Outcome(outcome.configuration, columns)
-        scored = ["fold_name" in outcome.columns for outcome in self._waiting[key].values()]
-        if sum(scored) == self._seeds:
-            by_seed = [outcome.columns for _, outcome in sorted(self._waiting.pop(key).items())]
-            self._has_means = True
-            yield key, 0, Outcome(outcome.configuration, _mean(by_seed))
-
-    def lacking(self) -> dict[int, list[Configuration]]:
-        """By seed, the configurations whose examples' scores are not complete, as only some seeds were asked for."""
-        waiting = list(self._waiting.values()) if self._has_examples else []
-        return {
-            seed: [next(iter(by_seed.values())).configuration for by_seed in waiting if seed not in by_seed]
-            for seed in range(self._seeds)
-        }
-
-    def rest(self) -> Iterator[Scored]:
-        """The failures, whose rows depend on what the folds have turned out to be."""
-        while self._waiting:
-            key, by_seed = self._waiting.popitem()
-            unscored = {
-                seed: outcome for seed, outcome in by_seed.items() if "fold_name" not in outcome.columns
-            }
-            for seed in [0] if self._has_means else by_seed:
-                yield key, seed, unscored.get(seed) or next(iter(unscored.values()))
-
-    def _check_pairing(self, names: list[str], is_unnamed: bool) -> None:
-        if not self._names:
-            self._names, self._is_unnamed = names, is_unnamed
-        elif (is_unnamed or self._is_unnamed) and names != self._names and set(names) != set(self._names):
+def read_examples(data: Any, stored: DatasetFacts) -> tuple[list[Example], DatasetFacts]:
+    """If the stored examples are all among them, those keep their places, and the stored rows still hold."""
+    by_mark, copies = {}, Counter[str]()
+    for name, value in _by_name(data).items():
+        digest = code_digest(value, with_state=True)
+        copies[digest] += 1
+        try:
+            example = Example(name, key_of(digest, copies[digest]), cloudpickle.dumps(value))
+        except Exception as problem:
             raise PipequantError(
-                f"The objective gave scores for {len(set(self._names)):,} examples and then for {len(set(names)):,}, "
-                "without names by which to pair them. Key them by the examples' names, as in {'score': {'q1': 0.5}}, "
-                "or give NaN for an example that has no score."
-            )
+                f"Example {name!r} can't be pickled ({problem}). Give plain data."
+            ) from problem
+        by_mark[key_of(name, example.key)[:_MARK_LENGTH]] = example
+    if not by_mark:
+        raise PipequantError("There are no examples. Give at least one.")
+    fingerprint, before = key_of(*by_mark), (stored.example_marks or "").split()
+    if before and stored.fingerprint and by_mark.keys() >= set(before):
+        fingerprint, by_mark = stored.fingerprint, {mark: by_mark[mark] for mark in before} | by_mark
+    facts = DatasetFacts(fingerprint, kind="object", rows=len(by_mark), example_marks=" ".join(by_mark))
+    return list(by_mark.values()), facts
 
 
-def _mean(by_seed: list[Mapping[str, Any]]) -> dict[str, Any]:
-    """Each example's mean, which is missing unless every seed gave a value. A text is the first seed's."""
-    rows = pl.concat(
-        [pl.DataFrame(dict(columns), strict=False) for columns in by_seed], how="diagonal_relaxed"
-    )
-    keys = [name for name in (EPOCH, "fold_name") if name in rows]
-    means = rows.group_by(keys, maintain_order=True).agg(
-        pl.when(pl.col(name).count() == len(by_seed)).then(pl.mean(name))
-        if kind.is_numeric()
-        else pl.first(name)
-        for name, kind in rows.schema.items()
-        if name not in keys
-    )
-    return {
-        name: means[name].to_numpy() if kind.is_numeric() else means[name].to_list()
-        for name, kind in rows.schema.items()
-    }
+def _by_name(data: Any) -> dict[str, Any]:
+    if isinstance(data, str | os.PathLike):
+        data = _read(Path(data).expanduser())
+    names: Iterable[object] | None = None
+    if isinstance(data, Mapping):
+        names, values = data.keys(), list(data.values())
+    elif isinstance(data, pl.DataFrame):
+        values = data.to_dicts()
+    elif hasattr(data, "iloc"):
+        names = data.index if data.index.is_unique else None
+        values = data.to_dict("records") if hasattr(data, "columns") else data.to_list()
+    elif isinstance(data, Iterable):
+        values = list(data)
+    else:
+        raise PipequantError(
+            "With per_example, the data is a list of examples, a dict of them, a frame or a file."
+        )
+    by_name = dict(zip(map(str, range(len(values)) if names is None else names), values, strict=True))
+    if len(by_name) < len(values):
+        raise PipequantError("Two examples have one name. Give each its own.")
+    return by_name
+
+
+def _read(file: Path) -> Any:
+    suffix = file.suffix.lower()
+    if suffix not in (".json", ".jsonl", ".ndjson", ".txt"):
+        return read_cells(file, header=True).frame
+    try:
+        text = file.read_bytes().decode(json.detect_encoding(file.read_bytes()))
+        lines = [line.removesuffix("\r") for line in text.split("\n") if line.strip()]
+        return (
+            json.loads(text)
+            if suffix == ".json"
+            else lines
+            if suffix == ".txt"
+            else list(map(json.loads, lines))
+        )
+    except (OSError, ValueError) as problem:
+        raise PipequantError(f"Can't read the examples in {file}: {problem}. Mend the file.") from problem

@@ -22,10 +22,11 @@ from pipequant.errors import Question
 from pipequant.evaluators.functions.calls import BUDGET_BYTES, Plan, Prefix, Setting
 from pipequant.evaluators.functions.pipeline import OBJECTIVE
 from pipequant.evaluators.functions.results import as_rows, read_result, stacked
+from pipequant.evaluators.functions.spending import Account, charged_to
 from pipequant.hashing import code_digest
 from pipequant.notes import logger
 from pipequant.run.backlog import chunks
-from pipequant.run.evaluator import NEW_INPUT, UNCHECKED, Batch, Outcome, failure_text
+from pipequant.run.evaluator import NEW_INPUT, SPENT, UNCHECKED, Batch, Outcome, failure_text
 from pipequant.seeding import seed_globals
 from pipequant.space import Configuration
 from pipequant.table.step_store import Kept
@@ -113,12 +114,16 @@ def _judged(plan: Plan, prefix: Prefix, configuration: Configuration, seed: int)
         while len(prefix.seconds) < len(steps):
             prefix = _extended(plan, prefix, configuration, seed)
 
+    account = Account(prefix.cost)
+
     def rows(value: Any, spent: float) -> dict[str, Any]:
         seconds = {f"seconds_{step}": own for step, own in zip(steps, prefix.seconds or [spent], strict=True)}
-        return as_rows(read_result(value, plan.metric), {"seconds": sum(prefix.seconds) + spent, **seconds})
+        shared = {"seconds": sum(prefix.seconds) + spent, **seconds, SPENT: account.total}
+        return as_rows(read_result(value, plan.metric), shared)
 
     try:
-        values, has_yielded = _called(objective.bound(prefix, seed), seed, rows)
+        with charged_to(account):
+            values, has_yielded = _called(objective.bound(prefix, seed), seed, rows)
         columns = stacked(values) if has_yielded else values[0]
     except Question:
         raise
@@ -150,7 +155,7 @@ def _extended(plan: Plan, prefix: Prefix, configuration: Configuration, seed: in
 
     call, output = _step_called(plan, setting, key, prefix, seed)
     is_last = len(prefix.seconds) + 1 == len(plan.pipeline.steps)
-    if not is_last or is_versioned or call.seconds > _COSTLY_SECONDS:
+    if not is_last or is_versioned or call.cost or call.seconds > _COSTLY_SECONDS:
         with suppress(Exception):
             call = call._replace(content=cloudpickle.dumps(output))
     if not call.content:
@@ -168,18 +173,20 @@ def _step_called(plan: Plan, setting: Setting, key: str, prefix: Prefix, seed: i
     try:
         function = setting.bound(prefix, seed)
         start = time.perf_counter()
-        values, has_yielded = _called(function, seed, lambda value, _: value)
+        with charged_to(account := Account()):
+            values, has_yielded = _called(function, seed, lambda value, _: value)
     except (Exception, SystemExit) as problem:
         step = list(plan.pipeline.steps)[len(prefix.seconds)]
         raise _Ended({"failure": failure_text(step, problem)}) from problem
     output, seconds = values if has_yielded else values[0], time.perf_counter() - start
     files = plan.files_of(setting, key, prefix, output, started_ns)
-    return Kept(setting.algorithm, "", seconds, 0.0, files, b""), output
+    return Kept(setting.algorithm, "", seconds, account.total, files, b""), output
 
 
 def _is_worth_keeping(call: Kept, output: object) -> bool:
     """A step that returns nothing works by what it leaves behind, which no store can bring back."""
-    return output is not None and call.seconds > max(_COSTLY_SECONDS, len(call.content) / _BYTES_PER_SECOND)
+    is_slow = call.seconds > max(_COSTLY_SECONDS, len(call.content) / _BYTES_PER_SECOND)
+    return output is not None and (is_slow or call.cost > 0)
 
 
 def _called(

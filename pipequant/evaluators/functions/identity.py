@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from types import FunctionType
 from typing import Any
@@ -33,11 +34,10 @@ class Identity:
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> Identity:
-        inner = getattr(function, "func", function)
         code = digest(function)
         code = _code_before_run.get(code, code)
-        texts = sorted(_texts_named_by(inner) - _texts_from_runs)
-        return cls(getattr(inner, "__name__", type(inner).__name__), code, tuple(texts), code)
+        texts = sorted(_texts_named_by(getattr(function, "func", function)) - _texts_from_runs)
+        return cls(name_of(function), code, tuple(texts), code)
 
     def is_edit_of(self, stored: Identity) -> bool:
         """A further text is no edit, so that a further prompt costs only its own rows."""
@@ -57,6 +57,11 @@ class Identity:
         if after.code != self.code:
             _code_before_run[digest(function)] = self.code
         _texts_from_runs.update(set(after.texts) - set(self.texts))
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    inner = function.func if isinstance(function, partial) else function
+    return getattr(inner, "__name__", type(inner).__name__)
 
 
 def _texts_named_by(function: Callable[..., Any]) -> set[str]:

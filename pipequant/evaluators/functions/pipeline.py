@@ -6,10 +6,11 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
+from pathlib import PurePath
 from typing import Any
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.evaluators.functions.identity import Identity
+from pipequant.evaluators.functions.identity import Identity, name_of
 from pipequant.evaluators.grammar import PASSTHROUGH, new_name, read_entry, read_steps, space_of, with_naive
 from pipequant.evaluators.imports import find
 from pipequant.evaluators.serialization import digest
@@ -20,6 +21,7 @@ from pipequant.space import Configuration, Space, Value, column_name
 OBJECTIVE = "objective"
 """Also the name of a flat space's one step."""
 _SEED_PARAMETERS = ("seed", "random_state")
+_DATA = int | float | str | list | tuple | dict | set | PurePath | None
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Function:
     searched: dict[str, Searched] = field(default_factory=dict)
     seeded: tuple[str, ...] = ()
     """The parameters that get the run's seed."""
+    takes_example: bool = False
     naive: bool = False
     source: Identity | None = None
 
@@ -124,7 +127,9 @@ class FunctionPipeline:
         }
 
 
-def read_pipeline(source: Any, objective: Any, naive: Mapping[str, Any], has_data: bool) -> FunctionPipeline:
+def read_pipeline(
+    source: Any, objective: Any, naive: Mapping[str, Any], has_data: bool, per_example: bool
+) -> FunctionPipeline:
     if not isinstance(source, Mapping) or not source:
         raise PipequantError(
             "An objective goes with a dictionary of steps, or of values for its parameters. "
@@ -135,9 +140,12 @@ def read_pipeline(source: Any, objective: Any, naive: Mapping[str, Any], has_dat
         raise PipequantError(f"The objective is {objective!r}. Give a function.")
     is_steps = all(map(_is_step, source.values())) and not source.keys() <= _defaults(objective).keys()
     with located("The objective"):
-        judge = _function(objective, {} if is_steps else source, has_input=is_steps or has_data)
-    steps = read_steps(source, _algorithm) if is_steps else {OBJECTIVE: {judge.stem: judge}}
-    steps = with_naive(steps, naive, _algorithm)
+        judge = _function(
+            objective, {} if is_steps else source, is_steps or has_data or per_example, per_example
+        )
+    define = partial(_algorithm, per_example=per_example)
+    steps = read_steps(source, define) if is_steps else {OBJECTIVE: {judge.stem: judge}}
+    steps = with_naive(steps, naive, define)
     return FunctionPipeline(steps, judge if is_steps else None)
 
 
@@ -154,18 +162,20 @@ def _is_algorithm(spec: Any) -> bool:
     return "use" in spec if isinstance(spec, Mapping) else callable(spec) or hasattr(spec, "fit")
 
 
-def _algorithm(spec: Any) -> Function:
+def _algorithm(spec: Any, per_example: bool) -> Function:
     use, parameters, naive = read_entry(spec)
     if use is not None and (not callable(use) or hasattr(use, "get_params")):
         raise PipequantError(
             f"With an objective, every algorithm is a plain function, and {use!r} is none. "
             "Wrap it in one, or leave the objective out to cross-validate estimators."
         )
-    return replace(_function(use, parameters, has_input=True) if use else Function(None), naive=naive)
+    return replace(_function(use, parameters, True, per_example) if use else Function(None), naive=naive)
 
 
-def _function(function: Callable[..., Any], given: Mapping[str, Any], has_input: bool) -> Function:
-    source, defaults, fixed, searched = Identity.of(function), _defaults(function), {}, {}
+def _function(
+    function: Callable[..., Any], given: Mapping[str, Any], has_input: bool, per_example: bool
+) -> Function:
+    defaults, fixed, searched = _defaults(function), {}, {}
     for name, value in given.items():
         with located(name):
             if found := searched_values(name, value, defaults.get(name)):
@@ -175,18 +185,31 @@ def _function(function: Callable[..., Any], given: Mapping[str, Any], has_input:
     keywords = list(defaults)[has_input:]
     bound = function.keywords if isinstance(function, partial) else {}
     seeded = tuple(each for each in _SEED_PARAMETERS if each in keywords and each not in {**given, **bound})
-    if signature := _signature(function):
-        takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
-        for name in () if takes_any else given.keys() - defaults.keys():
-            raise unknown(f"parameter of {source.name}:", name, keywords)
-        try:
-            signature.bind(*[None] * has_input, **dict.fromkeys([*given, *seeded]))
-        except TypeError as problem:
-            words = ["input"] * has_input + [f"{name}=..." for name in (*given, *seeded)]
-            raise PipequantError(
-                f"It is called as {source.name}({', '.join(words)}): {problem}. Mend the function or its values."
-            ) from problem
-    return Function(function, fixed, searched, seeded, source=source)
+    takes_example = per_example and "example" in keywords and "example" not in {**given, **bound}
+    _check_call(function, has_input, [*given, *seeded, *(["example"] if takes_example else [])])
+    # An object such as a client is shared by all calls, and counts as a part of the function.
+    if per_example and (
+        objects := {name: fixed.pop(name) for name in list(fixed) if not isinstance(fixed[name], _DATA)}
+    ):
+        function = partial(function, **objects)
+    return Function(function, fixed, searched, seeded, takes_example, source=Identity.of(function))
+
+
+def _check_call(function: Callable[..., Any], has_input: bool, keywords: list[str]) -> None:
+    if (signature := _signature(function)) is None:
+        return
+    name, parameters = name_of(function), signature.parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for keyword in set(keywords) - parameters.keys():
+            raise unknown(f"parameter of {name}:", keyword, list(parameters)[has_input:])
+    inputs = ["input"] if has_input else []
+    try:
+        signature.bind(*inputs, **dict.fromkeys(keywords))
+    except TypeError as problem:
+        call = ", ".join([*inputs, *(f"{keyword}=..." for keyword in keywords)])
+        raise PipequantError(
+            f"It is called as {name}({call}): {problem}. Mend the function or its values."
+        ) from problem
 
 
 def _signature(function: Any) -> inspect.Signature | None:

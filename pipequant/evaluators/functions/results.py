@@ -72,11 +72,11 @@ def _aligned(columns: dict[str, Any], keys: dict[str, list[str] | None]) -> Resu
     return Result(columns, examples, bool(named))
 
 
-def as_rows(result: Result, seconds: Mapping[str, float]) -> dict[str, Any]:
-    """The examples share the time equally."""
+def as_rows(result: Result, shared: Mapping[str, float]) -> dict[str, Any]:
+    """The examples share the time and the money equally."""
     count = len(result.examples or [None])
-    columns = {**seconds, **result.columns}
-    columns |= {name: columns[name] / count for name in seconds if isinstance(columns[name], float)}
+    columns = {**shared, **result.columns}
+    columns |= {name: columns[name] / count for name in shared if isinstance(columns[name], float)}
     return columns | ({"fold_name": result.examples, UNNAMED: not result.is_named} if result.examples else {})
 
 

@@ -40,6 +40,7 @@ _BATCHES_PER_WORKER = 6
 
 class SklearnEvaluator:
     fits = True
+    spent = 0.0
 
     def __init__(self, pipeline: Any, X: Any, y: Any, options: PipelineOptions) -> None:
         check_search(pipeline)
