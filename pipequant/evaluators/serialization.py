@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 import math
+import re
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,7 @@ _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 
 _unnamed: dict[str, Any] = {}
 """What this process has encoded but JSON can't rebuild (lambdas, local classes), by digest."""
+_digest_before_run: dict[str, str] = {}
 
 
 def encode(value: Any) -> Any:
@@ -90,10 +92,18 @@ def _reference(thing: Any) -> dict[str, str]:
     if name and not is_users(thing):
         return {"ref": name}
     code = code_digest(thing)
+    code = _digest_before_run.get(code, code)
     _unnamed[code] = thing
     if name:
         return {"ref": name, "code": code}
     return {"unnamed": getattr(thing, "__name__", type(thing).__name__), "code": code}
+
+
+def excuse_changes(encoded: Any) -> None:
+    """After a run in this process: what it changed in the code that was encoded before, such as a counter, is no edit."""
+    for code in re.findall(r'"code": "(\w+)"', json.dumps(encoded)):
+        if code in _unnamed:
+            _digest_before_run[code_digest(_unnamed[code])] = code
 
 
 def decode(stored: Any) -> Any:

@@ -219,6 +219,16 @@ def test_a_client_is_shared_and_a_list_is_copied():
     assert table.frame()["loss"].to_list() == [2] * 4 and client.calls == 4
 
 
+def test_an_async_step_that_exits_fails_its_example():
+    async def check(number):
+        return number or sys.exit("no")
+
+    assert grid([0, 1], {"check": check}, objective=float).frame()["failure"].to_list() == [
+        "check: SystemExit",
+        None,
+    ]
+
+
 def test_a_late_call_fails_its_example():
     pipeline = {"wait": lambda seconds: time.sleep(seconds) or 1}
     table = grid([0, 5], pipeline, objective=float, timeout=1, retries=0)

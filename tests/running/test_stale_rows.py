@@ -81,6 +81,19 @@ def test_a_column_that_becomes_categorical_is_other_data(tmp_path):
         run(frame.astype({"kind": "category"}))
 
 
+def test_a_count_that_an_estimator_keeps_in_the_calling_process_is_no_edit(tmp_path):
+    class Counting(GaussianNB):
+        fits = 0
+
+        def fit(self, X, y):
+            Counting.fits += 1
+            return super().fit(X, y)
+
+    for _ in range(3):
+        pq.grid({"learner": {"counting": Counting()}}, X, Y, cv=2, jobs=1, out=tmp_path / "t.parquet")
+    assert Counting.fits == 2 + 1 + 1
+
+
 def test_the_check_costs_a_few_fits(tmp_path):
     project = Project(tmp_path)
     project.define(list(range(1, 21)))

@@ -36,6 +36,7 @@ class Caller:
         self._ended: SimpleQueue[Future[Any]] = SimpleQueue()
         self._stopping, self._lock = threading.Event(), threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._is_closed = False
         self._jitter = random.Random()
 
     @property
@@ -99,6 +100,7 @@ class Caller:
 
     def close(self) -> None:
         self._threads.shutdown(wait=not self.under_way)
+        self._is_closed = True
         if self._loop:
             self._loop.call_soon_threadsafe(self._loop.stop)
 
@@ -123,7 +125,9 @@ class Caller:
         def serve(loop: asyncio.AbstractEventLoop) -> None:
             # `asyncio.to_thread` would otherwise get only a few threads.
             loop.set_default_executor(ThreadPoolExecutor(self._concurrency))
-            loop.run_forever()
+            while not self._is_closed:
+                with suppress(SystemExit):  # its call has the exception too
+                    loop.run_forever()
             loop.close()
 
         with self._lock:

@@ -114,6 +114,9 @@ class Plan:
             if setting.version is None or self.force:
                 return None
             kept = self.shared_store.fetch(_shared_key(setting, key, given()))
+            if kept and self.store:
+                with suppress(OSError, sqlite3.Error):
+                    self.store.keep(key, kept)
         return kept if kept and all(stamp(path) == stamped for path, stamped in kept.files.items()) else None
 
     def keep(self, setting: Setting, key: str, call: Kept, budget: float = math.inf) -> None:

@@ -18,6 +18,7 @@ from pipequant.evaluators.functions.execution import BATCH, BATCHES_PER_WORKER, 
 from pipequant.evaluators.functions.gathering import Gatherer
 from pipequant.evaluators.functions.pipeline import OBJECTIVE, FunctionPipeline
 from pipequant.evaluators.functions.results import EPOCH
+from pipequant.evaluators.serialization import encode, excuse_changes
 from pipequant.hashing import code_digest
 from pipequant.run.backlog import Backlog, chunks
 from pipequant.run.batches import run_stage
@@ -52,6 +53,7 @@ class FunctionEvaluator(Evaluator):
         if not (isinstance(repeats, Integral) and 1 <= int(repeats) <= MAX_REPEATS):
             raise PipequantError(f"repeats is {repeats!r}. Give a whole number from 1 to {MAX_REPEATS:,}.")
         self._seeds = int(repeats)
+        self._encoded = encode([function.function for function in pipeline.functions.values()])
         tags = vouched(options, pipeline.space)
         self._versions = {f"{step}.{name}": tag for step in tags for name, tag in tags[step].items()}
         if (version := tag_of(options, OBJECTIVE)) is not None:
@@ -120,9 +122,10 @@ class FunctionEvaluator(Evaluator):
     def close(self) -> None:
         for plan, _ in self._plans.values():
             plan.close()
-        for function in self.pipeline.functions.values() if self._plans else ():
+        excuse_changes(self._encoded)
+        for function in self.pipeline.functions.values():
             if function.source and function.function:
-                function.source.excuse_changes(function.function)
+                function.source.excuse_new_texts(function.function)
 
     @property
     def _scores(self) -> str:

@@ -14,9 +14,8 @@ from pipequant.evaluators.serialization import digest
 from pipequant.hashing import code_digest, is_users, named_globals
 
 _TEXTS_PER_GLOBAL, _DEEPEST = 200, 3
-# A run in the calling process may change what its functions refer to, such as a counter or a cache. That is no edit.
-_code_before_run: dict[str, str] = {}
 _texts_from_runs: set[str] = set()
+"""Those that a run in this process has added, as to a log or a cache."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,7 @@ class Identity:
     @classmethod
     def of(cls, function: Callable[..., Any]) -> Identity:
         code = digest(function)
-        code = _code_before_run.get(code, code)
-        texts = sorted(_texts_named_by(getattr(function, "func", function)) - _texts_from_runs)
+        texts = sorted(_texts_named_by(function) - _texts_from_runs)
         return cls(name_of(function), code, tuple(texts), code)
 
     def is_edit_of(self, stored: Identity) -> bool:
@@ -51,12 +49,9 @@ class Identity:
                 return replace(self, lineage=stored.lineage, version=version or stored.version)
         return replace(self, lineage=digest([self.code, self.texts, version]), version=version)
 
-    def excuse_changes(self, function: Callable[..., Any]) -> None:
+    def excuse_new_texts(self, function: Callable[..., Any]) -> None:
         """Call this when the run has ended."""
-        after = Identity.of(function)
-        if after.code != self.code:
-            _code_before_run[digest(function)] = self.code
-        _texts_from_runs.update(set(after.texts) - set(self.texts))
+        _texts_from_runs.update(_texts_named_by(function) - set(self.texts))
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -65,7 +60,7 @@ def name_of(function: Callable[..., Any]) -> str:
 
 
 def _texts_named_by(function: Callable[..., Any]) -> set[str]:
-    found, functions = set[str](), [function]
+    found, functions = set[str](), [getattr(function, "func", function)]
     for outer in functions:
         if isinstance(inner := inspect.unwrap(outer), FunctionType) and is_users(inner):
             for scope, name in named_globals(inner):

@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from typing import SupportsFloat
 
 from pipequant.errors import PipequantError
+from pipequant.notes import logger
 
 
 @dataclass(eq=False)
@@ -34,12 +36,22 @@ def spend(amount: SupportsFloat) -> None:
     if not (isinstance(amount, SupportsFloat) and 0 <= float(amount) < math.inf):
         raise PipequantError(f"spend was given {amount!r}. Give a number that is 0 or more.")
     with _lock:
-        account = _of_call.get() or next(iter(_open), None)
-        if _of_call.get() is None and account and account.run and len(_open) > 1:
-            raise PipequantError("spend was called in a thread of your own. Call it in the step itself.")
+        account = _of_call.get()
+        if account is None and _open:
+            account, *others = _open
+            if others and account.run:
+                account = account.run
+                _warn_of_thread()
         while account:
             account.total += float(amount)
             account = account.run
+
+
+@cache
+def _warn_of_thread() -> None:
+    logger.warning(
+        "spend was called in a thread of your own. It counts toward max_cost, but is in no row's cost."
+    )
 
 
 @contextmanager

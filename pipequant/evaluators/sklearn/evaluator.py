@@ -14,7 +14,7 @@ import sklearn
 from pipequant.data.datasets import Dataset
 from pipequant.data.examples import examples_of
 from pipequant.data.splits import Splits, make_splits
-from pipequant.evaluators.serialization import digest, encode, has_users_code
+from pipequant.evaluators.serialization import digest, encode, excuse_changes, has_users_code
 from pipequant.evaluators.sklearn.arguments import FitArguments
 from pipequant.evaluators.sklearn.baseline import constant_scores
 from pipequant.evaluators.sklearn.definitions.checks import check_arguments, check_scoring
@@ -149,7 +149,8 @@ class SklearnEvaluator:
             yield Stage(self._shared, self._batches(backlog, some, workers.size), seconds)
 
     def close(self) -> None:
-        """Nothing is held open."""
+        if self._shared:
+            excuse_changes(self.pipeline.to_json())
 
     @cached_property
     def _planner(self) -> Planner:
