@@ -100,7 +100,7 @@ def _reference(thing: Any) -> dict[str, str]:
 
 
 def excuse_changes(encoded: Any) -> None:
-    """After a run in this process: what it changed in the code that was encoded before, such as a counter, is no edit."""
+    """What a run in this process has changed in code that was encoded before it, such as a counter, is no edit."""
     for code in re.findall(r'"code": "(\w+)"', json.dumps(encoded)):
         if code in _unnamed:
             _digest_before_run[code_digest(_unnamed[code])] = code

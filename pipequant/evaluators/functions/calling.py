@@ -7,10 +7,10 @@ import contextvars
 import inspect
 import random
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -31,17 +31,17 @@ class Caller:
     def __init__(self, concurrency: int, retries: int, timeout: float | None) -> None:
         self._concurrency, self._retries, self._timeout = concurrency, retries, timeout
         self.under_way: set[Future[Any]] = set()
-        self._room = float(concurrency)
+        self._room, self._trying, self._queued = float(concurrency), 0, 0
         self._threads = ThreadPoolExecutor(concurrency, "pipequant")
         self._ended: SimpleQueue[Future[Any]] = SimpleQueue()
-        self._stopping, self._lock = threading.Event(), threading.Lock()
+        self._stopping, self._lock = threading.Event(), threading.Condition()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._is_closed = False
         self._jitter = random.Random()
 
     @property
     def has_room(self) -> bool:
-        return len(self.under_way) < int(self._room)
+        return len(self.under_way) < int(self._room) and not self._queued
 
     def start(self, task: Callable[[], Any]) -> None:
         """With a concurrency of 1 it runs here and now, where a debugger works."""
@@ -62,20 +62,20 @@ class Caller:
 
     def retried(self, attempt: Callable[[], T]) -> T:
         """With exponential backoff and jitter. Our own errors say that the code is wrong, and are not tried again."""
-        wait, retries = FIRST_WAIT_SECONDS, self._retries
+        failures = 0
         while True:
             try:
-                result = attempt()
+                with self._in_turn(failures):
+                    return attempt()
             except PipequantError:
                 raise
             except Exception:
-                self._make_room(-1)
-                if not retries or self._stopping.wait(wait * self._jitter.uniform(1, 1.5)):
+                wait = min(FIRST_WAIT_SECONDS * 2**failures, _LONGEST_WAIT_SECONDS) * self._jitter.uniform(
+                    1, 1.5
+                )
+                if failures == self._retries or self._stopping.wait(wait):
                     raise
-                wait, retries = min(2 * wait, _LONGEST_WAIT_SECONDS), retries - 1
-            else:
-                self._make_room(_ROOM_PER_SUCCESS)
-                return result
+                failures += 1
 
     def output_of(self, function: Callable[[], Any]) -> Any:
         """Of a plain or an async function, within the timeout."""
@@ -104,9 +104,23 @@ class Caller:
         if self._loop:
             self._loop.call_soon_threadsafe(self._loop.stop)
 
-    def _make_room(self, change: float) -> None:
+    @contextmanager
+    def _in_turn(self, failures: int) -> Iterator[None]:
+        """A call that keeps failing waits until ever fewer others are being tried, and meanwhile none is started."""
         with self._lock:
-            self._room = min(self._concurrency, max(1, self._concurrency / 10, self._room + change))
+            self._queued += 1
+            self._lock.wait_for(lambda: self._trying < self._room / 2 ** max(0, failures - 1))
+            self._queued -= 1
+            self._trying += 1
+        change = -1.0
+        try:
+            yield
+            change = _ROOM_PER_SUCCESS
+        finally:
+            with self._lock:
+                self._trying -= 1
+                self._room = min(self._concurrency, max(1, self._concurrency / 10, self._room + change))
+                self._lock.notify_all()
 
     def _in_time(self, function: Callable[[], Any]) -> Any:
         """A thread can't be stopped, so a late call is left to itself."""
