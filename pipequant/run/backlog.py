@@ -52,12 +52,12 @@ class Backlog:
     stored: StoredFolds = field(default_factory=StoredFolds)
     dry_run: bool = False
     """Whether only a sample will be timed, so that costly preparation may be left out."""
-    afresh: bool = False
-    """Whether stored rows are being checked, so that only a step with a version may be answered from a store."""
     folder: Path | None = None
     """Where the table keeps its steps' outputs. It need not exist."""
     rows: pl.LazyFrame = field(default_factory=pl.LazyFrame)
     """Those that the dataset had when this was made."""
+    afresh: bool = False
+    """Whether stored rows are being checked, so that only a step with a version may be answered from a store."""
 
     def __iter__(self) -> Iterator[tuple[Configuration, Sequence[int]]]:
         for configuration in self.configurations():

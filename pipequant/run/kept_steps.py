@@ -14,7 +14,7 @@ from pipequant.table.writing import disk_errors
 
 class KeptSteps:
     def __init__(self, folder: Path, is_resumed: bool, force: bool) -> None:
-        self.folder = folder.absolute()
+        self.folder = folder
         self._marker = self.folder / "awaiting-first-row"
         """Tells the outputs of a run that was stopped early from those of a table that has been deleted."""
         self._is_stale = not is_resumed and (force or not self._marker.exists())

@@ -63,9 +63,9 @@ class Session:
             stored = self._resumed()
             self._folds = evaluator.load(stored)
             self._store = self._open_store()
-            self._steps = KeptSteps(
-                self._store.folder / "steps", stored is not None, bool(options.get("force"))
-            )
+            folder = self._store.folder.absolute() / "steps"
+            self._steps = KeptSteps(folder, stored is not None, bool(options.get("force")))
+            self._folder = None if read_only else folder
             if not read_only:
                 stack.callback(self._steps.tidy)
             stack.callback(evaluator.close)
@@ -157,16 +157,8 @@ class Session:
     ) -> Backlog:
         """What the table lacks of these; with `incomplete`, also rows that lack predictions or a score."""
         stored = self._recorder.complete if incomplete else self._recorder.stored
-        folder = None if self._read_only else self._steps.folder
-        return Backlog(
-            dataset,
-            configurations,
-            folds,
-            stored[dataset],
-            self._read_only,
-            folder=folder,
-            rows=self.rows(dataset),
-        )
+        rows = self.rows(dataset)
+        return Backlog(dataset, configurations, folds, stored[dataset], self._read_only, self._folder, rows)
 
     def fill(self, backlog: Backlog) -> None:
         """Compute and store a backlog."""
@@ -299,16 +291,9 @@ class Session:
         if old is None or not self._carry_over(result_columns(table.schema) | known):
             table.restate(self._describe(known), pl.LazyFrame(schema=table_schema(self.space, known)))
         if not self._read_only:
-            used = (
-                table.rows()
-                .filter(pl.col("failure").is_null())
-                .select(self.space.step_names)
-                .unique()
-                .collect()
-            )
-            self._steps.forget_quick(
-                [(step, name) for step, name in self._suspects() if name not in used[step]]
-            )
+            scored = table.rows().filter(pl.col("failure").is_null())
+            used = scored.select(self.space.step_names).unique().collect()
+            self._steps.forget_quick([named for named in self._suspects() if named[1] not in used[named[0]]])
         failed = pl.col("failure").is_not_null() & pl.col("dataset").is_in(self.datasets)
         if self.options.get("retry") and count(table.rows().filter(failed)):
             table.restate(self.metadata, table.rows().filter(~failed))
@@ -317,9 +302,8 @@ class Session:
         """Keep the rows that fit this run, by their digests and by a check of the user's code. False if none do."""
         table, prune = self._table, bool(self.options.get("force") or self.options.get("prune"))
         schema = table_schema(self.space, results)
-        if (
-            renamed := carry_over(table, self._describe(results), schema, self.evaluator, prune=prune)
-        ) is None:
+        renamed = carry_over(table, self._describe(results), schema, self.evaluator, prune=prune)
+        if renamed is None:
             return False
         if self.evaluator.fits or not self._read_only:
             self._verify(prune)
@@ -339,9 +323,7 @@ class Session:
     def _verify(self, prune: bool) -> None:
         misfits, changed = [], set[Named]()
         for name, folds in self._folds.items():
-            empty = Backlog(
-                name, list, [], folder=None if self._read_only else self._steps.folder, rows=self.rows(name)
-            )
+            empty = Backlog(name, list, [], folder=self._folder, rows=self.rows(name))
             has_folds = bool(folds) and not self.metadata.facts(name).seeds
             verifier = Verifier(self.evaluator, self.workers, self.metadata, self._tags, empty, has_folds)
             for step, algorithm in sorted(verifier.changed(self._suspects())):

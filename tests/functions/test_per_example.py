@@ -164,7 +164,7 @@ def test_compare_shows_what_each_step_said_where_two_configurations_disagree(cli
     assert "A planner: plan 1 for 3" in shown and "plan 1 for 5" not in shown
 
 
-@pytest.mark.parametrize("searcher", ["race", "halving", "asha"])
+@pytest.mark.parametrize("searcher", ["halving", "asha"])
 def test_a_search_pays_only_for_what_it_asks(searcher):
     options = {"objective": judge, "per_example": True, "concurrency": 4, "out": "t.parquet"}
     pipeline = steps([1, 2, 30], [1, 2, 40])

@@ -164,7 +164,12 @@ class FunctionEvaluator(Evaluator):
 
     def _root(self, dataset: str, workers: Workers) -> Parcel:
         if dataset not in self._roots:
-            data = pack(self._data[dataset], remote=workers.remote)
+            try:
+                data = pack(self._data[dataset], remote=workers.remote)
+            except PipequantError as problem:
+                raise PipequantError(
+                    f"The data can't be pickled ({problem.__cause__}). Give a path, and open it in the first step."
+                ) from problem
             is_absent = self._data[dataset] is None and self.pipeline.objective is None
             root = Prefix(self._facts[dataset].fingerprint or "", None if is_absent else data.content)
             self._roots = {dataset: replace(workers.pack(root), code=data.code)}
