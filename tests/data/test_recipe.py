@@ -66,3 +66,8 @@ def test_a_dataset_without_a_recipe_is_read_by_its_options_or_told_what_to_do(pa
 def test_a_row_of_units_is_skipped_in_new_rows_as_in_training(path):
     path.with_name("new.csv").write_text("x,city,junk\n(kg),-,(cm)\n1,Oslo,2\n3,Rome,4\n5,Oslo,6\n")
     assert len(pq.predict(grid(path), path, path.with_name("new.csv"))) == 3
+
+
+def test_a_plain_file_has_the_fingerprint_that_tables_of_format_2_hold(path):
+    path.write_text("size,count,city,ward,label\n1.5,3,Oslo,1,a\n,4,,1,b\n2.25,3,Rome,2,a\n0.5,9,Oslo,2,b\n")
+    assert load_dataset(path, groups="ward").fingerprint == "a2348158cf78d9e0e163e7b0bdc39026"
