@@ -59,7 +59,7 @@ def test_a_cluster_gives_the_local_scores_whatever_happens_to_its_workers(
     project = Project(tmp_path / "project")
     project.define(list(range(1, 25)))
     project.fault("crash-20")
-    expected = project.unbroken()
+    expected = project.unbroken(jobs=2)
     assert sum(bool(row["failure"]) for row in expected) == 2
 
     project.fault("slow-1")

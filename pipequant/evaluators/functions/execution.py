@@ -155,7 +155,7 @@ def _extended(plan: Plan, prefix: Prefix, configuration: Configuration, seed: in
 
     call, output = _step_called(plan, setting, key, prefix, seed)
     is_last = len(prefix.seconds) + 1 == len(plan.pipeline.steps)
-    if not is_last or is_versioned or call.cost or call.seconds > _COSTLY_SECONDS:
+    if not is_last or is_versioned or _is_worth_keeping(call, output):
         with suppress(Exception):
             call = call._replace(content=cloudpickle.dumps(output))
     if not call.content:
