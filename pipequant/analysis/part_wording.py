@@ -24,7 +24,7 @@ def slice_sentences(figures: pl.DataFrame, by: str) -> list[str]:
         f"Where {by} is {row['slice']}, {wording.component_name(row)} differs: its EC is {row[figure]:.3g}, "
         f"against a mean of {row['others']:.3g} in the other slices."
         for row in found.sort(pl.col("others") - pl.col(figure)).head(_FINDINGS).to_dicts()
-    ] or [f"No {by} differs from the others by more than chance, allowing for the number of slices."]
+    ] or [f"No EC changes with {by} by more than chance, allowing for the number of slices."]
 
 
 def curve_sentences(table: Table, figures: pl.DataFrame) -> list[str]:

@@ -46,6 +46,7 @@ def figures_text(table: Table, figures: pl.DataFrame, path: str | None, by: str 
         lead = wrapped(*part_wording.curve_sentences(table, scaled))
         return _page(table, lead, lists, [*legend, _legend(table, scaled, columns)[0]])
     if by:
+        columns = [name for name in columns if name not in ("delta_e2", "delta_e3")]
         lead = wrapped(*wording.failed_sentences(figures), *part_wording.slice_sentences(scaled, by))
     elif "ec" in columns and not table.metadata.is_runs:
         lead = _opening(summary(table, figures, path))

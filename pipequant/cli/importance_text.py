@@ -9,6 +9,7 @@ from pipequant.space import short_name
 from pipequant.table.table import Table
 
 _PAIRS_SHOWN = 8
+_HIGHER = "(interactions of three or more)"
 _LEGEND = {
     "variance": "variance: the part of the spread in {metric!r} due to a component alone, or to an interaction.",
     "ec": "ec: how much worse {metric!r} gets if you choose a component, or a set, at random and tune the rest.",
@@ -25,9 +26,8 @@ def importance_text(table: Table, rows: pl.DataFrame) -> str:
         rows = rows.with_columns(pl.col("component").replace(names))
     sets = _side_by_side(rows.filter(pl.col("measure") != "ablation"))
     single, pairs = sets.filter(size=1), sets.filter(size=2)
-    larger = sets.filter(pl.col("size").fill_null(3) > 2).with_columns(
-        pl.col("component").fill_null("(higher)")
-    )
+    whole = pl.when(pl.col("size") == len(single)).then(pl.lit("(all)")).otherwise("component")
+    larger = sets.filter(pl.col("size").fill_null(3) > 2).with_columns(component=whole.fill_null(_HIGHER))
     cut = f" ({_PAIRS_SHOWN} of {len(pairs)} pairs)" if len(pairs) > _PAIRS_SHOWN else ""
     blocks = [
         "\n".join(
