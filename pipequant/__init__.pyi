@@ -27,6 +27,7 @@ from .studies.diagnosing.diagnosis import diagnose as diagnose
 from .studies.estimate import estimate as estimate
 from .studies.grid import grid as grid
 from .studies.search import search as search
+from .studies.standings import standings as standings
 from .table.table import Table as Table
 
 __version__: str

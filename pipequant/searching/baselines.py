@@ -42,6 +42,7 @@ class GridSearcher(PlannedSearcher):
     """Every configuration once, in the pipeline's order. Patience does not apply to it."""
 
     patient = True
+    ends_by_itself = True
 
     @staticmethod
     def plan(space: Space, seeds: range, trials: int) -> np.ndarray:

@@ -16,7 +16,6 @@ from pipequant.searching.curves import Curves, Stretch, curves_of
 from pipequant.searching.folds import error_so_far, fold_order
 from pipequant.searching.numbering import NUMBERED, Numbering
 from pipequant.searching.runner import Hooks
-from pipequant.searching.searcher import FoldResults
 from pipequant.space import Configuration, Space
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
@@ -74,12 +73,9 @@ class Lookup:
         seconds = None if self.seconds is None else float(self.seconds[row]) * (len(folds) / self.folds)
         return error, seconds
 
-    def by_fold(self, configuration: Configuration, folds: int) -> FoldResults:
+    def by_fold(self, configuration: Configuration, folds: int) -> np.ndarray:
         assert self.fold_errors is not None
-        cells = self._row(configuration), self.order[:folds]
-        return FoldResults(
-            self.fold_errors[cells], None if self.fold_costs is None else self.fold_costs[cells]
-        )
+        return self.fold_errors[self._row(configuration), self.order[:folds]]
 
     def cost(self, configuration: Configuration, start: int, stop: int) -> float:
         """The money for these of a run's folds."""

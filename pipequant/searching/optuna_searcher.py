@@ -149,8 +149,8 @@ class PruningSearcher(OptunaSearcher):
         assert isinstance(configuration, Partial)
         trial, step = self._running[id(configuration)], self._positions.pop(id(configuration)) + 1
         reported = error
-        if self._is_paired and configuration.by_fold:
-            reported = configuration.by_fold.errors[-1]
+        if self._is_paired and configuration.errors is not None:
+            reported = configuration.errors[-1]
         if error is not None and math.isfinite(reported):
             trial.report(reported, step)
         if error is None or configuration.finished:

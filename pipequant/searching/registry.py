@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.searching.baselines import GridSearcher
 from pipequant.searching.optuna_searcher import OptunaSearcher, PruningSearcher
 from pipequant.searching.searcher import Searcher, Task
 
@@ -32,6 +31,7 @@ BUILT_IN = {
     "halving": "pipequant.searching.halving:HalvingSearcher",
     "hyperband": "pipequant.searching.halving:HyperbandSearcher",
     "asha": "pipequant.searching.halving:AshaSearcher",
+    "race": "pipequant.searching.race:RaceSearcher",
     "smac_mf": "pipequant.searching.smac_searcher:MultiFidelitySmacSearcher",
     "nsga2": "pipequant.searching.optuna_searcher:nsga2",
     "estimate": "pipequant.searching.estimating.estimator:EstimateSearcher",
@@ -128,7 +128,7 @@ def asked_nothing(names: Iterable[str]) -> PipequantError:
 def default_budget(factory: Factory, size: int, patience: int) -> int:
     """One trial per configuration. A patient searcher would so be the grid again, and gets a typical run's."""
     kind = getattr(factory, "func", factory)
-    if patience and kind is not GridSearcher and getattr(kind, "patient", False):
+    if patience and getattr(kind, "patient", False) and not getattr(kind, "ends_by_itself", False):
         return min(size, 2 * patience)
     return size
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias, Unpack
 
 import polars as pl
@@ -13,6 +14,7 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.opening import Source, open_table
 from pipequant.searching.baselines import GridSearcher
 from pipequant.searching.batches import PLANNED, Batch
+from pipequant.searching.blocks import first_fold_blocks, store_of
 from pipequant.searching.lookup import Lookup, lookups
 from pipequant.searching.parallel import play_all
 from pipequant.searching.registry import (
@@ -142,7 +144,7 @@ def replayed(table: Table, factories: dict[str, Factory], settings: Settings, jo
     found = lookups(
         table, settings.path, propagation=settings.propagation, by_fold=by_fold, objectives=objectives
     )
-    batches = list(_batches(found, factories, settings, (table.metric, *objectives) if objectives else ()))
+    batches = list(_batches(table, found, factories, settings, (table.metric, *objectives) if objectives else ()))
     played = play_all(batches, jobs)
     if not (count := sum(len(trials["run"]) for trials in played)):
         raise asked_nothing(factories)
@@ -214,9 +216,9 @@ def factories_of(searchers: Searchers) -> dict[str, Factory]:
 
 
 def _batches(
-    found: list[Lookup], factories: dict[str, Factory], settings: Settings, objectives: tuple[str, ...]
+    table: Table, found: list[Lookup], factories: dict[str, Factory], settings: Settings, objectives: tuple[str, ...]
 ) -> Iterator[Batch]:
-    total = 0
+    total, store = 0, store_of(table)
     for lookup in found:
         seed, size = run_seed(settings.seed, lookup.dataset), lookup.numbering.size
         for name, factory in factories.items():
@@ -227,6 +229,9 @@ def _batches(
                 length = min(budget, 2 * settings.patience)
             task = Task(lookup.space, budget, seed, settings.patience, lookup.folds, settings.path)
             task = replace(task, objectives=objectives)
+            if store:
+                blocks = partial(first_fold_blocks, store, table.metadata, lookup.dataset)
+                task = replace(task, first_fold_blocks=blocks)
             if lookup.curves:
                 task = replace(task, fidelities=lookup.curves.fidelities, shares=lookup.curves.shares)
             if (total := total + length * settings.runs) > MOST_TRIALS:

@@ -11,11 +11,13 @@ from numbers import Integral
 from typing import NamedTuple
 from zlib import crc32
 
+import numpy as np
+
 from pipequant.errors import PipequantError
 from pipequant.searching.asks import AskChecker, Paused, extent
 from pipequant.searching.curves import Stretch
 from pipequant.searching.registry import Factory, called, searcher_name
-from pipequant.searching.searcher import FoldResults, Partial, Searcher, Task
+from pipequant.searching.searcher import Partial, Searcher, Task
 from pipequant.seeding import seed_globals, unchanged_globals
 from pipequant.space import Configuration
 
@@ -35,8 +37,8 @@ class Hooks(NamedTuple):
     """Follows a learning curve from one fidelity (None for its start) to another."""
     objectives: Callable[[Configuration], tuple[float, ...]] | None = None
     """The objectives after the metric: lower is better, NaN if missing."""
-    by_fold: Callable[[Configuration, int], FoldResults] | None = None
-    """The single results behind the error on so many folds."""
+    by_fold: Callable[[Configuration, int], np.ndarray] | None = None
+    """The single errors behind the mean over so many folds."""
     announce: Callable[[Configuration, range], None] | None = None
     """Hears of each trial as it starts. `evaluate` is then called only at its end, and can work in batches."""
 
@@ -204,7 +206,7 @@ class _Run:
         if isinstance(trial.asked, Partial):
             trial.asked.finished = trial.finished
             if trial.asked.folds and self.hooks.by_fold:
-                trial.asked.by_fold = self.hooks.by_fold(trial.configuration, trial.folds.stop)
+                trial.asked.errors = self.hooks.by_fold(trial.configuration, trial.folds.stop)
         called(self.searcher.tell, trial.asked, told)
         return Trial(
             trial.configuration,

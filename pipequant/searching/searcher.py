@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -39,15 +40,10 @@ class Task:
     """With two or more, their names, the metric first."""
     shares: tuple[float, ...] = ()
     """For each of the `fidelities`, the share of a trial that it takes to reach it, on average over the curves."""
-
-
-class FoldResults(NamedTuple):
-    """An entry for each fold or example on which a configuration was scored, in the run's order."""
-
-    errors: np.ndarray
-    """NaN where there is none."""
-    costs: np.ndarray | None = None
-    """The table's `cost`, if it has one."""
+    siblings: Callable[[Configuration], Iterable[Configuration]] | None = None
+    """In a live search, the other configurations that a configuration's fit serves at next to no cost."""
+    first_fold_blocks: Callable[[Sequence[Configuration], np.ndarray], np.ndarray | None] | None = None
+    """Given configurations and their errors on fold 0: a row each, of its errors on equal parts of that fold."""
 
 
 class Partial(dict):
@@ -58,8 +54,8 @@ class Partial(dict):
 
     finished = False
     """Set before `tell`: True if the error is the final one, as on a curve that ends before `fidelity`."""
-    by_fold: FoldResults | None = None
-    """Set before `tell`, if it asked for `folds`."""
+    errors: np.ndarray | None = None
+    """Set before `tell` if it asked for `folds`: the error on each of them, and NaN where there is none."""
 
     def __init__(
         self, configuration: Configuration, folds: int | None = None, *, fidelity: float | None = None
@@ -77,8 +73,11 @@ class Searcher(ABC):
     patient: ClassVar[bool] = False
     """True if patience never ends its runs, because a better best error is not what it is after."""
 
+    ends_by_itself: ClassVar[bool] = False
+    """True if a `patient` searcher knows when to stop, and so may have the whole grid as its default budget."""
+
     adaptive: ClassVar[bool] = True
-    """False if no result changes what it asks. A live search can then run many of its trials at once."""
+    """False if no result that is still out could change what it asks. A live search can then run many of its trials at once."""
 
     multi_objective: bool = False
     """True if, where the task has `objectives`, it is told a tuple of them and not the metric's error alone."""

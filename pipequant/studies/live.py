@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,9 +14,9 @@ import polars as pl
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.run.session import Session
+from pipequant.searching.blocks import first_fold_blocks
 from pipequant.searching.folds import error_so_far, fold_order
 from pipequant.searching.runner import Hooks, run_seed
-from pipequant.searching.searcher import FoldResults
 from pipequant.seeding import unchanged_globals
 from pipequant.space import Configuration, Space, configuration_id
 from pipequant.table.direction import direction, is_undeclared
@@ -27,7 +27,7 @@ _BUSY_FOLDS, _MOST_AT_ONCE = 16, 8
 
 class Result(NamedTuple):
     error: float | None
-    by_fold: FoldResults
+    by_fold: np.ndarray
     seconds: tuple[float, ...] = ()
     """Of each step, over the folds."""
     failure: str | None = None
@@ -62,9 +62,9 @@ class Scorer:
             self.announce(configuration, range(folds))
             while self._announced:
                 self._evaluate(*self._announced.popitem())
-        return self._results.get(key) or Result(None, FoldResults(np.full(folds, np.nan)))
+        return self._results.get(key) or Result(None, np.full(folds, np.nan))
 
-    def by_fold(self, configuration: Configuration, folds: int) -> FoldResults:
+    def by_fold(self, configuration: Configuration, folds: int) -> np.ndarray:
         return self.result(configuration, folds).by_fold
 
     def _find_metric(self) -> None:
@@ -88,21 +88,18 @@ class Scorer:
             reached = pl.col(fidelity).cast(pl.Float64).fill_null(math.inf)
             rows = rows.filter(reached == reached.max().over("configuration", "fold"))
         score = pl.col(self.metric or "seconds").cast(pl.Float64) * (-1 if self.maximize else 1)
-        priced = "cost" in rows and self.metric != "cost" and rows["cost"].dtype.is_numeric()
         times = [f"seconds_{step}" for step in self.session.space.step_names]
         # Rows come by fold. Where one call gives them all, the searcher knows of one fold only.
         position = self.order[:folds].argsort().argsort() if self.folds > 1 else slice(None)
         found = rows.group_by("configuration").agg(
             errors=score if self.metric else score * math.nan,
-            costs=pl.col("cost").fill_null(0) if priced else None,
             seconds=pl.concat_list(pl.sum(name) for name in times if name in rows),
             failure=pl.col("failure").drop_nulls().first(),
         )
-        for key, errors, costs, seconds, failure in found.rows():
+        for key, errors, seconds, failure in found.rows():
             errors = np.array(errors, float)[position]
-            by_fold = FoldResults(errors, np.array(costs, float)[position] if priced else None)
             error = error_so_far(errors, max(self.folds, len(errors)))
-            self._results[key, folds] = Result(error, by_fold, tuple(seconds), failure)
+            self._results[key, folds] = Result(error, errors, tuple(seconds), failure)
 
 
 @dataclass
@@ -142,6 +139,10 @@ class Live:
                 f"{self.at_once} trials run at a time, so that the result is the same on any machine. They keep "
                 f"{busy} of the {size} workers busy; --workers {math.ceil(size / self.folds)} would use all."
             )
+
+    def first_fold_blocks(self, configurations: Sequence[Configuration], errors: np.ndarray) -> np.ndarray | None:
+        session = self.scorer.session
+        return first_fold_blocks(session.predictions(), session.metadata, self.dataset, configurations, errors)
 
     def siblings(self, configuration: Configuration) -> Iterable[Configuration]:
         return self.scorer.session.evaluator.siblings(configuration)

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Unpack
+from dataclasses import replace
+from typing import Any, NamedTuple, Unpack
 
 from pipequant.notes import note, progress
+from pipequant.opening import open_table
+from pipequant.run.session import Session
+from pipequant.searching.race import RaceSearcher
 from pipequant.run.settings import RunOptions
 from pipequant.searching.registry import (
     SearcherSource,
@@ -21,6 +25,16 @@ from pipequant.studies.sessions import open_session
 from pipequant.table.table import Table
 
 RANGE_BUDGET = 100
+
+
+class Limits(NamedTuple):
+    """`search` describes each."""
+
+    path: str | None = None
+    budget: int | None = None
+    patience: int = 50
+    propagation: bool = False
+    workers: int | None = None
 
 
 def search(
@@ -51,24 +65,44 @@ def search(
         if value is not None:
             check_count(option, value)
     factory = find_searcher(searcher)
-    name = searcher_name(searcher)
-    spent = 0.0
-    with open_session(pipeline, X, y, {**options, "maximize": maximize}, searcher=name) as session:
-        for live in live_pools(session, path, propagation, metric, maximize):
-            trials = budget or (
-                RANGE_BUDGET if live.space.continuous else default_budget(factory, live.space.size, patience)
-            )
-            task = Task(live.space, int(trials), live.scorer.seed, int(patience), live.folds, path)
-            with new_searcher(factory, task) as built:
-                # The default ignores the budget, so that a larger one goes on from where a smaller ended.
-                at_once = workers or live.at_once
-                if built.adaptive and not workers:
-                    live.note_idle_workers()
-                run = run_search(built, live, at_once, live.hooks)
-                spent += _follow(run, live, task.budget)
-        if not spent:
-            raise asked_nothing([name])
-        return session.table()
+    with open_session(pipeline, X, y, {**options, "maximize": maximize}, searcher=searcher_name(searcher)) as session:
+        search_session(session, searcher, metric, maximize, Limits(path, budget, patience, propagation, workers))
+        table = session.table()
+    if getattr(factory, "func", factory) is RaceSearcher:
+        _note_standings(table, path, metric, maximize)
+    return table
+
+
+def search_session(
+    session: Session,
+    searcher: SearcherSource,
+    metric: str | None = None,
+    maximize: bool | None = None,
+    limits: Limits = Limits(),  # noqa: B008
+) -> None:
+    """Run the searcher on each dataset and pool of an open session."""
+    factory, spent = find_searcher(searcher), 0.0
+    for live in live_pools(session, limits.path, limits.propagation, metric, maximize):
+        space = live.space
+        usual = RANGE_BUDGET if space.continuous else default_budget(factory, space.size, limits.patience)
+        task = Task(space, int(limits.budget or usual), live.scorer.seed, int(limits.patience), live.folds, limits.path)
+        task = replace(task, siblings=live.siblings, first_fold_blocks=live.first_fold_blocks)
+        with new_searcher(factory, task) as built:
+            if built.adaptive and not limits.workers:
+                live.note_idle_workers()
+            # The default ignores the budget, so that a larger one goes on from where a smaller ended.
+            run = run_search(built, live, limits.workers or live.at_once, live.hooks)
+            spent += _follow(run, live, task.budget)
+    if not spent:
+        raise asked_nothing([searcher_name(searcher)])
+
+
+def _note_standings(table: Table, path: str | None, metric: str | None, maximize: bool | None) -> None:
+    from pipequant.studies.standings import standings
+
+    scored = open_table(table, metric=metric, maximize=maximize)
+    if scored.errors()["error"].count():
+        note(f"{standings(scored, path=path)}\nOn this table, `ec` sees only those that finished. `grid` completes it.")
 
 
 def _follow(trials: Iterable[Trial], live: Live, budget: int) -> float:

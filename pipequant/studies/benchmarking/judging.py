@@ -54,7 +54,7 @@ def judged(parts: Sequence[Part]) -> Frames:
     several = outcomes["dataset"].n_unique() > 1
     return Frames(
         across_datasets(by_dataset, ["searcher"], measures) if several else by_dataset.drop("dataset"),
-        outcomes.select(*RUN, "best", *measures),
+        outcomes.select(*RUN, "best", "trials_to_best", *measures),
         curves,
         dataset_curves,
         figures.select(*RUN, *COMPONENT, pl.exclude(*RUN, *COMPONENT)),

@@ -113,6 +113,9 @@ def search_states(
         money=pl.col("cost").cum_sum().over(RUN),
         test=pl.col("test").gather(pl.when(chosen).then(pl.int_range(pl.len())).forward_fill()),
     )
+    first_best = regular.join(grid, on="dataset").filter(pl.col("best") <= pl.col("optimum"))
+    first_best = first_best.group_by(RUN).agg(trials_to_best=pl.min("spent"))
+    runs = runs.join(first_best, on=RUN, how="left", maintain_order="left")
     wanted = runs.join(points, on="dataset", maintain_order="left_right").with_row_index("replicate")
     regret = pl.col("best").fill_null(pl.col("worst")) - pl.col("optimum")
     return (

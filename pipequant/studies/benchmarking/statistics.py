@@ -62,8 +62,6 @@ def rank(measure: str, *within: str) -> pl.Expr:
 
 def mean_ranks(by_dataset: pl.DataFrame) -> pl.DataFrame:
     """Per measure and searcher: the mean rank over datasets, Friedman's test and Nemenyi's critical difference."""
-    from scipy import stats
-
     rows, searchers = [], by_dataset["searcher"].unique(maintain_order=True).to_list()
     for measure in (name for name in RANKED if name in by_dataset.columns):
         complete = by_dataset.filter(pl.col(measure).is_not_null().all().over("dataset"))
@@ -72,6 +70,8 @@ def mean_ranks(by_dataset: pl.DataFrame) -> pl.DataFrame:
         count, datasets = len(searchers), len(columns[0])
         if count < 2 or datasets < 2:
             continue
+        from scipy import stats  # slow to import, and one dataset needs none
+
         if ranks["rank"].n_unique() == 1:
             test, p_value = "none: all tied", 1.0
         elif count == 2:  # Friedman's test of two is the sign test, which has an exact form

@@ -1,0 +1,138 @@
+"""Racing (Maron and Moore, 1994; Birattari and others, 2002), in which a dropped configuration can return."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from itertools import islice
+
+import numpy as np
+
+from pipequant.errors import PipequantError
+from pipequant.searching.folds import MANY_FOLDS, allowed_gaps
+from pipequant.searching.paired import Gaps, paired_gaps
+from pipequant.searching.searcher import Partial, Searcher, Task
+from pipequant.space import Configuration, configuration_id
+
+MOST_ENTRANTS = 100_000
+_MOST_FIRST_FOLDS = 4
+_GROWTH = 1.2
+_FIRST_RIVALS = 0.1
+"""The share of the field that takes a second fold while nothing is known of the noise."""
+
+
+class RaceSearcher(Searcher):
+    """Round by round, the leader and all that may still beat it are scored on further folds or examples.
+
+    To go on, a configuration needs a chance of `risk` times the square root of the share of folds that it has had.
+    The first rounds are cheap and easily misled, so they drop only what is far behind.
+    """
+
+    ranges = True
+    patient = True
+    ends_by_itself = True
+    adaptive = False
+
+    def __init__(self, task: Task, risk: float = 0.16) -> None:
+        super().__init__(task)
+        if task.folds < 2:
+            raise PipequantError(
+                "race has nothing to race on: each configuration has one score, or gets all its scores in one "
+                "call. Give it folds, or examples with per_example=True, or use another searcher."
+            )
+        if not 0 <= risk < 0.5:
+            raise PipequantError(f"The risk of a race must be at least 0 and below 0.5, not {risk!r}.")
+        self._risk, self._first = risk, min(max(task.folds // MANY_FOLDS, 1), _MOST_FIRST_FOLDS)
+        self._budget = task.budget * task.folds
+        self.entrants = self._entrants()
+        self._rows = {configuration_id(entrant): row for row, entrant in enumerate(self.entrants)}
+        self._reached = np.zeros(len(self.entrants), int)
+        self._errors = np.full((len(self.entrants), task.folds), np.nan)
+        self._means = np.full(len(self.entrants), np.inf)
+        self._failed = np.zeros(len(self.entrants), bool)
+        self._blocks: np.ndarray | None = None
+        self._due: deque[tuple[int, int]] = deque()
+        self._running: dict[int, int] = {}
+
+    def _entrants(self) -> list[Configuration]:
+        """The whole grid or, on a small budget, as many as leave half of it for the later rounds."""
+        room = max(min(self._budget // 2, self._budget - self.task.folds) // self._first, 1)
+        if min(room, self._distinct) > MOST_ENTRANTS:
+            raise PipequantError(f"A race takes at most {MOST_ENTRANTS:,} configurations. Lower --budget.")
+        if not self.space.continuous and self.space.size <= room:
+            return list(self.space.configurations())
+        return list(islice(iter(self.draw_new, None), room))
+
+    def ask(self) -> Configuration | None:
+        if not self._due and not self._running:
+            self._due.extend(self._next_round().items())
+        if not self._due:
+            return None
+        row, folds = self._due.popleft()
+        asked = Partial(self.entrants[row], folds)
+        self._running[id(asked)] = row
+        return asked
+
+    def tell(self, configuration: Configuration, error: float | None) -> None:
+        assert isinstance(configuration, Partial) and configuration.errors is not None
+        row, errors = self._running.pop(id(configuration)), configuration.errors
+        self._reached[row], self._errors[row, : len(errors)] = len(errors), errors
+        self._means[row] = math.inf if error is None else error
+        self._failed[row] = (~np.isfinite(errors)).sum() > allowed_gaps(self.task.folds)
+
+    def _next_round(self) -> dict[int, int]:
+        """The entrants that go on, and the folds that each will then have had. Empty once the race is over."""
+        reached, folds = self._reached, self.task.folds
+        if not reached.any():
+            return dict.fromkeys(range(len(reached)), self._first)
+        if self._failed.all():
+            return {}
+        if self.task.first_fold_blocks and folds < MANY_FOLDS and reached.max() == 1:
+            self._blocks = self.task.first_fold_blocks(self.entrants, self._errors[:, 0])
+        front = reached[~self._failed].max()
+        candidates = np.flatnonzero(~self._failed & (reached == front))
+        leader = int(candidates[self._means[candidates].argmin()])
+        rivals = self._rivals(leader, paired_gaps(self._errors[:, :front], leader, folds, self._blocks))
+        if returning := [row for row in rivals if reached[row] < front]:
+            going = returning  # they catch up first, as one of them may be the true leader
+        else:
+            going = [leader, *rivals] if front < folds else []
+        targets = np.minimum(np.ceil(reached * _GROWTH), folds).astype(int)
+        planned = self._within_budget({row: int(targets[row]) for row in going}, folds - front)
+        if front < folds and planned.keys() <= {leader} and (front > 1 or len(candidates) == 1 or not planned):
+            planned = {leader: folds}
+        return self._with_siblings(planned)
+
+    def _rivals(self, leader: int, gaps: Gaps) -> list[int]:
+        """Those that are unfinished and may yet beat the leader, the likeliest first."""
+        open_to = ~self._failed & (self._reached < self.task.folds)
+        open_to[leader] = False
+        rows = np.flatnonzero(open_to)
+        if np.isnan(gaps.standard_error).all():
+            count = max(math.ceil(_FIRST_RIVALS * len(rows)), _MOST_FIRST_FOLDS)
+            return rows[self._means[rows].argsort(kind="stable")[:count]].tolist()
+        needed = self._risk * np.sqrt(self._reached / self.task.folds)
+        chance = gaps.chance_of_winning()
+        rows = rows[chance[rows] >= needed[rows]]
+        return rows[(-chance[rows]).argsort(kind="stable")].tolist()
+
+    def _within_budget(self, planned: dict[int, int], reserve: int) -> dict[int, int]:
+        """If not all of them could finish, the first ones, for half of what is left after the leader's `reserve`."""
+        left, rows = self._budget - self._reached.sum(), list(planned)
+        if self._budget >= self._errors.size:
+            return planned
+        costs = np.cumsum([planned[row] - self._reached[row] for row in rows])
+        affordable = costs <= math.ceil((left - reserve) / 2)
+        return {row: planned[row] for row, fits in zip(rows, affordable, strict=True) if fits}
+
+    def _with_siblings(self, planned: dict[int, int]) -> dict[int, int]:
+        """Those that the same fits serve come along, unless a small budget would count them."""
+        if not self.task.siblings or self._budget < self._errors.size:
+            return planned
+        served = {}
+        for row, folds in planned.items():
+            for sibling in self.task.siblings(self.entrants[row]):
+                other = self._rows.get(configuration_id(sibling))
+                if other is not None and not self._failed[other] and self._reached[other] == self._reached[row]:
+                    served[other] = folds
+        return served | planned
