@@ -21,7 +21,10 @@ _CLASSIFICATION = {
     "cross_entropy": -_PROBABILITY.clip(np.finfo(float).eps).log(),
     "misclassification": pl.col("prediction").cast(pl.String) != _LABEL,
 }
-_REGRESSION = {"squared": (pl.col("prediction") - _LABEL) ** 2, "absolute": (pl.col("prediction") - _LABEL).abs()}
+_REGRESSION = {
+    "squared": (pl.col("prediction") - _LABEL) ** 2,
+    "absolute": (pl.col("prediction") - _LABEL).abs(),
+}
 
 
 def store_of(table: Table) -> Store | None:
@@ -31,7 +34,11 @@ def store_of(table: Table) -> Store | None:
 
 
 def first_fold_blocks(
-    store: Store, metadata: Metadata, dataset: str, configurations: Sequence[Configuration], errors: np.ndarray
+    store: Store,
+    metadata: Metadata,
+    dataset: str,
+    configurations: Sequence[Configuration],
+    errors: np.ndarray,
 ) -> np.ndarray | None:
     """A row per configuration, with each block's deviation from its `errors` on that fold. Groups stay whole.
 
@@ -43,7 +50,9 @@ def first_fold_blocks(
     sums = _block_sums(store, metadata, dataset)
     if sums is None or (count := sums["block"].n_unique()) < _FEWEST_BLOCKS:
         return None
-    places = pl.DataFrame({"configuration": list(map(configuration_id, configurations))}).with_row_index("row")
+    places = pl.DataFrame({"configuration": list(map(configuration_id, configurations))}).with_row_index(
+        "row"
+    )
     sums = sums.join(places, on="configuration")
     cells = sums["row"].to_numpy(), sums["block"].to_numpy()
     weights = np.full((len(errors), count), np.nan)
@@ -68,14 +77,18 @@ def _block_sums(store: Store, metadata: Metadata, dataset: str) -> pl.DataFrame 
     held = [pair for pair in store.own("examples", metadata) if pair[1].dataset == dataset]
     if not held:
         return None
-    examples = pl.scan_parquet(held[0][0], glob=False).select("example", "labels", "positions", "unit", "weight")
+    examples = pl.scan_parquet(held[0][0], glob=False).select(
+        "example", "labels", "positions", "unit", "weight"
+    )
     losses = _CLASSIFICATION if held[0][1].classes else _REGRESSION
     weight, parts = pl.col("weight"), []
     for file, contents in store.own("predictions", metadata):
         folds = {entry.fold for entry in contents.entries}
         if contents.dataset != dataset or 0 not in folds:
             continue
-        rows = pl.scan_parquet(file, glob=False).filter(fold=0, part="validation").join(examples, on="example")
+        rows = (
+            pl.scan_parquet(file, glob=False).filter(fold=0, part="validation").join(examples, on="example")
+        )
         block = (pl.col("unit").rank("dense") - 1) % _BLOCKS
         sums = {name: (loss * weight).fill_null(np.nan).sum() for name, loss in losses.items()}
         parts.append(rows.group_by("configuration", block=block).agg(weight.sum(), **sums).collect())

@@ -99,7 +99,11 @@ class RaceSearcher(Searcher):
             going = [leader, *rivals] if front < folds else []
         targets = np.minimum(np.ceil(reached * _GROWTH), folds).astype(int)
         planned = self._within_budget({row: int(targets[row]) for row in going}, folds - front)
-        if front < folds and planned.keys() <= {leader} and (front > 1 or len(candidates) == 1 or not planned):
+        if (
+            front < folds
+            and planned.keys() <= {leader}
+            and (front > 1 or len(candidates) == 1 or not planned)
+        ):
             planned = {leader: folds}
         return self._with_siblings(planned)
 
@@ -133,6 +137,10 @@ class RaceSearcher(Searcher):
         for row, folds in planned.items():
             for sibling in self.task.siblings(self.entrants[row]):
                 other = self._rows.get(configuration_id(sibling))
-                if other is not None and not self._failed[other] and self._reached[other] == self._reached[row]:
+                if (
+                    other is not None
+                    and not self._failed[other]
+                    and self._reached[other] == self._reached[row]
+                ):
                     served[other] = folds
         return served | planned

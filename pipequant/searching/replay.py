@@ -144,7 +144,9 @@ def replayed(table: Table, factories: dict[str, Factory], settings: Settings, jo
     found = lookups(
         table, settings.path, propagation=settings.propagation, by_fold=by_fold, objectives=objectives
     )
-    batches = list(_batches(table, found, factories, settings, (table.metric, *objectives) if objectives else ()))
+    batches = list(
+        _batches(table, found, factories, settings, (table.metric, *objectives) if objectives else ())
+    )
     played = play_all(batches, jobs)
     if not (count := sum(len(trials["run"]) for trials in played)):
         raise asked_nothing(factories)
@@ -216,7 +218,11 @@ def factories_of(searchers: Searchers) -> dict[str, Factory]:
 
 
 def _batches(
-    table: Table, found: list[Lookup], factories: dict[str, Factory], settings: Settings, objectives: tuple[str, ...]
+    table: Table,
+    found: list[Lookup],
+    factories: dict[str, Factory],
+    settings: Settings,
+    objectives: tuple[str, ...],
 ) -> Iterator[Batch]:
     total, store = 0, store_of(table)
     for lookup in found:

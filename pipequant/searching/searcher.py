@@ -77,7 +77,7 @@ class Searcher(ABC):
     """True if a `patient` searcher knows when to stop, and so may have the whole grid as its default budget."""
 
     adaptive: ClassVar[bool] = True
-    """False if no result that is still out could change what it asks. A live search can then run many of its trials at once."""
+    """False if no result that is still out could change its asks. A live search then runs many at once."""
 
     multi_objective: bool = False
     """True if, where the task has `objectives`, it is told a tuple of them and not the metric's error alone."""

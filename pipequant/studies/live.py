@@ -140,9 +140,13 @@ class Live:
                 f"{busy} of the {size} workers busy; --workers {math.ceil(size / self.folds)} would use all."
             )
 
-    def first_fold_blocks(self, configurations: Sequence[Configuration], errors: np.ndarray) -> np.ndarray | None:
+    def first_fold_blocks(
+        self, configurations: Sequence[Configuration], errors: np.ndarray
+    ) -> np.ndarray | None:
         session = self.scorer.session
-        return first_fold_blocks(session.predictions(), session.metadata, self.dataset, configurations, errors)
+        return first_fold_blocks(
+            session.predictions(), session.metadata, self.dataset, configurations, errors
+        )
 
     def siblings(self, configuration: Configuration) -> Iterable[Configuration]:
         return self.scorer.session.evaluator.siblings(configuration)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Unpack
 from pipequant.notes import note, progress
 from pipequant.opening import open_table
 from pipequant.run.session import Session
-from pipequant.searching.race import RaceSearcher
 from pipequant.run.settings import RunOptions
+from pipequant.searching.race import RaceSearcher
 from pipequant.searching.registry import (
     SearcherSource,
     asked_nothing,
@@ -65,8 +65,12 @@ def search(
         if value is not None:
             check_count(option, value)
     factory = find_searcher(searcher)
-    with open_session(pipeline, X, y, {**options, "maximize": maximize}, searcher=searcher_name(searcher)) as session:
-        search_session(session, searcher, metric, maximize, Limits(path, budget, patience, propagation, workers))
+    with open_session(
+        pipeline, X, y, {**options, "maximize": maximize}, searcher=searcher_name(searcher)
+    ) as session:
+        search_session(
+            session, searcher, metric, maximize, Limits(path, budget, patience, propagation, workers)
+        )
         table = session.table()
     if getattr(factory, "func", factory) is RaceSearcher:
         _note_standings(table, path, metric, maximize)
@@ -85,7 +89,14 @@ def search_session(
     for live in live_pools(session, limits.path, limits.propagation, metric, maximize):
         space = live.space
         usual = RANGE_BUDGET if space.continuous else default_budget(factory, space.size, limits.patience)
-        task = Task(space, int(limits.budget or usual), live.scorer.seed, int(limits.patience), live.folds, limits.path)
+        task = Task(
+            space,
+            int(limits.budget or usual),
+            live.scorer.seed,
+            int(limits.patience),
+            live.folds,
+            limits.path,
+        )
         task = replace(task, siblings=live.siblings, first_fold_blocks=live.first_fold_blocks)
         with new_searcher(factory, task) as built:
             if built.adaptive and not limits.workers:
@@ -102,7 +113,9 @@ def _note_standings(table: Table, path: str | None, metric: str | None, maximize
 
     scored = open_table(table, metric=metric, maximize=maximize)
     if scored.errors()["error"].count():
-        note(f"{standings(scored, path=path)}\nOn this table, `ec` sees only those that finished. `grid` completes it.")
+        note(
+            f"{standings(scored, path=path)}\nOn this table, `ec` sees only those that finished. `grid` completes it."
+        )
 
 
 def _follow(trials: Iterable[Trial], live: Live, budget: int) -> float:

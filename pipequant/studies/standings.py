@@ -51,9 +51,13 @@ def standings(table: Source, *, path: str | None = None, **options: Unpack[Table
     """
     opened = open_table(table, **options)
     if not opened.has_folds or opened.metadata.is_runs:
-        raise PipequantError(f"{opened.stored.name} has no race to read. Make one with search --searcher race.")
+        raise PipequantError(
+            f"{opened.stored.name} has no race to read. Make one with search --searcher race."
+        )
     space = opened.space.searched(path)
-    inside = (pl.col(step.name).is_in([algorithm.name for algorithm in step.algorithms]) for step in space.steps)
+    inside = (
+        pl.col(step.name).is_in([algorithm.name for algorithm in step.algorithms]) for step in space.steps
+    )
     searched = opened.errors().filter(*inside).filter(pl.col("error").is_not_null().any().over("dataset"))
     if searched.is_empty():
         raise PipequantError(f"No configuration of {opened.stored.name} has finished. Resume its search.")
@@ -64,7 +68,10 @@ def standings(table: Source, *, path: str | None = None, **options: Unpack[Table
     key = ["dataset", *COMPONENT]
     ec = figures.filter(replicate=0).select(*key, "coverage", ec_low="ec")
     ec = ec.join(
-        figures.filter(replicate=1).select(*key, ec_high="ec"), on=key, nulls_equal=True, maintain_order="left"
+        figures.filter(replicate=1).select(*key, ec_high="ec"),
+        on=key,
+        nulls_equal=True,
+        maintain_order="left",
     )
     is_per_example = opened.metadata.facts(rows["dataset"][0]).fold_kind == "examples"
     return Standings(rows, ec, "example" if is_per_example else "fold")

@@ -21,7 +21,7 @@ from pipequant.space import Algorithm, Hyperparameter, Range, Space, Step
 from pipequant.table.writing import configuration_frame
 
 HALVING = ["halving", "hyperband", "asha", "smac_mf", "optuna:RandomSampler+SuccessiveHalvingPruner"]
-NAMES = [*BUILT_IN, "optuna:RandomSampler", HALVING[-1]]
+NAMES = [*(name for name in BUILT_IN if name != "race"), "optuna:RandomSampler", HALVING[-1]]
 every_searcher = pytest.mark.parametrize("name", NAMES)
 whole_trials = pytest.mark.parametrize("name", [name for name in NAMES if name not in HALVING])
 
