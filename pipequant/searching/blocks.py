@@ -74,21 +74,17 @@ def first_fold_blocks(
 
 def _block_sums(store: Store, metadata: Metadata, dataset: str) -> pl.DataFrame | None:
     """Per `configuration` and `block`: the examples' `weight`, and the weighted sum of each loss."""
-    held = [pair for pair in store.own("examples", metadata) if pair[1].dataset == dataset]
+    held = store.own("examples", metadata, [dataset])
     if not held:
         return None
-    examples = pl.scan_parquet(held[0][0], glob=False).select(
-        "example", "labels", "positions", "unit", "weight"
-    )
-    losses = _CLASSIFICATION if held[0][1].classes else _REGRESSION
+    file, contents = held.popitem()
+    examples = pl.scan_parquet(file, glob=False).select("example", "labels", "positions", "unit", "weight")
+    losses = _CLASSIFICATION if contents.classes else _REGRESSION
     weight, parts = pl.col("weight"), []
-    for file, contents in store.own("predictions", metadata):
-        folds = {entry.fold for entry in contents.entries}
-        if contents.dataset != dataset or 0 not in folds:
+    for file, contents in store.own("predictions", metadata, [dataset]).items():
+        if all(entry.fold for entry in contents.entries):
             continue
-        rows = (
-            pl.scan_parquet(file, glob=False).filter(fold=0, part="validation").join(examples, on="example")
-        )
+        rows = pl.scan_parquet(file, glob=False).filter(fold=0, part="validation").join(examples, on="example")
         block = (pl.col("unit").rank("dense") - 1) % _BLOCKS
         sums = {name: (loss * weight).fill_null(np.nan).sum() for name, loss in losses.items()}
         parts.append(rows.group_by("configuration", block=block).agg(weight.sum(), **sums).collect())

@@ -89,17 +89,20 @@ class Scorer:
             rows = rows.filter(reached == reached.max().over("configuration", "fold"))
         score = pl.col(self.metric or "seconds").cast(pl.Float64) * (-1 if self.maximize else 1)
         times = [f"seconds_{step}" for step in self.session.space.step_names]
-        # Rows come by fold. Where one call gives them all, the searcher knows of one fold only.
-        position = self.order[:folds].argsort().argsort() if self.folds > 1 else slice(None)
         found = rows.group_by("configuration").agg(
             errors=score if self.metric else score * math.nan,
             seconds=pl.concat_list(pl.sum(name) for name in times if name in rows),
             failure=pl.col("failure").drop_nulls().first(),
         )
         for key, errors, seconds, failure in found.rows():
-            errors = np.array(errors, float)[position]
-            error = error_so_far(errors, max(self.folds, len(errors)))
-            self._results[key, folds] = Result(error, errors, tuple(seconds), failure)
+            self._results[key, folds] = Result(*self._told(np.array(errors, float), folds), tuple(seconds), failure)
+
+    def _told(self, errors: np.ndarray, folds: int) -> tuple[float | None, np.ndarray]:
+        """From the errors of a configuration's rows, which come sorted by fold: their mean, and each in the run's order."""
+        if self.folds > 1 and not self.session.metadata.facts(self.dataset).seeds:
+            return error_so_far(errors, self.folds), errors[self.order[:folds].argsort().argsort()]
+        error = error_so_far(errors, len(errors))  # each call has scored every example
+        return error, np.full(folds, error, float)
 
 
 @dataclass
