@@ -4,7 +4,7 @@ import argparse
 import os
 
 from pipequant.cli.grid import add_run_options, run_options
-from pipequant.cli.options import Commands, add_format, add_naive, add_table_options, command, table_options
+from pipequant.cli.options import Commands, add_options, add_table_options, command, keywords, table_options
 from pipequant.cli.output import emit
 from pipequant.errors import PipequantError
 from pipequant.notes import note
@@ -37,7 +37,7 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("-o", "--out", metavar="PARTIAL_TABLE", help="keep the rows that were evaluated")
     add_table_options(parser)
-    add_format(parser)
+    add_options(parser, "format")
     _add_shared(parser)
     parser.set_defaults(default_of=parser.get_default)
 
@@ -54,7 +54,10 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("data", metavar="DATA", nargs="*", help="as for `pipequant grid`")
     parser.add_argument(
-        "--searcher", default="random", metavar="NAME", help="as for `pipequant replay` (default: random)"
+        "--searcher",
+        default="random",
+        metavar="NAME",
+        help="race, tpe, or any other of `pipequant replay` (default: random)",
     )
     parser.add_argument(
         "-o", "--out", required=True, metavar="TABLE", help="the Parquet file to fill or resume"
@@ -72,30 +75,13 @@ def register(commands: Commands) -> None:
         metavar="N",
         help="stop after this many trials without a better error; 0: never (default: 50)",
     )
-    parser.add_argument("--metric", metavar="COLUMN", help="the score to search by (default: the loss)")
-    parser.add_argument("--maximize", action="store_true", default=None, help="a higher metric is better")
-    parser.add_argument(
-        "--minimize", action="store_false", dest="maximize", default=None, help="a lower metric is better"
-    )
-    add_naive(parser)
+    add_options(parser, "maximize", "minimize", "naive", metric="the score to search by (default: the loss)")
     _add_shared(parser)
 
 
 def _add_shared(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--path", help="keep to the hyperparameters of this path, such as haralick/isomap/svm"
-    )
-    parser.add_argument(
-        "--propagation",
-        action="store_true",
-        help="also search the configurations with naive algorithms, so that propagation can be computed",
-    )
-    parser.add_argument(
-        "--seed",
-        type=int,
-        default=0,
-        metavar="N",
-        help="the seed of the searcher, splits and estimators (default: 0)",
+    add_options(
+        parser, "path", "propagation", seed="the seed of the searcher, splits and estimators (default: 0)"
     )
     parser.add_argument(
         "--workers",
@@ -128,25 +114,13 @@ def _estimate(args: argparse.Namespace) -> None:
     from pipequant.studies.estimate import estimate
 
     names = ("budget", "precision", "minutes", "weigh_cost", "path", "propagation", "workers", "seed", "out")
-    plan = {name: getattr(args, name) for name in names}
-    figures = estimate(args.source, _data(args), **plan, **options)
+    figures = estimate(args.source, _data(args), **keywords(args, *names), **options)
     emit(figures, args.format, lambda: estimate_text(figures))
 
 
 def _search(args: argparse.Namespace) -> None:
     from pipequant.studies.search import search
 
-    names = (
-        "searcher",
-        "path",
-        "budget",
-        "patience",
-        "propagation",
-        "workers",
-        "metric",
-        "maximize",
-        "seed",
-        "out",
-    )
-    plan = {name: getattr(args, name) for name in names}
-    search(args.pipeline, _data(args), naive=dict(args.naive) or None, **plan, **run_options(args))
+    plan = keywords(args, "searcher", "path", "budget", "patience", "propagation", "workers", "seed", "out")
+    plan |= keywords(args, "metric", "maximize") | {"naive": dict(args.naive) or None}
+    search(args.pipeline, _data(args), **plan, **run_options(args))

@@ -84,7 +84,9 @@ def _block_sums(store: Store, metadata: Metadata, dataset: str) -> pl.DataFrame 
     for file, contents in store.own("predictions", metadata, [dataset]).items():
         if all(entry.fold for entry in contents.entries):
             continue
-        rows = pl.scan_parquet(file, glob=False).filter(fold=0, part="validation").join(examples, on="example")
+        rows = (
+            pl.scan_parquet(file, glob=False).filter(fold=0, part="validation").join(examples, on="example")
+        )
         block = (pl.col("unit").rank("dense") - 1) % _BLOCKS
         sums = {name: (loss * weight).fill_null(np.nan).sum() for name, loss in losses.items()}
         parts.append(rows.group_by("configuration", block=block).agg(weight.sum(), **sums).collect())

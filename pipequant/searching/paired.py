@@ -8,6 +8,8 @@ import numpy as np
 
 _PRIOR_FOLDS = 3
 """The field's usual noise counts as this many folds of a configuration's own."""
+_BLOCK_FOLDS = 8
+"""The same for the noise between its own blocks of examples."""
 _LEAST_NOISE = 0.05
 """Of the leader's variance. A few scores of 0 or 1 often all agree, which shows no lack of noise."""
 _MOST_EXPLAINED = 0.7
@@ -49,24 +51,21 @@ def paired_gaps(errors: np.ndarray, leader: int, folds: int, blocks: np.ndarray 
     products = (differences * leader_errors).sum(axis=1)
 
     leader_variance = leader_squares[leader] / max(spare[leader], 1)
-    slope = np.zeros(len(errors))
-    if leader_variance > 0:
-        weight = _PRIOR_FOLDS * leader_variance
-        usual_slope = products.sum() / leader_squares.sum()
-        slope = ((products + weight * usual_slope) / (leader_squares + weight)).clip(-1, 0)
+    others = np.arange(len(errors)) != leader
+    weight = _PRIOR_FOLDS * leader_variance or 1.0
+    usual_slope = products[others].sum() / (leader_squares[others].sum() + weight)
+    slope = ((products + weight * usual_slope) / (leader_squares + weight)).clip(-1, 0)
+    luck = leader_means[leader] - leader_means
 
-    own_variance = np.divide(squares, spare, out=np.full(len(errors), np.nan), where=spare > 0)
-    own_variance[leader] = np.nan
-    usual = _usual_variance(own_variance, blocks, leader)
-    usual = np.maximum(usual, _LEAST_NOISE * leader_variance)
-    variance = (squares + _PRIOR_FOLDS * usual) / (spare + _PRIOR_FOLDS)
+    own_variance = np.divide(squares, spare, out=np.full(len(errors), np.nan), where=others & (spare > 0))
+    usual = np.maximum(_usual_variance(own_variance, blocks, leader), _LEAST_NOISE * leader_variance)
+    prior = _PRIOR_FOLDS if blocks is None else _BLOCK_FOLDS
+    variance = (squares + prior * usual) / (spare + prior)
     explained = np.minimum(slope**2 * leader_variance, _MOST_EXPLAINED * variance)
     unseen = 1 / np.maximum(pairs, 1) - 1 / folds
-    return Gaps(
-        gap + slope * (leader_means[leader] - leader_means),
-        np.sqrt((variance - explained) * unseen + explained * unseen[leader]),
-        spare + _PRIOR_FOLDS,
-    )
+    sampling = (variance - explained) * unseen + explained * unseen[leader]
+    of_slope = (variance - explained) * luck**2 / (leader_squares + weight)
+    return Gaps(gap + slope * luck, np.sqrt(sampling + of_slope), spare + prior)
 
 
 def _centred(values: np.ndarray, paired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +78,8 @@ def _centred(values: np.ndarray, paired: np.ndarray) -> tuple[np.ndarray, np.nda
 def _usual_variance(own: np.ndarray, blocks: np.ndarray | None, leader: int) -> np.ndarray | float:
     """Of one fold's difference from the leader: the field's median, or what a configuration's `blocks` give.
 
-    Blocks miss the noise of training on other rows, so they are scaled up if whole folds vary more.
+    Blocks miss the noise of training on other rows, so they are scaled up once whole folds have varied more for
+    most configurations, and for two at least.
     """
     known = own[np.isfinite(own)]
     field = float(np.median(known)) if len(known) else np.nan
@@ -87,5 +87,5 @@ def _usual_variance(own: np.ndarray, blocks: np.ndarray | None, leader: int) -> 
         return field
     sampling = (blocks - blocks[leader]).var(axis=1, ddof=1) / blocks.shape[1]
     both = np.isfinite(own) & (sampling > 0)
-    inflation = max(float(np.median(own[both] / sampling[both])), 1.0) if both.any() else 1.0
+    inflation = max(float(np.median(np.append(own[both] / sampling[both], [1, 1]))), 1.0)
     return np.where(np.isfinite(sampling), sampling * inflation, field)

@@ -33,7 +33,7 @@ class RaceSearcher(Searcher):
     ends_by_itself = True
     adaptive = False
 
-    def __init__(self, task: Task, risk: float = 0.16) -> None:
+    def __init__(self, task: Task, risk: float = 0.15) -> None:
         super().__init__(task)
         if task.folds < 2:
             raise PipequantError(
@@ -113,7 +113,7 @@ class RaceSearcher(Searcher):
         open_to[leader] = False
         rows = np.flatnonzero(open_to)
         if np.isnan(gaps.standard_error).all():
-            count = max(math.ceil(_FIRST_RIVALS * len(rows)), _MOST_FIRST_FOLDS)
+            count = math.ceil(_FIRST_RIVALS * len(rows)) + 1
             return rows[self._means[rows].argsort(kind="stable")[:count]].tolist()
         needed = self._risk * np.sqrt(self._reached / self.task.folds)
         chance = gaps.chance_of_winning()

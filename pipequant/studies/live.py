@@ -95,10 +95,12 @@ class Scorer:
             failure=pl.col("failure").drop_nulls().first(),
         )
         for key, errors, seconds, failure in found.rows():
-            self._results[key, folds] = Result(*self._told(np.array(errors, float), folds), tuple(seconds), failure)
+            self._results[key, folds] = Result(
+                *self._told(np.array(errors, float), folds), tuple(seconds), failure
+            )
 
     def _told(self, errors: np.ndarray, folds: int) -> tuple[float | None, np.ndarray]:
-        """From the errors of a configuration's rows, which come sorted by fold: their mean, and each in the run's order."""
+        """From the errors of rows that are sorted by fold: their mean, and each one in the order of the run."""
         if self.folds > 1 and not self.session.metadata.facts(self.dataset).seeds:
             return error_so_far(errors, self.folds), errors[self.order[:folds].argsort().argsort()]
         error = error_so_far(errors, len(errors))  # each call has scored every example

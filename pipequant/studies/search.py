@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Unpack
 
 from pipequant.notes import note, progress
 from pipequant.opening import open_table
+from pipequant.run.evaluator import BudgetSpent
 from pipequant.run.session import Session
 from pipequant.run.settings import RunOptions
 from pipequant.searching.race import RaceSearcher
@@ -68,9 +69,13 @@ def search(
     with open_session(
         pipeline, X, y, {**options, "maximize": maximize}, searcher=searcher_name(searcher)
     ) as session:
-        search_session(
-            session, searcher, metric, maximize, Limits(path, budget, patience, propagation, workers)
-        )
+        try:
+            search_session(
+                session, searcher, metric, maximize, Limits(path, budget, patience, propagation, workers)
+            )
+        except BudgetSpent as spent:
+            note(str(spent))
+            return session.table()
         table = session.table()
     if getattr(factory, "func", factory) is RaceSearcher:
         _note_standings(table, path, metric, maximize)
@@ -113,9 +118,7 @@ def _note_standings(table: Table, path: str | None, metric: str | None, maximize
 
     scored = open_table(table, metric=metric, maximize=maximize)
     if scored.errors()["error"].count():
-        note(
-            f"{standings(scored, path=path)}\nOn this table, `ec` sees only those that finished. `grid` completes it."
-        )
+        note(str(standings(scored, path=path)))
 
 
 def _follow(trials: Iterable[Trial], live: Live, budget: int) -> float:

@@ -40,6 +40,8 @@ class Standings:
         for (dataset,), rows in self.configurations.group_by("dataset", maintain_order=True):
             lines.append(f"{dataset}: {_course(rows, self.unit)}")
             lines += map(_support, self.ec.filter(dataset=dataset).iter_rows(named=True))
+        if "dropped" in self.configurations["status"]:
+            lines.append("On this table, `ec` sees only those that finished. `grid` computes the rest.")
         return "\n".join(lines)
 
 
@@ -47,7 +49,7 @@ def standings(table: Source, *, path: str | None = None, **options: Unpack[Table
     """Read the table of a race: which configurations were dropped when, and the range that each EC lies in.
 
     `ec` on such a table sees the finished configurations alone. Here the dropped ones count too, by their paired
-    gaps to the winner. The components are the steps or, with `path`, its algorithms and hyperparameters.
+    gaps to the winner. The components are the steps or, on one `path`, its algorithms and hyperparameters.
     """
     opened = open_table(table, **options)
     if not opened.has_folds or opened.metadata.is_runs:
@@ -55,6 +57,8 @@ def standings(table: Source, *, path: str | None = None, **options: Unpack[Table
             f"{opened.stored.name} has no race to read. Make one with search --searcher race."
         )
     space = opened.space.searched(path)
+    if all(len(step.algorithms) == 1 for step in space.steps):
+        path = "/".join(step.algorithms[0].name for step in space.steps)
     inside = (
         pl.col(step.name).is_in([algorithm.name for algorithm in step.algorithms]) for step in space.steps
     )
