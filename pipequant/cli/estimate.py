@@ -23,8 +23,8 @@ def register(commands: Commands) -> None:
         "--budget",
         type=int,
         metavar="N",
-        help="the most configurations to evaluate per dataset (default: 100, unless --precision or "
-        "--minutes is given)",
+        help="the most evaluations per dataset, each a configuration on all folds (default: try 100 "
+        "configurations, unless --precision or --minutes is given)",
     )
     parser.add_argument(
         "--precision", type=float, metavar="X", help="stop once no interval is wider than twice this"

@@ -21,10 +21,12 @@ def estimate_text(figures: pl.DataFrame) -> str:
     names = [
         "  " * (row["level"] == "hyperparameter") + wording.component_name(row) for row in means.to_dicts()
     ]
-    shown = means.select(pl.Series("component", names), *_SHOWN, *_SPLIT * split, note=remark)
-    shown = shown.select(each for each in shown if each.name == "ec" or each.null_count() < len(each))
+    shown = means.select(pl.Series("component", names), *_SHOWN, *(_SPLIT if split else ()), note=remark)
+    shown = shown.select(column for column in shown if column.name == "ec" or column.count())
     datasets = figures.unique("dataset")
     scope = f"{datasets['evaluations'].sum():,} evaluations"
+    if (tried := datasets["configurations"].sum()) > datasets["evaluations"].sum():
+        scope = f"{tried:,} configurations, for the cost of {scope}"
     if siblings := datasets["siblings"].sum():
         scope += f" and {siblings:,} more configurations that their fits served"
     if len(datasets) > 1:

@@ -22,7 +22,7 @@ from pipequant.searching.lookup import Lookup, lookups
 from pipequant.searching.runner import check_count
 from pipequant.space import Space
 from pipequant.studies.estimate_figures import Figures, half_width
-from pipequant.studies.estimate_rounds import Plan, Rounds
+from pipequant.studies.estimate_rounds import DEFAULT_BUDGET, Plan, Rounds
 from pipequant.studies.live import Live, live_pools
 from pipequant.studies.sessions import open_session
 from pipequant.table.metadata import Evaluated, Metadata
@@ -30,7 +30,6 @@ from pipequant.table.reading import TableOptions, open_frame
 from pipequant.table.table import Table
 from pipequant.table.writing import check_output, configuration_frame
 
-DEFAULT_BUDGET = 100
 MOST_EVALUATIONS = 20_000
 
 
@@ -61,8 +60,9 @@ def estimate(
     """Estimate the ECs that the full grid would give, with 95% intervals: one row per dataset and component.
 
     source       A table to replay, with the keywords of `open_table`; or a pipeline to evaluate, as for `grid`.
-    budget       The most evaluations per dataset and pool: 100, unless `precision` or `minutes` is given.
-                 With none of the three, a pool whose cost is weighed stops once more time promises little.
+    budget       The most evaluations per dataset and pool. A configuration that is dropped early costs its share.
+                 With no budget, `precision` or `minutes`, it tries 100 configurations, or fewer in a pool whose
+                 cost is weighed once more time promises little.
     precision    Stop once no interval is wider than twice this.
     minutes      Stop after this long. On a table it is simulated from the column `seconds`.
     path         Estimate this path's algorithms and hyperparameters, and not the steps.
@@ -94,12 +94,12 @@ def _replayed(table: Table, plan: Plan, out: str | os.PathLike[str] | None, forc
     if out is not None:
         check_output(out, force=force, inputs=[*table.files, table.stored.name])
     plan = _narrowed(plan, table.metadata)
-    found = lookups(table, plan.path, propagation=plan.propagation)
-    if (plan.minutes or plan.weigh_cost) and any(each.seconds is None for each in found):
+    found = lookups(table, plan.path, propagation=plan.propagation, by_fold=True)
+    if (plan.minutes or plan.weigh_cost) and any(lookup.seconds is None for lookup in found):
         raise PipequantError(
             f"{table.stored.name} does not say how long its rows took. Give a --budget alone."
         )
-    spaces = {each.dataset: table.space_of(each.dataset) for each in found}
+    spaces = {lookup.dataset: table.space_of(lookup.dataset) for lookup in found}
     figures, asked = _estimated(found, spaces, plan, lambda _: 60 * (plan.minutes or math.inf) / len(spaces))
     metadata = replace(table.metadata, space=table.space, maximized=tuple(table.layout["maximized"]))
     rows = table.frame() if table.at is None else table.query("FROM query_table($rows)", rows=table.scores)
@@ -118,7 +118,7 @@ def _live(
         plan = _narrowed(plan, session.metadata)
         pools = list(live_pools(session, plan.path, plan.propagation, metric, options.get("maximize")))
         if ranges := [
-            name for each in pools for name, one in each.space.hyperparameters.items() if one.range
+            name for pool in pools for name, values in pool.space.hyperparameters.items() if values.range
         ]:
             raise PipequantError(
                 f"{ranges[0]} is a range, so there is no grid whose figures could be estimated. "
@@ -144,10 +144,14 @@ def _narrowed(plan: Plan, metadata: Metadata) -> Plan:
 def _evaluated(
     rows: pl.LazyFrame, asked: pl.DataFrame, metadata: Metadata, metric: str, maximize: bool
 ) -> Table:
-    """The rows of the configurations asked for, as a table."""
+    """The rows of the configurations and folds asked for, as a table."""
     schema = rows.collect_schema()
-    keys = asked.lazy().cast({name: schema[name] for name in asked.columns}, strict=False)
-    own = rows.join(keys, on=asked.columns, how="semi", nulls_equal=True, maintain_order="left").collect()
+    key = asked.drop("__folds").columns
+    wanted = asked.lazy().cast({name: schema[name] for name in key}, strict=False)
+    fold = pl.col("fold").rank("dense").over("dataset") - 1 if "fold" in schema else pl.lit(0)
+    rows = rows.with_columns(__fold=fold).join(wanted, on=key, nulls_equal=True, maintain_order="left")
+    had = pl.col("__folds").list.contains(pl.col("__fold")).fill_null(True)
+    own = rows.filter(had).drop("__fold", "__folds").collect()
     if own.is_empty():
         raise PipequantError("None of the configurations asked for is in the table. Raise --budget.")
     origin = metadata.origin if isinstance(metadata.origin, Evaluated) else Evaluated()
@@ -167,39 +171,42 @@ def _estimated(
     pools: Sequence[Lookup | Live], spaces: dict[str, Space], plan: Plan, seconds: Callable[[int], float]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The figures, and the configurations evaluated. `seconds(n)` is the time for the next of n datasets left."""
-    if (most := min(plan.budget, max(each.space.size for each in pools))) > MOST_EVALUATIONS:
+    if (most := min(plan.budget, max(pool.space.size for pool in pools))) > MOST_EVALUATIONS:
         raise PipequantError(
             f"A budget of {most:,} is over the limit of {MOST_EVALUATIONS:,}. Lower it, or run `pipequant grid`."
         )
     figures: list[pl.DataFrame] = []
     asked = []
-    total = 0 if plan.precision or plan.minutes else sum(min(plan.budget, each.space.size) for each in pools)
+    total = 0 if plan.precision or plan.minutes else sum(min(plan.budget, pool.space.size) for pool in pools)
     with progress(total, "estimate", " evaluations") as bar:
-        for dataset, own in groupby(pools, lambda each: each.dataset):
+        for dataset, own in groupby(pools, lambda pool: pool.dataset):
             rounds = Rounds(list(own), plan, seconds(len(spaces) - len(figures)))
             figures.append(_of_dataset(rounds, spaces[dataset], plan, bar.update))
-            evaluated = configuration_frame(spaces[dataset], rounds.evaluated)
-            asked.append(evaluated.with_columns(dataset=pl.lit(dataset)))
-    short = [each for each in figures if plan.precision and half_width(each) > plan.precision]
+            evaluated = configuration_frame(
+                spaces[dataset], [configuration for configuration, _ in rounds.evaluated]
+            )
+            folds = pl.Series([had for _, had in rounds.evaluated], dtype=pl.List(pl.Int64))
+            asked.append(evaluated.with_columns(dataset=pl.lit(dataset), __folds=folds))
+    short = [rows for rows in figures if plan.precision and half_width(rows) > plan.precision]
     if short:
         note(
-            f"The budget ran out before {short[0]['dataset'][0]} reached a precision of {plan.precision:g}"
-            + (f", as it did for {len(short) - 1:,} more datasets." if len(short) > 1 else ".")
+            f"The evaluations ended before {short[0]['dataset'][0]} reached a precision of {plan.precision:g}"
+            + (f", as they did for {len(short) - 1:,} more datasets." if len(short) > 1 else ".")
         )
     return pl.concat(figures, how="vertical_relaxed"), pl.concat(asked, how="diagonal_relaxed")
 
 
 def _of_dataset(rounds: Rounds, space: Space, plan: Plan, advance: Callable[[int], object]) -> pl.DataFrame:
-    summary, done = Figures(rounds.pools[0].dataset, space, plan.path, plan.propagation), 0
+    summary, done = Figures(rounds.pools[0].source.dataset, space, plan.path, plan.propagation), 0
     for stop in plan.stops():
         for count in rounds.until(stop):
             advance(count)
         if len(rounds.evaluated) == done:
             continue
-        done, figures = len(rounds.evaluated), summary.of(rounds.searchers)
+        done, figures = len(rounds.evaluated), summary.of(rounds.searchers, rounds.evaluations)
         if plan.precision is not None and half_width(figures) <= plan.precision:
             break
-    for pool, searcher in zip(rounds.pools, rounds.searchers, strict=True):
-        if isinstance(pool, Live) and searcher.seen()[1].min() == math.inf:
-            pool.report_no_error()
+    for pool in rounds.pools:
+        if isinstance(pool.source, Live) and pool.searcher.seen()[1].min() == math.inf:
+            pool.source.report_no_error()
     return figures

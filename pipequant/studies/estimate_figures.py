@@ -48,8 +48,8 @@ class Figures:
         row = configuration_frame(space, [{step.name: step.algorithms[0].name for step in space.steps}])
         self.table = open_frame(row.with_columns(loss=0.0), Metadata(space=space))
 
-    def of(self, searchers: Sequence[EstimateSearcher]) -> pl.DataFrame:
-        drawn = [draw_minima(each) for each in searchers]
+    def of(self, searchers: Sequence[EstimateSearcher], evaluations: int) -> pl.DataFrame:
+        drawn = list(map(draw_minima, searchers))
         errors = pl.concat(self._errors(*pair) for pair in zip(searchers, drawn, strict=True))
         level = None if self.path else "step"
         figures = figures_of(self.table, errors, propagation=self.propagation, level=level, path=self.path)
@@ -57,8 +57,8 @@ class Figures:
         shown = _SPLIT if self.propagation else ("ec",)
         draws = figures.filter(pl.col("replicate") != _SEEN).group_by(COMPONENT)
         summary = draws.agg(
-            pl.col(*shown, *_OPTIMA * self.propagation).median(),
-            *(bound for each in shown for bound in _interval(each)),
+            pl.col(*shown, *(_OPTIMA if self.propagation else ())).median(),
+            *(bound for figure in shown for bound in _interval(figure)),
             drawn_reason=pl.when(pl.col("reason").is_not_null().mean() > 0.5).then(pl.col("reason").max()),
         )
         seen = figures.filter(replicate=_SEEN).select(
@@ -71,21 +71,24 @@ class Figures:
         if self.propagation:
             rows = self._split(rows)
         if any(
-            each is None and np.isfinite(one.seen()[1]).any()
-            for each, one in zip(drawn, searchers, strict=True)
+            minima is None and np.isfinite(searcher.seen()[1]).any()
+            for minima, searcher in zip(drawn, searchers, strict=True)
         ):
             rows = rows.with_columns(
-                *(pl.lit(None, pl.Float64).alias(each) for each in rows.select("^.*_(low|high)$").columns),
+                *(pl.lit(None, pl.Float64).alias(end) for end in rows.select("^.*_(low|high)$").columns),
                 reason=pl.col("reason").fill_null(_NO_MODEL),
             )
-        asks, trials = sum(each.asks for each in searchers), sum(len(each.rows) for each in searchers)
-        counts = {"evaluations": pl.lit(asks, pl.Int64), "siblings": pl.lit(trials - asks, pl.Int64)}
+        asks = sum(searcher.asks for searcher in searchers)
+        siblings = sum(len(searcher.rows) for searcher in searchers) - asks
+        given = {"evaluations": evaluations, "configurations": asks, "siblings": siblings}
+        counts = {name: pl.lit(count, pl.Int64) for name, count in given.items()}
         return self._ordered(rows.with_columns(**counts))
 
     def _errors(self, searcher: EstimateSearcher, drawn: Minima | None) -> pl.DataFrame:
         """In the shape of `config_errors`. Without a model, every draw is what was seen."""
-        seen = Minima.repeated(*searcher.seen(), [_SEEN])
-        drawn = drawn or Minima.repeated(*searcher.seen(), range(DRAWS))
+        finished = [column[searcher.standard_errors() == 0] for column in searcher.seen()]
+        seen = Minima.repeated(finished[0], finished[1], [_SEEN])
+        drawn = drawn or Minima.repeated(finished[0], finished[1], range(DRAWS))
         replicate, rows, errors = map(np.concatenate, zip(seen, drawn, strict=True))
         distinct, places = np.unique(rows, return_inverse=True)
         listed = configuration_frame(self.space, [searcher.candidates.configuration(row) for row in distinct])
@@ -121,7 +124,9 @@ class Figures:
                 f"e_{here}_{after}" for after in ("opt", "naive") for here in ("opt", "agnostic", "naive")
             ]
             names.append("outside_model")
-        return rows.select(*names, "coverage", "evaluations", "siblings", "failed", "reason")
+        return rows.select(
+            *names, "coverage", "evaluations", "configurations", "siblings", "failed", "reason"
+        )
 
 
 def _interval(name: str) -> tuple[pl.Expr, pl.Expr]:
@@ -140,5 +145,5 @@ def half_width(figures: pl.DataFrame) -> float:
         for name in ("ec", "e_direct", "e_propagation")
         if name in figures.columns
     ]
-    widest = figures.select(pl.max_horizontal(each.max() for each in widths)).item()
+    widest = figures.select(pl.max_horizontal(width.max() for width in widths)).item()
     return math.inf if widest is None else widest / 2

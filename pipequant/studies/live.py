@@ -64,9 +64,6 @@ class Scorer:
                 self._evaluate(*self._announced.popitem())
         return self._results.get(key) or Result(None, np.full(folds, np.nan))
 
-    def by_fold(self, configuration: Configuration, folds: int) -> np.ndarray:
-        return self.result(configuration, folds).by_fold
-
     def _find_metric(self) -> None:
         """An objective's scores are known only once it has returned some."""
         metadata = self.session.metadata
@@ -135,7 +132,14 @@ class Live:
 
     @property
     def hooks(self) -> Hooks:
-        return Hooks(by_fold=self.scorer.by_fold, announce=self.scorer.announce)
+        return Hooks(by_fold=self.by_fold, announce=self.scorer.announce)
+
+    @property
+    def order(self) -> np.ndarray:
+        return self.scorer.order
+
+    def by_fold(self, configuration: Configuration, folds: int) -> np.ndarray:
+        return self.scorer.result(configuration, folds).by_fold
 
     def note_idle_workers(self) -> None:
         size, busy = self.scorer.session.workers.size, self.at_once * self.folds

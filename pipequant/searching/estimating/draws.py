@@ -18,6 +18,7 @@ DRAWS = _MODELS * _PER_MODEL
 # It stays below 1 + _DOUBT_FADING / evaluations, as each evaluation also tests the model.
 _DOUBT_MEDIAN, _DOUBT_SHARED, _DOUBT_BY_ALGORITHM = 0.85, 0.6, 0.5
 _DOUBT_FADING = 100
+_DROPPED_NOISE = 0.5  # of a standard error: similar configurations share their folds' luck
 _HOPELESS = 2  # failures without one success, after which a choice is taken to have no error
 _PANEL = 1_000  # the most tuples of one algorithm in a draw
 
@@ -39,8 +40,8 @@ def draw_minima(searcher: EstimateSearcher) -> Minima | None:
     """`DRAWS` draws, or None if too little is known for a model. The searcher's later asks stay the same."""
     candidates, (rows, errors) = searcher.candidates, searcher.seen()
     rng = np.random.default_rng([searcher.task.seed, len(rows)])
-    scored = np.isfinite(errors)
-    if candidates.whole and len(rows) == len(candidates):
+    scored, standard_errors = np.isfinite(errors), searcher.standard_errors()
+    if candidates.whole and len(rows) == len(candidates) and not standard_errors.any():
         leaders = _leaders(candidates, errors[rows.argsort()], {}, rng)
         return Minima.repeated(leaders, errors[rows.argsort()][leaders], range(DRAWS))
     if not searcher.error.possible(errors[scored]):
@@ -56,7 +57,7 @@ def draw_minima(searcher: EstimateSearcher) -> Minima | None:
             table = np.where(hopeless, np.inf, np.maximum(table, floor))
             if failures:
                 table[next(failures) > 0.5] = np.inf
-            table[rows] = errors
+            table[rows] = np.maximum(errors + _DROPPED_NOISE * rng.normal(0, standard_errors), floor)
             leaders = _leaders(candidates, table, panels, rng)
             found.append((np.full(len(leaders), draw), leaders, table[leaders]))
     return Minima(*map(np.concatenate, zip(*found, strict=True)))

@@ -6,13 +6,14 @@ from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipequant.searching.estimating.candidates import Candidates, Choices
 from pipequant.searching.estimating.costs import NEGLIGIBLE, expected_seconds
 from pipequant.searching.estimating.model import SPARE, Evidence, Posterior, Prior, Scale
+from pipequant.searching.paired import paired_gaps
 from pipequant.searching.searcher import Searcher, Task
 from pipequant.space import Configuration
 
@@ -22,6 +23,15 @@ _LATELY = 4
 _REFIT_GROWTH = 1.15
 _FITTED, _REMEMBERED = 200, 600  # the most errors that set the parameters, and that a posterior holds
 _CURIOSITY = 1.3  # fitted parameters make a process too sure of itself
+
+
+class Outlook(NamedTuple):
+    """What a configuration's first folds say of its error on all of them."""
+
+    error: float
+    standard_error: float
+    chance: float
+    """That it is the best of some choice."""
 
 
 class Belief:
@@ -79,6 +89,8 @@ class EstimateSearcher(Searcher):
         self.rows: list[int] = []
         """The candidate behind each trial."""
         self._errors: list[float] = []  # NaN while pending, infinite if failed
+        self._standard_errors: list[float] = []  # 0 unless the error is a guess from the first folds
+        self._by_fold: dict[int, np.ndarray] = {}  # by trial, of those that had all folds
         self._pending: dict[int, tuple[int, Configuration]] = {}
         self._opening = max(_OPENING, *(len(each) for each in self.candidates.algorithms))
         self._told = self._refit_at = 0
@@ -122,7 +134,42 @@ class EstimateSearcher(Searcher):
         self._pending[id(configuration)] = len(self.rows), configuration
         self.rows.append(row)
         self._errors.append(np.nan)
+        self._standard_errors.append(0.0)
         return configuration
+
+    def outlook(self, configuration: Configuration, errors: np.ndarray) -> Outlook:
+        """From a pending configuration's first folds, paired with the best finished one of the same last algorithm."""
+        trials = np.array(list(self._by_fold), int)
+        rows, finals = np.array(self.rows)[trials], np.array(self._errors)[trials]
+        row = self.rows[self._pending[id(configuration)][0]]
+        last = self.candidates.algorithms[-1].made
+        alike = last[rows] == last[row]
+        if not alike.any() or len(trials) < _LEAST_SCORED:
+            return Outlook(np.nan, np.nan, 1.0)
+        leader = np.flatnonzero(alike)[finals[alike].argmin()]
+        field = np.flatnonzero(alike) if alike.sum() >= _LEAST_SCORED else np.arange(len(trials))
+        own = np.append(errors, np.full(self.task.folds - len(errors), np.nan))
+        scores = np.array([own, *(self._by_fold[trial] for trial in trials[field])])
+        gaps = paired_gaps(scores, 1 + int(field.searchsorted(leader)), self.task.folds)
+        # It matters if it beats the best of any of its choices, and so the worst of those.
+        choices = (choice.made for choice in self.candidates.components_of(self.steps))
+        bar = max(
+            (finals[made[rows] == made[row]].min(initial=np.inf) for made in choices), default=finals.min()
+        )
+        expected = finals[leader] + gaps.estimate
+        chance = gaps._replace(estimate=expected - bar).chance_of_winning()
+        return Outlook(expected[0], gaps.standard_error[0], chance[0])
+
+    def finish(self, configuration: Configuration, error: float | None, by_fold: np.ndarray) -> None:
+        """As `tell`, with the errors against which later first folds are paired."""
+        if error is not None:
+            self._by_fold[self._pending[id(configuration)][0]] = by_fold
+        self.tell(configuration, error)
+
+    def drop(self, configuration: Configuration, outlook: Outlook) -> None:
+        """As `tell`, for a configuration that gets no further folds."""
+        self._standard_errors[self._pending[id(configuration)][0]] = outlook.standard_error
+        self.tell(configuration, outlook.error)
 
     def tell(self, configuration: Configuration, error: float | None) -> None:
         trial, _ = self._pending.pop(id(configuration))
@@ -141,6 +188,10 @@ class EstimateSearcher(Searcher):
         """The candidates whose result is in, and their errors: infinite where they failed."""
         errors = np.array(self._errors)
         return np.array(self.rows, int)[~np.isnan(errors)], errors[~np.isnan(errors)]
+
+    def standard_errors(self) -> np.ndarray:
+        """Of the errors `seen`."""
+        return np.array(self._standard_errors)[~np.isnan(self._errors)]
 
     def asked_rows(self) -> list[int]:
         """`rows` without the siblings."""
