@@ -9,6 +9,7 @@ import sys
 
 AREAS = {
     "grid": (),
+    "race": ("quick",),
     "commands": (),
     "running": (),
     "data": (),

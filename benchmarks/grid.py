@@ -1,7 +1,7 @@
 """`grid` beside GridSearchCV(n_jobs=2), as whole processes on the same five folds, with equal scores.
 
 On the everyday grids of `benchmarks/grids.py`, the peer computes accuracy or r2 on the validation rows and
-nothing else. pipequant also scores the training rows, has six or three further scores, and stores its table
+nothing else. pipequant also scores a sample of the training rows, has six or three further scores, and stores its table
 and predictions. On the paper's grid, the peer caches its transformers and scores the training rows too.
 """
 

@@ -26,6 +26,7 @@ from .studies.claims import study as study
 from .studies.diagnosing.diagnosis import diagnose as diagnose
 from .studies.estimate import estimate as estimate
 from .studies.grid import grid as grid
+from .studies.grid_search import GridSearchCV as GridSearchCV
 from .studies.search import search as search
 from .studies.standings import standings as standings
 from .table.table import Table as Table

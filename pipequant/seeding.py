@@ -16,7 +16,8 @@ def seeded(estimator: Any, seed: int) -> Any:
             for name, value in estimator.get_params().items()
             if value is None and name.rpartition("__")[2] == "random_state"
         ]
-        estimator.set_params(**dict.fromkeys(unset, seed))
+        if unset:
+            estimator.set_params(**dict.fromkeys(unset, seed))
     return estimator
 
 

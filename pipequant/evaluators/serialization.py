@@ -5,7 +5,7 @@ import inspect
 import json
 import math
 import re
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from pipequant.notes import note
 
 _LARGEST_ARRAY = 10_000
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_signature = lru_cache(inspect.signature)
 
 _unnamed: dict[str, Any] = {}
 """What this process has encoded but JSON can't rebuild (lambdas, local classes), by digest."""
@@ -69,7 +70,7 @@ def _parameters(value: Any) -> dict[str, Any] | None:
         return None
     if not hasattr(value, "get_params") and not kind.__module__.startswith("sklearn."):
         return None
-    declared = inspect.signature(kind).parameters
+    declared = _signature(kind).parameters
     if hasattr(value, "get_params"):
         given = value.get_params(deep=False)
     elif all(hasattr(value, name) for name in declared):

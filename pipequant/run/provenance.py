@@ -13,7 +13,9 @@ from pipequant import __version__
 from pipequant.notes import note
 from pipequant.table.metadata import Evaluated, Metadata
 
-_LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas", "pillow", "mahotas", "tensorflow")
+_LIBRARIES = {"scikit-learn": "sklearn", "pillow": "PIL"} | {
+    name: name for name in ("numpy", "scipy", "pandas", "mahotas", "tensorflow")
+}
 _IF_IMPORTED = ("xgboost", "lightgbm", "catboost", "imblearn")
 
 
@@ -47,7 +49,7 @@ def is_resumable(metadata: Metadata | None) -> bool:
 def versions() -> dict[str, str]:
     """Of those that are installed."""
     found = {"python": platform.python_version(), "pipequant": __version__}
-    for name in _LIBRARIES:
-        with suppress(PackageNotFoundError):
-            found[name] = version(name)
+    for name, module in _LIBRARIES.items():
+        with suppress(PackageNotFoundError):  # reading a package's metadata is slow
+            found[name] = getattr(sys.modules.get(module), "__version__", None) or version(name)
     return found | {name: sys.modules[name].__version__ for name in _IF_IMPORTED if name in sys.modules}

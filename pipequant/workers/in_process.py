@@ -17,12 +17,14 @@ class InProcess(Workers):
     """One job at a time, each taken only when the one before has ended. As in a worker, libraries use one thread."""
 
     size = 1
+    threads: int | None = 1
+    """None leaves the libraries' threads as they are."""
 
     def pack(self, value: object) -> Parcel:
         return Parcel("", b"", value=value)
 
     def run(self, jobs: Iterable[Job | None]) -> Generator[tuple[Job, Any]]:
-        with threadpool_limits(1), unchanged_globals(), redirect_stdout(sys.stderr):
+        with threadpool_limits(self.threads), unchanged_globals(), redirect_stdout(sys.stderr):
             for job in jobs:
                 if job is None:
                     return

@@ -19,9 +19,10 @@ from pipequant.evaluators.sklearn.arguments import FitArguments
 from pipequant.evaluators.sklearn.baseline import constant_scores
 from pipequant.evaluators.sklearn.definitions.checks import check_arguments, check_scoring
 from pipequant.evaluators.sklearn.definitions.param_grid import check_search
+from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.evaluators.sklearn.extraction import EXTRACTIONS_HELD, Extraction, Extractions, Prepared
-from pipequant.evaluators.sklearn.folds import Fold
+from pipequant.evaluators.sklearn.folds import Fold, TrainingRows
 from pipequant.evaluators.sklearn.loading import facts_of, for_task, load_datasets, refit_name, with_defaults
 from pipequant.evaluators.sklearn.planner import BATCH, Planner
 from pipequant.evaluators.sklearn.scores import Scores
@@ -44,13 +45,15 @@ class SklearnEvaluator:
 
     def __init__(self, pipeline: Any, X: Any, y: Any, options: PipelineOptions) -> None:
         check_search(pipeline)
-        self._given, self._options = (X, y), with_defaults(options, pipeline)
-        self.pipeline = load_pipeline(
-            pipeline, param_grid=options.get("param_grid"), naive=options.get("naive")
-        )
-        self._seed = options["seed"]
-        self._scores = Scores(self.pipeline.task, self._options.get("scoring"), refit_name(pipeline))
-        check_scoring(self.pipeline.steps, self._scores)
+        self._given, options = (X, y), with_defaults(options, pipeline)
+        read = load_pipeline(pipeline, param_grid=options.get("param_grid"), naive=options.get("naive"))
+        scores = Scores(read.task, options.get("scoring"), refit_name(pipeline))
+        check_scoring(read.steps, scores)
+        self._start(read, scores, options)
+
+    def _start(self, pipeline: Pipeline, scores: Scores, options: PipelineOptions) -> None:
+        self.pipeline, self._scores, self._options, self._seed = pipeline, scores, options, options["seed"]
+        self._training_rows: TrainingRows = "sample"
         self._data: dict[str, tuple[Dataset, Splits]] = {}
         self._facts: dict[str, DatasetFacts] = {}
         self._shared: Parcel | None = None
@@ -90,17 +93,20 @@ class SklearnEvaluator:
                 else None
             )
             splits = make_splits(given, task, options["cv"], options["test_size"], self._seed, kept)
-            dataset, arguments = for_task(given, task), self._arguments(given)
-            self._data[dataset.name] = dataset, splits
-            self._facts[dataset.name] = replace(
-                facts_of(dataset, task, splits),
-                fit_arguments=tuple(arguments.named),
-                splits=before.splits if kept == splits else splits.to_json(),
-                fold_kind="time_series" if "TimeSeriesSplit" in splits.splitter else "cross_validation",
-                validation_to_training=splits.validation_to_training,
-                constant=constant_scores(dataset, splits, self._scores, arguments),
-            )
+            self._add(for_task(given, task), splits, before.splits if kept == splits else None)
         return {name: len(splits.folds) for name, (_, splits) in self._data.items()}
+
+    def _add(self, dataset: Dataset, splits: Splits, as_stored: dict[str, Any] | None = None) -> None:
+        arguments = self._arguments(dataset)
+        self._data[dataset.name] = dataset, splits
+        self._facts[dataset.name] = replace(
+            facts_of(dataset, self.pipeline.task, splits),
+            fit_arguments=tuple(arguments.named),
+            splits=as_stored or splits.to_json(),
+            fold_kind="time_series" if "TimeSeriesSplit" in splits.splitter else "cross_validation",
+            validation_to_training=splits.validation_to_training,
+            constant=constant_scores(dataset, splits, self._scores, arguments),
+        )
 
     def examples(self, dataset: str) -> Examples | None:
         task = self.pipeline.task
@@ -116,6 +122,8 @@ class SklearnEvaluator:
         scores = self._scores.fingerprint
         if fit_params := self._options.get("fit_params"):
             scores = digest([scores, sorted(fit_params.items())])
+        if self._training_rows == "all":
+            scores = digest([scores, "all training rows"])
         return Metadata(
             origin=Evaluated(None, self.pipeline.fingerprints(), scores),
             space=self.space,
@@ -178,7 +186,10 @@ class SklearnEvaluator:
         prepared = self._extractions.prepare(lacking, dataset, splits, workers, backlog.dry_run)
         seconds = 0.0
         for key, each in zip(lacking, prepared, strict=True):
-            material = _Material(dataset.name, key, each, dataset.given_y, splits, self._arguments(dataset))
+            arguments = self._arguments(dataset)
+            material = _Material(
+                dataset.name, key, each, dataset.given_y, splits, arguments, self._training_rows
+            )
             self._materials[dataset.name, key] = each.failure or workers.pack(material)
             seconds += each.total_seconds
         return seconds
@@ -217,6 +228,7 @@ class _Material:
     y: Any
     splits: Splits
     arguments: FitArguments
+    training_rows: TrainingRows
 
     def fold(self, number: int) -> Fold:
         return Fold.cut(
@@ -227,7 +239,7 @@ class _Material:
             arguments=self.arguments,
             key=(self.dataset, self.extraction, number),
             extracted=self.prepared.extracted,
-        )
+        ).scoring(self.training_rows)
 
 
 def _evaluate(

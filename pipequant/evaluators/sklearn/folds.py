@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,10 @@ from sklearn.utils import get_tags
 from pipequant.evaluators.sklearn.arguments import FitArguments, count, taken
 
 VALIDATION, TRAIN, TEST = "validation", "train", "test"
+TrainingRows = Literal["all", "sample", "none"]
+
+_FEWEST_SAMPLED, _SHARE_SAMPLED = 500, 0.05
+"""Of the training rows, for their scores. Predicting all of them can take several times as long as the fit."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class Fold:
     """By part."""
     training_columns: np.ndarray | None = None
     """If X was square, and so may be a kernel or distances: the columns that stand for the training rows."""
+    scored_training: np.ndarray | None = None
+    """Which of the training rows are scored; None for all."""
 
     @classmethod
     def cut(
@@ -59,7 +65,7 @@ class Fold:
         arguments: FitArguments | None = None,
     ) -> Fold:
         """From a whole dataset and the numbers of each part's rows."""
-        total = X.shape[0]
+        total = count(X)
         rows = {TRAIN: train, VALIDATION: validation} | ({} if test is None else {TEST: test})
         pairs = {name: (taken(X, each), taken(y, each)) for name, each in rows.items()}
         return cls(
@@ -69,18 +75,43 @@ class Fold:
             object() if key is None else key,
             extracted,
             {name: arguments.at(each, total) for name, each in rows.items()} if arguments else {},
-            train if X.shape == (total, total) else None,
+            train if getattr(X, "shape", None) == (total, total) else None,
         )
 
-    def parts(self) -> dict[str, tuple[Any, Any]]:
-        given = {VALIDATION: self.validation, TRAIN: self.train, TEST: self.test}
-        return {name: each for name, each in given.items() if each and count(each[0])}
+    def scoring(self, training_rows: TrainingRows) -> Fold:
+        """With these training rows to be scored. A sample is evenly spaced in the order of the targets."""
+        if training_rows == "none":
+            return replace(self, scored_training=np.empty(0, int))
+        X, y = self.train
+        total = count(X) or 0
+        size = max(_FEWEST_SAMPLED, round(_SHARE_SAMPLED * total))
+        if training_rows == "all" or size >= total:
+            return self
+        order = np.random.default_rng(0).permutation(total)
+        if np.ndim(y) == 1:
+            order = order[pd.factorize(np.asarray(y), sort=True)[0][order].argsort(kind="stable")]
+        middles = ((np.arange(size) + 0.5) * total / size).astype(int)
+        return replace(self, scored_training=np.sort(order[middles]))
+
+    @property
+    def fit_arguments(self) -> FitArguments:
+        return self.arguments.get(TRAIN, FitArguments())
+
+    @cached_property
+    def scored(self) -> dict[str, tuple[Any, Any]]:
+        """The parts that have rows to score."""
+        parts = {VALIDATION: self.validation, TRAIN: self.train, TEST: self.test}
+        if (rows := self.scored_training) is not None:
+            parts[TRAIN] = (taken(self.train[0], rows), taken(self.train[1], rows)) if len(rows) else None
+        return {name: part for name, part in parts.items() if part and count(part[0])}
 
     @cached_property
     def truths(self) -> dict[str, Truth]:
-        return {
-            name: Truth(y, self.arguments.get(name, FitArguments())) for name, (_, y) in self.parts().items()
+        arguments = {
+            **self.arguments,
+            TRAIN: self.fit_arguments.at(self.scored_training, count(self.train[0])),
         }
+        return {name: Truth(y, arguments.get(name, FitArguments())) for name, (_, y) in self.scored.items()}
 
     def is_kernel_for(self, first: Any) -> bool:
         """Whether a pipeline that starts with this estimator reads X as a kernel or as distances."""
@@ -89,8 +120,10 @@ class Fold:
 
     def as_kernel(self) -> Fold:
         """With the columns of the training rows alone."""
+        given = {VALIDATION: self.validation, TRAIN: self.train, TEST: self.test}
         parts: dict[str, Any] = {
-            name: (getattr(X, "iloc", X)[:, self.training_columns], y)
-            for name, (X, y) in self.parts().items()
+            name: (getattr(part[0], "iloc", part[0])[:, self.training_columns], part[1])
+            for name, part in given.items()
+            if part and count(part[0])
         }
         return replace(self, **parts, key=(self.key, "kernel"), training_columns=None)

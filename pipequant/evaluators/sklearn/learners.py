@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
@@ -16,21 +17,21 @@ STOPPING_SHARE = 0.1
 """Of the training rows, as scikit-learn's own `validation_fraction`."""
 _PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")
 """XGBoost's name for the rounds without progress, which LightGBM takes too, and LightGBM's others."""
-_QUIET_AND_SINGLE = {
-    "lightgbm": {
-        "verbosity": (-1, "verbose"),
-        "n_jobs": (1, "num_threads", "num_thread", "nthread", "nthreads"),
-    },
+_QUIET = {
+    "lightgbm": {"verbosity": (-1, "verbose")},
     "catboost": {
         "verbose": (False, "silent", "logging_level", "verbose_eval"),
-        "thread_count": (1,),
         "allow_writing_files": (False, "train_dir"),
     },
 }
-"""Values for parameters that are not set, each with its other names.
-
-These libraries ignore OMP_NUM_THREADS, so every worker would start a thread for every core.
-"""
+"""Values for parameters that are not set, each with its other names."""
+_ONE_THREAD = {
+    "lightgbm": {"n_jobs": (1, "num_threads", "num_thread", "nthread", "nthreads")},
+    "catboost": {"thread_count": (1,)},
+}
+"""These libraries ignore OMP_NUM_THREADS, so every worker would start a thread for every core."""
+ALL_THREADS = ContextVar("ALL_THREADS", default=False)
+"""Whether fits have the machine to themselves."""
 
 
 def library_of(estimator: Any) -> str:
@@ -59,9 +60,9 @@ def fit_learner(
         learner.fit(X, **arguments)
         return learner
     library, is_single = library_of(learner), np.shape(y)[1:] <= (1,)
-    if library in _QUIET_AND_SINGLE:
+    if library in _QUIET:
         given = {name for name, value in learner.get_params().items() if value is not None}
-        defaults = _QUIET_AND_SINGLE[library].items()
+        defaults = (_QUIET[library] | ({} if ALL_THREADS.get() else _ONE_THREAD[library])).items()
         learner.set_params(**{k: value for k, (value, *others) in defaults if given.isdisjoint([k, *others])})
     if stops_early(learner, arguments) and not {"eval_set", "eval_X"} & arguments.keys():
         X, y, arguments = _with_stopping_rows(learner, X, y, arguments, seed)

@@ -180,8 +180,8 @@ class Planner:
                     yield from rows
 
     def _root(self, fold: Fold, key: Hashable) -> _Branch:
-        parts = {name: X for name, (X, _) in fold.parts().items()}
-        arguments, scores = fold.truths[TRAIN].arguments, self.scores
+        parts = {name: X for name, (X, _) in fold.scored.items()}
+        arguments, scores = fold.fit_arguments, self.scores
         parts |= {_ARGUMENT + name: X for name, X in arguments.among(self.pipeline.transform_input).items()}
         inputs = Inputs(
             *fold.train, parts, self.seed, scores.needs_probabilities, scores.may_rank, memo=self._memo
@@ -252,7 +252,7 @@ class Planner:
         rows: list[Row] = [{} for _ in results]
         models = [self._model(branch, each) if self.scores.needs_models else None for each in results]
         scored: list[Any] = []
-        for part, (X, _) in branch.fold.parts().items():
+        for part, (X, _) in branch.fold.scored.items():
             if part not in branch.inputs.parts or not (results[0].covers(part) or models[0]):
                 continue
             try:

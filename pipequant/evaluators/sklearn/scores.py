@@ -65,16 +65,16 @@ class _Scorer:
 class Scores:
     """Which scores a table holds, and how to compute them.
 
-    `metric` names the default one among those that a scorer returns as a dict.
+    `metric` names the default one among those that a scorer returns as a dict. Unless it `calibrates`,
+    a classifier without probabilities is scored as it is.
     """
 
-    def __init__(self, task: str, scoring: Any = None, metric: str | None = None) -> None:
-        self.task = task
+    def __init__(
+        self, task: str, scoring: Any = None, metric: str | None = None, calibrates: bool = True
+    ) -> None:
+        self.task, self._calibrates = task, calibrates
         self._own = _BUILT_IN[task]
-        self._asked = {
-            name if name in self._own and scorer == name else self._column(name): scorer
-            for name, scorer in _named(scoring).items()
-        }
+        self._asked = {self.column(name, scorer): scorer for name, scorer in _named(scoring).items()}
         added = {name: scorer for name, scorer in self._asked.items() if name not in self._own}
         known = _KNOWN.get(task, {})
         self._known = {k: known[v] for k, v in added.items() if isinstance(v, str) and v in known}
@@ -82,7 +82,7 @@ class Scores:
         self._methods = [scorer.methods for scorer in self._scorers.values() if scorer.methods]
         self._is_open = callable(scoring) and not self._scorers["score"].methods
         self.fingerprint = digest(sorted(added.items()))
-        self.metric = self._column(metric) if self._is_open and metric else next(iter(self._asked), "loss")
+        self.metric = self.column(metric) if self._is_open and metric else next(iter(self._asked), "loss")
         declared = [] if self._is_open else list(added)
         self.columns = _columns([*self._own, *declared])
         """Less those of a lone function, which are known only once it has returned a number or a dict."""
@@ -97,7 +97,9 @@ class Scores:
     @property
     def needs_probabilities(self) -> bool:
         """Whether a classifier that has none must be calibrated, which takes six fits in place of one."""
-        return self.task == "classification" and (
+        if self.task != "classification" or not self._calibrates:
+            return False
+        return (
             not self._asked
             or not {"loss", "brier"}.isdisjoint(self._asked)
             or any({"predict", "decision_function"}.isdisjoint(methods) for methods in self._methods)
@@ -139,8 +141,10 @@ class Scores:
     def _late(self, columns: Sequence[str]) -> list[str]:
         return [each for each in columns if f"train_{each}" in columns and each not in self.columns]
 
-    def _column(self, name: str) -> str:
-        """A user's name for a score, changed if the table has its own use for it."""
+    def column(self, name: str, scorer: object = None) -> str:
+        """A user's name for a score, changed if the table has another use for it."""
+        if name in self._own and scorer == name:
+            return name
         name = re.sub("_{2,}", "_", str(name))
         is_taken = name.casefold() in (*RESERVED, *self._own) or re.match("(train|test|seconds)_|$", name)
         return f"score_{name}" if is_taken else name
@@ -188,7 +192,7 @@ class Scores:
                 arguments = truth.arguments.for_scorer(scorer.function, scorer.is_weighted)
                 result = scorer.function(subject, *data, **arguments)
                 if self._is_open and isinstance(result, Mapping):
-                    scores |= {self._column(key): float(value) for key, value in result.items()}
+                    scores |= {self.column(key): float(value) for key, value in result.items()}
                 else:
                     scores[name] = float(result)
             except Exception:

@@ -77,7 +77,7 @@ def _check_word(name: str, word: str, options: list[str] | None) -> None:
 
 def check_scoring(steps: Steps, scores: Scores) -> None:
     """Refuse a learner that nothing would score, and name those whose `loss` stays empty."""
-    learners = _learners(steps)
+    learners = learners_of(steps)
     for name, learner in learners.items():
         if scores.task == "unsupervised" and not scores.can_score(learner):
             raise PipequantError(
@@ -106,12 +106,12 @@ def check_arguments(steps: Steps, arguments: FitArguments) -> None:
                 raise PipequantError(
                     f"{name} makes new training rows, which have no weights. Drop it or the weights."
                 )
-    for name, learner in _learners(steps).items():
+    for name, learner in learners_of(steps).items():
         if not takes_weights(learner):
             note(f"{name} takes no weights. It is fitted without them, and scored with them.")
 
 
-def _learners(steps: Steps) -> dict[str, Any]:
+def learners_of(steps: Steps) -> dict[str, Any]:
     return {name: links(definition.example())[-1] for name, definition in [*steps.values()][-1].items()}
 
 

@@ -104,9 +104,16 @@ def links(estimator: Any) -> list[Any]:
 
 def named_links(estimator: Any, prefix: str = "") -> list[tuple[str, Any]]:
     """The same, each after the prefix that its parameters have."""
-    if isinstance(estimator, Pipeline) and type(estimator).__module__.startswith(("sklearn.", "imblearn.")):
+    if is_chain(estimator):
         return [link for name, each in estimator.steps for link in named_links(each, f"{prefix}{name}__")]
     return [] if is_passthrough(estimator) else [(prefix, estimator)]
+
+
+def is_chain(estimator: object) -> bool:
+    """Whether it is a Pipeline that is known to do nothing but run its steps."""
+    return isinstance(estimator, Pipeline) and type(estimator).__module__.startswith(
+        ("sklearn.", "imblearn.")
+    )
 
 
 def chained(estimators: Sequence[Any]) -> Any:

@@ -17,7 +17,7 @@ from pipequant.evaluators.sklearn.definitions.definition import Definition, Step
 from pipequant.evaluators.sklearn.definitions.syntax import define
 from pipequant.evaluators.values import Searched, located
 from pipequant.notes import note
-from pipequant.space import Algorithm, Configuration, Range, Space, Step
+from pipequant.space import Algorithm, Configuration, Range, Space, Step, column_name
 
 Part = dict[str, dict[str, dict[str, list[int]]]]
 """One dictionary of a param_grid: by step, algorithm and hyperparameter, the positions of its values."""
@@ -55,10 +55,7 @@ def from_param_grid(estimator: Any, param_grid: Any) -> tuple[Steps, list[Part]]
     grids = [param_grid or {}] if isinstance(param_grid, Mapping | None) else param_grid
     if not isinstance(grids, list | tuple) or not grids or not all(isinstance(g, Mapping) for g in grids):
         raise PipequantError("param_grid must be a dictionary of lists, or a list of such dictionaries.")
-    if not isinstance(estimator, Pipeline):
-        estimator = Pipeline([("learner", estimator)])
-        grids = [{f"learner__{key}": values for key, values in grid.items()} for grid in grids]
-    base = dict(estimator.steps)
+    base, grids = _by_step(estimator, grids)
     for grid in grids:
         for key in grid:
             if (step := key.partition("__")[0]) not in base:
@@ -72,6 +69,38 @@ def from_param_grid(estimator: Any, param_grid: Any) -> tuple[Steps, list[Part]]
             for part, algorithms in zip(parts, asked, strict=True):
                 part[step] = {name: _positions(steps[step][name], own) for name, own in algorithms.items()}
     return steps, parts
+
+
+def configurations_for(
+    estimator: Any, steps: Steps, candidates: Sequence[Mapping[str, Any]]
+) -> list[Configuration]:
+    """The configuration of each candidate in the `ParameterGrid` of the param_grid that gave these steps."""
+    singles = [{key: [value] for key, value in candidate.items()} for candidate in candidates]
+    base, grids = _by_step(estimator, singles)
+    found: list[Configuration] = [{} for _ in grids]
+    for step, default in base.items():
+        cells = {
+            (name, path, digest(value)): cell
+            for name, definition in steps[step].items()
+            for path, searched in definition.searched.items()
+            for cell, value in searched.by_cell.items()
+        }
+        for configuration, asked in zip(found, _algorithms(step, default, grids)[1], strict=True):
+            [(name, own)] = asked.items()
+            configuration[step], definition = name, steps[step][name]
+            for path in definition.searched:
+                [value] = own.get(path) or [_current(definition.template, path)]  # type: ignore[misc]
+                configuration[column_name(step, name, path)] = cells[name, path, digest(value)]
+    return found
+
+
+def _by_step(
+    estimator: Any, grids: Sequence[Mapping[str, Any]]
+) -> tuple[dict[str, Any], list[Mapping[str, Any]]]:
+    """A lone estimator becomes the step `learner`."""
+    if isinstance(estimator, Pipeline):
+        return dict(estimator.steps), list(grids)
+    return {"learner": estimator}, [{f"learner__{key}": grid[key] for key in grid} for grid in grids]
 
 
 def _algorithms(

@@ -14,7 +14,7 @@ from pipequant.data.datasets import Dataset, load_dataset
 from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn.arguments import WEIGHT, FitArguments
 from pipequant.evaluators.sklearn.definitions.definition import links
-from pipequant.evaluators.sklearn.folds import TRAIN, Fold
+from pipequant.evaluators.sklearn.folds import Fold
 from pipequant.evaluators.sklearn.loading import for_task
 from pipequant.evaluators.sklearn.refit.stored_pipeline import pipeline_for
 from pipequant.notes import note
@@ -89,7 +89,7 @@ class Training:
                 for link in links(pipeline.build_step(step, configuration, seed))
             ]
             fold = fold.as_kernel() if fold.is_kernel_for(chain[0]) else fold
-            (X, y), arguments, held = fold.train, fold.truths[TRAIN].arguments, fold.validation[0]
+            (X, y), arguments, held = fold.train, fold.fit_arguments, fold.validation[0]
         note(f"Fitting {describe(self.table.steps, configuration)} on {X.shape[0]:,} examples.")
         with explained("Fitting"):
             return pipeline.fit(
