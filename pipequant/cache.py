@@ -1,4 +1,4 @@
-"""The image cache on disk: bytes by key, in one SQLite file that survives kills and concurrent runs."""
+"""The cache on disk: bytes by key, in one SQLite file that survives kills and concurrent runs."""
 
 import os
 import sqlite3
@@ -18,11 +18,12 @@ def cache_file() -> Path:
     return Path(os.environ.get("PIPEQUANT_CACHE") or user_cache_path("pipequant")) / "images-1.sqlite"
 
 
-def fetch(section: str, keys: Sequence[str]) -> dict[str, bytes]:
-    """The stored values among `keys`."""
+def fetch(section: str, keys: Sequence[str], file: Path | None = None) -> dict[str, bytes]:
+    """The stored values among `keys`. Without a `file`, in the cache that all tables share."""
     found: dict[str, bytes] = {}
     if keys:
-        with _tolerant(), closing(_connect()) as database:
+        file = file or cache_file()
+        with _tolerant(file), closing(_connect(file)) as database:
             for start in range(0, len(keys), _KEYS_PER_QUERY):
                 some = keys[start : start + _KEYS_PER_QUERY]
                 marks = ",".join("?" * len(some))
@@ -31,17 +32,18 @@ def fetch(section: str, keys: Sequence[str]) -> dict[str, bytes]:
     return found
 
 
-def keep(entries: Mapping[tuple[str, str], bytes]) -> None:
+def keep(entries: Mapping[tuple[str, str], bytes], file: Path | None = None) -> None:
     """Store values by (section, key), all or none."""
     if entries:
-        with _tolerant(), closing(_connect()) as database, database:
+        file = file or cache_file()
+        with _tolerant(file), closing(_connect(file)) as database, database:
             rows = [(*place, value) for place, value in entries.items()]
             database.executemany("INSERT OR REPLACE INTO cache VALUES (?, ?, ?)", rows)
 
 
-def _connect() -> sqlite3.Connection:
-    cache_file().parent.mkdir(parents=True, exist_ok=True)
-    database = sqlite3.connect(cache_file(), timeout=60)
+def _connect(file: Path) -> sqlite3.Connection:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    database = sqlite3.connect(file, timeout=60)
     database.execute(
         "CREATE TABLE IF NOT EXISTS cache (section TEXT, key TEXT, value BLOB, PRIMARY KEY (section, key))"
     )
@@ -49,14 +51,14 @@ def _connect() -> sqlite3.Connection:
 
 
 @contextmanager
-def _tolerant() -> Iterator[None]:
+def _tolerant(file: Path) -> Iterator[None]:
     """A cache that is full, read-only or damaged costs time and never the run."""
     try:
         yield
     except (sqlite3.Error, OSError) as problem:
-        if cache_file() not in _reported:
-            _reported.add(cache_file())
+        if file not in _reported:
+            _reported.add(file)
             note(
-                f"Going on without the image cache {cache_file()} ({problem}). "
+                f"Going on without the image cache {file} ({problem}). "
                 "Delete it, or set PIPEQUANT_CACHE to another folder."
             )

@@ -48,10 +48,10 @@ class Browser:
         metrics = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
 
-    def open(self, file, width=1280):
+    def open(self, file, width=1280, ending=""):
         self.driver.get("about:blank")
         self._prepare(width)
-        self.driver.get(file.resolve().as_uri())
+        self.driver.get(file.resolve().as_uri() + ending)
         self._settle()
 
     def reload(self):
@@ -59,8 +59,17 @@ class Browser:
         self._settle()
 
     def pick(self, picker, text):
-        choices = Select(self.driver.find_element("id", picker))
-        choices.select_by_index(self.texts(f"#{picker} option").index(text))
+        self.pick_in(f"#{picker}", text)
+
+    def pick_in(self, selector, text):
+        texts = [option.removesuffix(" (best)") for option in self.texts(f"{selector} option")]
+        Select(self.driver.find_element("css selector", selector)).select_by_index(texts.index(text))
+        self._settle()
+
+    def go(self, steps):
+        """Back or forward in the history."""
+        script = "addEventListener('popstate', () => arguments[1](), {once: true}); history.go(arguments[0])"
+        self.driver.execute_async_script(script, steps)
         self._settle()
 
     def hover(self, selector):

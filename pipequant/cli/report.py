@@ -14,13 +14,18 @@ def register(commands: Commands) -> None:
     add("-o", "--out", default="report.html", metavar="FILE", help="default: report.html")
     add("--pipeline", help="with DATA: the pipeline's file, if it uses your own code")
     add("--title", help="the page's heading (default: the dataset's name)")
-    add("--searcher", action="append", metavar="NAME", help="a searcher to compare (repeatable)")
+    add(
+        "--searcher",
+        action="append",
+        metavar="NAME",
+        help="a searcher to compare (repeatable; default: random)",
+    )
     add("--runs", type=int, default=5, metavar="N", help="runs of each searcher; 0 skips them (default: 5)")
     add_options(parser, "where", "target_error", "seed", "jobs")
     add_options(
         parser,
         force="replace FILE even if it is not a report",
-        by="show what matters for each value of this column (default: the class)",
+        by="the column of the examples to slice by (default: up to three that have few values)",
         path="the path to open with, and to replay searches on",
     )
 

@@ -36,7 +36,7 @@ class _OnImages(BaseEstimator):
 
     @property
     def needs_checking(self) -> bool:
-        """Whether some cached results are computed again before the rest are trusted."""
+        """Whether it runs the user's code without a version, so that its results belong to one table."""
         return self.is_users and getattr(self, "version", None) is None
 
     def inputs(self, X: Any) -> Any:

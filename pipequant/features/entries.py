@@ -10,21 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-_HEADER = struct.Struct("<d8sIc")
+_HEADER = struct.Struct("<dIc")
 
 
 class Entry(NamedTuple):
     features: np.ndarray
     seconds: float
     """What computing them took."""
-    origin: bytes
-    """Eight bytes, equal for the entries that one call computed, and so one state of the user's code."""
     checksum: int = 0
     """Of the pixels that the extractor was given, if the user's steps made them."""
 
     def to_bytes(self) -> bytes:
         values = self.features.astype(self.features.dtype.newbyteorder("<"))
-        header = _HEADER.pack(self.seconds, self.origin, self.checksum, values.dtype.char.encode())
+        header = _HEADER.pack(self.seconds, self.checksum, values.dtype.char.encode())
         return header + values.tobytes()
 
     @classmethod

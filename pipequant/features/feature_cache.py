@@ -1,4 +1,8 @@
-"""Extracts each input's features once, in parallel, and keeps them on disk by content."""
+"""Extracts each input's features once, in parallel, and keeps them on disk by content.
+
+Our own extractors, and code that the user has given a version, share one cache. Other code may read anything,
+so its features belong to one table, and a sample is computed again before that table reuses them.
+"""
 
 import builtins
 import os
@@ -8,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import cloudpickle
@@ -30,7 +35,7 @@ _PER_THREAD, _NETWORK_PER_THREAD = 8, 32
 """How many inputs a task has for each of its threads."""
 _MOST_THREADS = 16  # each holds about 100 MB of a network's activations
 _CHECKED = 8
-"""How many cached rows of the user's code are computed again, of those that one earlier call stored."""
+"""How many stored rows are computed again, for each combination of the user's steps."""
 _SECONDS_BETWEEN_SAVES = 1
 
 
@@ -63,6 +68,8 @@ class Places:
     """Whether all work goes through `map`, and has to carry its images along."""
     timeout: float | None = None
     """For one image's steps in the networks' process. The networks themselves have no limit there."""
+    own_cache: Path | None = None
+    """The table's file for features of unversioned code. Without it they are not stored."""
 
 
 class Request(NamedTuple):
@@ -107,11 +114,12 @@ def extract_each(requests: Sequence[Request], places: Places | None = None) -> l
     """Extractors of one identity share their work, and each image is decoded once for all of them."""
     needs: dict[str, _Need] = {}
     wanted = []
+    places = places or Places()
     for source, inputs, version in requests:
-        need = _Need(source, version)
+        need = _Need(source, version, places.own_cache)
         need = needs.setdefault(need.identity, need)
         wanted.append((need, source.outputs(), need.add(source.outputs(), inputs)))
-    work = _Work(needs, places or Places())
+    work = _Work(needs, places)
     work.compute({identity: need.lacking() + need.samples() for identity, need in needs.items()})
     work.compute({identity: need.lacking() for identity, need in needs.items() if need.drop_stale()})
     return [need.result(outputs, keys) for need, outputs, keys in wanted]
@@ -120,21 +128,28 @@ def extract_each(requests: Sequence[Request], places: Places | None = None) -> l
 class _Need:
     """The features that are wanted of one function, and those that there are."""
 
-    def __init__(self, source: Source, version: str | None) -> None:
-        self.source, self._version = source, version
-        self._name = f"features 3, {source.identity()}, Pillow {PIL.__version__}"
+    def __init__(self, source: Source, version: str | None, own_cache: Path | None) -> None:
+        self.source, self._version, self._own_cache = source, version, own_cache
+        self._name = f"features 4, {source.identity()}, Pillow {PIL.__version__}"
         self.identity = f"{self._name}, {version}"
         self.inputs: dict[str, Input] = {}
         self.entries: dict[str, dict[str, Entry]] = {}
         """By output and key."""
         self.failures: dict[str, str] = {}
         """By key, since a step that fails on its images must not spoil the others' features."""
-        self._unchecked: dict[tuple[object, ...], set[str]] = defaultdict(set)
-        """The keys of cached entries that the user's code has a part in, by their origin and that code."""
+        self._unchecked: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        """The keys of the table's own entries, by the user's steps that made their pixels."""
         self._is_stale = False
 
     def section(self, output: str) -> str:
         return f"{self.identity}, {output}"
+
+    def _is_unversioned(self, key: str) -> bool:
+        is_users = self.source.needs_checking or bool(tasks.users_edits(self.inputs[key]))
+        return is_users and self._version is None
+
+    def file_for(self, key: str) -> Path | None:
+        return self._own_cache if self._is_unversioned(key) else cache.cache_file()
 
     def _in_memory(self, output: str) -> str:
         """A worker's extractors know nothing of the run's version."""
@@ -148,13 +163,14 @@ class _Need:
         for output, entries in self.entries.items():
             trusted = (in_memory.get() or {}).get(self._in_memory(output), {})
             entries.update((key, trusted[key]) for key in self.inputs.keys() & trusted.keys())
-            for key, stored in cache.fetch(
-                self.section(output), list(self.inputs.keys() - entries.keys())
-            ).items():
-                entries[key] = Entry.from_bytes(stored)
-                edits = tasks.users_edits(self.inputs[key])
-                if (edits or self.source.needs_checking) and self._version is None:
-                    self._unchecked[entries[key].origin, *edits].add(key)
+            absent = self.inputs.keys() - entries.keys()
+            unversioned = set(filter(self._is_unversioned, absent))
+            stored = cache.fetch(self.section(output), list(absent - unversioned))
+            if self._own_cache:
+                stored |= cache.fetch(self.section(output), list(unversioned), self._own_cache)
+            entries.update((key, Entry.from_bytes(value)) for key, value in stored.items())
+            for key in unversioned & stored.keys():
+                self._unchecked[tuple(tasks.users_edits(self.inputs[key]))].add(key)
         return keys
 
     def lacking(self) -> list[str]:
@@ -184,8 +200,9 @@ class _Need:
         if not self._is_stale:
             return False
         note(
-            f"The cached features of {self.source!r} differ from what the code gives now, and are computed again. "
-            "If it is random by design, vouch for it with version=."
+            f"The table's stored features of {self.source!r} differ from what the code gives now, and are computed "
+            "again. If you changed what it reads, pass --force, as the stored rows hold the old results. If it is "
+            "random by design, vouch for it with version=."
         )
         for key in set().union(*self._unchecked.values()):
             for entries in self.entries.values():
@@ -199,7 +216,7 @@ class _Need:
         for key in keys:
             if (own := len(rows[key].features)) != (first := len(rows[keys[0]].features)):
                 failure = f"{self.inputs[keys[0]]} gives {first} features and {self.inputs[key]} gives {own}."
-                return Extracted(keys, failure=f"{failure} Return as many for every image.")
+                return Extracted(keys, failure=f"ValueError: {failure} Return as many for every image.")
         entries = {self._in_memory(each): {key: self.entries[each][key] for key in keys} for each in outputs}
         if (memory := in_memory.get()) is not None:
             for section, found in entries.items():
@@ -210,8 +227,7 @@ class _Need:
 class _Work:
     def __init__(self, needs: dict[str, _Need], places: Places) -> None:
         self._needs, self._places = needs, places
-        self._origin = os.urandom(8)
-        self._unsaved: dict[tuple[str, str], bytes] = {}
+        self._unsaved: dict[Path, dict[tuple[str, str], bytes]] = defaultdict(dict)
         self._saved_at = time.monotonic()
 
     def compute(self, keys: dict[str, list[str]]) -> None:
@@ -268,18 +284,20 @@ class _Work:
 
     def _run(self, map: Map, work: Iterable[tasks.Task], bar: Any) -> None:
         for outcomes in map(tasks.run, work):
-            for each in outcomes:
-                need = self._needs[each.identity]
-                if each.failure:
-                    need.failures[each.key] = each.failure
-                for output, features in each.outputs.items():
-                    entry = Entry(features, each.seconds, self._origin, each.checksum)
-                    if need.record(each.key, output, entry):
-                        self._unsaved[need.section(output), each.key] = entry.to_bytes()
+            for outcome in outcomes:
+                need, key = self._needs[outcome.identity], outcome.key
+                if outcome.failure:
+                    need.failures[key] = outcome.failure
+                for output, features in outcome.outputs.items():
+                    entry = Entry(features, outcome.seconds, outcome.checksum)
+                    if need.record(key, output, entry) and (file := need.file_for(key)):
+                        self._unsaved[file][need.section(output), key] = entry.to_bytes()
             bar.update(len(outcomes))
             if time.monotonic() > self._saved_at + _SECONDS_BETWEEN_SAVES:
                 self._save()
 
     def _save(self) -> None:
-        cache.keep(self._unsaved)
-        self._unsaved, self._saved_at = {}, time.monotonic()
+        while self._unsaved:
+            file, entries = self._unsaved.popitem()
+            cache.keep(entries, file)
+        self._saved_at = time.monotonic()

@@ -53,8 +53,7 @@ class Pixels(Extractor):
 class OwnFunction:
     """The user's function of `pixels`: uint8, height × width if grey, else height × width × 3.
 
-    Cached results are trusted after a few have been computed again. A `version` vouches for them instead,
-    until it is changed.
+    A new table computes its results afresh. A `version` vouches for them, so that all tables share them.
     """
 
     def __init__(

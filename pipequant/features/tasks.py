@@ -174,7 +174,7 @@ def _timed(function: Callable[[], Any]) -> tuple[Any, float]:
 
 def _failed(identity: str, each: Input, problem: Exception) -> Outcome:
     where = each if isinstance(each, ImageRef) else repr(each[:40])
-    return Outcome(identity, key_of(each), {}, failure=f"{type(problem).__name__} on {where}: {problem}")
+    return Outcome(identity, key_of(each), {}, failure=f"{type(problem).__name__}: on {where}: {problem}")
 
 
 def _row(result: Any) -> np.ndarray:

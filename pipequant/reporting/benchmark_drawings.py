@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import cycle, islice
 from typing import Any, Literal
 
 import altair as alt
@@ -10,16 +11,15 @@ import altair as alt
 from pipequant.reporting.drawings import INK, MUTED, Drawing, rows, tips
 
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#444444")  # Okabe and Ito's
-_DASHES = ([1, 0], [6, 3], [2, 2])
+_DASHES = ([1, 0], [8, 4], [2, 3], [10, 3, 2, 3], [4, 6], [14, 4], [8, 3, 2, 3, 2, 3], [1, 7])
 _TICKS: dict[str, Any] = {"tickCount": 6, "labelExpr": "format(datum.value, ',.6~g')"}
 
 
 def _by_searcher(searchers: Sequence[str]) -> dict[str, Any]:
-    """A colour each, and from the eighth on a dash as well."""
-    names, count = list(searchers), len(_COLOURS)
-    colours = [_COLOURS[index % count] for index in range(len(names))]
-    dashes = [_DASHES[index // count % len(_DASHES)] for index in range(len(names))]
-    legend = alt.Legend(title=None, columns=5, symbolType="stroke", symbolSize=300, labelLimit=260)
+    """A colour and a dash each, so that lines differ in greyscale too."""
+    names = list(searchers)
+    colours, dashes = (list(islice(cycle(looks), len(names))) for looks in (_COLOURS, _DASHES))
+    legend = alt.Legend(title=None, columns=5, symbolType="stroke", symbolSize=900, labelLimit=260)
     return {
         "color": alt.Color("searcher:N", scale=alt.Scale(domain=names, range=colours), legend=legend),
         "strokeDash": alt.StrokeDash(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import polars as pl
 from pipequant.errors import PipequantError
 from pipequant.notes import note
 from pipequant.reporting import benchmark_drawings as drawings
-from pipequant.reporting.blocks import Figure, Listing, Section, Text
+from pipequant.reporting.blocks import Facts, Figure, Listing, Section, Text
 from pipequant.reporting.page import File, check_page, write_page
 from pipequant.studies.benchmarking.benchmark import Benchmark
 from pipequant.studies.benchmarking.statistics import ALPHA
@@ -22,6 +23,21 @@ _ACROSS_DATASETS = {
     "ec_error": ("relative_ec_error", "EC error, as a share of the ECs (median)"),
 }
 _AXES = {"trials": "trials", "seconds": "time"}
+_TERMS = {
+    "CASH": "A search among all algorithms and their hyperparameters.",
+    "HPO": "A search among the hyperparameters of one path, which is one algorithm for each step.",
+    "trials": "The configurations evaluated. A part of the folds or epochs counts as that part of a trial.",
+    "clock": "The seconds that those evaluations took when the table was filled.",
+    "regret": "How far the best error found lies above the grid's best. Scaled, it is a share of best to worst.",
+    "found": "The share of the runs that found the grid's best.",
+    "trials to best": "The trials by which half of the runs had found the grid's best; empty if they never did.",
+    "test": "The score of the configuration found, on a test set that no searcher saw.",
+    "EC error": "How far the error contributions from a run's trials lie from the grid's; relative, as a share.",
+    "ranked right": "The share of the runs whose error contributions come in the grid's order.",
+    "coverage": "The share of the choices that a run tried.",
+    "hypervolume regret": "With several objectives, how much of the Pareto front's volume a run missed.",
+    "critical difference": "The least difference of two mean ranks that is more than chance, by Nemenyi's test.",
+}
 
 
 def benchmark_figures(result: Benchmark) -> dict[str, Figure]:
@@ -158,17 +174,36 @@ def write_report(result: Benchmark, out: File, *, title: str | None = None, forc
     check_page(out, force, [file for part in result.parts for file in part.table.files])
     verdicts = [each.splitlines() for each in result.verdict.split("\n\n")]
     answer = [Text(lines, heading.removesuffix("."), "points") for heading, *lines in verdicts]
-    frames = {"At the end of the runs": result.overview, "Tests across datasets": result.ranks}
+    frames = {
+        "At the end of the runs": result.overview,
+        "Tests across datasets": result.ranks,
+        "On each dataset": _per_dataset(result),
+    }
     listings = [Listing(name, rows, rows_shown=len(rows)) for name, rows in frames.items() if len(rows)]
     settings = Text([_settings(part.metadata) for part in result.parts], style="points")
     sections = [
         Section("answer", "Verdict", answer),
         Section("figures", "Figures", list(benchmark_figures(result).values())),
         Section("tables", "Tables", listings),
+        Section("terms", "Terms", [Facts("", _TERMS)]),
         Section("origin", "What was replayed", [settings]),
     ]
     return write_page(
         "benchmark.html", out, title=title, fallback="Benchmark of searchers", sections=sections
+    )
+
+
+def _per_dataset(result: Benchmark) -> pl.DataFrame:
+    """Means over the runs, and the median run's trials to reach the grid's best, if half of the runs do."""
+    keys = ["mode", "dataset", "searcher"]
+    reached = pl.col("trials_to_best").fill_null(math.inf).quantile(0.5, "lower")
+    return (
+        result.outcomes.group_by(keys, maintain_order=True)
+        .agg(
+            pl.mean("regret", "found", "ec_error", "trials"),
+            trials_to_best=pl.when(reached.is_finite()).then(reached),
+        )
+        .sort(*keys[:2], "regret", maintain_order=True)
     )
 
 

@@ -16,7 +16,7 @@ from pipequant.reporting.drawings import LINE_HEIGHT, ROWS, WIDE_LABELS, Drawing
 from pipequant.table.writing import replacing
 
 _FORMATS = ("svg", "png", "pdf")
-_WIDTH = 560
+_WIDTH = 720
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,7 +37,10 @@ class Figure:
     least_width: int = 280
     most_width: int = 2000
     wide: bool = False
-    empty: str = "Nothing to draw for this choice."
+    empty: str = ""
+    """What to say if the reader's pick leaves no rows. Without it, the figure is then hidden."""
+    views: Mapping[str, str] = field(default_factory=dict)
+    """The values of the column `view`, for the reader to pick from, each with what it puts into the query."""
     mean: str = ""
     """What follows `query` to take the mean over datasets."""
     scope: str = ""
@@ -95,7 +98,8 @@ class Listing:
     frame: pl.DataFrame
     reading: str = ""
     rows_shown: int = 12
-    wide: bool = True
+    searchable: bool = False
+    """Whether the page holds all rows, to search and sort."""
 
 
 @dataclass(frozen=True)

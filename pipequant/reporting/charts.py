@@ -12,12 +12,16 @@ from pipequant.errors import unknown
 from pipequant.opening import Source
 from pipequant.reporting.benchmark_report import benchmark_figures
 from pipequant.reporting.blocks import Figure, Section, Text
-from pipequant.reporting.queries import PATH, path_literals
-from pipequant.reporting.sections.contribution import contribution, propagation
-from pipequant.reporting.sections.diagnosis import diagnosis
-from pipequant.reporting.sections.models import models
-from pipequant.reporting.sections.pipeline import pipeline
-from pipequant.reporting.sections.searchers import searchers
+from pipequant.reporting.queries import PATH, VIEW, path_literals
+from pipequant.reporting.sections import (
+    choices,
+    contribution,
+    diagnosis,
+    epochs,
+    examples,
+    pipeline,
+    searchers,
+)
 from pipequant.reporting.subject import ReportOptions, Subject, subject_of
 from pipequant.studies.benchmarking.benchmark import Benchmark
 
@@ -27,7 +31,16 @@ class Figures(Mapping[str, Figure]):
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
-        self._pending = [pipeline, contribution, propagation, models, diagnosis, searchers]
+        self._pending = [
+            choices.choices,
+            pipeline.pipeline,
+            contribution.contribution,
+            contribution.propagation,
+            examples.examples,
+            epochs.epochs,
+            diagnosis.diagnosis,
+            searchers.searchers,
+        ]
         self._found: dict[str, Figure] = {}
         self._needs: list[str] = []
 
@@ -56,7 +69,9 @@ class Figures(Mapping[str, Figure]):
     def _add(self, section: Section) -> None:
         for block in [*section.blocks, *next(iter(section.by_dataset.values()), ())]:
             if isinstance(block, Figure):
-                self._found[block.name] = self._narrowed(block, section)
+                for figure in _views(self._narrowed(block, section)):
+                    if len(figure.frame):
+                        self._found[figure.name] = figure
             elif isinstance(block, Text) and block.style == "needs":
                 self._needs += block.sentences
 
@@ -75,17 +90,31 @@ class Figures(Mapping[str, Figure]):
             title=f"{figure.title} on {subject.path}" if "path" in figure.frame.columns else figure.title,
             scope=subject.scope(covers[0], len(covers) - 1),
             frame=figure.frame.filter(True, *kept),
-            query=query + figure.mean * (covers[0] is None),
+            query=query + figure.mean if covers[0] is None else query,
             sql=figure.sql and figure.sql.replace(PATH, path["sql"]),
+        )
+
+
+def _views(figure: Figure) -> Iterator[Figure]:
+    """One figure for each view. The first keeps the plain name, and the others are like `slices by site`."""
+    if not figure.views:
+        yield figure
+    for number, (view, literal) in enumerate(figure.views.items()):
+        yield replace(
+            figure,
+            name=f"{figure.name} {view}" if number else figure.name,
+            title=f"{figure.title}: {view}",
+            frame=figure.frame.filter(view=view),
+            query=figure.query.replace(VIEW, literal),
         )
 
 
 def figures(
     table: Source | Benchmark, data: Any = None, y: Any = None, **options: Unpack[ReportOptions]
 ) -> Mapping[str, Figure]:
-    """The report's figures by name, such as `pipeline` and `ec_steps`. The arguments are those of `report`.
+    """The report's figures by name, such as `choices`, `pipeline` and `ec_steps`. The arguments are those of `report`.
 
-    They show the best path unless `path` names another, and the mean over datasets unless `dataset` names one.
+    They show the best path unless `path` names another, and all datasets together unless `dataset` names one.
     Given the result of `benchmark`, they are its curves, ranks and critical-difference diagrams.
     """
     if isinstance(table, Benchmark):

@@ -49,7 +49,9 @@ def demo(out: str | os.PathLike[str] = "pipequant-demo", *, jobs: int = -1, forc
     note("3/4 Replaying random search and SMAC.")
     runs = replay(table, ["random", "smac"], jobs=jobs, out=folder / "runs.parquet", force=force)
     note("4/4 Writing the report.")
-    page = report(table, images, out=folder / "report.html", jobs=jobs, force=force)
+    page = report(
+        table, images, out=folder / "report.html", searchers=["random", "smac"], jobs=jobs, force=force
+    )
     return Demo(images, table, contributions, propagated, runs, page)
 
 

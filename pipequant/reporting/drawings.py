@@ -21,7 +21,6 @@ _TIP_TITLES = {
     "ec": "error contribution",
     "low": "from",
     "high": "to",
-    "through": "best path through it",
     "delta_e1": "ΔE1",
     "delta_e2": "ΔE2",
     "delta_e3": "ΔE3",
@@ -65,9 +64,9 @@ def tips(*numbers: str, texts: Sequence[str] = ("label",)) -> list[alt.Tooltip]:
 
 
 def wrap(label: str, columns: int) -> str:
-    """A label in lines, broken after a slash or a dot where possible. Nothing of it is cut."""
+    """A label in lines, broken after a slash, a space or a dot that is in no number. Nothing of it is cut."""
     lines = [""]
-    for part in re.findall(r"[^/. ]*[/. ]?", label):
+    for part in re.split(r"(?<=[/ ])|(?<=\.)(?!\d)", label):
         if len(lines[-1] + part) <= columns:
             lines[-1] += part
         else:
@@ -146,7 +145,9 @@ def split(metric: str) -> Drawing:
     bars = paired.mark_bar().encode(
         x=_along("value", f"error ({metric})"),
         color=_keyed("part", parts),
-        tooltip=tips("value", "low", "high", texts=("label", "part")),
+        tooltip=tips(
+            "value", "low", "high", "gamma", "delta_e1", "delta_e2", "delta_e3", texts=("label", "part")
+        ),
     )
     remarks = _remarks(base.transform_filter("datum.part == 'direct'"), "value")
     return alt.layer(remarks, bars, _whiskers(paired, "low", "high")).properties(
@@ -154,24 +155,75 @@ def split(metric: str) -> Drawing:
     )
 
 
-def gammas() -> Drawing:
-    """Dots of `gamma` with `gamma_low` to `gamma_high`, coloured by `standing`."""
-    base = _listed()
-    dots = base.mark_circle(size=110, opacity=1).encode(
-        x=_along("gamma", "gamma", padding=10),
-        color=_keyed("standing", {"within the model": BLUE, "outside the model": ORANGE}),
-        tooltip=tips("gamma", "gamma_low", "gamma_high", "delta_e1", "delta_e2", "delta_e3"),
-    )
-    return alt.layer(_remarks(base, "gamma"), _whiskers(base, "gamma_low", "gamma_high"), dots).properties(
-        height=alt.Step(34)
+def _numbers(base: alt.Chart, field: str) -> alt.Chart:
+    """A column of numbers to the right of the rows."""
+    return (
+        base.transform_filter(f"isValid(datum.{field})")
+        .mark_text(align="left", dx=14, color=INK, fontSize=12)
+        .encode(x=alt.value("width"), text=alt.Text(f"{field}:Q", format=",.4~r"))
     )
 
 
-def ranked_scores(title: str) -> Drawing:
-    """Dots of `score`, on an axis that need not start at zero."""
-    dots = _listed(grid=True).mark_circle(size=90, color=BLUE, opacity=1)
-    return dots.encode(x=_along("score", title, zero=False, padding=10), tooltip=tips("score")).properties(
-        height=alt.Step(24)
+def gaps(metric: str, parts: Sequence[str]) -> Drawing:
+    """For each of two `part`s a mark of `value`, with `low` to `high`; and each label's `best`."""
+    base, names = _listed(grid=True), alt.Scale(domain=list(parts))
+    paired = base.encode(
+        yOffset=alt.YOffset("part:N", scale=names), color=_keyed("part", {parts[0]: BLUE, parts[1]: ORANGE})
+    )
+    marks = paired.mark_point(filled=True, size=70, opacity=1).encode(
+        x=_along("value", f"behind the winner ({metric}, square-root scale)", type="sqrt", padding=8),
+        shape=alt.Shape("part:N", scale=alt.Scale(domain=list(parts), range=["circle", "diamond"])).title(
+            None
+        ),
+        tooltip=tips("value", "low", "high", "best", texts=("label", "part")),
+    )
+    intervals = paired.mark_rule(strokeWidth=1.5).encode(x="low:Q", x2="high:Q")
+    first = base.transform_filter(alt.FieldEqualPredicate(field="part", equal=parts[0]))
+    return alt.layer(_remarks(first, "best"), intervals, marks, _numbers(first, "best")).properties(
+        height={"step": 26, "for": "position"}
+    )
+
+
+def ranks() -> Drawing:
+    """Dots of `mean_rank`, beside the number of `wins`."""
+    base = _listed(grid=True)
+    dots = base.mark_circle(size=90, color=BLUE, opacity=1).encode(
+        x=_along("mean_rank", "mean rank", zero=False, padding=10), tooltip=tips("mean_rank", "wins")
+    )
+    return alt.layer(dots, _numbers(base, "wins")).properties(height=alt.Step(24))
+
+
+def heat_map() -> Drawing:
+    """The `score` for each `label` and `column`, shaded by the rank of its `gap` to the best."""
+    axis = alt.Axis(orient="top", labelAngle=alt.ExprRef("width / length(domain('x')) < 110 ? -35 : 0"))
+    base = (
+        _listed()
+        .transform_window(shade="percent_rank()", sort=[alt.SortField("gap")])
+        .encode(
+            x=alt.X("column:N", sort=None, title=None, axis=axis, scale=alt.Scale(paddingInner=0.03)),
+            tooltip=tips("score", "gap", texts=("label", "column")),
+        )
+        .transform_filter("isValid(datum.score)")
+    )
+    shade = alt.Color("shade:Q", scale=alt.Scale(domain=[0, 1], range=["#2f6db5", "#f5f8fc"]), legend=None)
+    size = alt.ExprRef("clamp(bandwidth('x') / 4, 6, 12)")
+    ink = alt.condition("datum.shade < 0.35", alt.value("white"), alt.value(INK))
+    scores = base.mark_text(fontSize=size).encode(text=alt.Text("score:Q", format=",.4~r"), color=ink)
+    return alt.layer(base.mark_rect().encode(color=shade), scores).properties(height=alt.Step(28))
+
+
+def lines(along: str, title: str, curves: Sequence[str]) -> Drawing:
+    """A line of `value` by `at` for each `curve`."""
+    return (
+        rows()
+        .mark_line()
+        .encode(
+            x=_along("at", along, zero=False, nice=False),
+            y=alt.Y("value:Q", title=title, axis=alt.Axis(**_TICKS), scale=alt.Scale(zero=False)),
+            color=_by_searcher(curves, field="curve").legend(columns=2),
+            tooltip=tips("at", "value", texts=("curve",)),
+        )
+        .properties(height=240)
     )
 
 
@@ -182,15 +234,15 @@ def _by_searcher(
     return _keyed(field, ({reference: _SLATE} if reference else {}) | colours)
 
 
-def compared(title: str, reference: str | None, searchers: Sequence[str], field: str = "searcher") -> Drawing:
-    """Per `label`, a bar of `value` for each `searcher` or other `field`, with `low` to `high`."""
+def compared(title: str, reference: str, searchers: Sequence[str]) -> Drawing:
+    """Per `label`, a bar of `value` for each `searcher`, with `low` to `high`."""
     base = _listed().encode(
-        yOffset=alt.YOffset(f"{field}:N", scale=alt.Scale(domain=[*filter(None, [reference]), *searchers]))
+        yOffset=alt.YOffset("searcher:N", scale=alt.Scale(domain=[reference, *searchers]))
     )
     bars = base.mark_bar().encode(
         x=_along("value", title),
-        color=_by_searcher(searchers, reference, field),
-        tooltip=tips("value", "low", "high", texts=("label", field)),
+        color=_by_searcher(searchers, reference),
+        tooltip=tips("value", "low", "high", texts=("label", "searcher")),
     )
     return alt.layer(bars, _whiskers(base, "low", "high")).properties(
         height={"step": 11 * (len(searchers) + 2), "for": "position"}
@@ -242,16 +294,9 @@ def validation_curves(metric: str) -> Drawing:
 
 
 def learning_curve(metric: str) -> Drawing:
-    """The two scores by training `rows`, with those `projected` past the data as hollow dots."""
+    """The two scores by training `rows`."""
     base = rows().encode(x=_logarithmic("rows", "training rows"))
-    ahead = base.transform_filter("datum.projected && datum.part == 'validation'")
-    return alt.layer(
-        *_fit_lines(base.transform_filter("!datum.projected"), metric),
-        ahead.mark_rule(color=BLUE).encode(y="low:Q", y2="high:Q"),
-        ahead.mark_point(color=BLUE, fill="white", opacity=1).encode(
-            y="value:Q", tooltip=tips("rows", "value", "low", "high", texts=())
-        ),
-    ).properties(height=240)
+    return alt.layer(*_fit_lines(base, metric)).properties(height=240)
 
 
 def roc(curves: Sequence[str]) -> Drawing:

@@ -39,7 +39,7 @@ def write_page(template: str, out: File, **values: object) -> Path:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"cell": _cell, "base64": _base64, "filled": _filled}
+    environment.filters |= {"cell": cell, "base64": _base64, "filled": _filled}
     page = environment.get_template(template).render(version=__version__, **values)
     with replacing(out) as scratch:
         scratch.write_text(page, encoding="utf-8")
@@ -54,7 +54,7 @@ def _filled(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.select(column for column in frame if column.count())
 
 
-def _cell(value: object) -> str:
+def cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
     if isinstance(value, int) and not isinstance(value, bool):

@@ -9,6 +9,8 @@ from pipequant.reporting.subject import Subject
 
 PATH = "⟨path⟩"
 """In a figure's query, this stands for the picked path."""
+VIEW = "⟨view⟩"
+"""And this for what the figure's own picker names."""
 MEAN = '.group_by("step", "algorithm", "hyperparameter", maintain_order=True).agg(pl.col(pl.Float64).mean())'
 
 

@@ -11,6 +11,8 @@ from typing import Any, Unpack
 import polars as pl
 
 from pipequant.analysis import wording
+from pipequant.analysis.choice_wording import tallies
+from pipequant.analysis.choices import choices
 from pipequant.analysis.contribution import COMPONENT, ec
 from pipequant.analysis.overview import best_configurations
 from pipequant.analysis.resampling.uncertainty import with_uncertainty
@@ -26,10 +28,12 @@ from pipequant.table.table import Table
 
 MOST_DETAILED = 4
 """Searches and diagnoses take seconds for each dataset, so they cover this many."""
+MOST_CHOICES = 16
+"""Of one step or hyperparameter, in one figure."""
 _MOST_PATHS = 200
 _MOST_ROWS, _MOST_ROWS_WITH_INTERVALS = 60_000, 800
 
-PATH_ERRORS = """\
+_PATH_ERRORS = """\
 SELECT dataset, concat_ws('/', *COLUMNS(layout_steps())) AS path,
        list_value(*COLUMNS(layout_steps())) AS algorithms, min(error) AS error
 FROM {errors}
@@ -59,7 +63,7 @@ def subject_of(
     by: str | None = None,
     pipeline: Any = None,
     target_error: float | None = None,
-    searchers: Searchers = ("random", "smac"),
+    searchers: Searchers = ("random",),
     runs: int = 5,
     seed: int = 0,
     jobs: int = -1,
@@ -106,9 +110,14 @@ class Subject:
     def several(self) -> bool:
         return len(self.table.datasets) > 1
 
+    @cached_property
+    def is_averaged(self) -> bool:
+        """Whether there are several datasets, and a mean over them makes sense."""
+        return self.several and wording.alike_scales(self.table)
+
     @property
     def opening(self) -> str | None:
-        """The dataset that a report opens with; of several, none, which stands for their mean."""
+        """The dataset that a report opens with; of several, none, which stands for all."""
         return None if self.several else self.table.datasets[0]
 
     @property
@@ -130,9 +139,9 @@ class Subject:
         return open_table(self.table, dataset=dataset if self.several else None)
 
     def scope(self, dataset: str | None, count: int | None = None) -> str:
-        """What figures are about, in words. No dataset stands for the mean over `count` of them, or over all."""
+        """What figures are about, in words. No dataset stands for `count` of them, or for all."""
         table = self.table
-        parts = [dataset or f"mean of {count or len(table.datasets):,} datasets"]
+        parts = [dataset or f"{count or len(table.datasets):,} datasets"]
         parts += [f"only rows where {where}" for where in filter(None, [table.options.get("where")])]
         if table.fidelity:
             parts.append(
@@ -174,6 +183,22 @@ class Subject:
         """Of all components, and so without intervals."""
         return ec(self.table, level=None if self.tunable else "step", uncertainty=False)
 
+    @property
+    def level(self) -> str:
+        """The highest level at which there is a choice."""
+        has_paths = self.path_errors["path"].n_unique() > 1
+        return "step" if has_paths or not self.tunable else "hyperparameter"
+
+    @cached_property
+    def choices(self) -> pl.DataFrame:
+        """Those of the steps."""
+        return pl.DataFrame(choices(self.table, level="step"))
+
+    @cached_property
+    def tallies(self) -> pl.DataFrame:
+        """Each of those with its `mean_rank` and `wins` over the datasets, the best of each step first."""
+        return tallies(self.choices)
+
     @cached_property
     def winners(self) -> pl.DataFrame:
         """Per dataset, the `path` of its best configuration."""
@@ -187,7 +212,7 @@ class Subject:
         Over several datasets the path that wins most often comes first, and `rank` is the mean rank.
         """
         each = (
-            self.table.query(PATH_ERRORS.format(errors=self.table.scored))
+            self.table.query(_PATH_ERRORS.format(errors=self.table.scored))
             .join(
                 self.winners.with_columns(wins=1), on=["dataset", "path"], how="left", maintain_order="left"
             )
@@ -208,18 +233,26 @@ class Subject:
 
     @cached_property
     def paths(self) -> list[str]:
-        """Those that the reader can pick, few enough for a small page that is quick to make."""
+        """Those with figures of EC, few enough for a small page that is quick to make."""
         rows = _MOST_ROWS_WITH_INTERVALS if self.table.has_folds else _MOST_ROWS
         affordable = rows * len(self.all_paths) // len(self.ec)
         return self.all_paths[: max(1, min(_MOST_PATHS, affordable))]
+
+    @cached_property
+    def offered_paths(self) -> list[str]:
+        """`paths`, after the best one, which may have a naive algorithm or no hyperparameter."""
+        if not self.paths:
+            return []
+        best = self.winners.filter(pl.col("dataset").is_in(self.detailed))["path"]
+        return list(dict.fromkeys([*best, *self.paths]))
 
     @property
     def path(self) -> str | None:
         return self.paths[0] if self.paths else None
 
     def with_mean(self, figures: pl.DataFrame) -> pl.DataFrame:
-        """EC or propagation, with the mean over datasets added if there are several."""
-        if not self.several:
+        """EC or propagation, with the mean over datasets added where it makes sense."""
+        if not self.is_averaged:
             return figures
         mean = wording.averaged(figures).with_columns(dataset=pl.lit(None, pl.String))
         return pl.concat([mean, figures], how="diagonal_relaxed")

@@ -26,6 +26,7 @@ from pipequant.features import (
     Pixels,
     Resize,
 )
+from pipequant.features.feature_cache import Places, extract
 
 
 @pytest.fixture(autouse=True)
@@ -154,23 +155,28 @@ def with_white_from(pixels, file, calls):
 
 
 @pytest.mark.parametrize("ahead", [False, True], ids=["extractor", "image step"])
-def test_the_cache_checks_a_few_rows_and_a_version_vouches_for_them(tmp_path, ahead):
+def test_features_of_own_code_belong_to_their_table_unless_it_has_a_version(tmp_path, ahead):
     images, file, calls = [picture(seed) for seed in range(30)], tmp_path / "white", tmp_path / "calls"
 
-    def brightest(white, version=None, some=images):
+    def brightest(white, table, version=None):
         file.write_text(str(white))
         calls.write_text("")
-        function = partial(with_white_from, file=file, calls=calls)
+        function, places = (
+            partial(with_white_from, file=file, calls=calls),
+            Places(own_cache=tmp_path / table),
+        )
         if ahead:
-            return Pixels(24).transform(ImageFunction(function, version=version).transform(some)).max() * 255
-        return PerImage(function, version=version).transform(some).max()
+            edited = ImageFunction(function, version=version).transform(images)
+            return extract([Pixels(24)], edited, places)[0].max() * 255, len(calls.read_text())
+        return extract([PerImage(function, version=version)], images, places)[0].max(), len(calls.read_text())
 
-    assert brightest(200, some=images[:29]) == brightest(200, some=images[:29]) == 200
-    assert len(calls.read_text()) == 8
-    assert brightest(100, some=images[29:]) == 100
-    assert brightest(100) == 100  # a mix of old and new rows
-    assert brightest(90, version=1) == brightest(80, version=1) == 90 and not calls.read_text()
-    assert brightest(80, version=2) == 80
+    assert [brightest(200, table) for table in "aab"] == [(200, 30), (200, 8), (200, 30)]
+    assert brightest(100, "a") == (100, 38)
+    assert [brightest(90, "a", 1), brightest(80, "b", 1), brightest(80, "b", 2)] == [
+        (90, 30),
+        (90, 0),
+        (80, 30),
+    ]
 
 
 def test_bad_parameters_are_named():

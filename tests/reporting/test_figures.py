@@ -28,11 +28,10 @@ def pairs(figure, value, **where):
 
 def test_every_kind_of_figure_is_there(figures):
     levels = ("steps", "algorithms", "hyperparameters")
-    compared = ("searched_ec", "searched_e_propagation", "searched_gamma", "cost", "regret", "ec_error")
     assert set(figures) == {
-        *("pipeline", "best_paths", "validation_curves"),
-        *(f"{kind}_{level}" for kind in ("ec", "propagation", "gamma") for level in levels),
-        *(f"{kind}_{scope}" for kind in compared for scope in ("steps", "path")),
+        *("choices", "pairs", "values", "pipeline", "validation_curves"),
+        *(f"{kind}_{level}" for kind in ("ec", "propagation") for level in levels),
+        *(f"{kind}_{scope}" for kind in ("searched_ec", "regret") for scope in ("steps", "path")),
     }
     assert all(len(each.frame) and each.reading for each in figures.values())
 
@@ -45,19 +44,59 @@ def test_figures_draw_what_the_api_returns(table, figures):
     for part, column in (("direct", "e_direct"), ("propagated", "e_propagation")):
         drawn = pairs(figures["propagation_steps"], "value", part=part)
         assert drawn == pytest.approx(dict(split["step", column].rows()))
-    assert pairs(figures["gamma_steps"], "gamma") == pytest.approx(dict(split["step", "gamma"].rows()))
+    assert pairs(figures["propagation_steps"], "gamma") == pytest.approx(dict(split["step", "gamma"].rows()))
     runs = pq.ec(pq.replay(table, "random", runs=3)).group_by("step").agg(pl.mean("ec"))
     compared = figures["searched_ec_steps"]
     assert pairs(compared, "value", searcher="random") == pytest.approx(dict(runs.rows()))
     assert pairs(compared, "value", searcher="full grid") == pytest.approx(pairs(figures["ec_steps"], "ec"))
 
 
-def test_the_graph_marks_the_best_path_and_carries_ec(figures):
+def test_the_graph_marks_the_best_path_and_carries_scores(figures):
     graph = figures["pipeline"]
-    assert list(pairs(graph, "ec", best=True)) == ["texture", "forest"]
-    assert set(pairs(graph, "ec", naive=True)) == set(NAIVE.values())
+    assert pairs(graph, "score", best=True) == pytest.approx({"texture": 0.5, "forest": 0.5}, abs=0.01)
+    assert pairs(graph, "gap", naive=True) == pytest.approx({"raw": 1, "nearest": 0.5}, abs=0.01)
     assert pairs(graph, "ec", head=True) == pytest.approx({"features": 0.4, "model": 0.1}, abs=0.01)
-    assert pairs(graph, "ec", best=True) == pytest.approx({"texture": 0.05, "forest": 0.4 / 3}, abs=0.01)
+
+
+def test_choices_show_each_gap(figures):
+    gaps = pairs(figures["choices"], "value", part="with all else tuned")
+    assert [gaps[f"model: {name}"] for name in ("forest", "linear")] == pytest.approx([0, 0.2], abs=0.01)
+    cells = figures["pairs"].frame.filter(label="colour")
+    expected = {"forest": 1.3, "linear": 1.5, "nearest": 2.2}
+    assert dict(cells["column", "score"].rows()) == pytest.approx(expected, abs=0.01)
+
+
+def test_examples_give_slices_and_the_worst_of_them(tmp_path):
+    rows = pl.DataFrame(
+        [
+            (model, f"q{number}", "long" if number % 2 else "short", float(number % 2 == odd or number > 25))
+            for model, odd in (("terse", 0), ("patient", 1))
+            for number in range(1, 31)
+        ],
+        ["model", "question", "length", "score"],
+        orient="row",
+    ).with_columns(score=pl.when(question="q7").then(0.0).otherwise("score"))
+    table = pq.import_results(
+        rows, metric="score", maximize=True, steps=["model"], fold="question", fold_kind="examples"
+    )
+    cells = pq.figures(table, runs=0)["slices"].frame.filter(gap=0)
+    assert dict(cells["column", "label"].rows()) == {
+        "long (15)": "model: patient",
+        "short (15)": "model: terse",
+    }
+    page = pq.report(table, out=tmp_path / "r.html", runs=0).read_text(encoding="utf-8")
+    assert page.split("The worst examples")[1].split("<td>")[1].startswith("q7<")
+
+
+def test_epochs_give_the_course_of_scores_and_of_ec():
+    rows = pl.DataFrame(
+        [(name, epoch, slope / epoch) for name, slope in (("a", 1), ("b", 3)) for epoch in (1, 2, 4)],
+        ["model", "epoch", "loss"],
+        orient="row",
+    )
+    figures = pq.figures(pq.import_results(rows, metric="loss", steps=["model"], fidelity="epoch"), runs=0)
+    assert figures["scores_by_fidelity"].frame.filter(curve="best")["value"].to_list() == [1, 0.5, 0.25]
+    assert figures["ec_by_fidelity"].frame["value"].to_list() == [1, 0.5, 0.25]
 
 
 def test_each_query_runs(table, figures):
@@ -82,10 +121,8 @@ def test_path_and_dataset_narrow_the_figures():
 
 def test_a_maximised_metric_keeps_its_sign():
     scores = planted().with_columns(loss=3 - pl.col("loss")).rename({"loss": "score"})
-    best = pq.figures(scores, metric="score", maximize=True, naive=NAIVE)["best_paths"].frame.row(
-        0, named=True
-    )
-    assert (best["label"], best["score"]) == ("texture/forest", pytest.approx(2.5, abs=0.01))
+    best = pairs(pq.figures(scores, metric="score", maximize=True, naive=NAIVE)["choices"], "best")
+    assert best["features: texture"] == pytest.approx(2.5, abs=0.01)
 
 
 def test_figures_save_and_show_without_a_browser(figures, tmp_path):
@@ -101,13 +138,13 @@ def test_figures_save_and_show_without_a_browser(figures, tmp_path):
 
 
 def test_all_charts_are_valid_vega_lite(figures):
-    for name in ("best_paths", "propagation_steps", "gamma_steps", "cost_steps", "regret_path"):
+    for name in ("choices", "pairs", "propagation_steps", "regret_path"):
         assert figures[name].chart.to_dict(validate=True)["datasets"]["rows"]
 
 
 def test_a_missing_figure_says_what_it_needs():
     figures = pq.figures(planted(), runs=0)
     with pytest.raises(KeyError, match="--naive"):
-        figures["gamma_steps"]
+        figures["propagation_steps"]
     with pytest.raises(KeyError, match="Did you mean 'ec_steps'"):
         figures["ec_step"]

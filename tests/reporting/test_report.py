@@ -65,9 +65,9 @@ def assert_clean(browser, page):
 def test_every_figure_draws_offline_fits_and_has_a_name(browser, page, width):
     browser.open(page, width)
     assert_clean(browser, page)
-    shown = ".blocks:not([hidden]) > figure"
-    assert len(browser.texts(shown)) > 20
-    for part in ("svg", "figcaption", "pre.python", ".chart[role=img][aria-label*='mean of 2 datasets']"):
+    shown = ".blocks:not([hidden]) > figure:not([hidden])"
+    assert len(browser.texts(shown)) > 10
+    for part in ("svg", "figcaption", "pre.python", ".chart[role=img][aria-label*='2 datasets']"):
         assert len(browser.texts(f"{shown} {part}")) == len(browser.texts(shown))
     assert browser.overflowing(f"html, {shown} .scroll") == 0
     assert "features matters most" in browser.seen("#answer")
@@ -82,13 +82,11 @@ def test_one_pick_drives_all_text_and_figures_and_survives_a_reload(either, page
         assert "2 datasets" not in either.seen("header") + either.seen("main")
         assert either.seen("#scope") == "other · only rows where fold <> 3 · score, higher is better"
         assert "The best is texture(distance=2) / linear" in either.seen("#answer")
-        assert (
-            "On the path texture/forest, the setting with the largest effect is forest.depth"
-            in either.seen("#answer")
-        )
+        assert "forest.depth = 4" in drawn(either, "values")
         assert "linear" in either.seen("#diagnosis .blocks:not([hidden]) h3")
-        paths = drawn(either, "best_paths")
-        assert paths.index("texture/linear") < paths.index("texture/forest")
+        labels = drawn(either, "choices")
+        assert labels.index("model: linear") < labels.index("model: forest")
+        assert "texture/linear (best)" in either.texts("#path option")
         assert {"texture", "forest"} <= set(drawn(either, "ec_algorithms"))
         either.reload()
 
@@ -107,8 +105,71 @@ def test_a_saved_figure_says_what_it_shows_and_an_empty_one_is_not_saved(either,
         assert part in saved
     assert either.download("pipeline", "png").startswith(b"\x89PNG")
     either.pick("dataset", "other")
-    assert "no result on this path" in either.seen("[data-name=ec_hyperparameters]")
+    assert "no figure for this pick" in either.seen("[data-name=ec_hyperparameters]")
     assert either.texts("[data-name=ec_hyperparameters] :is(svg, button:enabled)") == []
+
+
+def test_back_and_forward_keep_the_page_with_its_address(either, page):
+    either.open(page)
+    either.pick("dataset", "one")
+    either.run("document.querySelector('nav a[href=\"#diagnosis\"]').click()")
+    either.pick("dataset", "other")
+    for steps, dataset in [(-1, "one"), (-2, "2 datasets"), (3, "other")]:
+        either.go(steps)
+        assert either.seen("h1") == dataset
+        assert (f"dataset={dataset}" in either.run("return location.search")) == (dataset != "2 datasets")
+
+
+def test_a_link_to_a_datasets_section_lands_there(either, page):
+    either.open(page, ending="?dataset=other#diagnosis")
+    assert either.seen("h1") == "other"
+    assert 0 <= either.run("return document.getElementById('diagnosis').getBoundingClientRect().top") < 120
+
+
+def test_a_figure_is_saved_as_wide_as_it_is_shown(browser, page):
+    browser.open(page, ending="?dataset=one")
+    saved = ElementTree.fromstring(browser.download("choices", "svg"))
+    shown = browser.run("return document.querySelector('[data-name=choices] svg').getAttribute('width')")
+    assert saved.get("width") == shown
+    assert set(drawn(browser, "choices")) <= set(saved.itertext())
+
+
+def test_the_leaderboard_has_every_configuration_to_search_and_sort(browser, page):
+    browser.open(page, ending="?dataset=one")
+    board = "#leaderboard .blocks:not([hidden])"
+    assert "texture(distance=2) / forest(depth=4)" in browser.texts(f"{board} tbody tr")[0]
+    browser.run(f"document.querySelector('{board} .more').click()")
+    assert len(browser.texts(f"{board} tbody tr")) == 20
+    browser.driver.find_element("css selector", f"{board} input").send_keys("FOREST colour")
+    browser.run(f"document.querySelectorAll('{board} th button')[2].click()")
+    scores = [float(text) for text in browser.texts(f"{board} td:nth-child(3)")]
+    assert scores == pytest.approx([1.4, 1.6, 1.7], abs=0.02)
+
+
+def test_the_heat_map_shows_any_two_steps(browser, tmp_path):
+    rows = pl.DataFrame(list(product("ab", "cd", "ef")), ["x", "y", "z"], orient="row")
+    browser.open(pq.report(rows.with_columns(loss=pl.int_range(8) + 1.0), out=tmp_path / "r.html", runs=0))
+    assert set(drawn(browser, "pairs")) == {*"abcd", "1", "3", "5", "7"}
+    browser.pick_in("[data-name=pairs] select", "y and z")
+    assert set(drawn(browser, "pairs")) == {*"cdef", "1", "2", "3", "4"}
+    assert "interval" not in browser.seen("main").replace("Intervals and the noise floor need", "")
+
+
+def test_no_line_breaks_inside_a_number(browser, page):
+    browser.open(page, 320, ending="?dataset=one")
+    broken = browser.run(r"""
+        const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT), broken = [];
+        while (walker.nextNode()) {
+            for (const found of walker.currentNode.data.matchAll(/\d[\d.,]*\d/g)) {
+                const range = new Range();
+                range.setStart(walker.currentNode, found.index);
+                range.setEnd(walker.currentNode, found.index + found[0].length);
+                if (new Set([...range.getClientRects()].map((box) => box.top)).size > 1) broken.push(found[0]);
+            }
+        }
+        return broken;
+    """)
+    assert broken == []
 
 
 def test_tooltips_are_in_words_and_pickers_do_not_scroll(either, page):
@@ -123,7 +184,7 @@ def test_tooltips_are_in_words_and_pickers_do_not_scroll(either, page):
     assert either.run("document.getElementById('dataset').focus(); return scrollY") == before
 
 
-@pytest.mark.parametrize("dataset", ["mean of 2 datasets", "one"])
+@pytest.mark.parametrize("dataset", ["all 2 datasets", "one"])
 def test_each_query_reproduces_its_figure(browser, page, dataset, cli, monkeypatch):
     monkeypatch.chdir(page.parent)
     browser.open(page)
@@ -132,8 +193,7 @@ def test_each_query_reproduces_its_figure(browser, page, dataset, cli, monkeypat
     for name, column in {
         "ec_steps": "ec",
         "ec_hyperparameters": "ec",
-        "gamma_steps": "gamma",
-        "best_paths": "score",
+        "propagation_steps": "gamma",
     }.items():
         marks = f"document.querySelectorAll('[data-name={name}] .role-mark path')"
         values = f"[...{marks}].map((each) => each.__data__.datum)"
@@ -157,9 +217,7 @@ def test_long_labels_stay_whole_on_a_phone_and_tables_on_paper(browser, tmp_path
         "yield"
     )
     browser.open(pq.report(pq.import_results(rows, metric="yield"), out=tmp_path / "r.html", runs=0), 390)
-    assert {f"{first}/{second}" for first in names for second in names[:2]} <= set(
-        drawn(browser, "best_paths")
-    )
+    assert {f"ligand: {name}" for name in names} <= set(drawn(browser, "choices"))
     assert browser.overflowing("html, figure .scroll") == 0
     assert "EC of the factors" in browser.seen("#contribution")
     browser.open(tmp_path / "r.html", 700)
@@ -176,8 +234,10 @@ def test_predictions_and_data_add_their_parts(browser, tmp_path):
     }
     table = pq.grid(steps, images, cv=2, jobs=1)
     browser.open(pq.report(table, images, out=tmp_path / "r.html", runs=0, jobs=1), 390)
-    assert "The best configurations" in browser.seen("#models")
-    assert "fine" in drawn(browser, "slices") and "true positive rate" in drawn(browser, "roc")
+    assert "bayes" in browser.seen("#leaderboard tbody tr")
+    assert "The final score" in browser.seen("#methods")
+    assert browser.texts("#methods tr")[1].split() == ["coarse164"]
+    assert "fine (16)" in drawn(browser, "slices") and "true positive rate" in drawn(browser, "roc")
     mistakes = pq.diagnose(table, images, jobs=1).mistakes
     assert len(browser.texts(".gallery img[alt*=labelled]")) == len(mistakes) > 0
     assert browser.overflowing("html, .gallery") == 0 and browser.complaints() == []

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -113,11 +114,13 @@ class Extractions:
         splits: Splits,
         workers: Workers,
         dry_run: bool,
+        folder: Path | None = None,
     ) -> Iterator[Prepared]:
-        """A dry run gets made-up features. The cache checks itself, so a check of stored rows may use it too."""
+        """A dry run gets made-up features. `folder` is the table's own, for features of the user's code."""
         plans = [_Plan(self._chains[each], dataset, splits) for each in wanted if each]
         requests = [request for each in plans for request in each.requests]
-        results, counted = iter((_made_up if dry_run else _extracted)(requests, workers)), set[int]()
+        results = iter(_made_up(requests, workers) if dry_run else _extracted(requests, workers, folder))
+        counted: set[int] = set()
         prepared = (each.prepared([next(results) for _ in each.requests], counted) for each in plans)
         for each in wanted:
             if each:
@@ -206,7 +209,7 @@ class _Plan:
     def prepared(self, results: Sequence[Extracted], counted: set[int]) -> Prepared:
         """`counted` names the passes whose seconds another plan's total has, as poolings share one."""
         if failure := self._failure or next((each.failure for each in results if each.failure), None):
-            return Prepared(None, failure=failure)
+            return Prepared(None, failure=f"{self._chain.step}: {failure}")
         seconds, total = np.sum([each.seconds for each in results], axis=0), 0.0
         for request, result in zip(self.requests, results, strict=True):
             if (work := hash((request.source.identity(), *result.keys))) not in counted:
@@ -225,7 +228,7 @@ class _Plan:
         return timed(self._dataset.X, entries=self._entries)
 
 
-def _extracted(requests: Sequence[Request], workers: Workers) -> list[Extracted]:
+def _extracted(requests: Sequence[Request], workers: Workers, folder: Path | None = None) -> list[Extracted]:
     """An extractor that hangs or kills its worker gets a failure, and the others their features."""
 
     @contextmanager
@@ -234,13 +237,14 @@ def _extracted(requests: Sequence[Request], workers: Workers) -> list[Extracted]
         with LocalWorkers(1, threads=workers.size) as process:
             yield process.map
 
-    places = Places(workers.map, networks, workers.size, workers.remote, workers.timeout)
+    own_cache = folder / "features.sqlite" if folder else None
+    places = Places(workers.map, networks, workers.size, workers.remote, workers.timeout, own_cache)
     try:
         return extract_each(requests, places)
     except WorkerLost as loss:
         if len(requests) == 1:
             return [Extracted([], failure=str(loss))]
-    return [_extracted([each], workers)[0] for each in requests]
+    return [_extracted([each], workers, folder)[0] for each in requests]
 
 
 def _made_up(requests: Sequence[Request], workers: Workers) -> list[Extracted]:
@@ -258,8 +262,6 @@ def _made_up(requests: Sequence[Request], workers: Workers) -> list[Extracted]:
             )
             weights = np.random.default_rng(0).standard_normal((len(keys), len(rows))) / np.sqrt(len(rows))
             features = rows.mean(axis=0) + weights @ (rows - rows.mean(axis=0))
-            entries[section] = {
-                key: Entry(row, seconds, b"") for key, row in zip(keys, features, strict=True)
-            }
+            entries[section] = {key: Entry(row, seconds) for key, row in zip(keys, features, strict=True)}
         made.append(replace(sample, keys=keys, entries=entries))
     return made

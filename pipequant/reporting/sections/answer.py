@@ -34,4 +34,4 @@ def _blocks(found: Summary) -> Iterator[Block]:
     if found.first:
         yield Text(found.first, style="first")
     for label, sentences in found.paragraphs.items():
-        yield Text(sentences, label, "answer matters" if sentences is found.matters else "answer")
+        yield Text(sentences, label, "points" if sentences is found.take and len(sentences) > 1 else "answer")

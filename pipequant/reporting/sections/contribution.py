@@ -17,26 +17,24 @@ _CHOICES = {
     "algorithm": "leaving all of that algorithm's hyperparameters to chance",
     "hyperparameter": "picking that hyperparameter's value at random",
 }
-_UNTUNED = (
-    "The algorithm and hyperparameter levels need an algorithm with hyperparameters, and this table has none."
-)
 _ONE_STEP = "This needs two steps or more: with one, all error is direct."
 _NO_NAIVE = (
     "This needs a naive algorithm in each step to compare with. "
     "Name them with --naive STEP=ALGORITHM, or set `naive = true` in the pipeline file."
 )
 _EC = "A part's error contribution (EC) is what choosing it at random would cost, with everything else tuned."
-_NO_PATH = "This dataset has no result on this path."
+_NO_PATH = (
+    "There is no figure for this pick. EC leaves out paths with a naive algorithm, and is not averaged over "
+    "datasets whose scores differ in scale."
+)
 
 
 def contribution(subject: Subject) -> Iterator[Section]:
     table, figures = subject.table, subject.judged_ec
     judged = bool(figures["noise_floor"].count())
-    doubt = (
-        " The black line is its 95% interval. Noise alone passes the orange mark one time in twenty."
-        if judged
-        else ""
-    ) + (" With all datasets picked, each of these is a mean." if judged and subject.several else "")
+    doubt = ""
+    if judged:
+        doubt = " The black line is its 95% interval. Noise alone passes the orange mark one time in twenty."
     blocks: list[Block] = []
     for level, rows in subject.by_level(figures).items():
         clear = wording.passes_floor(rows)
@@ -65,9 +63,7 @@ def contribution(subject: Subject) -> Iterator[Section]:
         )
     if not judged:
         blocks.append(needs("Intervals and the noise floor need scores on two folds or more."))
-    if not subject.paths:
-        blocks += [needs(_UNTUNED)] * (wording.terms(table)[0] == "step")
-    elif len(subject.paths) < len(subject.all_paths):
+    if len(subject.paths) < len(subject.all_paths):
         listed = f"The list of paths has the best {len(subject.paths):,} of {len(subject.all_paths):,}."
         blocks.append(Text([f"{listed} For another, make the report with --path."]))
     notes = {name: [Text([_EC, *wording.scope_sentences(rows)])] for name, rows in _scoped(subject, figures)}
@@ -77,17 +73,18 @@ def contribution(subject: Subject) -> Iterator[Section]:
 def _scoped(subject: Subject, figures: pl.DataFrame) -> Iterator[tuple[str | None, pl.DataFrame]]:
     """The steps' rows for each pick."""
     steps = figures.filter(level="step")
-    yield from [(None, steps)] * subject.several
+    if subject.is_averaged:
+        yield None, steps
     yield from ((str(name), rows) for (name,), rows in steps.group_by("dataset"))
 
 
 def _queries(subject: Subject, name: str, level: str, columns: str) -> tuple[str, str]:
     """In Python and in SQL, for the picked path."""
-    on_path = level != "step"
+    keyword, condition = ("", "") if level == "step" else (f", path={PATH}", f" AND path = {PATH}")
     return (
-        f"pq.{name}(table, level={level!r}{f', path={PATH}' * on_path}, seed={subject.seed})",
+        f"pq.{name}(table, level={level!r}{keyword}, seed={subject.seed})",
         f"SELECT step, algorithm, hyperparameter, avg(COLUMNS([{columns}]))\nFROM {name}('results')\n"
-        f"WHERE level = '{level}'{f' AND path = {PATH}' * on_path}\nGROUP BY ALL",
+        f"WHERE level = '{level}'{condition}\nGROUP BY ALL",
     )
 
 
@@ -102,7 +99,7 @@ def propagation(subject: Subject) -> Iterator[Section]:
     blocks: list[Block] = []
     for level, rows in subject.by_level(figures).items():
         query, sql = _queries(subject, "propagation", level, "'e_direct', 'e_propagation', 'gamma'")
-        blocks += [_split(level, rows, table.metric, query, sql), _gamma(level, rows, query, sql)]
+        blocks.append(_split(level, rows, table.metric, query, sql))
     if reasons := figures["reason"].drop_nulls().value_counts(sort=True).head(3)["reason"].to_list():
         blocks.append(needs(*(f"Some components have no figure, as {reason}." for reason in reasons)))
     notes = {name: [Text(wording.propagation_sentences(rows))] for name, rows in _scoped(subject, figures)}
@@ -110,11 +107,12 @@ def propagation(subject: Subject) -> Iterator[Section]:
 
 
 def _split(level: str, rows: pl.DataFrame, metric: str, query: str, sql: str) -> Figure:
+    label = pl.when("outside_model").then(pl.col("label") + " *").otherwise("label")
     parts = [
         rows.select(
             pl.col("^(dataset|path)$"),
-            "label",
-            "reason",
+            *("reason", "gamma", "delta_e1", "delta_e2", "delta_e3"),
+            label=label,
             part=pl.lit(part),
             value=column,
             low=f"{column}_low",
@@ -122,35 +120,21 @@ def _split(level: str, rows: pl.DataFrame, metric: str, query: str, sql: str) ->
         )
         for part, column in (("direct", "e_direct"), ("propagated", "e_propagation"))
     ]
+    reading = f"The two bars add up to the EC. Direct error arises in the {level} itself, and later steps add the rest."
+    if rows["e_direct_low"].count():
+        reading += " Lines are 95% intervals."
+    if rows["outside_model"].any():
+        reading += (
+            " At a star, gamma or ΔE3 is negative and the model does not hold, so don't rely on that split."
+        )
     return Figure(
         f"propagation_{level}s",
         f"Direct and propagated error of the {level}s",
-        f"The two bars add up to the EC. Direct error arises in the {level} itself, and later steps add the "
-        "propagated error. Lines are 95% intervals.",
+        reading,
         query,
         pl.concat(parts),
         drawings.split(metric),
         sql=sql,
         mean=MEAN,
-        empty=_NO_PATH,
-    )
-
-
-def _gamma(level: str, rows: pl.DataFrame, query: str, sql: str) -> Figure:
-    outside = pl.when("outside_model").then(pl.lit("outside the model"))
-    return Figure(
-        f"gamma_{level}s",
-        f"Gamma of the {level}s",
-        "Gamma is the propagated error per unit of direct error, and 0 at the last step. "
-        "Where it or ΔE3 is negative the model does not hold, so don't rely on that split.",
-        query,
-        rows.select(
-            pl.col("^(dataset|path)$"),
-            *("label", "reason", "gamma", "gamma_low", "gamma_high", "delta_e1", "delta_e2", "delta_e3"),
-            standing=outside.otherwise(pl.lit("within the model")),
-        ),
-        drawings.gammas(),
-        sql=sql,
-        mean=MEAN,
-        empty=_NO_PATH,
+        wide=level == "step",
     )

@@ -1,4 +1,4 @@
-"""Replayed searches beside the grid: their EC, propagation and cost, and their regret curves."""
+"""Replayed searches beside the grid: their EC, and their regret curves."""
 
 from __future__ import annotations
 
@@ -17,22 +17,11 @@ from pipequant.table.metadata import Imported
 
 _GRID = "full grid"
 _LEAST_FILLED, _FEW = 0.5, 30
-_TITLES = {"searchers": "Searchers", "regret": "Regret"}
-_FIGURES = {"ec": "EC", "e_propagation": "Propagated error", "gamma": "Gamma"}
-_COSTS = {"cost": "trials", "time_cost": "time", "propagation_cost": "with propagation"}
-_CURVES = {
-    "regret": ("Regret", "scaled_regret", "How far the best error so far lies above the grid's best."),
-    "ec_error": ("Error of the EC", "relative_ec_error", "How far the EC from the trials so far is off."),
-}
-_POOLING = {
-    "regret": "It is a share of the span from a dataset's best error to its worst.",
-    "ec_error": "It is a share of the grid's ECs, and over several datasets the line is their median.",
-}
+_TITLE = "Searchers"
 _INTRODUCTION = (
     "Each run is replayed from the table, and ends when it stops improving. "
     "CASH searches all paths at once, and HPO the hyperparameters of one."
 )
-_SPREAD = "Bars are means over the runs, and lines span the runs."
 
 
 @dataclass(frozen=True)
@@ -59,7 +48,7 @@ class _Search:
 
 def searchers(subject: Subject) -> Iterator[Section]:
     if obstacle := _obstacle(subject):
-        yield from (Section(name, title, [needs(obstacle)]) for name, title in _TITLES.items())
+        yield Section("searchers", _TITLE, [needs(obstacle)])
         return
     searches = list(_searches(subject))
     covers = [None, *subject.detailed] if subject.several else None
@@ -68,13 +57,8 @@ def searchers(subject: Subject) -> Iterator[Section]:
     for search in searches:
         heading, *verdict = search.result.verdict.splitlines()
         verdicts.append(Text(verdict, title=heading.removesuffix("."), style="points"))
-        compared += [_estimates(search, name) for name in _FIGURES if name in search.result.figures.columns]
-        compared.append(_costs(search))
-    if "gamma" not in searches[0].result.figures.columns:
-        compared.append(needs("Comparing propagation needs two steps or more, with naive algorithms."))
-    curves = [_curve(search, measure) for measure in _CURVES for search in searches]
-    yield Section("searchers", _TITLES["searchers"], compared, {subject.opening: verdicts}, covers)
-    yield Section("regret", _TITLES["regret"], curves, covers=covers)
+        compared += [_regret(search), _estimates(search)]
+    yield Section("searchers", _TITLE, compared, {subject.opening: verdicts}, covers)
 
 
 def _searches(subject: Subject) -> Iterator[_Search]:
@@ -86,7 +70,7 @@ def _searches(subject: Subject) -> Iterator[_Search]:
             subject.wanted_path or max(subject.paths, key=lambda each: table.space.on_path(each).size)
         )
     for path in paths:
-        settings = {"path": path, "runs": subject.runs, "seed": subject.seed}
+        settings = {"path": path, "runs": subject.runs, "seed": subject.seed, "propagation": False}
         result = benchmark(table, subject.searchers, jobs=subject.jobs, **settings)  # type: ignore[arg-type]
         keywords = ", ".join(f"{name}={value!r}" for name, value in settings.items())
         query = f"pq.benchmark(table, {result.summary['searcher'].to_list()!r}, {keywords})"
@@ -118,65 +102,39 @@ def _obstacle(subject: Subject) -> str | None:
     return None
 
 
-def _over_runs(search: _Search, values: pl.DataFrame, reference: pl.DataFrame) -> pl.DataFrame:
-    """From a `value` per dataset, searcher, run and label: its mean and range over runs, after the grid's."""
-    rows = pl.concat([reference.with_columns(searcher=pl.lit(_GRID)), values], how="diagonal_relaxed")
-    if search.subject.several:
-        mean = rows.group_by("searcher", "run", "label", maintain_order=True).agg(pl.mean("value"))
-        rows = pl.concat([mean, rows], how="diagonal_relaxed")
-    runs = pl.col("value").filter(pl.col("run").is_not_null())
-    return rows.group_by("dataset", "searcher", "label", maintain_order=True).agg(
-        pl.mean("value"), low=runs.min(), high=runs.max()
-    )
-
-
-def _estimates(search: _Search, figure: str) -> Figure:
-    subject, name = search.subject, _FIGURES[figure]
+def _estimates(search: _Search) -> Figure:
+    subject = search.subject
     rows = subject.labelled(search.result.figures)
     grid = rows.unique(["dataset", *COMPONENT], maintain_order=True)
-    unit = "gamma" if figure == "gamma" else f"{name} ({subject.table.metric})"
+    runs = rows.group_by("dataset", "searcher", "label", maintain_order=True).agg(
+        value=pl.mean("ec"), low=pl.min("ec"), high=pl.max("ec")
+    )
+    whole = grid.select("dataset", "label", searcher=pl.lit(_GRID), value="grid_ec")
     return Figure(
-        f"searched_{figure}_{search.suffix}",
-        f"{name}, {search.scope}",
-        f"The closer a searcher's bar is to the grid's, the better it stands in for the grid. {_SPREAD}",
+        f"searched_ec_{search.suffix}",
+        f"EC, {search.scope}",
+        "The closer a searcher's bar is to the grid's, the better it stands in for the grid. Bars are means over "
+        "the runs, and lines span the runs.",
         f"{search.query}.figures",
-        _over_runs(
-            search,
-            rows.select("dataset", "searcher", "run", "label", value=figure),
-            grid.select("dataset", "label", value=f"grid_{figure}"),
-        ),
-        drawings.compared(unit, _GRID, search.names),
+        pl.concat([whole, runs], how="diagonal_relaxed"),
+        drawings.compared(f"EC ({subject.table.metric})", _GRID, search.names),
     )
 
 
-def _costs(search: _Search) -> Figure:
-    outcomes = search.result.outcomes.drop("trials").rename(_COSTS, strict=False)
-    costs = [name for name in _COSTS.values() if name in outcomes.columns and outcomes[name].count()]
-    rows = outcomes.unpivot(costs, index=["dataset", "searcher", "run"], variable_name="label")
-    whole = rows.select("dataset", "label", value=100.0).unique(maintain_order=True)
-    return Figure(
-        f"cost_{search.suffix}",
-        f"Cost, {search.scope}",
-        f"What a run spends, in percent of the grid; time is that recorded in the table. {_SPREAD}",
-        f"{search.query}.outcomes",
-        _over_runs(search, rows.with_columns(pl.col("value") * 100), whole),
-        drawings.compared("% of the grid", _GRID, search.names),
+def _regret(search: _Search) -> Figure:
+    reading = (
+        "How far the best error so far lies above the grid's best. Lines are means over the runs in 95% bands, "
+        "on a square-root scale."
     )
-
-
-def _curve(search: _Search, measure: str) -> Figure:
-    title, pooled, reading = _CURVES[measure]
-    several = search.subject.several
-    shown = pooled if several else measure
-    curves = (
-        [search.result.curves, search.result.dataset_curves] if several else [search.result.dataset_curves]
-    )
+    shown, curves = "regret", [search.result.dataset_curves]
+    if search.subject.several:
+        shown, curves = "scaled_regret", [search.result.curves, *curves]
+        reading += " It is a share of the span from a dataset's best error to its worst."
     rows = pl.concat(curves, how="diagonal_relaxed").filter(axis="trials")
     return Figure(
-        f"{measure}_{search.suffix}",
-        f"{title}, {search.scope}",
-        f"{reading} Lower is better. Lines are means in 95% bands, on a square-root scale."
-        + (f" {_POOLING[measure]}" if several else ""),
+        f"regret_{search.suffix}",
+        f"Regret, {search.scope}",
+        reading,
         f"{search.query}.dataset_curves",
         rows.select(
             "dataset",
@@ -186,5 +144,5 @@ def _curve(search: _Search, measure: str) -> Figure:
             low=pl.col(f"{shown}_low").clip(0),
             high=f"{shown}_high",
         ),
-        drawings.progress(shown.replace("_", " ").replace("ec ", "EC "), search.names),
+        drawings.progress(shown.replace("_", " "), search.names),
     )

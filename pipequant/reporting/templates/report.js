@@ -1,24 +1,22 @@
-// One pick, a dataset and a path, drives every text and figure, and stands in the address.
-// A dataset whose name is null is the mean over all.
-const packed = Uint8Array.from(atob(document.getElementById("payload").textContent), (each) => each.charCodeAt(0));
+// One pick, a dataset and a path, drives every text and figure. The address holds it, so that a link, a reload and
+// Back all show the same page. A dataset whose name is null stands for all datasets.
+const packed = Uint8Array.from(atob(document.getElementById("payload").textContent), (letter) => letter.charCodeAt(0));
 const report = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 const datasetPicker = document.getElementById("dataset");
 const pathPicker = document.getElementById("path");
 const everything = `${(report.datasets.length - 1).toLocaleString("en")} datasets`;
 const FACET_WIDTH = 330;
 const NARROW = 480;
-const SAVED_WIDTH = 640;
 const ERRORS_ONLY = 1; // Vega warns of each layer that has no rows for the pick
 
 function picked() {
   return { dataset: report.datasets[datasetPicker.selectedIndex], path: report.paths[pathPicker.selectedIndex] };
 }
 
-function rowsOf(figure, { dataset, path }) {
+function rowsOf(figure, { dataset, path }, view) {
   figure.parsed ??= JSON.parse(figure.rows);
-  return figure.parsed.filter(
-    (row) => (!("dataset" in row) || row.dataset === dataset.name) && (!("path" in row) || row.path === path?.name),
-  );
+  const wanted = Object.entries({ dataset: dataset.name, path: path?.name, view });
+  return figure.parsed.filter((row) => wanted.every(([column, value]) => !(column in row) || row[column] === value));
 }
 
 function formatTooltip(fields, escape) {
@@ -27,7 +25,7 @@ function formatTooltip(fields, escape) {
   return `<table>${cells.join("")}</table>`;
 }
 
-function embed(element, figure, rows, room, title) {
+function embed(element, figure, { rows, room }, title) {
   const width = Math.min(Math.max(figure.leastWidth, room), figure.mostWidth);
   const size = figure.spec.facet ? { columns: Math.max(1, Math.floor(width / FACET_WIDTH)) } : { width };
   const fitted = figure.spec.facet ? {} : { autosize: { type: "fit-x", contains: "padding" } };
@@ -52,16 +50,19 @@ function embed(element, figure, rows, room, title) {
 async function draw(card, pick) {
   const figure = report.figures[card.dataset.figure];
   const chart = card.querySelector(".chart");
-  const rows = rowsOf(figure, pick);
+  const view = card.querySelector("select")?.value;
+  const rows = rowsOf(figure, pick, view);
   const path = "path" in (figure.parsed[0] ?? {}) ? pick.path : undefined;
-  const state = JSON.stringify([chart.parentElement.clientWidth, pick.dataset.name, path?.name]);
+  card.hidden = rows.length === 0 && !card.querySelector(".needs").textContent;
+  const room = chart.parentElement.clientWidth;
+  const state = JSON.stringify([room, pick.dataset.name, path?.name, view]);
   if (figure.state === state) return;
-  const scope = [...(path ? [`on ${path.name}`] : []), pick.dataset.scope];
-  Object.assign(figure, { state, shown: { rows, scope } });
+  const scope = [view, path && `on ${path.name}`, pick.dataset.scope].filter(Boolean);
+  Object.assign(figure, { state, shown: { rows, room, scope } });
 
-  card.querySelector(".scope").textContent = scope.join(" · ");
+  card.querySelector(".scope").textContent = scope.slice(view ? 1 : 0).join(" · ");
   for (const [language, code] of [["python", figure.query], ["sql", figure.sql]]) {
-    const query = code?.split(report.pathMark).join(path?.[language]);
+    const query = code?.split(report.pathMark).join(path?.[language]).split(report.viewMark).join(new Map(figure.views).get(view));
     const mean = language === "python" && pick.dataset.name === null ? figure.mean : "";
     card.querySelector(`pre.${language}`)?.replaceChildren(`${pick.dataset[language]}\n${query}${mean}`);
   }
@@ -70,32 +71,24 @@ async function draw(card, pick) {
   for (const button of card.querySelectorAll("button")) button.disabled = chart.hidden;
   figure.embedded?.finalize();
   chart.replaceChildren();
-  figure.embedded = chart.hidden ? undefined : await embed(chart, figure, rows, chart.parentElement.clientWidth);
+  figure.embedded = chart.hidden ? undefined : await embed(chart, figure, figure.shown);
   chart.setAttribute("role", "img");
   chart.setAttribute("aria-label", `${figure.title}, ${scope.join(", ")}`);
 }
 
-function pathSentence(pick) {
-  const card = document.querySelector("[data-name=ec_hyperparameters]");
-  const [top] = card ? rowsOf(report.figures[card.dataset.figure], pick) : [];
-  if (!top?.ec || !document.querySelector("[data-name=best_paths]")) return "";
-  const doubt = "noise_floor" in top && top.standing !== "matters" ? `, which is ${top.standing}` : "";
-  return `On the path ${pick.path.name}, the setting with the largest effect is ${top.label} (${+top.ec.toPrecision(3)}${doubt}).`;
-}
-
 function uncovered(covers) {
-  const named = covers.filter((each) => each !== null).join(", ");
+  const named = covers.filter((name) => name !== null).join(", ");
   const others = covers.length < report.datasets.length - 1 ? " For another, make the report with --dataset." : "";
   return named ? `This section covers ${named}: pick one of these at the top.${others}` : "Nothing has a score.";
 }
 
 async function drawAll() {
   const pick = picked();
-  const { name, scope } = pick.dataset;
+  const { name, scope, bestPath } = pick.dataset;
   document.getElementById("scope").textContent = scope;
   document.querySelector("h1[data-follows]")?.replaceChildren(name ?? everything);
   document.title = `${document.querySelector("h1").textContent} · pipequant`;
-  for (const each of document.querySelectorAll(".on-path")) each.textContent = pathSentence(pick);
+  for (const option of pathPicker.options) option.text = option.value + (option.value === bestPath ? " (best)" : "");
   const cards = [];
   for (const section of document.querySelectorAll("section")) {
     const covers = report.covers[section.id];
@@ -108,16 +101,16 @@ async function drawAll() {
     const dataset = covers && name === null ? { name, ...report.detailed } : pick.dataset;
     for (const card of section.querySelectorAll(".blocks:not([hidden]) > figure")) cards.push([card, { ...pick, dataset }]);
   }
-  for (const each of cards) await draw(...each);
+  for (const [card, itsPick] of cards) await draw(card, itsPick);
 }
 
 // One pass at a time, so that a slow pass can't draw over a newer pick.
 let drawn = Promise.resolve();
 let waiting = 0;
-function redraw() {
+function redraw(afterwards) {
   waiting += 1;
   document.body.ariaBusy = "true";
-  drawn = drawn.then(drawAll).catch(console.error).then(() => {
+  drawn = drawn.then(drawAll).then(afterwards).catch(console.error).then(() => {
     waiting -= 1;
     document.body.ariaBusy = String(waiting > 0);
   });
@@ -126,7 +119,7 @@ function redraw() {
 async function download(card, format) {
   const figure = report.figures[card.dataset.figure];
   const title = { text: figure.title, subtitle: figure.shown.scope };
-  const saved = await embed(document.createElement("div"), figure, figure.shown.rows, SAVED_WIDTH, title);
+  const saved = await embed(document.createElement("div"), figure, figure.shown, title);
   const link = document.createElement("a");
   link.href = await saved.view.toImageURL(format, format === "png" ? 2 : 1);
   link.download = `${card.dataset.name}.${format}`;
@@ -135,32 +128,34 @@ async function download(card, format) {
 }
 
 function select(picker, choices, name) {
-  const index = choices.findIndex((each) => each.name === name);
-  if (index >= 0) picker.selectedIndex = index;
-  return index >= 0;
+  picker.selectedIndex = Math.max(0, choices.findIndex((choice) => choice.name === name));
 }
 
-function change() {
-  if (!pathChosen) select(pathPicker, report.paths, picked().dataset.bestPath);
-  const { dataset, path } = picked();
-  const chosen = Object.entries({ dataset: report.datasets.length > 1 && dataset.name, path: pathChosen && path.name });
-  history.replaceState(null, "", `?${new URLSearchParams(chosen.filter(([, value]) => value))}${location.hash}`);
-  redraw();
+// The section's place is known only once the figures above it are drawn.
+function followAddress({ scroll }) {
+  const address = new URLSearchParams(location.search);
+  select(datasetPicker, report.datasets, address.get("dataset"));
+  select(pathPicker, report.paths, address.get("path") ?? picked().dataset.openingPath);
+  redraw(() => scroll && document.getElementById(location.hash.slice(1))?.scrollIntoView());
 }
 
-datasetPicker.append(...report.datasets.map((each) => new Option(each.name ?? `mean of ${everything}`)));
-pathPicker.append(...report.paths.map((each) => new Option(each.name)));
-const address = new URLSearchParams(location.search);
-select(datasetPicker, report.datasets, address.get("dataset"));
-let pathChosen = select(pathPicker, report.paths, address.get("path"));
-if (!pathChosen) select(pathPicker, report.paths, picked().dataset.bestPath);
-datasetPicker.addEventListener("change", change);
-pathPicker.addEventListener("change", () => {
-  pathChosen = true;
-  change();
-});
-addEventListener("resize", redraw);
+function goTo(name, value) {
+  const address = new URL(location);
+  if (value === null) address.searchParams.delete(name);
+  else address.searchParams.set(name, value);
+  history.pushState(null, "", address);
+  followAddress({ scroll: false });
+}
+
+datasetPicker.append(...report.datasets.map((dataset) => new Option(dataset.name ?? `all ${everything}`)));
+pathPicker.append(...report.paths.map((path) => new Option(path.name, path.name)));
+datasetPicker.addEventListener("change", () => goTo("dataset", picked().dataset.name));
+pathPicker.addEventListener("change", () => goTo("path", picked().path.name));
+addEventListener("popstate", () => followAddress({ scroll: true }));
+addEventListener("resize", () => redraw());
+for (const picker of document.querySelectorAll("figure select")) picker.addEventListener("change", () => redraw());
 for (const button of document.querySelectorAll("figure button")) {
   button.addEventListener("click", () => download(button.closest("figure"), button.value));
 }
-redraw();
+for (const card of document.querySelectorAll("[data-board]")) searchable(card, report.boards[card.dataset.board]);
+followAddress({ scroll: true });

@@ -1,0 +1,149 @@
+"""Where the error lies: in which slices, classes and examples."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from pipequant.analysis import part_wording
+from pipequant.analysis.choices import choices
+from pipequant.analysis.contribution import ec
+from pipequant.analysis.overview import best_configurations
+from pipequant.analysis.predictions.curves import roc_curves
+from pipequant.analysis.predictions.suspects import suspect_labels
+from pipequant.errors import PipequantError
+from pipequant.reporting import drawings
+from pipequant.reporting.blocks import Block, Figure, Listing, Section, Text, needs
+from pipequant.reporting.queries import VIEW
+from pipequant.reporting.subject import MOST_CHOICES, Subject
+from pipequant.table.database import quoted
+from pipequant.table.predictions.examples import OUR_COLUMNS
+from pipequant.table.table import Table
+
+_MOST_COLUMNS, _MOST_SLICES, _MOST_LINES, _MOST_EXAMPLES = 3, 12, 8, 20
+_WORST = """
+SELECT fold_name AS example, {metric} FILTER ({is_best}) AS best, {metric} AS mean
+FROM {scores} AS _all JOIN _winner ON _all.dataset IS NOT DISTINCT FROM _winner.dataset
+GROUP BY ALL ORDER BY best * $sign DESC NULLS LAST, mean * $sign DESC, example LIMIT {count}
+"""
+
+
+def examples(subject: Subject) -> Iterator[Section]:
+    by_dataset: dict[str | None, list[Block]] = {
+        name: list(_blocks(subject, subject.table_of(name))) for name in subject.detailed
+    }
+    if any(by_dataset.values()):
+        yield Section("examples", "Slices and examples", by_dataset=by_dataset, covers=subject.detailed)
+
+
+def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
+    if subject.by:
+        yield _slices(subject, table, [subject.by])
+        yield Text(part_wording.slice_sentences(ec(table, level=subject.level, by=subject.by), subject.by))
+    elif columns := _slicing_columns(table):
+        try:
+            yield _slices(subject, table, columns)
+        except PipequantError as obstacle:  # a metric such as ROC AUC does not exist within one class
+            yield needs(str(obstacle).replace(table.stored.name, subject.name))
+    if "fold_name" in table.columns and table.metadata.facts(table.datasets[0]).fold_kind == "examples":
+        yield _worst_examples(table)
+    if table.predictions is None:
+        return
+    if len(curves := roc_curves(table)):
+        yield _roc(curves)
+    if len(suspects := suspect_labels(table)):
+        reading = "Nearly every good configuration gets these wrong, so check their labels first."
+        yield Listing("Suspect labels", suspects.drop("dataset", "example"), reading, _MOST_EXAMPLES)
+
+
+def _slicing_columns(table: Table) -> list[str]:
+    """The facts about the examples that divide them into a few slices, the class first."""
+    if table.predictions is not None:
+        facts = table.query("FROM examples WHERE dataset = $dataset", dataset=table.datasets[0])
+        facts = facts.drop(set(OUR_COLUMNS) - {"label"}, strict=False)
+    elif table.has_folds:
+        others = [name for name in table.columns if name not in (*table.configuration_columns, "fold")]
+        single = ", ".join(f"min({name}) = max({name}) AS {name}" for name in map(quoted, others))
+        is_single = table.query(f"SELECT {single} FROM {table.scores} GROUP BY fold")
+        names = ", ".join(quoted(column.name) for column in is_single if column.all())
+        facts = table.query(f"SELECT DISTINCT fold, {names} FROM {table.scores}").drop("fold")
+    else:
+        return []
+    most = min(_MOST_SLICES, len(facts) // 2)
+    return [column.name for column in facts if 1 < column.n_unique() <= most][:_MOST_COLUMNS]
+
+
+def _slices(subject: Subject, table: Table, columns: list[str]) -> Figure:
+    frames = []
+    for column in columns:
+        rows = subject.labelled(choices(table, level=subject.level, by=column, uncertainty=False))
+        rows = rows.filter(pl.len().over("slice", "label") > 1)
+        largest = rows.sort("examples", "slice", descending=[True, False])["slice"].unique(
+            maintain_order=True
+        )
+        rows = rows.filter(
+            pl.col("slice").is_in(largest.head(_MOST_SLICES).implode()),
+            pl.min("gap").over("label", "choice").rank("dense").over("label") <= MOST_CHOICES,
+        )
+        frames.append(
+            rows.select(
+                "gap",
+                view=pl.lit(f"by {column}"),
+                label=pl.format("{}: {}", "label", "choice"),
+                column=pl.format("{} ({})", "slice", "examples"),
+                score="best",
+            )
+        )
+    return Figure(
+        "slices",
+        "The choices in each slice",
+        f"Each cell is a choice's best {table.metric} on those examples alone, whose number is in brackets. The "
+        "darkest cell of a step wins the slice. Small slices differ by chance: pipequant choices --by tests that.",
+        f"pq.choices(table, level={subject.level!r}, by={VIEW}, uncertainty=False)",
+        pl.concat(frames),
+        drawings.heat_map(),
+        views={f"by {column}": repr(column) for column in columns},
+        wide=True,
+    )
+
+
+def _worst_examples(table: Table) -> Listing:
+    table.register("_winner", best_configurations(table))
+    same = (
+        f"_all.{name} IS NOT DISTINCT FROM _winner.{name}"
+        for name in map(quoted, table.configuration_columns)
+    )
+    query = _WORST.format(
+        metric=f"avg(_all.{quoted(table.metric)})",
+        is_best=" AND ".join(same),
+        scores=table.scores,
+        count=_MOST_EXAMPLES,
+    )
+    return Listing(
+        "The worst examples",
+        table.query(query, sign=table.sign).rename({"best": "the_best", "mean": "all_on_average"}),
+        f"The {table.metric} of the best configuration, and of all. What all get wrong may be labelled wrongly.",
+        _MOST_EXAMPLES,
+    )
+
+
+def _roc(curves: pl.DataFrame) -> Figure:
+    worst = curves.unique("class").sort("roc_auc", "class")["class"].head(_MOST_LINES).implode()
+    rows = curves.filter(pl.col("class").is_in(worst)).select(
+        "false_positive_rate",
+        "true_positive_rate",
+        "threshold",
+        curve=pl.format("{} (AUC {})", "class", pl.col("roc_auc").round(3)),
+    )
+    reading = "Each class against the others, on the validation rows. The nearer to the top left, the better."
+    if curves["class"].n_unique() > _MOST_LINES:
+        reading += f" These are the {_MOST_LINES} worst classes."
+    return Figure(
+        "roc",
+        "ROC curves of the best configuration",
+        reading,
+        "pq.roc_curves(table)",
+        rows.with_columns(pl.when(pl.col("threshold").is_finite()).then("threshold")),
+        drawings.roc(rows["curve"].unique(maintain_order=True).to_list()),
+    )
