@@ -151,7 +151,9 @@ def replayed(make: Callable[[], grids.Grid]) -> list[tuple[float, float]]:
         task = Task(table.space, table.space.size, 0, 0, FOLDS, siblings=siblings, first_fold_blocks=blocks)
         race, reached = RaceSearcher(task), np.zeros(len(scores), int)
         while asked := race.ask():
-            if (at := places.get(configuration_id(asked))) is None:  # the space holds more than a list of grids
+            if (
+                at := places.get(configuration_id(asked))
+            ) is None:  # the space holds more than a list of grids
                 asked.errors = np.full(asked.folds, np.nan)
             else:
                 asked.errors, reached[at] = -scores[at, order[: asked.folds]], asked.folds
@@ -165,7 +167,10 @@ def winners(makes: list[Callable[[], grids.Grid]], scratch: Path) -> None:
     def show(case: str, runs: list[tuple[float, float]]) -> None:
         gaps, shares = np.transpose(runs)
         figures = {"same": (gaps == 0).mean(), "within": (gaps <= 1).mean(), "rows_asked": shares.mean()}
-        print(json.dumps({"case": case, "runs": len(runs)} | {k: round(v, 3) for k, v in figures.items()}), flush=True)
+        print(
+            json.dumps({"case": case, "runs": len(runs)} | {k: round(v, 3) for k, v in figures.items()}),
+            flush=True,
+        )
 
     every = []
     for make in makes:

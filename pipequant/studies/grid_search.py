@@ -138,7 +138,9 @@ class GridSearchCV(model_selection.GridSearchCV):
             evaluator = AsGivenEvaluator(self, X, y, splits, params, options)
             keys = list(map(configuration_id, evaluator.configurations_for(candidates)))
         except PipequantError as problem:
-            results = by_scikit_learn(pairs[:1])  # a mistake of the user's is raised in the words that they know
+            results = by_scikit_learn(
+                pairs[:1]
+            )  # a mistake of the user's is raised in the words that they know
             self._do_without_table(str(problem))
         else:
             stored = {(row["configuration"], row["fold"]): row for row in self._rows(evaluator, options)}
@@ -169,7 +171,9 @@ class GridSearchCV(model_selection.GridSearchCV):
             try:
                 session = stack.enter_context(Session(evaluator, options, "race" if self.race else None))
             except PipequantError as problem:
-                raise PipequantError(f"{problem} (In GridSearchCV, give another out= or delete the file.)") from None
+                raise PipequantError(
+                    f"{problem} (In GridSearchCV, give another out= or delete the file.)"
+                ) from None
             if isinstance(session.workers, InProcess):  # as in scikit-learn, a lone fit may use every core
                 session.workers.threads = None
                 stack.callback(ALL_THREADS.reset, ALL_THREADS.set(True))

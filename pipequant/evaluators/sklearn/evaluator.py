@@ -183,7 +183,9 @@ class SklearnEvaluator:
                 del self._materials[old]
 
         lacking = [each for name, each in wanted if (name, each) not in self._materials]
-        prepared = self._extractions.prepare(lacking, dataset, splits, workers, backlog.dry_run)
+        prepared = self._extractions.prepare(
+            lacking, dataset, splits, workers, backlog.dry_run, backlog.folder
+        )
         seconds = 0.0
         for key, each in zip(lacking, prepared, strict=True):
             arguments = self._arguments(dataset)
