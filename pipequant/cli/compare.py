@@ -36,13 +36,14 @@ def register(commands: Commands) -> None:
         action="store_true",
         help="select an ensemble, and show its gain over the best configuration",
     )
-    add_options(parser, "by", "where", "format")
+    add_options(parser, "threshold", "by", "where", "format")
 
 
 def _compare(args: argparse.Namespace) -> None:
+    from pipequant.analysis.predictions.threshold import Threshold
     from pipequant.cli import compare_text as text
 
-    table, asked = opened(args), keywords(args, "cost", "by", "examples", "ensemble")
+    table, asked = opened(args), keywords(args, "cost", "by", "examples", "ensemble", "threshold")
     if args.other:
         from pipequant.analysis.predictions.changes import on_one_metric, open_other
 
@@ -51,6 +52,8 @@ def _compare(args: argparse.Namespace) -> None:
     found = pq.compare(table, args.a, args.b, **asked)
 
     def worded() -> str:
+        if args.threshold:
+            return str(Threshold(**found.row(0, named=True)))
         if args.other:
             return text.changes(table, asked["other"], found)
         if args.a:

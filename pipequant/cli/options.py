@@ -52,6 +52,8 @@ _HELP = {
     "propagation": "also search the configurations with naive algorithms, so that propagation can be computed",
     "seed": "the seed of searches and intervals (default: 0)",
     "target_error": "the value of the metric that is good enough",
+    "threshold": "choose the decision threshold for a metric, such as f1, or for the cost of missing each of "
+    "two classes, as in no=1,yes=5",
     "where": 'keep only the rows that meet this SQL condition, as in "seconds < 2"',
 }
 _PARSING: dict[str, dict[str, Any]] = {
@@ -71,6 +73,7 @@ _PARSING: dict[str, dict[str, Any]] = {
     "propagation": {"action": "store_true"},
     "seed": {"type": int, "default": 0, "metavar": "N"},
     "target_error": {"type": float, "metavar": "VALUE"},
+    "threshold": {"metavar": "GOAL"},
     "where": {"metavar": "CONDITION"},
 }
 

@@ -4,7 +4,15 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from pipequant.cli.options import Commands, add_options, add_table, assignment, command, table_options
+from pipequant.cli.options import (
+    Commands,
+    add_options,
+    add_table,
+    assignment,
+    command,
+    keywords,
+    table_options,
+)
 from pipequant.cli.output import emit
 from pipequant.errors import PipequantError
 
@@ -25,8 +33,10 @@ def register(commands: Commands) -> None:
         action="store_true",
         help="print the score on NEW, which must have labels, instead of the predictions",
     )
+    add("--id", dest="id_column", metavar="COLUMN", help="a column of NEW to carry through to the output")
+    add("--save", metavar="FILE", help="also write the model, fitted on all of DATA, as a pickle")
     add_choice(parser)
-    add_options(parser, "format")
+    add_options(parser, "threshold", "format", force="replace the file of --save")
 
 
 def add_choice(parser: argparse.ArgumentParser) -> None:
@@ -66,7 +76,9 @@ def _predict(args: argparse.Namespace) -> None:
     from pipequant.analysis.predictions.final_score import score_sheet
     from pipequant.studies.best import predict
 
-    asked = {"ensemble": args.ensemble, "score": args.score, **choice_options(args)}
+    asked = keywords(args, "ensemble", "score", "threshold", "id_column", "save", "force") | choice_options(
+        args
+    )
     found = predict(args.table, args.data, args.new, **asked)
     is_worded = (args.score or not args.new) and args.format in ("text", "markdown")
     emit(score_sheet(found) if is_worded else found, args.format)

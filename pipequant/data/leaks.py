@@ -17,6 +17,7 @@ from pipequant.notes import note
 _WAYS_SHOWN = 3
 _IN_ORDER = 0.95
 """The rank correlation of dates with their rows' numbers, from which they count as sorted."""
+NUMBERS_THE_ROWS = "it only numbers the rows"
 
 
 def checked(
@@ -64,7 +65,7 @@ def _left_out(
         if columns.shape[1] - len(reasons) == 1:
             break
         if identifiers.numbers_the_rows(column, labels):
-            reasons[name] = "it only numbers the rows"
+            reasons[name] = NUMBERS_THE_ROWS
             if not may_change and (not column.is_unique or identifiers.gives_target_away(column, labels)):
                 doubts[name] = "it numbers the rows, and the target follows it"
         elif identifiers.may_number_the_rows(column, labels):

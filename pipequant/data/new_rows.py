@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -226,15 +227,21 @@ def _stacked(first: Any, second: Any) -> Any:
     return np.concatenate([first, second.toarray() if sparse.issparse(second) else second])
 
 
-def load_unlabelled(new: Any, like: Dataset) -> tuple[Any, list[str]]:
-    """X and its rows' names. `new` is files or folders, or objects as `like` was made from."""
+def load_unlabelled(new: Any, like: Dataset) -> tuple[Any, list[str], list[Sheet]]:
+    """X, its rows' names, and any sheets that they came from.
+
+    `new` is files or folders, or objects as `like` was made from.
+    """
     new = _as_rows(new, like)
     path_types = os.PathLike if like.kind == "text" else str | os.PathLike
     if isinstance(new, list) and new and all(isinstance(row, path_types) for row in new):
-        parts = [_from_path(existing(path), like, len(new) > 1) for path in new]
-        return reduce(_stacked, [X for X, _ in parts]), [name for _, names in parts for name in names]
-    X = read_like(Source(new, as_features=not hasattr(new, "columns")), like, labelled=False).X
-    return X, [f"row {row}" for row in range(X.shape[0])]
+        parts, names, sheets = zip(
+            *(_from_path(existing(path), like, len(new) > 1) for path in new), strict=True
+        )
+        return reduce(_stacked, parts), list(chain(*names)), list(sheets) if all(sheets) else []
+    source = Source(new, as_features=not hasattr(new, "columns"))
+    X = read_like(source, like, labelled=False).X
+    return X, [f"row {row}" for row in range(X.shape[0])], [source.sheet] if source.sheet else []
 
 
 def _as_rows(new: Any, like: Dataset) -> Any:
@@ -256,11 +263,12 @@ def _is_one_image(new: Any) -> bool:
     return is_pixels and (new.ndim == 2 or (new.ndim == 3 and new.shape[2] <= 4))
 
 
-def _from_path(path: Path, like: Dataset, one_of_several: bool) -> tuple[Any, list[str]]:
+def _from_path(path: Path, like: Dataset, one_of_several: bool) -> tuple[Any, list[str], Sheet | None]:
     if not path.is_dir() and (like.kind in ("table", "array") or path.suffix.lower() in _SHEETS):
-        new = read_like(Source(path, every_row=True), like, labelled=False)
+        source = Source(path, every_row=True)
+        new = read_like(source, like, labelled=False)
         prefix = f"{path}, " if one_of_several and like.kind != "images" else ""
-        return new.X, [prefix + name for name in new.row_names]
+        return new.X, [prefix + name for name in new.row_names], source.sheet
     kind, files = (
         folders.files_in(path) if path.is_dir() else ("images" if is_image_path(path) else "text", [Path()])
     )
@@ -274,4 +282,4 @@ def _from_path(path: Path, like: Dataset, one_of_several: bool) -> tuple[Any, li
         if kind == "images"
         else texts(list(map(folders.read_text, paths)))
     )
-    return X, list(map(str, paths))
+    return X, list(map(str, paths)), None

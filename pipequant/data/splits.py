@@ -187,7 +187,7 @@ def _check_classes(dataset: Dataset, copies: np.ndarray, is_classes: bool, cv: A
         if len(small) > _CLASSES_SHOWN:
             more, hint = (
                 f" and {len(small) - _CLASSES_SHOWN:,} more",
-                " If the target is a quantity, use regressors.",
+                " If the target is a quantity, use regressors, as the pipeline `tabular-regression` does.",
             )
         raise PipequantError(
             f"In {dataset.name}, too small for {cv} folds and a test share of {test_size:g}: class "

@@ -8,6 +8,7 @@ from .image_steps import CenterCrop as CenterCrop
 from .image_steps import Denoise as Denoise
 from .image_steps import ImageFunction as ImageFunction
 from .image_steps import Resize as Resize
+from .numbers import Encode as Encode
 from .numbers import Numbers as Numbers
 from .preparation import Text as Text
 from .preparation import Tidy as Tidy

@@ -22,13 +22,19 @@ from pipequant.table.column_types import ColumnType
 class Tidy(TransformerMixin, BaseEstimator):
     """Makes every column of a frame or array either float or text, with NaN for what is missing.
 
-    Truth values become 0 and 1, dates become days, durations become seconds, and infinities count as
-    missing. Text loses outer spaces and a final stop, and its case unless that tells values apart (`Aa`,
-    `AA`). Columns that were not fitted are ignored, and a cell that does not fit its column is an error.
+    Truth values become 0 and 1, dates become days (unless `keep_dates`), durations become seconds, and
+    infinities count as missing. Text loses outer spaces and a final stop, and its case unless that tells values
+    apart (`Aa`, `AA`). Columns that were not fitted are ignored, and a cell that does not fit its column is an error.
     """
 
     takes_cells = True
     """A grid reads numbers and dates out of text once, for all folds. `Tidy` itself leaves text as text."""
+
+    def __init__(self, keep_dates: bool = False) -> None:
+        self.keep_dates = keep_dates
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array(list(self.types_), object)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         frame = _as_frame(X)
@@ -57,6 +63,8 @@ class Tidy(TransformerMixin, BaseEstimator):
             return pd.to_timedelta(column).dt.total_seconds()
         if kind in ("number", "truth"):
             return column.astype(float).replace([np.inf, -np.inf], np.nan)
+        if kind == "date" and self.keep_dates:
+            return pd.to_datetime(column).dt.tz_localize(None)  # the local hour is the one that matters
         if kind == "date":
             return (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
         words = column.astype("str").str.normalize("NFKC").str.strip().str.removesuffix(".")
@@ -75,6 +83,9 @@ class ReadColumns(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         return self
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array(list(map(str, self.types)), object)
 
     def transform(self, X: Any) -> pd.DataFrame:
         X = as_pandas(X)
@@ -101,6 +112,9 @@ class Text(TransformerMixin, BaseEstimator):
             raise ValueError("No column holds free text. Use the pipeline `tabular` for such a table.")
         return self
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array(["text"], object)
+
     def transform(self, X: Any) -> np.ndarray:
         frame = _as_frame(X)
         texts = frame[self.columns_] if frame.shape[1] > 1 else frame
@@ -117,7 +131,7 @@ def check_suited(first: Any, dataset: Dataset) -> None:
             "names with their suffix (.png, .jpg, .tif, .bmp); convert other formats first. "
             f"For data like this, use the pipeline `{'text' if dataset.kind == 'text' else 'tabular'}`."
         )
-    if isinstance(first, Tidy | Text) and dataset.kind == "images":
+    if (isinstance(first, Text) or getattr(first, "takes_cells", False)) and dataset.kind == "images":
         raise PipequantError(
             f"{dataset.name} holds images, and the pipeline takes tables or text. Use `pretrained` or `images`."
         )

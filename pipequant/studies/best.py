@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Unpack
 
+import cloudpickle
 import numpy as np
 import polars as pl
+from sklearn.model_selection import FixedThresholdClassifier
 
 from pipequant.analysis.predictions.ensemble import select_ensemble
 from pipequant.analysis.predictions.final_score import as_lines, final_score
-from pipequant.analysis.predictions.selection import Named, choose, configuration_of, matching
+from pipequant.analysis.predictions.selection import Named, best_row, configuration_of, matching
+from pipequant.analysis.predictions.threshold import Goal, Threshold, choose_threshold
 from pipequant.analysis.winners import best_sentences
 from pipequant.data import sources
+from pipequant.data.columns import Sheet
 from pipequant.data.copies.finding import find_copies
 from pipequant.data.copies.neighbors import joined
 from pipequant.data.dataset import Dataset
+from pipequant.data.leaks import NUMBERS_THE_ROWS
 from pipequant.data.new_rows import load_unlabelled, read_like, with_test_set
 from pipequant.data.splits import may_train, stored_splits
 from pipequant.errors import PipequantError, unknown
@@ -29,12 +36,10 @@ from pipequant.evaluators.sklearn.refit.training import Rows, Training, explaine
 from pipequant.features.preparation import for_raw_rows
 from pipequant.notes import logger, note
 from pipequant.opening import Source, open_table
-from pipequant.space import Configuration
 from pipequant.table.predictions.examples import Examples
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
-
-Members = list[tuple[Configuration, float]]
+from pipequant.table.writing import check_output, replacing
 
 
 class FitOptions(TableOptions, total=False):
@@ -42,6 +47,7 @@ class FitOptions(TableOptions, total=False):
 
     ensemble: bool
     configuration: Named
+    threshold: Goal | None
     pipeline: Any
     target: str | None
     groups: Any
@@ -56,13 +62,14 @@ def best(table: Source, data: Any, y: Any = None, **options: Unpack[FitOptions])
                    best configuration alone where that does as well.
     configuration  Another than the best: an algorithm, a path, a description as pipequant prints it, or a dict of
                    values. What it leaves open is chosen by validation score.
+    threshold      Of two classes, decide by the threshold that does best on the stored predictions: for a metric
+                   such as "f1", or for the cost of missing each class, as in {"no": 1, "yes": 5}.
     pipeline       Needed if the table was filled by your own code.
 
     `sample_weight` and `fit_params` are those of the grid. Columns that the grid was told of are remembered.
     """
-    training, members, dataset = _prepared(table, data, y, options)
-    models = [for_raw_rows(training.fit(member)[0], dataset) for member, _ in members]
-    return combined(models, [weight for _, weight in members], training.dataset.y)
+    winner = _prepared(table, data, y, options)
+    return winner.for_raw_rows(winner.fit()[0])
 
 
 def predict(
@@ -72,34 +79,77 @@ def predict(
     *,
     y: Any = None,
     score: bool = False,
+    id_column: str | None = None,
+    save: str | os.PathLike[str] | None = None,
+    force: bool = False,
     **options: Unpack[FitOptions],
 ) -> pl.DataFrame:
     """Fit as `best` does, then label `new`: files, folders, or rows, texts or images in memory.
 
     Labels that are no column of `data` go in `y=`.
-    One row each: `name`, `prediction` and, for a classifier, `probability_<class>`.
+    One row each: `name`, `prediction` and, for a classifier, `probability_<class>`. After `name` comes the new
+    rows' `id_column`, by default any that the grid left out for numbering the rows.
 
     Without `new`, fit on all but the table's test rows and return the final score on those: one row per `metric`
     and `class`, with its `score` and a 95% interval from `low` to `high`. With `score`, return the same for `new`,
     which then has labels: in a column, as folders, or as `(X, y)`. No model is scored on a copy of a row that it
     was trained on, or on its groups.
+
+    `save` names a file for what `best` returns, as a pickle. `force` replaces one that exists.
     """
-    training, members, dataset = _prepared(table, data, y, options)
+    if save:
+        check_output(save, force=force, inputs=[table, data, *(new if isinstance(new, list) else [new])])
+    winner, models = _prepared(table, data, y, options), None
+    dataset = winner.training.dataset
     if new is None:
-        return _on_test_rows(training, members)
-    if score:
-        return _on_new_rows(
-            training, members, read_like(sources.Source(_only(new)), training.dataset, labelled=True)
+        found = _on_test_rows(winner)
+    elif score:
+        found = _on_new_rows(winner, read_like(sources.Source(_only(new)), dataset, labelled=True))
+    else:
+        X, names, sheets = load_unlabelled(new, winner.as_read)
+        ids = _ids(sheets, id_column, dataset)
+        models, _ = winner.fit()
+        model = winner.joined(models)
+        if labelled := _with_labels(new, dataset):
+            _mention_score(winner.training, model, labelled)
+        found = pl.DataFrame({"name": names} | ids | _listed(model, X, dataset))
+    if save:
+        with replacing(Path(save).expanduser()) as scratch:
+            scratch.write_bytes(cloudpickle.dumps(winner.for_raw_rows(models or winner.fit()[0])))
+        note(f"Saved the model, fitted on all of the data, in {save}.")
+    return found
+
+
+@dataclass(frozen=True)
+class _Winner:
+    """What to fit: one configuration or the members of an ensemble, each with its `__weight`."""
+
+    training: Training
+    as_read: Dataset
+    members: pl.DataFrame
+    threshold: Threshold | None
+
+    def fit(self, rows: Rows | None = None) -> tuple[Sequence[Any], Any]:
+        """The members' models, and the features of the rows to score."""
+        configurations = [configuration_of(self.training.table, row) for row in self.members.to_dicts()]
+        models, held = zip(*(self.training.fit(member, rows) for member in configurations), strict=True)
+        return models, held[0]
+
+    def joined(self, models: Sequence[Any]) -> Any:
+        model = combined(models, self.members["__weight"].to_list(), self.training.dataset.y)
+        if self.threshold is None:
+            return model
+        decider = FixedThresholdClassifier(
+            model, threshold=self.threshold.threshold, response_method="predict_proba"
         )
-    X, names = load_unlabelled(new, dataset)
-    model, _ = _fitted(training, members)
-    if labelled := _with_labels(new, training.dataset):
-        _mention_score(training, model, labelled)
-    return _listed(model, X, names, training.dataset)
+        decider.estimator_ = model
+        return decider
+
+    def for_raw_rows(self, models: Sequence[Any]) -> Any:
+        return self.joined([for_raw_rows(model, self.as_read) for model in models])
 
 
-def _prepared(table: Source, data: Any, y: Any, options: FitOptions) -> tuple[Training, Members, Dataset]:
-    """All that it takes to fit, what to fit, and the data as it was read."""
+def _prepared(table: Source, data: Any, y: Any, options: FitOptions) -> _Winner:
     if name := min(options.keys() - FitOptions.__annotations__.keys(), default=None):
         raise unknown("keyword", name, FitOptions.__annotations__)
     reading: dict[str, Any] = {
@@ -114,17 +164,17 @@ def _prepared(table: Source, data: Any, y: Any, options: FitOptions) -> tuple[Tr
     opened, dataset = with_data(
         opened, data, y, options.get("target"), options.get("groups"), options.get("sample_weight")
     )
-    members = _members(opened, options.get("configuration"), options.get("ensemble", False))
-    return (
-        Training.checked(opened, dataset, options.get("fit_params"), options.get("pipeline")),
-        members,
-        dataset,
-    )
+    members, threshold = _members(opened, options.get("configuration"), options.get("ensemble", False)), None
+    if (goal := options.get("threshold")) is not None:
+        threshold = choose_threshold(opened, members, goal)
+        note(str(threshold))
+    training = Training.checked(opened, dataset, options.get("fit_params"), options.get("pipeline"))
+    return _Winner(training, dataset, members, threshold)
 
 
-def _members(table: Table, named: Named, ensemble: bool) -> Members:
+def _members(table: Table, named: Named, ensemble: bool) -> pl.DataFrame:
     if not ensemble:
-        return [(configuration_of(table, choose(table, named)), 1.0)]
+        return best_row(table, named).with_columns(__weight=1.0)
     if named:
         raise PipequantError(
             "An ensemble picks its own members. Leave out the ensemble or the configuration."
@@ -139,14 +189,23 @@ def _members(table: Table, named: Named, ensemble: bool) -> Members:
             f"An ensemble of {len(found.members)} configurations. On examples that picked neither, its {found.metric} "
             f"is {found.ensemble_score:.4g}, and the best configuration's {found.winner_score:.4g}."
         )
-    return [(configuration_of(table, row), row["__weight"]) for row in found.members.iter_rows(named=True)]
+    return found.members
 
 
-def _fitted(training: Training, members: Members, rows: Rows | None = None) -> tuple[Any, Any]:
-    """The model, and the features of the rows to score."""
-    models, held = zip(*(training.fit(member, rows) for member, _ in members), strict=True)
-    y = training.dataset.y if rows is None else training.dataset.y[rows[0]]
-    return combined(models, [weight for _, weight in members], y), held[0]
+def _ids(sheets: Sequence[Sheet], named: str | None, like: Dataset) -> dict[str, pl.Series]:
+    """Their cells as they were written."""
+    if named and not (sheets and all(sheet.has(named) for sheet in sheets)):
+        raise PipequantError(
+            f"The new rows have no column {named!r} to carry through. Name one that they have."
+        )
+    numbering = [name for name, why in like.recipe.left_out.items() if why == NUMBERS_THE_ROWS]
+    ids = {}
+    for name in [named] if named else numbering:
+        if sheets and all(sheet.has(name) for sheet in sheets):
+            is_taken = name == "name" or name.startswith(("prediction", "probability"))
+            parts = [pl.from_pandas(sheet.column(name)).to_frame("id") for sheet in sheets]
+            ids[f"{name}_" if is_taken else name] = pl.concat(parts, how="vertical_relaxed")["id"]
+    return ids
 
 
 def _apart(training: Training, dataset: Dataset, scored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -164,7 +223,8 @@ def _warn_of_ties(count: int) -> None:
         )
 
 
-def _on_test_rows(training: Training, members: Members) -> pl.DataFrame:
+def _on_test_rows(winner: _Winner) -> pl.DataFrame:
+    training = winner.training
     table, dataset = training.table, training.dataset
     test = stored_splits(table.metadata, dataset, table.datasets[0]).test
     if not len(test) or not dataset.has_target:
@@ -174,9 +234,9 @@ def _on_test_rows(training: Training, members: Members) -> pl.DataFrame:
         )
     train, units = _apart(training, dataset, test)
     _warn_of_ties(len(dataset) - len(test) - len(train))
-    model, X = _fitted(training, members, (train, test))
+    models, X = winner.fit((train, test))
     weights = None if dataset.weights is None else dataset.weights[test]
-    return _scored(training, model, X, dataset.y[test], units, weights)
+    return _scored(training, winner.joined(models), X, dataset.y[test], units, weights)
 
 
 def _apart_from_new(training: Training, new: Dataset) -> tuple[np.ndarray, np.ndarray]:
@@ -184,12 +244,13 @@ def _apart_from_new(training: Training, new: Dataset) -> tuple[np.ndarray, np.nd
     return _apart(training, both, np.arange(len(training.dataset), len(both)))
 
 
-def _on_new_rows(training: Training, members: Members, new: Dataset) -> pl.DataFrame:
+def _on_new_rows(winner: _Winner, new: Dataset) -> pl.DataFrame:
+    training = winner.training
     train, units = _apart_from_new(training, new)
     tied = np.setdiff1d(np.arange(len(training.dataset)), train)
     _warn_of_ties(len(tied))
-    model, _ = _fitted(training, members, (train, tied) if len(tied) else None)
-    return _scored(training, model, new.X, new.y, units, new.weights)
+    models, _ = winner.fit((train, tied) if len(tied) else None)
+    return _scored(training, winner.joined(models), new.X, new.y, units, new.weights)
 
 
 def _mention_score(training: Training, model: Any, new: Dataset) -> None:
@@ -250,25 +311,23 @@ def _scored(
     return final_score(training.table, examples, outputs_of(predicted, ["validation"]))
 
 
-def _listed(model: Any, X: Any, names: list[str], like: Dataset) -> pl.DataFrame:
+def _listed(model: Any, X: Any, like: Dataset) -> dict[str, Any]:
     """With several targets, each one's name or number follows `prediction` and `probability`."""
     predicted = _predicted(model, X, like)
     if not predicted.covers(VALIDATION):  # a clusterer or a detector of outliers
         with explained("Predicting"):
-            return pl.DataFrame({"name": names, "prediction": model.predict(X)})
+            return {"prediction": model.predict(X)}
     values, classes = predicted.values.get(VALIDATION), predicted.classes
-    labels = (
-        np.asarray(values if classes is None else predicted.labels_of(VALIDATION)).reshape(len(names), -1).T
-    )
+    labels = np.asarray(values if classes is None else predicted.labels_of(VALIDATION))
+    labels = labels.reshape(len(labels), -1).T
     suffixes = (
         [f"_{target}" for target in like.recipe.targets or range(len(labels))] if len(labels) > 1 else [""]
     )
-    columns: dict[str, Any] = {"name": names}
-    columns |= {f"prediction{suffix}": each.tolist() for suffix, each in zip(suffixes, labels, strict=True)}
+    columns = {f"prediction{suffix}": own.tolist() for suffix, own in zip(suffixes, labels, strict=True)}
     if classes is not None and values is not None and hasattr(model, "predict_proba"):
         by_target = zip(classes, values, strict=True) if isinstance(classes, list) else [(classes, values)]
         for suffix, (own, probabilities) in zip(suffixes, by_target, strict=True):
             columns |= {
                 f"probability{suffix}_{name}": each for name, each in zip(own, probabilities.T, strict=True)
             }
-    return pl.DataFrame(columns)
+    return columns

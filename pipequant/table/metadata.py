@@ -86,6 +86,17 @@ _ORIGINS = {"grid": Evaluated, "search": Evaluated, "import": Imported, "runs": 
 
 
 @dataclass(frozen=True)
+class ColumnImportance:
+    """What one configuration's score on validation rows rests on."""
+
+    configuration: str
+    r2: float
+    """Of its predictions, or for classes of its probabilities."""
+    columns: dict[str, float]
+    """By how much `r2` falls if a column is shuffled, the largest fall first."""
+
+
+@dataclass(frozen=True)
 class DatasetFacts:
     """What makes one dataset's rows repeatable."""
 
@@ -125,6 +136,8 @@ class DatasetFacts:
     """The scores of a predictor that ignores its input."""
     steps: tuple[Step, ...] = ()
     """The dataset's own space, where that is a part of the table's."""
+    importance: ColumnImportance | None = None
+    """Of the best configuration, if the grid read a table from a file."""
 
 
 @dataclass(frozen=True)

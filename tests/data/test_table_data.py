@@ -163,6 +163,6 @@ def test_the_shipped_pipelines_learn_from_messy_data_without_a_failure(frame, na
         )
     table = pq.grid(name, data, target="kind", cv=2, test_size=0, jobs=1)
     assert table.frame()["failure"].drop_nulls().to_list() == []
-    assert len(table.naive) == 3
+    assert table.naive.keys() == set(table.steps)
     errors = pq.diagnose(table).errors.row(0, named=True)
     assert errors["validation"] < (25 if name == "tabular-regression" else 0.69) / 2

@@ -204,7 +204,7 @@ def test_new_rows_may_be_records_and_what_does_not_fit_is_refused():
 
 def test_a_blank_row_among_new_rows_keeps_its_place(saved, tmp_path):
     (tmp_path / "new.csv").write_text("c,x\n1,2\n,\n3,4\n")
-    X, names = load_unlabelled(tmp_path / "new.csv", load_dataset(table(VALUES)))
+    X, names, _ = load_unlabelled(tmp_path / "new.csv", load_dataset(table(VALUES)))
     assert X.c.fillna(0).tolist() == [1, 0, 3] and names == ["row 1", "row 2", "row 3"]
 
 

@@ -131,7 +131,7 @@ def test_an_advised_learner_is_not_advised_again_on_a_small_scale():
 
 def test_earlier_steps_that_lose_the_signal_are_found_out():
     wide = np.column_stack([X[:, 0], 100 * X[:, 1]])
-    table = pq.grid({"reduce": PCA(1), "learner": Ridge()}, wide, X[:, 0], **RUN)
+    table = pq.grid({"reduce": PCA(1), "learner": Ridge()}, wide, X[:, 0], keep=["0"], **RUN)
     first = pq.diagnose(table, wide, X[:, 0], jobs=1).advice.row(0, named=True)
     assert first["how"] == 'pq.grid("tabular-regression", X, y)'
 

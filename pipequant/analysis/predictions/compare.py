@@ -11,13 +11,21 @@ from pipequant.analysis.predictions.changes import changes, open_other
 from pipequant.analysis.predictions.ensemble import ensemble_members
 from pipequant.analysis.predictions.leaderboard import best_default, leaderboard
 from pipequant.analysis.predictions.pairs import a_against_b, differing_examples
-from pipequant.analysis.predictions.selection import Named
+from pipequant.analysis.predictions.selection import Named, best_row
 from pipequant.analysis.predictions.suspects import hardest_examples, suspect_labels
+from pipequant.analysis.predictions.threshold import Goal, choose_threshold
 from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
 from pipequant.table.reading import TableOptions
 
-_FORMS = ({"--cost", "--by"}, {"A B", "--by"}, {"A B", "--examples"}, {"--with"}, {"--ensemble"})
+_FORMS = (
+    {"--cost", "--by"},
+    {"A B", "--by"},
+    {"A B", "--examples"},
+    {"--with"},
+    {"--ensemble"},
+    {"--threshold"},
+)
 
 
 def compare(
@@ -30,6 +38,7 @@ def compare(
     by: str | None = None,
     examples: bool = False,
     ensemble: bool = False,
+    threshold: Goal | None = None,
     **options: Unpack[TableOptions],
 ) -> pl.DataFrame:
     """Compare configurations, with paired 95% intervals and no fit.
@@ -44,10 +53,11 @@ def compare(
     by        A column of the examples: compare within each of its values.
     examples  With `a` and `b`, a row per example. Alone, those that good configurations get wrong.
     ensemble  The members of the greedy ensemble, and its gain over the best configuration.
+    threshold A metric or costs, as for `best`: the best configuration's `threshold` for them, and what it gains.
     """
     if (a is None) != (b is None):
         raise PipequantError("Name two configurations to compare, or none for the leaderboard.")
-    given = {"A B": a, "--with": other, "--cost": cost, "--by": by}
+    given = {"A B": a, "--with": other, "--cost": cost, "--by": by, "--threshold": threshold}
     asked = {name for name, value in given.items() if value is not None}
     asked |= {name for name, value in (("--examples", examples), ("--ensemble", ensemble)) if value}
     if not any(asked <= form for form in _FORMS):
@@ -57,6 +67,10 @@ def compare(
         return Figures(changes(opened, open_other(other, options)))
     if a is not None:
         return differing_examples(opened, a, b) if examples else Figures(a_against_b(opened, a, b, by))
+    if threshold is not None:
+        return pl.DataFrame(
+            [choose_threshold(opened, best_row(opened).with_columns(__weight=1.0), threshold)]
+        )
     if ensemble:
         return ensemble_members(opened)
     if examples:

@@ -23,6 +23,11 @@ _CALL = re.compile(r"([^(]+)\((.*)\)")
 
 def choose(table: Table, named: Named = None) -> dict[str, Any]:
     """The row of `table.scored` with the least validation error among those that fit `named`."""
+    return best_row(table, named).select("dataset", *table.configuration_columns, "error").row(0, named=True)
+
+
+def best_row(table: Table, named: Named = None) -> pl.DataFrame:
+    """The same, as `matching` gives it."""
     only_dataset(table)
     prefix, _, validated = table.metric.partition("_")
     if prefix in ("train", "test") and (validated in table.columns or isinstance(table.stored, Rescored)):
@@ -30,8 +35,7 @@ def choose(table: Table, named: Named = None) -> dict[str, Any]:
             f"A configuration is chosen on validation scores alone, never on {table.metric}. "
             f"Use --metric {validated}."
         )
-    row = matching(table, named).row(0, named=True)
-    return {name: row[name] for name in ("dataset", *table.configuration_columns, "error")}
+    return matching(table, named).head(1)
 
 
 def only_dataset(table: Table) -> str:

@@ -21,6 +21,7 @@ from pipequant.table.table import Table
 
 _ESTIMATOR = re.compile(
     r"sklearn(\.(?!conftest|tests|externals)[a-z][a-z_]*){1,2}\.[A-Z]\w*|pipequant\.features\.[A-Z]\w*"
+    r"|skrub\.(_\w+\.)?(SquashingScaler|TableVectorizer|(Datetime|String|MinHash|Gap)Encoder)"
 )
 _PLAIN_HELPERS = re.compile(
     r"sklearn\.(compose\.make_column_selector|gaussian_process\.kernels\.[A-Z]\w+"
@@ -102,7 +103,7 @@ def _doubts(stored: Any) -> Iterator[str]:
 
 
 def _is_safe(name: str) -> bool:
-    """Nothing outside scikit-learn and pipequant is imported to find out."""
+    """Nothing outside scikit-learn, skrub and pipequant is imported to find out."""
     if name.startswith("numpy."):
         found = vars(np).get(name.removeprefix("numpy."))
         return isinstance(found, np.ufunc) or (isinstance(found, type) and issubclass(found, np.number))
@@ -112,5 +113,5 @@ def _is_safe(name: str) -> bool:
     return (
         isinstance(found, type)
         and issubclass(found, BaseEstimator)
-        and found.__module__.startswith(("sklearn.", "pipequant."))
+        and found.__module__.startswith(("sklearn.", "skrub.", "pipequant."))
     )

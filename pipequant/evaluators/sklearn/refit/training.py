@@ -76,7 +76,9 @@ class Training:
             )
         return cls(table, for_task(dataset, facts.task or ""), arguments, pipeline)
 
-    def fit(self, configuration: Configuration, rows: Rows | None = None) -> tuple[Pipeline, Any]:
+    def fit(
+        self, configuration: Configuration, rows: Rows | None = None, quiet: bool = False
+    ) -> tuple[Pipeline, Any]:
         """The model, fitted on all rows or on the first of `rows`, and the features of the second as it takes them."""
         pipeline = pipeline_for(self.table, configuration, self.dataset, self.pipeline)
         dataset, seed = for_task(self.dataset, pipeline.task), self.table.metadata.seed or 0
@@ -90,7 +92,8 @@ class Training:
             ]
             fold = fold.as_kernel() if fold.is_kernel_for(chain[0]) else fold
             (X, y), arguments, held = fold.train, fold.fit_arguments, fold.validation[0]
-        note(f"Fitting {describe(self.table.steps, configuration)} on {X.shape[0]:,} examples.")
+        if not quiet:
+            note(f"Fitting {describe(self.table.steps, configuration)} on {X.shape[0]:,} examples.")
         with explained("Fitting"):
             return pipeline.fit(
                 configuration, X, y, seed, arguments, self._was_calibrated(configuration)
