@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -22,6 +24,23 @@ if logger.level == logging.NOTSET:
 def note(text: str) -> None:
     """Tell the user something that is not a result."""
     logger.info(text)
+
+
+@contextmanager
+def each_note_once() -> Iterator[None]:
+    """For a command that runs several analyses of one table, each of which has the same to say."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        was_said = record.getMessage() in said
+        said.add(record.getMessage())
+        return not was_said
+
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)
 
 
 def progress(total: int, description: str, unit: str, initial: int = 0) -> Any:

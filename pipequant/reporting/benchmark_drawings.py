@@ -8,11 +8,10 @@ from typing import Any, Literal
 
 import altair as alt
 
-from pipequant.reporting.drawings import INK, MUTED, Drawing, rows, tips
+from pipequant.reporting.drawings import INK, MUTED, TICKS, Drawing, rows, tips
 
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#444444")  # Okabe and Ito's
 _DASHES = ([1, 0], [8, 4], [2, 3], [10, 3, 2, 3], [4, 6], [14, 4], [8, 3, 2, 3, 2, 3], [1, 7])
-_TICKS: dict[str, Any] = {"tickCount": 6, "labelExpr": "format(datum.value, ',.6~g')"}
 
 
 def _by_searcher(searchers: Sequence[str]) -> dict[str, Any]:
@@ -31,10 +30,10 @@ def _by_searcher(searchers: Sequence[str]) -> dict[str, Any]:
 def curves(along: str, title: str, searchers: Sequence[str], *, ranks: bool = False) -> Drawing:
     """A line of `value` by `at` for each `searcher`. Unless they are ranks, in a band from `low` to `high`."""
     ticks = [first * 10.0**power for power in range(-6, 10) for first in (1, 3)]
-    axis = alt.Axis(values=ticks, labelExpr=_TICKS["labelExpr"])
+    axis = alt.Axis(values=ticks, labelExpr=TICKS["labelExpr"])
     base = rows().encode(x=alt.X("at:Q", title=along, axis=axis, scale=alt.Scale(type="log", nice=False)))
     scale = alt.Scale(domain=[1, len(searchers)], nice=False) if ranks else alt.Scale(type="sqrt")
-    axis = alt.Axis(title=title if ranks else [title, "(square-root scale)"], **_TICKS)
+    axis = alt.Axis(title=title if ranks else [title, "(square-root scale)"], **TICKS)
     looks = _by_searcher(searchers)
     line = base.mark_line().encode(
         y=alt.Y("value:Q", title=title, axis=axis, scale=scale),
@@ -90,8 +89,8 @@ def front(first: str, second: str) -> Drawing:
         rows()
         .mark_circle(size=70, opacity=1, color=_COLOURS[0])
         .encode(
-            x=alt.X("x:Q", title=second, axis=alt.Axis(**_TICKS), scale=alt.Scale(zero=False)),
-            y=alt.Y("y:Q", title=first, axis=alt.Axis(**_TICKS), scale=alt.Scale(zero=False)),
+            x=alt.X("x:Q", title=second, axis=alt.Axis(**TICKS), scale=alt.Scale(zero=False)),
+            y=alt.Y("y:Q", title=first, axis=alt.Axis(**TICKS), scale=alt.Scale(zero=False)),
             tooltip=tips("x", "y"),
         )
         .properties(height=260)

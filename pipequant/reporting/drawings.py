@@ -29,7 +29,7 @@ INK, MUTED, FAINT = "#1f2933", "#616e7c", "#e4e7eb"
 BLUE, ORANGE, GREY, _SLATE = "#5794d7", "#f0913f", "#c3cad2", "#8793a1"
 _SEARCHERS = (BLUE, ORANGE, "#2a9d78", "#a455b8", "#c2a000", "#c8485a", "#4fb3d9", "#8a6a4f")
 _FONT = "system-ui, -apple-system, Segoe UI, Helvetica, Arial, sans-serif"
-_TICKS: dict[str, Any] = {"tickCount": 5, "labelExpr": "format(datum.value, ',.6~g')"}
+TICKS: dict[str, Any] = {"tickCount": 5, "labelExpr": "format(datum.value, ',.6~g')"}
 
 
 def styled(drawing: Drawing) -> Drawing:
@@ -91,12 +91,12 @@ def _listed(grid: bool = False) -> alt.Chart:
 
 
 def _along(field: str, title: str, **scale: Any) -> alt.X:
-    return alt.X(f"{field}:Q", title=title, axis=alt.Axis(**_TICKS), scale=alt.Scale(**scale))
+    return alt.X(f"{field}:Q", title=title, axis=alt.Axis(**TICKS), scale=alt.Scale(**scale))
 
 
 def _logarithmic(field: str, title: str) -> alt.X:
     ticks = [first * 10**power for power in range(8) for first in (1, 2, 5)]
-    axis = alt.Axis(values=ticks, labelExpr=_TICKS["labelExpr"], labelFlush=False)
+    axis = alt.Axis(values=ticks, labelExpr=TICKS["labelExpr"], labelFlush=False)
     return alt.X(f"{field}:Q", title=title, axis=axis, scale=alt.Scale(type="log", nice=False, padding=10))
 
 
@@ -219,7 +219,7 @@ def lines(along: str, title: str, curves: Sequence[str]) -> Drawing:
         .mark_line()
         .encode(
             x=_along("at", along, zero=False, nice=False),
-            y=alt.Y("value:Q", title=title, axis=alt.Axis(**_TICKS), scale=alt.Scale(zero=False)),
+            y=alt.Y("value:Q", title=title, axis=alt.Axis(**TICKS), scale=alt.Scale(zero=False)),
             color=_by_searcher(curves, field="curve").legend(columns=2),
             tooltip=tips("at", "value", texts=("curve",)),
         )
@@ -249,21 +249,10 @@ def compared(title: str, reference: str, searchers: Sequence[str]) -> Drawing:
     )
 
 
-def progress(title: str, searchers: Sequence[str]) -> Drawing:
-    """A line of `value` by `trials` for each `searcher`, in a band from `low` to `high`."""
-    base = rows().encode(x=_logarithmic("trials", "trials"), color=_by_searcher(searchers))
-    band = base.mark_area(opacity=0.15).encode(y="low:Q", y2="high:Q")
-    line = base.mark_line(point=True).encode(
-        y=alt.Y("value:Q", title=title, axis=alt.Axis(**_TICKS), scale=alt.Scale(type="sqrt")),
-        tooltip=tips("trials", "value", "low", "high", texts=("searcher",)),
-    )
-    return alt.layer(band, line).properties(height=200)
-
-
 def _fit_lines(base: alt.Chart, metric: str) -> list[Drawing]:
     """`value` for each `part`, training and validation, in a band from `low` to `high`."""
     base = base.encode(color=_keyed("part", {"train": ORANGE, "validation": BLUE}))
-    score = alt.Y("value:Q", title=metric, axis=alt.Axis(**_TICKS), scale=alt.Scale(zero=False))
+    score = alt.Y("value:Q", title=metric, axis=alt.Axis(**TICKS), scale=alt.Scale(zero=False))
     return [
         base.mark_area(opacity=0.15).encode(y="low:Q", y2="high:Q"),
         base.mark_line().encode(y=score),

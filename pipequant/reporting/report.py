@@ -13,7 +13,7 @@ import polars as pl
 from vl_convert import javascript_bundle
 
 from pipequant import cache
-from pipequant.notes import progress
+from pipequant.notes import each_note_once, progress
 from pipequant.opening import Source
 from pipequant.reporting.benchmark_report import write_report
 from pipequant.reporting.blocks import Figure, Listing, Section
@@ -27,6 +27,7 @@ from pipequant.studies.benchmarking.benchmark import Benchmark
 _DIGITS = 5
 
 
+@each_note_once()
 def report(
     table: Source | Benchmark,
     data: Any = None,

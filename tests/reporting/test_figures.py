@@ -148,3 +148,13 @@ def test_a_missing_figure_says_what_it_needs():
         figures["propagation_steps"]
     with pytest.raises(KeyError, match="Did you mean 'ec_steps'"):
         figures["ec_step"]
+
+
+def test_the_benchmarks_page_has_each_dataset_and_explains_its_columns(tmp_path):
+    result = pq.benchmark(planted(["one", "other"]), ["random", "grid"], runs=2, patience=0, jobs=1)
+    page = pq.report(result, out=tmp_path / "page.html").read_text(encoding="utf-8")
+    per_dataset = page[page.index("On each dataset") : page.index('id="terms"')]
+    assert per_dataset.count(">one<") == per_dataset.count(">other<") == 2
+    assert "trials to best" in per_dataset and "half of the runs had found" in page
+    lines = pq.figures(result)["cash_regret_by_trials"].svg()
+    assert 'stroke-dasharray="8,4"' in lines

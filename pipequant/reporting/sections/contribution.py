@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
@@ -66,16 +66,21 @@ def contribution(subject: Subject) -> Iterator[Section]:
     if len(subject.paths) < len(subject.all_paths):
         listed = f"The list of paths has the best {len(subject.paths):,} of {len(subject.all_paths):,}."
         blocks.append(Text([f"{listed} For another, make the report with --path."]))
-    notes = {name: [Text([_EC, *wording.scope_sentences(rows)])] for name, rows in _scoped(subject, figures)}
+    notes = _notes(subject, figures, lambda rows: [_EC, *wording.scope_sentences(rows)])
     yield Section("contribution", "Error contribution", blocks, notes)
 
 
-def _scoped(subject: Subject, figures: pl.DataFrame) -> Iterator[tuple[str | None, pl.DataFrame]]:
-    """The steps' rows for each pick."""
+def _notes(
+    subject: Subject, figures: pl.DataFrame, say: Callable[[pl.DataFrame], list[str]]
+) -> dict[str | None, list[Block]]:
+    """For each pick, what `say` says of its steps' rows."""
     steps = figures.filter(level="step")
+    notes: dict[str | None, list[Block]] = {
+        str(name): [Text(say(rows))] for (name,), rows in steps.group_by("dataset")
+    }
     if subject.is_averaged:
-        yield None, steps
-    yield from ((str(name), rows) for (name,), rows in steps.group_by("dataset"))
+        notes[None] = [Text([*say(steps), f"Figures are means over {len(notes):,} datasets."])]
+    return notes
 
 
 def _queries(subject: Subject, name: str, level: str, columns: str) -> tuple[str, str]:
@@ -102,8 +107,7 @@ def propagation(subject: Subject) -> Iterator[Section]:
         blocks.append(_split(level, rows, table.metric, query, sql))
     if reasons := figures["reason"].drop_nulls().value_counts(sort=True).head(3)["reason"].to_list():
         blocks.append(needs(*(f"Some components have no figure, as {reason}." for reason in reasons)))
-    notes = {name: [Text(wording.propagation_sentences(rows))] for name, rows in _scoped(subject, figures)}
-    yield Section("propagation", title, blocks, notes)
+    yield Section("propagation", title, blocks, _notes(subject, figures, wording.propagation_sentences))
 
 
 def _split(level: str, rows: pl.DataFrame, metric: str, query: str, sql: str) -> Figure:

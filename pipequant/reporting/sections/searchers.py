@@ -9,7 +9,7 @@ import polars as pl
 
 from pipequant.analysis.contribution import COMPONENT
 from pipequant.opening import open_table
-from pipequant.reporting import drawings
+from pipequant.reporting import benchmark_drawings, drawings
 from pipequant.reporting.blocks import Block, Figure, Section, Text, needs
 from pipequant.reporting.subject import Subject
 from pipequant.studies.benchmarking.benchmark import Benchmark, benchmark
@@ -139,10 +139,10 @@ def _regret(search: _Search) -> Figure:
         rows.select(
             "dataset",
             "searcher",
-            trials="at",
+            "at",
             value=shown,
             low=pl.col(f"{shown}_low").clip(0),
             high=f"{shown}_high",
         ),
-        drawings.progress(shown.replace("_", " "), search.names),
+        benchmark_drawings.curves("trials", shown.replace("_", " "), search.names),
     )
