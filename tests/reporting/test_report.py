@@ -70,7 +70,7 @@ def test_every_figure_draws_offline_fits_and_has_a_name(browser, page, width):
     for part in ("svg", "figcaption", "pre.python", ".chart[role=img][aria-label*='2 datasets']"):
         assert len(browser.texts(f"{shown} {part}")) == len(browser.texts(shown))
     assert browser.overflowing(f"html, {shown} .scroll") == 0
-    assert "features matters most" in browser.seen("#answer")
+    assert "largest effect is that of features" in browser.seen("#answer")
 
 
 def test_one_pick_drives_all_text_and_figures_and_survives_a_reload(either, page):
@@ -238,7 +238,7 @@ def test_predictions_and_data_add_their_parts(browser, tmp_path):
     browser.open(pq.report(table, images, out=tmp_path / "r.html", runs=0, jobs=1), 390)
     assert pq.compare(table)["description"][0] in browser.seen("#leaderboard tbody tr")
     assert "The final score" in browser.seen("#methods")
-    assert browser.texts("#methods tr")[1].split() == ["coarse164"]
+    assert browser.texts("#methods tbody tr:first-child td") == ["fine", "16", "4"]
     assert "fine (16)" in drawn(browser, "slices") and "true positive rate" in drawn(browser, "roc")
     mistakes = pq.diagnose(table, images, jobs=1).mistakes
     assert len(browser.texts(".gallery img[alt*=labelled]")) == len(mistakes) > 0
