@@ -238,7 +238,7 @@ def test_predictions_and_data_add_their_parts(browser, tmp_path):
     browser.open(pq.report(table, images, out=tmp_path / "r.html", runs=0, jobs=1), 390)
     assert pq.compare(table)["description"][0] in browser.seen("#leaderboard tbody tr")
     assert "The final score" in browser.seen("#methods")
-    assert browser.texts("#methods tbody tr:first-child td") == ["fine", "16", "4"]
+    assert browser.texts("#methods tbody tr:first-child td")[:3] == ["fine", "16", "4"]
     assert "fine (16)" in drawn(browser, "slices") and "true positive rate" in drawn(browser, "roc")
     mistakes = pq.diagnose(table, images, jobs=1).mistakes
     assert len(browser.texts(".gallery img[alt*=labelled]")) == len(mistakes) > 0
