@@ -5,9 +5,10 @@ from sklearn.datasets import make_classification, make_regression
 from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.pipeline import Pipeline
 
+from pipequant.evaluators.sklearn.calibration import WithProbabilities
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.evaluators.sklearn.folds import Fold
-from pipequant.evaluators.sklearn.learners import with_probabilities
+from pipequant.evaluators.sklearn.learners import lacks_probabilities
 from pipequant.evaluators.sklearn.planner import Planner
 from pipequant.evaluators.sklearn.scores import Scores
 
@@ -45,7 +46,12 @@ def unfitted(pipeline, configuration, seed=0):
     """The scikit-learn Pipeline whose scores a row should hold."""
     steps = [(step, pipeline.build_step(step, configuration, seed)) for step in pipeline.steps]
     step, learner = steps[-1]
-    return Pipeline([*steps[:-1], (step, with_probabilities(learner))])
+    return Pipeline(
+        [
+            *steps[:-1],
+            (step, WithProbabilities(learner, ensemble=False) if lacks_probabilities(learner) else learner),
+        ]
+    )
 
 
 def scores_in(row):

@@ -28,9 +28,7 @@ from pipequant.data.leaks import NUMBERS_THE_ROWS
 from pipequant.data.new_rows import load_unlabelled, read_like, with_test_set
 from pipequant.data.splits import may_train, stored_splits
 from pipequant.errors import PipequantError, unknown
-from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, predictions_of
-from pipequant.evaluators.sklearn.folds import VALIDATION
-from pipequant.evaluators.sklearn.outputs import outputs_of
+from pipequant.evaluators.sklearn.answers import Answers, answers_of
 from pipequant.evaluators.sklearn.refit.ensembles import combined
 from pipequant.evaluators.sklearn.refit.training import Rows, Training, explained, with_data
 from pipequant.features.preparation import for_raw_rows
@@ -289,15 +287,17 @@ def _with_labels(new: Any, like: Dataset) -> Dataset | None:
     return None
 
 
-def _predicted(model: Any, X: Any, like: Dataset) -> Predicted:
+def _predicted(model: Any, X: Any, like: Dataset) -> Answers | None:
     with explained("Predicting"):
-        return predictions_of(model, Inputs(None, like.y, {VALIDATION: X}, 0), 0.0)
+        return answers_of(model, X, like.y)
 
 
 def _scored(
     training: Training, model: Any, X: Any, y: np.ndarray, units: np.ndarray, weights: np.ndarray | None
 ) -> pl.DataFrame:
     predicted, count = _predicted(model, X, training.dataset), len(y)
+    if predicted is None:
+        raise PipequantError("Only a classifier or a regressor has a final score.")
     labels = np.concatenate([y, training.dataset.y])  # the classes are those of both
     examples = Examples(
         [""] * len(labels),
@@ -308,17 +308,17 @@ def _scored(
         units=np.resize(units, len(labels)),
         weights=None if weights is None else np.resize(weights, len(labels)),
     )
-    return final_score(training.table, examples, outputs_of(predicted, ["validation"]))
+    return final_score(training.table, examples, predicted.outputs("validation"))
 
 
 def _listed(model: Any, X: Any, like: Dataset) -> dict[str, Any]:
     """With several targets, each one's name or number follows `prediction` and `probability`."""
     predicted = _predicted(model, X, like)
-    if not predicted.covers(VALIDATION):  # a clusterer or a detector of outliers
+    if predicted is None:  # a clusterer or a detector of outliers
         with explained("Predicting"):
             return {"prediction": model.predict(X)}
-    values, classes = predicted.values.get(VALIDATION), predicted.classes
-    labels = np.asarray(values if classes is None else predicted.labels_of(VALIDATION))
+    values, classes = predicted.values, predicted.classes
+    labels = predicted.of("predict")
     labels = labels.reshape(len(labels), -1).T
     suffixes = (
         [f"_{target}" for target in like.recipe.targets or range(len(labels))] if len(labels) > 1 else [""]

@@ -30,7 +30,7 @@ MOST_DRAWS = 60
 
 # Values other than the default. A key "Start.name" holds for the classes that start, or else end, in that way.
 VALUES = {
-    **{name: [True] for name in ("positive", "binary", "sublinear_tf", "break_ties", "bootstrap_features")},
+    **{name: [True] for name in ("binary", "sublinear_tf", "break_ties", "bootstrap_features")},
     **{name: [True] for name in ("early_stopping", "enable_categorical", "silent")},
     **{name: [False] for name in ("fit_intercept", "shrinking", "lowercase", "use_idf", "smooth_idf")},
     **{name: [False] for name in ("allow_writing_files", "ensemble", "CatBoost.verbose")},
@@ -54,9 +54,7 @@ VALUES = {
     "gamma": ["auto", 0.3, 30.0],
     "kernel": ["linear", "poly", "sigmoid"],
     "alpha": [0.02],
-    "l1_ratio": [0.1],
     "solver": ["cholesky"],
-    "selection": ["random"],
     "bootstrap": [False, True],
     "splitter": ["random"],
     "class_weight": ["balanced"],
@@ -108,12 +106,11 @@ VALUES = {
 SEARCHED = {
     "trees": {"max_depth": [3, 30, None], "ccp_alpha": [0.0, 0.03]},
     "forests": {"n_estimators": [1, 3], "max_depth": [3, None]},
-    "boosting": {"n_estimators": [2, 6], "max_iter": [2, 6]},
     "boosting_libraries": {"n_estimators": [3, 12]},
-    "ensembles": {"n_estimators": [1, 4]},
+    "ensembles": {"n_estimators": [1, 5], "max_iter": [2, 6]},
     "svm": {"C": [0.1, 3.0], "nu": [0.2, 0.5], "estimator__C": [0.1, 3.0]},
     "neighbors": {"n_neighbors": [1, 4], "weights": ["uniform", "distance"]},
-    "linear": {"alpha": [0.01, 1.0]},
+    "ridge": {"alpha": [0.01, 1.0]},
     "selection": {"k": [1, 5], "percentile": [30, 70], "alpha": [0.3, 0.9], "n_features_to_select": [2, 5]},
     "text": {"min_df": [1, 3], "max_features": [20, None]},
 }
@@ -161,7 +158,7 @@ def drawn_fold(name, draw):
         words = np.random.default_rng(seed).zipf(1.4, (90, 12))
         texts = [" ".join(f"{'wWé'[word % 3]}{word}" for word in row) for row in words]
         return fold_of(np.array(texts, object), np.arange(90) % 3)
-    is_regressor = name.endswith(("Regressor", "SVR", "Ridge", "Lasso", "Net"))
+    is_regressor = name.endswith(("Regressor", "SVR", "Ridge"))
     X, y = numbers(90, seed=seed) if is_regressor else classes(draw.choice([2, 3]), 90, seed=seed)
     if not is_regressor:
         y = np.unique(y, return_inverse=True)[1]
@@ -192,7 +189,7 @@ def is_served(steps, fold, scoring, monkeypatch):
     [pytest.param(covered, name, id=name) for covered in COVERED for name in covered.classes.split()],
 )
 def test_each_listed_parameter_gives_the_plain_result(covered, name, monkeypatch):
-    if covered.rule in ("svm", "trees") and not private.TESTED:
+    if covered.rule in ("svm", "trees", "ensembles") and not private.TESTED:
         pytest.skip("it needs private names of scikit-learn")
     kind, draw = class_named(name), random.Random(name)
     own = parameters_of(kind) | ({"estimator__C"} if name.startswith("Calibrated") else set())

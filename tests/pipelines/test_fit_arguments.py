@@ -118,17 +118,6 @@ def test_an_argument_that_is_not_per_row_stays_whole():
     check(model, {"max_iter": [2, 30]}, X, Y, "neg_log_loss", X_val=-X[:20], y_val=Y[:20])
 
 
-def test_an_argument_that_passes_through_the_transformers():
-    with sklearn.config_context(enable_metadata_routing=True):
-        learner = HistGradientBoostingClassifier(early_stopping=True, n_iter_no_change=1, min_samples_leaf=3)
-        steps = [("reduce", PCA()), ("learner", learner.set_fit_request(X_val=True, y_val=True))]
-        model, arguments = Pipeline(steps, transform_input=["X_val"]), {"X_val": X[:20], "y_val": Y[:20]}
-        pipeline, rows = check(model, {"reduce__n_components": [2, 4]}, X, Y, "neg_log_loss", **arguments)
-        refitted = pipeline.fit(rows[1], X, Y, arguments=FitArguments(None, arguments))
-        expected = model.set_params(reduce__n_components=4).fit(X, Y, **arguments)
-        assert refitted.predict_proba(X) == pytest.approx(expected.predict_proba(X))
-
-
 def test_metadata_routing():
     with sklearn.config_context(enable_metadata_routing=True):
         model = clone(SCALED)
@@ -273,6 +262,7 @@ def test_a_grid_with_weights_and_a_scorer_that_returns_a_dict(tmp_path):
             "would ignore them",
         ),
         (GridSearchCV(SVC(), {"C": [1, 2]}, refit=lambda results: 0), {}, "refit is a function"),
+        (Pipeline(SCALED.steps, transform_input=["X_val"]), {}, "Leave transform_input out"),
         (DBSCAN(), {}, "scores don't fit it"),
     ],
 )

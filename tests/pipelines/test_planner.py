@@ -19,6 +19,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.manifold import Isomap
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.svm import SVC
@@ -186,10 +187,11 @@ def test_each_prefix_is_fitted_once_across_batches():
         )
 
 
-def test_branches_with_equal_outputs_join():
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+def test_branches_with_equal_outputs_join(form):
     FITS.clear()
     steps = counted_steps() | {"first": {"a": Counted("A"), "b": Counted("B"), "other": Counted("b")}}
-    fold = fold_of(*classes())
+    fold = fold_of(form(classes()[0]), classes()[1])
     pipeline, rows = evaluated(steps, fold)
     assert FITS == {"A": 1, "B": 1, "b": 1, "c": 2, "d": 2}
     for row in rows:
@@ -244,7 +246,7 @@ def test_shared_work_is_cut_only_where_a_batch_would_be_too_large():
 def test_siblings_are_the_configurations_that_need_no_further_fit():
     learners = {
         "forest": (RandomForestClassifier(), {"n_estimators": [2, 4, 8], "max_features": [1, 2]}),
-        "ridge": (RidgeClassifier(), {"alpha": [0.0, 1.0, 2.0]}),
+        "near": (KNeighborsClassifier(), {"n_neighbors": [1, 3], "p": [1, 2]}),
         "svm": (SVC(), {"C": [1, 2]}),
     }
     pipeline = load_pipeline({"learner": learners})
@@ -253,8 +255,8 @@ def test_siblings_are_the_configurations_that_need_no_further_fit():
         describe(each): list(map(describe, planner.siblings(each))) for each in pipeline.configurations()
     }
     assert found["forest(n_estimators=4, max_features=2)"] == ["forest(n_estimators=2, max_features=2)"]
-    assert found["ridge(alpha=1.0)"] == ["ridge(alpha=2.0)"]
-    assert found["svm(C=2)"] == found["ridge(alpha=0.0)"] == []
+    assert found["near(n_neighbors=1, p=2)"] == ["near(n_neighbors=3, p=2)"]
+    assert found["svm(C=2)"] == []
 
 
 def test_no_estimator_can_change_what_others_see():

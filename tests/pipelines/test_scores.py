@@ -15,9 +15,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 from pipequant import PipequantError
+from pipequant.evaluators.sklearn.answers import Answers
 from pipequant.evaluators.sklearn.arguments import FitArguments
 from pipequant.evaluators.sklearn.folds import Truth
-from pipequant.evaluators.sklearn.metrics import classification_scores, regression_scores
+from pipequant.evaluators.sklearn.metrics import built_in_scores
 from pipequant.evaluators.sklearn.scores import Scores
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -31,22 +32,22 @@ def test_classification_scores(seed, count, rows, is_certain, lacks_a_class, is_
     names = np.array(list("abcde"[:count]))
     y = generator.choice(names, rows)
     known = names[1:] if lacks_a_class else names
-    probabilities = generator.dirichlet(np.ones(len(known)), (2, rows))
+    probabilities = generator.dirichlet(np.ones(len(known)), rows)
     if is_certain:
-        probabilities = np.eye(len(known))[probabilities.argmax(axis=2)]
+        probabilities = np.eye(len(known))[probabilities.argmax(axis=1)]
     weights = generator.permutation(rows) % 4 + (rows == 1) if is_weighted else None
     weighted = {"sample_weight": weights}
-    scores = classification_scores(Truth(y, FitArguments(weights)), probabilities, known, [None, None])
+    scores = built_in_scores(Truth(y, FitArguments(weights)), Answers(probabilities, known))
     labels = np.union1d(known, y)
     if len(labels) == 1:
         labels = names
     full = np.zeros((rows, len(labels)))
-    full[:, np.searchsorted(labels, known)] = probabilities[1]
-    predicted = known[probabilities[1].argmax(axis=1)]
+    full[:, np.searchsorted(labels, known)] = probabilities
+    predicted = known[probabilities.argmax(axis=1)]
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
         y, predicted, average="macro", **weighted
     )
-    assert {name: each[1] for name, each in scores.items()} == pytest.approx(
+    assert scores == pytest.approx(
         {
             "loss": metrics.log_loss(y, full, labels=labels, **weighted),
             "misclassification": metrics.zero_one_loss(y, predicted, **weighted),
@@ -67,9 +68,8 @@ def test_regression_scores(seed, shape, is_constant, is_weighted):
     y = np.ones(shape) if is_constant else generator.normal(size=shape)
     predictions = np.stack([y, generator.normal(size=shape)])
     weights = generator.permutation(20) % 4 if is_weighted else None
-    scores = regression_scores(Truth(y, FitArguments(weights)), predictions)
-    for index, predicted in enumerate(predictions):
-        assert {name: each[index] for name, each in scores.items()} == pytest.approx(
+    for predicted in predictions:
+        assert built_in_scores(Truth(y, FitArguments(weights)), Answers(predicted)) == pytest.approx(
             {
                 "loss": metrics.mean_squared_error(y, predicted, sample_weight=weights),
                 "rmse": metrics.root_mean_squared_error(y, predicted, sample_weight=weights),

@@ -32,8 +32,6 @@ from sklearn.feature_selection import (
     mutual_info_classif,
 )
 from sklearn.linear_model import (
-    ElasticNet,
-    Lasso,
     LogisticRegression,
     Ridge,
     RidgeClassifier,
@@ -203,7 +201,7 @@ def test_the_svms_memory_does_not_grow_with_pairs_of_classes_times_rows():
 @pytest.mark.parametrize("offset", [1e4, 1e6])
 def test_svm_on_features_far_from_zero(offset):
     X, y = classes()
-    check(learner(SVC(), C=[0.1, 10.0]), X + offset, y, within=1e-6)
+    check(learner(SVC(), C=[0.1, 10.0]), X + offset, y, within=1e-6, plain=["predict_plainly"])
 
 
 def test_features_far_from_zero_fail_as_in_the_plain_svm():
@@ -290,9 +288,6 @@ def test_ridge(width, has_intercept):
     steps = learner(Ridge(fit_intercept=has_intercept), alpha=[1e-3, 1.0, 100.0])
     check(steps, X + 3, y, within=1e-9)
     check(steps, X + 3, np.column_stack([y, X[:, 0] ** 2]), within=1e-9)
-    for count in (2, 3):
-        steps = learner(RidgeClassifier(fit_intercept=has_intercept), alpha=[1e-3, 100.0])
-        check(steps, *classes(count, width=width), within=1e-9, scoring="accuracy")
 
 
 @pytest.mark.parametrize(
@@ -307,19 +302,6 @@ def test_ridge(width, has_intercept):
 )
 def test_feature_selection(selector, values):
     check_transformer(selector, values, *classes())
-
-
-@settings(max_examples=25, deadline=None, derandomize=True)
-@given(
-    st.integers(0, 999), st.sampled_from([3, 20, 100]), st.booleans(), st.sampled_from(["cyclic", "random"])
-)
-def test_lasso_and_elastic_net(seed, width, has_intercept, selection):
-    X, y = numbers(width=width, seed=seed)
-    X[:, 0], X[:, 1] = 1.5, 1000 * X[:, 2] + X[:, 1]  # a constant feature, and two that are nearly dependent
-    fixed = {"fit_intercept": has_intercept, "selection": selection, "random_state": seed}
-    check(learner(Lasso(**fixed), alpha=[1e-4, 0.1], positive=[False, True]), X, y, within=1e-7)
-    steps = learner(ElasticNet(**fixed), alpha=[1e-3, 1.0], l1_ratio=[0.0, 0.5], max_iter=[3, 1000])
-    check(steps, X, np.column_stack([y, X[:, 2] ** 2]) if seed % 2 else y, within=1e-7)
 
 
 @pytest.mark.parametrize("kind", [CountVectorizer, TfidfVectorizer])
@@ -364,7 +346,6 @@ def test_neighbors_tie_as_each_search_has_them(p):
         (RandomForestClassifier(), {"n_estimators": [0, 3], "max_features": [-1.0, 0.5]}),
         (RandomForestClassifier(bootstrap=False, max_samples=0.5), {"n_estimators": [2, 3]}),
         (SVC(), {"C": [-1.0, 1.0], "kernel": ["rbf", "poly", "wrong"]}),
-        (RidgeClassifier(), {"alpha": [-1.0, 0.0, 1.0]}),
         (DecisionTreeClassifier(), {"max_depth": [0, 3], "ccp_alpha": [-1.0, 0.0]}),
         (KNeighborsClassifier(), {"n_neighbors": [3, 50, 500]}),
     ],

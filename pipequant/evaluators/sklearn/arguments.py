@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import copy
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from pandas.api.types import infer_dtype
 from sklearn import get_config
 from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.utils import _safe_indexing  # public, despite its name
@@ -44,13 +46,6 @@ class FitArguments:
     def at(self, rows: np.ndarray | None, total: int | None) -> FitArguments:
         """For these of `total` rows; None leaves them as they are."""
         return self if rows is None else FitArguments(None, at_rows(self.named, rows, total))
-
-    def among(self, names: Collection[str]) -> dict[str, Any]:
-        """Those that have one of these names, whichever step they are for."""
-        return {key: each for key, each in self.named.items() if key.rpartition("__")[2] in names}
-
-    def replacing(self, values: Mapping[str, Any]) -> FitArguments:
-        return FitArguments(None, {**self.named, **values}) if values else self
 
     def for_fit(self, estimator: Any, addresses: tuple[str, ...]) -> dict[str, Any]:
         """The arguments of an estimator that answers to these prefixes, of which "" is the learner's."""
@@ -92,9 +87,14 @@ def at_rows(arguments: Mapping[str, Any], rows: np.ndarray, total: int | None) -
 
 
 def taken(data: Any, rows: np.ndarray) -> Any:
-    if data is None or isinstance(data, np.ndarray):
-        return None if data is None else data[rows]
-    return _safe_indexing(data, rows)
+    return None if data is None else _safe_indexing(data, rows)
+
+
+def copied(X: Any) -> Any:
+    """A copy with the same memory layout, as the last bits of a result can depend on it."""
+    if isinstance(X, np.ndarray) and (X.dtype != object or infer_dtype(X, skipna=False) == "string"):
+        return X.copy(order="K")
+    return copy.deepcopy(X)
 
 
 def count(data: Any) -> int | None:

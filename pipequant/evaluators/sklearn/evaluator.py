@@ -124,11 +124,12 @@ class SklearnEvaluator:
             scores = digest([scores, sorted(fit_params.items())])
         if self._training_rows == "all":
             scores = digest([scores, "all training rows"])
+        metric, maximized = self._scores.among(columns)
         return Metadata(
             origin=Evaluated(None, self.pipeline.fingerprints(), scores),
             space=self.space,
-            metric=self._scores.metric_among(columns),
-            maximized=self._scores.maximized_among(columns),
+            metric=metric,
+            maximized=maximized,
             pipeline=self.pipeline.to_json() | {"modules": None},
             datasets=self._facts,
             seed=self._seed,

@@ -118,8 +118,10 @@ class Fold:
         is_square = self.training_columns is not None
         return is_square and hasattr(first, "__sklearn_tags__") and get_tags(first).input_tags.pairwise
 
-    def as_kernel(self) -> Fold:
-        """With the columns of the training rows alone."""
+    def seen_by(self, first: Any) -> Fold:
+        """A kernel keeps the columns of the training rows alone."""
+        if not self.is_kernel_for(first):
+            return self
         given = {VALIDATION: self.validation, TRAIN: self.train, TEST: self.test}
         parts: dict[str, Any] = {
             name: (getattr(part[0], "iloc", part[0])[:, self.training_columns], part[1])

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_classifier
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from pipequant.evaluators.sklearn.arguments import WEIGHT, at_rows, taken
@@ -38,18 +39,23 @@ def library_of(estimator: Any) -> str:
     return type(estimator).__module__.partition(".")[0]
 
 
+def task_of(learner: Any) -> str:
+    """What a learner says that it does. A wrapper that says nothing does what the learners inside it do.
+
+    Any other estimator is fitted and scored as GridSearchCV would, with nothing assumed of its predictions.
+    """
+    kind = get_tags(learner).estimator_type if hasattr(learner, "__sklearn_tags__") else None
+    if kind or not (hasattr(learner, "predict") and hasattr(learner, "get_params")):
+        return {"classifier": "classification", "regressor": "regression"}.get(kind or "", "unsupervised")
+    inner = [value for value in learner.get_params(deep=False).values() if not isinstance(value, type)]
+    tasks = set(map(task_of, inner)) - {"unsupervised"}
+    return tasks.pop() if len(tasks) == 1 else "unsupervised"
+
+
 def lacks_probabilities(learner: Any) -> bool:
     """Whether it is a classifier that calibration can give them to."""
     can_decide = hasattr(learner, "decision_function") and hasattr(learner, "predict")
     return can_decide and not hasattr(learner, "predict_proba")
-
-
-def with_probabilities(learner: Any) -> Any:
-    if not lacks_probabilities(learner):
-        return learner
-    from pipequant.evaluators.sklearn.calibration import WithProbabilities
-
-    return WithProbabilities(learner, ensemble=False)
 
 
 def fit_learner(
@@ -70,8 +76,10 @@ def fit_learner(
         classes = np.unique(y)
         if classes.dtype.kind not in "iu" or classes.tolist() != list(range(len(classes))):
             learner = WithLabels(learner)
-    elif calibrated and is_single:
-        learner = with_probabilities(learner)
+    elif calibrated and is_single and lacks_probabilities(learner):
+        from pipequant.evaluators.sklearn.calibration import WithProbabilities
+
+        learner = WithProbabilities(learner, ensemble=False)
     learner.fit(X, y, **arguments)
     return learner
 

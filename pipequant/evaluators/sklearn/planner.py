@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import islice, product
-from typing import Any
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, lru_cache
+from itertools import chain, product
+from typing import Any, NamedTuple
 
 from sklearn import pipeline as sklearn_pipeline
 from sklearn.base import clone
@@ -22,34 +23,29 @@ from pipequant.evaluators.sklearn.definitions.definition import chained
 from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
 from pipequant.evaluators.sklearn.fitting import (
     Inputs,
-    Predicted,
-    Transformed,
+    identity,
     is_sampler,
     predict_plainly,
     transform_plainly,
 )
 from pipequant.evaluators.sklearn.folds import TEST, TRAIN, Fold
 from pipequant.evaluators.sklearn.learners import lacks_probabilities
-from pipequant.evaluators.sklearn.outputs import outputs_of
 from pipequant.evaluators.sklearn.results import Recent
 from pipequant.evaluators.sklearn.scores import Row, Scores
-from pipequant.evaluators.sklearn.shortcuts import Declined, Family, family_of, identity
+from pipequant.evaluators.sklearn.shortcuts import Declined, Family, family_of
 from pipequant.notes import logger
+from pipequant.run.backlog import chunks
 from pipequant.run.evaluator import failure_text
 from pipequant.seeding import unchanged_globals
-from pipequant.space import Configuration
+from pipequant.space import Configuration, Value
 
-CACHE_BYTES = 256 * 2**20
-"""For the outputs of transformers. A quarter as much again holds predictions."""
+CACHE_BYTES = 320 * 2**20
 BATCH = 128
 _WINDOW = 4096
 """How many configurations are sorted into batches at a time, and how many built steps are kept."""
-_ARGUMENT = "argument "
-"""Marks, among the parts, an argument of `fit` that passes through the transformers with them."""
 
 
-@dataclass(frozen=True)
-class _Link:
+class _Link(NamedTuple):
     """One estimator of a configuration."""
 
     step: str
@@ -62,13 +58,14 @@ class _Link:
     def group(self) -> Hashable:
         return self.step, self.family or self.key
 
-    @property
-    def piece(self) -> Hashable:
-        return self.family and self.family.piece
+
+class _Job(NamedTuple):
+    configuration: Configuration
+    links: tuple[_Link, ...]
+    """Those that are still to be fitted."""
 
 
-@dataclass(frozen=True)
-class _Branch:
+class _Branch(NamedTuple):
     """The state after some leading estimators."""
 
     fold: Fold
@@ -78,12 +75,8 @@ class _Branch:
     """Names the inputs, by their content or by the way to them."""
     inputs: Inputs
     arguments: FitArguments
-    seconds: tuple[tuple[str, float], ...] = ()
-    models: tuple[tuple[str, Any], ...] = ()
-
-
-_Job = tuple[Configuration, tuple[_Link, ...]]
-"""A configuration, and its estimators that are still to be fitted."""
+    done: tuple[tuple[str, float, Any], ...] = ()
+    """Each estimator so far: its step, its seconds and, if it was fitted just now, itself."""
 
 
 class Planner:
@@ -97,18 +90,15 @@ class Planner:
         shortcuts: bool = True,
         predictions: bool = False,
     ) -> None:
-        self.pipeline = pipeline
-        self.scores = scores
-        self.seed = seed
+        self.pipeline, self.scores, self.seed = pipeline, scores, seed
         self._shortcuts = shortcuts and not scores.needs_models
         self._predictions = predictions and scores.task != "unsupervised"
         self._steps = pipeline.space.step_names
-        self._built: dict[Hashable, tuple[_Link, ...]] = {}
+        self._built = lru_cache(_WINDOW)(self._build)
         self._memo: dict[str, Any] = {}
         # A fitted model's size is unknown, so where scorers need it only the present branch is held.
-        limit = 0 if scores.needs_models else CACHE_BYTES
-        self._transformed, self._predicted = Recent(limit), Recent(limit // 4 if len(self._steps) > 1 else 0)
-        taken = {each.casefold() for each in (*scores.columns, *(f"seconds_{step}" for step in self._steps))}
+        self._kept = Recent(0 if scores.needs_models else CACHE_BYTES)
+        taken = {name.casefold() for name in (*scores.columns, *(f"seconds_{step}" for step in self._steps))}
         for step in self._steps:
             if step.casefold() in {*taken, "predictions"}:
                 raise PipequantError(f"A step can't be named {step!r}: a result has that name. Rename it.")
@@ -124,184 +114,141 @@ class Planner:
         They hold about `size` at most, or `most` where a cut makes some work recur. Learners that share
         nearly all their work are never parted, so a list can be longer.
         """
-        remaining = iter(configurations)
-        while window := list(islice(remaining, _WINDOW)):
-            jobs = [(each, self._links(each)) for each in window]
-            for branch in _grouped(jobs, lambda job: _branch_key(job[1])):
-                limit = most if len({_keys(chain[:-1]) for _, chain in branch}) > 1 else min(size, most)
+        for window in chunks(map(self._job, configurations), _WINDOW):
+            for branch in _grouped(window, lambda job: tuple(link.group for link in job.links[:-1])):
+                limit = most if len(_grouped(branch, _transformers)) > 1 else min(size, most)
                 batch: list[Configuration] = []
-                for family in _grouped(branch, lambda job: (_keys(job[1][:-1]), job[1][-1].group)):
-                    for piece in (
-                        _grouped(family, lambda job: job[1][-1].piece) if len(family) > most else [family]
-                    ):
+                for family in _grouped(branch, _shared_fit):
+                    for piece in _grouped(family, _piece) if len(family) > most else [family]:
                         if batch and len(batch) + len(piece) > limit:
                             yield batch
                             batch = []
-                        batch.extend(each for each, _ in piece)
+                        batch.extend(job.configuration for job in piece)
                 yield batch
 
     def siblings(self, configuration: Configuration) -> Iterator[Configuration]:
         """The other configurations that this one's fit serves at next to no cost."""
-        chain = self._links(configuration)
-        learner, options = chain[-1], {}
-        free = learner.family.free if learner.family else {}
-        if self.scores.needs_probabilities and lacks_probabilities(learner.estimator):
-            return  # each is calibrated by fits of its own
-        step = self.pipeline.space.steps[-1]
+        job, step, options = self._job(configuration), self.pipeline.space.steps[-1], {}
+        learner = job.links[-1]
+        if not learner.family or (self.scores.needs_probabilities and lacks_probabilities(learner.estimator)):
+            return
         for column, searched in step.columns(step.algorithm(str(configuration[step.name]))).items():
-            only_smaller = free.get(searched.name.rpartition("__")[2])
+            only_smaller = learner.family.free.get(searched.name.rpartition("__")[2])
             if only_smaller and searched.numbers:
                 own = float(configuration[column])  # type: ignore[arg-type]
-                options[column] = [
-                    v for v, n in zip(searched.values, searched.numbers, strict=True) if n <= own
-                ]
+                pairs = zip(searched.values, searched.numbers, strict=True)
+                options[column] = [value for value, number in pairs if number <= own]
             elif only_smaller is False and searched.values:
                 options[column] = list(searched.values)
         for values in product(*options.values()):
             other = configuration | dict(zip(options, values, strict=True))
-            if other != configuration and [e.group for e in self._links(other)] == [e.group for e in chain]:
+            if other != configuration and _shared_fit(self._job(other)) == _shared_fit(job):
                 yield other
 
     def evaluate(self, batch: Iterable[Configuration], fold: Fold) -> Iterator[Row]:
         """One row for each configuration, as it finishes. An estimator that raises gives a row that says so."""
-        jobs = [(each, self._links(each)) for each in batch]
-        for group in _grouped(jobs, lambda job: job[1][0].key if fold.extracted else None):
-            key: Hashable = None
-            if fold.extracted and getattr(group[0][1][0].estimator, "stateless", False):
-                key, group = group[0][1][0].key, _advanced(group)
-            for alike in _grouped(group, lambda job: fold.is_kernel_for(job[1][0].estimator)):
-                own = fold.as_kernel() if fold.is_kernel_for(alike[0][1][0].estimator) else fold
-                work = self._descend(alike, self._root(own, key))
-                while True:
-                    with unchanged_globals(), warnings.catch_warnings(action="ignore"):
-                        rows = next(work, None)
-                    if rows is None:
-                        break
-                    yield from rows
-
-    def _root(self, fold: Fold, key: Hashable) -> _Branch:
-        parts = {name: X for name, (X, _) in fold.scored.items()}
-        arguments, scores = fold.fit_arguments, self.scores
-        parts |= {_ARGUMENT + name: X for name, X in arguments.among(self.pipeline.transform_input).items()}
-        inputs = Inputs(
-            *fold.train, parts, self.seed, scores.needs_probabilities, scores.may_rank, memo=self._memo
+        jobs = list(map(self._job, batch))
+        if fold.extracted and getattr(jobs[0].links[0].estimator, "stateless", False):
+            jobs = _advanced(jobs)
+        work = chain.from_iterable(
+            self._descend(alike, self._root(fold.seen_by(alike[0].links[0].estimator)))
+            for alike in _grouped(jobs, lambda job: fold.is_kernel_for(job.links[0].estimator))
         )
-        return _Branch(fold, fold.key, key, inputs, arguments)
+        for _ in jobs:
+            with unchanged_globals(), warnings.catch_warnings(action="ignore"):
+                row = next(work)
+            yield row
 
-    def _links(self, configuration: Configuration) -> tuple[_Link, ...]:
-        found: tuple[_Link, ...] = ()
-        for step in self._steps:
-            key = (step, configuration[step], *self.pipeline.setting(step, configuration).values())
-            if key not in self._built:
-                if len(self._built) >= _WINDOW:
-                    self._built.clear()
-                self._built[key] = tuple(
-                    _Link(step, each, addresses, identity(each), family_of(each) if self._shortcuts else None)
-                    for each, addresses in self.pipeline.addressed(step, configuration, self.seed)
-                )
-            found += self._built[key]
-        return found
+    def _root(self, fold: Fold) -> _Branch:
+        parts, scores = {name: X for name, (X, _) in fold.scored.items()}, self.scores
+        inputs = Inputs(
+            *fold.train, parts, self.seed, scores.needs_probabilities, scores.may_rank, {}, self._memo
+        )
+        return _Branch(fold, fold.key, None, inputs, fold.fit_arguments)
 
-    def _descend(self, jobs: list[_Job], branch: _Branch) -> Iterator[list[Row]]:
-        for family in _grouped(jobs, lambda job: (len(job[1]) == 1, job[1][0].group)):
-            members = _grouped(family, lambda job: job[1][0].key)
-            heads = [each[0][1][0] for each in members]
-            if len(family[0][1]) == 1:
-                for results in self._results(heads, branch, predict_plainly, self._predicted):
-                    outcomes = self._scored(list(results.values()), branch)
-                    yield [
-                        self._row(configuration, branch, heads[index], outcome, results[index])
-                        for index, outcome in zip(results, outcomes, strict=True)
-                        for configuration, _ in members[index]
-                    ]
-                continue
-            for results in self._results(heads, branch, transform_plainly, self._transformed):
-                for index, result in results.items():
-                    head = heads[index]
-                    if isinstance(result, Exception):
-                        yield [self._row(each, branch, head, result, result) for each, _ in members[index]]
-                    else:
-                        yield from self._descend(_advanced(members[index]), _after(branch, head, result))
+    def _job(self, configuration: Configuration) -> _Job:
+        settings = ((step, *self.pipeline.cells(step, configuration).items()) for step in self._steps)
+        return _Job(configuration, tuple(link for setting in settings for link in self._built(*setting)))
+
+    def _build(self, step: str, *cells: tuple[str, Value]) -> list[_Link]:
+        return [
+            _Link(step, link, addresses, identity(link), family_of(link) if self._shortcuts else None)
+            for link, addresses in self.pipeline.addressed(
+                step, self.pipeline.build_step(step, dict(cells), self.seed)
+            )
+        ]
+
+    def _descend(self, jobs: list[_Job], branch: _Branch) -> Iterator[Row]:
+        for family in _grouped(jobs, lambda job: (len(job.links) == 1, job.links[0].group)):
+            members = {
+                alike[0].links[0].key: alike for alike in _grouped(family, lambda job: job.links[0].key)
+            }
+            is_last = len(family[0].links) == 1
+            heads = [alike[0].links[0] for alike in members.values()]
+            for head, result in self._results(
+                heads, branch, predict_plainly if is_last else transform_plainly
+            ):
+                if is_last or isinstance(result, Exception):
+                    row = self._row(branch, head.step, result)
+                    yield from (job.configuration | row for job in members[head.key])
+                else:
+                    yield from self._descend(_advanced(members[head.key]), _after(branch, head, result))
 
     def _results(
-        self, heads: list[_Link], branch: _Branch, plainly: Callable[..., Any], kept: Recent
-    ) -> Iterator[dict[int, Any]]:
-        """Results or exceptions by position: those that earlier work has left, then new ones."""
-        inputs = branch.inputs
-        carried = {k.removeprefix(_ARGUMENT): v for k, v in inputs.parts.items() if k.startswith(_ARGUMENT)}
-        if carried and plainly is predict_plainly:
-            inputs = replace(
-                inputs, parts={k: v for k, v in inputs.parts.items() if not k.startswith(_ARGUMENT)}
-            )
-        if arguments := branch.arguments.replacing(carried).for_fit(heads[0].estimator, heads[0].addresses):
+        self, heads: list[_Link], branch: _Branch, plainly: Callable[..., Any]
+    ) -> Iterator[tuple[_Link, Any]]:
+        """Each one's result or exception: first those that earlier work has left."""
+        inputs, missing = branch.inputs, []
+        if arguments := branch.arguments.for_fit(heads[0].estimator, heads[0].addresses):
             inputs = replace(inputs, arguments=arguments)
-        keys = [(branch.rows, branch.key, each.key, each.addresses if arguments else ()) for each in heads]
-        found = {index: result for index, key in enumerate(keys) if (result := kept.get(key))}
-        if found:
-            yield found
-        missing = [index for index in range(len(heads)) if index not in found]
-        for results in _fit([heads[index] for index in missing], inputs, plainly):
-            for position, result in results.items():
-                if not isinstance(result, Exception):
-                    kept.put(keys[missing[position]], replace(result, model=None))
-            yield {missing[position]: result for position, result in results.items()}
+        place = branch.rows, branch.key, heads[0].addresses if arguments else (), plainly
+        for head in heads:
+            if result := self._kept.get((place, head.key)):
+                yield head, result
+            else:
+                missing.append(head)
+        for head, result in _fit(missing, inputs, plainly):
+            if not isinstance(result, Exception) and (branch.done or plainly is transform_plainly):
+                self._kept.put((place, head.key), result)
+            yield head, result
 
-    def _scored(self, results: list[Any], branch: _Branch) -> list[Row | Exception]:
-        if isinstance(results[0], Exception):
-            return results
-        rows: list[Row] = [{} for _ in results]
-        models = [self._model(branch, each) if self.scores.needs_models else None for each in results]
-        scored: list[Any] = []
-        for part, (X, _) in branch.fold.scored.items():
-            if part not in branch.inputs.parts or not (results[0].covers(part) or models[0]):
-                continue
-            try:
-                truth = branch.fold.truths[part]
-                own = self.scores.of(results, part, truth)
-                for row, result, model, scores in zip(rows, results, models, own, strict=True):
-                    row |= self.scores.by_scorers(result, model, X, part, truth) | scores
-                if part != TRAIN:
-                    scored.append(part)
-            except Exception as problem:
-                if len(results) > 1:
-                    return [self._scored([each], branch)[0] for each in results]
-                if part != TEST:
-                    return [problem]
-        if self._predictions:
-            return [
-                row | {"predictions": outputs_of(each, scored)}
-                for row, each in zip(rows, results, strict=True)
-            ]
-        return list(rows)
+    def _row(self, branch: _Branch, last: str, result: Any) -> Row:
+        """A row's columns, but for those of its configuration."""
+        done = [*branch.done, (last, getattr(result, "seconds", 0.0), getattr(result, "model", None))]
+        seconds = {f"seconds_{step}": 0.0 for step in self._steps}
+        for step, spent, _ in done:
+            seconds[f"seconds_{step}"] += spent
+        row: Row = {**dict.fromkeys(self.scores.columns), "seconds": sum(seconds.values()), **seconds}
+        try:
+            if isinstance(result, Exception):
+                raise result
+            model = self._model(done) if self.scores.needs_models else None
+            return row | self._scored(result.parts, model, branch.fold) | {"failure": None}
+        except Exception as problem:
+            return row | {"failure": failure_text(last, problem)}
 
-    def _model(self, branch: _Branch, result: Predicted) -> Any:
+    def _scored(self, parts: dict[Any, Any], model: Any, fold: Fold) -> Row:
+        """Test rows that can't be scored spoil nothing else."""
+        row: Row = {"predictions": ()} if self._predictions else {}
+        for part, answers in parts.items():
+            with suppress(Exception if part == TEST else ()):
+                row |= self.scores.of(answers, model, fold.scored[part][0], part, fold.truths[part])
+                if self._predictions and part != TRAIN:
+                    row["predictions"] += answers.outputs(part)
+        return row
+
+    def _model(self, done: Sequence[tuple[str, float, Any]]) -> Any:
         """The fitted Pipeline under the user's own step names, which a scorer may look up."""
         if self.pipeline.form == "estimator":
-            return result.model
-        chains: dict[str, list[Any]] = {step: [] for step in self._steps}
-        for step, model in (*branch.models, (self._steps[-1], result.model)):
-            chains[step] += [] if model is None else [model]
-        return sklearn_pipeline.Pipeline([(step, chained(each)) for step, each in chains.items()])
-
-    def _row(
-        self,
-        configuration: Configuration,
-        branch: _Branch,
-        last: _Link,
-        outcome: Row | Exception,
-        result: Any,
-    ) -> Row:
-        seconds = dict.fromkeys(self._steps, 0.0)
-        for step, spent in (*branch.seconds, (last.step, getattr(result, "seconds", 0.0))):
-            seconds[step] += spent
-        row: Row = {**configuration, **dict.fromkeys(self.scores.columns), "seconds": sum(seconds.values())}
-        row |= {f"seconds_{step}": spent for step, spent in seconds.items()}
-        if isinstance(outcome, Exception):
-            return row | {"failure": failure_text(last.step, outcome)}
-        return row | outcome | {"failure": None}
+            return done[-1][2]
+        steps = [
+            (name, chained([model for step, _, model in done if step == name and model is not None]))
+            for name in self._steps
+        ]
+        return sklearn_pipeline.Pipeline(steps)
 
 
-def _after(branch: _Branch, head: _Link, result: Transformed) -> _Branch:
+def _after(branch: _Branch, head: _Link, result: Any) -> _Branch:
     way = branch.key, head.key, head.addresses if branch.fold.arguments else ()
     return _Branch(
         branch.fold,
@@ -309,30 +256,24 @@ def _after(branch: _Branch, head: _Link, result: Transformed) -> _Branch:
         result.inputs.content or way,
         result.inputs,
         branch.arguments.at(result.sources, count(branch.inputs.X)),
-        (*branch.seconds, (head.step, result.seconds)),
-        (*branch.models, (head.step, result.model)),
+        (*branch.done, (head.step, result.seconds, result.model)),
     )
 
 
-def _fit(heads: Sequence[_Link], inputs: Inputs, plainly: Callable[..., Any]) -> Iterator[dict[int, Any]]:
-    """Results or exceptions by position. Whatever a shortcut gives up on is tried alone, then plainly."""
+def _fit(heads: Sequence[_Link], inputs: Inputs, plainly: Callable[..., Any]) -> Iterator[tuple[_Link, Any]]:
+    """Each one's result or exception. Whatever a shortcut gives up on is tried alone, then plainly."""
     pending, fault = dict(enumerate(heads)), None
     if heads and (family := heads[0].family) and (family.takes_arguments or not inputs.arguments):
         try:
-            for results in family.shortcut([head.estimator for head in heads], inputs):
-                for index in results:
-                    del pending[index]
-                yield results
+            for index, result in family.shortcut([head.estimator for head in heads], inputs):
+                yield pending.pop(index), result
         except Exception as problem:
             fault = None if isinstance(problem, Declined) else problem
-            logger.debug("The shortcut for %s gave up: %r", type(heads[0].estimator).__name__, problem)
-    for index, head in pending.items():
-        result = next(_fit([head], inputs, plainly))[0] if len(heads) > 1 else _alone(head, inputs, plainly)
-        if isinstance(result, Exception):
-            fault = None  # it was not the shortcut's, and the row reports it
-        yield {index: result}
-    if fault:
-        _report(type(heads[0].estimator).__name__, repr(fault))
+    for head in pending.values():
+        result = next(_fit([head], inputs, plainly))[1] if len(heads) > 1 else _alone(head, inputs, plainly)
+        if fault and not isinstance(result, Exception):  # or else the fault was not the shortcut's
+            _report(type(head.estimator).__name__, repr(fault))
+        yield head, result
 
 
 def _alone(head: _Link, inputs: Inputs, plainly: Callable[..., Any]) -> Any:
@@ -358,12 +299,16 @@ def _grouped(jobs: Iterable[_Job], key: Callable[[_Job], Hashable]) -> list[list
 
 
 def _advanced(jobs: list[_Job]) -> list[_Job]:
-    return [(configuration, remaining[1:]) for configuration, remaining in jobs]
+    return [_Job(configuration, links[1:]) for configuration, links in jobs]
 
 
-def _keys(chain: Sequence[_Link]) -> tuple[bytes, ...]:
-    return tuple(each.key for each in chain)
+def _transformers(job: _Job) -> Hashable:
+    return tuple(link.key for link in job.links[:-1])
 
 
-def _branch_key(chain: Sequence[_Link]) -> Hashable:
-    return tuple(each.group for each in chain[:-1])
+def _shared_fit(job: _Job) -> Hashable:
+    return _transformers(job), job.links[-1].group
+
+
+def _piece(job: _Job) -> Hashable:
+    return job.links[-1].family and job.links[-1].family.piece

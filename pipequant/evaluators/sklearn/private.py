@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from numbers import Integral
 from time import perf_counter
 from typing import Any
@@ -14,14 +14,14 @@ from sklearn.base import clone
 
 _VERSION = tuple(int(each) for each in sklearn.__version__.split(".")[:2])
 TESTED = (1, 7) <= _VERSION <= (1, 10)
+HISTOGRAM_TREES = "_predictors"
+"""Where histogram boosting keeps its trees, by round."""
 
 Grow = Callable[[int], tuple[Any, float]]
 """From a limit on depth to one of a forest's trees, and the seconds that it takes to grow."""
 
 _LARGEST_SEED = np.iinfo(np.int32).max
 _SVM_PARAMETERS = ("C", "nu", "epsilon", "tol", "shrinking", "cache_size", "max_iter", "degree", "coef0")
-_KEPT_WEIGHTS = 2**21
-"""Bootstrap samples are kept for the next forest while they hold no more numbers than this."""
 
 
 def parts_of_scorer(scorer: Any) -> tuple[Any, tuple[str, ...] | None]:
@@ -40,49 +40,10 @@ def has_valid_parameters(estimator: Any) -> bool:
     return True
 
 
-def word_options(estimator: Any, parameter: str) -> list[str] | None:
-    """The words that a parameter takes; None if it may take any."""
-    from sklearn.utils._param_validation import Hidden, StrOptions
-
-    allowed = getattr(estimator, "_parameter_constraints", {}).get(parameter, [])
-    allowed = [allowed] if isinstance(allowed, str) else allowed
-    allowed = [each.constraint if isinstance(each, Hidden) else each for each in allowed]
-    is_open = not allowed or any(each in (str, object) or each == "no_validation" for each in allowed)
-    if is_open or not type(estimator).__module__.startswith("sklearn."):
-        return None
-    return sorted(word for each in allowed if isinstance(each, StrOptions) for word in each.options)
-
-
-class _Draw:
-    """Takes the place of a tree's generator, which is asked for one number only."""
-
-    number = 0
-
-    def randint(self, low: int, high: int) -> int:
-        return self.number
-
-
-def _draws(seed: int, trees: int, rows: int, sample: int | None) -> Iterator[tuple[int, np.ndarray | None]]:
-    """For each tree of a forest, the seed of its splitter and how often it drew each row."""
-    generator = np.random.RandomState(seed)
-    for tree_seed in generator.randint(_LARGEST_SEED, size=trees).tolist():
-        weights = None
-        if sample is not None:
-            generator.seed(tree_seed)
-            weights = np.bincount(generator.randint(0, rows, sample), minlength=rows).astype(np.float64)
-        generator.seed(tree_seed)
-        yield generator.randint(0, _LARGEST_SEED), weights
-
-
-@lru_cache(maxsize=4)
-def _kept_draws(seed: int, trees: int, rows: int, sample: int | None) -> list[tuple[int, np.ndarray | None]]:
-    return list(_draws(seed, trees, rows, sample))
-
-
 def tree_growers(
-    forest: Any, X: Any, y: np.ndarray, trees: int, classes: int | None, features: int
+    forest: Any, X: Any, y: np.ndarray, trees: int, classes: np.ndarray | None, features: int
 ) -> Iterator[Grow]:
-    """The forest's trees, from the bare builder. X is float32 and finite, and y a float64 column."""
+    """The forest's trees, from the bare builder. X is float32 and finite, and y numbers the `classes`."""
     from sklearn.tree import _classes, _tree
 
     rows, width = X.shape
@@ -90,18 +51,18 @@ def tree_growers(
         int(least) if isinstance(least, Integral) else math.ceil(least * rows)
         for least in (forest.min_samples_leaf, forest.min_samples_split)
     )
-    outputs = np.array([classes or 1], dtype=np.intp)
-    if classes:
-        criterion = _classes.CRITERIA_CLF[forest.criterion](1, outputs)
-    else:
-        criterion = _classes.CRITERIA_REG[forest.criterion](1, rows)
+    column = np.array(y, np.float64).reshape(-1, 1)
+    outputs = np.array([1 if classes is None else len(classes)], np.intp)
+    criterion = (_classes.CRITERIA_CLF | _classes.CRITERIA_REG)[forest.criterion](
+        1, rows if classes is None else outputs
+    )
     splitters = _classes.DENSE_SPLITTERS if isinstance(X, np.ndarray) else _classes.SPARSE_SPLITTERS
     layout = [width, outputs, 1]
     if _VERSION >= (1, 10):
         layout.append(np.full(width, -1, np.intp))  # no feature is categorical
-    draw = _Draw()
+    generator = np.random.RandomState(forest.random_state)
     kind = "random" if type(forest).__name__.startswith("ExtraTrees") else "best"
-    splitter = splitters[kind](criterion, features, leaf, 0.0, draw, None)
+    splitter = splitters[kind](criterion, features, leaf, 0.0, generator, None)
 
     @cache
     def builder(depth: int) -> Any:
@@ -111,14 +72,15 @@ def tree_growers(
         return _tree.BestFirstTreeBuilder(*limits, forest.max_leaf_nodes, forest.min_impurity_decrease)
 
     def grow(seed: int, weights: np.ndarray | None, depth: int) -> tuple[Any, float]:
-        start, draw.number = perf_counter(), seed
-        tree = _tree.Tree(*layout)
-        builder(depth).build(tree, X, y, weights, None)
+        start, tree = perf_counter(), _tree.Tree(*layout)
+        generator.seed(seed)
+        builder(depth).build(tree, X, column, weights, None)
         return tree, perf_counter() - start
 
-    draws = _kept_draws if trees * rows <= _KEPT_WEIGHTS else _draws
-    sample = rows if forest.bootstrap else None
-    return (partial(grow, *drawn) for drawn in draws(forest.random_state, trees, rows, sample))
+    for seed in generator.randint(_LARGEST_SEED, size=trees).tolist():
+        generator.seed(seed)
+        drawn = np.bincount(generator.randint(0, rows, rows), minlength=rows) if forest.bootstrap else None
+        yield partial(grow, seed, None if drawn is None else drawn.astype(np.float64))
 
 
 def pruned(tree: Any, alpha: float) -> Any:

@@ -1,53 +1,46 @@
-"""Results that a worker keeps for later batches, and the names under which it finds them."""
+"""Results that a worker keeps for later batches."""
 
-from __future__ import annotations
-
-import hashlib
-from collections import OrderedDict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from pipequant.evaluators.sklearn.fitting import Predicted, Transformed
+
+Result = Transformed | Predicted
 _OVERHEAD = 4096
 
 
 class Recent:
-    """Holds the results used last, up to a number of bytes."""
+    """Holds the results used last, without their models, up to a number of bytes."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._size = limit, 0
-        self._held: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._room = self._limit = limit
+        self._held: dict[Hashable, tuple[Result, int]] = {}
 
-    def get(self, key: Hashable) -> Any:
+    def get(self, key: Hashable) -> Result | None:
         if key not in self._held:
             return None
-        self._held.move_to_end(key)
+        self._held[key] = self._held.pop(key)
         return self._held[key][0]
 
-    def put(self, key: Hashable, result: Any) -> None:
-        if key not in self._held and (size := result.nbytes + _OVERHEAD) <= self._limit:
-            self._held[key] = result, size
-            self._size += size
-            while self._size > self._limit:
-                self._size -= self._held.popitem(last=False)[1][1]
+    def put(self, key: Hashable, result: Result) -> None:
+        arrays = result.inputs.rows if isinstance(result, Transformed) else list(result.parts.values())
+        if key not in self._held and (size := _nbytes(arrays) + _OVERHEAD) <= self._limit:
+            self._held[key] = result._replace(model=None), size
+            self._room -= size
+            while self._room < 0:
+                self._room += self._held.pop(next(iter(self._held)))[1]
 
 
-def content(matrices: Mapping[str, Any]) -> bytes | None:
-    """Equal for data that no estimator can tell apart. None unless they are matrices of numbers."""
-    digest, seen = hashlib.sha256(), {}
-    for name, X in matrices.items():
-        if id(X) not in seen:
-            if sparse.issparse(X) and X.format in ("csr", "csc"):
-                arrays = [X.data, X.indices, X.indptr]
-            elif type(X) is np.ndarray and X.dtype.kind in "biuf":
-                arrays = [X]
-            else:
-                return None
-            own = hashlib.sha256(repr((type(X), X.shape, [(e.dtype, e.strides) for e in arrays])).encode())
-            for each in arrays:
-                own.update(each.ravel(order="K"))
-            seen[id(X)] = own.digest()
-        digest.update(name.encode() + seen[id(X)])
-    return digest.digest()
+def _nbytes(X: Any) -> int:
+    if sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype != object):
+        return 16 * X.nnz if sparse.issparse(X) else X.nbytes
+    if hasattr(X, "memory_usage"):
+        return int(np.sum(X.memory_usage(deep=True)))
+    if hasattr(X, "estimated_size"):  # polars
+        return X.estimated_size()
+    if isinstance(X, str):
+        return len(X)
+    return sum(map(_nbytes, X)) if isinstance(X, list | tuple | np.ndarray) else getattr(X, "nbytes", 64)

@@ -1,29 +1,23 @@
 """The scores of a row, on the validation, training and test rows: the built-in ones and the user's scorers."""
 
 import inspect
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-import numpy as np
 from sklearn import get_config
 from sklearn.metrics import check_scoring, get_scorer_names, make_scorer
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.serialization import digest
 from pipequant.evaluators.sklearn import private
-from pipequant.evaluators.sklearn.arguments import WEIGHT
+from pipequant.evaluators.sklearn.answers import Answers
+from pipequant.evaluators.sklearn.arguments import WEIGHT, copied
 from pipequant.evaluators.sklearn.definitions.definition import links
-from pipequant.evaluators.sklearn.fitting import Predicted, copied
 from pipequant.evaluators.sklearn.folds import TEST, TRAIN, VALIDATION, Truth
-from pipequant.evaluators.sklearn.metrics import (
-    Columns,
-    classification_scores,
-    multi_target_scores,
-    regression_scores,
-)
+from pipequant.evaluators.sklearn.metrics import built_in_scores
 from pipequant.notes import note
 from pipequant.space import RESERVED
 from pipequant.table.metrics import standard_metric
@@ -54,8 +48,7 @@ _STANDARD_SCORER = type(make_scorer(len))
 Row = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class _Scorer:
+class _Scorer(NamedTuple):
     function: Callable[..., Any]
     methods: tuple[str, ...] | None
     """Those of a model, of which it calls the first that exists. None if it may use the model in any way."""
@@ -131,15 +124,11 @@ class Scores:
             return False
         return all(any(hasattr(learner, name) for name in methods) for methods in self._methods)
 
-    def metric_among(self, columns: Sequence[str]) -> str:
-        """The default metric of a table that has these columns."""
-        return self.metric if self.metric in (*self.columns, *columns) else [*self._late(columns), "loss"][0]
-
-    def maximized_among(self, columns: Sequence[str]) -> tuple[str, ...]:
-        return (*self.maximized, *_columns(self._late(columns)))
-
-    def _late(self, columns: Sequence[str]) -> list[str]:
-        return [each for each in columns if f"train_{each}" in columns and each not in self.columns]
+    def among(self, columns: Sequence[str]) -> tuple[str, tuple[str, ...]]:
+        """The default metric of a table that has these columns, and the columns in which higher is better."""
+        late = [name for name in columns if f"train_{name}" in columns and name not in self.columns]
+        metric = self.metric if self.metric in (*self.columns, *columns) else [*late, "loss"][0]
+        return metric, (*self.maximized, *_columns(late))
 
     def column(self, name: str, scorer: object = None) -> str:
         """A user's name for a score, changed if the table has another use for it."""
@@ -149,57 +138,38 @@ class Scores:
         is_taken = name.casefold() in (*RESERVED, *self._own) or re.match("(train|test|seconds)_|$", name)
         return f"score_{name}" if is_taken else name
 
-    def of(self, predictions: Sequence[Predicted], part: str, truth: Truth) -> list[Row]:
-        """The built-in scores on one part, for predictions that share their classes."""
-        if self.task == "unsupervised":
-            return [{} for _ in predictions]
-        computed = self._computed(predictions, part, truth)
-        scores = {name: computed[name] for name in self._own}
-        scores |= {name: sign * computed[source] for name, (source, sign) in self._known.items()}
-        names = [_PREFIXES[part] + name for name in scores]
-        rows = np.column_stack(list(scores.values())).tolist()
-        return [{k: v if v == v else None for k, v in zip(names, row, strict=True)} for row in rows]
+    def of(self, answers: Answers | None, model: Any, X: Any, part: str, truth: Truth) -> Row:
+        """The scores on one part. Those that need the model are left out without it."""
+        scores = self._by_scorers(answers, model, X, part, truth)
+        row = dict.fromkeys(_columns(scores)) if part == VALIDATION else {}
+        if answers:
+            computed = built_in_scores(truth, answers)
+            scores |= {name: computed[name] for name in self._own}
+            scores |= {name: sign * computed[source] for name, (source, sign) in self._known.items()}
+        return row | {_PREFIXES[part] + k: None if math.isnan(v) else float(v) for k, v in scores.items()}
 
-    def _computed(self, predictions: Sequence[Predicted], part: str, truth: Truth) -> Columns:
-        first, values = predictions[0], None
-        if isinstance(first.classes, list):
-            return multi_target_scores(truth, first.values[part], first.classes, first.labels[part])
-        if part in first.values:
-            values = np.stack([each.values[part] for each in predictions]).astype(np.float64, copy=False)
-        numbers = [each.decisions.get(part, 0) for each in predictions] if values is None else [values]
-        if not all(np.isfinite(each).all() for each in numbers):
-            raise ValueError("The predictions hold NaN or infinity.")
-        if self.task == "classification":
-            labels = [each.labels.get(part) for each in predictions]
-            return classification_scores(truth, values, first.classes, labels)
-        assert values is not None
-        return regression_scores(truth, values)
-
-    def by_scorers(self, predicted: Predicted, model: Any, X: Any, part: str, truth: Truth) -> Row:
-        """The user's own scores on one part. Without a model, scorers are answered from the predictions."""
-        scorers = self._scorers
-        scores: dict[str, float] = {}
+    def _by_scorers(self, answers: Answers | None, model: Any, X: Any, part: str, truth: Truth) -> Row:
+        scorers, scores = self._scorers, {}
         if self.task == "unsupervised" and hasattr(model, "score"):
             scorers = {"loss": _Scorer(_own_loss, None, _takes_weights(links(model)[-1].score)), **scorers}
         for name, scorer in scorers.items():
-            subject = model
-            if model is None or (scorer.methods and predicted.covers(part)):
-                subject = stand_in(partial(predicted.answer, part), predicted.classes)
-            data = [copied(X) if subject is model else X]
+            if answers and scorer.methods:
+                given = [stand_in(answers.of, answers.classes), X]
+            elif model is not None:
+                given = [model, copied(X)]
+            else:
+                continue
             if truth.y is not None:
-                data.append(copied(truth.y))
-            try:
-                arguments = truth.arguments.for_scorer(scorer.function, scorer.is_weighted)
-                result = scorer.function(subject, *data, **arguments)
+                given.append(copied(truth.y))
+            with suppress(() if part == VALIDATION else Exception):  # no choice rests on the other parts
+                result = scorer.function(
+                    *given, **truth.arguments.for_scorer(scorer.function, scorer.is_weighted)
+                )
                 if self._is_open and isinstance(result, Mapping):
                     scores |= {self.column(key): float(value) for key, value in result.items()}
                 else:
                     scores[name] = float(result)
-            except Exception:
-                if part == VALIDATION:  # no choice rests on the other parts, so they fail no configuration
-                    raise
-        row = {_PREFIXES[part] + name: value if value == value else None for name, value in scores.items()}
-        return dict.fromkeys(_columns(scores)) | row if part == VALIDATION and self._is_open else row
+        return scores
 
 
 def _own_loss(model: Any, X: Any, y: Any = None, **arguments: object) -> float:

@@ -1,17 +1,14 @@
 """Checks, before any fit, that a pipeline's steps fit together, and suit the scores and arguments of the run."""
 
-import re
-from difflib import get_close_matches
 from typing import Any
 
 from sklearn.utils import get_tags
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.evaluators.sklearn import private
 from pipequant.evaluators.sklearn.arguments import FitArguments, takes_weights
-from pipequant.evaluators.sklearn.definitions.definition import Definition, Steps, links
-from pipequant.evaluators.sklearn.fitting import is_sampler, task_of
-from pipequant.evaluators.sklearn.learners import lacks_probabilities
+from pipequant.evaluators.sklearn.definitions.definition import Steps, links
+from pipequant.evaluators.sklearn.fitting import is_sampler
+from pipequant.evaluators.sklearn.learners import lacks_probabilities, task_of
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.evaluators.values import located
 from pipequant.notes import note
@@ -29,7 +26,6 @@ def checked_task(steps: Steps) -> str:
     for index, (step, algorithms) in enumerate(steps.items(), 1):
         for name, definition in algorithms.items():
             with located(f"[{step}.{name}]"):
-                _check_spelling(definition)
                 chain = links(definition.example())
                 if index == len(steps):
                     if not chain:
@@ -48,31 +44,6 @@ def checked_task(steps: Steps) -> str:
             "Keep one kind, and derive a class of your own from ClassifierMixin or RegressorMixin."
         )
     return next(iter(tasks))
-
-
-def _check_spelling(definition: Definition) -> None:
-    """Name a word that is nearly one of a parameter's options. Other bad values show when they are fitted."""
-    example = definition.example()
-    if not (private.TESTED and hasattr(example, "get_params")):
-        return
-    parameters = example.get_params()
-    searched = {each.path: each.values for each in definition.searched.values()}
-    for path, value in parameters.items():
-        owner, _, name = path.rpartition("__")
-        for word in searched.get(path, [value]):
-            if isinstance(word, str):
-                _check_word(name, word, private.word_options(parameters[owner] if owner else example, name))
-
-
-def _check_word(name: str, word: str, options: list[str] | None) -> None:
-    if options is None or word in options:
-        return
-    if re.fullmatch(r"true|false|[-+]?[\d.]+(e[-+]?\d+)?", word.strip(), re.IGNORECASE):
-        raise PipequantError(f"{name} can't be the text {word!r}. Write it without quotes.")
-    if nearest := get_close_matches(word.lower(), options, n=1):
-        raise PipequantError(f"{name} can't be {word!r}. Did you mean {nearest[0]!r}?")
-    if word.lower() in ("none", "null"):
-        raise PipequantError(f"{name} can't be {word!r}. Did you mean 'None'?")
 
 
 def check_scoring(steps: Steps, scores: Scores) -> None:

@@ -99,6 +99,8 @@ def _by_step(
 ) -> tuple[dict[str, Any], list[Mapping[str, Any]]]:
     """A lone estimator becomes the step `learner`."""
     if isinstance(estimator, Pipeline):
+        if estimator.transform_input:
+            raise PipequantError("A grid does not transform arguments of `fit`. Leave transform_input out.")
         return dict(estimator.steps), list(grids)
     return {"learner": estimator}, [{f"learner__{key}": grid[key] for key in grid} for grid in grids]
 

@@ -1,6 +1,7 @@
 """Makes a `Pipeline` from whatever form the user gave it in."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,18 +26,14 @@ def load_pipeline(source: Any, *, param_grid: Any = None, naive: Mapping[str, An
         source, param_grid = source.estimator, own if param_grid is None else param_grid
     if hasattr(source, "fit") and not isinstance(source, Pipeline):
         steps, parts = from_param_grid(source, param_grid)
-        return Pipeline(
-            with_naive(steps, naive, define),
-            parts=parts,
-            form="param_grid" if isinstance(source, sklearn_pipeline.Pipeline) else "estimator",
-            transform_input=getattr(source, "transform_input", None) or (),
-        )
+        form = "param_grid" if isinstance(source, sklearn_pipeline.Pipeline) else "estimator"
+        return Pipeline(with_naive(steps, naive, define), parts=parts if len(parts) > 1 else (), form=form)
     if param_grid is not None:
         raise PipequantError(
             "param_grid goes with a scikit-learn Pipeline. Here, list the values in the steps."
         )
     if isinstance(source, Pipeline):
-        return source.with_steps(with_naive(source.steps, naive, define)) if naive else source
+        return replace(source, steps=with_naive(source.steps, naive, define)) if naive else source
     if isinstance(source, Mapping):
         return Pipeline(with_naive(read_steps(source, define), naive, define))
     if not isinstance(source, str | Path):

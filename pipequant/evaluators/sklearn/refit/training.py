@@ -90,7 +90,7 @@ class Training:
                 for step in self.table.steps
                 for link in links(pipeline.build_step(step, configuration, seed))
             ]
-            fold = fold.as_kernel() if fold.is_kernel_for(chain[0]) else fold
+            fold = fold.seen_by(chain[0])
             (X, y), arguments, held = fold.train, fold.fit_arguments, fold.validation[0]
         if not quiet:
             note(f"Fitting {describe(self.table.steps, configuration)} on {X.shape[0]:,} examples.")

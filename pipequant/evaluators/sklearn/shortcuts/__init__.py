@@ -2,7 +2,7 @@
 
 A rule is a module with two functions, and applies only to what `covered.py` lists for it.
 `shared(estimator)` returns the parameters that must be equal for estimators to share a fit, or None for values
-that the rule can't serve. `run(estimators, inputs)` yields results by position, or raises `Declined`.
+that the rule can't serve. `run(estimators, inputs)` yields each position with its result, or raises `Declined`.
 An estimator's result never depends on which others it is run with. A rule may also declare:
 
 TAKES_ARGUMENTS  It passes `inputs.arguments` on to `fit`.
@@ -10,7 +10,6 @@ FREE             The parameters whose other values cost no fit: true if only the
 APART            Those whose values share so little that they may go to different workers.
 """
 
-import hashlib
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,11 +17,9 @@ from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
-import cloudpickle
-
 from pipequant.evaluators.serialization import is_default, output_container
 from pipequant.evaluators.sklearn import private
-from pipequant.evaluators.sklearn.fitting import Inputs
+from pipequant.evaluators.sklearn.fitting import Inputs, identity
 from pipequant.evaluators.sklearn.learners import library_of
 from pipequant.evaluators.sklearn.shortcuts.covered import COVERED
 
@@ -39,7 +36,7 @@ class Declined(Exception):
 class Family:
     """Equal for estimators that one run of a shortcut can serve."""
 
-    shortcut: Callable[[Sequence[Any], Inputs], Iterator[dict[int, Any]]]
+    shortcut: Callable[[Sequence[Any], Inputs], Iterator[tuple[int, Any]]]
     shared: bytes
     takes_arguments: bool
     free: Mapping[str, bool] = field(compare=False)
@@ -79,11 +76,6 @@ def _defaults(kind: type) -> dict[str, object]:
     """XGBoost's classes leave most of their parameters to their parents."""
     signatures = [inspect.signature(parent.__init__) for parent in reversed(kind.__mro__)]  # type: ignore[misc]
     return {name: found.default for signature in signatures for name, found in signature.parameters.items()}
-
-
-def identity(thing: object) -> bytes:
-    """Never equal for things that differ."""
-    return hashlib.sha256(cloudpickle.dumps(thing)).digest()
 
 
 def parameters_except(estimator: Any, *names: str) -> dict[str, Any]:

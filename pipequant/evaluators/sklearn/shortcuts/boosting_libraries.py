@@ -35,7 +35,7 @@ def _rounds(booster: Any) -> Any:
     return given.get("iterations", given.get("n_estimators"))
 
 
-def run(boosters: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:
+def run(boosters: Sequence[Any], inputs: Inputs) -> Iterator[tuple[int, Predicted]]:
     require_one_target(inputs)
     if inputs.arguments.keys() - {"sample_weight"}:
         raise Declined("an argument that may stop the fit, or continue another")
@@ -52,4 +52,4 @@ def run(boosters: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted
             first: dict[str, object] = {"num_iteration": kept[count - 1]}
         else:
             first = {"ntree_end": count} if library == "catboost" else {"iteration_range": (0, count)}
-        yield {index: predictions_of(model, inputs, per_round * count, **first)}
+        yield index, predictions_of(model, inputs, per_round * count, **first)

@@ -30,7 +30,7 @@ COVERED = (
         f"{_TREE} n_estimators bootstrap max_samples n_jobs",
     ),
     Covered(
-        "boosting",
+        "ensembles",
         "GradientBoostingClassifier GradientBoostingRegressor "
         "HistGradientBoostingClassifier HistGradientBoostingRegressor",
         f"{_ROUNDS} max_iter loss min_samples_split min_samples_leaf max_features max_leaf_nodes max_bins tol "
@@ -72,12 +72,7 @@ COVERED = (
         "KNeighborsClassifier KNeighborsRegressor",
         "n_neighbors weights algorithm leaf_size metric p n_jobs",
     ),
-    Covered("linear", "Ridge RidgeClassifier", "alpha fit_intercept solver max_iter tol random_state"),
-    Covered(
-        "linear",
-        "ElasticNet Lasso",
-        "alpha l1_ratio fit_intercept max_iter tol positive selection random_state",
-    ),
+    Covered("ridge", "Ridge", "alpha fit_intercept solver max_iter tol random_state"),
     Covered(
         "selection",
         "SelectKBest SelectPercentile SelectFdr SelectFpr SelectFwe SelectFromModel RFE",

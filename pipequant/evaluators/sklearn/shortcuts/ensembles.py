@@ -1,4 +1,4 @@
-"""AdaBoost and bagging: a smaller ensemble is the first members of a larger one with the same seed."""
+"""scikit-learn's boosting and bagging: a smaller ensemble is the first members of a larger one with the same seed."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -8,24 +8,30 @@ from typing import Any
 from sklearn import config_context
 from sklearn.base import clone
 
+from pipequant.evaluators.sklearn import private
 from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, fitted, predictions_of
 from pipequant.evaluators.sklearn.shortcuts import parameters_except
 
 TAKES_ARGUMENTS = True
-FREE = {"n_estimators": True}
+FREE = {"n_estimators": True, "max_iter": True}
+
+_BY_MEMBER = ("estimators_", private.HISTOGRAM_TREES, "estimator_weights_", "estimators_features_")
 
 
-def shared(ensemble: Any) -> dict[str, Any]:
-    return parameters_except(ensemble, "n_estimators")
+def shared(ensemble: Any) -> dict[str, Any] | None:
+    return parameters_except(ensemble, *FREE) if private.TESTED or hasattr(ensemble, "n_estimators") else None
 
 
-def run(ensembles: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:
-    start = perf_counter()
-    with config_context(skip_parameter_validation=ensembles[0].estimator is None):  # of each member
-        largest = fitted(clone(max(ensembles, key=lambda ensemble: ensemble.n_estimators)), inputs)
-    per_member = (perf_counter() - start) / len(largest.estimators_)
-    for index, ensemble in enumerate(ensembles):
-        model = copy.copy(largest).set_params(n_estimators=ensemble.n_estimators)
-        for name in {"estimators_", "estimator_weights_", "estimators_features_"} & vars(model).keys():
-            setattr(model, name, getattr(model, name)[: ensemble.n_estimators])
-        yield {index: predictions_of(model, inputs, per_member * len(model.estimators_))}
+def run(ensembles: Sequence[Any], inputs: Inputs) -> Iterator[tuple[int, Predicted]]:
+    start, name = perf_counter(), next(name for name in FREE if hasattr(ensembles[0], name))
+    sizes = [getattr(ensemble, name) for ensemble in ensembles]
+    with config_context(
+        skip_parameter_validation=getattr(ensembles[0], "estimator", None) is None
+    ):  # of each tree
+        largest = fitted(clone(ensembles[sizes.index(max(sizes))]), inputs)
+    lists = {attribute: vars(largest)[attribute] for attribute in _BY_MEMBER if attribute in vars(largest)}
+    seconds, reached = perf_counter() - start, min(map(len, lists.values()))  # a fit may stop early
+    for index, size in enumerate(sizes):
+        model = copy.copy(largest).set_params(**{name: size})
+        vars(model).update({attribute: members[:size] for attribute, members in lists.items()})
+        yield index, predictions_of(model, inputs, seconds * min(size / reached, 1))

@@ -16,7 +16,8 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import check_array
 
 from pipequant.evaluators.sklearn import private
-from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, copied, for_parts
+from pipequant.evaluators.sklearn.answers import Answers
+from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, fitted, for_parts
 from pipequant.evaluators.sklearn.private import Grow
 from pipequant.evaluators.sklearn.shortcuts import positions_by, require_one_target
 from pipequant.evaluators.sklearn.shortcuts.trees import in_effect
@@ -35,7 +36,7 @@ def shared(forest: Any) -> dict[str, Any] | None:
     return in_effect(forest, "n_estimators", "max_features", *(() if hides_depth else ("max_depth",)))
 
 
-def run(forests: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:
+def run(forests: Sequence[Any], inputs: Inputs) -> Iterator[tuple[int, Predicted]]:
     require_one_target(inputs)
     start = perf_counter()
     X = _as_float32(inputs.X, "csc")
@@ -53,13 +54,15 @@ def run(forests: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]
             index: (forests[index].max_depth or _UNLIMITED, forests[index].n_estimators) for index in members
         }
         sizes = dict(sorted(wanted.values()))  # by depth, the largest
-        trees = _bare_trees if _suits_bare_builder(forests[0], X, inputs) else _fitted_trees
-        means = _means(trees(forests[0], X, inputs, count, sizes), rows, sizes, set(wanted.values()))
-        results = {}
-        for key, mean, seconds in means:
-            values = dict(zip(parts, np.split(mean[:, 0] if classes is None else mean, ends), strict=True))
-            results[key] = Predicted(values, set_up + seconds, classes)
-        yield {index: results[wanted[index]] for index in members}
+        if _suits_bare_builder(forests[0], X, inputs):
+            y = inputs.y if classes is None else inputs.encoded[1]
+            trees = private.tree_growers(forests[0], X, y, max(sizes.values()), classes, count)
+        else:
+            trees = _fitted_trees(forests[0], inputs, count, sizes)
+        for key, mean, seconds in _means(trees, rows, sizes, set(wanted.values())):
+            pieces = np.split(mean[:, 0] if classes is None else mean, ends)
+            answers = {name: Answers(values, classes) for name, values in zip(parts, pieces, strict=True)}
+            yield from ((at, Predicted(answers, set_up + seconds)) for at in members if wanted[at] == key)
 
 
 def _means(
@@ -84,29 +87,18 @@ def _means(
                 yield (depth, size), totals[depth] / size, seconds[depth]
 
 
-def _fitted_trees(
-    forest: Any, X: Any, inputs: Inputs, features: int, sizes: dict[int, int]
-) -> Iterator[Grow]:
+def _fitted_trees(forest: Any, inputs: Inputs, features: int, sizes: dict[int, int]) -> Iterator[Grow]:
     @cache
     def fit(depth: int) -> tuple[list[Any], float]:
         start = perf_counter()
         model = clone(forest).set_params(n_estimators=sizes[depth], max_features=features, max_depth=depth)
-        model.fit(copied(X), copied(inputs.y), **inputs.arguments)
-        return model.estimators_, (perf_counter() - start) / sizes[depth]
+        return fitted(model, inputs).estimators_, (perf_counter() - start) / sizes[depth]
 
     def grow(index: int, depth: int) -> tuple[Any, float]:
         trees, seconds = fit(depth)
         return trees[index].tree_, seconds
 
     return (partial(grow, index) for index in range(max(sizes.values())))
-
-
-def _bare_trees(forest: Any, X: Any, inputs: Inputs, features: int, sizes: dict[int, int]) -> Iterator[Grow]:
-    classes, y = inputs.encoded if is_classifier(forest) else (None, inputs.y)
-    column = np.array(y, dtype=np.float64).reshape(-1, 1)
-    return private.tree_growers(
-        forest, X, column, max(sizes.values()), None if classes is None else len(classes), features
-    )
 
 
 def _suits_bare_builder(forest: Any, X: Any, inputs: Inputs) -> bool:

@@ -1,15 +1,15 @@
 """Kernel values as libsvm has them, from dot products that are computed once."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, starmap
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 from sklearn.utils import check_array
 
+from pipequant.evaluators.sklearn import private
 from pipequant.evaluators.sklearn.fitting import Inputs, for_parts
 from pipequant.evaluators.sklearn.shortcuts import Declined
 
@@ -17,23 +17,29 @@ KERNELS = ("rbf", "linear", "poly", "sigmoid")
 MAX_ROWS = 5000
 """For more training rows no square matrix is held, and libsvm computes the values that it needs."""
 _LARGEST_TERM = 1e6
-"""Kernel values made of larger terms lose so many digits that the order of a sum would show.
-
-The RBF kernel then predicts from the rows' differences, as libsvm does.
-"""
+"""Kernel values made of larger terms lose so many digits that the order of a sum would show."""
 _ROUNDING = 64 * np.finfo(np.float64).eps
 _BLOCK = 2**19
 """How many numbers are worked on at a time."""
 
 
-@dataclass(frozen=True)
 class Machine:
+    """An SVM, and libsvm's latest solution for it."""
+
     support: np.ndarray
-    """Training rows, class by class."""
-    decide: Callable[[np.ndarray], np.ndarray]
-    """From kernel values with one row per support vector, to results with as many columns."""
-    rounding: float = 0.0
-    """How far rounding may move a result."""
+    """Training rows, class by class, in the numbers that `counts` gives."""
+    counts: np.ndarray
+    coefficients: np.ndarray
+    intercepts: np.ndarray
+    rounding: float
+    """How far a sum of kernel values may lie from libsvm's, for each unit of its coefficients."""
+
+    def __init__(self, svm: Any) -> None:
+        self.svm, self.seconds = svm, 0.0
+
+
+Decide = Callable[[Machine, np.ndarray], np.ndarray]
+"""From kernel values with one row per support vector, to results with as many columns."""
 
 
 class Products:
@@ -90,18 +96,16 @@ class Kernel:
     """For one `gamma`, and a machine that is fitted on the training rows `fitted`."""
 
     def __init__(self, products: Products, gamma: Any, fitted: np.ndarray | slice = slice(None)) -> None:
-        self.products, self._svm = products, products.svm
+        self.products, self._svm, self.is_scaled = products, products.svm, gamma == "scale"
         if isinstance(gamma, str):
-            spread = _variance(products.X[fitted]) if gamma == "scale" else 1.0
+            spread = _variance(products.X[fitted]) if self.is_scaled else 1.0
             gamma = 1.0 / (products.X.shape[1] * spread) if spread else 1.0
         self.gamma = float(gamma)
         largest = products.norms.max() * (1 if self._svm.kernel == "linear" else self.gamma)
         largest **= self._svm.degree if self._svm.kernel == "poly" else 1
-        self._is_far = largest > _LARGEST_TERM
-        self.rounding = _ROUNDING * (1 if self._is_far else max(1, largest))
-        """How far a sum of kernel values may lie from libsvm's, for each unit of its coefficients."""
-        if self._is_far and (self._svm.kernel != "rbf" or products.is_sparse):
+        if largest > _LARGEST_TERM:
             raise Declined("features too far from 0")
+        self._rounding = _ROUNDING * max(1, largest)
         self.square = products.square
         if self.square is not None and self._svm.kernel != "linear":
             self.square, source = np.empty_like(self.square), self.square
@@ -125,39 +129,55 @@ class Kernel:
             power *= power
         return out
 
+    def fit(
+        self,
+        machines: Sequence[Machine],
+        y: np.ndarray,
+        class_weight: Any = None,
+        rows: np.ndarray | None = None,
+    ) -> None:
+        """On all training rows, or some."""
+        data, gamma = (self.products.X, self.gamma) if self.square is None else (self.square, None)
+        if rows is not None:
+            data, y = data[rows] if self.square is None else data[rows].take(rows, axis=1), y[rows]
+        for machine in machines:
+            start = perf_counter()
+            support, *solution = private.solve_svm(machine.svm, data, y, class_weight, gamma)
+            machine.support, machine.rounding = support if rows is None else rows[support], self._rounding
+            machine.counts, machine.coefficients, machine.intercepts = solution
+            machine.seconds += perf_counter() - start
+
     def _between(self, training: np.ndarray | slice, rows: np.ndarray) -> np.ndarray:
-        if self._is_far:
-            products = cdist(self.products.X[training], rows, "sqeuclidean")
-        else:
-            products = self.products.between(training, rows)
+        products = self.products.between(training, rows)
         return self._values(products, products)
 
-    def on_training_rows(self, machine: Machine, rows: np.ndarray, width: int) -> np.ndarray:
-        """`width` is how many numbers the machine makes of one row on the way."""
+    def on_training_rows(self, machine: Machine, decide: Decide, width: int, rows: np.ndarray) -> np.ndarray:
+        """`width` is how many numbers `decide` makes of one row on the way."""
 
         def values(some: np.ndarray) -> np.ndarray:
-            if self.square is None or self._is_far:
+            if self.square is None:
                 return self._between(machine.support, self.products.X[some])
             return self.square.take(some, axis=0).take(machine.support, axis=1).T
 
-        return np.hstack([machine.decide(values(rows[block])) for block in self._blocks(len(rows), width)])
+        pieces = blocks(len(rows), max(width, self.products.count))
+        return np.hstack([decide(machine, values(rows[block])) for block in pieces])
 
-    def on_parts(self, machines: Mapping[int, Machine], width: int) -> dict[int, dict[str, np.ndarray]]:
-        found: dict[int, dict[str, np.ndarray]] = {index: {} for index in machines}
+    def on_parts(
+        self, machines: Sequence[Machine], decide: Decide, width: int
+    ) -> list[dict[str, np.ndarray]]:
+        def decided(rows: Any) -> list[np.ndarray]:
+            if self.square is None:
+                return [decide(machine, self._between(machine.support, rows)) for machine in machines]
+            values = self._between(slice(None), rows)
+            return [decide(machine, values[machine.support]) for machine in machines]
+
+        found = {}
         for name, (rows, inverse) in self.products.parts.items():
-            pieces: dict[int, list[np.ndarray]] = {index: [] for index in machines}
-            for block in self._blocks(rows.shape[0], width):
-                every = None if self.square is None else self._between(slice(None), rows[block])
-                for index, machine in machines.items():
-                    support = machine.support
-                    values = self._between(support, rows[block]) if every is None else every[support]
-                    pieces[index].append(machine.decide(values))
-            for index in machines:
-                found[index][name] = np.hstack(pieces[index])[:, inverse]
-        return found
-
-    def _blocks(self, rows: int, width: int) -> Iterator[slice]:
-        return blocks(rows, max(width, self.products.count))
+            pieces = [
+                decided(rows[block]) for block in blocks(rows.shape[0], max(width, self.products.count))
+            ]
+            found[name] = np.concatenate(pieces, axis=2)[:, :, inverse]
+        return [{name: part[index] for name, part in found.items()} for index in range(len(machines))]
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:

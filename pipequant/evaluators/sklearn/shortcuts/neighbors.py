@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 
+from pipequant.evaluators.sklearn.answers import Answers
 from pipequant.evaluators.sklearn.arguments import taken
 from pipequant.evaluators.sklearn.fitting import Inputs, Predicted, fitted, for_parts
 from pipequant.evaluators.sklearn.shortcuts import (
@@ -43,7 +44,7 @@ def shared(model: Any) -> dict[str, Any] | None:
     return parameters
 
 
-def run(models: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:
+def run(models: Sequence[Any], inputs: Inputs) -> Iterator[tuple[int, Predicted]]:
     require_one_target(inputs)
     most = max(model.n_neighbors for model in models)
     if most + _SPARE >= len(inputs.y) // 2:
@@ -59,15 +60,10 @@ def run(models: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]
     for (kind, count), members in positions_by(zip(kinds, counts, strict=True)).items():
         start = perf_counter()
         nearest = {name: search.nearest(indexes[kind], count) for name, search in searches.items()}
-        values = {
-            weights: {
-                name: _vote(distances, targets, weights, classes)
-                for name, (distances, targets) in nearest.items()
-            }
-            for weights in {models[at].weights for at in members}
-        }
         seconds = in_common + perf_counter() - start
-        yield {at: Predicted(values[models[at].weights], seconds, classes) for at in members}
+        for at in members:
+            parts = {name: _vote(*found, models[at].weights, classes) for name, found in nearest.items()}
+            yield at, Predicted(parts, seconds)
 
 
 class _Search:
@@ -98,20 +94,13 @@ class _Search:
         return distances, targets
 
 
-def _vote(
-    distances: np.ndarray, targets: np.ndarray, weighting: str, classes: np.ndarray | None
-) -> np.ndarray:
-    weights = _inverse(distances) if weighting == "distance" else None
+def _vote(distances: np.ndarray, targets: np.ndarray, weighting: str, classes: np.ndarray | None) -> Answers:
+    weights = _inverse(distances) if weighting == "distance" else np.ones(distances.shape)
     if classes is None:
-        return (
-            targets.mean(axis=1) if weights is None else (targets * weights).sum(axis=1) / weights.sum(axis=1)
-        )
+        return Answers((targets * weights).sum(axis=1) / weights.sum(axis=1))
     cells = targets + len(classes) * np.arange(len(targets))[:, None]
-    votes = np.bincount(
-        cells.ravel(), None if weights is None else weights.ravel(), len(targets) * len(classes)
-    )
-    votes = votes.reshape(len(targets), len(classes))
-    return votes / votes.sum(axis=1, keepdims=True)
+    votes = np.bincount(cells.ravel(), weights.ravel(), len(targets) * len(classes)).reshape(len(targets), -1)
+    return Answers(votes / votes.sum(axis=1, keepdims=True), classes)
 
 
 def _inverse(distances: np.ndarray) -> np.ndarray:

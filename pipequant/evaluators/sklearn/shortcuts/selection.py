@@ -8,7 +8,8 @@ from typing import Any
 
 from sklearn.base import clone
 
-from pipequant.evaluators.sklearn.fitting import Inputs, Transformed, copied
+from pipequant.evaluators.sklearn.arguments import copied
+from pipequant.evaluators.sklearn.fitting import Inputs, Transformed
 from pipequant.evaluators.sklearn.shortcuts import parameters_except
 from pipequant.seeding import seed_globals
 
@@ -30,7 +31,7 @@ def _eliminates(selector: Any) -> bool:
     return hasattr(selector, "n_features_to_select")
 
 
-def run(selectors: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Transformed]]:
+def run(selectors: Sequence[Any], inputs: Inputs) -> Iterator[tuple[int, Transformed]]:
     start = perf_counter()
     seed_globals(inputs.seed)
     first = clone(min(selectors, key=lambda selector: getattr(selector, "n_features_to_select", 0)))
@@ -44,6 +45,5 @@ def run(selectors: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Transfor
             model.support_ = first.ranking_ <= 1 + model.n_features_to_select - first.n_features_to_select
         if "max_features" in cuts:
             model.max_features_ = model.max_features
-        X = model.transform(copied(inputs.X))
-        outputs = inputs.then(X, model.transform, fits_by_transforming=True)
-        yield {index: Transformed(outputs, in_common + perf_counter() - start)}
+        outputs = inputs.then(model.transform(copied(inputs.X)), model.transform)
+        yield index, Transformed(outputs, in_common + perf_counter() - start)

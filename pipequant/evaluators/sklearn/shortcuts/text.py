@@ -14,8 +14,8 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
-from pipequant.evaluators.sklearn.fitting import Inputs, Transformed, for_parts
-from pipequant.evaluators.sklearn.shortcuts import Declined, identity, parameters_except
+from pipequant.evaluators.sklearn.fitting import Inputs, Transformed, for_parts, identity
+from pipequant.evaluators.sklearn.shortcuts import Declined, parameters_except
 
 _LIMITS = ("max_df", "min_df", "max_features", "binary")
 _WEIGHTING = ("norm", "use_idf", "smooth_idf", "sublinear_tf")
@@ -28,7 +28,7 @@ def shared(vectorizer: Any) -> dict[str, Any]:
     return parameters_except(vectorizer, *_LIMITS, *_WEIGHTING)
 
 
-def run(vectorizers: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Transformed]]:
+def run(vectorizers: Sequence[Any], inputs: Inputs) -> Iterator[tuple[int, Transformed]]:
     if get_config()["transform_output"] != "default" or np.dtype(vectorizers[0].dtype).name not in _TYPES:
         raise Declined("frames are wanted, or a type in which a total may overflow")
     start = perf_counter()
@@ -36,8 +36,7 @@ def run(vectorizers: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Transf
     in_common = perf_counter() - start
     for index, vectorizer in enumerate(vectorizers):
         start = perf_counter()
-        outputs = _vectorized(vectorizer, counted)
-        yield {index: Transformed(outputs, in_common + perf_counter() - start)}
+        yield index, Transformed(_vectorized(vectorizer, counted), in_common + perf_counter() - start)
 
 
 class _Tokens:

@@ -30,7 +30,7 @@ def in_effect(model: Any, *left_out: str) -> dict[str, Any]:
     return parameters | {"criterion": "entropy" if model.criterion == "log_loss" else model.criterion}
 
 
-def run(trees: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:
+def run(trees: Sequence[Any], inputs: Inputs) -> Iterator[tuple[int, Predicted]]:
     grown, seconds = None, 0.0
     results: dict[float, Predicted] = {}
     by_depth = positions_by(tree.max_depth or math.inf for tree in trees)
@@ -41,4 +41,4 @@ def run(trees: Sequence[Any], inputs: Inputs) -> Iterator[dict[int, Predicted]]:
             seconds, results = perf_counter() - start, {}
         for alpha in {trees[index].ccp_alpha for index in by_depth[depth]} - results.keys():
             results[alpha] = predictions_of(private.pruned(grown, alpha), inputs, seconds)
-        yield {index: results[trees[index].ccp_alpha] for index in by_depth[depth]}
+        yield from ((index, results[trees[index].ccp_alpha]) for index in by_depth[depth])
