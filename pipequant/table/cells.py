@@ -1,4 +1,4 @@
-"""Gives a column of text its type, however the numbers and truth values in it are spelled."""
+"""Numbers and truth values in text. polars types the cells; this undoes the marks of decimals and thousands."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 import polars as pl
-
-from pipequant.errors import PipequantError
 
 MISSING = (
     *("na", "n/a", "n.a.", "<na>", "null", "none", "-", "--", "–", "—", "?", "."),
@@ -29,33 +27,26 @@ _SPREAD = (
 _GLANCE, _SAMPLE = 64, 200
 
 
-def typed(column: pl.Series, decimal: str | None = ".", source: str = "") -> pl.Series:
+def typed(column: pl.Series, decimal: str = ".") -> pl.Series:
     """The column as integers, floats or booleans if all its cells agree, else unchanged.
 
-    `decimal` is the mark that settles `1,234` where no other cell does; with None that is an error,
-    which names the column by `source`.
+    `decimal` is the mark that settles `1,234` where no other cell does.
     """
     if column.dtype != pl.String or column.count() == 0 or starts_with_words(column):
         return column
     if decimal == "." and (plain := plain_numbers(column)) is not None:
         return plain
-    filled = normalised(column.set(column.str.to_lowercase().is_in(MISSING).fill_null(False), None))
-    if filled.count() == 0:
-        return column
-    lower = filled.str.to_lowercase()
-    if lower.is_in(["true", "false"]).all():
-        return lower == "true"
-    if not any(filled.str.contains(pattern).all() for pattern in _SPELLINGS.values()):
-        return column
-    mark = decimal_mark(filled, decimal, source or f"the column {column.name!r}")
-    values = plain_numbers(_ungrouped(filled, mark))
+    written = filled(column)
+    if written.count() and written.str.to_lowercase().is_in(["true", "false"]).all():
+        return written.str.to_lowercase() == "true"
+    spelled = plainly(written, proven_mark(written) or decimal)
+    values = plain_numbers(spelled) if 0 < spelled.count() == written.count() else None
     return column if values is None else values
 
 
 def plain_numbers(column: pl.Series) -> pl.Series | None:
     """Text as integers or floats, if polars can read every cell. Long identifiers keep their digits."""
-    first = (cell for cell in column.head(_GLANCE).to_list() if cell)
-    may_be_whole = all(cell.lstrip("+-").isdecimal() for cell in first)  # this only spares a pass
+    may_be_whole = all(cell.lstrip("+-").isdecimal() for cell in column.head(_GLANCE).to_list() if cell)
     with suppress(pl.exceptions.InvalidOperationError):
         if may_be_whole:
             return column.cast(pl.Int64)
@@ -71,16 +62,17 @@ def starts_with_words(column: pl.Series) -> bool:
     return any(cell not in MISSING and not _NO_WORD.fullmatch(cell) for cell in glance)
 
 
-def numbers(column: pl.Series, decimal: str = ".") -> pl.Series:
-    """Each cell of text as a number with that decimal mark, or else with the other one, or else NULL."""
-    column = normalised(column)
-    own, other = (
-        _ungrouped(column.set(~column.str.contains(_SPELLINGS[mark]).fill_null(False), None), mark)
-        for mark in (decimal, "," if decimal == "." else ".")
-    )
-    plain = own.fill_null(other)
-    values = plain_numbers(plain)
-    return plain.cast(pl.Float64, strict=False) if values is None else values
+def filled(column: pl.Series, missing: Iterable[str] = ()) -> pl.Series:
+    """Text with plain digits and signs, and NULL for the usual words for no value and for those of `missing`."""
+    written = _normalised(column).str.strip_chars()
+    words = ["", "nan", *MISSING, *_normalised(pl.Series(missing, dtype=pl.String)).str.to_lowercase()]
+    return written.set(written.str.to_lowercase().is_in(words).fill_null(False), None)
+
+
+def plainly(column: pl.Series, mark: str) -> pl.Series:
+    """The numbers that have this decimal mark, with a point and no marks of thousands. NULL for other cells."""
+    numbers = column.set(~column.str.contains(_SPELLINGS[mark]).fill_null(False), None)
+    return numbers.str.replace_all(r"[, '’]" if mark == "." else r"[. '’]", "").str.replace(",", ".")
 
 
 def proven_mark(cells: pl.Series) -> str | None:
@@ -91,20 +83,7 @@ def proven_mark(cells: pl.Series) -> str | None:
     return "." if points > commas else ","
 
 
-def decimal_mark(cells: pl.Series, otherwise: str | None, source: str) -> str:
-    """The mark that the cells prove, else `otherwise`. With neither, `1,234` is an error that names `source`."""
-    if mark := proven_mark(cells) or otherwise:
-        return mark
-    unclear = cells.filter(cells.str.contains(r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"))
-    if len(unclear):
-        raise PipequantError(
-            f"In {source}, the mark in {unclear[0]} could stand for decimals or thousands. Save the file with "
-            "commas between its cells, decimal points, and no marks of thousands."
-        )
-    return "."
-
-
-def respelled(frame: pl.DataFrame, decimal: str | None = ".") -> pl.DataFrame:
+def respelled(frame: pl.DataFrame, decimal: str = ".") -> pl.DataFrame:
     """A table of results with the numbers in its text spelled plainly, in every column by the same rule.
 
     `0,90 ± 0,01` becomes `0.90`, and `90%` becomes `90` if all of its column's numbers are percentages.
@@ -114,19 +93,16 @@ def respelled(frame: pl.DataFrame, decimal: str | None = ".") -> pl.DataFrame:
     if not texts:
         return frame
     sample = _bare(pl.concat([column.drop_nulls().head(_SAMPLE) for column in texts])).str.strip_suffix("%")
-    mark = decimal_mark(sample, decimal, "the table")
-    columns = []
+    mark, columns = proven_mark(sample) or decimal, []
     for column in texts:
         if mark == "." and column.cast(pl.Float64, strict=False).count() == column.count():
             continue
         written = column.unique()
         written = written.filter(written.str.contains(r"^\W*\d"))
         bare = _bare(written)
-        if bare.str.ends_with("%").all():
-            bare = bare.str.strip_suffix("%")
-        fit = bare.str.contains(_SPELLINGS[mark])
-        if fit.any():
-            columns.append(column.replace(written.filter(fit), _ungrouped(bare.filter(fit), mark)))
+        spelled = plainly(bare.str.strip_suffix("%") if bare.str.ends_with("%").all() else bare, mark)
+        if spelled.count():
+            columns.append(column.replace(written, spelled.fill_null(written)))
     return frame.with_columns(columns)
 
 
@@ -140,9 +116,7 @@ def one_spelling(
     changed: dict[str, str] = {}
     folded = pl.col("word").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     for name in names:
-        counts = (
-            frame[name].rename("word").drop_nulls().to_frame().group_by("word", maintain_order=True).len()
-        )
+        counts = frame.group_by(word=name, maintain_order=True).len().drop_nulls()
         usual = counts.select("word", usual=pl.col("word").get(pl.col("len").arg_max()).over(folded))
         if slips := dict(usual.filter(pl.col("word") != pl.col("usual")).rows()):
             merged = frame.with_columns(frame[name].replace(slips))
@@ -154,15 +128,9 @@ def one_spelling(
 
 def _bare(column: pl.Series) -> pl.Series:
     """Without a spread, interval or difference after the number, or a mark of significance."""
-    column = normalised(column).str.replace(_SPREAD, "${1}${2}${3}").str.strip_chars("*†‡ ")
+    column = _normalised(column).str.replace(_SPREAD, "${1}${2}${3}").str.strip_chars("*†‡ ")
     return column.str.replace(r"(\s*%)+$", "%")
 
 
-def normalised(column: pl.Series) -> pl.Series:
+def _normalised(column: pl.Series) -> pl.Series:
     return column.str.normalize("NFKC").str.replace("−", "-", literal=True)
-
-
-def _ungrouped(column: pl.Series, mark: str) -> pl.Series:
-    return column.str.replace_all(r"[, '’]" if mark == "." else r"[. '’]", "").str.replace(
-        ",", ".", literal=True
-    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,7 +11,7 @@ import polars as pl
 from pipequant.errors import PipequantError, Question, Way
 from pipequant.notes import note
 from pipequant.table import dates
-from pipequant.table.cells import MISSING, decimal_mark, normalised, numbers, plain_numbers
+from pipequant.table.cells import filled, plain_numbers, plainly, proven_mark
 
 MAX_CATEGORIES = 10
 """So few different numbers lose little as categories, so a word among them raises no question."""
@@ -22,9 +22,14 @@ _AMOUNT = (
     r"(?<number>[-+]?[.,]?\d(?:[\d.,'’ ]*\d)?\.?(?:[eE][-+]?\d+)?|[-+]?(?i:inf(?:inity)?))"
     r" ?(?<unit>[\p{L}\p{Sc}%‰°][\p{L}\p{Sc}%°/. ]{0,19})?$"
 )
-_DECORATION = r"^[<>≤≥=~≈' ]+|[+*]$"  # <8, ~5 and 8+ are meant as numbers, but as which?
+_LIMIT = r"^[<>≤≥=~≈' ]+|[+*]$"  # <8, ~5 and 8+ are meant as numbers, but as which?
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
-_HELD = {"number": "numbers", "truth": "true or false", "date": "dates", "time": "times of day"}
+_HELD = {
+    "number": "numbers without a unit",
+    "truth": "true or false",
+    "date": "dates",
+    "time": "times of day",
+}
 
 
 @dataclass(frozen=True)
@@ -40,32 +45,22 @@ class ColumnType:
 
     def read(self, cells: pl.Series, source: str) -> pl.Series:
         """The values of a column, typed already or not. A time is in hours. `source` names the file in an error."""
-        if self.kind == "other":
+        is_typed = cells.dtype.is_numeric() or cells.dtype == pl.Boolean
+        if self.kind == "other" or (self.kind == "time" and is_typed):
             return cells
+        if self.kind == "number" and is_typed:
+            return cells.set(_as_text(cells).is_in(self.missing).fill_null(False), None)
         if self.kind == "text":
             return _as_text(cells).replace(self.missing, None)
-        own = self
-        if self.kind in ("number", "time") and (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
-            if self.kind == "time" or not self.missing or cells.dtype == pl.Boolean:
-                return cells
-            own = replace(self, decimal=".")
-        is_plain = self.kind == "number" and self.decimal == "." and not self.missing
-        if is_plain and (plain := plain_numbers(cells)) is not None:
-            return plain.fill_nan(None)
-        written = _filled(cells, self.missing)
-        values = own._parse(written)
-        misfits = values.is_null() & written.is_not_null()
-        if misfits.any():
-            row = misfits.arg_true()[0]
-            unit = f" in {self.unit}" if self.unit else ""
+        written = filled(_as_text(cells), self.missing)
+        values = self.parse(written)
+        if stray := self.stray(written, values):
             raise PipequantError(
-                f"The column {cells.name!r} held {_HELD[self.kind]}{unit} in training, but row {row + 1} of "
-                f"{source} has {str(cells[row])!r} ({misfits.sum():,} such in all). "
-                "Mend those cells, or leave them blank."
+                f"In the column {cells.name!r} of {source}, {stray}, as in training. Mend or empty those cells."
             )
         return values.alias(cells.name)
 
-    def _parse(self, written: pl.Series) -> pl.Series:
+    def parse(self, written: pl.Series) -> pl.Series:
         """NULL where a cell does not fit."""
         if self.kind == "truth":
             return written.str.to_lowercase().replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
@@ -73,106 +68,84 @@ class ColumnType:
             return dates.hours(written)
         if self.kind == "date":
             return dates.moments(written, self.formats)
-        amounts = _amounts(written)
-        return numbers(amounts["number"].set(~amounts["unit"].is_in(["", self.unit]), None), self.decimal)
+        if self.decimal == "." and (plain := plain_numbers(written)) is not None:
+            return plain
+        numbers, units = _amounts(written)
+        spelled = plainly(
+            numbers.set(~units.is_in(["", self.unit]), None), proven_mark(numbers) or self.decimal
+        )
+        values = plain_numbers(spelled)
+        return spelled.cast(pl.Float64, strict=False) if values is None else values
+
+    def stray(self, written: pl.Series, values: pl.Series) -> str | None:
+        """Words for the first cell that has no value, if one has none."""
+        rows = (values.is_null() & written.is_not_null()).arg_true()
+        if rows.is_empty():
+            return None
+        held = f"numbers in {self.unit}" if self.unit else _HELD[self.kind]
+        return f"row {rows[0] + 1} has {written[rows[0]]!r} ({len(rows):,} such in all) where there should be {held}"
 
 
 def infer_type(
-    cells: pl.Series, source: str, *, decimal: str | None = ".", missing: Sequence[str] = ()
+    cells: pl.Series, source: str, *, decimal: str = ".", missing: Sequence[str] = ()
 ) -> ColumnType:
-    """The type that all of a column's cells have. Raises `Question` if only most have it, or two readings differ.
+    """The type that all cells of a column of text have. Raises `Question` if only most have it, or in two ways.
 
     `decimal` is the mark that settles `1,234` where no cell of the column does.
     """
-    text = ColumnType("text", missing=tuple(missing))
-    if cells.dtype.is_numeric():
-        return replace(text, kind="number", decimal=decimal or ".")
-    if cells.dtype == pl.Boolean:
+    text, written = ColumnType("text", missing=tuple(missing)), filled(_as_text(cells), missing)
+    if written.count() and written.str.to_lowercase().is_in(["true", "false"]).all():
         return replace(text, kind="truth")
-    if cells.dtype in (pl.Date, pl.Datetime, pl.Time):
-        return replace(text, kind="time" if cells.dtype == pl.Time else "date")
-    if cells.dtype != pl.String:
-        return text if cells.dtype in (pl.Categorical, pl.Enum) else ColumnType("other")
-    if decimal == "." and cells.count() and plain_numbers(cells) is not None:
-        return replace(text, kind="number")
-    written = _filled(cells, missing)
-    if written.count() == 0 or written.str.contains(r"^\d{19,}$").any():  # a number would lose digits
-        return text
-    if written.str.to_lowercase().is_in(["true", "false"]).all():
-        return replace(text, kind="truth")
-    if not _most(written.str.contains(r"\d")):
-        return text
-    if _most(dates.hours(written).is_not_null(), written):
-        return _unless_strays(replace(text, kind="time"), written, source)
-    return _as_dates(text, written, source) or _as_numbers(text, written, source, decimal) or text
-
-
-def _as_dates(text: ColumnType, written: pl.Series, source: str) -> ColumnType | None:
-    if not _most(written.str.contains(dates.LIKE_A_DATE)):
-        return None
-    formats, doubt = dates.find_formats(written.drop_nulls().unique(maintain_order=True))
-    if not _most(dates.moments(written, formats).is_not_null(), written):
-        return None
-    if doubt:
-        raise _question(written, source, f"{doubt}. Write them as YYYY-MM-DD.")
-    return _unless_strays(replace(text, kind="date", formats=formats), written, source)
-
-
-def _as_numbers(text: ColumnType, written: pl.Series, source: str, decimal: str | None) -> ColumnType | None:
-    amounts = _amounts(written.str.replace_all(_DECORATION, "")).with_columns(cell=written)
-    amounts = amounts.filter(pl.col("number").is_not_null())
-    units = amounts.group_by("unit", maintain_order=True).agg(pl.len(), pl.col("cell").first())
-    units = units.sort("len", descending=True, maintain_order=True).head(_MAX_UNITS)
-    if 2 * units["len"].sum() <= written.count():
-        return None
-    mark = decimal_mark(amounts["number"], decimal, f"the column {written.name!r} of {source}")
-    if not _most(numbers(amounts["number"], mark).is_not_null()):
-        return None
-    found = replace(text, kind="number", decimal=mark, unit=units["unit"][0])
-    # 0.5 beside 12% may be a half or half a per cent. A bare 0 is the same in any unit.
-    bare = amounts.filter(pl.col("unit") == "", pl.col("number").str.contains("[1-9]"))["cell"]
-    if found.unit and len(bare):
-        if written.n_unique() <= MAX_CATEGORIES:
-            return _categories(found, written, source, bare[0])
-        doubt = f"{units['cell'][0]!r} and {bare[0]!r} differ in their unit. Write all in one unit."
-        raise _question(written, source, doubt)
-    return _unless_strays(found, written, source)
-
-
-def _unless_strays(found: ColumnType, written: pl.Series, source: str) -> ColumnType:
-    values = found._parse(written)
-    is_stray = values.is_null() & written.is_not_null()
-    if not is_stray.any():
+    if not _most(written.str.contains(r"\d"), written) or written.str.contains(r"^\d{19,}$").any():
+        return text  # as a number, so long a code would lose digits
+    found = next(_likely_types(text, written, source, decimal), text)
+    if found == text or not (stray := found.stray(written, values := found.parse(written))):
         return found
-    strays = written.filter(is_stray).unique(maintain_order=True).to_list()
-    fractions = values.dtype == pl.Float64 and (values % 1 != 0).any()
-    if written.drop_nulls().n_unique() <= MAX_CATEGORIES and not fractions:
-        return _categories(found, written, source, strays[0])
-    doubt = (
-        f"most cells are {_HELD[found.kind]}, but row {is_stray.arg_true()[0] + 1} has {strays[0]!r} "
-        f"({is_stray.sum():,} such in all). Mend those cells, or say what they are."
+    strays = written.filter(values.is_null()).drop_nulls().unique(maintain_order=True).to_list()
+    has_fractions = values.dtype == pl.Float64 and (values % 1 != 0).any()
+    if written.drop_nulls().n_unique() <= MAX_CATEGORIES and not has_fractions:
+        note(
+            f"The column {cells.name!r} of {source} has few values, {strays[0]!r} among them, so they are categories."
+        )
+        return text
+    ways: list[Way] = [("If they stand for no value", {"missing": strays})]
+    doubt = f"{stray}. Mend those cells, or say what they are."
+    raise _question(written, source, doubt, ways if len(strays) <= MAX_CATEGORIES else [])
+
+
+def _likely_types(text: ColumnType, written: pl.Series, source: str, decimal: str) -> Iterator[ColumnType]:
+    """Those that most cells have."""
+    if _most(dates.hours(written).is_not_null(), written):
+        yield replace(text, kind="time")
+    if _most(written.str.contains(dates.LIKE_A_DATE), written):
+        formats, doubt = dates.find_formats(written.drop_nulls().unique(maintain_order=True))
+        if _most(dates.moments(written, formats).is_not_null(), written):
+            if doubt:
+                raise _question(written, source, f"{doubt}. Write them as YYYY-MM-DD.", [])
+            yield replace(text, kind="date", formats=formats)
+    numbers, units = _amounts(written.str.replace_all(_LIMIT, ""))
+    mark = proven_mark(numbers) or decimal
+    usual = (
+        units.filter(plainly(numbers, mark).is_not_null())
+        .value_counts()
+        .sort("count", "unit", descending=True)
+        .head(_MAX_UNITS)
     )
-    if len(strays) > MAX_CATEGORIES:
-        raise _question(written, source, doubt)
-    raise _question(written, source, doubt, ("If they stand for no value", {"missing": strays}))
+    if 2 * usual["count"].sum() > written.count():
+        # 0.5 beside 12% may be a half or half a per cent. A bare 0 is the same in any unit.
+        has_bare = ((units == "") & numbers.str.contains("[1-9]")).any()
+        yield replace(text, kind="number", decimal=mark, unit="" if has_bare else usual["unit"][0])
 
 
-def _categories(found: ColumnType, written: pl.Series, source: str, stray: str) -> ColumnType:
-    note(
-        f"The column {written.name!r} of {source} has few values, {stray!r} among them, so they are categories."
-    )
-    return ColumnType("text", missing=found.missing)
-
-
-def _question(column: pl.Series, source: str, doubt: str, *ways: Way) -> Question:
+def _question(column: pl.Series, source: str, doubt: str, ways: list[Way]) -> Question:
     keep: Way = ("If the column holds categories", {"keep": [column.name]})
     drop: Way = ("To do without it", {"drop": [column.name]})
     return Question(f"In the column {column.name!r} of {source}, {doubt}", [*ways, keep, drop])
 
 
-def _most(fits: pl.Series, written: pl.Series | None = None) -> bool:
+def _most(fits: pl.Series, written: pl.Series) -> bool:
     """Whether over half of the filled cells fit."""
-    return 2 * fits.sum() > (fits if written is None else written).count()
+    return 2 * fits.sum() > written.count()
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
@@ -182,19 +155,10 @@ def _as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String)
 
 
-def _filled(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
-    """As text, with NULL for each word that stands for no value."""
-    written = normalised(_as_text(cells)).str.strip_chars()
-    own = normalised(pl.Series(missing, dtype=pl.String)).str.to_lowercase()
-    return written.set(written.str.to_lowercase().is_in(["", "nan", *MISSING, *own]).fill_null(False), None)
-
-
-def _amounts(written: pl.Series) -> pl.DataFrame:
-    """Each cell's `number` and `unit` as text. The unit of `1 day` is that of `2 days`."""
-    unit = pl.concat_str("currency", "unit", ignore_nulls=True).str.replace_all(r"[ .]", "")
+def _amounts(written: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each cell's number and unit, as text. The unit of `1 day` is that of `2 days`."""
     signed = written.str.replace(r"^\((.+)\)$|^(.*\d)-$", "-${1}${2}")  # accounts write -30 as (30) or 30-
-    return (
-        signed.str.extract_groups(_AMOUNT)
-        .struct.unnest()
-        .select(number=pl.col("sign") + pl.col("number"), unit=unit.str.replace(r"^(\p{L}{3,})s$", "$1"))
-    )
+    parts = signed.str.extract_groups(_AMOUNT).struct.unnest()
+    units = parts.select(unit=pl.concat_str("currency", "unit", ignore_nulls=True)).to_series()
+    units = units.str.replace_all(r"[ .]", "").str.replace(r"^(\p{L}{3,})s$", "$1")
+    return parts["sign"] + parts["number"], units

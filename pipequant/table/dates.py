@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import polars as pl
 
@@ -14,8 +14,7 @@ LIKE_A_DATE = rf"{_SHORT_YEAR}|^.{{0,30}}\D[12]\d{{3}}(\D.{{0,25}})?$|^[12]\d{{3
 
 _CLOCKS = ("%H:%M", "%H:%M:%S%.f", "%I:%M %p", "%I:%M%p", "%I:%M:%S %p")
 _UNGUESSED = ("%Y年%m月%d日", "%m/%Y", "%B %Y", "%b %Y", "%b-%Y")
-_MAX_SHAPES = 50
-_FAR_AHEAD = timedelta(days=3653)
+_MAX_SHAPES, _YEARS_AHEAD = 50, 10
 
 
 def hours(cells: pl.Series) -> pl.Series:
@@ -30,9 +29,8 @@ def moments(cells: pl.Series, formats: Sequence[str]) -> pl.Series:
     import pandas as pd
 
     written = cells.to_pandas()
-    found = pd.to_datetime(
-        written.where(written.str.match(r"\d{4}-", na=False)), errors="coerce", utc=True, format="ISO8601"
-    )
+    iso = written.where(cells.str.contains(r"^\d{4}-").fill_null(False).to_numpy())
+    found = pd.to_datetime(iso, errors="coerce", utc=True, format="ISO8601")
     for code in formats:
         found = found.fillna(pd.to_datetime(written[found.isna()], errors="coerce", utc=True, format=code))
     return pl.Series(found).dt.replace_time_zone(None).dt.cast_time_unit("us")
@@ -41,18 +39,15 @@ def moments(cells: pl.Series, formats: Sequence[str]) -> pl.Series:
 def find_formats(cells: pl.Series) -> tuple[tuple[str, ...], str | None]:
     """The formats that read the most of these distinct cells, and what doubt they leave, if any."""
     others = cells.filter(moments(cells, ()).is_null())
-    if others.is_empty():
-        return (), None
-    shapes = (
-        others.str.replace_all(r"\d", "0")
-        .str.replace_all(r"[A-Za-z]{4,}", "long")
-        .str.replace_all(r"[A-Za-z]", "a")
-    )
-    examples = others.filter(shapes.is_first_distinct()).head(_MAX_SHAPES)
+    shapes = others.str.replace_all(r"\d", "0").str.replace_all(r"[A-Za-z]{4,}", "long")
+    examples = others.filter(shapes.str.replace_all(r"[A-Za-z]", "a").is_first_distinct()).head(_MAX_SHAPES)
     guesses = [code for cell in examples if (code := _guess(cell))]
     guesses += [code.replace("%B", "%b") for code in guesses]  # May is both its full name and its short one
-    guesses += [code for code in _UNGUESSED if moments(examples, [code]).count()]
-    orders = [tuple(dict.fromkeys(_ordered(code, first) for code in guesses)) for first in ("%d", "%m")]
+    guesses += [code for code in _UNGUESSED if len(examples) and moments(examples, [code]).count()]
+    orders = [
+        tuple(dict.fromkeys(re.sub(r"^%[dm]([^%]+)%[dm]", order, code) for code in guesses))
+        for order in (r"%d\1%m", r"%m\1%d")
+    ]
     by_day, by_month = (moments(others, formats) for formats in orders)
     formats, found = (orders[0], by_day) if by_day.count() >= by_month.count() else (orders[1], by_month)
     if by_day.count() == by_month.count() and not by_day.equals(by_month):
@@ -74,20 +69,8 @@ def _guess(cell: str) -> str | None:
     return code if spelled_out == cell else code.replace("%Y", "%y")
 
 
-def _ordered(code: str, first: str) -> str:
-    """With day and month in that order, if both are numbers. After a year, the month always comes first."""
-    if code.startswith("%Y"):
-        first = "%m"
-    second = "%m" if first == "%d" else "%d"
-    return re.sub(r"%[dm]([^%]+)%[dm]", rf"{first}\1{second}", code)
-
-
 def _year_is_open(cells: pl.Series, formats: Sequence[str], found: pl.Series) -> bool:
     """Whether a year of two digits lands far ahead, or the dates lie closer together with the year first."""
-    if (found > datetime.now() + _FAR_AHEAD).any():
-        return True
     rival = moments(cells, [re.sub(r"^%[dm](.)%[dm](.)%y", r"%y\1%m\2%d", code) for code in formats])
-    spreads = [
-        reading.dt.epoch("d").to_frame().select(pl.all().std()).item() or 0 for reading in (rival, found)
-    ]
-    return bool(rival.count() >= found.count() and spreads[0] < spreads[1])
+    is_closer = rival.count() >= found.count() > 1 and rival.to_physical().std() < found.to_physical().std()  # type: ignore[operator]
+    return is_closer or (found.dt.year() > datetime.now().year + _YEARS_AHEAD).any()

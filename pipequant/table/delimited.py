@@ -5,11 +5,10 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -19,63 +18,42 @@ from pipequant.table.headers import HEAD_ROWS, find_header
 
 MAX_COLUMNS = 50_000
 
-_SEPARATORS = "\t;,|"  # the earlier wins a tie: a comma may be a decimal mark
 _HEAD_BYTES = 4 << 20
 _SNIFFED, _SNIFFED_ROWS = 1 << 16, 40
 _QUOTED = re.compile(r'(?m)(?:^|(?<=[\t;,|])) *"[^"]*(?:""[^"]*)*(?:"|\Z)')
 
 
-def read_delimited(content: bytes, file: Path, header: bool) -> tuple[list[str], pl.DataFrame, str | None]:
-    """The names of the columns, the rows below them, and the decimal mark if the file shows it."""
+def read_delimited(
+    content: bytes, file: Path, header: bool, numbers: bool
+) -> tuple[list[str], pl.DataFrame, str]:
+    """The columns' names, the rows below them, and the decimal mark. `numbers` lets polars type plain numbers."""
     if re.match(rb'\s*(<[!?a-zA-Z]|\[?\s*\{\s*")', content):
         raise PipequantError(f"{file} holds HTML, XML or JSON, not a table. Export it as CSV.")
     head = content[:_HEAD_BYTES].decode(errors="ignore")
     separator = _separator(head)
-    rows = _rows(head, separator)
-    names, start = find_header([row for _, row in rows], file, header)
-    lines, sample = rows[start - 1][0] if start else 0, [row for _, row in rows[start:]]
-    if len(names) > MAX_COLUMNS:
-        raise PipequantError(f"{file} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}.")
-    _check_end(content, separator, sample, file)
-    decimal = proven_mark(pl.Series([cell for row in sample for cell in row], dtype=pl.String))
-    if decimal is None and separator == ",":
-        decimal = "."
-    if (
-        separator == "\t"
-        and b'"' in content
-        and (body := _one_row_per_line(content, lines, names)) is not None
-    ):
-        return names, body, decimal
-    widest = max((len(row) for row in sample if not any(row[len(names) :])), default=0)
-    try:
-        return names, _parse(content, separator, lines, max(len(names), widest)), decimal
-    except (csv.Error, pl.exceptions.PolarsError) as problem:
-        raise _malformed(file, content, separator, len(names)) from problem
-
-
-def _one_row_per_line(content: bytes, lines: int, names: Sequence[str]) -> pl.DataFrame | None:
-    """TSV has no quoting by its definition. If each line is a whole row, only a pair around a cell is taken off."""
-    rows = pl.Series(content.decode().split("\n")[lines:], dtype=pl.String)
-    if not ((rows.str.count_matches("\t") == len(names) - 1) | (rows.str.strip_chars() == "")).all():
-        return None
-    inside = pl.all().str.extract(r'^ *"((?:[^"]|"")*)" *$').str.replace_all('""', '"')
-    return rows.str.split_exact("\t", len(names) - 1).struct.unnest().select(inside.fill_null(pl.all()))
-
-
-def _rows(head: str, separator: str) -> list[tuple[int, list[str]]]:
-    """The first rows, each with the number of the line on which it ends."""
-    reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
-    rows = []
+    reader, rows, ends = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True), [], [0]
     with suppress(csv.Error):  # a cell too long for this reader ends the sample; polars has no such limit
         for row in islice(reader, HEAD_ROWS):
-            rows.append((reader.line_num, [cell.strip() for cell in row]))
-    return rows or [(1, [])]
+            rows.append([cell.strip() for cell in row])
+            ends.append(reader.line_num)
+    names, start = find_header(rows or [[""]], file, header)
+    if len(names) > MAX_COLUMNS:
+        raise PipequantError(f"{file} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}.")
+    last = content[content.rfind(b"\n") + 1 :]
+    if last.count(b'"') % 2 == 0 and 0 < last.count(separator.encode()) < sum(map(bool, names)) - 1:
+        raise PipequantError(
+            f"{file} is cut off: its last row stops short. Export it again or, if it is whole, end it with a line break."
+        )
+    decimal = _decimal_mark([cell for row in rows[start:] for cell in row], separator, file)
+    width = max(len(row) for row in [names, *rows[start:]] if not any(row[len(names) :]))
+    body = _by_polars(content, separator, ends[start], width, numbers and decimal == ".")
+    return names, _by_csv(content, separator, ends[start], width, file) if body is None else body, decimal
 
 
 def _separator(head: str) -> str:
-    """Where several could be the one, CleverCSV picks that which gives the most consistent rows and cells."""
+    """CleverCSV picks the one that gives the most consistent rows and cells."""
     sample = "\n".join(_QUOTED.sub("x", head[:_SNIFFED]).split("\n", _SNIFFED_ROWS)[:_SNIFFED_ROWS])
-    present = [mark for mark in _SEPARATORS if mark in sample] or [","]
+    present = [mark for mark in "\t;,|" if mark in sample] or [","]  # the earlier wins a tie: 0,5 is a number
     if len(present) == 1:
         return present[0]
     from clevercsv import Detector
@@ -84,43 +62,58 @@ def _separator(head: str) -> str:
     return (dialect and dialect.delimiter) or present[0]
 
 
-def _check_end(content: bytes, separator: str, sample: Sequence[Sequence[str]], file: Path) -> None:
-    """A last line with no end is cut off if it lacks a cell that most rows fill."""
-    filled = Counter(place for row in sample for place, cell in enumerate(row) if cell)
-    width = max((place + 1 for place, count in filled.items() if 2 * count >= len(sample)), default=0)
-    last = content[content.rfind(b"\n") + 1 :].decode(errors="ignore")
-    if last.strip() and last.count('"') % 2 == 0 and 1 < len(_rows(last, separator)[0][1]) < width:
-        raise PipequantError(f"{file} is cut off: its last row stops short. Copy or export it again.")
+def _decimal_mark(sample: list[str], separator: str, file: Path) -> str:
+    """That which the first rows prove. Else a point, unless the separator is no comma and that may be wrong."""
+    cells = pl.Series(sample, dtype=pl.String)
+    if (mark := proven_mark(cells)) or separator == ",":
+        return mark or "."
+    marks = ".," if separator == ";" else ","
+    for unclear in cells.filter(cells.str.contains(rf"^[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}$")):
+        raise PipequantError(
+            f"In {file}, the mark in {unclear} could stand for decimals or thousands. Save the file with "
+            "commas between its cells, decimal points, and no marks of thousands."
+        )
+    return "."
 
 
-def _parse(content: bytes, separator: str, lines: int, width: int) -> pl.DataFrame:
-    # polars takes a quote after padding for text, and the standard reader does not
+def _by_polars(
+    content: bytes, separator: str, skipped: int, width: int, numbers: bool
+) -> pl.DataFrame | None:
+    """None if the file is not strictly CSV."""
+    if separator == "\t" and b'"' in content:
+        # TSV has no quoting by its definition. If each line is a whole row, only a pair around a cell is taken off.
+        lines = pl.Series(content.decode().split("\n")[skipped:], dtype=pl.String)
+        if ((lines.str.count_matches("\t") == width - 1) | (lines.str.strip_chars() == "")).all():
+            inside = pl.all().str.extract(r'^ *"((?:[^"]|"")*)" *$').str.replace_all('""', '"')
+            return lines.str.split_exact("\t", width - 1).struct.unnest().select(inside.fill_null(pl.all()))
     if re.search(re.escape(separator).encode() + b' +"(?!")', content[:_SNIFFED]):
-        rewritten = io.StringIO()
-        rows = csv.reader(io.StringIO(content.decode()), delimiter=separator, skipinitialspace=True)
-        csv.writer(rewritten, delimiter=separator, lineterminator="\n").writerows(rows)
-        content = rewritten.getvalue().encode()
-    return pl.read_csv(
-        content,
-        separator=separator,
-        has_header=False,
-        skip_lines=lines,
-        schema=dict.fromkeys(map(str, range(width)), pl.String),
-        raise_if_empty=False,
-        missing_columns="insert",
-    )
+        return None  # polars would take a quote after padding for text
+    dialect: dict[str, Any] = {"separator": separator, "has_header": False, "skip_lines": skipped}
+    schema: dict[str, Any] = dict.fromkeys(map(str, range(width)), pl.String)
+    with suppress(pl.exceptions.PolarsError):
+        if numbers:
+            has_codes = pl.Series([content.decode()]).str.contains(r'[\n\t;,|" ]0[0-9]+[\n\t;,|" ]').item()
+            plain = (pl.Float64,) if has_codes else (pl.Float64, pl.Int64)  # 007 is no number
+            found = pl.scan_csv(content, **dialect).collect_schema().dtypes()
+            kinds = {name: kind for name, kind in zip(schema, found, strict=False) if kind in plain}
+            return pl.read_csv(content, schema=schema | kinds, missing_columns="insert", **dialect)
+    with suppress(pl.exceptions.PolarsError):
+        return pl.read_csv(content, schema=schema, missing_columns="insert", raise_if_empty=False, **dialect)
+    return None
 
 
-def _malformed(file: Path, content: bytes, separator: str, names: int) -> PipequantError:
-    cause = "a row is longer than the header, or has a stray quote"
-    reader = csv.reader(io.StringIO(content[:_HEAD_BYTES].decode(errors="ignore")), delimiter=separator)
-    with suppress(csv.Error):
-        widths = [(reader.line_num, len(row)) for row in reader]
-        if long := next(((line, width) for line, width in widths if width > names), None):
-            cause = f"line {long[0]} has {long[1]} cells and the header has {names}"
-    if content.count(b'"') % 2:
-        cause = "a quote is never closed, so the file may be cut off"
-    return PipequantError(
-        f"{file} is not a well-formed table: {cause}. The header needs a name for each column, "
-        f"and a cell that holds {separator!r} or a quote needs quotes around it."
-    )
+def _by_csv(content: bytes, separator: str, skipped: int, width: int, file: Path) -> pl.DataFrame:
+    """The standard reader is slower, but takes padding and a quote inside a cell, and can name a bad line."""
+    lines = islice(io.StringIO(content.decode()), skipped, None)
+    reader, rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), []
+    try:
+        for row in reader:
+            if any(row[width:]):
+                raise csv.Error(f"it has {len(row)} cells, and the header has {width}")
+            rows.append(row[:width] + [""] * (width - len(row)))
+    except csv.Error as problem:
+        raise PipequantError(
+            f"{file} is cut off or malformed at line {skipped + reader.line_num}: {problem}. The header needs a "
+            f"name for each column, and a cell that holds {separator!r} or a quote needs quotes around it."
+        ) from problem
+    return pl.DataFrame(rows, dict.fromkeys(map(str, range(width)), pl.String), orient="row")

@@ -9,13 +9,8 @@ import polars as pl
 
 from pipequant.errors import PipequantError, Question, unknown
 
-_RULE = re.compile(rb"(?m)^ *\|? *(?::-+|-{2,}|-+(?=:)|(?<=\|)-(?=\|)):? *(\| *:?-+:? *)+\|? *$")
-_SEARCHED_BYTES = 1 << 16
-
-
-def has_table(content: bytes) -> bool:
-    """Whether the rule below a table's header, such as `|---|---|`, comes near the start."""
-    return _RULE.search(content, endpos=_SEARCHED_BYTES) is not None
+RULE = re.compile(rb"(?m)^ *\|? *(?::-+|-{2,}|-+(?=:)|(?<=\|)-(?=\|)):? *(\| *:?-+:? *)+\|? *$")
+"""The line below a table's header, such as `|---|---|`."""
 
 
 def read_markdown(content: bytes, file: Path, sheet: str | None) -> tuple[list[str], pl.DataFrame]:
