@@ -34,8 +34,8 @@ class Sheet:
         self.cells, self.file = flattened(cells) if flatten else cells, file
         self.names = {str(label): label for label in self.cells.columns}
         self.written: dict[str, pl.Series] = {}
-        """The cells of a file that has no types, as text."""
-        self.decimal: str | None = "."
+        """The cells of a file that has no types: as text, or as numbers where they are plain ones."""
+        self.decimal, self._every_row = ".", False
         self._is_flattened = self.cells is not cells
         self._kinds = {str(label): dtype.kind for label, dtype in self.cells.dtypes.items()}
         self._values: dict[tuple[str, ColumnType, int], pd.Series] = {}
@@ -44,18 +44,22 @@ class Sheet:
     @classmethod
     def of_file(cls, path: Path, every_row: bool) -> Sheet:
         """Columns of nothing but numbers are typed at once, unless a number would lose its leading zeros."""
-        frame, decimal = read_cells(path, every_row=every_row)
+        frame, decimal = read_cells(path, every_row=every_row, numbers=True)
         with path.open("rb") as opened:
             if opened.read(4) == b"PAR1":
                 return cls(as_pandas(frame), path, flatten=True)
-        is_code = frame.select(pl.all().str.contains(r"^0\d+$").any()).row(0)
-        columns = [
-            cells if code or not decimal else typed(cells, decimal)
-            for cells, code in zip(frame, is_code, strict=True)
+        texts = [
+            cells for cells in frame.select(pl.col(pl.String)) if not cells.str.contains(r"^0\d+$").any()
         ]
-        sheet = cls(pl.DataFrame(columns).to_pandas(), path)
-        sheet.written, sheet.decimal = frame.to_dict(), decimal
+        sheet = cls(frame.with_columns(typed(cells, decimal) for cells in texts).to_pandas(), path)
+        sheet.written, sheet.decimal, sheet._every_row = frame.to_dict(), decimal, every_row
         return sheet
+
+    def spelled(self, name: str) -> pl.Series:
+        """A file's cells as text, in which `1.10` is not `1.1`."""
+        if self.file and self.written[name].dtype.is_float():
+            self.written = read_cells(self.file, every_row=self._every_row).frame.to_dict()
+        return self.written[name].cast(pl.String)
 
     def __str__(self) -> str:
         return str(self.file or "the frame")
@@ -86,7 +90,7 @@ class Sheet:
     def type_of(self, name: str, missing: tuple[str, ...], rows: np.ndarray | None = None) -> ColumnType:
         """Raises `Question` if the cells leave a doubt."""
         if self._kinds[name] in _DTYPE_KINDS["number"]:
-            return ColumnType("number", self.decimal or ".", missing=missing)
+            return ColumnType("number", self.decimal, missing=missing)
         column = self.column(name)
         if isinstance(_first(column), list | tuple | np.ndarray | dict | set):
             doubt = f"The column {name!r} of {self} holds lists that are not all numbers of one length."
@@ -110,14 +114,16 @@ class Sheet:
         if wanted.kind == "text":
             return is_text(self.column(name))
         if wanted.kind == "number" and self.written and wanted.decimal != self.decimal:
-            return self._kinds[name] in "iuf" and not self.written[name].str.contains(",").any()
+            return (
+                self._kinds[name] in "iuf" and not self.written[name].cast(pl.String).str.contains(",").any()
+            )
         return wanted.kind == "other" or self._kinds[name] in _DTYPE_KINDS.get(wanted.kind, "")
 
-    def _as_polars(self, name: str, rows: np.ndarray | None) -> pl.Series:
+    def _as_polars(self, name: str, rows: np.ndarray | None, as_text: bool = False) -> pl.Series:
         """Rows that don't count are blank, so that the others keep their numbers in a message."""
         column = self.column(name)
         if self.written:
-            cells = self.written[self.find(name)]
+            cells = self.spelled(self.find(name)) if as_text else self.written[self.find(name)]
         else:
             cells = pl.Series(
                 name, column.astype("string") if column.dtype.kind == "O" else column, nan_to_null=True
@@ -129,7 +135,7 @@ class Sheet:
         if wanted.kind == "other" or self._is_read(self.find(name), wanted):
             return column[rows]
         if key not in self._values:
-            values = wanted.read(self._as_polars(name, rows), str(self)).filter(rows)
+            values = wanted.read(self._as_polars(name, rows, wanted.kind == "text"), str(self)).filter(rows)
             if values.dtype == pl.Boolean and values.has_nulls():
                 values = values.cast(pl.Float64)
             self._values[key] = values.to_pandas().set_axis(column.index[rows])
@@ -159,7 +165,7 @@ class Sheet:
         numbers = [
             self.written[name]
             for name, wanted in types.items()
-            if wanted.kind == "number" and name in self.written
+            if wanted.kind == "number" and name in self.written and self.written[name].dtype == pl.String
         ]
         return self._is_flattened or not is_plain or any(plain_numbers(cells) is None for cells in numbers)
 

@@ -128,7 +128,7 @@ def label_type(sheet: Sheet, name: str, missing: tuple[str, ...], is_target: boo
         return text
     found = sheet.type_of(name, missing)
     if found.kind == "number" and name in sheet.written and column.nunique() <= MOST_CLASSES:
-        spellings = sheet.written[name].filter(column.notna().to_numpy()).str.replace(r"[.,]0+$", "")
+        spellings = sheet.spelled(name).filter(column.notna().to_numpy()).str.replace(r"[.,]0+$", "")
         return found if spellings.n_unique() == column.nunique() else text
     return text if is_text(column) and found.kind != "number" else found
 

@@ -84,7 +84,7 @@ def _read_object(source: Any, options: ImportOptions) -> Log:
     )
 
 
-def _read_frame(frame: pl.DataFrame, options: ImportOptions, decimal: str | None = ".") -> Log:
+def _read_frame(frame: pl.DataFrame, options: ImportOptions, decimal: str = ".") -> Log:
     if frame.is_empty():
         raise PipequantError("The log holds no trials. Import it once the search has run.")
     # polars would take such a name for a pattern

@@ -49,7 +49,8 @@ class ColumnType:
         if self.kind == "other" or (self.kind == "time" and is_typed):
             return cells
         if self.kind == "number" and is_typed:
-            return cells.set(_as_text(cells).is_in(self.missing).fill_null(False), None)
+            missing = pl.Series(self.missing, dtype=pl.String).cast(pl.Float64, strict=False).implode()
+            return cells.set(cells.cast(pl.Float64).is_in(missing).fill_null(False), None)
         if self.kind == "text":
             return _as_text(cells).replace(self.missing, None)
         written = filled(_as_text(cells), self.missing)

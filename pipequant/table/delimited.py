@@ -42,7 +42,7 @@ def read_delimited(
     last = content[content.rfind(b"\n") + 1 :]
     if last.count(b'"') % 2 == 0 and 0 < last.count(separator.encode()) < sum(map(bool, names)) - 1:
         raise PipequantError(
-            f"{file} is cut off: its last row stops short. Export it again or, if it is whole, end it with a line break."
+            f"{file} is cut off: its last row stops short. Export it again, or end it with a line break."
         )
     decimal = _decimal_mark([cell for row in rows[start:] for cell in row], separator, file)
     width = max(len(row) for row in [names, *rows[start:]] if not any(row[len(names) :]))
@@ -92,7 +92,7 @@ def _by_polars(
     schema: dict[str, Any] = dict.fromkeys(map(str, range(width)), pl.String)
     with suppress(pl.exceptions.PolarsError):
         if numbers:
-            has_codes = pl.Series([content.decode()]).str.contains(r'[\n\t;,|" ]0[0-9]+[\n\t;,|" ]').item()
+            has_codes = pl.Series([content]).cast(pl.String).str.contains(f'[\n"{separator}]0[0-9]').item()
             plain = (pl.Float64,) if has_codes else (pl.Float64, pl.Int64)  # 007 is no number
             found = pl.scan_csv(content, **dialect).collect_schema().dtypes()
             kinds = {name: kind for name, kind in zip(schema, found, strict=False) if kind in plain}

@@ -47,7 +47,7 @@ def read_cells(
     `sheet` names a workbook's sheet (by default the largest), or a Markdown table by its heading or number.
     A first row that is like the others is data, and the columns are then `column_1` and so on, unless `header`
     vouches for it. `every_row` keeps empty rows between filled ones, and a last row of totals.
-    `numbers` types the columns of numbers or truth values, except where a number would lose leading zeros.
+    With `numbers`, columns of plain numbers may come typed, which is quicker. Those with leading zeros never do.
     """
     file = Path(path)
     if not file.is_file():
@@ -63,10 +63,6 @@ def read_cells(
         )
         body = _without_units(_tidy(names, body, every_row), file)
         frame = _named(names, body if every_row else _without_totals(body, file), file)
-        texts = frame.select(pl.col(pl.String)) if numbers else []
-        frame = frame.with_columns(
-            typed(text, decimal) for text in texts if not text.str.contains(r"^0\d+$").any()
-        )
     if frame.is_empty():
         raise PipequantError(f"{file} has a header but no rows. Export it again.")
     return Sheet(frame, decimal)
@@ -113,7 +109,7 @@ def _read_workbook(file: Path, sheet: str | None, header: bool) -> tuple[list[st
         )
     except fastexcel.FastExcelError as problem:
         raise PipequantError(
-            f"{file} is damaged, locked by a password, or no workbook ({problem!s:.160}). Save it again as .xlsx or CSV."
+            f"{file} is damaged, locked by a password, or no workbook ({problem!s:.160}). Save it as .xlsx or CSV."
         ) from problem
     if len(titles) > 1:
         note(f"Reading sheet {largest.name!r}, of {len(titles)} in {file.name}.")

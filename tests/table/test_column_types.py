@@ -73,7 +73,7 @@ def test_dates_in_any_usual_spelling(code):
         ([*MANY, "refused"], "row 21 has 'refused'"),
         (["1.5", "2.5", "3.5", "oops"], "row 4 has 'oops'"),
         ([f"{cell} kg" for cell in MANY] + ["3 lb"], "'3 lb'"),
-        ([f"{cell}%" for cell in MANY] + ["0.5"], "differ in their unit"),
+        ([f"{cell}%" for cell in MANY] + ["0.5"], "row 1 has '20%'"),
         (["01/02/2024", "03/04/2024"], "with the day or with the month"),
         (["23/12/01", "23/12/15", "23/12/28"], "leave the year open"),
         (["31/12/55", "30/01/80"], "leave the year open"),
@@ -86,7 +86,7 @@ def test_a_doubt_is_a_question_that_names_the_cell(cells, doubt):
 
 def test_the_users_words_for_no_value():
     assert read([*MANY, "refused"], missing=["refused"])[-2:] == [39, None]
-    assert read([1.5, -999.0], missing=["-999"], decimal=",") == [1.5, None]
+    assert ColumnType("number", missing=("-999",)).read(pl.Series([1.5, -999.0]), "").to_list() == [1.5, None]
 
 
 def test_new_rows_follow_the_training_rows():
@@ -96,11 +96,11 @@ def test_new_rows_follow_the_training_rows():
     )
     commas = infer_type(pl.Series(["0,5", "1,25"]), "old.csv")
     assert commas.read(pl.Series(["1,234", "2.000"]), "new.csv").to_list() == [1.234, 2000]
-    with pytest.raises(PipequantError, match=r"row 2 of new\.csv has '3 lb'"):
+    with pytest.raises(PipequantError, match=r"new\.csv, row 2 has '3 lb'"):
         infer_type(pl.Series(["70 kg"]), "old.csv").read(pl.Series(["1 kg", "3 lb"]), "new.csv")
 
 
 @given(st.lists(st.integers(-(10**11), 10**11), min_size=1, max_size=8), st.sampled_from([".,", ",.", ", "]))
 def test_amounts_come_back_in_any_locale(cents, marks):
     cells = [f"{cent / 100:,.2f}".translate(str.maketrans(".,", marks)) for cent in cents]
-    assert read(cells, decimal=None) == [cent / 100 for cent in cents]
+    assert read(cells, decimal=".") == [cent / 100 for cent in cents]

@@ -102,10 +102,11 @@ def test_values_stay_apart_where_files_differ_in_type(tmp_path, ours, values, re
 
 
 @pytest.mark.parametrize("slip", ["EXAMPLE", "example.", "ｅxample"])
-def test_a_slip_in_a_datasets_name_is_named(tmp_path, slip):
+def test_a_slip_in_a_datasets_name_is_mended_with_a_note(cli, tmp_path, slip):
     (tmp_path / "t.csv").write_text(EXAMPLE.read_text().replace("example", slip, 1), encoding="utf-8")
-    with pytest.raises(pq.PipequantError, match="spells one dataset as"):
-        pq.ec(tmp_path / "t.csv")
+    done = cli("ec", tmp_path / "t.csv", "--no-uncertainty")
+    assert f"Reading {slip!r} as 'example'" in done.err
+    assert done.out == cli("ec", EXAMPLE, "--no-uncertainty").out
 
 
 @pytest.mark.parametrize(
@@ -154,10 +155,10 @@ def test_dicts_and_pandas_frames_with_values_of_several_types():
         assert_frame_equal(pq.ec(source), pq.ec(ROWS))
 
 
-def test_a_slip_in_an_algorithms_name_gets_a_note(cli, tmp_path):
+def test_a_slip_in_an_algorithms_name_is_named(cli, tmp_path):
     assert cli("ec", EXAMPLE, "--no-uncertainty").err == ""
     (tmp_path / "t.csv").write_text(EXAMPLE.read_text().replace(",haralick,", ",haralik,", 1))
-    assert "'haralik'" in cli("ec", tmp_path / "t.csv", "--no-uncertainty").err
+    assert '"haralik"' in cli("ec", tmp_path / "t.csv", "--no-uncertainty").err
 
 
 def test_pandas_frames_with_categories():

@@ -17,7 +17,10 @@ from pipequant.table.text import read_text
 
 def read_sheet(file, **options):
     cells, decimal = read_cells(file, **options)
-    return pl.DataFrame([typed(column, decimal, f"{column.name!r} of {file}") for column in cells])
+    frame = pl.DataFrame([typed(column, decimal) for column in cells])
+    quick = read_cells(file, numbers=True, **options).frame
+    assert_frame_equal(pl.DataFrame([typed(column, decimal) for column in quick]), frame)
+    return frame
 
 
 CLEAN = "scaler,depth,whiten,loss\nNone,4,true,0.5\nGröße µ,,false,1.25\nNA,16,true,0.001\n"
@@ -110,6 +113,11 @@ def test_cells_stay_as_written(tmp_path):
     [
         ("5.1,3.5,rose\n4.9,3.0,rose\n", ["column_1", "column_2", "column_3"], 2),
         ("7,2,1\n8,3,0\n", ["column_1", "column_2", "column_3"], 2),
+        ("ham\tSee you\nspam\tWin\nham\t645\n", ["column_1", "column_2"], 3),
+        ("a.png,cat\nb.png,dog\nc.png,cat\n", ["column_1", "column_2"], 3),
+        ("smoker,age\nsmoker,30\nnever,40\n", ["smoker", "age"], 2),
+        ("label,text\na,one\nlabel,text\nb,two\n", ["label", "text"], 2),
+        ('size,part\n5" long,nail\n2,"x, y"\n', ["size", "part"], 2),
         ("0,1,2\n0.5,1.5,3\n", ["0", "1", "2"], 1),
         ("1990,2000,2010,2015\n0.5,1.5,3,0.1\n", ["1990", "2000", "2010", "2015"], 1),
         ("model,2019,2020\na,0.1,0.2\n", ["model", "2019", "2020"], 1),
@@ -120,6 +128,11 @@ def test_cells_stay_as_written(tmp_path):
 def test_no_row_is_lost(tmp_path, content, names, rows):
     frame = read_sheet(saved(tmp_path, content))
     assert (frame.columns, len(frame)) == (names, rows)
+
+
+def test_a_late_leading_zero_keeps_a_column_as_text(tmp_path):
+    frame = read_cells(saved(tmp_path, "x,zip\n" + "0.5,90210\n" * 500 + "1.5,02134"), numbers=True).frame
+    assert frame.row(-1) == (1.5, "02134")
 
 
 def test_a_type_holds_for_the_whole_column(tmp_path):
@@ -155,10 +168,10 @@ def test_long_identifiers_keep_their_digits():
         ("a,b\n", "no rows"),
         (CLEAN[:-12], "cut off"),
         ('a,b\n1,2\n3,"open', "cut off"),
-        ("a,b\n1,2\n3,4\n5,6,7\n8,9\n", "line 4 has 3 cells"),
+        ("a,b\n1,2\n3,4\n5,6,7\n8,9\n", "line 4: it has 3 cells"),
         ("a,a\n1,2\n", "two columns named 'a'"),
         ("a\tb\nx\t1,234\ny\t2,500\n", "decimals or thousands"),
-        ("a;b\nx;1.234\ny;850\n", r"'b' of .*sheet.csv.*decimals or thousands"),
+        ("a;b\nx;1.234\ny;850\n", r"sheet.csv.*1.234.*decimals or thousands"),
         ("<!DOCTYPE html><html></html>", "HTML"),
         ('{"a": [1, 2]}', "JSON"),
         (pickle.dumps([1.5] * 9), "not text"),
