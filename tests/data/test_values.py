@@ -94,7 +94,7 @@ def test_a_stray_word_stops_until_the_user_says_what_it_is(saved):
         (["unknown", *DAYS.strftime("%d/%m/%Y")[1:]], "row 1 has 'unknown'"),
         (["2023-02-30", *DAYS.strftime("%F")[1:]], "row 1 has '2023-02-30'"),
         (["3 g", *(f"{each} kg" for each in VALUES[1:])], "row 1 has '3 g'"),
-        ([0.5, *(f"{each}%" for each in VALUES[1:])], "differ in their unit"),
+        ([0.5, *(f"{each}%" for each in VALUES[1:])], "without a unit"),
         ([[1] * (1 + row % 3) for row in range(ROWS)], "holds lists"),
     ],
 )
@@ -177,7 +177,7 @@ def test_new_rows_are_read_as_in_training_from_a_file_or_a_frame(saved, column):
 )
 def test_a_new_cell_that_does_not_fit_is_named(saved, column, cell):
     training = load_dataset(saved(table(column)))
-    with pytest.raises(PipequantError, match=f"'c'.*row 3 of .*new.csv has '{cell}'"):
+    with pytest.raises(PipequantError, match=f"'c'.*new.csv, row 3 has '{cell}'"):
         load_unlabelled(saved(table([*column[:2], cell, *column[3:]]), "new.csv"), training)
 
 
