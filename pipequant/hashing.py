@@ -32,6 +32,11 @@ def code_digest(thing: Any, with_state: bool = False) -> str:
     return hashlib.sha256(facts.encode(errors="replace")).hexdigest()[:16]
 
 
+def key_of(*parts: object) -> str:
+    """A digest of texts, numbers and bytes."""
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
+
+
 def _facts(thing: Any, seen: dict[int, Any], with_state: bool) -> Iterator[str]:
     if thing is None or isinstance(thing, int | float | str | bytes):
         yield repr(thing)

@@ -7,13 +7,9 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 
-from pipequant.run.evaluator import Batch, Outcome, Scored, Stage, Work
+from pipequant.run.evaluator import Batch, Outcome, Scored, Stage
 from pipequant.space import Configuration, configuration_id
 from pipequant.workers.jobs import Job, WorkerLost, Workers
-
-
-def outcomes_of(work: Work, workers: Workers) -> Generator[Scored]:
-    return run_stage(work, workers) if isinstance(work, Stage) else work
 
 
 def run_stage(stage: Stage, workers: Workers, retry: bool = True) -> Generator[Scored]:

@@ -16,9 +16,9 @@ from pipequant.workers.jobs import Workers
 from pipequant.workers.parcels import Parcel
 
 _FAILURE_LENGTH = 2000
-UNCHECKED, NEW_INPUT = "_unchecked", "_new_input"
-"""In a check, the one column of an outcome for which a step with a version would have had to be called: because
-its output was not kept, or because it now gets another input, whose digest is the value."""
+NOT_CALLED, NEW_INPUT = "_not_called", "_new_input"
+"""The one column of an outcome that lacks a call: the run is stopping or, in a check, the step has a version and no
+kept output. If that is because it now gets another input, the column is the second, with the input's digest."""
 SPENT = "__spent"
 """In an outcome, the money that its rows would cost alone. It becomes `cost` once any row has cost something."""
 
@@ -89,15 +89,13 @@ class Stage:
     """In a dry run, the time of the preparation that was left out."""
 
 
-Work = Stage | Generator[Scored, None, None]
-"""An evaluator may also run a stage by itself."""
-
-
 class Evaluator(Protocol):
     """Making one imports the user's code but reads no data, so that workers can still be forked afterwards."""
 
     fits: bool
     """Whether it fits estimators. If not, it calls functions, which may cost money, and keeps their outputs."""
+    pipeline: Any
+    """What a table that stays in memory keeps, to build its configurations."""
 
     @property
     def spent(self) -> float:
@@ -106,10 +104,6 @@ class Evaluator(Protocol):
 
     @property
     def space(self) -> Space: ...
-
-    @property
-    def pipeline(self) -> Any:
-        """What a table that stays in memory keeps, to build its configurations."""
 
     @property
     def size(self) -> int:
@@ -130,6 +124,7 @@ class Evaluator(Protocol):
 
     def columns(self) -> Sequence[str]:
         """The scores that are known before any outcome."""
+        return ()
 
     def describe(self, columns: Sequence[str]) -> Metadata:
         """The identity of the run, with an `Evaluated` origin, given the columns that outcomes have added so far.
@@ -152,8 +147,12 @@ class Evaluator(Protocol):
         """What the outcomes' predictions are about; None if there are no predictions."""
         return None
 
-    def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Work]:
-        """Batches for the whole backlog. Each stage has ended before the next is asked for."""
+    def outcomes(self, backlog: Backlog, workers: Workers) -> Generator[Scored]:
+        """Of the whole backlog, as they come."""
+
+    def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:
+        """If it `fits`: the batches behind `outcomes`, for a dry run to time a sample of."""
+        return iter(())
 
     def close(self) -> None:
         """The session has ended."""

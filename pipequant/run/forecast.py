@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -69,7 +69,6 @@ def worker_seconds(evaluator: Evaluator, backlog: Backlog, workers: Workers) -> 
     for configuration, folds in backlog:
         rows[path_of(configuration)] += len(folds)
     stage = next(evaluator.plan(backlog, workers))
-    assert isinstance(stage, Stage)
     spent, done = _timed(replace(stage, batches=_sample(stage, rows, path_of)), workers, path_of)
     usual = sum(spent.values()) / max(done.total(), 1)
     seconds = sum(
@@ -83,12 +82,14 @@ def _sample(stage: Stage, rows: Counter[Any], path_of: PathOf) -> list[Batch]:
     rng, seen = random.Random(0), Counter[Any]()
     kept: dict[Any, list[Batch]] = defaultdict(list)
     for batch in stage.batches:
-        pieces = defaultdict(list)
+        pieces, clocked = defaultdict(list), partial(_with_clock, batch.function)
         for configuration in () if batch.failure else batch.configurations:
             pieces[path_of(configuration)].append(configuration)
         for path, piece in pieces.items():
             seen[path] += 1
-            kept[path].insert(rng.randrange(seen[path]), _clocked(replace(batch, configurations=piece)))
+            kept[path].insert(
+                rng.randrange(seen[path]), replace(batch, function=clocked, configurations=piece)
+            )
             del kept[path][_PIECES_PER_PATH:]
     largest_first = sorted(kept, key=rows.__getitem__, reverse=True)
     return list(filter(None, chain(*zip_longest(*(kept[path] for path in largest_first)))))
@@ -113,21 +114,12 @@ def _timed(stage: Stage, workers: Workers, path_of: PathOf) -> tuple[dict[Any, f
     return spent, done
 
 
-def _clocked(batch: Batch, head_start: float = 0.0) -> Batch:
-    return replace(batch, function=partial(_with_clock, batch.function, head_start))
-
-
-def _with_clock(function: Callable[..., Any], head_start: float, *arguments: Any) -> Iterator[Any]:
+def _with_clock(function: Callable[..., Iterable[Outcome]], *arguments: Any) -> Iterator[Outcome]:
     """In a worker: outcomes that hold nothing but their equal share of the time."""
-    start = time.perf_counter()
-    results = []
-    for result in function(*arguments):
-        results.append(result)
+    start, done = time.perf_counter(), []
+    for outcome in function(*arguments):
+        done.append(outcome.configuration)
         if time.perf_counter() - start > SAMPLE_SECONDS / 2:
             break
-    seconds = (time.perf_counter() - start + head_start) / len(results)
-    for result in results:
-        if isinstance(result, Outcome):
-            yield Outcome(result.configuration, {"clock": seconds})
-        else:
-            yield [_clocked(each, seconds / len(result)) for each in result]
+    share = {"clock": (time.perf_counter() - start) / len(done)}
+    return (Outcome(configuration, share) for configuration in done)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,8 +16,7 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.run import provenance
 from pipequant.run.backlog import Backlog
-from pipequant.run.batches import outcomes_of
-from pipequant.run.evaluator import BudgetSpent, Clash, Evaluator, Work
+from pipequant.run.evaluator import BudgetSpent, Clash, Evaluator
 from pipequant.run.journal import JournaledTable, count, locked
 from pipequant.run.kept_steps import KeptSteps
 from pipequant.run.layout import result_columns, table_schema
@@ -160,24 +159,18 @@ class Session:
         rows = self.rows(dataset)
         return Backlog(dataset, configurations, folds, stored[dataset], self._read_only, self._folder, rows)
 
-    def fill(self, backlog: Backlog) -> None:
-        """Compute and store a backlog."""
-        for work in self.plan(backlog) if backlog else ():
-            self.run(work, backlog.dataset)
-
-    def plan(self, backlog: Backlog) -> Iterator[Work]:
+    def fill(self, backlog: Backlog, on_outcome: Callable[[int], object] = int) -> None:
+        """Compute and store a backlog. `on_outcome` is told how many of its folds each outcome covers."""
+        if not backlog:
+            return
         if not self.computed:
             self._steps.start()
             self._recorder.merge_texts()
-        return self.evaluator.plan(backlog, self.workers)
-
-    def run(self, work: Work, dataset: str, on_outcome: Callable[[int], object] = int) -> None:
-        """Compute and store one stage of a plan. `on_outcome` is told how many of the backlog's folds each covers."""
         if self.metadata.versions != self._versions:
             self._table.restate(with_versions(self.metadata, self._versions))
-        added = set()
+        dataset, added = backlog.dataset, set()
         try:
-            with closing(outcomes_of(work, self.workers)) as outcomes:
+            with closing(self.evaluator.outcomes(backlog, self.workers)) as outcomes:
                 for key, fold, outcome in outcomes:
                     is_first = not self.computed
                     self.computed += 1
@@ -239,8 +232,9 @@ class Session:
             from pipequant.workers.cluster import ClusterWorkers
 
             return ClusterWorkers(scheduler, timeout)
+        is_sampled = self._read_only and self.evaluator.fits
         # Only another process can be stopped in the middle of a fit, as a dry run's sample may have to be.
-        return LocalWorkers(jobs, timeout) if jobs > 1 or timeout or self._read_only else InProcess()
+        return LocalWorkers(jobs, timeout) if jobs > 1 or timeout or is_sampled else InProcess()
 
     def _open(self, stack: ExitStack) -> JournaledTable:
         out = self.options.get("out") or Path(stack.enter_context(tempfile.TemporaryDirectory()), "table")

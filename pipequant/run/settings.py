@@ -93,23 +93,28 @@ def checked(options: PipelineOptions) -> PipelineOptions:
         raise PipequantError(
             f"A table is a Parquet file, so {given['out']} would mislead. End it in .parquet."
         )
-    seed, jobs, timeout = given["seed"], given["jobs"], given.get("timeout", 1)
-    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
-        raise PipequantError(f"The seed is {seed!r}. Give a whole number from 0 to {2**32 - 1}.")
+    given["seed"] = whole_number("seed", given["seed"], 0, 2**32 - 1)
+    jobs, timeout, budget = given["jobs"], given.get("timeout", 1), given.get("predictions", True)
     if not isinstance(jobs, Integral) or jobs == 0 or int(jobs) > MAX_JOBS:
         raise PipequantError(f"jobs is {jobs!r}. Give 1 to {MAX_JOBS} processes, or -1 for one per core.")
+    given["jobs"] = int(jobs) if int(jobs) > 0 else max(1, cpu_count() + 1 + jobs)
     if not isinstance(timeout, Real) or not float(timeout) > 0:
         raise PipequantError(f"The timeout is {timeout!r}. Give a number of seconds above 0.")
-    if (budget := given.get("predictions", True)) is True:
-        budget = BUDGET_MB
-    if not isinstance(budget, Real) or not float(budget) >= 0:
-        raise PipequantError(
-            f"predictions is {budget!r}. Give the megabytes to spend on them, or 0 for none."
-        )
-    given["predictions"] = float(budget)
     if "timeout" in given:
         given["timeout"] = min(float(timeout), threading.TIMEOUT_MAX)
-    return given | {"seed": int(seed), "jobs": int(jobs) if int(jobs) > 0 else max(1, cpu_count() + 1 + jobs)}
+    return given | {"predictions": amount("predictions", BUDGET_MB if budget is True else budget)}
+
+
+def whole_number(name: str, value: object, least: int, most: int) -> int:
+    if not (isinstance(value, Integral) and least <= int(value) <= most):
+        raise PipequantError(f"{name} is {value!r}. Give a whole number from {least} to {most:,}.")
+    return int(value)
+
+
+def amount(name: str, value: object) -> float:
+    if not (isinstance(value, Real) and float(value) >= 0):
+        raise PipequantError(f"{name} is {value!r}. Give a number that is 0 or more.")
+    return float(value)
 
 
 def tag_of(options: RunOptions, step: str, algorithm: str = "") -> str | None:

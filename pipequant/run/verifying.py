@@ -12,8 +12,7 @@ import polars as pl
 from pipequant.errors import PipequantError
 from pipequant.notes import logger, note
 from pipequant.run.backlog import Backlog
-from pipequant.run.batches import outcomes_of
-from pipequant.run.evaluator import NEW_INPUT, UNCHECKED, Evaluator
+from pipequant.run.evaluator import NEW_INPUT, NOT_CALLED, Evaluator
 from pipequant.run.journal import Entry, as_frame
 from pipequant.run.layout import FoldNumbers, as_entry, new_columns, result_columns
 from pipequant.space import Configuration
@@ -141,9 +140,8 @@ class Verifier:
         for fold in {fold for _, fold in checks.values()}:
             chosen = [configuration for configuration, own in checks.values() if own == fold]
             backlog = Backlog(dataset, chosen.copy, [fold], folder=self.empty.folder, afresh=True)
-            for work in self.evaluator.plan(backlog, self.workers):
-                for key, _, outcome in outcomes_of(work, self.workers):
-                    entries[key] = as_entry(dataset, key, fold, outcome, numbers, has_cost=False)
+            for key, _, outcome in self.evaluator.outcomes(backlog, self.workers):
+                entries[key] = as_entry(dataset, key, fold, outcome, numbers, has_cost=False)
         for key, entry in entries.items():
             if entry.get("failure"):
                 raise PipequantError(
@@ -151,7 +149,7 @@ class Verifier:
                     f"({entry['failure']}), so the stored rows can't be checked. Mend the cause, vouch for the rows "
                     "with --version TAG (version= in Python), or replace the table with --force."
                 )
-        return {key: entry for key, entry in entries.items() if UNCHECKED not in entry}
+        return {key: entry for key, entry in entries.items() if NOT_CALLED not in entry}
 
     def _differing(self, rows: pl.DataFrame, entry: Entry) -> set[str]:
         fresh = as_frame(entry, rows.schema)

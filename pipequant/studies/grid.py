@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any, Literal, Unpack, overload
 
 import polars as pl
@@ -162,17 +161,16 @@ def _shape(session: Session, backlog: Backlog) -> str:
 def _fill_dataset(session: Session, backlog: Backlog, headline: str) -> None:
     name, total = backlog.dataset, session.evaluator.size * len(backlog.folds)
     note(f"{name}: {headline}.")
-    stages = session.plan(backlog)
-    first = next(stages)  # the time left would be misjudged if the bar counted its preparation
     with progress(total, name, session.unit, initial=total - len(backlog)) as bar:
 
         def advance(folds: int) -> None:
+            if bar.n == total - len(backlog):  # the time left would be misjudged if the preparation counted
+                bar.unpause()
             if session.spent:
                 bar.set_postfix_str(f"spent {session.spent:,.6g}", refresh=False)
             bar.update(folds)
 
-        for stage in chain([first], stages):
-            session.run(stage, name, advance)
+        session.fill(backlog, advance)
 
 
 def _summarise(session: Session, rows: int, seconds: float) -> None:

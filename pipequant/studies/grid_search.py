@@ -185,8 +185,7 @@ class GridSearchCV(model_selection.GridSearchCV):
                 name, folds = evaluator.dataset.name, range(self.n_splits_)
                 backlog = session.backlog(evaluator.configurations, name, folds, incomplete=True)
                 with progress(len(backlog), "Fitting", "fit") as bar:
-                    for work in session.plan(backlog) if backlog else ():
-                        session.run(work, name, bar.update)
+                    session.fill(backlog, bar.update)
             session.finish()
             rows = session.rows(evaluator.dataset.name).collect()
             if rows["failure"].null_count():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import sqlite3
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -35,11 +36,12 @@ class Kept(NamedTuple):
 
 
 class StepStore:
-    """One SQLite file, made on the first write. Each process opens its own connection."""
+    """One SQLite file, made on the first write. Each process opens its own connection, which its threads share."""
 
     def __init__(self, folder: Path) -> None:
         self.file = folder.absolute() / "steps.sqlite"
         self._connection: sqlite3.Connection | None = None
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type[StepStore], tuple[Path]]:
         return StepStore, (self.file.parent,)
@@ -53,16 +55,15 @@ class StepStore:
         return None
 
     def keep(self, key: str, call: Kept, budget_bytes: float = math.inf) -> None:
-        connection = self._opened()
-        if self.file.stat().st_size < budget_bytes:
+        if budget_bytes == math.inf or not self.file.exists() or self.file.stat().st_size < budget_bytes:
             values = (key, *call[:4], json.dumps(call.files), call.content)
-            connection.execute("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+            self._run("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?, ?)", values)
 
     def forget(self, algorithms: Iterable[str], quicker_than: float | None = None) -> list[str]:
         """Drop these algorithms' outputs, or only the unpaid and quick ones. Returns those that still have some."""
         left = []
         for algorithm in algorithms if self.file.exists() else ():
-            self._opened().execute(
+            self._run(
                 "DELETE FROM outputs WHERE algorithm = :name AND (:limit IS NULL OR seconds < :limit AND NOT cost)",
                 {"name": algorithm, "limit": quicker_than},
             )
@@ -72,30 +73,30 @@ class StepStore:
 
     def clear_claims(self) -> None:
         if self._read("writers LIMIT 1"):
-            self._opened().execute("DELETE FROM writers")
+            self._run("DELETE FROM writers")
 
     def claim(self, file: str, key: str, algorithm: str) -> str | None:
         """Note that a call has written a file. If another call of this run wrote it too, returns its algorithm."""
-        self._opened().execute("INSERT OR IGNORE INTO writers VALUES (?, ?, ?)", (file, key, algorithm))
+        self._run("INSERT OR IGNORE INTO writers VALUES (?, ?, ?)", (file, key, algorithm))
         [(_, first_key, first_algorithm)] = self._read("writers WHERE file = ?", file)
         return None if first_key == key else first_algorithm
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
+        with self._lock:
+            if self._connection:
+                self._connection.close()
             self._connection = None
 
     def _read(self, source: str, *values: str) -> list[Any]:
-        if self._connection is None and not self.file.exists():
-            return []
-        return self._opened().execute(f"SELECT * FROM {source}", values).fetchall()
+        return self._run(f"SELECT * FROM {source}", values) if self._connection or self.file.exists() else []
 
-    def _opened(self) -> sqlite3.Connection:
-        if self._connection is None:
-            self.file.parent.mkdir(parents=True, exist_ok=True)
-            # Two processes that turn on the log at the same moment would not wait for each other.
-            with FileLock(self.file.with_suffix(".lock")):
-                connection = sqlite3.connect(self.file, 60, isolation_level=None, check_same_thread=False)
-                connection.executescript(_SET_UP)
-            self._connection = connection
-        return self._connection
+    def _run(self, statement: str, values: Any = ()) -> list[Any]:
+        with self._lock:
+            if self._connection is None:
+                self.file.parent.mkdir(parents=True, exist_ok=True)
+                # Two processes that turn on the log at the same moment would not wait for each other.
+                with FileLock(self.file.with_suffix(".lock")):
+                    connection = sqlite3.connect(self.file, 60, isolation_level=None, check_same_thread=False)
+                    connection.executescript(_SET_UP)
+                self._connection = connection
+            return self._connection.execute(statement, values).fetchall()

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import islice
+from queue import Empty, SimpleQueue
 from typing import Any, Self
 
 from pipequant.workers.parcels import Parcel, pack
+
+POLL_SECONDS = 0.1
+"""Ctrl-C does not end a wait that has no timeout once polars has installed its signal handler."""
 
 
 class WorkerLost(Exception):
@@ -82,6 +86,12 @@ class Workers(ABC):
 def ready(jobs: Iterator[Job | None], most: int) -> Iterator[Job]:
     """The jobs that can be taken now."""
     return islice(iter(lambda: next(jobs, None), None), max(most, 0))
+
+
+def next_in(queue: SimpleQueue[Any]) -> Any:
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=POLL_SECONDS)
 
 
 def _once(*arguments: Any) -> Iterator[Any]:

@@ -6,12 +6,12 @@ import threading
 import warnings
 from collections.abc import Generator, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import closing, suppress
-from queue import Empty, SimpleQueue
+from contextlib import closing
+from queue import SimpleQueue
 from typing import Any
 
 from pipequant.workers import starting
-from pipequant.workers.jobs import Job, Workers, ready
+from pipequant.workers.jobs import Job, Workers, next_in, ready
 from pipequant.workers.worker import WAITING, Worker
 
 _LOOK_AHEAD = 32
@@ -63,7 +63,7 @@ class LocalWorkers(Workers):
                     future.add_done_callback(news.put)
                 if not busy:
                     return
-                if isinstance(item := _next(news), Future):
+                if isinstance(item := next_in(news), Future):
                     del busy[item]
                     item.result()
                 else:
@@ -101,10 +101,3 @@ class LocalWorkers(Workers):
                 if job.affinity is not None:
                     self._owners.setdefault(job.affinity, worker)
             return job
-
-
-def _next(news: SimpleQueue[Any]) -> Any:
-    """Ctrl-C does not end a wait that has no timeout once polars has installed its signal handler."""
-    while True:
-        with suppress(Empty):
-            return news.get(timeout=0.1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import os
+import pickle
 import site
 import sys
 import sysconfig
@@ -55,6 +56,11 @@ def pack(value: object, *, remote: bool = False) -> Parcel:
     finally:
         for module in carried:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+def pack_plain(value: object) -> Parcel:
+    """Quicker, for what holds none of the user's code."""
+    return Parcel(uuid.uuid4().hex, pickle.dumps(value))
 
 
 def pickled(value: object) -> tuple[bytes, tuple[Any, ...]]:

@@ -333,7 +333,7 @@ SCORES = st.dictionaries(st.sampled_from("abcde"), st.floats(0, 1), min_size=1)
 def test_scores_are_matched_by_the_examples_names(first, second):
     result = read_result({"first": first, "second": pd.Series(second)}, "loss")
     for name, scores in {"first": first, "second": second}.items():
-        pairs = zip(result.examples, result.columns[name], strict=True)
+        pairs = zip(result["fold_name"], result[name], strict=True)
         assert {example: value for example, value in pairs if value == value} == scores
 
 
@@ -353,5 +353,5 @@ def test_a_further_score_has_the_direction_of_its_name_or_is_asked_about():
 def test_a_leading_column_of_names_is_not_the_metric(form, names):
     value = form({"kind": ["long", "long"], **names, "mrr": [0.5, 1.0], "recall": [0, 1]})
     result = read_result(value, "loss")
-    assert list(result.columns) == ["mrr", "recall", "kind"] and list(result.columns["mrr"]) == [0.5, 1]
-    assert result.examples == list(map(str, *names.values()))
+    assert list(result)[:3] == ["mrr", "recall", "kind"] and list(result["mrr"]) == [0.5, 1]
+    assert result["fold_name"] == list(map(str, *names.values()))

@@ -27,7 +27,7 @@ from pipequant.table.metadata import DatasetFacts
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PIPEQUANT_CACHE", str(tmp_path / ".cache"))
-    monkeypatch.setattr("pipequant.evaluators.functions.calling.FIRST_WAIT_SECONDS", 0.005)
+    monkeypatch.setattr("pipequant.evaluators.functions.retrying.FIRST_WAIT_SECONDS", 0.005)
     SERVICE.reset()
 
 
@@ -80,7 +80,7 @@ def test_plain_and_async_calls_overlap_up_to_the_concurrency():
 
 
 def test_a_limit_on_the_rate_slows_the_run_and_fails_no_example(monkeypatch):
-    monkeypatch.setattr("pipequant.evaluators.functions.calling.FIRST_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("pipequant.evaluators.functions.retrying.FIRST_WAIT_SECONDS", 0.05)
     SERVICE.seconds, SERVICE.most_at_once = 0.01, 10
     assert_complete(grid(concurrency=50, retries=6), 180)
     assert paid_once() == 240

@@ -8,23 +8,24 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain, zip_longest
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from pipequant.cache import cache_file
 from pipequant.errors import PipequantError
 from pipequant.evaluators.functions.calls import Plan, Prefix
 from pipequant.evaluators.functions.execution import BATCH, BATCHES_PER_WORKER, branches
 from pipequant.evaluators.functions.gathering import Gatherer
-from pipequant.evaluators.functions.pipeline import OBJECTIVE, FunctionPipeline
+from pipequant.evaluators.functions.pipeline import DATA, OBJECTIVE, FunctionPipeline
 from pipequant.evaluators.functions.results import EPOCH
+from pipequant.evaluators.functions.retrying import Retrier
 from pipequant.evaluators.serialization import encode, excuse_changes
 from pipequant.hashing import code_digest
 from pipequant.run.backlog import Backlog, chunks
 from pipequant.run.batches import run_stage
-from pipequant.run.evaluator import Batch, Evaluator, Scored, Stage, Work
+from pipequant.run.evaluator import Batch, Evaluator, Scored, Stage
 from pipequant.run.provenance import evaluated
-from pipequant.run.settings import PipelineOptions, tag_of, vouched
+from pipequant.run.settings import PipelineOptions, tag_of, vouched, whole_number
 from pipequant.space import Configuration, Space, Value
 from pipequant.table.direction import direction, higher_is_better
 from pipequant.table.metadata import DatasetFacts, Evaluated, FoldKind, Metadata
@@ -32,7 +33,7 @@ from pipequant.table.step_store import StepStore
 from pipequant.table.writing import disk_errors
 from pipequant.workers.in_process import InProcess
 from pipequant.workers.jobs import Workers
-from pipequant.workers.parcels import Parcel, pack
+from pipequant.workers.parcels import Parcel, pack, pack_plain
 
 MAX_REPEATS = 10_000
 _OF_ESTIMATORS = (
@@ -42,18 +43,21 @@ _OF_ESTIMATORS = (
 
 class FunctionEvaluator(Evaluator):
     fits = False
+    retrier: Retrier | None = None
 
     def __init__(self, pipeline: FunctionPipeline, data: Any, options: PipelineOptions) -> None:
         for name in filter(options.get, _OF_ESTIMATORS.split()):
             raise PipequantError(
                 f"{name} is for scikit-learn pipelines. With an objective nothing is split or fitted: leave it out."
             )
-        self._pipeline, self.options, self._data = pipeline, options, _named(data, options.get("name"))
-        repeats = options.get("repeats", 1)
-        if not (isinstance(repeats, Integral) and 1 <= int(repeats) <= MAX_REPEATS):
-            raise PipequantError(f"repeats is {repeats!r}. Give a whole number from 1 to {MAX_REPEATS:,}.")
-        self._seeds = int(repeats)
-        self._encoded = encode([function.function for function in pipeline.functions.values()])
+        self.pipeline, self.options, self._data = pipeline, options, _named(data, options.get("name"))
+        self._seeds = whole_number("repeats", options.get("repeats", 1), 1, MAX_REPEATS)
+        functions = pipeline.functions.values()
+        values = [
+            value for own in functions for searched in own.searched.values() for value in searched.values
+        ]
+        objects = [value for value in values if not isinstance(value, DATA)]
+        self._encoded = encode([*(own.function for own in functions), *objects])
         tags = vouched(options, pipeline.space)
         self._versions = {f"{step}.{name}": tag for step in tags for name, tag in tags[step].items()}
         if (version := tag_of(options, OBJECTIVE)) is not None:
@@ -65,10 +69,6 @@ class FunctionEvaluator(Evaluator):
         self._plans: dict[bool, tuple[Plan, Parcel]] = {}
         """By whether it serves a check."""
         self._gatherers: dict[str, Gatherer] = {}
-
-    @property
-    def pipeline(self) -> FunctionPipeline:
-        return self._pipeline
 
     @property
     def space(self) -> Space:
@@ -86,9 +86,6 @@ class FunctionEvaluator(Evaluator):
         for name, data in self._data.items():
             self._facts[name] = DatasetFacts(_fingerprint(data, self.options.get("out")), kind="object")
         return dict.fromkeys(self._data, self._seeds if self._seeds > 1 else None)
-
-    def columns(self) -> Sequence[str]:
-        return ()
 
     def describe(self, columns: Sequence[str]) -> Metadata:
         metric = next((name for name in columns if name not in (EPOCH, "fold_name")), "")
@@ -111,17 +108,16 @@ class FunctionEvaluator(Evaluator):
         )
 
     def fingerprint_with(self, step: str, algorithm: str, fixed: Mapping[str, Value]) -> str:
-        return self.pipeline.steps[step][algorithm].fingerprint(fixed)
+        function = self.pipeline.steps[step][algorithm]
+        return function.fingerprint(function.values(fixed))
 
     def unvouched(self) -> list[tuple[str, str]]:
         return [(step, name) for step, own in self.pipeline.steps.items() for name in own]
 
-    def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Work]:
-        yield self._outcomes(backlog, workers)
-
     def close(self) -> None:
         for plan, _ in self._plans.values():
-            plan.close()
+            for store in filter(None, (plan.store, plan.shared_store)):
+                store.close()
         excuse_changes(self._encoded)
         for function in self.pipeline.functions.values():
             if function.source and function.function:
@@ -133,7 +129,7 @@ class FunctionEvaluator(Evaluator):
         return f"{scores} repeated" if self._seeds > 1 else scores
 
     def _continue(self, stored: Metadata | None) -> None:
-        self._pipeline = self.pipeline.continuing(stored.pipeline if stored else {}, self._versions)
+        self.pipeline = self.pipeline.continuing(stored.pipeline if stored else {}, self._versions)
         self._definitions = {
             step: {name: own[name].fingerprint({}) for name in own}
             for step, own in self.pipeline.steps.items()
@@ -148,12 +144,14 @@ class FunctionEvaluator(Evaluator):
                 pipeline=self.pipeline,
                 versions=self._versions,
                 metric=self._unnamed,
-                seed=self.options["seed"],
+                seeds=range(self.options["seed"], self.options["seed"] + self._seeds),
                 workers=workers.size,
-                is_depth_first=isinstance(workers, InProcess) and self.options.get("concurrency", 1) == 1,
+                is_depth_first=type(workers) is InProcess,
                 store=None if workers.remote or backlog.folder is None else StepStore(backlog.folder),
+                shared_store=StepStore(cache_file().parent),
                 afresh=backlog.afresh,
                 force=bool(self.options.get("force")),
+                retrier=self.retrier,
             )
             self._plans[backlog.afresh] = plan, workers.pack(plan)
         plan, parcel = self._plans[backlog.afresh]
@@ -172,10 +170,10 @@ class FunctionEvaluator(Evaluator):
                 ) from problem
             is_absent = self._data[dataset] is None and self.pipeline.objective is None
             root = Prefix(self._facts[dataset].fingerprint or "", None if is_absent else data.content)
-            self._roots = {dataset: replace(workers.pack(root), code=data.code)}
+            self._roots = {dataset: replace(pack_plain(root), code=data.code)}
         return self._roots[dataset]
 
-    def _outcomes(self, backlog: Backlog, workers: Workers) -> Generator[Scored]:
+    def outcomes(self, backlog: Backlog, workers: Workers) -> Generator[Scored]:
         (plan, shared), root = self._planned(backlog, workers), self._root(backlog.dataset, workers)
         gatherer = self._gatherers.get(backlog.dataset) or Gatherer(backlog.rows, self._seeds)
         if not backlog.afresh:
@@ -198,8 +196,8 @@ class FunctionEvaluator(Evaluator):
 
 def _batches(plan: Plan, root: Parcel, by_seed: Iterable[tuple[int, list[Configuration]]]) -> Iterator[Batch]:
     """The seeds take turns, so that a run which is stopped leaves whole configurations."""
-    each_seeds = [branches(plan, root, 0, configurations, seed) for seed, configurations in by_seed]
-    return filter(None, chain.from_iterable(zip_longest(*each_seeds)))
+    by_turn = [branches(plan, root, 0, configurations, seed) for seed, configurations in by_seed]
+    return filter(None, chain.from_iterable(zip_longest(*by_turn)))
 
 
 def _named(data: Any, name: str | Sequence[str] | None) -> dict[str, Any]:
@@ -222,7 +220,7 @@ def _path(data: Any) -> Path | None:
 def _fingerprint(data: Any, out: str | os.PathLike[str] | None) -> str:
     """A path stands for what its files hold, less hidden ones and the table itself."""
     if isinstance(data, list | tuple) and data and all(map(_path, data)):
-        return code_digest([_fingerprint(each, out) for each in data])
+        return code_digest([_fingerprint(path, out) for path in data])
     if not (path := _path(data)):
         return code_digest(data, with_state=True)
     digest, table = hashlib.sha256(), out and str(Path(out).expanduser().resolve())

@@ -13,8 +13,7 @@ import cloudpickle
 import polars as pl
 
 from pipequant.errors import PipequantError
-from pipequant.evaluators.functions.calls import key_of
-from pipequant.hashing import code_digest
+from pipequant.hashing import code_digest, key_of
 from pipequant.table.metadata import DatasetFacts
 from pipequant.table.sheets import read_cells
 
@@ -46,7 +45,9 @@ def read_examples(data: Any, stored: DatasetFacts) -> tuple[list[Example], Datas
     fingerprint, before = key_of(*by_mark), (stored.example_marks or "").split()
     if before and stored.fingerprint and by_mark.keys() >= set(before):
         fingerprint, by_mark = stored.fingerprint, {mark: by_mark[mark] for mark in before} | by_mark
-    facts = DatasetFacts(fingerprint, kind="object", rows=len(by_mark), example_marks=" ".join(by_mark))
+    facts = DatasetFacts(
+        fingerprint, kind="object", rows=len(by_mark), fold_kind="examples", example_marks=" ".join(by_mark)
+    )
     return list(by_mark.values()), facts
 
 

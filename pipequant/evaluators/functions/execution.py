@@ -1,220 +1,213 @@
-"""In a worker: runs a prefix of steps once on the whole data, and hands its output to those that share it."""
+"""In a worker: runs a prefix of steps once, on the data or one example, for all that share it."""
 
 from __future__ import annotations
 
-import asyncio
-import inspect
+import json
 import math
-import sqlite3
+import pickle
 import sys
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import cloudpickle
 
-from pipequant.errors import Question
-from pipequant.evaluators.functions.calls import BUDGET_BYTES, Plan, Prefix, Setting
+from pipequant.errors import PipequantError, Question
+from pipequant.evaluators.functions.calling import values_of
+from pipequant.evaluators.functions.calls import Call, Plan, Prefix
 from pipequant.evaluators.functions.pipeline import OBJECTIVE
-from pipequant.evaluators.functions.results import as_rows, read_result, stacked
+from pipequant.evaluators.functions.results import read_result, stacked
+from pipequant.evaluators.functions.retrying import NotCalled
 from pipequant.evaluators.functions.spending import Account, charged_to
-from pipequant.hashing import code_digest
 from pipequant.notes import logger
 from pipequant.run.backlog import chunks
-from pipequant.run.evaluator import NEW_INPUT, SPENT, UNCHECKED, Batch, Outcome, failure_text
+from pipequant.run.evaluator import NEW_INPUT, NOT_CALLED, SPENT, Batch, Outcome, failure_text
 from pipequant.seeding import seed_globals
 from pipequant.space import Configuration
 from pipequant.table.step_store import Kept
-from pipequant.workers.parcels import Parcel, pack
+from pipequant.workers.parcels import Parcel, pack_plain
 
-BATCH = 256
-BATCHES_PER_WORKER = 4
+BATCH, BATCHES_PER_WORKER = 256, 4
 _BATCH_SECONDS = 0.5
 _COSTLY_SECONDS = 0.02
 _BYTES_PER_SECOND = 200e6  # an output is not kept if computing it is quicker than reading it
+_LONGEST_TEXT = 100_000
+_SECONDS, _ROWS = "__seconds", "__rows"
 
-
-class _Ended(Exception):
-    """The configuration goes no further, and has these columns."""
-
-    def __init__(self, columns: dict[str, Any]) -> None:
-        self.columns = columns
+Columns = dict[str, Any]
+"""Those with which a configuration ends: its scores, its failure, or why a call was not made."""
 
 
 def branches(
-    plan: Plan, prefix: Parcel, depth: int, configurations: Sequence[Configuration], fold: int
+    plan: Plan, prefix: Parcel, depth: int, configurations: Sequence[Configuration], turn: int
 ) -> list[Batch]:
     """A batch for each setting of the next step that several configurations share, and a few for the rest."""
-    steps = list(plan.pipeline.steps)
-    if depth + 1 >= len(steps):
-        alone, shared = list(configurations), []
-    else:
-        groups = defaultdict(list)
+    groups, alone = defaultdict(list), list(configurations)
+    if depth + 1 < len(plan.pipeline.steps):
         for configuration in configurations:
-            cells = plan.pipeline.chosen(steps[depth], configuration)[1]
-            groups[configuration[steps[depth]], *cells.values()].append(configuration)
+            _, algorithm, _, cells = plan.pipeline.chosen(depth, configuration)
+            groups[algorithm, *cells.values()].append(configuration)
         alone = [group[0] for group in groups.values() if len(group) == 1]
-        shared = [group for group in groups.values() if len(group) > 1]
     size = min(BATCH, math.ceil(len(alone) / (plan.workers * (1 if depth else BATCHES_PER_WORKER))))
     return [
-        *(Batch(share, group, fold, (prefix,), divisible=False) for group in shared),
-        *(Batch(finish, some, fold, (prefix,)) for some in chunks(alone, size)),
+        *(
+            Batch(share, group, turn, (prefix,), divisible=False)
+            for group in groups.values()
+            if len(group) > 1
+        ),
+        *(Batch(finish, some, turn, (prefix,)) for some in chunks(alone, size)),
     ]
 
 
 def share(
-    plan: Plan, prefix: Prefix, configurations: Sequence[Configuration], fold: int
+    plan: Plan, prefix: Prefix, configurations: Sequence[Configuration], turn: int
 ) -> Iterator[Outcome | list[Batch]]:
     """Run the next step, which these configurations have in common."""
-    try:
-        longer = _extended(plan, prefix, configurations[0], plan.seed + fold)
-    except _Ended as ended:
-        yield from (Outcome(configuration, ended.columns) for configuration in configurations)
-        return
-    if longer.live:
-        step = list(plan.pipeline.steps)[len(prefix.seconds)]
+    longer = _after(call := Call(plan, prefix, configurations[0], turn))
+    if not isinstance(longer, Prefix):
+        yield from (Outcome(configuration, longer, outputs=prefix.said) for configuration in configurations)
+    elif longer.live:
         logger.warning(
-            f"The output of {step}.{configurations[0][step]} can't be pickled, so the step runs again for each "
+            f"The output of {call.algorithm} can't be pickled, so the step runs again for each "
             f"of its {len(configurations):,} configurations."
         )
-        yield branches(plan, pack(prefix), len(plan.pipeline.steps), configurations, fold)
+        yield branches(plan, pack_plain(prefix), len(plan.pipeline.steps), configurations, turn)
     else:
-        yield branches(plan, pack(longer), len(longer.seconds), configurations, fold)
+        yield branches(plan, pack_plain(longer), len(longer.seconds), configurations, turn)
 
 
 def finish(
-    plan: Plan, prefix: Prefix, configurations: Sequence[Configuration], fold: int
+    plan: Plan, prefix: Prefix, configurations: Sequence[Configuration], turn: int
 ) -> Iterator[Outcome | list[Batch]]:
     """Run each configuration's remaining steps and the objective. If that proves slow, let other workers help."""
     start = time.perf_counter()
     for done, configuration in enumerate(configurations, 1):
-        try:
-            columns = _judged(plan, prefix, configuration, plan.seed + fold)
-        except _Ended as ended:
-            columns = ended.columns
-        yield Outcome(configuration, columns)
+        last = prefix
+        while isinstance(after := _after(Call(plan, last, configuration, turn)), Prefix):
+            last = after
+        yield Outcome(configuration, after, outputs=last.said)
         left = configurations[done:]
         if plan.workers > 1 and len(left) > done and time.perf_counter() - start > _BATCH_SECONDS:
-            parcel = pack(prefix)
-            yield [Batch(finish, some, fold, (parcel,)) for some in chunks(left, done)]
+            parcel = pack_plain(prefix)
+            yield [Batch(finish, some, turn, (parcel,)) for some in chunks(left, done)]
             return
 
 
-def _judged(plan: Plan, prefix: Prefix, configuration: Configuration, seed: int) -> dict[str, Any]:
-    steps = list(plan.pipeline.steps)
-    if plan.pipeline.objective is None:
-        objective = plan.setting(OBJECTIVE, configuration)
-    else:
-        objective = Setting(OBJECTIVE, plan.pipeline.objective, {}, None)
-        while len(prefix.seconds) < len(steps):
-            prefix = _extended(plan, prefix, configuration, seed)
-
-    account = Account(prefix.cost)
-
-    def rows(value: Any, spent: float) -> dict[str, Any]:
-        seconds = {f"seconds_{step}": own for step, own in zip(steps, prefix.seconds or [spent], strict=True)}
-        shared = {"seconds": sum(prefix.seconds) + spent, **seconds, SPENT: account.total}
-        return as_rows(read_result(value, plan.metric), shared)
-
-    try:
-        with charged_to(account):
-            values, has_yielded = _called(objective.bound(prefix, seed), seed, rows)
-        columns = stacked(values) if has_yielded else values[0]
-    except Question:
-        raise
-    except (Exception, SystemExit) as problem:
-        raise _Ended({"failure": failure_text(OBJECTIVE, problem)}) from problem
-    prefix.check_files()
-    return columns
-
-
-def _extended(plan: Plan, prefix: Prefix, configuration: Configuration, seed: int) -> Prefix:
-    """The prefix with the configuration's next step, whose output may have been kept."""
-    step = list(plan.pipeline.steps)[len(prefix.seconds)]
-    setting = plan.setting(step, configuration)
-    if setting.function.function is None:
+def _after(call: Call) -> Prefix | Columns:
+    """Make the call, unless its output has been kept."""
+    plan, prefix, is_versioned = call.plan, call.prefix, call.version is not None
+    if call.function.function is None:
         return replace(prefix, seconds=(*prefix.seconds, 0.0))
-    key, is_versioned = setting.key_after(prefix, seed), setting.version is not None
-
-    @cache
-    def given() -> str:
-        """A digest of the input. That of the data is in the key."""
-        return code_digest(prefix.arguments(), with_state=True) if any(prefix.seconds) else ""
-
-    may_recall = not prefix.live and (is_versioned or not plan.afresh)
-    if may_recall and (kept := plan.recall(setting, key, given)):
-        return prefix.followed_by(key, kept)
+    # An objective's rows are in the table. Those of an example may be paid for, and yet be dropped from it.
+    is_keepable = not prefix.live and (is_versioned or plan.retrier or (call.calls_left and not plan.afresh))
+    if is_keepable and (kept := call.recall()):
+        return _followed(call, kept, [])
     if plan.afresh and is_versioned:
-        before = plan.store.fetch(key) if plan.store and may_recall else None
-        raise _Ended({NEW_INPUT: given()} if before and before.input != given() else {UNCHECKED: True})
+        before = plan.store.fetch(call.key) if plan.store and is_keepable else None
+        return {NEW_INPUT: call.given} if before and before.input != call.given else {NOT_CALLED: True}
 
-    call, output = _step_called(plan, setting, key, prefix, seed)
-    is_last = len(prefix.seconds) + 1 == len(plan.pipeline.steps)
-    if not is_last or is_versioned or _is_worth_keeping(call, output):
-        with suppress(Exception):
-            call = call._replace(content=cloudpickle.dumps(output))
-    if not call.content:
-        return prefix.followed_by(key, call, live=[output])
-    if (is_versioned or _is_worth_keeping(call, output)) and not (prefix.live or plan.afresh):
-        with suppress(OSError, OverflowError, sqlite3.Error):  # it costs time, and never the run
-            plan.keep(setting, key, call._replace(input=given()), BUDGET_BYTES)
-    return prefix.followed_by(key, call)
-
-
-def _step_called(plan: Plan, setting: Setting, key: str, prefix: Prefix, seed: int) -> tuple[Kept, Any]:
-    """The call, as yet without input or content, and its output."""
     prefix.check_files()
     started_ns = time.time_ns()
     try:
-        function = setting.bound(prefix, seed)
-        start = time.perf_counter()
-        with charged_to(account := Account()):
-            values, has_yielded = _called(function, seed, lambda value, _: value)
+        kept, output = plan.retrier.retried(call, _attempt) if plan.retrier else _attempt(call)
+    except NotCalled:
+        return {NOT_CALLED: True}
+    except Question:
+        raise
     except (Exception, SystemExit) as problem:
-        step = list(plan.pipeline.steps)[len(prefix.seconds)]
-        raise _Ended({"failure": failure_text(step, problem)}) from problem
-    output, seconds = values if has_yielded else values[0], time.perf_counter() - start
-    files = plan.files_of(setting, key, prefix, output, started_ns)
-    return Kept(setting.algorithm, "", seconds, account.total, files, b""), output
+        return {"failure": failure_text(call.step, problem)}
+    if call.calls_left:
+        kept = kept._replace(files=call.files_in(output, started_ns))
+    else:
+        prefix.check_files()
+    may_have_readers = call.calls_left > 1 or (call.calls_left and OBJECTIVE in plan.versions)
+    if may_have_readers or (is_keepable and _is_worth_keeping(call, kept, output)):
+        kept = kept._replace(content=_pickled(call, output))
+    if kept.content and is_keepable and _is_worth_keeping(call, kept, output):
+        call.keep(kept)
+    return _followed(call, kept, [] if kept.content else [output])
 
 
-def _is_worth_keeping(call: Kept, output: object) -> bool:
-    """A step that returns nothing works by what it leaves behind, which no store can bring back."""
-    is_slow = call.seconds > max(_COSTLY_SECONDS, len(call.content) / _BYTES_PER_SECOND)
-    return output is not None and (is_slow or call.cost > 0)
+def _attempt(call: Call) -> tuple[Kept, Any]:
+    """The call, as yet without input, files or content, and its output. That of the objective is its columns."""
+    plan, retrier = call.plan, call.plan.retrier
+    function, account = call.bound(), Account(run=retrier.account if retrier else None)
 
+    def measured(value: Any) -> Columns:
+        seconds, columns = time.perf_counter() - start, read_result(value, plan.metric)
+        return columns | {
+            _SECONDS: seconds,
+            SPENT: account.total,
+            _ROWS: len(columns.get("fold_name", [None])),
+        }
 
-def _called(
-    function: Callable[[], Any], seed: int, convert: Callable[[Any, float], Any]
-) -> tuple[list[Any], bool]:
-    """What it returns or yields, each converted at once with the seconds so far, and whether it yields."""
-    seed_globals(seed)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
+    if not retrier:
+        seed_globals(call.seed)
+        if torch := sys.modules.get("torch"):
+            torch.manual_seed(call.seed)
     start = time.perf_counter()
-
-    async def collected(values: AsyncIterator[Any]) -> list[Any]:
-        return [convert(value, time.perf_counter() - start) async for value in values]
-
-    output = function()
-    if inspect.isasyncgen(output):
-        return _awaited(collected(output)), True
-    if inspect.iscoroutine(output):
-        output = _awaited(output)
-    has_yielded = inspect.isgenerator(output)
-    values = output if has_yielded else [output]
-    return [convert(value, time.perf_counter() - start) for value in values], has_yielded
+    with charged_to(account):
+        convert = (lambda value: value) if call.calls_left else measured
+        values, has_yielded = values_of(function, convert, retrier.timeout if retrier else None)
+    kept = Kept(call.algorithm, "", time.perf_counter() - start, account.total, {}, b"")
+    if call.calls_left:
+        return kept, values if has_yielded else values[0]
+    if retrier and (has_yielded or "fold_name" in values[0]):
+        raise PipequantError("It gave several scores for one example. Return a number, or a dict of them.")
+    return kept, stacked(values) if has_yielded else values[0]
 
 
-def _awaited(coroutine: Any) -> Any:
+def _is_worth_keeping(call: Call, kept: Kept, output: object) -> bool:
+    """A step that returns nothing works by what it leaves behind, which no store can bring back."""
+    is_slow = kept.seconds > max(_COSTLY_SECONDS, len(kept.content) / _BYTES_PER_SECOND)
+    is_promised = call.version is not None or call.plan.retrier is not None
+    return is_promised or (output is not None and (is_slow or kept.cost > 0))
+
+
+def _pickled(call: Call, output: object) -> bytes:
+    """Empty if that can't be done."""
     try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return asyncio.run(coroutine)
-    with ThreadPoolExecutor(1) as thread:  # a notebook's own loop is running in this one
-        return thread.submit(asyncio.run, coroutine).result()
+        return cloudpickle.dumps(output)
+    except Exception as problem:
+        if call.plan.retrier:
+            raise PipequantError(
+                f"The output of {call.algorithm} can't be pickled ({problem}), and so not kept. Return plain data."
+            ) from problem
+        return b""
+
+
+def _followed(call: Call, kept: Kept, live: list[Any]) -> Prefix | Columns:
+    before = call.prefix
+    if not call.calls_left:
+        return _with_costs(call, live[0] if live else pickle.loads(kept.content))
+    said = {call.step: _text_of(pickle.loads(kept.content))} if call.plan.retrier else {}
+    return Prefix(
+        call.key,
+        kept.content,
+        before.example,
+        (*before.seconds, kept.seconds),
+        before.cost + kept.cost,
+        before.files | {path: (stamped, kept.algorithm) for path, stamped in kept.files.items()},
+        before.said | said,
+        live,
+    )
+
+
+def _with_costs(call: Call, columns: Columns) -> Columns:
+    """Adds what the steps took to what the objective took. The examples share the time and the money equally."""
+    own, rows, before = columns.pop(_SECONDS), columns.pop(_ROWS), call.prefix
+    by_step = zip(call.plan.pipeline.steps, before.seconds or [own], strict=True)
+    seconds = {f"seconds_{step}": spent / rows for step, spent in by_step}
+    seconds["seconds"] = (sum(before.seconds) + own) / rows
+    return seconds | columns | {SPENT: (before.cost + columns[SPENT]) / rows}
+
+
+def _text_of(output: object) -> str:
+    """Text as it is, and other data as JSON if it can be."""
+    try:
+        text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False, default=repr)
+    except (TypeError, ValueError):
+        text = repr(output)
+    return text[:_LONGEST_TEXT].encode(errors="backslashreplace").decode()

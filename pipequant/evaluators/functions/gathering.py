@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any
+from dataclasses import replace
 
 import polars as pl
+import polars.selectors as cs
 
 from pipequant.errors import PipequantError
 from pipequant.evaluators.functions.results import EPOCH, UNNAMED
@@ -24,15 +25,11 @@ class Gatherer:
         self._names: list[str] | None = None
         self._is_unnamed = self._has_means = False
         self._waiting: defaultdict[str, dict[int, Outcome]] = defaultdict(dict)
-        if columns := stored.collect_schema().names():
-            scored = stored.filter(pl.col("failure").is_null())
-            if len(scored.head(1).collect()):
-                self._has_examples = "fold_name" in columns
-            if self._has_examples:
-                self._has_means = True
-                self._names = (
-                    scored.select("fold_name").drop_nulls().unique().collect()["fold_name"].to_list()
-                )
+        columns = stored.collect_schema().names()
+        if columns and len(stored.filter(pl.col("failure").is_null()).head(1).collect()):
+            self._has_examples = self._has_means = "fold_name" in columns
+        if self._has_examples:
+            self._names = stored.select("fold_name").drop_nulls().unique().collect().to_series().to_list()
 
     def take(self, key: str, seed: int, outcome: Outcome) -> Iterator[Scored]:
         columns = dict(outcome.columns)
@@ -50,11 +47,9 @@ class Gatherer:
             yield key, seed, Outcome(outcome.configuration, columns)
             return
         self._waiting[key][seed] = Outcome(outcome.configuration, columns)
-        scored = ["fold_name" in outcome.columns for outcome in self._waiting[key].values()]
-        if sum(scored) == self._seeds:
-            by_seed = [outcome.columns for _, outcome in sorted(self._waiting.pop(key).items())]
+        if sum("fold_name" in waiting.columns for waiting in self._waiting[key].values()) == self._seeds:
             self._has_means = True
-            yield key, 0, Outcome(outcome.configuration, _mean(by_seed))
+            yield key, 0, mean_over_seeds(self._waiting.pop(key))
 
     def lacking(self) -> dict[int, list[Configuration]]:
         """By seed, the configurations whose examples' scores are not complete, as only some seeds were asked for."""
@@ -85,20 +80,18 @@ class Gatherer:
             )
 
 
-def _mean(by_seed: list[Mapping[str, Any]]) -> dict[str, Any]:
+def mean_over_seeds(by_seed: Mapping[int, Outcome]) -> Outcome:
     """Each example's mean, which is missing unless every seed gave a value. A text is the first seed's."""
-    rows = pl.concat(
-        [pl.DataFrame(dict(columns), strict=False) for columns in by_seed], how="diagonal_relaxed"
-    )
+    first = by_seed[min(by_seed)]
+    if len(by_seed) == 1:
+        return first
+    frames = [pl.DataFrame(dict(by_seed[seed].columns), strict=False) for seed in sorted(by_seed)]
+    rows = pl.concat(frames, how="diagonal_relaxed")
     keys = [name for name in (EPOCH, "fold_name") if name in rows]
+    numbers = cs.numeric().exclude(keys)
     means = rows.group_by(keys, maintain_order=True).agg(
-        pl.when(pl.col(name).count() == len(by_seed)).then(pl.mean(name))
-        if kind.is_numeric()
-        else pl.first(name)
-        for name, kind in rows.schema.items()
-        if name not in keys
+        pl.when(numbers.count() == len(by_seed)).then(numbers.mean()), (~cs.numeric()).exclude(keys).first()
     )
-    return {
-        name: means[name].to_numpy() if kind.is_numeric() else means[name].to_list()
-        for name, kind in rows.schema.items()
-    }
+    means = means.select(rows.columns)
+    is_one = isinstance(first.columns["fold_name"], str)
+    return replace(first, columns=means.row(0, named=True) if is_one else means.to_dict(as_series=False))

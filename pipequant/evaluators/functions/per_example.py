@@ -2,54 +2,56 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Generator, Sequence
-from contextlib import redirect_stdout
+import math
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
-from numbers import Integral, Real
 from typing import Any
 
 from pipequant.errors import PipequantError
-from pipequant.evaluators.functions.calling import Caller
+from pipequant.evaluators.functions.calling import MAX_CONCURRENCY
+from pipequant.evaluators.functions.calls import Prefix
 from pipequant.evaluators.functions.evaluator import FunctionEvaluator
 from pipequant.evaluators.functions.examples import Example, read_examples
+from pipequant.evaluators.functions.execution import branches
+from pipequant.evaluators.functions.gathering import mean_over_seeds
 from pipequant.evaluators.functions.pipeline import FunctionPipeline
-from pipequant.evaluators.functions.sweep import Ledger, Sweep
+from pipequant.evaluators.functions.retrying import Retrier
 from pipequant.notes import note
 from pipequant.run.backlog import Backlog
-from pipequant.run.evaluator import Scored
-from pipequant.run.settings import PipelineOptions
+from pipequant.run.batches import run_stage
+from pipequant.run.evaluator import NOT_CALLED, Batch, Outcome, Scored, Stage
+from pipequant.run.settings import PipelineOptions, amount, whole_number
 from pipequant.table.metadata import DatasetFacts, Metadata
+from pipequant.workers.in_process import InProcess, Threads
 from pipequant.workers.jobs import Workers
+from pipequant.workers.parcels import pack_plain
 
-MAX_CONCURRENCY, _RETRIES, _MAX_RETRIES = 2000, 3, 100
+_RETRIES, _MAX_RETRIES = 3, 100
 
 
 class PerExampleEvaluator(FunctionEvaluator):
     """A dataset's folds are its examples. All calls are made from the calling process."""
+
+    retrier: Retrier
 
     def __init__(self, pipeline: FunctionPipeline, data: Any, options: PipelineOptions) -> None:
         if options.get("scheduler"):
             raise PipequantError(
                 "per_example makes its calls from this process. Give concurrency, and no scheduler."
             )
-        concurrency, retries = options.get("concurrency", 1), options.get("retries", _RETRIES)
-        if not (isinstance(concurrency, Integral) and 1 <= int(concurrency) <= MAX_CONCURRENCY):
-            raise PipequantError(
-                f"concurrency is {concurrency!r}. Give a whole number from 1 to {MAX_CONCURRENCY:,}."
-            )
-        if not (isinstance(retries, Integral) and 0 <= int(retries) <= _MAX_RETRIES):
-            raise PipequantError(f"retries is {retries!r}. Give a whole number from 0 to {_MAX_RETRIES}.")
-        if not (isinstance(max_cost := options.get("max_cost", float("inf")), Real) and float(max_cost) >= 0):
-            raise PipequantError(f"max_cost is {max_cost!r}. Give a number that is 0 or more.")
-        self._caller = Caller(int(concurrency), int(retries), options.get("timeout"))
-        self._ledger = Ledger(float(max_cost))
-        self._examples: dict[str, list[Example]] = {}
         super().__init__(pipeline, data, {**options, "jobs": 1, "timeout": None})
+        concurrency = whole_number("concurrency", options.get("concurrency", 1), 1, MAX_CONCURRENCY)
+        retries = whole_number("retries", options.get("retries", _RETRIES), 0, _MAX_RETRIES)
+        max_cost = amount("max_cost", options.get("max_cost", math.inf))
+        self.retrier = Retrier(concurrency, retries, options.get("timeout"), max_cost)
+        self._workers = Threads(concurrency, self.retrier.given_up) if concurrency > 1 else InProcess(None)
+        self._examples: dict[str, list[Example]] = {}
 
     @property
     def spent(self) -> float:
-        return self._ledger.account.total
+        return self.retrier.account.total
 
     def load(self, stored: Metadata | None) -> dict[str, int | None]:
         self._continue(stored)
@@ -65,26 +67,42 @@ class PerExampleEvaluator(FunctionEvaluator):
         return {name: len(examples) for name, examples in self._examples.items()}
 
     def describe(self, columns: Sequence[str]) -> Metadata:
-        datasets = {name: replace(facts, fold_kind="examples") for name, facts in self._facts.items()}
-        return replace(super().describe(columns), datasets=datasets)
+        return replace(super().describe(columns), datasets=dict(self._facts))
 
     def unvouched(self) -> list[tuple[str, str]]:
         """A check would pay for calls again."""
         return []
 
-    def close(self) -> None:
-        self._caller.close()
-        super().close()
-
     @property
     def _scores(self) -> str:
         return f"{super()._scores} per example, {self._seeds} seeds"
 
-    def _outcomes(self, backlog: Backlog, workers: Workers) -> Generator[Scored]:
-        plan, _ = self._planned(backlog, workers)
-        sweep = Sweep(plan, self._caller, self._ledger, self._seeds)
-        try:
-            with redirect_stdout(sys.stderr):
-                yield from sweep.outcomes(backlog, self._examples[backlog.dataset])
-        finally:
-            self._caller.drain()
+    def outcomes(self, backlog: Backlog, _: Workers) -> Generator[Scored]:
+        """Failures come last, and only if the run is not stopped, so that resuming after an outage needs no --retry."""
+        plan, shared = self._planned(backlog, self._workers)
+        examples = self._examples[backlog.dataset]
+
+        def batches() -> Iterator[Batch]:
+            """Example by example, so that a run which is stopped leaves whole examples."""
+            for fold, configurations in backlog.by_fold([configuration for configuration, _ in backlog]):
+                root = pack_plain(Prefix(examples[fold].key, examples[fold].content, examples[fold].content))
+                for turn in range(fold * self._seeds, (fold + 1) * self._seeds):
+                    if self.retrier.stop:
+                        return
+                    yield from branches(plan, root, 0, configurations, turn)
+
+        waiting: defaultdict[tuple[str, int], dict[int, Outcome]] = defaultdict(dict)
+        failed: dict[tuple[str, int], Outcome] = {}
+        with closing(run_stage(Stage(shared, batches()), self._workers)) as outcomes:
+            for key, turn, outcome in outcomes:
+                row = key, turn // self._seeds
+                named = replace(outcome, columns={**outcome.columns, "fold_name": examples[row[1]].name})
+                if "failure" in outcome.columns:
+                    failed[row] = named
+                elif NOT_CALLED not in outcome.columns:
+                    waiting[row][turn] = named
+                    if len(waiting[row]) == self._seeds:
+                        yield *row, mean_over_seeds(waiting.pop(row))
+        if self.retrier.stop:
+            raise self.retrier.stop
+        yield from ((*row, outcome) for row, outcome in failed.items())

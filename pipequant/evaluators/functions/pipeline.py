@@ -21,7 +21,7 @@ from pipequant.space import Configuration, Space, Value, column_name
 OBJECTIVE = "objective"
 """Also the name of a flat space's one step."""
 _SEED_PARAMETERS = ("seed", "random_state")
-_DATA = int | float | str | list | tuple | dict | set | PurePath | None
+DATA = int | float | str | list | tuple | dict | set | PurePath | None
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ class Function:
     def identity(self) -> str:
         return digest([self.code, self.fixed])
 
-    def keywords(self, cells: Mapping[str, Value]) -> dict[str, Any]:
-        return self.fixed | {name: self.searched[name].value(cell) for name, cell in cells.items()}
+    def values(self, cells: Mapping[str, Value]) -> dict[str, Any]:
+        return {name: self.searched[name].value(cell) for name, cell in cells.items()}
 
-    def fingerprint(self, fixed: Mapping[str, Value]) -> str:
+    def fingerprint(self, values: Mapping[str, Any]) -> str:
         """Changes with the code and the fixed values, those given here too, but not with the values searched."""
-        keywords = self.keywords(fixed)
+        keywords = {**self.fixed, **values}
         stated = {k: v for k, v in keywords.items() if not _is_default(v, self._defaults.get(k, ...))}
         return digest([self.code, sorted(stated.items()), sorted(self.searched.keys() - keywords.keys())])
 
@@ -105,11 +105,14 @@ class FunctionPipeline:
         }
         return FunctionPipeline(steps, self.objective and continued(OBJECTIVE, self.objective))
 
-    def chosen(self, step: str, configuration: Configuration) -> tuple[Function, dict[str, Value]]:
-        """A configuration's algorithm at one step, and the cells of its hyperparameters."""
-        name = str(configuration[step])
-        function = self.steps[step][name]
-        return function, {each: configuration[column_name(step, name, each)] for each in function.searched}
+    def chosen(self, depth: int, configuration: Configuration) -> tuple[str, str, Function, dict[str, Value]]:
+        """What is called after so many steps: the step, `step.algorithm`, the function and its cells."""
+        if self.objective and depth == len(self.steps):
+            return OBJECTIVE, OBJECTIVE, self.objective, {}
+        step = list(self.steps)[depth]
+        function = self.steps[step][name := str(configuration[step])]
+        cells = {key: configuration[column_name(step, name, key)] for key in function.searched}
+        return step, f"{step}.{name}", function, cells
 
     def to_json(self) -> dict[str, Any]:
         """For people: no code is ever run from a table's names."""
@@ -182,14 +185,14 @@ def _function(
                 searched[name] = found
             else:
                 fixed[name] = plain_value(value, isinstance(defaults.get(name), tuple))
-    keywords = list(defaults)[has_input:]
     bound = function.keywords if isinstance(function, partial) else {}
-    seeded = tuple(each for each in _SEED_PARAMETERS if each in keywords and each not in {**given, **bound})
-    takes_example = per_example and "example" in keywords and "example" not in {**given, **bound}
+    unset = set(list(defaults)[has_input:]) - {*given, *bound}
+    seeded = tuple(name for name in _SEED_PARAMETERS if name in unset)
+    takes_example = per_example and "example" in unset
     _check_call(function, has_input, [*given, *seeded, *(["example"] if takes_example else [])])
     # An object such as a client is shared by all calls, and counts as a part of the function.
     if per_example and (
-        objects := {name: fixed.pop(name) for name in list(fixed) if not isinstance(fixed[name], _DATA)}
+        objects := {name: fixed.pop(name) for name in list(fixed) if not isinstance(fixed[name], DATA)}
     ):
         function = partial(function, **objects)
     return Function(function, fixed, searched, seeded, takes_example, source=Identity.of(function))
@@ -222,7 +225,7 @@ def _signature(function: Any) -> inspect.Signature | None:
 def _defaults(function: Any) -> dict[str, Any]:
     """The function's named parameters, each with its default."""
     parameters = signature.parameters.values() if (signature := _signature(function)) else ()
-    return {each.name: each.default for each in parameters if each.kind is not each.VAR_KEYWORD}
+    return {named.name: named.default for named in parameters if named.kind is not named.VAR_KEYWORD}
 
 
 def _is_default(value: Any, default: Any) -> bool:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from pipequant.errors import PipequantError, Question
+from pipequant.run.journal import is_array
 
 EPOCH = "epoch"
 UNNAMED = "__unnamed"
@@ -19,22 +20,11 @@ _ID = re.compile(r"(?i)(.*[\W_])?q?id|example|index|query")
 _OWN_COLUMNS = ("dataset", "fold", "fold_name", "configuration", "failure")
 
 
-@dataclass(frozen=True)
-class Result:
-    """One answer of the objective."""
-
-    columns: dict[str, Any]
-    """Each one value, or one for each of `examples`."""
-    examples: list[str] | None
-    is_named: bool = True
-
-
-def read_result(value: Any, metric: str) -> Result:
-    """`metric` names a result that has no name."""
-    entries = _entries(value, metric)
+def read_result(value: Any, metric: str) -> dict[str, Any]:
+    """Each column is one value, or one for each example in `fold_name`. `metric` names a result that has no name."""
     columns: dict[str, Any] = {}
     keys: dict[str, list[str] | None] = {}
-    for name, entry in entries.items():
+    for name, entry in _entries(value, metric).items():
         if not isinstance(name, str) or not name or "__" in name or name.casefold() in _OWN_COLUMNS:
             raise PipequantError(
                 f"A result can't be named {name!r}. Put scores per example under a name: {{'score': scores}}."
@@ -45,69 +35,45 @@ def read_result(value: Any, metric: str) -> Result:
             f"It gave {' '.join(str(value).split())[:80]!r}. "
             "Return a number, or a dict whose first entry is the metric."
         )
-    listed = [name for name, each in columns.items() if isinstance(each, np.ndarray | list)]
-    if not listed:
-        return Result(columns, None)
-    return _aligned(columns, {name: keys[name] for name in listed})
+    listed = {name: keys[name] for name in columns if is_array(columns[name])}
+    return _aligned(columns, listed) if listed else columns
 
 
-def _aligned(columns: dict[str, Any], keys: dict[str, list[str] | None]) -> Result:
+def _aligned(columns: dict[str, Any], keys: dict[str, list[str] | None]) -> dict[str, Any]:
     """`keys` has, for each column of many values, the examples' names if it gives any."""
-    listed = list(keys)
-    named = [each for name in listed if (each := keys[name])]
-    if all(each == named[0] for each in named[1:]):
-        examples = named[0] if named else list(map(str, range(len(columns[listed[0]]))))
-    else:
-        examples = list(dict.fromkeys(key for each in named for key in each))
-    for name in listed:
-        if (own := keys[name]) and own != examples:
-            found = dict(zip(own, columns[name], strict=True))
-            aligned = [found.get(each) for each in examples]
+    named = list(dict.fromkeys(chain.from_iterable(filter(None, keys.values()))))
+    examples = named or list(map(str, range(len(columns[next(iter(keys))]))))
+    for name, own in keys.items():
+        if own and own != examples:
+            aligned = list(map(dict(zip(own, columns[name], strict=True)).get, examples))
             columns[name] = np.array(aligned, float) if _is_numeric(columns[name]) else aligned
         elif len(columns[name]) != len(examples):
             raise PipequantError(
                 f"{name!r} has {len(columns[name]):,} values for {len(examples):,} examples. "
                 "Give one for each, or key them by the examples' names."
             )
-    return Result(columns, examples, bool(named))
+    if isinstance(columns.get("seconds"), float):
+        columns["seconds"] /= len(examples)
+    return columns | {"fold_name": examples, UNNAMED: not named}
 
 
-def as_rows(result: Result, shared: Mapping[str, float]) -> dict[str, Any]:
-    """The examples share the time and the money equally."""
-    count = len(result.examples or [None])
-    columns = {**shared, **result.columns}
-    columns |= {name: columns[name] / count for name in shared if isinstance(columns[name], float)}
-    return columns | ({"fold_name": result.examples, UNNAMED: not result.is_named} if result.examples else {})
-
-
-def stacked(epochs: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Several results of `as_rows`, one below the other. An epoch that gives no number of its own counts from 1."""
-    if not epochs:
-        raise PipequantError("It yielded nothing. Yield one result per epoch.")
-    if len({"fold_name" in each for each in epochs}) > 1:
-        raise PipequantError(
-            "It yielded scores per example in some epochs only. Yield them in all, or in none."
-        )
-    epochs = [dict[str, Any]({EPOCH: number}) | each for number, each in enumerate(epochs, 1)]
-    marks = [each[EPOCH] for each in epochs]
-    if not all(isinstance(each, int | float) for each in marks) or not (np.diff(marks) > 0).all():
+def stacked(results: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Several results, one below the other. An epoch that gives no number of its own counts from 1."""
+    if len({"fold_name" in result for result in results}) != 1:
+        raise PipequantError("Yield one result per epoch, with scores per example in all or in none.")
+    epochs: list[dict[str, Any]] = [{EPOCH: number} | result for number, result in enumerate(results, 1)]
+    marks = [epoch[EPOCH] for epoch in epochs]
+    if not all(isinstance(mark, int | float) for mark in marks) or not (np.diff(marks) > 0).all():
         raise PipequantError(f"Its epochs are {str(marks)[:80]}. Yield numbers that rise.")
-    sizes = [len(each.get("fold_name", [None])) for each in epochs]
+    sizes = [len(epoch.get("fold_name", [None])) for epoch in epochs]
     is_unnamed = any(epoch.get(UNNAMED) for epoch in epochs)
     if is_unnamed and len(set(sizes)) > 1:
         raise PipequantError("Its epochs have unequal numbers of scores. Key them by the examples' names.")
-
-    def values(name: str) -> Iterator[Any]:
-        for each, size in zip(epochs, sizes, strict=True):
-            value = each.get(name)
-            yield from value if isinstance(value, np.ndarray | list) else [value] * size
-
-    columns: dict[str, Any] = {
-        name: list(values(name)) for name in dict.fromkeys(name for each in epochs for name in each)
-    }
-    for name, each in columns.items():
-        if not any(isinstance(value, str) for value in each):
-            columns[name] = np.array(each, float)
+    columns: dict[str, Any] = {}
+    for name in dict.fromkeys(chain.from_iterable(epochs)):
+        parts = zip((epoch.get(name) for epoch in epochs), sizes, strict=True)
+        values = [value for part, size in parts for value in (part if is_array(part) else [part] * size)]
+        columns[name] = values if any(isinstance(value, str) for value in values) else np.array(values, float)
     return columns | {UNNAMED: is_unnamed}
 
 
@@ -117,14 +83,14 @@ def _entries(value: Any, metric: str) -> dict[Any, Any]:
     if isinstance(value, tuple):
         raise Question(
             f"The objective returned a tuple of {len(value)} values. If they are several results, return a dict such "
-            "as {'loss': loss, 'seconds': time}. If they are one score per example, return a list.",
-            (),
+            "as {'loss': loss, 'seconds': time}. If they are one score per example, return a list."
         )
     if isinstance(value, Mapping) or hasattr(value, "columns"):
         entries = {name: value[name] for name in (value if isinstance(value, Mapping) else value.columns)}
-    elif isinstance(value, list) and value and all(isinstance(each, Mapping) for each in value):
-        names = dict.fromkeys(name for each in value for name in each)
-        entries = {name: [each.get(name) for each in value] for name in names}
+    elif isinstance(value, list) and value and all(isinstance(row, Mapping) for row in value):
+        entries = {
+            name: [row.get(name) for row in value] for name in dict.fromkeys(chain.from_iterable(value))
+        }
     else:
         return {metric: value}
     entries = _metric_first(entries)
@@ -141,7 +107,7 @@ def _metric_first(entries: dict[Any, Any]) -> dict[Any, Any]:
         first = cells[0] if isinstance(cells, list | tuple | np.ndarray) and np.size(cells) > 1 else None
         if not (isinstance(first, str) or (isinstance(first, Integral) and _ID.fullmatch(str(name)))):
             break
-        labels[name] = [None if each is None else str(each) for each in cells]
+        labels[name] = [None if cell is None else str(cell) for cell in cells]
     scores = {name: entry for name, entry in entries.items() if name not in labels}
     if not (labels and scores):
         return entries
@@ -151,7 +117,7 @@ def _metric_first(entries: dict[Any, Any]) -> dict[Any, Any]:
         names = labels.pop(key)
         scores[metric] = dict(zip(names, values, strict=True))
         # A Series would bring its row numbers as names.
-        scores |= {name: each.to_numpy() for name, each in scores.items() if hasattr(each, "iloc")}
+        scores |= {name: entry.to_numpy() for name, entry in scores.items() if hasattr(entry, "iloc")}
     return scores | labels
 
 
@@ -168,8 +134,8 @@ def _entry(name: str, value: Any) -> tuple[Any, list[str] | None]:
     values = np.asarray(value.tolist() if hasattr(value, "requires_grad") else value)
     if values.ndim > 1 or not values.size:
         raise PipequantError(f"{name!r} has the shape {values.shape}. Give a number, or one per example.")
-    if values.ndim == 1 and values.dtype.kind in "OU" and any(isinstance(each, str) for each in values):
-        return [None if each is None else str(each) for each in values], keys
+    if values.ndim == 1 and values.dtype.kind in "OU" and any(isinstance(cell, str) for cell in values):
+        return [None if cell is None else str(cell) for cell in values], keys
     try:
         numbers = values.astype(float)
     except (TypeError, ValueError):

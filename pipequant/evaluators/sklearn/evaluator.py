@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -28,7 +28,8 @@ from pipequant.evaluators.sklearn.planner import BATCH, Planner
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.features.preparation import check_suited
 from pipequant.run.backlog import Backlog, chunks
-from pipequant.run.evaluator import Batch, Outcome, Stage
+from pipequant.run.batches import run_stage
+from pipequant.run.evaluator import Batch, Outcome, Scored, Stage
 from pipequant.run.settings import PipelineOptions, vouched
 from pipequant.space import Configuration, Space, Value
 from pipequant.table.metadata import DatasetFacts, Evaluated, Metadata
@@ -146,6 +147,10 @@ class SklearnEvaluator:
             for each in step["algorithms"]
             if has_users_code([each, scoring]) or not self.pipeline.is_pinned(step["name"], each["name"])
         ]
+
+    def outcomes(self, backlog: Backlog, workers: Workers) -> Generator[Scored]:
+        for stage in self.plan(backlog, workers):
+            yield from run_stage(stage, workers)
 
     def plan(self, backlog: Backlog, workers: Workers) -> Iterator[Stage]:
         """One stage for each few extractions, whose features are then in memory together."""
