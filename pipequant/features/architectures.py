@@ -98,7 +98,7 @@ def _unit(x: Any, weights: Weights, name: str, stride: int = 1, padding: str = "
 def _folded(weights: Weights, name: str) -> tuple[np.ndarray, np.ndarray]:
     """A convolution and the batch norm after it, as one kernel and bias."""
     gain, shift, mean, variance = (
-        weights(f"{name}.bn.{each}") for each in ("weight", "bias", "running_mean", "running_var")
+        weights(f"{name}.bn.{part}") for part in ("weight", "bias", "running_mean", "running_var")
     )
     factor = gain / np.sqrt(variance + _BATCH_NORM_EPSILON)
     return weights(f"{name}.conv.weight") * factor[:, None, None, None], shift - mean * factor
@@ -117,7 +117,7 @@ def _winograd(x: Any, kernel: np.ndarray, bias: np.ndarray) -> Any:
     """
     side, (outputs, inputs) = x.shape[1], kernel.shape[:2]
     tiles = side // 4
-    into, across, back = (np.kron(each, each).astype(np.float32) for each in (_INPUT, _KERNEL, _OUTPUT))
+    into, across, back = (np.kron(matrix, matrix).astype(np.float32) for matrix in (_INPUT, _KERNEL, _OUTPUT))
     filters = _outside_graph(
         (across @ kernel.transpose(2, 3, 1, 0).reshape(9, -1)).reshape(36, inputs, outputs)
     )

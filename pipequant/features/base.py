@@ -1,33 +1,38 @@
 """What every extractor and every step from image to image shares."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from pipequant.data.images import Edit, canonical
 from pipequant.data.scanning import references
-from pipequant.errors import PipequantError
+from pipequant.errors import PipequantError, unknown
 from pipequant.features.feature_cache import extract
 from pipequant.features.tasks import Function
 
 
-class _OnImages(BaseEstimator):
-    """Takes paths, arrays, Pillow images or a dataset's references, and keeps the scale of deep ones."""
+class TakesImages(BaseEstimator):
+    """`_limits` gives, by parameter, `int` for a count, the highest value of a positive number, or the choices."""
 
     takes_images = True
+    _limits: ClassVar[Mapping[str, type[int] | float | Collection[str]]] = {}
+
+    def check(self) -> None:
+        """Raise a `PipequantError` for a bad parameter or a missing package."""
+        for name, limit in self._limits.items():
+            check_limit(f"{name} of {type(self).__name__}", getattr(self, name), limit)
+
+
+class _OnImages(TransformerMixin, TakesImages):
+    """Takes paths, arrays, Pillow images or a dataset's references, and keeps the scale of deep ones."""
 
     def identity(self) -> str:
         """Text that differs whenever the result would: the cache's key."""
         raise NotImplementedError
-
-    def check(self) -> None:
-        """Raise a `PipequantError` for a bad parameter or a missing package."""
 
     @property
     def is_users(self) -> bool:
@@ -44,7 +49,7 @@ class _OnImages(BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.check()
-        self.scale_ = next((each.scale for each in references(X) if each.scale), None)
+        self.scale_ = next((image.scale for image in references(X) if image.scale), None)
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -54,15 +59,14 @@ class _OnImages(BaseEstimator):
         return tags
 
 
-class Extractor(TransformerMixin, _OnImages):
+class Extractor(_OnImages):
     """Turns each image into one row of features, whatever the other images are.
 
     Fitting learns nothing but the scale of images deeper than 8 bits. A subclass defines `function` and `identity`.
     """
 
     stateless = True
-    is_network = False
-    is_thread_safe = False
+    is_network = is_thread_safe = False
 
     @property
     def is_pinned(self) -> bool:
@@ -84,7 +88,7 @@ class Extractor(TransformerMixin, _OnImages):
         return extract([self], X)[0]
 
 
-class ImageStep(TransformerMixin, _OnImages):
+class ImageStep(_OnImages):
     """Turns each image into another, ahead of an extractor.
 
     `transform` gives references that do the work when their `pixels()` are asked for, which is never if their
@@ -99,7 +103,7 @@ class ImageStep(TransformerMixin, _OnImages):
     def transform(self, X: Any) -> np.ndarray:
         self.check()
         edit = Edit(self.identity(), partial(_as_pixels, self.function()), self.is_users, self.needs_checking)
-        return np.fromiter((each.edited(edit) for each in self.inputs(X)), object)
+        return np.fromiter((image.edited(edit) for image in self.inputs(X)), object)
 
 
 def require(owner: object, extra: str, *packages: str) -> None:
@@ -111,9 +115,15 @@ def require(owner: object, extra: str, *packages: str) -> None:
             )
 
 
-def check_count(what: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-        raise PipequantError(f"{what} must be a whole number, 1 or more, not {value!r}.")
+def check_limit(what: str, value: Any, limit: type[int] | float | Collection[str]) -> None:
+    if isinstance(limit, Collection):
+        if value not in list(limit):
+            raise unknown(f"{what}:", value, limit)
+    elif isinstance(limit, type):
+        if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+            raise PipequantError(f"The {what} must be a whole number, 1 or more, not {value!r}.")
+    elif not isinstance(value, int | float | np.number) or not 0 < value <= limit:
+        raise PipequantError(f"The {what} must be above 0 and at most {limit}, not {value!r}.")
 
 
 def _as_pixels(function: Callable[[np.ndarray], Any], pixels: np.ndarray) -> np.ndarray:
@@ -123,9 +133,8 @@ def _as_pixels(function: Callable[[np.ndarray], Any], pixels: np.ndarray) -> np.
         return values
     highest = np.nanmax(values)
     white = 1 if values.dtype.kind == "f" and highest < 2 else 255
-    if (
-        np.mean((values >= -0.1 * min(white, highest)) & (values <= 1.1 * white)) < 0.9
-    ):  # filters overshoot a little
+    is_within = (values >= -0.1 * min(white, highest)) & (values <= 1.1 * white)
+    if is_within.mean() < 0.9:  # filters overshoot a little
         raise ValueError(
             f"a step returned an image with values from {np.nanmin(values):.3g} to {highest:.3g}; "
             "return values from 0 to 255, or floats from 0 to 1"

@@ -7,13 +7,14 @@ so its features belong to one table, and a sample is computed again before that 
 import builtins
 import os
 import random
+import struct
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -23,41 +24,45 @@ from joblib import cpu_count
 from pipequant import cache
 from pipequant.data.images import ImageRef
 from pipequant.errors import PipequantError
-from pipequant.features import tasks
-from pipequant.features.entries import Entries, Entry, in_memory
-from pipequant.features.tasks import NETWORKS_HELD, Input, key_of
+from pipequant.features.tasks import (
+    NETWORKS_HELD,
+    Entry,
+    Input,
+    Outcome,
+    Task,
+    has_unversioned_steps,
+    key_of,
+    run,
+)
 from pipequant.notes import note, progress
+
+if TYPE_CHECKING:
+    from pipequant.features.base import Extractor
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """Like `map`, and free to yield in any order."""
+Entries = dict[str, dict[str, Entry]]
+"""By an extractor's output, and then by the input's key."""
 
-_PER_THREAD, _NETWORK_PER_THREAD = 8, 32
-"""How many inputs a task has for each of its threads."""
+_PER_THREAD, _NETWORK_PER_THREAD = 8, 32  # inputs in a task
 _MOST_THREADS = 16  # each holds about 100 MB of a network's activations
-_CHECKED = 8
-"""How many stored rows are computed again, for each combination of the user's steps."""
-_SECONDS_BETWEEN_SAVES = 1
+_CHECKED, _SECONDS_BETWEEN_SAVES = 8, 1
+_HEADER = struct.Struct("<dIc")  # of a stored entry: seconds, checksum, and the features' type
+
+_in_memory: ContextVar[Entries] = ContextVar("in_memory")
 
 
-class Source(Protocol):
-    """What the cache needs of an `Extractor`, which describes each of these."""
-
-    @property
-    def is_network(self) -> bool: ...
-    @property
-    def is_thread_safe(self) -> bool: ...
-    @property
-    def needs_checking(self) -> bool: ...
-    def inputs(self, X: Any) -> Sequence[Input]: ...
-    def check(self) -> None: ...
-    def identity(self) -> str: ...
-    def outputs(self) -> Sequence[str]: ...
-    def prepare(self) -> None: ...
-    def function(self) -> tasks.Function: ...
+@contextmanager
+def remembered(entries: Entries) -> Iterator[None]:
+    """Meanwhile, extractors take these entries on trust, ahead of the cache, and add what else they get."""
+    token = _in_memory.set(entries)
+    try:
+        yield
+    finally:
+        _in_memory.reset(token)
 
 
-@dataclass(frozen=True)
-class Places:
+class Places(NamedTuple):
     """Where the work runs. By default, on threads of this process."""
 
     map: Map = builtins.map
@@ -73,23 +78,23 @@ class Places:
 
 
 class Request(NamedTuple):
-    source: Source
+    """A `version` is the user's word that their code stays the same for as long as it does."""
+
+    source: "Extractor"
     inputs: Sequence[Input]
     version: str | None = None
-    """The user's word that their code is the same for as long as this is."""
 
 
-@dataclass(frozen=True)
-class Extracted:
+class Extracted(NamedTuple):
+    """The keys of a request's inputs, in order, and their entries."""
+
     keys: list[str]
-    """The inputs', in order."""
-    entries: Entries = field(default_factory=dict)
-    """One section for each of the extractor's outputs."""
+    entries: Entries
     failure: str | None = None
 
     @property
     def features(self) -> np.ndarray:
-        parts = [np.array([each[key].features for key in self.keys]) for each in self.entries.values()]
+        parts = [np.array([rows[key].features for key in self.keys]) for rows in self.entries.values()]
         return np.concatenate(parts, axis=-1, dtype=np.float64)
 
     @property
@@ -99,205 +104,163 @@ class Extracted:
         return np.array([first[key].seconds for key in self.keys])
 
 
-def extract(extractors: Sequence[Source], X: Any, places: Places | None = None) -> list[np.ndarray]:
+def extract(extractors: Sequence["Extractor"], X: Any, places: Places | None = None) -> list[np.ndarray]:
     """Each extractor's features of all of `X`. A failure is an error here."""
-    for each in extractors:
-        each.check()
-    results = extract_each([Request(each, each.inputs(X)) for each in extractors], places)
+    for extractor in extractors:
+        extractor.check()
+    results = extract_each([Request(extractor, extractor.inputs(X)) for extractor in extractors], places)
     for extractor, result in zip(extractors, results, strict=True):
         if result.failure:
             raise PipequantError(f"{extractor!r} failed. {result.failure}")
-    return [each.features for each in results]
+    return [result.features for result in results]
 
 
 def extract_each(requests: Sequence[Request], places: Places | None = None) -> list[Extracted]:
     """Extractors of one identity share their work, and each image is decoded once for all of them."""
-    needs: dict[str, _Need] = {}
-    wanted = []
     places = places or Places()
-    for source, inputs, version in requests:
-        need = _Need(source, version, places.own_cache)
-        need = needs.setdefault(need.identity, need)
-        wanted.append((need, source.outputs(), need.add(source.outputs(), inputs)))
-    work = _Work(needs, places)
-    work.compute({identity: need.lacking() + need.samples() for identity, need in needs.items()})
-    work.compute({identity: need.lacking() for identity, need in needs.items() if need.drop_stale()})
-    return [need.result(outputs, keys) for need, outputs, keys in wanted]
+    needs = [_Need(request, places.own_cache) for request in requests]
+    _compute(needs, places)
+    if stale := [need for need in needs if need.is_stale]:
+        note(
+            f"The table's stored features of {stale[0].source!r} differ from what the code gives now, and are "
+            "computed again. If you changed what it reads, pass --force, as the stored rows hold the old results. "
+            "If it is random by design, vouch for it with version=."
+        )
+        _compute(stale, places)
+    return [need.result() for need in needs]
 
 
 class _Need:
-    """The features that are wanted of one function, and those that there are."""
+    """What there is for one request, and the keys that are `pending`: those that lack, and a sample to check."""
 
-    def __init__(self, source: Source, version: str | None, own_cache: Path | None) -> None:
-        self.source, self._version, self._own_cache = source, version, own_cache
-        self._name = f"features 4, {source.identity()}, Pillow {PIL.__version__}"
-        self.identity = f"{self._name}, {version}"
-        self.inputs: dict[str, Input] = {}
-        self.entries: dict[str, dict[str, Entry]] = {}
-        """By output and key."""
-        self.failures: dict[str, str] = {}
-        """By key, since a step that fails on its images must not spoil the others' features."""
-        self._unchecked: dict[tuple[str, ...], set[str]] = defaultdict(set)
-        """The keys of the table's own entries, by the user's steps that made their pixels."""
-        self._is_stale = False
+    def __init__(self, request: Request, own_cache: Path | None) -> None:
+        self.source, inputs, self._version = request
+        self.identity = f"features 4, {self.source.identity()}, Pillow {PIL.__version__}"
+        self._keys = list(map(key_of, inputs))
+        self.inputs = dict(zip(self._keys, inputs, strict=True))
+        is_own = not self._version and (self.source.needs_checking or any(map(has_unversioned_steps, inputs)))
+        self.file = own_cache if is_own else cache.cache_file()
+        self.is_stale = False
+        self._failure: str | None = None
+        self._entries: Entries = {}
+        self.pending: set[str] = set()
+        for output in self.source.outputs():
+            trusted = _in_memory.get({}).get(f"{self.identity}, {output}", {})
+            absent = [key for key in self.inputs if key not in trusted]
+            stored = cache.fetch(self._section(output), absent, self.file) if self.file else {}
+            self._entries[output] = {key: trusted[key] for key in self.inputs if key in trusted}
+            self._entries[output] |= {key: _from_bytes(value) for key, value in stored.items()}
+            sample = random.Random().sample(list(stored), min(_CHECKED, len(stored))) if is_own else ()
+            self.pending.update(self.inputs.keys() - self._entries[output].keys(), sample)
 
-    def section(self, output: str) -> str:
-        return f"{self.identity}, {output}"
+    def _section(self, output: str) -> str:
+        return f"{self.identity}, {self._version}, {output}"
 
-    def _is_unversioned(self, key: str) -> bool:
-        is_users = self.source.needs_checking or bool(tasks.users_edits(self.inputs[key]))
-        return is_users and self._version is None
+    def take(self, key: str, result: Mapping[str, Entry] | str) -> dict[tuple[str, str], bytes]:
+        """Returns what is to be stored. An entry that was there stays, unless it differs: then all are pending."""
+        self.pending.remove(key)
+        if isinstance(result, str):
+            self._failure = self._failure or result
+            return {}
+        known = {output: rows[key] for output, rows in self._entries.items() if key in rows}
+        if not self.is_stale and any(self._differ(known[output], result[output]) for output in known):
+            self.is_stale, self.pending = True, set(self.inputs)
+        kept = {} if self.is_stale else known
+        for output, rows in self._entries.items():
+            rows[key] = kept.get(output, result[output])
+        return {(self._section(name), key): _to_bytes(result[name]) for name in result.keys() - kept.keys()}
 
-    def file_for(self, key: str) -> Path | None:
-        return self._own_cache if self._is_unversioned(key) else cache.cache_file()
+    def _differ(self, stored: Entry, fresh: Entry) -> bool:
+        """Steps are judged by their pixels, as a network's rounding depends on the batch, most of all in bfloat16."""
+        if stored.checksum != fresh.checksum or stored.features.shape != fresh.features.shape:
+            return True
+        largest = np.abs(fresh.features[np.isfinite(fresh.features)]).max(initial=0)
+        rounding = 1e-5 * largest if fresh.features.dtype == np.float32 else 0
+        agree = np.allclose(stored.features, fresh.features, rtol=1e-9, atol=rounding, equal_nan=True)
+        return self.source.needs_checking and not agree
 
-    def _in_memory(self, output: str) -> str:
-        """A worker's extractors know nothing of the run's version."""
-        return f"{self._name}, {output}"
+    def result(self) -> Extracted:
+        if self._failure:
+            return Extracted(self._keys, {}, self._failure)
+        widths = {len(entry.features): key for key, entry in next(iter(self._entries.values())).items()}
+        if len(widths) > 1:
+            counts = " and ".join(f"{self.inputs[widths[n]]} gives {n}" for n in (min(widths), max(widths)))
+            return Extracted(
+                self._keys, {}, f"ValueError: {counts} features. Return as many for every image."
+            )
+        # A worker's extractors know nothing of the run's version, so these names leave it out.
+        entries = {f"{self.identity}, {output}": rows for output, rows in self._entries.items()}
+        for name, rows in entries.items():
+            _in_memory.get({}).setdefault(name, {}).update(rows)
+        return Extracted(self._keys, entries)
 
-    def add(self, outputs: Sequence[str], inputs: Sequence[Input]) -> list[str]:
-        keys = list(map(key_of, inputs))
-        self.inputs.update(zip(keys, inputs, strict=True))
-        for output in outputs:
-            self.entries.setdefault(output, {})
-        for output, entries in self.entries.items():
-            trusted = (in_memory.get() or {}).get(self._in_memory(output), {})
-            entries.update((key, trusted[key]) for key in self.inputs.keys() & trusted.keys())
-            absent = self.inputs.keys() - entries.keys()
-            unversioned = set(filter(self._is_unversioned, absent))
-            stored = cache.fetch(self.section(output), list(absent - unversioned))
-            if self._own_cache:
-                stored |= cache.fetch(self.section(output), list(unversioned), self._own_cache)
-            entries.update((key, Entry.from_bytes(value)) for key, value in stored.items())
-            for key in unversioned & stored.keys():
-                self._unchecked[tuple(tasks.users_edits(self.inputs[key]))].add(key)
-        return keys
 
-    def lacking(self) -> list[str]:
-        absent = (key for key in self.inputs if any(key not in each for each in self.entries.values()))
-        return [key for key in absent if key not in self.failures]
+def _to_bytes(entry: Entry) -> bytes:
+    header = _HEADER.pack(entry.seconds, entry.checksum, entry.features.dtype.char.encode())
+    return header + entry.features.tobytes()
 
-    def samples(self) -> list[str]:
-        draw = random.Random().sample
-        return [
-            key for keys in self._unchecked.values() for key in draw(list(keys), min(_CHECKED, len(keys)))
+
+def _from_bytes(stored: bytes) -> Entry:
+    seconds, checksum, dtype = _HEADER.unpack_from(stored)
+    return Entry(np.frombuffer(stored, f"<{dtype.decode()}", offset=_HEADER.size), seconds, checksum)
+
+
+def _compute(needs: list[_Need], places: Places) -> None:
+    """Gives each need the results for its pending keys, and stores them as they come."""
+    needs = [need for need in needs if need.pending]
+    unsaved: dict[Path | None, dict[tuple[str, str], bytes]] = defaultdict(dict)
+    total, saved_at = len({(need.identity, key) for need in needs for key in need.pending}), time.monotonic()
+
+    def save() -> None:
+        for file in filter(None, list(unsaved)):
+            cache.keep(unsaved.pop(file), file)
+
+    with progress(total, "Extracting features", "vector") if needs else nullcontext() as bar:
+        try:
+            for identity, key, result in _outcomes(needs, places):
+                for need in needs:
+                    if need.identity == identity and key in need.pending:
+                        unsaved[need.file] |= need.take(key, result)
+                bar.update()
+                if time.monotonic() > saved_at + _SECONDS_BETWEEN_SAVES:
+                    save()
+                    saved_at = time.monotonic()
+        finally:
+            save()
+
+
+def _outcomes(needs: list[_Need], places: Places) -> Iterator[Outcome]:
+    """Plain functions run where the grid does. Networks run a few at a time, in a process of their own."""
+    plain = [need for need in needs if not need.source.is_network]
+    networks = {need.identity: need.source for need in needs if need.source.is_network}
+    for network in () if places.remote else networks.values():
+        network.prepare()
+    # A worker of a grid has its share of the cores in OMP_NUM_THREADS.
+    threads = min(places.threads or int(os.environ.get("OMP_NUM_THREADS") or cpu_count()), _MOST_THREADS)
+    is_threaded = places.map is builtins.map and all(need.source.is_thread_safe for need in plain)
+    for outcomes in places.map(run, _tasks(plain, places, threads if is_threaded else 1)) if plain else ():
+        yield from outcomes
+    for start in range(0, len(networks), NETWORKS_HELD):
+        some = [need for need in needs if need.identity in list(networks)[start : start + NETWORKS_HELD]]
+        with nullcontext(places.map) if places.remote else places.networks() as map_tasks:
+            for outcomes in map_tasks(run, _tasks(some, places, 1 if places.remote else threads)):
+                yield from outcomes
+
+
+def _tasks(needs: list[_Need], places: Places, threads: int) -> Iterator[Task]:
+    functions = {need.identity: cloudpickle.dumps(need.source.function()) for need in needs}
+    lacking: dict[str, tuple[Input, dict[str, None]]] = {}
+    for need in needs:
+        for key in filter(need.pending.__contains__, need.inputs):
+            lacking.setdefault(key, (need.inputs[key], {}))[1][need.identity] = None
+    # Texts of like length share a batch, and so need little padding.
+    inputs = sorted(lacking.values(), key=lambda pair: len(pair[0]) if isinstance(pair[0], str) else 0)
+    is_network = needs[0].source.is_network
+    size = threads * (_NETWORK_PER_THREAD if is_network else _PER_THREAD)
+    for start in range(0, len(inputs), size):
+        some = [
+            (source.portable() if places.remote and isinstance(source, ImageRef) else source, list(names))
+            for source, names in inputs[start : start + size]
         ]
-
-    def record(self, key: str, output: str, entry: Entry) -> bool:
-        """Whether the entry is new. One that was cached already is compared, and stays as it was.
-
-        Steps are judged by their pixels, as a network's rounding depends on the batch, most of all in bfloat16.
-        """
-        known = self.entries.get(output, {})
-        if key in known:
-            self._is_stale |= known[key].checksum != entry.checksum
-            self._is_stale |= self.source.needs_checking and not known[key].agrees_with(entry.features)
-            return False
-        known[key] = entry
-        return True
-
-    def drop_stale(self) -> bool:
-        if not self._is_stale:
-            return False
-        note(
-            f"The table's stored features of {self.source!r} differ from what the code gives now, and are computed "
-            "again. If you changed what it reads, pass --force, as the stored rows hold the old results. If it is "
-            "random by design, vouch for it with version=."
-        )
-        for key in set().union(*self._unchecked.values()):
-            for entries in self.entries.values():
-                entries.pop(key, None)
-        return True
-
-    def result(self, outputs: Sequence[str], keys: list[str]) -> Extracted:
-        if failure := next(filter(None, map(self.failures.get, keys)), None):
-            return Extracted(keys, failure=failure)
-        rows = self.entries[outputs[0]]
-        for key in keys:
-            if (own := len(rows[key].features)) != (first := len(rows[keys[0]].features)):
-                failure = f"{self.inputs[keys[0]]} gives {first} features and {self.inputs[key]} gives {own}."
-                return Extracted(keys, failure=f"ValueError: {failure} Return as many for every image.")
-        entries = {self._in_memory(each): {key: self.entries[each][key] for key in keys} for each in outputs}
-        if (memory := in_memory.get()) is not None:
-            for section, found in entries.items():
-                memory.setdefault(section, {}).update(found)
-        return Extracted(keys, entries)
-
-
-class _Work:
-    def __init__(self, needs: dict[str, _Need], places: Places) -> None:
-        self._needs, self._places = needs, places
-        self._unsaved: dict[Path, dict[tuple[str, str], bytes]] = defaultdict(dict)
-        self._saved_at = time.monotonic()
-
-    def compute(self, keys: dict[str, list[str]]) -> None:
-        """The features of these inputs, by identity."""
-        light, heavy = (
-            {
-                name: each
-                for name, each in keys.items()
-                if each and self._needs[name].source.is_network == is_network
-            }
-            for is_network in (False, True)
-        )
-        if not light and not heavy:
-            return
-        places = self._places
-        if not places.remote:
-            for identity in heavy:
-                self._needs[identity].source.prepare()
-        # A worker of a grid has its share of the cores in OMP_NUM_THREADS.
-        threads = min(places.threads or int(os.environ.get("OMP_NUM_THREADS") or cpu_count()), _MOST_THREADS)
-        is_threaded = places.map is builtins.map and all(
-            self._needs[each].source.is_thread_safe for each in light
-        )
-        with progress(sum(len(set(each)) for each in keys.values()), "Extracting features", "vector") as bar:
-            try:
-                self._run(places.map, self._tasks(light, threads if is_threaded else 1, _PER_THREAD), bar)
-                for start in range(0, len(heavy), NETWORKS_HELD):
-                    some = dict(list(heavy.items())[start : start + NETWORKS_HELD])
-                    if places.remote:
-                        self._run(places.map, self._tasks(some, 1, _NETWORK_PER_THREAD), bar)
-                        continue
-                    with places.networks() as map:
-                        self._run(map, self._tasks(some, threads, _NETWORK_PER_THREAD, places.timeout), bar)
-            finally:
-                self._save()
-
-    def _tasks(
-        self, keys: dict[str, list[str]], threads: int, per_thread: int, timeout: float | None = None
-    ) -> Iterator[tasks.Task]:
-        functions = {each: cloudpickle.dumps(self._needs[each].source.function()) for each in keys}
-        lacking: dict[str, tuple[Input, list[str]]] = {}
-        for identity, own in keys.items():
-            for key in dict.fromkeys(own):
-                lacking.setdefault(key, (self._needs[identity].inputs[key], []))[1].append(identity)
-        # Texts of like length share a batch, and so need little padding.
-        inputs = sorted(lacking.values(), key=lambda each: len(each[0]) if isinstance(each[0], str) else 0)
-        for start in range(0, len(inputs), threads * per_thread):
-            some = [
-                (each.portable() if self._places.remote and isinstance(each, ImageRef) else each, identities)
-                for each, identities in inputs[start : start + threads * per_thread]
-            ]
-            used = {name: functions[name] for _, names in some for name in names}
-            yield tasks.Task(used, some, threads, timeout)
-
-    def _run(self, map: Map, work: Iterable[tasks.Task], bar: Any) -> None:
-        for outcomes in map(tasks.run, work):
-            for outcome in outcomes:
-                need, key = self._needs[outcome.identity], outcome.key
-                if outcome.failure:
-                    need.failures[key] = outcome.failure
-                for output, features in outcome.outputs.items():
-                    entry = Entry(features, outcome.seconds, outcome.checksum)
-                    if need.record(key, output, entry) and (file := need.file_for(key)):
-                        self._unsaved[file][need.section(output), key] = entry.to_bytes()
-            bar.update(len(outcomes))
-            if time.monotonic() > self._saved_at + _SECONDS_BETWEEN_SAVES:
-                self._save()
-
-    def _save(self) -> None:
-        while self._unsaved:
-            file, entries = self._unsaved.popitem()
-            cache.keep(entries, file)
-        self._saved_at = time.monotonic()
+        used = {name: functions[name] for _, names in some for name in names}
+        yield Task(used, some, threads, places.timeout if is_network and not places.remote else None)

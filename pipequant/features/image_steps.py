@@ -1,21 +1,18 @@
 """Steps from image to image: the user's own function, and the usual ones from Pillow and scikit-image."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
-from sklearn.base import BaseEstimator
+from skimage import exposure, filters, restoration
 
 from pipequant.data.images import Edit, canonical
 from pipequant.data.scanning import references
-from pipequant.errors import PipequantError, unknown
-from pipequant.features.base import ImageStep, check_count
+from pipequant.features.base import ImageStep, TakesImages, check_limit
 from pipequant.features.simple import OwnFunction
 
 _FITS: dict[str, Callable[..., Image.Image]] = {
@@ -23,7 +20,6 @@ _FITS: dict[str, Callable[..., Image.Image]] = {
     "crop": ImageOps.fit,
     "pad": ImageOps.pad,
 }
-_DENOISERS = ("median", "gaussian", "total_variation")
 
 
 class ImageFunction(OwnFunction, ImageStep):
@@ -33,27 +29,23 @@ class ImageFunction(OwnFunction, ImageStep):
 class _Fixed(ImageStep):
     """A step that its parameters and its libraries' versions describe in full."""
 
+    _edited: Callable[..., Any]
+
     def identity(self) -> str:
         return f"{type(self).__name__} 1, {self.get_params()}, scikit-image {version('scikit-image')}"
 
     def function(self) -> Callable[[np.ndarray], Any]:
         return self._edited
 
-    def _edited(self, pixels: np.ndarray) -> Any:
-        raise NotImplementedError
-
 
 class Resize(_Fixed):
     """To `size` × `size` pixels. Another shape is made square by `mode`: `stretch`, `crop` or `pad`."""
 
+    _limits: ClassVar = {"size": int, "mode": _FITS}
+
     def __init__(self, size: int = 224, mode: str = "stretch") -> None:
         self.size = size
         self.mode = mode
-
-    def check(self) -> None:
-        check_count("The size of Resize", self.size)
-        if self.mode not in _FITS:
-            raise unknown("mode of Resize:", self.mode, _FITS)
 
     def _edited(self, pixels: np.ndarray) -> Image.Image:
         return _FITS[self.mode](Image.fromarray(pixels), (int(self.size),) * 2, Image.Resampling.BICUBIC)
@@ -62,11 +54,10 @@ class Resize(_Fixed):
 class CenterCrop(_Fixed):
     """The middle of the image: `share` of its width and of its height."""
 
+    _limits: ClassVar = {"share": 1}
+
     def __init__(self, share: float = 0.8) -> None:
         self.share = share
-
-    def check(self) -> None:
-        _check_range("The share of CenterCrop", self.share, 1)
 
     def _edited(self, pixels: np.ndarray) -> np.ndarray:
         top, left = (min(round(side * (1 - self.share) / 2), (side - 1) // 2) for side in pixels.shape[:2])
@@ -79,18 +70,13 @@ class Denoise(_Fixed):
     The last is Chambolle's, with a weight of `strength` / 10.
     """
 
+    _limits: ClassVar = {"method": ("median", "gaussian", "total_variation"), "strength": 50}
+
     def __init__(self, method: str = "median", strength: float = 1) -> None:
         self.method = method
         self.strength = strength
 
-    def check(self) -> None:
-        _check_range("The strength of Denoise", self.strength, 50)
-        if self.method not in _DENOISERS:
-            raise unknown("method of Denoise:", self.method, _DENOISERS)
-
     def _edited(self, pixels: np.ndarray) -> np.ndarray:
-        from skimage import filters, restoration
-
         channels = np.atleast_3d(pixels)
         if self.method == "median":
             side = 2 * int(np.ceil(self.strength)) + 1
@@ -103,29 +89,25 @@ class Denoise(_Fixed):
 class CLAHE(_Fixed):
     """Contrast-limited adaptive histogram equalisation on `tiles` × `tiles` regions; in colour, of the brightness."""
 
+    _limits: ClassVar = {"clip_limit": 1, "tiles": int}
+
     def __init__(self, clip_limit: float = 0.01, tiles: int = 8) -> None:
         self.clip_limit = clip_limit
         self.tiles = tiles
 
-    def check(self) -> None:
-        _check_range("The clip_limit of CLAHE", self.clip_limit, 1)
-        check_count("The tiles of CLAHE", self.tiles)
-
     def _edited(self, pixels: np.ndarray) -> np.ndarray:
-        from skimage import exposure
-
         kernel = [max(1, side // self.tiles) for side in pixels.shape[:2]]
         return exposure.equalize_adapthist(pixels, kernel, self.clip_limit)
 
 
-class Augment(BaseEstimator):
+class Augment(TakesImages):
     """Adds `copies` altered copies of each training image, and leaves all other images alone.
 
     Each is mirrored or not, and with `turn` also turned by quarters; no two are alike in that, as far as possible.
     It keeps at least `zoom` of each side, and brightness, contrast and colour vary by up to `jitter`.
     """
 
-    takes_images = True
+    _limits: ClassVar = {"copies": int, "zoom": 1}
 
     def __init__(
         self,
@@ -142,19 +124,17 @@ class Augment(BaseEstimator):
         self.random_state = random_state
 
     def check(self) -> None:
-        check_count("The copies of Augment", self.copies)
-        _check_range("The zoom of Augment", self.zoom, 1)
-        if self.jitter != 0:
-            _check_range("The jitter of Augment", self.jitter, 1)
+        super().check()
+        check_limit("jitter of Augment", self.jitter or 1, 1)
 
-    def fit(self, X: Any, y: Any = None) -> Augment:
+    def fit(self, X: Any, y: Any = None) -> Self:
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[np.ndarray, Any]:
         """An image's copies depend on it and the seed alone, so all folds share their features."""
         self.check()
         images = references(X)
-        settings: dict[str, Any] = {
+        settings = {
             "turn": self.turn,
             "zoom": self.zoom,
             "jitter": self.jitter,
@@ -165,7 +145,7 @@ class Augment(BaseEstimator):
             for copy in range(self.copies)
         ]
         self.sample_indices_ = np.tile(np.arange(len(images)), self.copies + 1)
-        copies = [each.edited(edit) for edit in edits for each in images]
+        copies = [image.edited(edit) for edit in edits for image in images]
         labels = y.iloc if hasattr(y, "iloc") else np.asarray(y)
         return np.fromiter([*images, *copies], object), labels[self.sample_indices_]
 
@@ -183,8 +163,3 @@ def _altered(pixels: np.ndarray, copy: int, turn: Any, zoom: Any, jitter: Any, s
     for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color) if jitter else ():
         image = enhancer(image).enhance(1 + random.uniform(-jitter, jitter))
     return canonical(image)
-
-
-def _check_range(what: str, value: Any, most: float) -> None:
-    if not isinstance(value, int | float | np.number) or not 0 < value <= most:
-        raise PipequantError(f"{what} must be above 0 and at most {most}, not {value!r}.")

@@ -1,36 +1,26 @@
 """Any image backbone or sentence encoder, by its name on the Hugging Face Hub or by its folder."""
 
-from __future__ import annotations
-
+import os
 import re
-from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-from pipequant.errors import PipequantError, unknown
-from pipequant.features import torch_networks
-from pipequant.features.base import Extractor, check_count, require
-from pipequant.features.checkpoints import pinned
-from pipequant.features.torch_networks import POOLINGS, Backbone, Model, SentenceEncoder
-
-_PRECISIONS = ("auto", "float32", "bfloat16", "float16")
+from pipequant.errors import PipequantError
+from pipequant.features.base import Extractor, check_limit, require
+from pipequant.features.checkpoints import commit_of, folder_digest
+from pipequant.features.torch_networks import POOLINGS, VERSION, Backbone, Model, SentenceEncoder
 
 
 class _FromCheckpoint(Extractor):
     is_network = is_thread_safe = True
-    model: str
-    revision: str | None
-    precision: str
-    device: str | None
-    trust_remote_code: bool
+    _limits: ClassVar = {"precision": ("auto", "float32", "bfloat16", "float16")}
 
     def check(self) -> None:
+        super().check()
         require(self, "pretrained", "torch", "transformers")
-        if self.precision not in _PRECISIONS:
-            raise unknown("precision", self.precision, _PRECISIONS)
         if not isinstance(self.trust_remote_code, bool):
             raise PipequantError(
                 f"trust_remote_code is {self.trust_remote_code!r}. Write true or false, unquoted."
@@ -38,19 +28,29 @@ class _FromCheckpoint(Extractor):
 
     @property
     def is_pinned(self) -> bool:
-        return (
-            bool(re.fullmatch("[0-9a-f]{40}", str(self.revision)))
-            and not Path(self.model).expanduser().is_dir()
-        )
+        return bool(re.fullmatch("[0-9a-f]{40}", str(self.revision))) and self._folder() is None
+
+    @property
+    def chooses_bfloat16(self) -> bool:
+        """Whether `auto` stands for bfloat16 on this machine. Its parameters don't say, so a table has to."""
+        chosen = os.environ.get("PIPEQUANT_PRECISION") or ("bfloat16" if _cpu_has_bfloat16() else "float32")
+        check_limit("PIPEQUANT_PRECISION", chosen, ("float32", "bfloat16"))
+        return self.precision == "auto" and chosen == "bfloat16"
+
+    def _folder(self) -> Path | None:
+        folder = Path(str(self.model)).expanduser()
+        return folder.resolve() if folder.is_dir() else None
 
     def _model(self) -> Model:
-        precision = "float32" if self.precision == "auto" and not _cpu_has_bfloat16() else self.precision
-        return Model(pinned(self.model, self.revision), precision, self.device, self.trust_remote_code)
+        precision = "float32" if self.precision == "auto" and not self.chooses_bfloat16 else self.precision
+        folder = self._folder()
+        revision = folder_digest(folder) if folder else commit_of(str(self.model), self.revision)
+        return Model(str(folder or self.model), revision, precision, self.device, self.trust_remote_code)
 
     def identity(self) -> str:
         model = self._model()
-        libraries = f"{torch_networks.VERSION}, {_versions()}"
-        return f"{model.checkpoint}, {model.precision}, own code {model.trust_remote_code}, {libraries}"
+        weights = f"files {model.revision}" if self._folder() else f"{model.name} at {model.revision}"
+        return f"{weights}, {model.precision}, own code {model.trust_remote_code}, {VERSION}, {_versions()}"
 
 
 class Pretrained(_FromCheckpoint):
@@ -81,14 +81,12 @@ class Pretrained(_FromCheckpoint):
 
     def check(self) -> None:
         super().check()
-        if self.size is not None:
-            check_count("The size of Pretrained", self.size)
-        for each in self.outputs():
-            if each not in POOLINGS:
-                raise unknown("pooling", each, POOLINGS)
+        check_limit("size of Pretrained", 1 if self.size is None else self.size, int)
+        for pooling in self.outputs():
+            check_limit("pooling", pooling, POOLINGS)
 
     def outputs(self) -> list[str]:
-        return [each.strip().lower() for each in str(self.pooling).split("+")]
+        return [name.strip().lower() for name in str(self.pooling).split("+")]
 
     def identity(self) -> str:
         return f"backbone {super().identity()}, size {self.size}"
@@ -126,7 +124,7 @@ class SentenceEmbedding(_FromCheckpoint):
         require(self, "pretrained", "sentence_transformers")
 
     def inputs(self, X: Any) -> list[str]:
-        if isinstance(X, str) or getattr(X, "ndim", 1) != 1 or not all(isinstance(each, str) for each in X):
+        if isinstance(X, str) or getattr(X, "ndim", 1) != 1 or not all(isinstance(row, str) for row in X):
             raise PipequantError(
                 "SentenceEmbedding takes a list of texts. For a table, put features.Text before it."
             )
@@ -150,12 +148,11 @@ class SentenceEmbedding(_FromCheckpoint):
 def _versions() -> str:
     """With torchvision installed, `transformers` resizes through it, and not through Pillow."""
     packages = ("transformers", "torchvision", "timm")
-    return ", ".join(f"{each} {version(each)}" for each in packages if find_spec(each))
+    return ", ".join(f"{name} {version(name)}" for name in packages if find_spec(name))
 
 
 @cache
 def _cpu_has_bfloat16() -> bool:
     """Asked of Linux and not of torch, whose import a run with cached features is spared."""
-    with suppress(OSError):
-        return bool(re.search(r"\b(avx512|amx)_bf16\b", Path("/proc/cpuinfo").read_text()))
-    return False
+    cpu = Path("/proc/cpuinfo")
+    return os.access(cpu, os.R_OK) and bool(re.search(r"\b(avx512|amx)_bf16\b", cpu.read_text()))

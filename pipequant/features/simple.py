@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image
 
 from pipequant.errors import PipequantError
-from pipequant.features.base import Extractor, check_count
+from pipequant.features.base import Extractor
 from pipequant.hashing import code_digest
 
 
@@ -17,37 +17,45 @@ class Haralick(Extractor):
     """The 13 Haralick texture features of the grey image at `distance` pixels, averaged over directions."""
 
     is_thread_safe = True
+    _limits: ClassVar = {"distance": int}
 
     def __init__(self, distance: int = 1) -> None:
         self.distance = distance
 
-    def check(self) -> None:
-        check_count("Haralick's distance", self.distance)
-
     def function(self) -> Callable[[np.ndarray], Any]:
-        return partial(_haralick, distance=int(self.distance))
+        return self._texture
 
     def identity(self) -> str:
         return f"haralick 1, distance {self.distance}, mahotas {version('mahotas')}"
+
+    def _texture(self, pixels: np.ndarray) -> np.ndarray:
+        from mahotas.features import haralick
+
+        grey, distance = Image.fromarray(pixels).convert("L"), int(self.distance)
+        if min(grey.size) <= distance:
+            raise ValueError(f"{grey.width} × {grey.height} pixels are too few for distance {distance}")
+        return haralick(np.array(grey), distance=distance, return_mean=True)
 
 
 class Pixels(Extractor):
     """The image resized to `size` × `size`, grey unless `colour`, as values from 0 to 1."""
 
     is_thread_safe = True
+    _limits: ClassVar = {"size": int}
 
     def __init__(self, size: int = 32, colour: bool = False) -> None:
         self.size = size
         self.colour = colour
 
-    def check(self) -> None:
-        check_count("The size of Pixels", self.size)
-
     def function(self) -> Callable[[np.ndarray], Any]:
-        return partial(_pixels, size=int(self.size), mode="RGB" if self.colour else "L")
+        return self._resized
 
     def identity(self) -> str:
         return f"pixels 1, size {self.size}, colour {bool(self.colour)}"
+
+    def _resized(self, pixels: np.ndarray) -> np.ndarray:
+        image = Image.fromarray(pixels).convert("RGB" if self.colour else "L")
+        return np.asarray(image.resize((int(self.size),) * 2, Image.Resampling.BILINEAR)) / 255
 
 
 class OwnFunction:
@@ -80,18 +88,3 @@ class OwnFunction:
 
 class PerImage(OwnFunction, Extractor):
     """`func(pixels, **kw_args)` on each image, which returns its features."""
-
-
-def _haralick(pixels: np.ndarray, distance: int) -> np.ndarray:
-    from mahotas.features import haralick
-
-    if min(pixels.shape[:2]) <= distance:
-        raise ValueError(f"{pixels.shape[1]} × {pixels.shape[0]} pixels are too few for distance {distance}")
-    return haralick(np.array(Image.fromarray(pixels).convert("L")), distance=distance, return_mean=True)
-
-
-def _pixels(pixels: np.ndarray, size: int, mode: str) -> np.ndarray:
-    return (
-        np.asarray(Image.fromarray(pixels).convert(mode).resize((size, size), Image.Resampling.BILINEAR))
-        / 255
-    )

@@ -1,20 +1,18 @@
 """Stain normalisation: gives every image the colours of a typical training image."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image
+from skimage import color
 from sklearn.utils.validation import check_is_fitted
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError
 from pipequant.features.base import Extractor, ImageStep
 
-_METHODS = ("reinhard", "macenko")
 _SIDE = 256
 """Colours are measured on an image reduced to this size at most."""
 _STRIP = 64
@@ -30,12 +28,10 @@ class NormaliseStain(ImageStep):
     `macenko` separates two stains such as H&E (Macenko and others, 2009).
     """
 
+    _limits: ClassVar = {"method": ("reinhard", "macenko")}
+
     def __init__(self, method: str = "reinhard") -> None:
         self.method = method
-
-    def check(self) -> None:
-        if self.method not in _METHODS:
-            raise unknown("method of NormaliseStain:", self.method, _METHODS)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         images = super().fit(X).inputs(X)
@@ -79,25 +75,23 @@ def _rgb(pixels: np.ndarray, side: int | None = None) -> np.ndarray:
 
 
 def _lab_moments(pixels: np.ndarray) -> np.ndarray:
-    from skimage.color import rgb2lab
-
-    lab = rgb2lab(_rgb(pixels, _SIDE))
+    lab = color.rgb2lab(_rgb(pixels, _SIDE))
     return np.r_[lab.mean(axis=(0, 1)), lab.std(axis=(0, 1))]
 
 
 def _reinhard(pixels: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    from skimage.color import lab2rgb, rgb2lab
-
     own = _lab_moments(pixels)
     gains = reference[3:] / np.maximum(own[3:], 0.01)
-    return _recoloured(pixels, lambda rgb: 255 * lab2rgb((rgb2lab(rgb) - own[:3]) * gains + reference[:3]))
+    return _recoloured(
+        pixels, lambda rgb: 255 * color.lab2rgb((color.rgb2lab(rgb) - own[:3]) * gains + reference[:3])
+    )
 
 
 def _recoloured(pixels: np.ndarray, levels: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """Strip by strip: a large image's floats would take a gigabyte on each thread."""
     strips = np.split(_rgb(pixels), range(_STRIP, len(pixels), _STRIP))
     return np.vstack(
-        [np.rint(levels(each).clip(0, 255)).astype(np.uint8).reshape(each.shape) for each in strips]
+        [np.rint(levels(strip).clip(0, 255)).astype(np.uint8).reshape(strip.shape) for strip in strips]
     )
 
 

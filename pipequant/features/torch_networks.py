@@ -1,14 +1,11 @@
 """Loads and runs models through `transformers` and `sentence-transformers`. torch is imported only then."""
 
-from __future__ import annotations
-
-import atexit
-import gc
 import inspect
 import math
+import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -17,17 +14,15 @@ import numpy as np
 from PIL import Image
 
 from pipequant.errors import PipequantError
-from pipequant.features.checkpoints import Checkpoint
 from pipequant.features.convolutions import speed_up
 from pipequant.features.tasks import NETWORKS_HELD, Network
 from pipequant.garbage import collector_paused
 
-VERSION = 1
-"""Part of the cache's key: raise it when the arithmetic changes."""
+VERSION = 1  # part of the cache's key: raise it when the arithmetic changes
 _DEPTHS = {"early": 0.25, "middle": 0.5, "late": 0.75}
 POOLINGS = ("default", "cls", "mean", "max", *_DEPTHS)
 _MOST_SPECIAL_TOKENS = 9  # a class token and eight registers
-_REMEDIES = {
+_REMEDIES = {  # by words of the libraries' own messages
     "trust_remote_code": "It comes with code of its own. If you trust that, set trust_remote_code = true.",
     "requires the timm library": "It is one of timm's models. Run: pip install timm",
     "Can't load image processor": (
@@ -36,22 +31,29 @@ _REMEDIES = {
     ),
     "out of memory": 'The GPU has too little free memory. Try precision = "float16", or device = "cpu".',
 }
-"""By words of the libraries' own messages."""
 _tokenising = threading.Lock()  # a fast tokenizer fails if two threads use it
 _on_gpu = threading.Lock()  # one batch at a time bounds its memory, and Apple's GPUs bear no threads
 
 
 @dataclass(frozen=True)
 class Model:
-    checkpoint: Checkpoint
+    """A repository of the Hub and its commit, or a folder and a digest of its files.
+
+    The precision is a torch type, or `auto`: bfloat16, but float32 for a network with batch normalisation.
+    """
+
+    name: str
+    revision: str
     precision: str
-    """A torch type, or `auto`: bfloat16, but float32 for a network with batch normalisation."""
     device: str | None
     trust_remote_code: bool
 
     @property
     def source(self) -> dict[str, Any]:
-        return {"revision": self.checkpoint.commit, "trust_remote_code": self.trust_remote_code}
+        return {
+            "revision": None if os.path.isdir(self.name) else self.revision,
+            "trust_remote_code": self.trust_remote_code,
+        }
 
     @property
     def dtype(self) -> Any:
@@ -72,12 +74,9 @@ class Backbone(Network):
     model: Model
     size: int | None
 
-    @contextmanager
-    def loaded(self) -> Iterator[int]:
-        network = _backbone(self.model)[0]
-        with _one_thread_each():
-            # On a CPU, a larger batch only pushes activations out of its caches.
-            yield 4 if next(network.parameters()).device.type == "cpu" else 32
+    def loaded(self) -> AbstractContextManager[int]:
+        # On a CPU, a larger batch only pushes activations out of its caches.
+        return _one_thread_each(4 if next(_backbone(self.model)[0].parameters()).is_cpu else 32)
 
     def encode(self, content: np.ndarray) -> Any:
         processor, image = _backbone(self.model)[1], Image.fromarray(content).convert("RGB")
@@ -103,13 +102,13 @@ def _features(network: Any, images: Any, has_pooler: bool, options: dict[str, bo
     import torch
 
     weight = next(network.parameters())
-    with _running(weight.device):
+    with torch.inference_mode(), nullcontext() if weight.is_cpu else _on_gpu:
         images = images.to(weight.device, weight.dtype, memory_format=torch.channels_last)
         output = network(pixel_values=images, output_hidden_states=True, **options)
         if getattr(getattr(network, "timm_model", None), "output_fmt", None) == "NHWC":  # such as Swin
             output.last_hidden_state = output.last_hidden_state.movedim(3, 1)
         pooled = _pooled(output, has_pooler)
-        return {name: each.float().cpu().numpy() for name, each in pooled.items()}
+        return {name: rows.float().cpu().numpy() for name, rows in pooled.items()}
 
 
 def _pooled(output: Any, has_pooler: bool) -> dict[str, Any]:
@@ -136,22 +135,21 @@ def _places(state: Any) -> Any:
 @collector_paused()
 def _backbone(model: Model) -> tuple[Any, Any, bool]:
     """The network, its preprocessing, and whether its own pooling has trained weights or needs none."""
-    name = model.checkpoint.name
     with _loading(model):
         import torch
         from transformers import AutoImageProcessor, AutoModel
 
-        processor = AutoImageProcessor.from_pretrained(name, **model.source)
-        load = partial(AutoModel.from_pretrained, name, output_loading_info=True, **model.source)
+        processor = AutoImageProcessor.from_pretrained(model.name, **model.source)
+        load = partial(AutoModel.from_pretrained, model.name, output_loading_info=True, **model.source)
         network, loaded = load(dtype=model.dtype)
         # bfloat16 changes ResNet-50's features by a tenth, and DINOv2's by a fiftieth.
         if model.precision == "auto" and any(isinstance(m, torch.nn.BatchNorm2d) for m in network.modules()):
             network, loaded = load(dtype=torch.float32)
         # What a checkpoint lacks is drawn at random. A classifier's often lacks the pooler, which it never used.
         missing = sorted(loaded["missing_keys"])
-        if untrained := [each for each in missing if "pooler" not in each and "mask_token" not in each]:
+        if untrained := [key for key in missing if "pooler" not in key and "mask_token" not in key]:
             raise ValueError(f"It has no weights for {untrained[0]}. Name a complete checkpoint.")
-        has_pooler = not any("pooler" in each for each in missing)
+        has_pooler = not any("pooler" in key for key in missing)
         network = getattr(network, "vision_model", network)  # of a model for images and text, such as CLIP
         network.to(model.place(), memory_format=torch.channels_last).eval()
         if hasattr(network.config, "mask_ratio"):
@@ -162,7 +160,7 @@ def _backbone(model: Model) -> tuple[Any, Any, bool]:
         images = processor(noise, return_tensors="pt")["pixel_values"]
         return np.hstack(list(_features(network, images, has_pooler, {}).values()))
 
-    with _one_thread_each():
+    with _one_thread_each(1):
         speed_up(network, trial)
     return network, processor, has_pooler
 
@@ -171,14 +169,9 @@ def _backbone(model: Model) -> tuple[Any, Any, bool]:
 class SentenceEncoder(Network):
     model: Model
 
-    @contextmanager
-    def loaded(self) -> Iterator[int]:
+    def loaded(self) -> AbstractContextManager[int]:
         _sentence_model(self.model)
-        with _one_thread_each():
-            yield 16
-
-    def encode(self, content: str) -> str:
-        return content
+        return _one_thread_each(16)
 
     def forward(self, batch: list[str]) -> dict[str, np.ndarray]:
         import torch
@@ -187,7 +180,7 @@ class SentenceEncoder(Network):
         network = _sentence_model(self.model)
         with _tokenising:
             tokens = network.preprocess(batch, prompt=network.prompts.get(network.default_prompt_name))
-        with _running(network.device):
+        with torch.inference_mode(), nullcontext() if network.device.type == "cpu" else _on_gpu:
             embedded = network(batch_to_device(tokens, network.device))["sentence_embedding"]
             rows = torch.nn.functional.normalize(embedded.float()).cpu().numpy()
         return {"": rows, "parts": np.hstack([rows.clip(min=0), (-rows).clip(min=0)])}
@@ -199,50 +192,35 @@ def _sentence_model(model: Model) -> Any:
     with _loading(model):
         from sentence_transformers import SentenceTransformer
 
-        network = SentenceTransformer(model.checkpoint.name, device=str(model.place()), **model.source)
+        network = SentenceTransformer(model.name, device=str(model.place()), **model.source)
         return network.to(model.dtype).eval()
-
-
-@contextmanager
-def _running(device: Any) -> Iterator[None]:
-    import torch
-
-    with torch.inference_mode(), nullcontext() if device.type == "cpu" else _on_gpu:
-        yield
 
 
 @contextmanager
 def _loading(model: Model) -> Iterator[None]:
     """Quiet, as the libraries report each unused weight of a classifier's head, and with one clear error."""
-    from huggingface_hub.utils import enable_progress_bars
     from transformers.utils import logging
 
-    atexit.register(gc.freeze)  # spares a second of collections among the libraries' objects at exit
-    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    if has_bars:
-        enable_progress_bars()  # a download's, which the line above turns off too
     try:
         yield
     except Exception as problem:  # the libraries raise many types
         reason = " ".join(str(problem).split())
-        reason = next((_REMEDIES[each] for each in _REMEDIES if each in reason), reason)
-        raise PipequantError(f"{model.checkpoint.name} can't be loaded. {reason}") from problem
+        reason = next((remedy for words, remedy in _REMEDIES.items() if words in reason), reason)
+        raise PipequantError(f"{model.name} can't be loaded. {reason}") from problem
     finally:
         logging.set_verbosity(verbosity)
-        if has_bars:
-            logging.enable_progress_bar()
 
 
 @contextmanager
-def _one_thread_each() -> Iterator[None]:
+def _one_thread_each(batch_size: int) -> Iterator[int]:
     """A batch per thread keeps all cores busy, also between a network's matrix products."""
     import torch
 
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
+        yield batch_size
     finally:
         torch.set_num_threads(threads)

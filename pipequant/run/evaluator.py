@@ -19,6 +19,8 @@ _FAILURE_LENGTH = 2000
 NOT_CALLED, NEW_INPUT = "_not_called", "_new_input"
 """The one column of an outcome that lacks a call: the run is stopping or, in a check, the step has a version and no
 kept output. If that is because it now gets another input, the column is the second, with the input's digest."""
+IN_BFLOAT16 = " in bfloat16"
+"""Ends the fingerprint of an algorithm whose networks choose that precision on this machine."""
 SPENT = "__spent"
 """In an outcome, the money that its rows would cost alone. It becomes `cost` once any row has cost something."""
 

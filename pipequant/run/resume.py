@@ -14,7 +14,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.notes import note
-from pipequant.run.evaluator import Evaluator
+from pipequant.run.evaluator import IN_BFLOAT16, Evaluator
 from pipequant.run.journal import JournaledTable, count
 from pipequant.run.provenance import evaluated
 from pipequant.space import (
@@ -128,6 +128,10 @@ def _compare_algorithms(
                 misfits.append((f"{step}.{name} is no longer in the pipeline", rows))
             elif (tag := _tag(old, step, name)) not in (None, _tag(new, step, name) or tag):
                 misfits.append((f"the version of {step}.{name} was {tag!r}", rows))
+            elif now.endswith(IN_BFLOAT16) != definition.endswith(IN_BFLOAT16):
+                stored = "bfloat16" if definition.endswith(IN_BFLOAT16) else "float32"
+                remedy = f"PIPEQUANT_PRECISION={stored} continues rows that ran in {stored}"
+                misfits.append((f"{step}.{name} would run in another precision here ({remedy})", rows))
             elif now != definition and not _differs_only_in_code(old, new, step, name):
                 fixed = _formerly_fixed(old.space.step(step).algorithm(name), definition, evaluator, step)
                 formerly_fixed |= {column_name(step, name, each): value for each, value in fixed.items()}

@@ -22,7 +22,7 @@ from pipequant import cache as store
 from pipequant.data import images
 from pipequant.data.datasets import load_dataset
 from pipequant.data.scanning import references
-from pipequant.features import VGG16, Haralick, InceptionV3, PerImage, Pixels, base, networks
+from pipequant.features import VGG16, Haralick, InceptionV3, PerImage, Pixels, base
 from pipequant.features.feature_cache import Places, Request, extract, extract_each
 
 REFERENCE = Path(__file__).parents[1] / "files/cnn-reference"
@@ -63,7 +63,7 @@ def test_both_networks_match_timm_with_the_same_bits_in_any_company(tmp_path, mo
 
     folder = tmp_path / "weights/inception_v3.tv_in1k"
     folder.mkdir(parents=True)
-    for file in networks.weight_files("inception_v3", None):
+    for file in InceptionV3().function().files():
         (folder / file.name).symlink_to(file)
     monkeypatch.setenv("PIPEQUANT_CACHE", str(tmp_path / "another"))
     alone = extract([VGG16(), InceptionV3(str(folder.parent))], paths[1:], Places(threads=1))
@@ -131,7 +131,7 @@ def test_a_failure_names_its_image_and_spares_other_extractors(tmp_path):
     near, far, ragged = extract_timed([Haralick(1), Haralick(3), PerImage(np.ravel)], paths)
     assert near.features.shape == (2, 13)
     assert "tiny.png: 3 × 3 pixels are too few" in far.failure
-    assert "tiny.png gives 9" in ragged.failure
+    assert "tiny.png gives 9 and" in ragged.failure
 
 
 def test_a_file_that_changes_during_a_run_does_not_poison_the_cache(tmp_path):

@@ -55,7 +55,7 @@ def empty_cache(tmp_path, monkeypatch):
 def test_a_batch_that_fails_is_halved_down_to_the_image_at_fault():
     assert StandIn(2).transform(IMAGES).ravel() == pytest.approx(MEANS, abs=0.03)
     others = [255 - each for each in IMAGES]
-    with pytest.raises(PipequantError, match="MemoryError on an image in memory: no room"):
+    with pytest.raises(PipequantError, match="MemoryError: on an image in memory: no room"):
         StandIn().transform([*others, 0 * IMAGES[0]])
     assert StandIn().transform(others).ravel() == pytest.approx(255 - MEANS, abs=0.08)
 

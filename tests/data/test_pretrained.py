@@ -8,12 +8,14 @@ import pytest
 from material import needs
 from pictures import class_folders
 from PIL import Image
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_union
 
 import pipequant as pq
 from pipequant import PipequantError
 from pipequant.evaluators import grammar
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
-from pipequant.features import Pretrained, SentenceEmbedding, pretrained, torch_networks
+from pipequant.features import Pixels, Pretrained, SentenceEmbedding, pretrained, torch_networks
 from pipequant.features.convolutions import speed_up
 from pipequant.features.feature_cache import Places, extract
 
@@ -95,6 +97,25 @@ def test_a_cpu_with_bfloat16_uses_it_except_under_batch_normalisation(tmp_path, 
         automatic = Pretrained(name).transform(PATHS)
         assert np.array_equal(automatic, Pretrained(name, precision=same).transform(PATHS))
         assert not np.array_equal(automatic, Pretrained(name, precision=other).transform(PATHS))
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_table_is_not_continued_in_another_precision(tmp_path, monkeypatch, is_nested):
+    folder, network = class_folders(tmp_path / "cells", 4), Pretrained(tiny_model(tmp_path / "vit"))
+    steps = {"extract": {"vit": make_union(network, Pixels(2)) if is_nested else network}}
+    steps["learn"] = {"logistic": LogisticRegression()}
+
+    def definitions(precision):
+        monkeypatch.setenv("PIPEQUANT_PRECISION", precision)
+        return load_pipeline(steps).fingerprints()
+
+    assert definitions("float32") != definitions("bfloat16")
+    assert not load_pipeline(steps).is_pinned("extract", "vit")
+    if not is_nested:
+        pq.grid(steps, folder, cv=2, test_size=0, jobs=1, out=tmp_path / "t.parquet")
+        definitions("float32")
+        with pytest.raises(PipequantError, match=r"another precision.*PIPEQUANT_PRECISION=bfloat16"):
+            pq.grid(steps, folder, cv=2, test_size=0, jobs=1, out=tmp_path / "t.parquet", version="1")
 
 
 def test_a_hub_model_is_known_by_its_commit():

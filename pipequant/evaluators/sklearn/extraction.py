@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,16 @@ from pipequant.data.splits import Splits
 from pipequant.evaluators.sklearn.definitions.definition import links
 from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
 from pipequant.features import Augment, Extractor, ImageStep, Text
-from pipequant.features.entries import Entries, Entry, remembered
-from pipequant.features.feature_cache import Extracted, Map, Places, Request, extract_each
-from pipequant.features.tasks import Input, key_of
+from pipequant.features.feature_cache import (
+    Entries,
+    Extracted,
+    Map,
+    Places,
+    Request,
+    extract_each,
+    remembered,
+)
+from pipequant.features.tasks import Entry, Input, key_of
 from pipequant.space import Configuration
 from pipequant.workers.jobs import WorkerLost, Workers
 from pipequant.workers.local import LocalWorkers
@@ -243,7 +250,7 @@ def _extracted(requests: Sequence[Request], workers: Workers, folder: Path | Non
         return extract_each(requests, places)
     except WorkerLost as loss:
         if len(requests) == 1:
-            return [Extracted([], failure=str(loss))]
+            return [Extracted([], {}, str(loss))]
     return [_extracted([each], workers, folder)[0] for each in requests]
 
 
@@ -263,5 +270,5 @@ def _made_up(requests: Sequence[Request], workers: Workers) -> list[Extracted]:
             weights = np.random.default_rng(0).standard_normal((len(keys), len(rows))) / np.sqrt(len(rows))
             features = rows.mean(axis=0) + weights @ (rows - rows.mean(axis=0))
             entries[section] = {key: Entry(row, seconds) for key, row in zip(keys, features, strict=True)}
-        made.append(replace(sample, keys=keys, entries=entries))
+        made.append(sample._replace(keys=keys, entries=entries))
     return made

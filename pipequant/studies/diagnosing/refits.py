@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ from pipequant.evaluators.sklearn.refit.stored_pipeline import pipeline_for
 from pipequant.evaluators.sklearn.refit.training import Training
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.features.base import Extractor
-from pipequant.features.feature_cache import extract
+from pipequant.features.feature_cache import Entries, extract, remembered
 from pipequant.notes import progress
 from pipequant.run.settings import checked
 from pipequant.space import Configuration
@@ -66,6 +66,8 @@ class _Fitter:
     y: Any
     arguments: FitArguments
     extracted: bool = False
+    features: Entries = field(default_factory=dict)
+    """What a worker's fits have extracted so far. No cache on disk holds that of the user's own code."""
 
 
 _Fit = tuple[str, int, int, Configuration, np.ndarray, np.ndarray]
@@ -190,7 +192,8 @@ def _fit(shared: tuple[dict[str, _Fitter], dict[str, Any]], fit: _Fit) -> tuple[
     rows = Fold.cut(
         fitter.X, fitter.y, train, validation, extracted=fitter.extracted, arguments=fitter.arguments
     )
-    [row] = fitter.planner.evaluate([configuration], rows)
+    with remembered(fitter.features):
+        [row] = fitter.planner.evaluate([configuration], rows)
     return (name, fold, number), row
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -15,6 +15,7 @@ from pipequant.errors import unknown
 from pipequant.evaluators.grammar import PASSTHROUGH
 from pipequant.evaluators.serialization import decode, digest, encode
 from pipequant.evaluators.values import Searched
+from pipequant.run.evaluator import IN_BFLOAT16
 from pipequant.space import Range, Value
 
 KEYWORDS = "kw_args__"
@@ -68,7 +69,15 @@ class Definition:
         blank = encode(self.template)
         if paths:
             blank = encode(self._with(dict.fromkeys(_plain_paths(self.template, paths.values()))))
-        return digest([blank, sorted(paths.items())])
+        is_rough = any(getattr(part, "chooses_bfloat16", False) for part in self.parts())
+        return digest([blank, sorted(paths.items())]) + (IN_BFLOAT16 if is_rough else "")
+
+    def parts(self) -> list[Any]:
+        """The estimator and all that it holds at any depth, searched estimators included."""
+        values = [value for searched in self.searched.values() for value in searched.values]
+        wholes = [self.template, self.example(), *values]
+        nested = [whole.get_params() for whole in wholes if isinstance(whole, BaseEstimator)]
+        return [*wholes, *(part for parameters in nested for part in parameters.values())]
 
     def to_json(self) -> dict[str, Any]:
         searched = {

@@ -123,7 +123,7 @@ class Pipeline:
 
     def is_pinned(self, step: str, algorithm: str) -> bool:
         """Whether it loads no weights that can change while its definition stays the same."""
-        return all(getattr(each, "is_pinned", True) for each in links(self.steps[step][algorithm].example()))
+        return all(getattr(part, "is_pinned", True) for part in self.steps[step][algorithm].parts())
 
     def first_estimators(self) -> list[Any]:
         """What the data meets first, for each algorithm of the first step that does anything."""
