@@ -1,11 +1,15 @@
 """Small drawn images for tests: each class has stripes of its own width under noise."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from pipequant.data.datasets import load_dataset
 from pipequant.errors import Question
+from pipequant.features import Extractor
+from pipequant.features.tasks import Network
 
 
 def picture(seed, width=2, size=24, noise=40):
@@ -33,3 +37,34 @@ def answered(data):
     with pytest.raises(Question) as stop:
         load_dataset(data)
     return load_dataset(data, **stop.value.ways[0][1])
+
+
+class Means(Network):
+    def __init__(self, most):
+        self.most = most
+
+    def loaded(self):
+        return nullcontext(7)
+
+    def encode(self, content):
+        return content.mean()
+
+    def forward(self, batch):
+        if len(batch) > self.most or 0 in batch:
+            raise MemoryError("no room")
+        return {"": np.array(batch)[:, None] + len(batch) / 100}
+
+
+class StandIn(Extractor):
+    """A network that rounds by its batch and has little memory. It lies here so that workers can import it."""
+
+    is_network, is_users = True, False
+
+    def __init__(self, most=7):
+        self.most = most
+
+    def identity(self):
+        return str(self.most)
+
+    def function(self):
+        return Means(self.most)

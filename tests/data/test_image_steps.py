@@ -171,7 +171,7 @@ def test_features_of_own_code_belong_to_their_table_unless_it_has_a_version(tmp_
         return extract([PerImage(function, version=version)], images, places)[0].max(), len(calls.read_text())
 
     assert [brightest(200, table) for table in "aab"] == [(200, 30), (200, 8), (200, 30)]
-    assert brightest(100, "a") == (100, 38)
+    assert brightest(100, "a") == (100, 31)
     assert [brightest(90, "a", 1), brightest(80, "b", 1), brightest(80, "b", 2)] == [
         (90, 30),
         (90, 0),

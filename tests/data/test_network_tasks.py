@@ -5,43 +5,13 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from pictures import class_folders, picture
+from pictures import StandIn, class_folders, picture
 from sklearn.linear_model import LogisticRegression
 
 import pipequant as pq
 from pipequant import PipequantError
-from pipequant.features import Extractor, ImageFunction, tasks
+from pipequant.features import ImageFunction, tasks
 from pipequant.features.feature_cache import Places, extract
-
-
-class Means(tasks.Network):
-    def __init__(self, most):
-        self.most = most
-
-    def loaded(self):
-        return nullcontext(7)
-
-    def encode(self, content):
-        return content.mean()
-
-    def forward(self, batch):
-        if len(batch) > self.most or 0 in batch:
-            raise MemoryError("no room")
-        return {"": np.array(batch)[:, None] + len(batch) / 100}
-
-
-class StandIn(Extractor):
-    is_network, is_users = True, False
-
-    def __init__(self, most=7):
-        self.most = most
-
-    def identity(self):
-        return str(self.most)
-
-    def function(self):
-        return Means(self.most)
-
 
 IMAGES = [picture(seed) for seed in range(20)]
 MEANS = np.mean(IMAGES, axis=(1, 2))
@@ -64,7 +34,7 @@ def test_a_users_step_is_checked_by_its_pixels_and_not_by_the_networks_rounding(
     def features(white):
         (tmp_path / "white").write_text(str(white))
         step = ImageFunction(lambda pixels: pixels.clip(max=int((tmp_path / "white").read_text())))
-        return extract([StandIn()], step.transform(IMAGES), Places(threads=1))[0]
+        return extract([StandIn()], step.transform(IMAGES), Places(threads=1, own_cache=tmp_path / "own"))[0]
 
     assert np.array_equal(features(200), features(200))
     assert "computed again" not in capsys.readouterr().err
