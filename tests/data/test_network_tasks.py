@@ -60,4 +60,4 @@ def test_the_timeout_ends_a_step_that_hangs_ahead_of_a_network(tmp_path):
     }
     table = pq.grid(pipeline, class_folders(tmp_path / "cells", 5), cv=2, jobs=1, timeout=1)
     failures = dict(table.frame().select("prepare", "failure").rows())
-    assert failures["none"] is None and failures["hang"].startswith("Timeout: the steps on")
+    assert failures["none"] is None and failures["hang"] == "extract: Timeout"
