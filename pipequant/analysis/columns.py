@@ -1,37 +1,44 @@
-"""What the stored importance of a table's columns says."""
+"""What the permutation importance of a table's columns says."""
 
 from __future__ import annotations
 
-from pipequant.table.metadata import DatasetFacts
+import shlex
+
+import polars as pl
+
+from pipequant.analysis.wording import listed
+from pipequant.table.metadata import ColumnImportance, DatasetFacts
 
 _NEARLY_ALL = 0.9
-_LEAST_R2, _SUSPECT_R2 = 0.2, 0.9
+_LEAST_R2 = 0.2
+"""Below this a model explains too little for its columns to be worth a warning."""
+
+
+def importance_frame(importance: ColumnImportance) -> pl.DataFrame:
+    """Per `column`, the largest first: its `importance`, and its `share` of all that is above 0."""
+    frame = pl.DataFrame(
+        {"column": list(importance.columns), "importance": list(importance.columns.values())}
+    )
+    positive = pl.col("importance").clip(0)
+    return frame.with_columns(share=(positive / positive.sum()).fill_nan(0))
 
 
 def carriers(facts: DatasetFacts) -> list[str]:
     """The one or two columns, of more, that hold nearly all of the importance, less those that the user vouched for."""
     if facts.importance is None or facts.importance.r2 < _LEAST_R2:
         return []
-    names, falls = (
-        list(facts.importance.columns),
-        [max(fall, 0) for fall in facts.importance.columns.values()],
-    )
+    frame = importance_frame(facts.importance)
     for count in (1, 2):
-        if count < len(names) and sum(falls[:count]) > _NEARLY_ALL * sum(falls):
-            return [name for name in names[:count] if name not in facts.keep]
+        if count < len(frame) and frame["share"].head(count).sum() > _NEARLY_ALL:
+            return [name for name in frame["column"].head(count) if name not in facts.keep]
     return []
 
 
 def carrier_sentences(facts: DatasetFacts) -> list[str]:
     if not (names := carriers(facts)):
         return []
-    listed, options = " and ".join(map(repr, names)), " ".join(f"--drop {name!r}" for name in names)
+    options = " ".join(f"--drop {shlex.quote(name)}" for name in names)
     return [
-        f"Nearly all of the score rests on {listed}. If that won't be known when you predict, the score is an "
-        f"illusion: run the grid again with {options}."
+        f"Nearly all of the score rests on {listed(list(map(repr, names)))}. Any column that won't be known when "
+        f"you predict must go: run the grid again with {options}."
     ]
-
-
-def may_leak(facts: DatasetFacts) -> bool:
-    """Whether those columns all but give the target."""
-    return facts.importance is not None and facts.importance.r2 >= _SUSPECT_R2 and bool(carriers(facts))

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from pipequant.analysis import wording
+from pipequant.analysis.columns import carrier_sentences
 from pipequant.analysis.overview import best_configurations, best_paths
 from pipequant.space import describe
 from pipequant.table.database import quoted
@@ -81,6 +82,7 @@ def best_sentences(table: Table, path: str | None = None) -> list[str]:
             score += f"; the median of all that were tried is {table.sign * median + 0:.4g}"
         sentences.append(f"The best{scope} is {described(table, folds)}, with {score}.")
         sentences += [*_familiar_scores(table, folds, constant), *cautions(table, folds)]
+        sentences += carrier_sentences(table.metadata.facts(dataset))
     return sentences
 
 

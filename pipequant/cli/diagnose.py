@@ -17,7 +17,16 @@ if TYPE_CHECKING:
 
     from pipequant.studies.diagnosing.result import Diagnosis
 
-_FRAMES = ("errors", "advice", "validation_curves", "learning_curve", "confusion", "classes", "mistakes")
+_FRAMES = (
+    "errors",
+    "advice",
+    "importance",
+    "validation_curves",
+    "learning_curve",
+    "confusion",
+    "classes",
+    "mistakes",
+)
 _LARGEST_MATRIX = 12
 _ROWS_SHOWN = 10
 
@@ -64,6 +73,8 @@ def _sections(found: Diagnosis) -> Iterator[str]:
     yield "\n".join(["Advice", *found.advice_lines()])
     tested = " (test is the mean over the fold models, not the final score)"
     yield titled("Scores" + (tested if found.errors["test"].count() else ""), found.errors, 4)
+    if found.importance is not None:
+        yield titled("Columns, by the fall in R² if one is shuffled", found.importance.head(_ROWS_SHOWN))
     own = found.validation_curves.filter(pl.col("chosen").any().over("step", "algorithm", "hyperparameter"))
     value = pl.when("chosen").then(pl.format("{} *", "label")).otherwise("label").alias("value")
     curves = own.select(

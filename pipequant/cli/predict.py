@@ -76,9 +76,7 @@ def _predict(args: argparse.Namespace) -> None:
     from pipequant.analysis.predictions.final_score import score_sheet
     from pipequant.studies.best import predict
 
-    asked = keywords(args, "ensemble", "score", "threshold", "id_column", "save", "force") | choice_options(
-        args
-    )
-    found = predict(args.table, args.data, args.new, **asked)
+    asked = keywords(args, "ensemble", "score", "threshold", "id_column", "save", "force")
+    found = predict(args.table, args.data, args.new, **asked, **choice_options(args))
     is_worded = (args.score or not args.new) and args.format in ("text", "markdown")
     emit(score_sheet(found) if is_worded else found, args.format)

@@ -149,6 +149,10 @@ class Evaluator(Protocol):
         """What the outcomes' predictions are about; None if there are no predictions."""
         return None
 
+    def sheets(self) -> Sequence[Any]:
+        """Each `Dataset` that is a table of the user's own columns, of which pipequant took one as the target."""
+        return ()
+
     def outcomes(self, backlog: Backlog, workers: Workers) -> Generator[Scored]:
         """Of the whole backlog, as they come."""
 

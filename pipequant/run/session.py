@@ -26,7 +26,7 @@ from pipequant.run.resume import carry_over, drop
 from pipequant.run.settings import PipelineOptions, vouched
 from pipequant.run.verifying import Named, Verifier
 from pipequant.space import Configuration, configuration_id
-from pipequant.table.metadata import Metadata
+from pipequant.table.metadata import DatasetFacts, Metadata
 from pipequant.table.outputs import Texts
 from pipequant.table.predictions.store import Store
 from pipequant.table.predictions.writer import PredictionWriter
@@ -195,6 +195,9 @@ class Session:
         """The store, with all predictions so far readable."""
         self._recorder.flush()
         return self._store
+
+    def restate_facts(self, dataset: str, facts: DatasetFacts) -> None:
+        self._table.restate(replace(self.metadata, datasets=self.metadata.datasets | {dataset: facts}))
 
     def finish(self) -> None:
         """Mark the run as ended, which leaving the block without an error also does."""

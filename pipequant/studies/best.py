@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
@@ -15,10 +14,9 @@ import polars as pl
 from sklearn.model_selection import FixedThresholdClassifier
 
 from pipequant.analysis.predictions.ensemble import select_ensemble
-from pipequant.analysis.predictions.final_score import as_lines, final_score
+from pipequant.analysis.predictions.final_score import final_score
 from pipequant.analysis.predictions.selection import Named, best_row, configuration_of, matching
 from pipequant.analysis.predictions.threshold import Goal, Threshold, choose_threshold
-from pipequant.analysis.winners import best_sentences
 from pipequant.data import sources
 from pipequant.data.columns import Sheet
 from pipequant.data.copies.finding import find_copies
@@ -26,14 +24,15 @@ from pipequant.data.copies.neighbors import joined
 from pipequant.data.dataset import Dataset
 from pipequant.data.leaks import NUMBERS_THE_ROWS
 from pipequant.data.new_rows import load_unlabelled, read_like, with_test_set
-from pipequant.data.splits import may_train, stored_splits
+from pipequant.data.splits import may_train
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.sklearn.answers import Answers, answers_of
 from pipequant.evaluators.sklearn.refit.ensembles import combined
-from pipequant.evaluators.sklearn.refit.training import Rows, Training, explained, with_data
+from pipequant.evaluators.sklearn.refit.training import Rows, Training, explained
 from pipequant.features.preparation import for_raw_rows
 from pipequant.notes import logger, note
 from pipequant.opening import Source, open_table
+from pipequant.space import describe
 from pipequant.table.predictions.examples import Examples
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
@@ -100,17 +99,14 @@ def predict(
     winner, models = _prepared(table, data, y, options), None
     dataset = winner.training.dataset
     if new is None:
-        found = _on_test_rows(winner)
+        found = _final_score(winner, None)
     elif score:
-        found = _on_new_rows(winner, read_like(sources.Source(_only(new)), dataset, labelled=True))
+        found = _final_score(winner, read_like(sources.Source(_only(new)), dataset, labelled=True))
     else:
-        X, names, sheets = load_unlabelled(new, winner.as_read)
+        X, names, sheets = load_unlabelled(new, dataset)
         ids = _ids(sheets, id_column, dataset)
         models, _ = winner.fit()
-        model = winner.joined(models)
-        if labelled := _with_labels(new, dataset):
-            _mention_score(winner.training, model, labelled)
-        found = pl.DataFrame({"name": names} | ids | _listed(model, X, dataset))
+        found = pl.DataFrame({"name": names} | ids | _listed(winner.joined(models), X, dataset))
     if save:
         with replacing(Path(save).expanduser()) as scratch:
             scratch.write_bytes(cloudpickle.dumps(winner.for_raw_rows(models or winner.fit()[0])))
@@ -123,13 +119,14 @@ class _Winner:
     """What to fit: one configuration or the members of an ensemble, each with its `__weight`."""
 
     training: Training
-    as_read: Dataset
     members: pl.DataFrame
     threshold: Threshold | None
 
     def fit(self, rows: Rows | None = None) -> tuple[Sequence[Any], Any]:
         """The members' models, and the features of the rows to score."""
         configurations = [configuration_of(self.training.table, row) for row in self.members.to_dicts()]
+        names = "; ".join(describe(self.training.table.steps, member) for member in configurations)
+        note(f"Fitting {names} on {len(rows[0] if rows else self.training.dataset):,} examples.")
         models, held = zip(*(self.training.fit(member, rows) for member in configurations), strict=True)
         return models, held[0]
 
@@ -144,30 +141,31 @@ class _Winner:
         return decider
 
     def for_raw_rows(self, models: Sequence[Any]) -> Any:
-        return self.joined([for_raw_rows(model, self.as_read) for model in models])
+        return self.joined([for_raw_rows(model, self.training.dataset) for model in models])
 
 
 def _prepared(table: Source, data: Any, y: Any, options: FitOptions) -> _Winner:
     if name := min(options.keys() - FitOptions.__annotations__.keys(), default=None):
         raise unknown("keyword", name, FitOptions.__annotations__)
-    reading: dict[str, Any] = {
-        name: value for name, value in options.items() if name in TableOptions.__annotations__
+    opening: Any = {name: value for name, value in options.items() if name in TableOptions.__annotations__}
+    reading = {
+        name: value for name, value in options.items() if name in ("target", "groups", "sample_weight")
     }
-    opened = open_table(table, **reading)
-    if "functions" in opened.metadata.pipeline:
-        raise PipequantError(
-            f"A pipeline of functions has no model to fit. {' '.join(best_sentences(opened))} "
-            "`compare` ranks all configurations."
-        )
-    opened, dataset = with_data(
-        opened, data, y, options.get("target"), options.get("groups"), options.get("sample_weight")
+    training = Training.of(
+        open_table(table, **opening),
+        data,
+        {"y": y, **reading},
+        options.get("fit_params"),
+        options.get("pipeline"),
     )
-    members, threshold = _members(opened, options.get("configuration"), options.get("ensemble", False)), None
+    members, threshold = (
+        _members(training.table, options.get("configuration"), options.get("ensemble", False)),
+        None,
+    )
     if (goal := options.get("threshold")) is not None:
-        threshold = choose_threshold(opened, members, goal)
+        threshold = choose_threshold(training.table, members, goal)
         note(str(threshold))
-    training = Training.checked(opened, dataset, options.get("fit_params"), options.get("pipeline"))
-    return _Winner(training, dataset, members, threshold)
+    return _Winner(training, members, threshold)
 
 
 def _members(table: Table, named: Named, ensemble: bool) -> pl.DataFrame:
@@ -206,62 +204,44 @@ def _ids(sheets: Sequence[Sheet], named: str | None, like: Dataset) -> dict[str,
     return ids
 
 
-def _apart(training: Training, dataset: Dataset, scored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The other rows that may train a model for `scored`, and the scored rows' units: their groups and copies."""
-    task = training.table.metadata.facts(training.table.datasets[0]).task
-    copies = find_copies(dataset, is_classes=task == "classification" and dataset.y.ndim == 1)
-    train = may_train(np.setdiff1d(np.arange(len(dataset)), scored), scored, copies, dataset.groups)
-    return train, copies[scored] if dataset.groups is None else joined(dataset.groups[scored], copies[scored])
-
-
-def _warn_of_ties(count: int) -> None:
-    if count:
-        logger.warning(
-            f"{count:,} examples are left out of training, as copies of scored examples or of their groups."
-        )
-
-
-def _on_test_rows(winner: _Winner) -> pl.DataFrame:
-    training = winner.training
-    table, dataset = training.table, training.dataset
-    test = stored_splits(table.metadata, dataset, table.datasets[0]).test
-    if not len(test) or not dataset.has_target:
+def _final_score(winner: _Winner, new: Dataset | None) -> pl.DataFrame:
+    """On the new rows, or else on the table's test rows."""
+    table, dataset = winner.training.table, winner.training.dataset
+    both = dataset if new is None else with_test_set(dataset, new)
+    scored = winner.training.splits.test if new is None else np.arange(len(dataset), len(both))
+    if not len(scored) or not dataset.has_target:
         raise PipequantError(
             "No labelled test rows were set aside in this data. To score a test set that lies apart, run: "
             "pipequant predict TABLE DATA TEST_DATA --score"
         )
-    train, units = _apart(training, dataset, test)
-    _warn_of_ties(len(dataset) - len(test) - len(train))
-    models, X = winner.fit((train, test))
-    weights = None if dataset.weights is None else dataset.weights[test]
-    return _scored(training, winner.joined(models), X, dataset.y[test], units, weights)
-
-
-def _apart_from_new(training: Training, new: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    both = with_test_set(training.dataset, new)
-    return _apart(training, both, np.arange(len(training.dataset), len(both)))
-
-
-def _on_new_rows(winner: _Winner, new: Dataset) -> pl.DataFrame:
-    training = winner.training
-    train, units = _apart_from_new(training, new)
-    tied = np.setdiff1d(np.arange(len(training.dataset)), train)
-    _warn_of_ties(len(tied))
-    models, _ = winner.fit((train, tied) if len(tied) else None)
-    return _scored(training, winner.joined(models), new.X, new.y, units, new.weights)
-
-
-def _mention_score(training: Training, model: Any, new: Dataset) -> None:
-    """`model` was fitted on all of the data, so it has a fair score only if none of that is tied to the new rows."""
-    with suppress(PipequantError):
-        train, units = _apart_from_new(training, new)
-        if len(train) == len(training.dataset):
-            scores = as_lines(_scored(training, model, new.X, new.y, units, new.weights))
-            note(f"The new data has labels. Its score, which --score gives alone:\n{scores}")
-            return
-    note(
-        "The new data has labels, but shares copies or groups with the training data. --score fits without those."
+    is_classes = table.metadata.facts(table.datasets[0]).task == "classification"
+    copies, others = (
+        find_copies(both, is_classes and both.y.ndim == 1),
+        np.setdiff1d(np.arange(len(both)), scored),
     )
+    train = may_train(others, scored, copies, both.groups)
+    if len(tied := np.setdiff1d(others, train)):
+        logger.warning(
+            f"{len(tied):,} examples are left out of training, as copies of scored examples or of their groups."
+        )
+    if new is None:
+        models, X = winner.fit((train, scored))
+    else:
+        (models, _), X = winner.fit((train, tied) if len(tied) else None), new.X
+    if (predicted := _predicted(winner.joined(models), X, dataset)) is None:
+        raise PipequantError("Only a classifier or a regressor has a final score.")
+    order = np.concatenate([scored, others])  # the others are there for their classes
+    units = copies[scored] if both.groups is None else joined(both.groups[scored], copies[scored])
+    examples = Examples(
+        [""] * len(both),
+        both.y[order],
+        predicted.classes is not None,
+        [np.arange(len(scored))],
+        np.arange(0),
+        units=np.resize(units, len(both)),
+        weights=None if both.weights is None else both.weights[order],
+    )
+    return final_score(table, examples, predicted.outputs("validation"))
 
 
 def _only(new: Any) -> Any:
@@ -274,41 +254,9 @@ def _only(new: Any) -> Any:
     return new[0]
 
 
-def _with_labels(new: Any, like: Dataset) -> Dataset | None:
-    """The new data, if it has the target's column, or folders that are named after classes."""
-    with suppress(PipequantError):
-        one = _only(new)
-        if not (hasattr(one, "columns") or (isinstance(one, str | os.PathLike) and os.path.exists(one))):
-            return None
-        source = sources.Source(one)
-        if like.has_target and (source.files or like.target is not None):
-            labelled = read_like(source, like, labelled=True)
-            return labelled if not source.files or np.isin(labelled.y, like.y).any() else None
-    return None
-
-
 def _predicted(model: Any, X: Any, like: Dataset) -> Answers | None:
     with explained("Predicting"):
         return answers_of(model, X, like.y)
-
-
-def _scored(
-    training: Training, model: Any, X: Any, y: np.ndarray, units: np.ndarray, weights: np.ndarray | None
-) -> pl.DataFrame:
-    predicted, count = _predicted(model, X, training.dataset), len(y)
-    if predicted is None:
-        raise PipequantError("Only a classifier or a regressor has a final score.")
-    labels = np.concatenate([y, training.dataset.y])  # the classes are those of both
-    examples = Examples(
-        [""] * len(labels),
-        labels,
-        predicted.classes is not None,
-        [np.arange(count)],
-        np.arange(0),
-        units=np.resize(units, len(labels)),
-        weights=None if weights is None else np.resize(weights, len(labels)),
-    )
-    return final_score(training.table, examples, predicted.outputs("validation"))
 
 
 def _listed(model: Any, X: Any, like: Dataset) -> dict[str, Any]:
@@ -328,6 +276,7 @@ def _listed(model: Any, X: Any, like: Dataset) -> dict[str, Any]:
         by_target = zip(classes, values, strict=True) if isinstance(classes, list) else [(classes, values)]
         for suffix, (own, probabilities) in zip(suffixes, by_target, strict=True):
             columns |= {
-                f"probability{suffix}_{name}": each for name, each in zip(own, probabilities.T, strict=True)
+                f"probability{suffix}_{name}": chances
+                for name, chances in zip(own, probabilities.T, strict=True)
             }
     return columns

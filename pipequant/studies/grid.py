@@ -111,6 +111,10 @@ def grid(
             return session.table()
         session.finish()
         _summarise(session, rows, time.monotonic() - started)
+        if session.computed and session.evaluator.fits and (sheets := session.evaluator.sheets()):
+            from pipequant.studies.diagnosing.importance import store_importance
+
+            store_importance(session, sheets)
         return session.table()
 
 

@@ -11,6 +11,7 @@ import polars as pl
 from pipequant.analysis.advice.extensions import MOST_ADVISED, Tried, advised
 from pipequant.analysis.advice.learners import LEARNERS, lacks_backbone
 from pipequant.analysis.advice.lines import lines
+from pipequant.analysis.columns import carriers
 from pipequant.analysis.wording import listed
 from pipequant.space import Value
 from pipequant.table.database import quoted
@@ -29,6 +30,8 @@ class Item:
     hyperparameter: str | None = None
 
 
+_SUSPECT_R2 = 0.95
+"""From here on, a column or two all but give the target away."""
 BACKBONE = Item(
     "pretrained",
     "Try a modern pretrained backbone: none was tried.",
@@ -76,6 +79,14 @@ def grid_items(table: Table, tried: Tried, fitted: Mapping[str, float]) -> list[
 
     `fitted` has the validation error of each kind of learner that was fitted as it would be added.
     """
+    importance = tried.facts.importance
+    if (
+        importance
+        and importance.r2 >= _SUSPECT_R2
+        and (names := listed(list(map(repr, carriers(tried.facts)))))
+    ):
+        text = f"Before you tune, check that {names} will be known when you predict. If so, tell the grid with --keep."
+        return [Item("check columns", text)]
     if tried.room == math.inf:
         text = f"Nothing can improve on this {table.metric}. Check that no feature gives the target away."
         return [Item("nothing", text)]

@@ -199,10 +199,3 @@ def score_sheet(scores: pl.DataFrame) -> pl.DataFrame:
     ]
     sheet = pl.DataFrame(rows, ["metric", "class", "score", "95% interval", "examples"], orient="row")
     return sheet if scores["class"].count() else sheet.drop("class")
-
-
-def as_lines(scores: pl.DataFrame) -> str:
-    sheet = score_sheet(scores).cast(pl.String)
-    rows = [sheet.columns, *sheet.rows()]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -30,7 +30,7 @@ FROM {rows} JOIN _members USING (configuration) GROUP BY ALL
 _DECIDED = """
 CREATE OR REPLACE TEMP TABLE _decided AS
 SELECT
-    '' AS dataset, configuration, 0 AS fold, slice, if($merged, 0, example) AS example, 0 AS target, label,
+    '' AS dataset, configuration, 0 AS fold, 0 AS slice, if($merged, 0, example) AS example, 0 AS target, label,
     if(probability >= threshold, $second, $first) AS prediction, sum(weight) AS weight, 1 AS position,
     NULL::DOUBLE[] AS probabilities, NULL::DOUBLE[] AS decisions
 FROM _probabilities JOIN _thresholds USING (block) GROUP BY ALL
@@ -68,31 +68,30 @@ def choose_threshold(table: Table, members: pl.DataFrame, goal: Goal) -> Thresho
     if not found["probability"].count():
         raise PipequantError("The model has no stored probabilities. Run the grid with loss in its scoring.")
     examples = in_blocks(validation_examples(table, dataset), _PARTS, stratified=True)
-    table.register("_probabilities", examples.drop("slice").join(found, on=["fold", "example"]))
+    table.register("_probabilities", examples.join(found, on=["fold", "example"]))
+    blocks, candidates = pl.DataFrame({"block": range(_PARTS)}), _candidates(found["probability"].to_numpy())
 
     def scores(thresholds: pl.DataFrame) -> pl.DataFrame:
+        """Of each `configuration`, which has a `threshold` for some blocks of the examples."""
         table.register("_thresholds", thresholds)
         table.query(_DECIDED, merged=isinstance(metric, Formula), first=first, second=second)
-        scored = score(table, "_decided", metric, classes).drop_nulls("score")
-        if scored["score"].n_unique() < min(2, thresholds["configuration"].n_unique() - 1):
+        return score(table, "_decided", metric, classes).drop_nulls("score")
+
+    def best_on(some: pl.DataFrame) -> float:
+        tried = scores(candidates.join(some, how="cross")).join(candidates, on="configuration")
+        if tried["score"].n_unique() < 2:
             raise PipequantError(
                 f"{name} is the same at every threshold. Name a metric of labels, such as f1."
             )
-        return scored
+        error, oddness = pl.col("score") * sign_of(metric.maximize), (pl.col("threshold") - _USUAL).abs()
+        return tried.sort(error, oddness)["threshold"][0]
 
-    # Slice k holds all blocks but k, so the last slice holds them all.
-    candidates, blocks = _candidates(found["probability"].to_numpy()), pl.DataFrame({"block": range(_PARTS)})
-    slices = blocks.join(pl.DataFrame({"slice": range(_PARTS + 1)}), how="cross")
-    tried = scores(candidates.join(slices.filter(pl.col("slice") != pl.col("block")), how="cross"))
-    best = (
-        tried.join(candidates, on="configuration")
-        .sort("slice", pl.col("score") * sign_of(metric.maximize), (pl.col("threshold") - _USUAL).abs())
-        .unique("slice", keep="first", maintain_order=True)
+    held_out = pl.Series("threshold", [best_on(blocks.remove(block=block)) for block in range(_PARTS)])
+    usual, chosen = (
+        scores(blocks.with_columns(threshold=thresholds, configuration=pl.lit("")))["score"].item()
+        for thresholds in (_USUAL, held_out)
     )
-    chosen = best.select("threshold", block="slice", configuration=pl.lit("chosen"), slice=0)
-    both = pl.concat([chosen, chosen.with_columns(threshold=_USUAL, configuration=pl.lit("usual"))])
-    held_out = dict(scores(both).select("configuration", "score").rows())
-    return Threshold(best["threshold"][-1], second, name, held_out["usual"], held_out["chosen"])
+    return Threshold(best_on(blocks), second, name, usual, chosen)
 
 
 def _candidates(probabilities: np.ndarray) -> pl.DataFrame:

@@ -95,6 +95,8 @@ class SklearnEvaluator:
             )
             splits = make_splits(given, task, options["cv"], options["test_size"], self._seed, kept)
             self._add(for_task(given, task), splits, before.splits if kept == splits else None)
+            if kept == splits:
+                self._facts[given.name] = replace(self._facts[given.name], importance=before.importance)
         return {name: len(splits.folds) for name, (_, splits) in self._data.items()}
 
     def _add(self, dataset: Dataset, splits: Splits, as_stored: dict[str, Any] | None = None) -> None:
@@ -112,6 +114,9 @@ class SklearnEvaluator:
     def examples(self, dataset: str) -> Examples | None:
         task = self.pipeline.task
         return None if task == "unsupervised" else examples_of(*self._data[dataset], task)
+
+    def sheets(self) -> list[Dataset]:
+        return [dataset for dataset, _ in self._data.values() if dataset.kind == "table" and dataset.target]
 
     def required(self) -> Sequence[str]:
         return ("loss",) if self._scores.needs_probabilities else ()

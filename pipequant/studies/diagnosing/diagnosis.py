@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Unpack
 
@@ -11,9 +12,11 @@ import polars as pl
 
 from pipequant.analysis import winners
 from pipequant.analysis.advice.items import read_tried
+from pipequant.analysis.columns import carrier_sentences, importance_frame
 from pipequant.analysis.predictions.selection import Named, choose, configuration_of
 from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
+from pipequant.space import configuration_id
 from pipequant.studies.diagnosing.advice import advise
 from pipequant.studies.diagnosing.result import Diagnosis
 from pipequant.studies.diagnosing.verdict import judge
@@ -21,6 +24,7 @@ from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 _WITH_DATA = {
+    "importance": "The importance of columns needs a file or frame with up to 200 of them.",
     "learning_curve": "A learning curve needs three training sizes that the configuration can be fitted on.",
     **dict.fromkeys(("confusion", "classes", "mistakes"), "Errors by class exist for classification only."),
 }
@@ -50,34 +54,35 @@ def diagnose(
     diagnosis gains a learning curve and an analysis of the validation mistakes. Test rows decide nothing.
     """
     opened = open_table(table, **options)
-    _check(opened, target_error, jobs)
-    if data is not None and "functions" in opened.metadata.pipeline:
-        raise PipequantError(
-            "A pipeline of functions fits nothing, so it has no learning curve. Leave the data out."
-        )
+    _check_target(opened, target_error)
     if data is not None:
-        from pipequant.evaluators.sklearn.refit.training import Training, with_data
+        from pipequant.evaluators.sklearn.refit.training import Training
+        from pipequant.studies.diagnosing.importance import column_importance
         from pipequant.studies.diagnosing.refits import refit
 
-        opened, dataset = with_data(opened, data, y, target, groups, sample_weight)
-    row = choose(opened, configuration)
-    winner, tried, refits = choose(opened) if configuration else row, read_tried(opened), None
+        reading = {"y": y, "target": target, "groups": groups, "sample_weight": sample_weight}
+        training = Training.of(opened, data, reading, fit_params, pipeline)
+        opened = training.table
+    row, winner, tried, refits = choose(opened, configuration), choose(opened), read_tried(opened), None
+    diagnosed, importance = configuration_of(opened, row), tried.facts.importance
+    if importance and importance.configuration != configuration_id(diagnosed):
+        importance = None
     if data is not None:
-        training = Training.checked(opened, dataset, fit_params, pipeline)
-        refits = refit(training, configuration_of(opened, row), configuration_of(opened, winner), tried, jobs)
+        refits = refit(training, diagnosed, configuration_of(opened, winner), tried, jobs)
+        importance = importance or column_importance(training, diagnosed)
+        tried = replace(tried, facts=replace(tried.facts, importance=importance))
     folds, frames = winners.rows_of(opened, row), refits.frames if refits else {}
-    constant = (refits.constant if refits else {}) | opened.metadata.facts(row["dataset"]).constant
-    errors, curves = _errors(opened, folds, constant), _curves(opened, row)
+    errors, curves = _errors(opened, folds, tried.facts.constant), _curves(opened, row)
     verdict, summary = judge(errors, opened.scale, target_error)
     optimism, flattery = _optimism(opened, winner["error"])
-    summary += [*winners.cautions(opened, folds), *flattery]
+    summary += [*winners.cautions(opened, folds), *carrier_sentences(tried.facts), *flattery]
     if refits and refits.curve:
         summary.append(refits.curve.sentence)
     return Diagnosis(
         dataset=row["dataset"],
         metric=opened.metric,
         maximize=opened.maximize,
-        configuration=configuration_of(opened, row),
+        configuration=diagnosed,
         description=winners.described(opened, folds),
         verdict=verdict,
         target=target_error,
@@ -86,18 +91,13 @@ def diagnose(
         errors=errors,
         validation_curves=curves,
         advice=advise(opened, tried, row, winner, refits),
-        needs=_needs(opened, curves, frames),
+        importance=importance and importance_frame(importance),
+        needs=_needs(opened, curves, frames, importance is not None),
         **frames,
     )
 
 
-def _check(table: Table, target_error: float | None, jobs: int) -> None:
-    if table.metadata.is_runs:
-        raise PipequantError(
-            f"{table.stored.name} holds replayed runs. Diagnose the table that was replayed."
-        )
-    if not isinstance(jobs, int) or jobs == 0:
-        raise PipequantError(f"jobs is {jobs!r}. Give a number of processes, or -1 for one per core.")
+def _check_target(table: Table, target_error: float | None) -> None:
     if target_error is None:
         return
     if not isinstance(target_error, Real) or not math.isfinite(target_error):
@@ -141,13 +141,17 @@ def _curves(table: Table, row: Mapping[str, Any]) -> pl.DataFrame:
     return table.query(query, errors=table.scored)
 
 
-def _needs(table: Table, curves: pl.DataFrame, frames: Mapping[str, pl.DataFrame]) -> dict[str, str]:
+def _needs(
+    table: Table, curves: pl.DataFrame, frames: Collection[str], has_importance: bool
+) -> dict[str, str]:
     needs = {name: text for name, text in _WITH_DATA.items() if name not in frames}
     if not frames:
         lacking = "the data: pipequant diagnose TABLE DATA"
         if not table.metadata.pipeline.get("steps"):
             lacking = "a table filled from a scikit-learn pipeline"
         needs = dict.fromkeys(needs, f"Learning curves and error analysis need {lacking}.")
+    if has_importance:
+        del needs["importance"]
     if curves.is_empty():
         needs["validation_curves"] = (
             "Validation curves need a numeric hyperparameter with two values or more."

@@ -20,9 +20,14 @@ class LearningCurve:
 
 
 def learning_curve(
-    metric: str, maximize: bool, rows: np.ndarray, train: np.ndarray, validation: np.ndarray
+    scores: pl.DataFrame, metric: str, maximize: bool, sizes: list[int]
 ) -> LearningCurve | None:
-    """`train` and `validation` have one row per fold, and one column per training size in `rows`."""
+    """`scores` and `sizes` have, fold by fold, a row for each of `SHARES`."""
+    train, validation, rows = (
+        np.asarray(column, float).reshape(-1, len(SHARES))
+        for column in (scores[f"train_{metric}"], scores[metric], sizes)
+    )
+    rows = rows.mean(axis=0)
     usable = np.isfinite(train + validation).all(axis=0) & (np.diff(rows, append=np.inf) > 0)
     if usable.sum() < 3 or not usable[-1]:
         return None

@@ -36,6 +36,8 @@ class Diagnosis:
     advice: pl.DataFrame
     """rank, action, step, hyperparameter, the advice in words, how (lines to paste, or a command)
     and gain (the share of the error that it removed, where that was measured)."""
+    importance: pl.DataFrame | None = None
+    """Per column of the data, the largest first: column, importance (the fall in R² if it is shuffled) and share."""
     learning_curve: pl.DataFrame | None = None
     """Per training size: metric, rows, train, validation, and low and high (one standard error)."""
     confusion: pl.DataFrame | None = None

@@ -107,6 +107,7 @@ class Pipeline:
         with unchanged_globals(), warnings.catch_warnings():
             # The built-in pipelines use LogisticRegression's C, as its successor `alpha` needs version 1.10.
             warnings.filterwarnings("ignore", "'C' was deprecated", FutureWarning)
+            warnings.filterwarnings("ignore", "n_components > n_samples")  # their kernels then use all rows
             for link in transformers:
                 result = transform_plainly(link[0], replace(inputs, arguments=arguments.for_fit(*link)))
                 inputs, arguments = result.inputs, arguments.at(result.sources, count(inputs.X))

@@ -11,40 +11,22 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from pipequant.data.datasets import Dataset, load_dataset
+from pipequant.data.splits import Splits, stored_splits
 from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn.arguments import WEIGHT, FitArguments
 from pipequant.evaluators.sklearn.definitions.definition import links
+from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline as Definitions
 from pipequant.evaluators.sklearn.folds import Fold
 from pipequant.evaluators.sklearn.loading import for_task
 from pipequant.evaluators.sklearn.refit.stored_pipeline import pipeline_for
 from pipequant.notes import note
 from pipequant.opening import open_table
-from pipequant.space import Configuration, describe
+from pipequant.space import Configuration
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
 Rows = tuple[np.ndarray, np.ndarray]
 """Rows to train on, and rows to score."""
-
-
-def with_data(
-    table: Table, data: Any, y: Any, target: str | None, groups: Any, sample_weight: Any = None
-) -> tuple[Table, Dataset]:
-    """The data, read as the grid read it, and the table narrowed to that dataset."""
-    stored = {name: table.metadata.facts(name) for name in table.datasets}
-    dataset = load_dataset(
-        data,
-        y,
-        target=target,
-        groups=groups,
-        sample_weight=sample_weight,
-        labelled=any(facts.task != "unsupervised" for facts in stored.values()),
-        stored=stored,
-        remembered=True,
-    )
-    names = [name for name, facts in stored.items() if dataset.matches(facts.fingerprint)]
-    name = dataset.name if dataset.name in names or not names else names[0]
-    return open_table(table, dataset=name) if name in stored and len(stored) > 1 else table, dataset
 
 
 @dataclass(frozen=True)
@@ -57,47 +39,64 @@ class Training:
     pipeline: Any
 
     @classmethod
-    def checked(
-        cls, table: Table, dataset: Dataset, fit_params: Mapping[str, Any] | None, pipeline: Any
+    def of(
+        cls,
+        table: Table,
+        data: Any,
+        reading: Mapping[str, Any],
+        fit_params: Mapping[str, Any] | None,
+        pipeline: Any,
     ) -> Training:
+        """The data is read as the grid read it, but for the keywords in `reading`. The table is narrowed to it."""
+        if "functions" in table.metadata.pipeline:
+            raise PipequantError(
+                "A pipeline of functions has no model to fit, and takes no data. `compare` ranks its configurations."
+            )
+        stored = {name: table.metadata.facts(name) for name in table.datasets}
+        labelled = any(facts.task != "unsupervised" for facts in stored.values())
+        dataset = load_dataset(data, **reading, labelled=labelled, stored=stored, remembered=True)
+        names = [name for name, facts in stored.items() if dataset.matches(facts.fingerprint)]
+        name = dataset.name if dataset.name in names or not names else names[0]
+        if name in stored and len(stored) > 1:
+            table = open_table(table, dataset=name)
         facts, arguments = table.metadata.facts(table.datasets[0]), FitArguments(dataset.weights, fit_params)
         if facts.kind not in (None, dataset.kind) and "images" in (facts.kind, dataset.kind):
             raise PipequantError(
                 f"The table was filled from data of the kind {facts.kind!r}, not {dataset.kind!r}. Pass that data."
             )
-        if name := min(set(facts.fit_arguments) - arguments.named.keys(), default=None):
-            how = "sample_weight=" if name == WEIGHT else f"fit_params={{{name!r}: ...}}"
+        if lacking := min(set(facts.fit_arguments) - arguments.named.keys(), default=None):
+            how = "sample_weight=" if lacking == WEIGHT else f"fit_params={{{lacking!r}: ...}}"
             raise PipequantError(
-                f"The grid fitted its models with {name}. Pass it here too, as {how} in Python."
+                f"The grid fitted its models with {lacking}. Pass it here too, as {how} in Python."
             )
         if facts.fingerprint and not dataset.matches(facts.fingerprint):
-            note(
-                "The data or its groups differ from what filled the table, whose scores may not hold for it."
-            )
+            note("The data or its groups differ from what filled the table, whose scores may not hold.")
         return cls(table, for_task(dataset, facts.task or ""), arguments, pipeline)
 
-    def fit(
-        self, configuration: Configuration, rows: Rows | None = None, quiet: bool = False
-    ) -> tuple[Pipeline, Any]:
+    @property
+    def seed(self) -> int:
+        return self.table.metadata.seed or 0
+
+    @property
+    def splits(self) -> Splits:
+        return stored_splits(self.table.metadata, self.dataset, self.table.datasets[0])
+
+    def pipeline_for(self, configuration: Configuration) -> Definitions:
+        return pipeline_for(self.table, configuration, self.dataset, self.pipeline)
+
+    def fit(self, configuration: Configuration, rows: Rows | None = None) -> tuple[Pipeline, Any]:
         """The model, fitted on all rows or on the first of `rows`, and the features of the second as it takes them."""
-        pipeline = pipeline_for(self.table, configuration, self.dataset, self.pipeline)
-        dataset, seed = for_task(self.dataset, pipeline.task), self.table.metadata.seed or 0
+        pipeline = self.pipeline_for(configuration)
+        dataset, seed = for_task(self.dataset, pipeline.task), self.seed
         (X, y), arguments, held = (dataset.X, dataset.given_y), self.arguments, None
         if rows is not None:
             fold = Fold.cut(X, y, *rows, arguments=arguments)
-            chain = [
-                link
-                for step in self.table.steps
-                for link in links(pipeline.build_step(step, configuration, seed))
-            ]
-            fold = fold.seen_by(chain[0])
+            built = (pipeline.build_step(step, configuration, seed) for step in self.table.steps)
+            fold = fold.seen_by(next(link for step in built for link in links(step)))
             (X, y), arguments, held = fold.train, fold.fit_arguments, fold.validation[0]
-        if not quiet:
-            note(f"Fitting {describe(self.table.steps, configuration)} on {X.shape[0]:,} examples.")
+        calibrated = self._was_calibrated(configuration)
         with explained("Fitting"):
-            return pipeline.fit(
-                configuration, X, y, seed, arguments, self._was_calibrated(configuration)
-            ), held
+            return pipeline.fit(configuration, X, y, seed, arguments, calibrated), held
 
     def _was_calibrated(self, configuration: Configuration) -> bool:
         """A grid gives a classifier probabilities only if a score needs them, and else leaves its loss NULL."""

@@ -2,28 +2,54 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 
-from pipequant.data.splits import stored_splits
+from pipequant.analysis.columns import carrier_sentences
+from pipequant.analysis.predictions.selection import choose, configuration_of
+from pipequant.data.dataset import Dataset
+from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn.refit.training import Training, explained
+from pipequant.notes import note
+from pipequant.run.session import Session
 from pipequant.space import Configuration, configuration_id
 from pipequant.table.metadata import ColumnImportance
 
-_ENOUGH_ROWS, _MOST_ROWS, _MOST_COLUMNS = 500, 1000, 100
+_ENOUGH_ROWS, _MOST_ROWS, _MOST_COLUMNS, _MOST_PREDICTIONS = 500, 1000, 200, 100_000
+
+
+def store_importance(session: Session, datasets: Sequence[Dataset]) -> None:
+    """That of a finished grid's best configurations, with a note where few columns carry the score."""
+    table, fit_params = session.table(), session.options.get("fit_params")
+    for dataset in datasets:
+        try:
+            training = Training.of(table, dataset, {}, fit_params, None)
+            importance = column_importance(training, configuration_of(training.table, choose(training.table)))
+        except PipequantError as problem:  # the grid stands without it
+            note(f"{dataset.name}: the importance of its columns is not known. {problem}")
+            continue
+        facts = replace(session.metadata.facts(dataset.name), importance=importance)
+        session.restate_facts(dataset.name, facts)
+        for sentence in carrier_sentences(facts):
+            note(f"{dataset.name}: {sentence}")
 
 
 def column_importance(training: Training, configuration: Configuration) -> ColumnImportance | None:
     """Folds are fitted, the last first, until they have given enough rows. None unless the data is a narrow table."""
-    table, dataset = training.table, training.dataset
+    dataset = training.dataset
     if dataset.kind != "table" or dataset.X.shape[1] > _MOST_COLUMNS or dataset.y.ndim > 1:
         return None
-    random = np.random.default_rng(table.metadata.seed or 0)
-    errors, trivial, count = np.zeros(1 + dataset.X.shape[1]), 0.0, 0
-    for train, validation in reversed(stored_splits(table.metadata, dataset, table.datasets[0]).folds):
-        rows = random.permutation(validation)[:_MOST_ROWS]
-        model, X = training.fit(configuration, (train, rows), quiet=True)
+    random, width = np.random.default_rng(training.seed), dataset.X.shape[1]
+    errors, trivial, count = np.zeros(1 + width), 0.0, 0
+    for train, validation in reversed(training.splits.folds):
+        rows = random.permutation(validation)[: min(_MOST_ROWS, _MOST_PREDICTIONS // width)]
+        with warnings.catch_warnings(action="ignore"):  # as in the grid
+            model, X = training.fit(configuration, (train, rows))
         weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
         truth, mean = _as_numbers(model, dataset.y[rows]), _as_numbers(model, dataset.y[train]).mean(axis=0)
         with explained("Predicting"):
