@@ -53,7 +53,7 @@ def test_the_final_score_is_the_winners_on_the_test_rows(table):
     assert again["score"].to_list() == pytest.approx(found["score"].to_list())
 
 
-def test_labelled_new_data_gets_its_score_beside_its_predictions(table, tmp_path, cli):
+def test_labelled_new_data_gets_its_predictions_or_its_score(table, tmp_path, cli):
     table.save(tmp_path / "t.parquet")
     DATA.to_parquet(tmp_path / "data.parquet")
     new = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 6)), columns=list("abcdef"))
@@ -66,7 +66,7 @@ def test_labelled_new_data_gets_its_score_beside_its_predictions(table, tmp_path
         "--ensemble",
     ]
     done = cli(*command, "--format", "csv")
-    assert done.out.count("\n") == 31 and "specificity" in done.err
+    assert done.out.count("\n") == 31
     assert "| sensitivity" in cli(*command, "--score", "--format", "markdown").out
 
 
