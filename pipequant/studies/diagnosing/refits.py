@@ -106,8 +106,7 @@ def _evaluated(
     with open_session(pipeline, training.dataset, None, options, searcher="diagnose") as session:
         backlog = session.backlog(lambda: configurations, name, range(len(folds)))
         with progress(len(backlog), "Refitting", "fit") as bar:
-            for work in session.plan(backlog):
-                session.run(work, name, bar.update)
+            session.fill(backlog, bar.update)
         return session.table()
 
 
