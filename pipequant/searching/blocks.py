@@ -39,6 +39,7 @@ def first_fold_blocks(
     dataset: str,
     configurations: Sequence[Configuration],
     errors: np.ndarray,
+    fold: int = 0,
 ) -> np.ndarray | None:
     """A row per configuration, with each block's deviation from its `errors` on that fold. Groups stay whole.
 
@@ -47,7 +48,7 @@ def first_fold_blocks(
     """
     if metadata.facts(dataset).fold_kind == "time_series":
         return None
-    sums = _block_sums(store, metadata, dataset)
+    sums = _block_sums(store, metadata, dataset, fold)
     if sums is None or (count := sums["block"].n_unique()) < _FEWEST_BLOCKS:
         return None
     places = pl.DataFrame({"configuration": list(map(configuration_id, configurations))}).with_row_index(
@@ -72,7 +73,7 @@ def first_fold_blocks(
     return blocks
 
 
-def _block_sums(store: Store, metadata: Metadata, dataset: str) -> pl.DataFrame | None:
+def _block_sums(store: Store, metadata: Metadata, dataset: str, fold: int) -> pl.DataFrame | None:
     """Per `configuration` and `block`: the examples' `weight`, and the weighted sum of each loss."""
     held = store.own("examples", metadata, [dataset])
     if not held:
@@ -82,10 +83,12 @@ def _block_sums(store: Store, metadata: Metadata, dataset: str) -> pl.DataFrame 
     losses = _CLASSIFICATION if contents.classes else _REGRESSION
     weight, parts = pl.col("weight"), []
     for file, contents in store.own("predictions", metadata, [dataset]).items():
-        if all(entry.fold for entry in contents.entries):
+        if all(entry.fold != fold for entry in contents.entries):
             continue
         rows = (
-            pl.scan_parquet(file, glob=False).filter(fold=0, part="validation").join(examples, on="example")
+            pl.scan_parquet(file, glob=False)
+            .filter(fold=fold, part="validation")
+            .join(examples, on="example")
         )
         block = (pl.col("unit").rank("dense") - 1) % _BLOCKS
         sums = {name: (loss * weight).fill_null(np.nan).sum() for name, loss in losses.items()}
