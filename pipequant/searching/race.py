@@ -19,6 +19,11 @@ _MOST_FIRST_FOLDS = 4
 _GROWTH = 1.2
 _FIRST_RIVALS = 0.1
 """The share of the field that takes a second fold while nothing is known of the noise."""
+_INDIFFERENCE = 0.75
+"""Over few folds, a rival must win by this many standard errors of the leader's mean (Bechhofer, 1954).
+
+Near ties take the most folds to part, and other folds would part them otherwise.
+"""
 
 
 class RaceSearcher(Searcher):
@@ -116,9 +121,16 @@ class RaceSearcher(Searcher):
             count = math.ceil(_FIRST_RIVALS * len(rows)) + 1
             return rows[self._means[rows].argsort(kind="stable")[:count]].tolist()
         needed = self._risk * np.sqrt(self._reached / self.task.folds)
-        chance = gaps.chance_of_winning()
+        chance = gaps._replace(estimate=gaps.estimate + self._margin(leader)).chance_of_winning()
         rows = rows[chance[rows] >= needed[rows]]
         return rows[(-chance[rows]).argsort(kind="stable")].tolist()
+
+    def _margin(self, leader: int) -> float:
+        """By how much a rival has to win. Without the first fold's predictions, by anything."""
+        if self._blocks is None:
+            return 0.0
+        variance = self._blocks[leader].var(ddof=1) / self._blocks.shape[1] / self.task.folds
+        return _INDIFFERENCE * float(np.nan_to_num(np.sqrt(variance)))
 
     def _within_budget(self, planned: dict[int, int], reserve: int) -> dict[int, int]:
         """If not all of them could finish, the first ones, for half of what is left after the leader's `reserve`."""

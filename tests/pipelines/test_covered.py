@@ -200,6 +200,8 @@ def test_each_listed_parameter_gives_the_plain_result(covered, name, monkeypatch
             return
         mixed = {parameter: draw.choice(values_of(name, parameter)) for parameter in draw.sample(listed, 2)}
         mixed |= draw.sample(untested, min(4, len(untested)))
+        if "random_seed" in mixed:  # CatBoost takes one of the two names
+            mixed.pop("random_state", None)
         searched = {
             parameter: [*values, mixed[parameter]] if parameter in mixed else values
             for parameter, values in SEARCHED[covered.rule].items()

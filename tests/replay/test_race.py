@@ -134,7 +134,7 @@ def test_live_it_drops_after_one_fold_says_so_and_grid_computes_the_rest(tmp_pat
     )
     raced = pq.search(TREES, *data, searcher="race", **options)
     rows, result = raced.frame(), pq.standings(raced)
-    assert "1 finished. Dropped: 4 by fold 1" in capsys.readouterr().err
+    assert "1 finished. Dropped: 5 by fold 1" in capsys.readouterr().err
     grid = pq.grid(TREES, *data, **options)
     assert len(grid) == 30 and set(rows["seconds"]) < set(grid.frame()["seconds"])
     truth = grid.errors().sort("error")
