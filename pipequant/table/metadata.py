@@ -170,11 +170,6 @@ class Metadata:
         return isinstance(self.origin, Runs)
 
     @property
-    def declares_space(self) -> bool:
-        """Whether the space is a pipeline's own, and not merely what the rows hold."""
-        return self.space is not None and isinstance(self.origin, Evaluated | Runs)
-
-    @property
     def runs(self) -> Runs:
         """The origin of a table of replayed trials."""
         assert isinstance(self.origin, Runs)

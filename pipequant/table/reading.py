@@ -14,9 +14,9 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.space import Space, Step
 from pipequant.table.database import connect, explained, quoted
 from pipequant.table.direction import direction, is_undeclared
-from pipequant.table.metadata import FoldKind, Metadata, Plain
+from pipequant.table.metadata import FoldKind, Metadata
 from pipequant.table.relation import column_types, rows_of
-from pipequant.table.sources import locate
+from pipequant.table.sources import PLAIN, locate
 from pipequant.table.table import Stored, Table
 
 _NUMERIC = re.compile(r"\w*INT|U?INTEGER|DOUBLE|FLOAT|DECIMAL\(.*\)|BOOLEAN")
@@ -84,7 +84,7 @@ def open_stored(stored: Stored, options: dict[str, Any]) -> Table:
     for step in options.get("naive", {}).keys() - steps:
         raise unknown("step", step, steps)
     rows.create_view("_all_rows")
-    _filtered(connection, rows, options).create_view("results")
+    _filtered(rows, options).create_view("results")
     stored_naive = metadata.space.naive if metadata.space else metadata.naive
     table = Table(
         stored,
@@ -159,31 +159,24 @@ def _check_files(stored: Stored, steps: list[str], metric: str) -> None:
     """Refuse many files if one lacks the metric or has other steps, which their union would hide."""
     for file, schema in stored.schemas.items():
         texts = {name: kind in (pl.String, pl.Categorical, pl.Enum) for name, kind in schema.items()}
-        own = plain_steps(texts, metric)
-        if metric.lower() not in map(str.lower, schema):
-            problem = f"has no column {metric!r}"
-        elif isinstance(stored.metadata.origin, Plain) and not stored.metadata.space and own != steps:
-            problem = f"has the steps {', '.join(own) or '(none)'}, and not {', '.join(steps)}"
-        elif missing := [name for name in steps if name not in schema]:
-            problem = f"lacks the step {missing[0]!r}"
-        else:
-            continue
-        raise PipequantError(
-            f"{file} {problem}, so {stored.name} can't be read as one table. Name files that belong together."
+        own = (
+            plain_steps(texts, metric)
+            if stored.metadata == PLAIN
+            else [name for name in steps if name in schema]
         )
+        if own != steps or metric.lower() not in map(str.lower, schema):
+            raise PipequantError(
+                f"The files of {stored.name} don't all have the steps {', '.join(steps)} and the metric {metric!r}: "
+                f"{file} has {', '.join(list(schema)[:12])}. Name files that belong together."
+            )
 
 
-def _filtered(
-    connection: duckdb.DuckDBPyConnection, rows: duckdb.DuckDBPyRelation, options: dict[str, Any]
-) -> duckdb.DuckDBPyRelation:
+def _filtered(rows: duckdb.DuckDBPyRelation, options: dict[str, Any]) -> duckdb.DuckDBPyRelation:
     if wanted := options.get("dataset"):
         wanted = [wanted] if isinstance(wanted, str) else wanted
-        present = [
-            name
-            for (name,) in connection.execute("SELECT DISTINCT dataset FROM _all_rows ORDER BY 1").fetchall()
-        ]
+        present = pl.DataFrame(rows.select("dataset").distinct())["dataset"].drop_nulls().sort()
         for name in set(wanted).difference(present):
-            raise unknown("dataset", name, map(str, present))
+            raise unknown("dataset", name, present)
         rows = rows.filter(duckdb.ColumnExpression("dataset").isin(*map(duckdb.ConstantExpression, wanted)))
     if where := options.get("where"):
         with explained(f"Can't filter by {where!r}:", _QUOTING):
@@ -201,14 +194,9 @@ def _check_rows(table: Table) -> None:
         )
     filled = f"SELECT 1 FROM results WHERE {quoted(table.metric)} IS NOT NULL LIMIT 1"
     if table.metric != table.metadata.metric and table.query(filled).is_empty():
-        needs_probabilities = table.metric.endswith(("loss", "brier")) and table.metadata.pipeline
         raise PipequantError(
-            f"No row of {table.stored.name} has a {table.metric}. Name another --metric"
-            + (
-                ", or run the grid again with loss among its scores (scoring=)."
-                if needs_probabilities
-                else "."
-            )
+            f"No row of {table.stored.name} has a {table.metric}. Name another --metric or, for a score of "
+            "probabilities, run the grid again with loss among its scores (scoring=)."
         )
     if table.metadata.is_runs and table.stored.schemas:
         for dataset, searcher, run in table.query(_REPEATED_RUN).select("dataset", "searcher", "run").rows():

@@ -15,9 +15,8 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.resources import shipped
 from pipequant.space import Space
-from pipequant.table.metadata import KEY, DatasetFacts, Metadata, Plain
+from pipequant.table.metadata import KEY, DatasetFacts, Evaluated, Metadata, Plain
 from pipequant.table.predictions.store import is_in_store
-from pipequant.table.spaces import united
 from pipequant.table.table import Schemas, Stored
 
 PLAIN = Metadata(Plain())
@@ -32,10 +31,8 @@ def shipped_tables() -> dict[str, Path]:
 def locate(names: Sequence[str]) -> Stored:
     """The table in these places. Many files act as one."""
     files = list({file.resolve(): file for name in names for file in _files(name)}.values())
-    parquet = [is_parquet(file) for file in files]
-    each = [_metadata(file) if stored else PLAIN for file, stored in zip(files, parquet, strict=True)]
-    name, metadata = ", ".join(names), _merged(each, files)
-    if all(parquet):
+    name, metadata = ", ".join(names), _merged({file: _metadata(file) for file in files})
+    if all(map(is_parquet, files)):
         paths = tuple(file.resolve() for file in files)
         schemas = {file: _schema(file) for file in paths} if len(paths) > 1 else {}
         return Stored(name, paths, metadata, schemas)
@@ -113,6 +110,8 @@ def is_parquet(file: Path) -> bool:
 
 
 def _metadata(file: Path) -> Metadata:
+    if not is_parquet(file):
+        return PLAIN
     try:
         with file.open("rb") as opened:
             stored = pl.read_parquet_metadata(opened).get(KEY)
@@ -123,68 +122,67 @@ def _metadata(file: Path) -> Metadata:
     return PLAIN if stored is None else Metadata.from_json(stored, str(file))
 
 
-def _merged(tables: Sequence[Metadata], files: Sequence[Path]) -> Metadata:
-    """One description for many files, or a refusal if their rows can't stand in one table."""
-    described = {file: table for table, file in zip(tables, files, strict=True) if table.space}
-    if len(tables) == 1 or not described:
+def _merged(files: Mapping[Path, Metadata]) -> Metadata:
+    """One description for many files, or a refusal if their rows can't stand in one table.
+
+    If their spaces differ, the whole has none, and each dataset keeps that of its own files.
+    """
+    tables = list(files.values())
+    spaces = {file: table.space for file, table in files.items() if table.space}
+    if len(files) == 1 or not spaces:
         return tables[0]
-    _check_alike(described)
-    first, space = next(iter(described.values())), united([table.space for table in tables])
-    assert first.space
+    _check_alike(files, spaces)
+    first, space = files[next(iter(spaces))], next(iter(spaces.values()))
+    is_one_space = all(table.space == space for table in tables)
     is_one_kind = first.is_runs or len({type(table.origin) for table in tables}) == 1
+    datasets: dict[str, DatasetFacts] = {}
+    for file in spaces:
+        for name in files[file].datasets or (() if is_one_space else _dataset_names(file)):
+            facts = files[file].facts(name)
+            steps = facts.steps or (() if is_one_space else spaces[file].steps)
+            agrees = name not in datasets or datasets[name].steps == steps
+            datasets[name] = replace(facts, steps=steps if agrees else ())
     return replace(
         first,
         origin=first.origin if is_one_kind else Plain(),
-        space=space,
+        space=space if is_one_space else None,
         maximized=tuple(dict.fromkeys(chain.from_iterable(table.maximized for table in tables))),
         minimized=tuple(dict.fromkeys(chain.from_iterable(table.minimized for table in tables))),
         pipeline=first.pipeline if all(table.pipeline == first.pipeline for table in tables) else {},
-        datasets=_merged_datasets(described, space),
+        datasets=datasets,
         files=tuple(file.name for file in files),
-        steps=tuple(first.space.step_names),
-        naive=dict(chain.from_iterable(table.space.naive.items() for table in tables if table.space)),
+        steps=tuple(space.step_names),
+        naive=dict(chain.from_iterable(own.naive.items() for own in spaces.values())),
     )
 
 
-def _check_alike(tables: Mapping[Path, Metadata]) -> None:
+def _check_alike(tables: Mapping[Path, Metadata], spaces: Mapping[Path, Space]) -> None:
     """Whatever two files both say, they must say alike."""
     said: dict[tuple[str, str], object] = {}
-    for file, table in tables.items():
-        assert table.space
+    has_ranges = any(
+        space.continuous and isinstance(tables[file].origin, Evaluated) for file, space in spaces.items()
+    )
+    for file, space in spaces.items():
+        table = tables[file]
         facts: dict[tuple[str, str], object] = {
-            ("steps", ""): table.space.step_names,
+            ("steps", ""): space.step_names,
+            ("spaces, with ranges among them", ""): space if has_ranges else None,
             ("metrics", ""): (table.metric, table.metric in table.maximized),
             ("fidelities", ""): table.fidelity,
             ("kinds of row (results and replayed runs)", ""): table.is_runs,
             ("searched paths", ""): table.runs.path if table.is_runs else None,
         }
-        for step, algorithm in table.space.naive.items():
+        for step, algorithm in space.naive.items():
             facts["naive algorithms", step] = algorithm
         for name, dataset in table.datasets.items():
             facts["data or splits under one dataset name", name] = replace(dataset, steps=())
         for key, value in facts.items():
             if said.setdefault(key, value) != value:
                 raise PipequantError(
-                    f"{file} and the files before it ({next(iter(tables))}, ...) have different {key[0]}, "
+                    f"{file} and the files before it ({next(iter(spaces))}, ...) have different {key[0]}, "
                     "so they can't be read as one table. Name files that belong together."
                 )
 
 
-def _merged_datasets(tables: Mapping[Path, Metadata], space: Space | None) -> dict[str, DatasetFacts]:
-    """Each dataset's facts, with its own space where that is only a part of the whole `space`."""
-    datasets: dict[str, DatasetFacts] = {}
-    spaces = defaultdict(list)
-    for file, table in tables.items():
-        for name in table.datasets or (_dataset_names(file) if table.space != space else ()):
-            facts = table.facts(name)
-            spaces[name].append(Space(facts.steps) if facts.steps else table.space)
-            if name in table.datasets or name not in datasets:
-                datasets[name] = facts
-    for name, own in spaces.items():
-        part = united(own) if space else None
-        datasets[name] = replace(datasets[name], steps=part.steps if part and part != space else ())
-    return datasets
-
-
 def _dataset_names(file: Path) -> list[str]:
-    return pl.scan_parquet(file, glob=False).select(pl.col("dataset").unique()).collect()["dataset"].to_list()
+    return pl.read_parquet(file, columns=["dataset"], glob=False)["dataset"].unique().to_list()

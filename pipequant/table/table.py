@@ -16,7 +16,7 @@ import duckdb
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.space import Algorithm, Hyperparameter, Space, Step, Value, cells, column_name
+from pipequant.space import Algorithm, Hyperparameter, Space, Step, cells, column_name
 from pipequant.table.database import Macros, explained, quoted, spilling_early
 from pipequant.table.direction import higher_is_better, is_undeclared
 from pipequant.table.metadata import Evaluated, Metadata, Plain, Runs
@@ -44,6 +44,14 @@ class Stored:
     predictions: tuple[Store, ...] = ()
     """Where the predictions are, if not beside the files."""
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.rows if isinstance(self.rows, tuple) else tuple(self.schemas)
+
+    @property
+    def stores(self) -> tuple[Store, ...]:
+        return self.predictions or tuple(map(Store.beside, self.files))
+
 
 class Table:
     """Results, one row per dataset, configuration and fold. Every function that reads a table takes one.
@@ -67,14 +75,9 @@ class Table:
         naive: dict[str, str],
     ) -> None:
         self.stored, self.connection, self.options = stored, connection, options
-        self.metadata, self.macros = stored.metadata, Macros(connection)
-        self.columns, self.steps, self.metric, self.maximize, self.naive = (
-            columns,
-            steps,
-            metric,
-            maximize,
-            naive,
-        )
+        self.metadata, self.files, self.macros = stored.metadata, stored.files, Macros(connection)
+        self.columns, self.steps, self.naive = columns, steps, naive
+        self.metric, self.maximize = metric, maximize
         self.at: float | None = options.get("at")
         self.query(_SET_LAYOUT, **self.layout)
         if self.at is not None:
@@ -83,11 +86,12 @@ class Table:
     @property
     def layout(self) -> dict[str, Any]:
         """What the macros need to know. A space that is only what was seen counts as no stored pipeline."""
-        pipeline = self.metadata.space if self.metadata.declares_space else None
+        is_declared = isinstance(self.metadata.origin, Evaluated | Runs)
+        pipeline = self.metadata.space if is_declared else None
         own = {
             name: {"steps": Space(facts.steps).to_json()}
             for name, facts in self.metadata.datasets.items()
-            if facts.steps and isinstance(self.metadata.origin, Evaluated | Runs)
+            if facts.steps and is_declared
         }
         by_name = (name for name in self.columns if is_undeclared(name, self.metadata) and "__" not in name)
         higher = (*self.metadata.maximized, *filter(higher_is_better, by_name))
@@ -109,11 +113,6 @@ class Table:
         """The column of epochs, checkpoints or sample sizes, if rows were scored at several."""
         name = self.metadata.fidelity
         return name if name in self.columns and not self.metadata.is_runs else None
-
-    @property
-    def files(self) -> tuple[Path, ...]:
-        """The files that the rows are read from."""
-        return self.stored.rows if isinstance(self.stored.rows, tuple) else tuple(self.stored.schemas)
 
     @property
     def sign(self) -> int:
@@ -191,16 +190,16 @@ class Table:
         )
         return "_path_minima"
 
-    @property
-    def stores(self) -> tuple[Store, ...]:
-        return self.stored.predictions or tuple(map(Store.beside, self.files))
-
     @cached_property
     def predictions(self) -> Held | None:
         """The stored predictions of these rows, if any. From now on SQL sees `predictions` and `examples`."""
-        if not (set(STAMPED) <= self.columns.keys() and any(store.folder.is_dir() for store in self.stores)):
+        if not (
+            set(STAMPED) <= self.columns.keys() and any(store.folder.is_dir() for store in self.stored.stores)
+        ):
             return None
-        held = held_for(self.stores, self.metadata, self.query(f"SELECT {', '.join(STAMPED)} FROM results"))
+        held = held_for(
+            self.stored.stores, self.metadata, self.query(f"SELECT {', '.join(STAMPED)} FROM results")
+        )
         if not held.predictions:
             return None
         create_views(self.connection, held)
@@ -233,7 +232,7 @@ class Table:
     def show_texts(self, sql: str) -> None:
         """Make the views `outputs` and `failures`, if a query may name them."""
         if re.search(r"(?i)\b(outputs|failures)\b", sql) and set(ROW) <= self.columns.keys():
-            create_text_views(self.connection, self.stores)
+            create_text_views(self.connection, self.stored.stores)
 
     def register(self, name: str, frame: pl.DataFrame) -> None:
         """Let `query` read a frame under this name."""
@@ -253,7 +252,7 @@ class Table:
         )
         held = self.predictions
         write_table(rows := self.frame(), metadata, path)
-        copy_texts(self.stores, rows, Store.beside(Path(path)))
+        copy_texts(self.stored.stores, rows, Store.beside(Path(path)))
         if held:
             copy_to(held, Path(path))
 
@@ -307,15 +306,9 @@ class Table:
 
 def _seen_algorithm(rows: pl.DataFrame, step: str, name: str) -> Algorithm:
     chosen, prefix = rows.filter(rows[step] == name), column_name(step, name, "")
-
-    def values(column: str) -> tuple[Value, ...]:
-        return cells(chosen[column].unique().sort(nulls_last=True))
-
-    return Algorithm(
-        name,
-        tuple(
-            Hyperparameter(column.removeprefix(prefix), values(column))
-            for column in rows.columns
-            if column.startswith(prefix)
-        ),
+    hyperparameters = (
+        Hyperparameter(column.name.removeprefix(prefix), cells(column.unique().sort(nulls_last=True)))
+        for column in chosen
+        if column.name.startswith(prefix)
     )
+    return Algorithm(name, tuple(hyperparameters))

@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import pipequant as pq
-from pipequant.space import Algorithm, Hyperparameter, Space, Step
+from pipequant.space import Algorithm, Hyperparameter, Range, Space, Step
 from pipequant.table.metadata import DatasetFacts, Metadata
 from pipequant.table.writing import write_table
 
@@ -54,7 +54,16 @@ def test_files_with_different_spaces_keep_their_naive_algorithms(tmp_path):
     )
     assert pq.ec(tmp_path, level="step")["choices", "coverage"].rows() == [(1, 1), (1, 0.5)]
     table = pq.open_table(tmp_path)
-    assert (table.space_of("x"), table.space_of("y")) == (SPACE, table.space)
+    assert table.space_of("x") == SPACE
+    assert [algorithm.name for algorithm in table.space_of("y").steps[0].algorithms] == ["a", "n", "b"]
+
+
+def test_searches_of_different_ranges_are_refused_together(tmp_path):
+    for name, high in (("x", 5), ("y", 9)):
+        ranged = Algorithm("a", (Hyperparameter("k", range=Range(1, high)),))
+        stored(tmp_path / f"{name}.parquet", name, space=Space((Step("model", (ranged, Algorithm("n"))),)))
+    with pytest.raises(pq.PipequantError, match="different spaces"):
+        pq.open_table(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -72,8 +81,8 @@ def test_files_that_do_not_belong_together_are_refused(tmp_path, other, cause):
 @pytest.mark.parametrize(
     ("other", "cause"),
     [
-        (ROWS.select(pl.Series("scaler", ["p", "q", "q"]), pl.all()), "has the steps"),
-        (ROWS.rename({"loss": "cost"}), "has no column 'loss'"),
+        (ROWS.select(pl.Series("scaler", ["p", "q", "q"]), pl.all()), "y.* has (dataset, )?scaler, model"),
+        (ROWS.rename({"loss": "cost"}), "the metric 'loss': .*y.* has .*cost"),
     ],
 )
 def test_plain_files_that_do_not_belong_together_are_refused(tmp_path, suffix, other, cause):

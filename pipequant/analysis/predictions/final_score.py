@@ -55,8 +55,7 @@ def final_score(table: Table, examples: Examples, outputs: Outputs) -> pl.DataFr
     by luck, so an interval also spans the one that independent examples would give.
     """
     header = Header.of(Contents("", "", examples.classes), examples)
-    predictions = pl.DataFrame(prediction_rows(header, [(Entry("", 0, 0, None, ""), outputs)]))
-    predictions = predictions.with_columns(pl.col(pl.Categorical).cast(pl.String))
+    predictions = prediction_rows(header, [(Entry("", 0, 0, None, ""), outputs)])
     table.register("_final_predictions", predictions)
     facts = examples.frame("").head(len(examples.validation[0]))
     metrics = _metrics(table, examples.classes, own_metric(table, table.datasets[0]))

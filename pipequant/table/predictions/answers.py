@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.notes import progress
-from pipequant.table.predictions.outputs import Classes
+from pipequant.table.predictions.outputs import Classes, Label
 
 _KEYS = ["dataset", "configuration", "fold", "slice"]
 
@@ -22,36 +22,19 @@ class Answers:
     """One configuration's predictions for some examples, shaped as scikit-learn's estimators give them."""
 
     arrays: dict[str, np.ndarray]
-    rows: slice
+    """`example`, `label`, any `sample_weight`, and what each method of the model gave, by its name."""
     classes: list[np.ndarray]
-    labels: list[np.ndarray]
-    """The classes, and after them anything else that was predicted."""
     gave_scores: bool = False
-
-    @property
-    def examples(self) -> np.ndarray:
-        return self.arrays["example"][self.rows]
-
-    @property
-    def weighting(self) -> dict[str, np.ndarray]:
-        return {"sample_weight": self.arrays["weight"][self.rows]} if "weight" in self.arrays else {}
-
-    def values(self, name: str) -> np.ndarray:
-        """The `label` or the `prediction` of each example."""
-        stored = self.arrays[name][self.rows].T
-        columns = [own[codes] for own, codes in zip(self.labels, stored, strict=False)] or list(stored)
-        return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
     def answer(self, method: str) -> Any:
         """What `predict`, `predict_proba` or `decision_function` gave, or None if the model has no such method."""
+        stored = self.arrays.get(method)
         if method == "predict":
-            return self.values("prediction")
+            return stored
         self.gave_scores = True
-        name = "probabilities" if method == "predict_proba" else "decisions"
-        if name not in self.arrays or np.isnan(self.arrays[name][self.rows.start, 0, 0]):
+        if stored is None or np.isnan(stored[0, 0, 0]):
             return None
-        stored = self.arrays[name][self.rows]
-        if name == "decisions":
+        if method == "decision_function":
             return stored[:, 0, 0] if stored[0].size == 1 else stored.reshape(len(stored), -1)
         by_target = [stored[:, target, : len(own)] for target, own in enumerate(self.classes)]
         return by_target[0] if len(by_target) == 1 else by_target
@@ -59,12 +42,8 @@ class Answers:
 
 def scores_by(function: Callable[[Answers], float], rows: pl.DataFrame, classes: Classes) -> pl.DataFrame:
     """`rows` are labelled predictions, sorted by `_KEYS`, example and target. One `score` per key."""
-    targets = int(rows["target"].to_numpy().max()) + 1
-    predicted = set(rows["prediction"].unique()) if classes else set()
-    others = sorted(predicted - {str(label) for own in classes for label in own})  # as a label for outliers
-    labels: list[Any] = [[*own, *map(type(own[0]), others)] for own in classes]
-    arrays = _arrays(rows, labels, targets)
-    class_arrays, label_arrays = list(map(np.array, classes)), list(map(np.array, labels))
+    targets = rows["target"].n_unique()
+    arrays, class_arrays = _arrays(rows, classes, targets), list(map(np.array, classes))
     keys = rows.select(_KEYS).gather_every(targets).select(pl.struct(_KEYS).rle()).to_series().struct.unnest()
     ends = keys["len"].cum_sum().to_list()
     known: dict[bytes, float] = {}
@@ -72,15 +51,11 @@ def scores_by(function: Callable[[Answers], float], rows: pl.DataFrame, classes:
     with warnings.catch_warnings(action="ignore"), progress(len(ends), "Scoring", "row") as bar:
         for own in map(slice, [0, *ends], ends):
             # Many configurations predict the same labels, and a function that reads only those is asked once.
-            called = (
-                arrays["example"][own].tobytes() + arrays["prediction"][own].tobytes() if classes else b""
-            )
+            called = arrays["example"][own].tobytes() + arrays["predict"][own].tobytes()
             if (score := known.get(called)) is None:
-                answers = Answers(arrays, own, class_arrays, label_arrays)
+                answers = Answers({name: array[own].copy() for name, array in arrays.items()}, class_arrays)
                 try:
                     score = float(function(answers))
-                except PipequantError:
-                    raise
                 except Exception as problem:  # a function of the user's may raise anything
                     score, problems = np.nan, [problem]
                 if classes and not answers.gave_scores:
@@ -94,17 +69,24 @@ def scores_by(function: Callable[[Answers], float], rows: pl.DataFrame, classes:
     return keys["value"].struct.unnest().with_columns(score=pl.Series(scores).fill_nan(None))
 
 
-def _arrays(rows: pl.DataFrame, labels: Classes, targets: int) -> dict[str, np.ndarray]:
-    """A row per example and a column per target. Classes become positions, and absent scores NaN."""
-    plain = ["example"] if (rows["weight"] == 1).all() else ["example", "weight"]
-    arrays = {name: rows[name].to_numpy()[::targets] for name in plain}
-    for name in ("label", "prediction"):
-        columns = [rows[name].gather_every(targets, target) for target in range(targets)]
-        for target, own in enumerate(labels):
-            columns[target] = columns[target].cast(pl.Enum(list(map(str, own)))).to_physical()
-        arrays[name] = np.column_stack([column.to_numpy() for column in columns])
-    for name in ("probabilities", "decisions") if labels else ():
-        if width := int(rows[name].list.len().fill_null(0).to_numpy().max()):
-            padded = rows[name].list.to_struct(fields=list(map(str, range(width)))).struct.unnest()
-            arrays[name] = padded.to_numpy().reshape(-1, targets, width)
+def _arrays(rows: pl.DataFrame, classes: Classes, targets: int) -> dict[str, np.ndarray]:
+    """A row per example and, if there are several, a column per target. Absent scores are NaN."""
+    arrays = {"example": rows["example"].to_numpy()[::targets]}
+    if (rows["weight"] != 1).any():
+        arrays["sample_weight"] = rows["weight"].to_numpy()[::targets]
+    for name, column in (("label", "label"), ("predict", "prediction")):
+        cells = [rows[column].gather_every(targets, target) for target in range(targets)]
+        values = list(map(_decoded, cells, classes) if classes else map(np.asarray, cells))
+        arrays[name] = values[0] if targets == 1 else np.column_stack(values)
+    for method, column in (("predict_proba", "probabilities"), ("decision_function", "decisions")):
+        if classes and (width := int(rows[column].list.len().fill_null(0).to_numpy().max())):
+            padded = rows[column].list.to_struct(fields=list(map(str, range(width)))).struct.unnest()
+            arrays[method] = padded.to_numpy().reshape(-1, targets, width)
     return arrays
+
+
+def _decoded(texts: pl.Series, classes: Sequence[Label]) -> np.ndarray:
+    """The labels that are stored as these texts. One that is no class may be predicted, as for outliers."""
+    labels = {str(label): label for label in classes}
+    labels = {text: type(classes[0])(text) for text in texts.unique() if text not in labels} | labels
+    return np.array(list(labels.values()))[texts.cast(pl.Enum(list(labels))).to_physical().to_numpy()]

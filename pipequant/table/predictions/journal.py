@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import msgspec
 import numpy as np
+import polars as pl
 
 from pipequant.table.predictions.examples import Examples
-from pipequant.table.predictions.files import Contents, Entry, write_predictions
+from pipequant.table.predictions.files import Contents, Entry, write_file
 from pipequant.table.predictions.outputs import Label, Output, Outputs
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-_PARTS = ("validation", "test")
 
 
 class Header(msgspec.Struct, frozen=True):
@@ -39,78 +35,68 @@ class Header(msgspec.Struct, frozen=True):
 
 def append(journal: IO[bytes], record: Header | tuple[Entry, Outputs]) -> None:
     encoded = msgspec.msgpack.encode(record)
-    journal.write(len(encoded).to_bytes(8, "little"))
-    journal.write(encoded)
+    journal.write(len(encoded).to_bytes(8, "little") + encoded)
     journal.flush()
 
 
 def convert(journal: Path) -> None:
     """Replace a journal by a Parquet file of the same name, so that doing it twice does no harm."""
-    header, records = None, []
-    with suppress(msgspec.MsgspecError, StopIteration):  # a kill may have cut the last record short
-        encoded = _records(memoryview(journal.read_bytes()))
-        header = msgspec.msgpack.decode(next(encoded), type=Header)
-        for record in map(msgspec.msgpack.Decoder(tuple[Entry, Outputs]).decode, encoded):
-            records.append(record)
-    if header and records:
+    records: list[tuple[Entry, Outputs]] = []
+    with (
+        journal.open("rb") as opened,
+        suppress(msgspec.MsgspecError),
+    ):  # the end, or a record that a kill cut short
+        header = msgspec.msgpack.decode(_next_record(opened), type=Header)
+        decoder = msgspec.msgpack.Decoder(tuple[Entry, Outputs])
+        while True:
+            records.append(decoder.decode(_next_record(opened)))
+    if records:
         contents = msgspec.structs.replace(header.contents, entries=[entry for entry, _ in records])
-        write_predictions(prediction_rows(header, records), contents, journal.with_suffix(".parquet"))
+        write_file(prediction_rows(header, records), contents, journal.with_suffix(".parquet"))
     journal.unlink()
 
 
-def _records(stored: memoryview) -> Iterator[memoryview]:
-    while stored:
-        end = 8 + int.from_bytes(stored[:8], "little")
-        yield stored[8:end]
-        stored = stored[end:]
+def _next_record(journal: IO[bytes]) -> bytes:
+    return journal.read(int.from_bytes(journal.read(8), "little"))
 
 
-def prediction_rows(header: Header, records: Sequence[tuple[Entry, Outputs]]) -> pa.Table:
+def prediction_rows(header: Header, records: Sequence[tuple[Entry, Outputs]]) -> pl.DataFrame:
     """One row per configuration, fold, example and target."""
-    import pyarrow as pa
-
     blocks = [(entry, output) for entry, outputs in records for output in outputs]
     examples = [
         header.test if output.part == "test" else header.validation[entry.fold] for entry, output in blocks
     ]
-    sizes = np.array([len(packed) // 4 for packed in examples])
-
-    def repeated(values: Sequence[int]) -> np.ndarray:
-        return np.repeat(np.array(values, np.int32), sizes)
-
-    def coded(positions: np.ndarray, names: Sequence[str]) -> pa.Array:
-        return pa.DictionaryArray.from_arrays(positions, pa.array(names, pa.string()), safe=False)
-
-    numbers: dict[str, int] = {}
-    configurations = repeated([numbers.setdefault(entry.configuration, len(numbers)) for entry, _ in blocks])
-    columns = {
-        "dataset": coded(np.zeros(sizes.sum(), np.int32), [header.contents.dataset]),
-        "configuration": coded(configurations, list(numbers)),
-        "fold": repeated([entry.fold for entry, _ in blocks]),
-        "part": coded(repeated([_PARTS.index(output.part) for _, output in blocks]), _PARTS),
-        "example": np.frombuffer(b"".join(examples), "<i4"),
-        "target": repeated([output.target for _, output in blocks]),
-    }
-    fields = [pa.field(name, pa.array(column[:0]).type, nullable=False) for name, column in columns.items()]
-    rows = pa.table(columns, pa.schema(fields))
-    if not (classes := header.contents.classes):
-        return rows.append_column(
-            "prediction", [np.frombuffer(b"".join(output.values for _, output in blocks), "<f8")]
+    sizes = [len(packed) // 4 for packed in examples]
+    keys = pl.DataFrame(
+        [
+            (header.contents.dataset, entry.configuration, entry.fold, output.part, output.target)
+            for entry, output in blocks
+        ],
+        {
+            "dataset": pl.String,
+            "configuration": pl.String,
+            "fold": pl.Int32,
+            "part": pl.String,
+            "target": pl.Int32,
+        },
+        orient="row",
+    )
+    rows = keys[np.repeat(np.arange(len(blocks)), sizes)]
+    rows.insert_column(4, pl.Series("example", np.frombuffer(b"".join(examples), "<i4")))
+    if not (classes := list(map(tuple, header.contents.classes))):
+        return rows.with_columns(
+            prediction=np.frombuffer(b"".join(output.values for _, output in blocks), "<f8")
         )
     names: dict[str, int] = {}
 
     @cache
     def codes(target: int, labels: tuple[Label, ...]) -> np.ndarray:
-        own = classes[target]
-        texts = (
-            str(own[own.index(label)] if label in own else label) for label in labels
-        )  # 1.0 is the class 1
-        return np.array([names.setdefault(text, len(names)) for text in texts], np.int32)
+        own = {label: label for label in classes[target]}  # 1.0 is the class 1
+        return np.array([names.setdefault(str(own.get(label, label)), len(names)) for label in labels])
 
-    known = list(map(tuple, classes))
     labels, probabilities, decisions = zip(
         *(
-            _aligned(output, known[output.target], size)
+            _aligned(output, classes[output.target], size)
             for (_, output), size in zip(blocks, sizes, strict=True)
         ),
         strict=True,
@@ -119,13 +105,20 @@ def prediction_rows(header: Header, records: Sequence[tuple[Entry, Outputs]]) ->
         codes(output.target, output.classes + output.other_labels)[own]
         for (_, output), own in zip(blocks, labels, strict=True)
     ]
-    rows = rows.append_column("prediction", coded(np.concatenate(predicted), list(names)))
-    for name, arrays in (("probabilities", probabilities), ("decisions", decisions)):
-        widths = repeated([array.shape[1] for array in arrays])
-        offsets = np.concatenate([[0], widths.cumsum()], dtype=np.int32)
-        values = np.concatenate([array.ravel() for array in arrays])
-        rows = rows.append_column(name, pa.ListArray.from_arrays(offsets, values, mask=pa.array(widths == 0)))
-    return rows
+    return rows.with_columns(
+        prediction=pl.Series(list(names)).gather(np.concatenate(predicted)),
+        probabilities=_lists(probabilities),
+        decisions=_lists(decisions),
+    )
+
+
+def _lists(arrays: Sequence[np.ndarray]) -> pl.Series:
+    """A list for each row of these arrays, and NULL where one has no columns."""
+    import pyarrow as pa
+
+    widths = np.repeat([array.shape[1] for array in arrays], [len(array) for array in arrays])
+    offsets, values = np.append(0, widths.cumsum()), np.concatenate([array.ravel() for array in arrays])
+    return pl.Series(pa.LargeListArray.from_arrays(offsets, values, mask=pa.array(widths == 0)))
 
 
 def _aligned(output: Output, classes: tuple[Label, ...], size: int) -> tuple[np.ndarray, ...]:

@@ -7,15 +7,10 @@ import pkgutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
-
-import numpy as np
 
 from pipequant.errors import PipequantError
 from pipequant.table.predictions.answers import Answers
-
-Weighting = Callable[[Answers], dict[str, np.ndarray]]
 
 _METHODS = {
     "y_score": ("predict_proba", "decision_function"),
@@ -31,7 +26,8 @@ class Scorer:
     """A metric that has no formula in SQL."""
 
     score: Callable[[Answers], float]
-    maximize: bool = True
+    maximize: bool
+    takes_weights: bool
     is_mean = False
 
 
@@ -54,9 +50,11 @@ def scorer_of(function: Any, name: str, maximize: bool | None) -> Scorer:
         raise PipequantError(f"The metric {name!r} is no function. Give a name, a scorer or a function.")
     parameters = inspect.signature(function).parameters
     required = [p for p in parameters.values() if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
-    weighting = _weighting(function, name)
+    takes_weights = (
+        "sample_weight" in inspect.signature(getattr(function, "_score_func", function)).parameters
+    )
     if len(required) > 2:
-        return Scorer(partial(_by_scorer, function, weighting))
+        return Scorer(lambda answers: _by_scorer(function, answers), True, takes_weights)
     second = [*parameters, "", ""][1]
     if getattr(function, "__module__", "").startswith("sklearn.metrics"):
         second = "y_proba" if function.__name__ == "log_loss" else second
@@ -69,50 +67,39 @@ def scorer_of(function: Any, name: str, maximize: bool | None) -> Scorer:
     positive = parameters["pos_label"].default if "pos_label" in parameters else None
 
     def score(answers: Answers) -> float:
-        return function(answers.values("label"), _wanted(second, answers, positive), **weighting(answers))
+        return function(answers.arrays["label"], _wanted(second, answers, positive), **_weights(answers))
 
-    return Scorer(score, maximize)
-
-
-def _weighting(function: Any, name: str) -> Weighting:
-    """Gives the function its keyword for the examples' weights, and refuses one that would ignore them."""
-    parameters = inspect.signature(getattr(function, "_score_func", function)).parameters
-
-    def keywords(answers: Answers) -> dict[str, np.ndarray]:
-        if answers.weighting and "sample_weight" not in parameters:
-            raise PipequantError(
-                f"This table's examples have weights, and the metric {name} takes none. Give a function with a "
-                "parameter sample_weight, which it is free to ignore."
-            )
-        return answers.weighting
-
-    return keywords
+    return Scorer(score, maximize, takes_weights)
 
 
-def _by_scorer(scorer: Callable[..., float], weighting: Weighting, answers: Answers) -> float:
+def _weights(answers: Answers) -> dict[str, Any]:
+    return {name: array for name, array in answers.arrays.items() if name == "sample_weight"}
+
+
+def _by_scorer(scorer: Callable[..., float], answers: Answers) -> float:
     from sklearn import config_context
 
     from pipequant.table.predictions.stand_in import stand_in
 
-    classes = answers.classes[0] if len(answers.classes) == 1 else answers.classes or None
+    model = stand_in(
+        answers.answer, answers.classes[0] if len(answers.classes) == 1 else answers.classes or None
+    )
     with config_context(skip_parameter_validation=True):
-        model = stand_in(answers.answer, classes)
-        return scorer(model, answers.examples, answers.values("label"), **weighting(answers))
+        return scorer(model, answers.arrays["example"], answers.arrays["label"], **_weights(answers))
 
 
 def _wanted(parameter: str, answers: Answers, positive: object) -> Any:
     """What scikit-learn's metrics expect under this parameter's name. Of two classes, the `positive` one's score."""
     if parameter not in _METHODS or not answers.classes:
-        return answers.values("prediction")
+        return answers.answer("predict")
     first_is_positive = len(answers.classes[0]) == 2 and answers.classes[0].tolist()[0] == positive
     for method in _METHODS[parameter]:
         if (values := answers.answer(method)) is None:
             continue
         if method == "decision_function":
             return -values if first_is_positive else values
-        if np.shape(values)[1:] == (2,):
-            return values[:, 0 if first_is_positive else 1]
-        return values
+        is_binary = len(answers.classes) == 1 and values.shape[1] == 2
+        return values[:, 0 if first_is_positive else 1] if is_binary else values
     raise ValueError(f"The model gave nothing to pass as {parameter}.")
 
 

@@ -18,7 +18,7 @@ from pipequant.table.predictions.answers import scores_by
 from pipequant.table.predictions.metrics import NAMES, Formula, Scoring, formula_named
 from pipequant.table.predictions.outputs import Classes, Part
 from pipequant.table.predictions.scorers import scorer_named, scorer_of
-from pipequant.table.predictions.store import ROW, Held, Store, create_views
+from pipequant.table.predictions.store import ROW, Held, create_views
 from pipequant.table.table import Stored, Table
 
 
@@ -50,13 +50,9 @@ def required(table: Table, purpose: str) -> Held:
 
 def metric_for(wanted: Any, classes: Classes, maximize: bool | None = None) -> Scoring | None:
     """None for a name that is no metric's."""
-    if isinstance(wanted, str) and (formula := formula_named(wanted, classes)):
-        return formula
-    return (
-        scorer_named(wanted, maximize)
-        if isinstance(wanted, str)
-        else scorer_of(wanted, name_of(wanted), maximize)
-    )
+    if isinstance(wanted, str):
+        return formula_named(wanted, classes) or scorer_named(wanted, maximize)
+    return scorer_of(wanted, name_of(wanted), maximize)
 
 
 def name_of(wanted: Any) -> str:
@@ -127,7 +123,13 @@ def score(table: Table, rows: str, metric: Scoring, classes: Classes) -> pl.Data
         values = {"class": str(metric.of_class)} if "$class" in metric.aggregate else {}
         query = f"SELECT {keys}, ({metric.aggregate})::DOUBLE AS score FROM {metric.source} GROUP BY {keys}"
         return table.query(query, rows=rows, **values).with_columns(pl.col("score").fill_nan(None))
-    return scores_by(metric.score, table.query(f"FROM {rows} ORDER BY {keys}, example, target"), classes)
+    ordered = table.query(f"FROM {rows} ORDER BY {keys}, example, target")
+    if not metric.takes_weights and (ordered["weight"] != 1).any():
+        raise PipequantError(
+            "This table's examples have weights, and the metric takes none. Give a function with a "
+            "parameter sample_weight, which it is free to ignore."
+        )
+    return scores_by(metric.score, ordered, classes)
 
 
 def needs_scoring(stored: Stored, wanted: Any) -> bool:
@@ -136,14 +138,14 @@ def needs_scoring(stored: Stored, wanted: Any) -> bool:
         return True
     if stored.metadata.is_runs or not any(facts.splits for facts in stored.metadata.datasets.values()):
         return False
-    if isinstance(stored.rows, pl.DataFrame):
-        columns, stores = stored.rows.columns, stored.predictions
-    else:
-        columns = list(pl.scan_parquet(stored.rows[0], glob=False).collect_schema())
-        stores = tuple(map(Store.beside, stored.rows))
+    rows = (
+        stored.rows.lazy()
+        if isinstance(stored.rows, pl.DataFrame)
+        else pl.scan_parquet(stored.rows[0], glob=False)
+    )
     is_metric = wanted.removeprefix("test_").partition(":")[0] in NAMES
-    return wanted.casefold() not in map(str.casefold, columns) and (
-        is_metric or any(store.folder.is_dir() for store in stores)
+    return wanted.casefold() not in map(str.casefold, rows.collect_schema()) and (
+        is_metric or any(store.folder.is_dir() for store in stored.stores)
     )
 
 
@@ -186,7 +188,7 @@ def rescored(table: Table, wanted: Any, maximize: bool | None) -> Rescored:
         _where_defined(rows, scores, name),
         replace(table.metadata, metric=name, maximized=maximized),
         dict.fromkeys(table.files, rows.schema),
-        table.stores,
+        table.stored.stores,
         original=table.stored,
         metric=wanted,
     )

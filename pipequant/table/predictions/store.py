@@ -24,7 +24,8 @@ from pipequant.table.predictions.files import KEY, Contents, keep_rows
 from pipequant.table.predictions.outputs import Label
 
 SUFFIX = ".predictions"
-ROW = ["dataset", "configuration", "fold"]
+CONFIGURATION = ["dataset", "configuration"]
+ROW = [*CONFIGURATION, "fold"]
 STAMPED = [*ROW, "seconds"]
 """A row's `seconds` is never the same twice, so it tells one computation of the row from another."""
 _KINDS = ("predictions-", "examples-", "dropped")
@@ -82,19 +83,20 @@ class Store:
         }
 
     def dropped(self, budget_mb: float = 0) -> pl.DataFrame:
-        """The rows whose predictions made room for better ones, under this budget or a larger one."""
+        """The configurations whose predictions made room for better ones, under this budget or a larger one."""
         with suppress(OSError, pl.exceptions.PolarsError):
             rows = pl.read_parquet(self.folder / "dropped.parquet", glob=False)
-            return rows.filter(pl.col("budget_mb") >= budget_mb).select(STAMPED)
-        return Contents("", "", []).rows().select(STAMPED)
+            return rows.filter(pl.col("budget_mb") >= budget_mb).select(CONFIGURATION)
+        return pl.DataFrame(schema=dict.fromkeys(CONFIGURATION, pl.String))
 
     def lacking(self, metadata: Metadata, rows: pl.LazyFrame, budget_mb: float = 0) -> pl.LazyFrame:
         """Those of a table's rows that should have predictions, and have none."""
-        held = [said.rows().select(STAMPED) for said in self.own("predictions", metadata).values()]
-        known = (
-            pl.concat([self.dropped(budget_mb), *held]).lazy().cast({"fold": rows.collect_schema()["fold"]})
+        files = [Contents("", "", []), *self.own("predictions", metadata).values()]
+        held = pl.concat([said.rows() for said in files]).lazy().cast({"fold": rows.collect_schema()["fold"]})
+        wanted = rows.filter(pl.col("failure").is_null()).join(
+            self.dropped(budget_mb).lazy(), CONFIGURATION, "anti"
         )
-        return rows.filter(pl.col("failure").is_null()).join(known, on=STAMPED, how="anti")
+        return wanted.join(held, STAMPED, "anti")
 
     def remove(self) -> None:
         """Delete the predictions and examples, and the folder unless that holds others."""

@@ -14,16 +14,10 @@ from pipequant.notes import note
 from pipequant.table.metadata import Metadata
 from pipequant.table.metrics import sign_of
 from pipequant.table.predictions.examples import Examples
-from pipequant.table.predictions.files import (
-    Contents,
-    Entry,
-    keep_rows,
-    rename_configurations,
-    write_examples,
-)
+from pipequant.table.predictions.files import Contents, Entry, keep_rows, write_file
 from pipequant.table.predictions.journal import Header, append, convert
 from pipequant.table.predictions.outputs import Outputs
-from pipequant.table.predictions.store import STAMPED, Store, data_digest, dataset_tag
+from pipequant.table.predictions.store import CONFIGURATION, STAMPED, Store, data_digest, dataset_tag
 from pipequant.table.writing import disk_errors, replacing
 
 BUDGET_MB = 1000.0
@@ -36,14 +30,11 @@ class PredictionWriter:
     """Whoever makes one holds the table's lock. It takes over what a killed run left in the journal."""
 
     def __init__(self, store: Store, budget_mb: float = BUDGET_MB) -> None:
-        self.store, self._budget_mb, self._budget = store, float(budget_mb), budget_mb * 1e6
+        self.store, self._budget_mb = store, float(budget_mb)
         self._headers: dict[str, Header] = {}
         self._journal: IO[bytes] | None = None
-        self._dataset = ""
-        self._dropped = store.dropped(budget_mb)
-        self._unwanted: set[tuple[str, str]] = set()
-        self._skipped: list[tuple[str, str, int, float]] = []
-        self._metadata = Metadata()
+        self._dataset, self._metadata = "", Metadata()
+        self._dropped = set(store.dropped(budget_mb).rows())
         with self._writing():
             for scratch in store.folder.glob(".*.parquet.*.tmp"):
                 scratch.unlink()
@@ -59,7 +50,7 @@ class PredictionWriter:
                 contents = Contents(dataset, data_digest(metadata.facts(dataset)), own.classes)
                 self._headers[dataset] = Header.of(contents, own)
                 file = self.store.folder / f"examples-{dataset_tag(dataset)}.parquet"
-                write_examples(own.frame(dataset), contents, file)
+                write_file(own.frame(dataset), contents, file)
 
     def keep(self, rows: pl.LazyFrame) -> None:
         """Drop the predictions of all but these rows, as they were computed."""
@@ -73,22 +64,19 @@ class PredictionWriter:
                         file.unlink()
                     elif kind == "predictions":
                         keep_rows(file, own[file], kept)
-            self._drop(self._dropped.join(kept, on=STAMPED, how="semi"))
+            self._drop(self._dropped.intersection(kept.select(CONFIGURATION).unique().rows()))
 
     def rename(self, ids: Mapping[str, str]) -> None:
         """Follow the table's configurations to their new ids, which a new hyperparameter gives them."""
         with self._writing():
             for file, contents in self.store.files("predictions"):
-                names = {entry.configuration for entry in contents.entries}
-                if any(ids.get(name, name) != name for name in names):
-                    rename_configurations(file, contents, ids)
-            self._drop(self._dropped.with_columns(pl.col("configuration").replace(ids)))
+                keep_rows(file, contents, pl.DataFrame({"dataset": [contents.dataset]}), ids)
+            self._drop({(dataset, ids.get(name, name)) for dataset, name in self._dropped})
 
     def add(self, row: Mapping[str, Any], outputs: Outputs) -> None:
         """Call this before the row joins the table: a kill in between then loses nothing."""
         dataset, metadata = row["dataset"], self._metadata
-        if (dataset, row["configuration"]) in self._unwanted:
-            self._skipped.append((dataset, row["configuration"], row["fold"], row["seconds"]))
+        if (dataset, row["configuration"]) in self._dropped:
             return
         error = row.get(metadata.metric)
         if error is not None:
@@ -105,18 +93,11 @@ class PredictionWriter:
                 append(self._journal, self._headers[dataset])
             entry = Entry(row["configuration"], int(row["fold"]), float(row["seconds"]), error, path)
             append(self._journal, (entry, outputs))
-        if self._journal.tell() > min(_JOURNAL_BYTES, self._budget / 4):
-            self._convert()
+        if self._journal.tell() > min(_JOURNAL_BYTES, self._budget_mb * 1e6 / 4):
+            self.flush()
 
     def flush(self) -> None:
         """Make all that was added readable. Call it when the run ends, however it ends."""
-        self._convert()
-        if self._skipped:
-            skipped, self._skipped = pl.DataFrame(self._skipped, self._dropped.schema, orient="row"), []
-            with self._writing():
-                self._drop(pl.concat([self._dropped, skipped]))
-
-    def _convert(self) -> None:
         if self._journal:
             journal, self._journal = self._journal, None
             with suppress(OSError):
@@ -124,35 +105,33 @@ class PredictionWriter:
             with self._writing():
                 convert(Path(journal.name))
                 files = self.store.folder.glob(f"predictions-{dataset_tag(self._dataset)}-*.parquet")
-                if (size := sum(file.stat().st_size for file in files)) > self._budget:
-                    self._make_room(size)
+                if (megabytes := sum(file.stat().st_size for file in files) / 1e6) > self._budget_mb:
+                    self._make_room(_KEPT_SHARE * self._budget_mb / megabytes)
 
-    def _make_room(self, size: int) -> None:
+    def _make_room(self, share: float) -> None:
         files = dict(self.store.files("predictions", [self._dataset]))
         rows = pl.concat([contents.rows() for contents in files.values()])
-        folds = len(self._headers[self._dataset].validation)
-        count = max(1, int(_KEPT_SHARE * self._budget / size * len(rows) / folds))
-        kept = _by_promise(rows).head(count)
-        if not any(dataset == self._dataset for dataset, _ in self._unwanted):
+        count = max(1, int(share * len(rows) / len(self._headers[self._dataset].validation)))
+        ranked = _by_promise(rows)
+        if not any(dataset == self._dataset for dataset, _ in self._dropped):
             note(
                 f"The predictions for {self._dataset} have reached their budget of {self._budget_mb:g} MB. "
                 f"Keeping those of the best {count:,} configurations or so, each path's best among them. "
                 "The table keeps every score. --predictions MB (predictions= in Python) sets the budget."
             )
-        gone = rows.join(kept, on="configuration", how="anti").select(STAMPED)
-        self._drop(pl.concat([self._dropped, gone]))
+        self._drop(self._dropped | {(self._dataset, name) for name in ranked["configuration"][count:]})
         for file, contents in files.items():
-            keep_rows(file, contents, kept)
+            keep_rows(file, contents, ranked.head(count))
 
-    def _drop(self, rows: pl.DataFrame) -> None:
-        """Remember that these rows have no predictions on purpose, so that no later run computes them again."""
-        self._dropped, file = rows, self.store.folder / "dropped.parquet"
-        self._unwanted = set(rows.select("dataset", "configuration").unique().iter_rows())
-        if rows.is_empty():
+    def _drop(self, configurations: set[tuple[str, str]]) -> None:
+        """Remember that these have no predictions on purpose, so that no later run computes them again."""
+        self._dropped, file = configurations, self.store.folder / "dropped.parquet"
+        if not configurations:
             file.unlink(missing_ok=True)
-        else:
-            with replacing(file) as scratch:
-                rows.with_columns(budget_mb=self._budget_mb).write_parquet(scratch)
+            return
+        rows = pl.DataFrame(list(configurations), CONFIGURATION, orient="row")
+        with replacing(file) as scratch:
+            rows.with_columns(budget_mb=self._budget_mb).write_parquet(scratch)
 
     def _writing(self) -> AbstractContextManager[None]:
         return disk_errors(self.store.folder, ", or add --predictions 0 to keep none")
@@ -164,7 +143,7 @@ def refresh_examples(store: Store, metadata: Metadata, examples: Mapping[str, Ex
         current = examples[contents.dataset].frame(contents.dataset)
         with disk_errors(store.folder):
             if not current.equals(pl.read_parquet(file, glob=False)):
-                write_examples(current, contents, file)
+                write_file(current, contents, file)
 
 
 def _by_promise(rows: pl.DataFrame) -> pl.DataFrame:
