@@ -217,7 +217,7 @@ def propagation_coverage(case: Case, tables: int) -> Iterator[dict[str, object]]
 def slices(tables: int) -> Iterator[dict[str, object]]:
     """How often any of six slices is said to differ when none does, and the first when it alone has an EC."""
     rng = np.random.default_rng(4)
-    for examples in (5, 50):
+    for examples in (10, 50):
         dataset, first, second, fold = np.indices((tables, 3, 3, 6 * examples)).reshape(4, -1)
         columns = {"dataset": dataset, "first": first, "second": second}
         rows = pl.DataFrame(columns).cast(pl.String).with_columns(fold=fold, part=fold % 6)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Unpack
 
 import polars as pl
 
-from pipequant.analysis.contribution import LEVELS
-from pipequant.analysis.frames import COMPONENT, Figures
+from pipequant.analysis.contribution import LEVELS, check_level
+from pipequant.analysis.frames import COMPONENT
+from pipequant.analysis.predictions.selection import algorithms_of, column_for, refuse_runs
+from pipequant.analysis.resampling.gaps import with_intervals
 from pipequant.analysis.slices import by_slice, widening
-from pipequant.errors import PipequantError, unknown
 from pipequant.opening import Source, open_table
-from pipequant.space import columns_named, split_column
-from pipequant.table.binned import binned
+from pipequant.space import split_column
 from pipequant.table.database import quoted, spilling_early
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
@@ -42,17 +43,13 @@ def choices(
     its choices. `by` names a fact about the examples, and gives them for each `slice`.
     """
     opened = open_table(table, **options)
-    if opened.metadata.is_runs:
-        raise PipequantError(
-            f"{opened.stored.name} holds searchers' runs. Name the table that they were run on."
-        )
-    levels, column = _levels(level, path), _given_column(opened, given)
-
-    def analyse(part: Table) -> pl.DataFrame:
-        return _figures(binned(part), levels, path, column, uncertainty)
-
-    figures = analyse(opened) if by is None else by_slice(opened, by, analyse)
-    return Figures(figures if given else figures.drop("given"))
+    refuse_runs(opened)
+    check_level(level, path)
+    algorithms = algorithms_of(opened, path)  # refuses an unknown path
+    column = column_for(opened, given, algorithms) if given else None
+    levels = [level] if level else [name for name in LEVELS if name != "step" or not path]
+    figures = by_slice(opened, by, partial(_figures, levels, path, column, uncertainty))
+    return figures if given else figures.drop("given")
 
 
 def reversals(figures: pl.DataFrame) -> pl.DataFrame:
@@ -79,32 +76,8 @@ def reversals(figures: pl.DataFrame) -> pl.DataFrame:
     return pairs.select(*key, "given", "winner", "other_given", "other_winner", "lead", "other_lead")
 
 
-def _levels(level: str | None, path: str | None) -> list[str]:
-    if level is not None and level not in LEVELS:
-        raise unknown("level", level, LEVELS)
-    if level == "step" and path:
-        raise PipequantError(
-            f"Steps are compared over all paths, so {path!r} has no step level. "
-            "Leave out the path, or ask for the level algorithm or hyperparameter."
-        )
-    if level:
-        return [level]
-    return list(LEVELS[1:] if path else LEVELS)
-
-
-def _given_column(table: Table, name: str | None) -> str | None:
-    if name is None or name in table.configuration_columns:
-        return name
-    found = columns_named(table.configuration_columns, name)
-    if len(found) > 1:
-        raise PipequantError(f"{name!r} could be {' or '.join(found)}. Name it in full.")
-    if not found:
-        raise unknown("step or hyperparameter", name, table.configuration_columns)
-    return found[0]
-
-
 def _figures(
-    table: Table, levels: list[str], path: str | None, given: str | None, uncertainty: bool
+    levels: list[str], path: str | None, given: str | None, uncertainty: bool, table: Table
 ) -> pl.DataFrame:
     values = {
         "errors": table.scored,
@@ -119,13 +92,6 @@ def _figures(
         condition = f"{quoted(step)} = $algorithm"
     with spilling_early(table.connection):
         figures = table.query(_CHOICES.format(condition=condition), **values)
-    if path and figures.is_empty():
-        table.space.on_path(path)  # refuses an unknown one
-    if given:
-        column = pl.concat_str("step", "algorithm", "hyperparameter", separator="__", ignore_nulls=True)
-        figures = figures.filter(column != given)
-    if not uncertainty:
-        return figures
-    from pipequant.analysis.resampling.gaps import with_intervals
-
-    return with_intervals(table, figures, given)
+    column = pl.concat_str("step", "algorithm", "hyperparameter", separator="__", ignore_nulls=True)
+    figures = figures.filter(column.ne_missing(given))
+    return with_intervals(table, figures, given) if uncertainty else figures

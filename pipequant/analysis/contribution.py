@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from functools import partial
 from typing import Unpack
 from weakref import WeakKeyDictionary
 
 import polars as pl
 
+from pipequant.analysis.curves import along_fidelity
 from pipequant.analysis.frames import COMPONENT as COMPONENT
-from pipequant.analysis.frames import Figures
+from pipequant.analysis.resampling.uncertainty import with_uncertainty
+from pipequant.analysis.slices import by_slice
 from pipequant.errors import PipequantError, unknown
 from pipequant.opening import Source, open_table
-from pipequant.table.binned import binned
 from pipequant.table.database import spilling_early
 from pipequant.table.metadata import Imported
 from pipequant.table.reading import TableOptions
@@ -43,16 +44,12 @@ def ec(
     `by` names a fact about the examples, such as `label`, and gives the rows for each `slice`. `curve` gives them
     for each epoch or other `fidelity`.
     """
-    opened, question = open_table(table, **options), _Question(False, level, path, uncertainty, seed)
-    if not curve:
-        return _sliced(opened, by, question)
-    if by is not None:
+    if curve and by is not None:
         raise PipequantError(
             "--curve and --by don't combine. To follow one slice, keep its rows with --where."
         )
-    from pipequant.analysis.curves import along_fidelity
-
-    return Figures(along_fidelity(opened, question.answer))
+    opened, analyse = open_table(table, **options), partial(_answer, False, level, path, uncertainty, seed)
+    return along_fidelity(opened, analyse) if curve else by_slice(opened, by, analyse)
 
 
 def propagation(
@@ -72,7 +69,7 @@ def propagation(
             f"Propagation compares each step with a naive algorithm, and {opened.stored.name} names none. "
             "Name them with --naive STEP=ALGORITHM, or set `naive = true` in the pipeline file."
         )
-    return _sliced(opened, by, _Question(True, level, path, uncertainty, seed))
+    return by_slice(opened, by, partial(_answer, True, level, path, uncertainty, seed))
 
 
 def figures_of(
@@ -91,8 +88,12 @@ def figures_of(
     if (figures := known.get(propagation)) is None:
         if errors is not None:
             table.register("_given_errors", errors)
-        figures = _computed(
-            table, table.scored if errors is None else "_given_errors", propagation, level == "step"
+        values = {
+            "errors": table.scored if errors is None else "_given_errors",
+            "steps_only": level == "step",
+        }
+        figures = (
+            table.query(_PROPAGATION, **values) if propagation else table.query(_EC, **values, **_log(table))
         )
         if level != "step":
             known[propagation] = figures
@@ -100,46 +101,39 @@ def figures_of(
     return figures.filter(path=path) if path else figures.clone()
 
 
-def _computed(table: Table, errors: str, propagation: bool, steps_only: bool) -> pl.DataFrame:
-    if propagation:
-        return table.query(_PROPAGATION, errors=errors, steps_only=steps_only)
+def _log(table: Table) -> dict[str, object]:
+    """Whether the table is an imported log, whose trials may be too few to compare, and its ranges."""
     sampled = isinstance(table.metadata.origin, Imported)
-    ranges = [name for name, each in table.space.hyperparameters.items() if each.range] if sampled else []
-    return table.query(_EC, errors=errors, steps_only=steps_only, sampled=sampled, ranges=ranges)
+    ranges = [name for name, tuned in table.space.hyperparameters.items() if tuned.range] if sampled else []
+    return {"sampled": sampled, "ranges": ranges}
 
 
-@dataclass(frozen=True)
-class _Question:
-    propagation: bool
-    level: str | None
-    path: str | None
-    uncertainty: bool
-    seed: int
+def check_level(level: str | None, path: str | None) -> None:
+    if level is not None and level not in LEVELS:
+        raise unknown("level", level, LEVELS)
+    if level == "step" and path:
+        raise PipequantError(
+            f"Steps are compared over all paths, so {path!r} has no step level. "
+            "Leave out the path, or ask for the level algorithm or hyperparameter."
+        )
 
-    def answer(self, table: Table) -> pl.DataFrame:
-        table = binned(table)
-        with spilling_early(table.connection):
-            figures = self._figures(table)
-            if not self.uncertainty:
-                return figures
-            from pipequant.analysis.resampling.uncertainty import with_uncertainty
 
-            return with_uncertainty(table, figures, propagation=self.propagation, seed=self.seed)
-
-    def _figures(self, table: Table) -> pl.DataFrame:
-        level, path, runs = self.level, self.path, table.metadata.is_runs
-        if level is not None and level not in LEVELS:
-            raise unknown("level", level, LEVELS)
-        if runs:
-            level, path = _searched(table, level, path)
-        if level == "step" and path:
+def _answer(
+    propagation: bool, level: str | None, path: str | None, uncertainty: bool, seed: int, table: Table
+) -> pl.DataFrame:
+    if is_runs := table.metadata.is_runs:
+        if table.metric != "loss" or table.maximize:
             raise PipequantError(
-                f"Steps are compared over all paths, so {path!r} has no step level. "
-                "Leave out the path, or ask for the level algorithm or hyperparameter."
+                "Runs hold the error that was searched. For another metric, replay with --metric."
             )
-        figures = figures_of(table, propagation=self.propagation, level=level, path=path)
+        # Unless told otherwise, runs answer for what they searched: the steps, or one path's components.
+        path = path or table.metadata.runs.path
+        level = level or (None if path else "step")
+    check_level(level, path)
+    with spilling_early(table.connection):
+        figures = figures_of(table, propagation=propagation, level=level, path=path)
         if figures.is_empty() and (level != "hyperparameter" or figures_of(table, path=path).is_empty()):
-            table.space.searched(path)
+            table.space.searched(path)  # refuses an unknown or naive one
             raise PipequantError(
                 f"{table.stored.name} has no regular configuration{f' on the path {path!r}' if path else ''}. "
                 "`pipequant info` shows what it holds."
@@ -147,26 +141,7 @@ class _Question:
         if len(table.steps) == 1 and figures["path"].drop_nulls().n_unique() == 1 and not path:
             # On a flat space only the hyperparameters have anything to say.
             figures = figures.sort("dataset", pl.col("level") != "hyperparameter", maintain_order=True)
-        return figures.unnest("replicate") if runs else figures.drop("replicate")
-
-
-def _sliced(table: Table, by: str | None, question: _Question) -> Figures:
-    if by is None:
-        return Figures(question.answer(table))
-    if table.metadata.is_runs:
-        raise PipequantError(
-            "Replayed runs hold no examples to slice. Use --by on the table that was replayed."
+        figures = figures.unnest("replicate") if is_runs else figures.drop("replicate")
+        return (
+            with_uncertainty(table, figures, propagation=propagation, seed=seed) if uncertainty else figures
         )
-    from pipequant.analysis.slices import by_slice
-
-    return Figures(by_slice(table, by, question.answer))
-
-
-def _searched(runs: Table, level: str | None, path: str | None) -> tuple[str | None, str | None]:
-    """What runs answer unless told otherwise: the steps for CASH, the path's components for HPO."""
-    if runs.metric != "loss" or runs.maximize:
-        raise PipequantError(
-            "Runs hold the error that was searched. For another metric, replay with --metric."
-        )
-    path = path or runs.metadata.runs.path
-    return level or (None if path else "step"), path

@@ -7,10 +7,11 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from pipequant.analysis.frames import COMPONENT
+from pipequant.analysis.frames import COMPONENT, Figures
 from pipequant.analysis.parts import PART, rejoined, split
 from pipequant.analysis.verdicts import least_useful
 from pipequant.errors import PipequantError
+from pipequant.table.binned import binned
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
@@ -34,7 +35,7 @@ def along_fidelity(table: Table, analyse: Callable[[Table], pl.DataFrame]) -> pl
     columns = ", ".join(map(quoted, ["dataset", *table.configuration_columns, "fold", table.metric]))
     rows = table.query(f"SELECT {columns}, _point AS {PART} FROM along_fidelity('results', '_points')")
     parts, key = split(table, rows)
-    return _with_settled(rejoined(analyse(parts), key, "fidelity"), least_useful(table))
+    return Figures(_with_settled(rejoined(analyse(binned(parts)), key, "fidelity"), least_useful(table)))
 
 
 def _thinned(points: pl.DataFrame) -> pl.DataFrame:

@@ -17,20 +17,17 @@ def split(table: Table, rows: pl.DataFrame) -> tuple[Table, pl.DataFrame]:
     key = rows.select("dataset", PART).unique().sort(pl.all())
     key = key.with_columns(__number=pl.int_range(pl.len()).cast(pl.String).str.zfill(len(str(len(key)))))
     rows = rows.join(key, on=["dataset", PART], nulls_equal=True).drop("dataset", PART)
-    metadata = replace(
-        table.metadata,
-        fidelity=None,
-        steps=tuple(table.steps),
-        datasets={number: table.metadata.facts(dataset) for dataset, _, number in key.rows()},
-    )
-    stored = Stored(table.stored.name, rows.rename({"__number": "dataset"}), metadata)
+    facts = {number: table.metadata.facts(dataset) for dataset, _, number in key.rows()}
+    metadata = replace(table.metadata, fidelity=None, steps=tuple(table.steps), datasets=facts)
     options = {
         "metric": table.metric,
         "maximize": table.maximize,
         "fold_kind": table.options.get("fold_kind"),
+        "naive": {step: name for step, name in table.naive.items() if name in rows[step]},
     }
-    present = {step: name for step, name in table.naive.items() if name in rows[step]}
-    return open_stored(stored, options | {"naive": present}), key
+    return open_stored(
+        Stored(table.stored.name, rows.rename({"__number": "dataset"}), metadata), options
+    ), key
 
 
 def rejoined(figures: pl.DataFrame, key: pl.DataFrame, name: str) -> pl.DataFrame:

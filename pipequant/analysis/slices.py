@@ -1,20 +1,26 @@
-"""EC and propagation per slice of the examples, and whether a slice differs from the others."""
+"""`--by`: the samples of each slice of the examples, figures from those, and whether a slice differs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from statistics import NormalDist
 
 import polars as pl
 
-from pipequant.analysis.frames import COMPONENT
+from pipequant.analysis.frames import COMPONENT, Figures
 from pipequant.analysis.parts import PART, rejoined, split
-from pipequant.analysis.slice_labels import fold_slices
+from pipequant.analysis.predictions.examples import fold_errors, predicted, slice_labels, validation_examples
+from pipequant.analysis.predictions.selection import key_of, matching, refuse_runs
+from pipequant.analysis.resampling.samples import NOISY, Sample, fold_kind, of_examples, samples
 from pipequant.analysis.verdicts import MATTERS
-from pipequant.errors import unknown
+from pipequant.errors import PipequantError, unknown
+from pipequant.table.binned import binned
 from pipequant.table.database import quoted
+from pipequant.table.predictions.scoring import note_lacking, own_metric
 from pipequant.table.table import Table
 
+FEWEST_EXAMPLES = 10  # in a slice with an interval: fewer may all agree by chance, and show no variance
 _COMPONENT = ["dataset", *COMPONENT]
 _ROWS = """
 SELECT {columns}, {part} FROM {scores} AS _scores
@@ -22,35 +28,96 @@ JOIN _slices ON _dataset IS NOT DISTINCT FROM _scores.dataset AND _fold IS NOT D
 """
 
 
-def by_slice(table: Table, by: str, analyse: Callable[[Table], pl.DataFrame]) -> pl.DataFrame:
-    """`analyse` for each value of `by`, with the `slice`, its number of `examples` and, given intervals, `differs`."""
-    rows, sizes = _of_results(table, by) if by in table.columns else _of_predictions(table, by)
-    sliced, key = split(table, rows)
-    figures = rejoined(analyse(sliced), key, "slice")
-    figures = figures.join(
-        sizes, on=["dataset", "slice"], how="left", nulls_equal=True, maintain_order="left"
-    )
-    return _with_differs(figures) if "verdict" in figures.columns else figures
-
-
-def _of_results(table: Table, by: str) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The rows of a table whose folds are examples, by a column of facts about them; and each slice's size."""
-    facts = fold_slices(table, by)
-    table.register("_slices", facts.select(pl.col("slice").alias(PART), _dataset="dataset", _fold="fold"))
-    columns = ", ".join(map(quoted, ["dataset", *table.configuration_columns, "fold", table.metric]))
-    rows = table.query(_ROWS.format(columns=columns, part=PART, scores=table.scores))
-    return rows, facts.group_by("dataset", "slice").agg(examples=pl.len().cast(pl.Int64))
-
-
-def _of_predictions(table: Table, by: str) -> tuple[pl.DataFrame, pl.DataFrame]:
-    if table.predictions is None and ("fold_name" in table.columns or not table.metadata.pipeline):
+def slice_samples(table: Table, by: str) -> list[Sample]:
+    """One for each dataset and value of `by`, a fact about the examples."""
+    refuse_runs(table)
+    if by in table.columns:
+        found = _of_results(table, by)
+    elif table.predictions is None and ("fold_name" in table.columns or not table.metadata.pipeline):
         raise unknown("column", by, list(table.columns)[len(table.configuration_columns) + 1 :])
-    from pipequant.analysis.predictions.slices import slice_scores
+    else:
+        found = _of_predictions(table, by)
+    return [
+        sample if (sample.examples or 0) >= FEWEST_EXAMPLES else replace(sample, basis=None)
+        for sample in found
+        if len(sample.rows)
+    ]
 
-    rows = slice_scores(table, by)
-    folds = rows.group_by("dataset", "slice", "fold").agg(pl.max("examples"))
-    sizes = folds.group_by("dataset", "slice").agg(pl.sum("examples").cast(pl.Int64))
-    return rows.drop("examples").rename({"slice": PART}), sizes
+
+def _of_results(table: Table, by: str) -> Iterator[Sample]:
+    """For a table whose folds are examples."""
+    if by == "dataset":
+        raise PipequantError("Figures are per dataset already. Use --dataset NAME, or --format csv for all.")
+    facts = table.query(
+        f"SELECT dataset, {'fold' if table.has_folds else '0'}, min({quoted(by)}) AS fact, "
+        f"fact <> max({quoted(by)}) AS varies FROM {table.scores} GROUP BY 1, 2"
+    )
+    if facts["varies"].any() or by in table.configuration_columns or not table.has_folds:
+        raise PipequantError(
+            f"--by takes a fact about the examples, and {by!r} differs between the configurations of "
+            f"{table.stored.name}. To look within each choice, use: pipequant choices TABLE --given STEP"
+        )
+    facts = facts.select(slice_labels(facts["fact"].alias(by)).alias(PART), _dataset="dataset", _fold="fold")
+    table.register("_slices", facts)
+    kept = {"dataset", *table.configuration_columns, "configuration", "fold", table.metric}
+    columns = ", ".join(quoted(name) for name in table.columns if name in kept)
+    parts, key = split(table, table.query(_ROWS.format(columns=columns, part=PART, scores=table.scores)))
+    for sample in samples(parts, matching(parts)):
+        rows = rejoined(sample.rows, key, PART)
+        count = len(facts.filter(pl.col(PART) == rows[PART][0], _dataset=rows["dataset"][0]))
+        yield replace(sample, rows=rows.drop(PART), slice=rows[PART][0], examples=count)
+
+
+def _of_predictions(table: Table, by: str) -> Iterator[Sample]:
+    """A slice's error is the mean over its examples or, if the metric is no mean, over the folds."""
+    for rows in predicted(table, matching(table), f"--by {by}").partition_by("dataset"):
+        dataset = rows["dataset"][0]
+        if (metric := own_metric(table, dataset)) is None:
+            raise PipequantError(
+                f"{table.metric} can't be computed from the validation predictions of {dataset}, and so not for "
+                "a part of the examples. Choose another with --metric, or pass your scorer as metric= in Python."
+            )
+        examples = validation_examples(table, dataset, by)
+        unit = pl.col("fold" if fold_kind(table, dataset) == "time_series" else "unit")
+        # Within one group, its examples are all that there is to resample.
+        unit = pl.when(unit.n_unique().over("slice") > 1).then(unit).otherwise("example")
+        by_folds = None if metric.is_mean else fold_errors(table, rows, metric, examples)
+        for sample in of_examples(table, rows, metric, examples.with_columns(unit=unit)):
+            if by_folds is None:
+                yield sample.with_errors()
+            else:
+                own = by_folds.filter(slice=sample.slice)
+                errors = rows["configuration"].replace_strict(
+                    own["configuration"], own["error"], default=None
+                )
+                yield sample.with_errors(errors.cast(pl.Float64).to_numpy())
+    note_lacking(table)
+
+
+def by_slice(table: Table, by: str | None, analyse: Callable[[Table], pl.DataFrame]) -> Figures:
+    """`analyse` for each value of `by`, with the `slice`, its number of `examples` and, given intervals, `differs`."""
+    table = binned(table)
+    if by is None:
+        return Figures(analyse(table))
+    found = {(sample.dataset, sample.slice): sample for sample in slice_samples(table, by)}
+    score = (pl.col("error") * table.sign).alias(table.metric)
+    scores = pl.concat(
+        sample.rows.select("dataset", "__key", score, pl.lit(sample.slice).alias(PART))
+        for sample in found.values()
+    )
+    tried = table.query(f"SELECT * EXCLUDE (error), {key_of(table)} AS __key FROM {table.scored}")
+    rows = tried.join(scores.select("dataset", PART).unique(), on="dataset")
+    parts, key = split(table, rows.join(scores, on=["dataset", "__key", PART], how="left").drop("__key"))
+    numbered = {number: found[dataset, name] for dataset, name, number in key.rows()}
+    NOISY[parts] = {
+        number: replace(sample, rows=sample.rows.with_columns(dataset=pl.lit(number)))
+        for number, sample in numbered.items()
+        if sample.basis
+    }
+    sizes = {number: sample.examples for number, sample in numbered.items()}
+    figures = analyse(parts).with_columns(examples=pl.col("dataset").replace_strict(sizes))
+    figures = rejoined(figures, key, "slice")
+    return Figures(_with_differs(figures) if "verdict" in figures.columns else figures)
 
 
 def widening(tests: pl.Series) -> pl.Series:

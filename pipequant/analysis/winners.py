@@ -11,6 +11,7 @@ import polars as pl
 from pipequant.analysis import wording
 from pipequant.analysis.columns import carrier_sentences
 from pipequant.analysis.overview import best_configurations, best_paths
+from pipequant.analysis.predictions.selection import having
 from pipequant.space import describe
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
@@ -40,9 +41,9 @@ ORDER BY recall, label
 
 def rows_of(table: Table, configuration: Mapping[str, Any], relation: str | None = None) -> pl.DataFrame:
     """One configuration's rows, by default those of its folds."""
-    keys = ["dataset", *table.configuration_columns]
-    same = " AND ".join(f"{quoted(name)} IS NOT DISTINCT FROM $_{at}" for at, name in enumerate(keys))
-    values = {f"_{at}": configuration[name] for at, name in enumerate(keys)}
+    same, values = having(
+        {quoted(name): configuration[name] for name in ("dataset", *table.configuration_columns)}
+    )
     return table.query(f"FROM {relation or table.scores} WHERE {same}", **values)
 
 
@@ -118,7 +119,10 @@ def cautions(table: Table, folds: pl.DataFrame) -> list[str]:
         query = f"SELECT count(DISTINCT fold) FROM {table.scores} WHERE dataset IS NOT DISTINCT FROM $dataset"
         total = table.query(query, dataset=folds["dataset"][0]).item()
         if lacking := total - len(validation):
-            sentences.append(f"It lacks {lacking:,} of {total:,} scores, so its mean is partly estimated.")
+            sentences.append(
+                f"It lacks {lacking:,} of {total:,} scores. Its mean is adjusted for how hard the others found those "
+                "examples, and would be worse if they counted as failures."
+            )
     if len(test) and len(validation) > 1:
         shift = test.mean() - validation.mean()
         if abs(shift) > max(_FAR * validation.std(ddof=1), _FAR_SHARE * abs(validation.mean())):

@@ -62,20 +62,26 @@ def alike_scales(table: Table) -> bool:
     return not sizes or max(sizes) <= _ALIKE * min(sizes)
 
 
+def common_unit(table: Table) -> tuple[pl.Expr, list[str]]:
+    """For rows with a `dataset`, what to divide a figure by before taking a mean; and a sentence, unless that is 1."""
+    if alike_scales(table):
+        return pl.lit(1.0), []
+    scales = table.query(_SCALES, errors=table.scored)
+    return pl.col("dataset").replace_strict(scales["dataset"], scales["spread"], default=None), [
+        f"The datasets' {table.metric} differs in scale, so each counts in units of the distance from its best "
+        "configuration to its average one."
+    ]
+
+
 def on_one_scale(
     table: Table, figures: pl.DataFrame, columns: str = _IN_METRIC_UNITS
 ) -> tuple[pl.DataFrame, list[str]]:
     """Figures that may be averaged over the datasets, and what a reader must know about their mean."""
     if len(table.datasets) == 1:
         return figures, []
-    note = f"Figures are means over {len(table.datasets):,} datasets"
-    if alike_scales(table):
-        return figures, [f"{note}."]
-    scales = table.query(_SCALES, errors=table.scored)
-    spread = pl.col("dataset").replace_strict(scales["dataset"], scales["spread"], default=None)
-    unit = "the distance from its best configuration to its average one"
-    note += f". Their {table.metric} differs in scale, so each counts in units of {unit}."
-    return figures.with_columns(pl.col(columns) / spread), [note]
+    unit, said = common_unit(table)
+    means = " ".join([f"Figures are means over {len(table.datasets):,} datasets.", *said])
+    return figures.with_columns(pl.col(columns) / unit), [means]
 
 
 def averaged(figures: pl.DataFrame, *kept: str) -> pl.DataFrame:

@@ -45,10 +45,10 @@ def _compare(args: argparse.Namespace) -> None:
 
     table, asked = opened(args), keywords(args, "cost", "by", "examples", "ensemble", "threshold")
     if args.other:
-        from pipequant.analysis.predictions.changes import on_one_metric, open_other
+        from pipequant.analysis.predictions.changes import open_other
 
         options = cast("TableOptions", table_options(args) | {"where": args.where})
-        table, asked["other"] = on_one_metric(table, open_other(args.other, options))
+        asked["other"] = open_other(table, args.other, options)
     found = pq.compare(table, args.a, args.b, **asked)
 
     def worded() -> str:

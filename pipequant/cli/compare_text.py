@@ -11,8 +11,8 @@ from pipequant.analysis.contribution import ec
 from pipequant.analysis.predictions.leaderboard import cost_column
 from pipequant.analysis.predictions.leaderboard_wording import leaderboard_sentences, twins_folded
 from pipequant.analysis.predictions.pairs import differing_examples
-from pipequant.analysis.predictions.samples import FEWEST_EXAMPLES
 from pipequant.analysis.predictions.selection import descriptions, matching
+from pipequant.analysis.slices import FEWEST_EXAMPLES
 from pipequant.cli.output import as_text
 from pipequant.errors import PipequantError
 from pipequant.table.table import Table

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pipequant.table.metadata import Evaluated, Imported
 from pipequant.table.reading import open_stored
-from pipequant.table.table import Stored, Table
+from pipequant.table.table import Table
 
 
 def binned(table: Table) -> Table:
@@ -33,5 +33,6 @@ def binned(table: Table) -> Table:
         datasets={name: replace(facts, steps=()) for name, facts in metadata.datasets.items()},
     )
     return open_stored(
-        Stored(table.stored.name, rows, metadata), {"fold_kind": table.options.get("fold_kind")}
+        replace(table.stored, rows=rows, metadata=metadata, schemas={}, predictions=table.stores),
+        {"fold_kind": table.options.get("fold_kind")},
     )

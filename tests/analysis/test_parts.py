@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import pipequant as pq
-from pipequant.analysis.slice_labels import slice_labels
+from pipequant.analysis.predictions.examples import slice_labels
 from pipequant.space import Algorithm, Space, Step
 from pipequant.table.metadata import Imported, Metadata
 from pipequant.table.writing import write_table

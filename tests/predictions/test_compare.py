@@ -12,7 +12,6 @@ from sklearn.metrics import log_loss, roc_auc_score
 from pipequant import PipequantError, choices, compare
 from pipequant.analysis.predictions.curves import roc_curves
 from pipequant.analysis.predictions.ensemble import greedy
-from pipequant.analysis.predictions.slices import slice_scores
 
 Y = np.random.default_rng(0).choice(["ill", "well"], 400)
 SITE = np.where(np.arange(400) // 5 % 2, "north", "south")
@@ -71,7 +70,7 @@ def test_twins_are_folded_in_the_text_and_kept_in_the_frame(cli, tmp_path):
 def test_gaps_are_named_in_a_winner_and_in_a_model_with_too_many(cli, tmp_path):
     rows = {"gappy": [None] * 2 + [0.1] * 28, "whole": [0.5] * 30, "dropped": [None] * 9 + [0.0] * 21}
     scores({("d", name): values for name, values in rows.items()}).write_parquet(tmp_path / "t.parquet")
-    assert "The best lacks 2 scores" in cli("compare", tmp_path / "t.parquet").out
+    assert "lacks 2 of 30 scores" in cli("compare", tmp_path / "t.parquet").out
     assert "lacks 9 of 30" in cli("compare", tmp_path / "t.parquet", "dropped", "whole").err
 
 
@@ -96,11 +95,14 @@ def test_slices_show_where_each_wins(table):
     assert found.select("slice", "winner").rows() == [("north", "a"), ("south", "b")]
     best = compare(table, by="site").filter(rank=1)
     assert best["learner__model__name"][0] == "local"
-    cell = slice_scores(table, "site").filter(learner__model__name="poor", fold=2, slice="south")
-    rows = (np.arange(400) % 5 == 2) & (SITE == "south")
-    assert cell.select("examples", "loss").row(0) == pytest.approx(
-        (40, log_loss(Y[rows], guesses(Y, 0.3, 4)[rows]))
-    )
+    for metric, function in (("loss", log_loss), ("roc_auc", roc_auc_score)):
+        found = choices(table, by="site", level="hyperparameter", metric=metric).filter(slice="south")
+        board = compare(table, by="site", metric=metric).filter(slice="south")
+        assert found["best"].to_list() == pytest.approx(board["score"].to_list())
+        folds = [(np.arange(400) % 5 == fold) & (SITE == "south") for fold in range(5)]
+        expected = np.mean([function(Y[rows], guesses(Y, 0.3, 4)[rows, 1]) for rows in folds])
+        assert found.filter(choice="poor").select("examples", "best").row(0) == pytest.approx((200, expected))
+        assert found["gap_low"].count() == 4
     with pytest.raises(PipequantError, match="undefined in every slice"):
         compare(table, by="label", metric="roc_auc")
     with pytest.raises(PipequantError, match="'Site'"):

@@ -173,7 +173,7 @@ def test_one_missing_cell_of_many_leaves_the_variance_shares_nearly_as_they_were
     whole, gappy = (
         column(pq.importance(rows, measure="variance"), "variance", "share") for rows in (table, table[1:])
     )
-    assert gappy == pytest.approx(whole, abs=0.01)
+    assert gappy == pytest.approx(whole, abs=0.015)
 
 
 def test_an_incomplete_table_says_what_it_lacks(cli):

@@ -13,7 +13,7 @@ import pipequant as pq
 from benchmarks import calibration
 from benchmarks.calibration import CASES, NAIVE, PATH, SPACE, Case, Planter
 from pipequant.analysis import wording
-from pipequant.analysis.predictions import samples
+from pipequant.analysis.resampling import samples
 from pipequant.table.metadata import DatasetFacts, Metadata
 from pipequant.table.reading import open_frame
 
@@ -242,7 +242,7 @@ def test_reading_only_the_leaders_of_a_large_table_changes_little(monkeypatch):
     whole = pq.ec(table, level="hyperparameter")
     monkeypatch.setattr(samples, "_MOST_READ", 100)
     monkeypatch.setattr(samples, "_SAMPLED", 100)
-    assert samples.whole_samples(pq.open_table(table))["000000"].thinning > 2
+    assert samples.noisy_samples(pq.open_table(table))["000000"].thinning > 2
     assert pq.choices(table, level="step")["typical_gap_low"].null_count() == 0
     ratios = pq.ec(table, level="hyperparameter")["noise_floor"] / whole["noise_floor"]
     assert ratios.mean() == pytest.approx(1, abs=0.2)

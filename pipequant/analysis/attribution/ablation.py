@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.analysis.predictions.selection import fixed_by
+from pipequant.errors import PipequantError
 from pipequant.notes import note
-from pipequant.space import cell_for, columns_named, describe, short_name, split_column
-from pipequant.table.database import quoted
+from pipequant.space import describe
 from pipequant.table.table import Table
 
 SEPARATOR = " + "
@@ -32,7 +32,7 @@ _SCHEMA: dict[str, Any] = {
 
 def ablation(table: Table, path: str | None, baseline: Mapping[str, Any]) -> pl.DataFrame:
     """Per dataset, a row for the start and one for each move, with its gain and the score that it reaches."""
-    fixed = _fixed(table, path, baseline)
+    fixed = fixed_by(table, baseline, path)
     table.query(_STARTS, errors=table.scored, columns=list(fixed), texts=list(fixed.values()))
     table.query(_GOALS, errors=table.scored, path=path)
     starts, goals = (table.query(f"SELECT count(*) FROM {name}").item() for name in ("_starts", "_goals"))
@@ -61,48 +61,7 @@ def ablation(table: Table, path: str | None, baseline: Mapping[str, Any]) -> pl.
     )
 
 
-def full_name(table: Table, name: str, path: str | None) -> str:
-    """The column that `learner`, `learner__svm__C`, `svm.C` or plain `C` stands for."""
-    columns = table.configuration_columns if path is None else table.space.searched(path).columns
-    found = columns_named(columns, name)
-    if len(found) > 1:
-        raise PipequantError(f"{name!r} could be {' or '.join(found)}. Name one in full.")
-    if not found:
-        raise unknown("component", name, map(short_name, columns))
-    return found[0]
-
-
 def _named(configuration: Mapping[str, Any], components: list[str]) -> str | None:
     return SEPARATOR.join(
         str(configuration[name]) if "__" in name else describe([name], configuration) for name in components
     )
-
-
-def _fixed(table: Table, path: str | None, baseline: Mapping[str, Any]) -> dict[str, str | None]:
-    """Each column that the start must match, with its value as SQL writes it. A value implies its algorithm."""
-    if not isinstance(baseline, Mapping):
-        raise PipequantError(
-            f'The baseline must map names to values, as in {{"learner": "svm"}}, not {baseline!r}.'
-        )
-    pairs: list[tuple[str, str | None]] = []
-    if path is not None:
-        pairs += [(step.name, step.algorithms[0].name) for step in table.space.searched(path).steps]
-    for name, value in baseline.items():
-        column = full_name(table, name, path)
-        if "__" in column:
-            step, algorithm, _ = split_column(column)
-            pairs.append((step, algorithm))
-        pairs.append((column, _text(table, column, value)))
-    fixed = dict(pairs)
-    for column, text in pairs:
-        if fixed[column] != text:
-            raise PipequantError(
-                f"The baseline can't have both {text} and {fixed[column]} as its {column}. Keep one."
-            )
-    return fixed
-
-
-def _text(table: Table, column: str, value: object) -> str | None:
-    """The table's own spelling of a value that may have been typed as 1 for 1.0, or True for true."""
-    query = f"SELECT DISTINCT {quoted(column)}::VARCHAR AS text FROM {table.scored} ORDER BY 1"
-    return cell_for(table.query(query)["text"], value, column)

@@ -7,8 +7,9 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from pipequant.analysis.attribution.ablation import SEPARATOR, ablation, full_name
+from pipequant.analysis.attribution.ablation import SEPARATOR, ablation
 from pipequant.analysis.frames import Figures
+from pipequant.analysis.predictions.selection import algorithms_of, column_for, refuse_runs
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.opening import Source, open_table
@@ -74,19 +75,15 @@ def importance(
     `{"learner": "svm", "svm.C": 1}`.
     """
     opened = binned(open_table(table, **options))
-    if opened.metadata.is_runs:
-        raise PipequantError(
-            "Importance needs a table of results, not replayed runs. Name the table that was replayed."
-        )
+    refuse_runs(opened)
     asked = _listed(measure)
     for name in set(asked).difference(MEASURES):
         raise unknown("measure", name, MEASURES)
     wanted = [name for name in MEASURES if name in asked or not asked]
     path = _only_path(opened) if path is None else path
-    members = [full_name(opened, name, path) for name in _listed(joint)]
     if path is not None:
-        opened.space.searched(path)
-
+        opened.space.searched(path)  # refuses an unknown or naive one
+    members = [column_for(opened, name, algorithms_of(opened, path)) for name in _listed(joint)]
     parts = {}
     if shares := [name for name in wanted if name != "ablation"]:
         parts = _shares(opened, path, shares, members, insist="shapley" in asked)

@@ -6,7 +6,7 @@ from typing import Unpack
 
 import polars as pl
 
-from pipequant.analysis.predictions.samples import with_predictions
+from pipequant.analysis.predictions.examples import with_predictions
 from pipequant.analysis.predictions.selection import Named, matching
 from pipequant.opening import Source, open_table
 from pipequant.table.predictions.scoring import labelled, required

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from pipequant.analysis.predictions.examples import in_blocks, predicted, validation_examples
 from pipequant.analysis.predictions.intervals import beyond_rounding, margins
-from pipequant.analysis.predictions.samples import predicted
 from pipequant.analysis.predictions.selection import choose, descriptions, matching
-from pipequant.analysis.predictions.slices import in_blocks, validation_examples
 from pipequant.opening import open_table
 from pipequant.table.metrics import sign_of
 from pipequant.table.predictions.metrics import formula_named

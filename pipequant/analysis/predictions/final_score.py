@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from pipequant.analysis.predictions.examples import block_slices, in_blocks
 from pipequant.analysis.predictions.intervals import t_quantile
-from pipequant.analysis.predictions.slices import block_slices, in_blocks
 from pipequant.table.predictions.examples import Examples
 from pipequant.table.predictions.files import Contents, Entry
 from pipequant.table.predictions.journal import Header, prediction_rows

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import polars as pl
 
+from pipequant.analysis.overview import best_configurations
 from pipequant.analysis.predictions.leaderboard import cost_column
+from pipequant.analysis.winners import cautions, rows_of
 from pipequant.table.table import Table
 
 
@@ -25,11 +27,9 @@ def leaderboard_sentences(table: Table, board: pl.DataFrame, cost: str | None = 
     elif len(board) > 1:
         tied = board["tied"].sum() - 1
         sentences.append(f"{tied:,} of the others can't be told from the best, paired over {best['basis']}.")
-    if best["missing"]:
-        sentences.append(
-            f"The best lacks {best['missing']:,} scores. Its {table.metric} is adjusted for how hard those "
-            "examples were for the others, and would be worse if they counted as failures."
-        )
+    if "dataset" in best:
+        winner = best_configurations(table).filter(dataset=best["dataset"]).row(0, named=True)
+        sentences += [f"On the best: {caution}" for caution in cautions(table, rows_of(table, winner))]
     for row in board.filter("cheapest", pl.col("rank") > 1).iter_rows(named=True):
         against = "unknown" if best["cost"] is None else f"{best['cost']:.3g}"
         sentences.append(

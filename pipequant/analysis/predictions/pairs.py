@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from itertools import product
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from pipequant.analysis.predictions.examples import with_predictions
 from pipequant.analysis.predictions.intervals import beyond_rounding, margins
-from pipequant.analysis.predictions.samples import samples, whole_samples, with_predictions
 from pipequant.analysis.predictions.selection import Named, descriptions, matching
 from pipequant.analysis.resampling.noise import CONTENDERS
-from pipequant.analysis.resampling.samples import Sample, of_folds
+from pipequant.analysis.resampling.samples import Sample, leading, of_folds, samples
+from pipequant.analysis.slices import slice_samples
+from pipequant.analysis.wording import common_unit
 from pipequant.errors import PipequantError
+from pipequant.notes import note
 from pipequant.table.database import quoted
 from pipequant.table.predictions.metrics import formula_named
 from pipequant.table.predictions.scoring import labelled, own_metric, required, score
@@ -34,32 +38,35 @@ def a_against_b(table: Table, a: Named, b: Named, by: str | None = None) -> pl.D
 
     Each side's configuration is chosen on the whole dataset, and stays the same in every slice.
     """
-    rows: list[dict[str, Any]] = []
-    for sides in _sides(table, a, b):
-        whole = whole_samples(table)[sides[0]["dataset"][0]]
-        found = [whole]
-        if by or whole.thinning > 1:
-            wanted = [side.head(CONTENDERS) for side in sides]
-            rivals = pl.concat([whole.rows, *wanted]).unique("__key", maintain_order=True)
-            found = samples(table, rivals.sort("error", maintain_order=True), by)
-        if by:
-            sides = sides[0].head(1), sides[1].head(1)
-        rows += filter(None, (_contrast(table, sample, sides, len(found)) for sample in found))
-    if len(rows) > 1 and by is None:
-        rows.append(_over_datasets(rows, a, b))
-    frame = pl.DataFrame(rows, _SCHEMA).fill_nan(None)
+    sides = _sides(table, a, b)
+    if by:
+        found = slice_samples(table, by)
+        sides = {dataset: (first.head(1), second.head(1)) for dataset, (first, second) in sides.items()}
+    else:
+        named = [side.head(CONTENDERS) for pair in sides.values() for side in pair]
+        rivals = pl.concat([leading(table), *named]).unique(["dataset", "__key"], maintain_order=True)
+        found = samples(table, rivals.sort("dataset", "error", maintain_order=True))
+    slices = Counter(sample.dataset for sample in found)
+    rows = (
+        _contrast(table, sample, sides[sample.dataset], slices[sample.dataset])
+        for sample in found
+        if sample.dataset in sides
+    )
+    frame = pl.DataFrame(list(filter(None, rows)), _SCHEMA).fill_nan(None)
+    if len(frame) > 1 and not by:
+        frame = pl.concat([frame, _over_datasets(table, frame, a, b)], how="diagonal_relaxed")
     higher, lower = ("a", "b") if table.maximize else ("b", "a")
     winner = pl.when(pl.col("low") > 0).then(pl.lit(higher)).when(pl.col("high") < 0).then(pl.lit(lower))
-    return frame.with_columns(winner=winner).drop(["slice"] * (by is None))
+    return frame.with_columns(winner=winner).drop([] if by else ["slice"])
 
 
 def differing_examples(table: Table, a: Named, b: Named) -> pl.DataFrame:
     """One row per validation example, from those where A gains most to those where B does."""
     frames = []
-    for sides in _sides(table, a, b):
-        pair = pl.concat([each.head(1) for each in sides])
-        predicted = table.predictions is not None and len(with_predictions(table, pair)) == 2
-        frame, maximize = _by_predictions(table, pair) if predicted else _by_folds(table, pair)
+    for sides in _sides(table, a, b).values():
+        pair = pl.concat([side.head(1) for side in sides])
+        scored = _by_predictions if len(with_predictions(table, pair)) == 2 else _by_folds
+        frame, maximize = scored(table, pair)
         difference = pl.col("score_a") - pl.col("score_b")
         gain = difference if maximize else -difference
         winner = pl.when(gain > 0).then(pl.lit("a")).when(gain < 0).then(pl.lit("b"))
@@ -91,9 +98,9 @@ def _with_outputs(table: Table, pair: pl.DataFrame, examples: pl.DataFrame) -> p
     return examples
 
 
-def _sides(table: Table, a: Named, b: Named) -> list[tuple[pl.DataFrame, pl.DataFrame]]:
-    first, second = (matching(table, each).partition_by("dataset", as_dict=True) for each in (a, b))
-    if shared := [(rows, second[dataset]) for dataset, rows in first.items() if dataset in second]:
+def _sides(table: Table, a: Named, b: Named) -> dict[str, tuple[pl.DataFrame, pl.DataFrame]]:
+    first, second = (matching(table, side).partition_by("dataset", as_dict=True) for side in (a, b))
+    if shared := {key[0]: (rows, second[key]) for key, rows in first.items() if key in second}:
         return shared
     raise PipequantError(f"No dataset has an error for both {a!r} and {b!r}, so they can't be compared.")
 
@@ -121,7 +128,7 @@ def _contrast(
     if sample.examples and 0 < gap <= below:  # a margin shrinks with the root of the number of examples
         more = min(math.ceil(sample.examples * ((below / gap) ** 2 - 1)), _COUNTLESS)
     return {
-        "dataset": sample.rows["dataset"][0],
+        "dataset": sample.dataset,
         "slice": sample.slice,
         "a": a,
         "b": b,
@@ -135,20 +142,21 @@ def _contrast(
     }
 
 
-def _over_datasets(rows: list[dict[str, Any]], a: Named, b: Named) -> dict[str, Any]:
-    scores = np.array([[row["score_a"], row["score_b"]] for row in rows])
-    differences = scores[:, 0] - scores[:, 1]
+def _over_datasets(table: Table, rows: pl.DataFrame, a: Named, b: Named) -> pl.DataFrame:
+    unit, unlike = common_unit(table)
+    for sentence in unlike:
+        note(sentence)
+    differences = rows.select(pl.col("difference") / unit).to_series().fill_null(0).to_numpy()
     difference, margin = differences.mean(), margins(differences)
-    return {
-        "a": str(a),
-        "b": str(b),
-        "score_a": scores[:, 0].mean(),
-        "score_b": scores[:, 1].mean(),
-        "difference": difference,
-        "low": difference - margin,
-        "high": difference + margin,
-        "basis": "datasets",
-    }
+    return rows.select(
+        pl.when(not unlike).then(pl.mean("score_a", "score_b")),
+        a=pl.lit(str(a)),
+        b=pl.lit(str(b)),
+        difference=difference,
+        low=difference - margin,
+        high=difference + margin,
+        basis=pl.lit("datasets"),
+    )
 
 
 def _by_predictions(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
@@ -163,12 +171,14 @@ def _by_predictions(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, boo
     }
     slices = facts.select("example", slice="example")
     view = labelled(table, dataset, pair["configuration"], slices=slices, pooled=True)
-    tried = (
-        (name, each, score(table, view, each, classes))
-        for name, each in metrics.items()
-        if each and each.is_mean
-    )
-    name, metric, scores = next(each for each in tried if each[2]["score"].null_count() == 0)
+    for name, metric in metrics.items():
+        if (
+            metric
+            and metric.is_mean
+            and not (scores := score(table, view, metric, classes))["score"].has_nulls()
+        ):
+            facts, maximize = facts.with_columns(metric=pl.lit(name)), metric.maximize
+            break
     called = "mode(prediction ORDER BY prediction)" if classes else "avg(prediction)"
     predicted = table.query(
         f"SELECT configuration, slice, {called} AS prediction FROM {view} WHERE target = 0 GROUP BY ALL"
@@ -179,9 +189,7 @@ def _by_predictions(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, boo
         facts = facts.join(
             half.rename({"prediction": f"prediction_{side}", "score": f"score_{side}"}), on="example"
         )
-    return facts.select(pl.exclude("^score_.$"), pl.lit(name).alias("metric"), "score_a", "score_b").sort(
-        "example"
-    ), metric.maximize
+    return facts.select(pl.exclude("metric", "^score_.$"), "metric", "^score_.$").sort("example"), maximize
 
 
 def _by_folds(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
@@ -193,6 +201,6 @@ def _by_folds(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
         )
     a, b = sample.values * table.sign
     frame = pl.DataFrame(
-        {"name": sample.blocks.cast(pl.String), "metric": table.metric, "score_a": a, "score_b": b}
+        {"name": list(map(str, sample.names)), "metric": table.metric, "score_a": a, "score_b": b}
     )
     return frame.fill_nan(None), table.maximize

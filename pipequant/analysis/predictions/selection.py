@@ -18,7 +18,11 @@ Named = str | Mapping[str, Any] | None
 """An algorithm, a path, a configuration or its id, or values by step or hyperparameter: a dict, or `C=1,...`."""
 
 _ASSIGNED = re.compile(r"[^(/=]+=")
-_CALL = re.compile(r"([^(]+)\((.*)\)")
+_NEAREST = """
+SELECT __folds - count(*) FILTER (isfinite({metric}::DOUBLE)), __folds
+FROM {scores} JOIN (SELECT dataset, count(DISTINCT {fold}) AS __folds FROM {scores} GROUP BY ALL) USING (dataset)
+WHERE {fits} GROUP BY dataset, {key}, __folds ORDER BY 1 LIMIT 1
+"""
 
 
 def choose(table: Table, named: Named = None) -> dict[str, Any]:
@@ -28,7 +32,11 @@ def choose(table: Table, named: Named = None) -> dict[str, Any]:
 
 def best_row(table: Table, named: Named = None) -> pl.DataFrame:
     """The same, as `matching` gives it."""
-    only_dataset(table)
+    if len(table.datasets) > 1:
+        raise PipequantError(
+            f"{table.stored.name} holds {len(table.datasets):,} datasets ({', '.join(table.datasets[:8])}"
+            f"{', ...' if len(table.datasets) > 8 else ''}). Pick one with --dataset NAME (dataset= in Python)."
+        )
     prefix, _, validated = table.metric.partition("_")
     if prefix in ("train", "test") and (validated in table.columns or isinstance(table.stored, Rescored)):
         raise PipequantError(
@@ -38,13 +46,9 @@ def best_row(table: Table, named: Named = None) -> pl.DataFrame:
     return matching(table, named).head(1)
 
 
-def only_dataset(table: Table) -> str:
-    if len(table.datasets) > 1:
-        raise PipequantError(
-            f"{table.stored.name} holds {len(table.datasets):,} datasets ({', '.join(table.datasets[:8])}"
-            f"{', ...' * (len(table.datasets) > 8)}). Pick one with --dataset NAME (dataset= in Python)."
-        )
-    return table.datasets[0]
+def refuse_runs(table: Table) -> None:
+    if table.metadata.is_runs:
+        raise PipequantError(f"{table.stored.name} holds replayed runs. Name the table that was replayed.")
 
 
 def key_of(table: Table) -> str:
@@ -58,46 +62,36 @@ def matching(table: Table, named: Named = None, *, among: str | None = None) -> 
     Each has its `__key` and, if the table has one, its `configuration` id. Ties fall as in `best_configs`.
     `among` is SQL for a part of `table.scored` to keep to.
     """
-    if table.metadata.is_runs:
-        raise PipequantError(
-            f"{table.stored.name} holds searchers' runs. Name the table that they were run on."
-        )
+    refuse_runs(table)
     key, columns = key_of(table), ", ".join(map(quoted, table.configuration_columns))
     naive = f"naive_count([{', '.join(f'{quoted(step)}::VARCHAR' for step in table.steps)}])"
     rows = f"SELECT dataset, {columns}, error, {key} AS __key FROM {among or table.scored}"
     if table.columns.get("configuration") == "VARCHAR" and "configuration" not in table.steps:
         ids = f"SELECT {key} AS __key, min(configuration) AS configuration FROM results GROUP BY ALL"
         rows = f"FROM ({rows}) JOIN ({ids}) USING (__key)"
-    found = table.query(f"FROM ({rows}) ORDER BY dataset, error, {naive}, {columns}")
-    if isinstance(named, str) and "configuration" in found.columns and named in found["configuration"]:
-        found = found.filter(configuration=named)
-    elif named:
-        found = _fitting(table, found, _parsed(table, named) if isinstance(named, str) else named)
-    if not found["error"].count():
+    fixed = fixed_by(table, named or {})
+    fits, values = having({f"{quoted(name)}::VARCHAR": text for name, text in fixed.items()})
+    found = table.query(
+        f"FROM ({rows}) WHERE error IS NOT NULL AND {fits} ORDER BY dataset, error, {naive}, {columns}",
+        **values,
+    )
+    if found.is_empty():
+        names = {"metric": quoted(table.metric), "fold": "fold" if table.has_folds else "0"}
+        nearest = table.query(_NEAREST.format(scores=table.scores, key=key, fits=fits, **names), **values)
+        lacking = "".join(
+            f" The most complete one lacks {some:,} of {every:,}." for some, every in nearest.rows()
+        )
         raise PipequantError(
             f"No configuration{' that fits ' + repr(named) if named else ''} has a score on enough folds of "
-            f"{table.stored.name}.{_lacking(table, found)} `pipequant info` lists what it holds and what failed."
+            f"{table.stored.name}.{lacking} `pipequant info` lists what it holds and what failed."
         )
-    return found.drop_nulls("error")
+    return found
 
 
-def missing_scores(table: Table) -> pl.DataFrame:
-    """Per `dataset` and `__key`: on how many of the dataset's `folds` the configuration's score is `missing`."""
-    fold, metric = "fold" if table.has_folds else "0", f"{quoted(table.metric)}::DOUBLE"
-    return table.query(f"""
-        SELECT dataset, {key_of(table)} AS __key, __folds AS folds,
-            __folds - count(*) FILTER (isfinite({metric})) AS missing
-        FROM {table.scores}
-        JOIN (SELECT dataset, count(DISTINCT {fold}) AS __folds FROM {table.scores} GROUP BY ALL) USING (dataset)
-        GROUP BY dataset, __key, __folds
-    """)
-
-
-def _lacking(table: Table, rows: pl.DataFrame) -> str:
-    gaps = missing_scores(table).join(rows, on=["dataset", "__key"], how="semi").sort("missing")
-    if gaps.is_empty():
-        return ""
-    return f" The most complete one lacks {gaps['missing'][0]:,} of {gaps['folds'][0]:,}."
+def having(values: Mapping[str, object]) -> tuple[str, dict[str, object]]:
+    """An SQL condition that these expressions have these values, and its parameters."""
+    tests = [f"{expression} IS NOT DISTINCT FROM $_{at}" for at, expression in enumerate(values)]
+    return " AND ".join(tests) or "true", {f"_{at}": value for at, value in enumerate(values.values())}
 
 
 def descriptions(table: Table, rows: pl.DataFrame) -> pl.Series:
@@ -122,59 +116,80 @@ def configuration_of(table: Table, row: Mapping[str, Any]) -> Configuration:
     return {name: value for name, value in row.items() if name in table.steps or name.startswith(own)}
 
 
+def fixed_by(table: Table, named: str | Mapping[str, Any], path: str | None = None) -> dict[str, str | None]:
+    """Each column that `named` and `path` fix, with its value as SQL writes it. A value implies its algorithm."""
+    if (
+        isinstance(named, str)
+        and "configuration" in table.columns
+        and named in _texts(table, "configuration")
+    ):
+        return {"configuration": named}
+    wanted = _parsed(table, named) if isinstance(named, str) else named
+    fixed = dict[str, str | None](algorithms_of(table, path))
+    for name in sorted(wanted, key=lambda name: name not in table.steps):
+        column = column_for(table, name, fixed)
+        text = cell_for(_texts(table, column), wanted[name], column)
+        step, algorithm = (column, text) if column in table.steps else split_column(column)[:2]
+        if fixed.setdefault(step, algorithm) != algorithm:
+            raise PipequantError(
+                f"A configuration can't have both {algorithm} and {fixed[step]} as its {step}. Keep one."
+            )
+        fixed[column] = text
+    return fixed
+
+
+def column_for(table: Table, name: str, chosen: Mapping[str, str | None]) -> str:
+    """The column that `learner`, `learner__svm__C`, `svm.C` or plain `C` stands for, with these algorithms chosen."""
+    if not (found := columns_named(table.configuration_columns, name)):
+        raise unknown("step or hyperparameter", name, table.configuration_columns)
+    others = tuple(f"{step}__" for step in chosen)
+    own = tuple(f"{step}__{algorithm}__" for step, algorithm in chosen.items())
+    possible = [column for column in found if column.startswith(own) or not column.startswith(others)]
+    if len(possible) > 1:
+        raise PipequantError(f"{name!r} could be {' or '.join(possible)}. Name it in full.")
+    return (possible or found)[0]
+
+
+def _texts(table: Table, column: str) -> list[str | None]:
+    values = f"SELECT DISTINCT {quoted(column)} AS cell FROM results"
+    return table.query(f"SELECT cell::VARCHAR FROM ({values}) ORDER BY cell").to_series().to_list()
+
+
 def _parsed(table: Table, text: str) -> dict[str, Any]:
-    algorithms = [each.name for step in table.space.steps for each in step.algorithms]
-    if text not in algorithms and text.lower() in algorithms:  # a class's name, as in SVC
-        text = text.lower()
-    steps = [step.name for step in table.space.steps if text in (each.name for each in step.algorithms)]
-    if len(steps) > 1:
-        raise PipequantError(f"{text!r} is in several steps. Write {steps[0]}={text} or {steps[1]}={text}.")
-    if steps:
-        return {steps[0]: text}
     if _ASSIGNED.match(text):
-        return {name.strip(): value.strip() for name, _, value in _pairs(text)}
+        return _assignments(text)
+    pairs = [(step.name, algorithm.name) for step in table.space.steps for algorithm in step.algorithms]
+    # A class's name, such as SVC, stands for the algorithm that is named after it.
+    found = [pair for pair in pairs if pair[1] == text] or [pair for pair in pairs if pair[1] == text.lower()]
+    if len(found) > 1:
+        raise PipequantError(f"{text!r} is in several steps. Write {' or '.join(map('='.join, found))}.")
+    if found:
+        return dict(found)
     if "/" not in text and "(" not in text:
-        raise unknown("algorithm or configuration", text, algorithms)
+        raise unknown("algorithm or configuration", text, [name for _, name in pairs])
     if "(" not in text and " / " not in text:
-        return {step.name: step.algorithms[0].name for step in table.space.on_path(text).steps}
-    parts = [each.strip() for each in text.split(" / " if " / " in text else "/")]
+        return algorithms_of(table, text)
+    return _described(table, text)
+
+
+def algorithms_of(table: Table, path: str | None) -> dict[str, str]:
+    """By step. Empty for no path."""
+    return {step.name: step.algorithms[0].name for step in table.space.on_path(path).steps} if path else {}
+
+
+def _described(table: Table, text: str) -> dict[str, Any]:
+    """From a configuration as pipequant prints it."""
+    parts, wanted = text.split(" / " if " / " in text else "/"), {}
     if len(parts) != len(table.steps):
         raise PipequantError(f"{text!r} must name one algorithm for each of {', '.join(table.steps)}.")
-    wanted = {}
     for step, part in zip(table.steps, parts, strict=True):
-        call = _CALL.fullmatch(part)
-        wanted[step] = call[1] if call else part
-        for name, _, value in _pairs(call[2]) if call and call[2] else ():
-            wanted[column_name(step, wanted[step], name.strip())] = value.strip()
+        wanted[step], _, values = part.strip().partition("(")
+        for name, value in _assignments(values.removesuffix(")")).items():
+            wanted[column_name(step, wanted[step], name)] = value
     return wanted
 
 
-def _pairs(text: str) -> list[tuple[str, str, str]]:
+def _assignments(text: str) -> dict[str, str]:
     """A comma separates two NAME=VALUE unless a bracket around it is still open."""
-    return [each.partition("=") for each in re.split(r",\s*(?=[\w.]+=)(?![^(]*\))", text)]
-
-
-def _fitting(table: Table, rows: pl.DataFrame, wanted: Mapping[str, Any]) -> pl.DataFrame:
-    for name in sorted(wanted, key=lambda name: name not in table.steps):
-        column = _column(table, name, rows)
-        if column not in table.steps:
-            step, algorithm, _ = split_column(column)
-            rows = rows.filter(rows[step] == algorithm)
-        values = rows[column].unique().sort(nulls_last=True).to_list()
-        if values:
-            rows = rows.filter(rows[column].eq_missing(cell_for(values, wanted[name], column)))
-    return rows
-
-
-def _column(table: Table, name: str, rows: pl.DataFrame) -> str:
-    """`name` in full, or as `svm.C` or `C` where that leaves no doubt among `rows`."""
-    columns = table.configuration_columns
-    if name in columns:
-        return name
-    found = columns_named(columns, name)
-    if not found:
-        raise unknown("step or hyperparameter", name, columns)
-    present = [each for each in found if (rows[split_column(each)[0]] == split_column(each)[1]).any()]
-    if len(present) > 1:
-        raise PipequantError(f"{name!r} could be {' or '.join(present)}. Name it in full.")
-    return (present or found)[0]
+    pairs = (part.partition("=") for part in re.split(r",\s*(?=[\w.]+=)(?![^(]*\))", text) if part)
+    return {name.strip(): value.strip() for name, _, value in pairs}

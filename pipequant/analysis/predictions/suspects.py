@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import polars as pl
 
-from pipequant.analysis.predictions.samples import predicted
+from pipequant.analysis.predictions.examples import predicted
 from pipequant.analysis.predictions.selection import matching
 from pipequant.analysis.resampling.samples import of_folds
 from pipequant.table.predictions.scoring import labelled, required
@@ -40,7 +40,7 @@ def hardest_examples(table: Table) -> pl.DataFrame:
     for rows in matching(table).partition_by("dataset"):
         (sample,) = of_folds(table, _good(table, rows))
         error = pl.DataFrame(sample.values.T).fill_nan(None).mean_horizontal()
-        frame = pl.select(dataset=pl.lit(rows["dataset"][0]), name=sample.blocks, score=error)
+        frame = pl.select(dataset=pl.lit(rows["dataset"][0]), name=pl.Series(sample.names), score=error)
         frames.append(frame.sort("score", descending=True, nulls_last=True, maintain_order=True))
     return pl.concat(frames).with_columns(pl.col("score") * table.sign + 0.0)
 

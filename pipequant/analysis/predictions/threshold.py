@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pipequant.analysis.predictions.slices import in_blocks, validation_examples
+from pipequant.analysis.predictions.examples import in_blocks, validation_examples
 from pipequant.errors import PipequantError
 from pipequant.table.metrics import sign_of
 from pipequant.table.predictions.metrics import Formula, Scoring

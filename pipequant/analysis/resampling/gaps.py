@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from pipequant.analysis.frames import COMPONENT
-from pipequant.analysis.predictions.samples import whole_samples
 from pipequant.analysis.resampling.noise import Noise
+from pipequant.analysis.resampling.samples import noisy_samples
 from pipequant.table.table import Table
 
 _KEY = ["dataset", "given", *COMPONENT]
@@ -27,7 +27,7 @@ def with_intervals(table: Table, figures: pl.DataFrame, given: str | None) -> pl
     """The rows of `choices_of_errors`, with each gap's `_low` and `_high`. NULL where the noise is unknown."""
     figures = figures.with_row_index("number")
     margins = np.full((len(figures), len(_MARGINS)), np.nan)
-    noisy = {name: sample for name, sample in whole_samples(table).items() if sample.basis}
+    noisy = noisy_samples(table)
     scored = figures.drop_nulls("gap").filter(pl.col("dataset").is_in(list(noisy)))
     margins[scored["number"].to_numpy()] = 0
     if len(contested := scored.filter(pl.len().over(_KEY) > 1)):

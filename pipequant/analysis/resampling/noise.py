@@ -190,9 +190,8 @@ def _contenders(rows: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _minima(errors: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    return np.array(
-        [part.min(0) for part in np.split(errors, starts[1:])]
-    )  # several times faster than reduceat
+    # Several times faster than reduceat.
+    return np.array([part.min(0) for part in np.split(errors, starts[1:])])
 
 
 def _squares(values: np.ndarray) -> np.ndarray:
@@ -209,10 +208,9 @@ def _multipliers(blocks: int, seed: int) -> np.ndarray:
 @lru_cache(64)
 def _student_scales(freedom: int, seed: int) -> np.ndarray:
     """Per resample, the factor that turns normal noise into Student's t, as the variances are estimates."""
-    from scipy.special import chdtri
-
-    quantiles = chdtri(freedom, (np.arange(RESAMPLES) + 0.5) / RESAMPLES)
-    return np.sqrt(freedom / np.random.default_rng([seed, 1]).permutation(quantiles))
+    generator = np.random.default_rng([seed, 1])
+    quantiles = np.sort(generator.chisquare(freedom, RESAMPLES * 101))[50::101]  # spares importing SciPy
+    return np.sqrt(freedom / generator.permutation(quantiles))
 
 
 @lru_cache(2)

@@ -11,7 +11,7 @@ from pipequant.analysis.resampling.noise import Prior
 _MANY_FOLDS = 20
 _EXAMINED = 256  # configurations
 _LEAST_FREEDOM, _MOST_FREEDOM = 4, 100
-_TEST_LEVEL = 0.002  # low, as a table has a dozen groupings or so
+_SIGNIFICANT = 2.88  # a normal score, for p = 0.002: low, as a table has a dozen groupings or so
 
 
 def pooled_prior(deviations: np.ndarray, keys: np.ndarray, groupings: Iterable[np.ndarray]) -> Prior | None:
@@ -39,8 +39,6 @@ def pooled_prior(deviations: np.ndarray, keys: np.ndarray, groupings: Iterable[n
 
 def _depends_on(deviations: np.ndarray, labels: np.ndarray) -> bool:
     """Whether rows of one label share noise (the F test), or the labels differ in its size (Bartlett's test)."""
-    from scipy.special import chdtrc, fdtrc
-
     members = np.unique(labels)[:, None] == labels
     groups, freedom, sizes = len(members), deviations.shape[1] - 1, members.sum(1)
     if groups in (1, len(labels)):
@@ -50,5 +48,13 @@ def _depends_on(deviations: np.ndarray, labels: np.ndarray) -> bool:
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = between / (groups - 1) / ((squares.sum() - between) / (len(labels) - groups))
         unevenness = freedom * sizes @ np.log(squares.sum() / len(labels) / (squares / sizes))
-    sharing = fdtrc((groups - 1) * freedom, (len(labels) - groups) * freedom, ratio)
-    return not (sharing > _TEST_LEVEL and chdtrc(groups - 1, max(unevenness, 0)) > _TEST_LEVEL)
+        sharing = _normal_score(ratio, (groups - 1) * freedom, (len(labels) - groups) * freedom)
+        return not (
+            sharing < _SIGNIFICANT and _normal_score(unevenness / (groups - 1), groups - 1) < _SIGNIFICANT
+        )
+
+
+def _normal_score(ratio: float, freedom: int, divisors_freedom: float = np.inf) -> float:
+    """Of an F ratio, by Paulson's (1942) approximation. It spares importing SciPy."""
+    root, above, below = np.cbrt(ratio), 2 / (9 * freedom), 2 / (9 * divisors_freedom)
+    return ((1 - below) * root - (1 - above)) / np.sqrt(below * root**2 + above)
