@@ -117,15 +117,17 @@ def coverage(table: pq.Table) -> Iterator[dict[str, object]]:
             best = pl.col("truth").sort_by("value").first().over("dataset", *COMPONENT)
             found = found.with_columns(truth=pl.col("truth") - best).filter(pl.col("high") > pl.col("low"))
         scatter = (pl.col("value") - pl.col("truth")).std()
-        each = found.group_by(key).agg(
+        part = pl.when(level="step").then("step").otherwise(pl.lit("hyperparameters"))
+        figures = found.group_by(*key, part=part).agg(
             count=pl.len(),
             covered=pl.col("truth").is_between("low", "high").sum(),
             width=(pl.col("high") - pl.col("low")).mean() / (2 * 1.96 * scatter),
         )
-        for (level,), own in each.sort("level").group_by("level", maintain_order=True):
+        for (name,), own in figures.sort("part").group_by("part", maintain_order=True):
             yield {
                 "figure": figure,
-                "level": level,
+                "of": name,
+                "intervals": own["count"].sum(),
                 "covered": round(100 * own["covered"].sum() / own["count"].sum(), 1),
                 "width": own.select(pl.median("width").round(2)).item(),
                 "widest": own.filter(pl.col("count") > 9).select(pl.max("width").round(2)).item(),
@@ -136,7 +138,7 @@ def coverage(table: pq.Table) -> Iterator[dict[str, object]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("datasets", nargs="*", metavar="DATASET", default=["magic", "satimage", "casp"])
-    parser.add_argument("--samples", type=int, default=40)
+    parser.add_argument("--samples", type=int, default=30)
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the tables here, for the next run")
     parser.add_argument("--folds-only", action="store_true", help="leave the predictions out")
     args = parser.parse_args()
