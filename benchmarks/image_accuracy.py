@@ -26,8 +26,7 @@ from sklearn.preprocessing import StandardScaler
 import pipequant as pq
 from pipequant.data.datasets import Dataset, load_dataset
 from pipequant.data.image_copies import copy_labels, near_copies
-from pipequant.data.images import thumbnail_of
-from pipequant.data.scanning import thumbnails
+from pipequant.data.scanning import thumbnail_of, thumbnails
 from pipequant.features import Pretrained
 
 _PLANTED = 20
@@ -58,7 +57,7 @@ def _load(name: str) -> Dataset:
 def copies(name: str) -> dict[str, object]:
     """The share of images that are joined to another, and then of planted copies that are found."""
     dataset = _load(name)
-    labels = near_copies(dataset)
+    labels = near_copies(dataset.X)
     sizes = np.bincount(labels)
     figures = {"images": len(labels), "joined": (sizes[labels] > 1).mean(), "largest": int(sizes.max())}
     if Path(name).suffix == ".csv" and "specimen" in (sheet := pd.read_csv(name)):
@@ -80,7 +79,7 @@ def winner(name: str) -> dict[str, object]:
     The scripts are DINOv2-small's own output and a default logistic regression, with and without standardising.
     """
     dataset = _load(name)
-    X, y, specimens = dataset.X, dataset.y, near_copies(dataset)
+    X, y, specimens = dataset.X, dataset.y, near_copies(dataset.X)
     classes = np.unique(y)
     predicted = {each: np.empty((len(y), len(classes))) for each in ("winner", "script", "scaled_script")}
     for train, held in StratifiedGroupKFold(3, shuffle=True, random_state=1).split(X, y, specimens):

@@ -29,7 +29,7 @@ _COPIES = """
 import sys
 from pipequant.data.datasets import load_dataset
 from pipequant.data.image_copies import near_copies
-near_copies(load_dataset(sys.argv[1]))
+near_copies(load_dataset(sys.argv[1]).X)
 """
 
 

@@ -1,7 +1,5 @@
 """A dataset as every other module sees it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipequant.data.images import Scale
 from pipequant.data.recipe import DataRecipe, Kind
 from pipequant.errors import PipequantError
 
@@ -31,8 +28,6 @@ class Dataset:
     y: np.ndarray
     """One value per row; a column per target if there are several, and no column if there is none."""
     row_names: Sequence[str]
-    duplicates: np.ndarray
-    """A label per row, from 0, equal for identical images."""
     groups: np.ndarray | None = None
     weights: np.ndarray | None = None
     split: np.ndarray | None = None
@@ -51,11 +46,6 @@ class Dataset:
     @property
     def kind(self) -> Kind:
         return self.recipe.kind
-
-    @property
-    def target(self) -> str | None:
-        """The column that `y` came from, or several with commas between."""
-        return ",".join(self.recipe.targets) or None
 
     @property
     def group_column(self) -> str | None:
@@ -77,21 +67,9 @@ class Dataset:
         return bool(self.y.size)
 
     @property
-    def has_test_set(self) -> bool:
-        """Whether its last rows are a test set that came beside the data."""
-        return "+" in self.fingerprint
-
-    @property
     def held_out(self) -> np.ndarray | None:
         """Which rows the user set aside: the test rows or, if there are none, the validation rows."""
-        if self.split is None:
-            return None
-        return next((rows for part in (TEST, VALID) if (rows := self.split == part).any()), None)
-
-    @property
-    def scale(self) -> Scale | None:
-        """The scale that brings images deeper than 8 bits to 8."""
-        return next((image.scale for image in self.X if image.scale), None) if self.kind == "images" else None
+        return next((rows for part in (TEST, VALID) if np.any(rows := self.split == part)), None)
 
     def matches(self, stored: str | None) -> bool:
         """Whether this is the data of a stored fingerprint, with or without the test set that came beside it."""
@@ -103,9 +81,6 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.y)
-
-    def __repr__(self) -> str:
-        return f"<Dataset {self.name!r}: {len(self):,} rows of {self.kind}>"
 
 
 def texts(values: Any) -> np.ndarray:

@@ -1,9 +1,7 @@
 """Groups of files, by their subfolders or by a part of their names."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
@@ -13,7 +11,10 @@ from pipequant.errors import PipequantError
 
 BY_FOLDER = "folder"
 """As `groups`: the subfolders inside the classes."""
-_FIELDS = 6
+_FIELD = "[^-_. ]+"
+_SKIPPED = [f"(?:{_FIELD}[-_. ]+){{{count}}}" for count in range(1, 6)]
+_LEADING = [*(f"^({before}{_FIELD})" for before in ["", *_SKIPPED]), r"^(.+)[-_ ]", r"^(\D+\d+)\D"]
+_LATER = [f"^{before}({_FIELD})" for before in _SKIPPED]  # one field, and not all of the name up to it
 _LEAST_REPEATED = 0.1
 
 
@@ -33,40 +34,39 @@ def groups_of(rule: str, depth: int, names: Sequence[str], inner: Sequence[Path]
     ]
 
 
-def subfolder_depth(inner: Sequence[Path]) -> int:
+def _subfolder_depth(inner: Sequence[Path]) -> int:
     """The first depth that has enough subfolders to split by, or else -1: each file's own folder."""
     for depth in range(max(len(path.parts) for path in inner) - 1):
-        if (
-            len({path.parts[depth].casefold() for path in inner if len(path.parts) > depth + 1})
-            >= FEWEST_SUBJECTS
-        ):
+        names = {path.parts[depth].casefold() for path in inner if len(path.parts) > depth + 1}
+        if len(names) >= FEWEST_SUBJECTS:
             return depth
     return -1
 
 
-def check_rule(rule: str, names: Sequence[str], inner: Sequence[Path]) -> None:
-    remedy = "Name a column, `folder`, or a regular expression with the id in brackets, as in '^(P\\d+)_'."
-    if rule.casefold() == BY_FOLDER and all(len(path.parts) == 1 for path in inner):
-        raise PipequantError(
-            "The classes have no subfolders to group by. Give each group one, or drop --groups."
-        )
+def checked_depth(rule: str, names: Sequence[str], inner: Sequence[Path]) -> int:
+    """The `depth` for `groups_of`, if the user's rule puts these files into groups."""
+    depth = _subfolder_depth(inner)
     try:
-        ids = groups_of(rule, subfolder_depth(inner), names, inner)
-    except re.error as problem:
-        raise PipequantError(f"--groups {rule} is no valid pattern ({problem}). {remedy}") from problem
-    if "" in ids:
+        ids = groups_of(rule, depth, names, inner)
+        if ids == list(names) and rule.casefold() == BY_FOLDER:
+            raise ValueError("the classes have no subfolders")
+        if "" in ids:
+            raise ValueError(f"it is no column, and finds no id in {names[ids.index('')]}")
+        if len(set(ids)) < 2:
+            raise ValueError(f"it finds the same id, {ids[0]!r}, in every file name")
+    except (re.error, ValueError) as problem:
         raise PipequantError(
-            f"--groups {rule} is no column, and finds no id in {names[ids.index('')]}. {remedy}"
-        )
-    if len(set(ids)) < 2:
-        raise PipequantError(f"--groups {rule} finds the same id, {ids[0]!r}, in every file name. {remedy}")
+            f"--groups {rule} gives no groups: {problem}. Name a column, `folder`, or a regular expression with "
+            "the id in brackets, as in '^(P\\d+)_'."
+        ) from problem
+    return depth
 
 
 def as_columns(names: Sequence[str], inner: Sequence[Path]) -> pd.DataFrame:
     """The subfolders and the parts of the names that repeat, each as a column named by its `--groups`."""
     folders = [PurePosixPath(name.replace("\\", "/")).parent for name in names]
-    columns, seen, depth = {}, set(), subfolder_depth(inner)
-    for rule, leads in [(BY_FOLDER, True), *_patterns()]:
+    columns, seen, depth = {}, set(), _subfolder_depth(inner)
+    for rule in [BY_FOLDER, *_LEADING, *_LATER]:
         if "" in groups_of(rule, depth, names[:50], inner[:50]):
             continue
         ids = pd.Series(groups_of(rule, depth, names, inner))
@@ -76,18 +76,7 @@ def as_columns(names: Sequence[str], inner: Sequence[Path]) -> pd.DataFrame:
         repeated = pd.DataFrame({"folder": folders, "id": ids}).duplicated(keep=False).mean()
         if division not in seen and repeated >= _LEAST_REPEATED and "" not in ids.to_numpy():
             # A bare number behind other fields is taken as in a table: it may be a shot's or a grade.
-            columns[rule] = (
-                pd.to_numeric(ids) if not leads and ids.str.fullmatch("[0-9]{1,15}").all() else ids
-            )
+            is_number = rule in _LATER and ids.str.fullmatch("[0-9]{1,15}").all()
+            columns[rule] = pd.to_numeric(ids) if is_number else ids
         seen.add(division)
-    return pd.DataFrame(columns)
-
-
-def _patterns() -> Iterator[tuple[str, bool]]:
-    """Each with whether it is all of the name up to some point."""
-    field, gap = "[^-_. ]+", "[-_. ]+"
-    skipped = ["", *(f"(?:{field}{gap}){{{count}}}" for count in range(1, _FIELDS))]
-    yield from ((f"^({before}{field})", True) for before in skipped)
-    yield r"^(.+)[-_ ]", True
-    yield r"^(\D+\d+)\D", True
-    yield from ((f"^{before}({field})", False) for before in skipped[1:])
+    return pd.DataFrame(columns, range(len(names)))

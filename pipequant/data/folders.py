@@ -3,89 +3,87 @@
 import os
 import re
 import unicodedata
-from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pipequant.data import images
 from pipequant.data.dataset import PARTS, TRAIN
-from pipequant.data.masks import without_masks
+from pipequant.data.images import SUFFIXES, is_image_path
+from pipequant.data.masks import find_masks
 from pipequant.data.recipe import Kind
+from pipequant.data.scanning import scan
 from pipequant.errors import PipequantError
 from pipequant.notes import note
-from pipequant.table.text import read_text as as_utf8
+from pipequant.table.text import read_text
 
 _TEXT_SUFFIXES = frozenset({".txt", ".text", ".md", ".eml", ""})
 _SYSTEM_NAMES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"})
 
 
 class Labelled(NamedTuple):
-    file: Path
-    """From the dataset's folder."""
+    """A file's class, its part of the user's own split, and its path without the folders of those two."""
+
     label: str
     part: str | None
-    """Which part of the user's own split it lies in."""
     inner: Path
-    """The path without the folders of its class and part."""
 
 
 def files_in(folder: Path) -> tuple[Kind, list[Path]]:
     """`images` or `text`, and the files of that kind at any depth, relative to `folder` and sorted."""
     found = sorted(_walk(folder), key=lambda file: file.parts)
-    pictures = [file for file in found if file.suffix.lower() in images.SUFFIXES]
-    texts = [file for file in found if file.suffix.lower() in _TEXT_SUFFIXES]
+    pictures = list(filter(is_image_path, found))
+    documents = [file for file in found if file.suffix.lower() in _TEXT_SUFFIXES]
     # Images often come with a text file each, and with a few more that describe them all.
-    kind: Kind = "images" if 2 * len(pictures) >= len(texts) else "text"
-    used = pictures if kind == "images" else texts
-    if not used:
+    kind: Kind = "images" if 2 * len(pictures) >= len(documents) else "text"
+    if not (used := pictures if kind == "images" else documents):
         raise PipequantError(
-            f"{folder} holds no images ({', '.join(sorted(images.SUFFIXES))}) and no text files (.txt). "
+            f"{folder} holds no images ({', '.join(sorted(SUFFIXES))}) and no text files (.txt). "
             "Convert the files, or name a CSV, Parquet or Excel file itself."
         )
-    others = Counter(file.suffix.lower() or "no suffix" for file in set(found).difference(used))
-    if others:
-        counts = ", ".join(f"{count} {suffix}" for suffix, count in sorted(others.items()))
-        note(f"Skipped files in {folder} that are not {kind}: {counts}.")
-    return kind, without_masks(folder, used) if kind == "images" else used
+    _note_skipped(folder, set(found).difference(used), f"are not {kind}")
+    return kind, used
 
 
-def labelled_files(folder: Path) -> tuple[Kind, list[Labelled]]:
-    """As `files_in`, for the files that lie in a class's folder, with folders of a split above or below it."""
-    kind, found = files_in(folder)
-    depth, parts = _split_folders(folder, found)
-    files = []
-    for file in found:
-        folders, part = list(file.parts[:-1]), None
-        if parts and len(folders) > depth:
-            name = folders.pop(depth)
-            if (part := parts.get(name)) is None:
-                continue
-            if folders[depth : depth + 1] == [name]:  # as unpacking train.zip into train/ leaves it
-                del folders[depth]
-        if folders and (part or not parts):
-            files.append(Labelled(file, folders[0], part, Path(*folders[1:], file.name)))
-    files = _spelled_as_in_training(files)
-    if len(classes := {entry.label for entry in files}) < 2:
+def contents(folder: Path, kind: Kind, files: list[Path]) -> dict[Path, Any]:
+    """Each file's text, or a reference to each image that is no mask."""
+    if kind == "text":
+        return {file: _text_of(folder / file) for file in files}
+    images = dict(zip(files, scan([folder / file for file in files]), strict=True))
+    masks = find_masks({file: image.roughness for file, image in images.items()})
+    _note_skipped(folder, masks, "are masks of other images")
+    return {file: image for file, image in images.items() if file not in masks}
+
+
+def labels_of(folder: Path, files: list[Path]) -> dict[Path, Labelled]:
+    """For the files that lie in a class's folder, with folders of a split above or below it."""
+    depth, parts = _split_folders(folder, files)
+    found = {}
+    for file in files:
+        folders = list(file.parts[:-1])
+        name = folders.pop(depth) if parts and len(folders) > depth else None
+        if folders[depth : depth + 1] == [name]:  # as unpacking train.zip into train/ leaves it
+            del folders[depth]
+        if folders and (name in parts or not parts):
+            found[file] = Labelled(folders[0], parts.get(name or ""), Path(*folders[1:], file.name))
+    # The parts of a split may spell a class in different letter cases.
+    known = {entry.label for entry in found.values() if entry.part == TRAIN}
+    spellings = {label.casefold(): label for label in sorted(known)}
+    for file, entry in found.items():
+        if entry.label not in known:
+            found[file] = entry._replace(label=spellings.get(entry.label.casefold(), entry.label))
+    if len(classes := {entry.label for entry in found.values()}) < 2:
         inner = f" Its only one is {folder / min(classes)}: is that the folder you mean?" if classes else ""
         raise PipequantError(
             f"{folder} needs one subfolder per class, and at least two.{inner} "
             "Or name a CSV file that lists paths and labels."
         )
-    if unused := set(found).difference(entry.file for entry in files):
-        note(f"Skipped {len(unused):,} file(s), like {folder / min(unused)}, that lie in no class's folder.")
-    return kind, files
+    _note_skipped(folder, set(files).difference(found), "lie in no class's folder")
+    return found
 
 
-def _spelled_as_in_training(files: list[Labelled]) -> list[Labelled]:
-    """The parts of a split may spell a class in different letter cases."""
-    known = {entry.label for entry in files if entry.part == TRAIN}
-    spellings = {label.casefold(): label for label in sorted(known)}
-    return [
-        entry
-        if entry.label in known
-        else entry._replace(label=spellings.get(entry.label.casefold(), entry.label))
-        for entry in files
-    ]
+def _note_skipped(folder: Path, files: set[Path], reason: str) -> None:
+    if files:
+        note(f"Skipped {len(files):,} file(s), like {folder / min(files)}, that {reason}.")
 
 
 def _split_folders(folder: Path, files: list[Path]) -> tuple[int, dict[str, str]]:
@@ -112,26 +110,21 @@ def _part(name: str) -> str | None:
     return named.pop() if len(named) == 1 else None
 
 
-def read_text(path: Path) -> str:
+def _text_of(path: Path) -> str:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        text = as_utf8(path).decode().replace("\r\n", "\n")
+        text = read_text(path).decode().replace("\r\n", "\n")
     return unicodedata.normalize("NFC", text)
 
 
-def _walk(folder: Path, inside: Path = Path(), above: frozenset[str] = frozenset()) -> list[Path]:
+def _walk(folder: Path, inside: Path = Path(), above: frozenset[str] = frozenset()) -> Iterator[Path]:
     """Follows links, but none that leads back to a folder above it."""
     real = os.path.realpath(folder / inside)
-    if real in above:
-        return []
-    found = []
-    with os.scandir(folder / inside) as entries:
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_NAMES:
-                continue
-            if entry.is_dir():
-                found += _walk(folder, inside / entry.name, above | {real})
-            elif entry.is_file() or entry.is_symlink():
-                found.append(inside / entry.name)
-    return found
+    for entry in () if real in above else list(os.scandir(folder / inside)):
+        if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_NAMES:
+            continue
+        if entry.is_dir():
+            yield from _walk(folder, inside / entry.name, above | {real})
+        elif entry.is_file() or entry.is_symlink():
+            yield inside / entry.name

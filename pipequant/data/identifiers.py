@@ -3,8 +3,6 @@
 Only a proof leaves a column out. A name or a pattern raises a question, and never answers it.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

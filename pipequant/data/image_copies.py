@@ -14,8 +14,8 @@ from scipy.ndimage import gaussian_filter1d
 from threadpoolctl import threadpool_limits
 
 from pipequant import cache
-from pipequant.data.dataset import Dataset
-from pipequant.data.images import THUMBNAIL_SIDE as _SIDE
+from pipequant.data.copies.repeats import distinct
+from pipequant.data.scanning import THUMBNAIL_SIDE as _SIDE
 from pipequant.data.scanning import thumbnails
 from pipequant.notes import progress
 
@@ -37,10 +37,10 @@ _CELL, _PROBES = 1000, 3
 _FREQUENCIES = 16
 
 
-def near_copies(dataset: Dataset) -> np.ndarray:
+def near_copies(X: np.ndarray) -> np.ndarray:
     """A label per image, equal for copies and near-copies."""
-    _, firsts, originals = np.unique(dataset.duplicates, return_index=True, return_inverse=True)
-    images = thumbnails(dataset.X[firsts])
+    originals, firsts = distinct(np.array([image.digest for image in X], object))
+    images = thumbnails(X[firsts])
     key = hashlib.sha256(images.data).hexdigest()
     if not (labels := cache.fetch(_SECTION, [key]).get(key)):
         labels = copy_labels(images).astype("<i8").tobytes()

@@ -4,28 +4,22 @@ from __future__ import annotations
 
 import hashlib
 import io
-import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
-
-if TYPE_CHECKING:
-    from tifffile import TiffPage
 
 SUFFIXES = frozenset(
     {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = range(3)  # TIFF's photometric interpretations
 _ORIENTATION = 274  # a tag of TIFF and Exif
 _PNG_BIT_DEPTH = 24  # the offset of that field in a PNG file
-THUMBNAIL_SIDE = 64
 
 Scale = tuple[float, float]
 """The values of a deep image that become black and white."""
@@ -58,6 +52,7 @@ class ImageRef:
     scale: Scale | None = None
     has_pages: bool = False
     roughness: float = 1.0
+    """The share of pixels that differ from the next in their row: near 1 in a photograph, near 0 in a mask."""
     edits: tuple[Edit, ...] = ()
     """What a pipeline's steps do to the image, in order, when its pixels are asked for."""
 
@@ -76,12 +71,12 @@ class ImageRef:
     def key(self) -> str:
         """Equal for equal results of `pixels`."""
         plain = self.digest if self.scale is None else f"{self.digest}{self.scale}"
-        return " | ".join([plain, *(each.identity for each in self.edits)])
+        return " | ".join([plain, *(edit.identity for edit in self.edits)])
 
     def values(self) -> np.ndarray:
         """The image as it is stored, at its own depth."""
         source = Path(self).read_bytes() if self.content is None else self.content
-        values = decode(source) if isinstance(source, bytes) else source
+        values = decode(source)[0] if isinstance(source, bytes) else source
         if digest_of(values) != self.digest:
             raise ValueError("the file changed during the run")
         return values
@@ -105,67 +100,49 @@ class ImageRef:
         return self if self.content is not None else replace(self, content=Path(self).read_bytes())
 
 
-def decode(encoded: bytes) -> np.ndarray:
-    """A file's first image, upright and at its own depth, in the form that `canonical` gives.
+def decode(encoded: bytes) -> tuple[np.ndarray, bool]:
+    """A file's first image, upright and at its own depth, as `canonical` gives it; and whether more follow.
 
-    Pillow reads what has 8 bits. It cuts or garbles deeper values, so those go to their format's own library.
+    Pillow cuts or garbles some PNG and TIFF values that are deeper than 8 bits, so those go to their own library.
     """
     import imagecodecs
     import tifffile
-    from netpbmfile import NetpbmFile
 
     if encoded.startswith(_TIFF_STARTS):
         with tifffile.TiffFile(io.BytesIO(encoded)) as file:
-            if _is_deep(page := file.pages.first):
-                return canonical(_upright(_tiff_values(page), page.tags.valueof(_ORIENTATION)))
+            page = file.pages.first
+            if page.photometric <= tifffile.PHOTOMETRIC.RGB and page.dtype not in (np.uint8, bool):
+                return _upright(_tiff_values(page), page.tags.valueof(_ORIENTATION)), len(file.pages) > 1
     with Image.open(io.BytesIO(encoded), formats=_FORMATS) as image:
+        has_pages = image.format != "MPO" and getattr(
+            image, "is_animated", False
+        )  # a JPEG's preview is no page
         if image.format == "PNG" and encoded[_PNG_BIT_DEPTH] > 8:
-            return canonical(_upright(imagecodecs.png_decode(encoded), image.getexif().get(_ORIENTATION)))
-        if image.format == "PPM" and (portable := NetpbmFile(io.BytesIO(encoded))).maxval > 255:
-            return canonical(portable.asarray())
-        return canonical(ImageOps.exif_transpose(image))
+            return _upright(imagecodecs.png_decode(encoded), image.getexif().get(_ORIENTATION)), has_pages
+        return canonical(ImageOps.exif_transpose(image)), has_pages
 
 
-def _is_deep(page: TiffPage) -> bool:
-    return page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB) and page.dtype not in (np.uint8, bool)
-
-
-def _tiff_values(page: TiffPage) -> np.ndarray:
+def _tiff_values(page: Any) -> np.ndarray:
     if (most := Image.MAX_IMAGE_PIXELS) and page.imagewidth * page.imagelength > 2 * most:
         raise ValueError(f"more than the limit of {2 * most:,} pixels")
     values = np.moveaxis(page.asarray(), 0, -1) if page.axes.startswith("S") else page.asarray()
-    if page.photometric == _WHITE_IS_ZERO:
+    if page.photometric.name == "MINISWHITE":
         return 2**page.bitspersample - 1 - values if values.dtype.kind == "u" else -values
-    return (
-        values.astype(np.int32) if values.dtype == np.int16 else values
-    )  # the type that stored tables hashed
+    return values.astype(np.int32) if values.dtype == np.int16 else values  # as stored tables hashed it
 
 
 def _upright(values: np.ndarray, orientation: int | None) -> np.ndarray:
     """Applies the orientation tag of TIFF and Exif."""
     if orientation in (5, 6, 7, 8):
         values = values.swapaxes(0, 1)
-    return values[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
-
-
-def has_pages(encoded: bytes) -> bool:
-    """Whether a file is a stack or an animation. A camera's JPEG may carry a preview, which is neither."""
-    import tifffile
-
-    if encoded.startswith(_TIFF_STARTS):
-        with tifffile.TiffFile(io.BytesIO(encoded)) as file:
-            return len(file.pages) > 1
-    with Image.open(io.BytesIO(encoded), formats=_FORMATS) as image:
-        return image.format != "MPO" and getattr(image, "is_animated", False)
+    down, across = (-1 if orientation in flipped else 1 for flipped in ((3, 4, 7, 8), (2, 3, 6, 7)))
+    return canonical(values[::down, ::across])
 
 
 def canonical(image: Any) -> np.ndarray:
     """An array or a Pillow image without palette or alpha, and with one channel if its three agree."""
-    if isinstance(image, Image.Image):
-        if image.mode in ("P", "PA"):
-            image = image.convert("RGBA")
-        elif not image.mode.startswith(("I", "F")) and image.mode not in ("L", "LA", "RGB", "RGBA"):
-            image = image.convert("RGB")
+    if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")):
+        image = image if image.mode in ("L", "LA", "RGB") else image.convert("RGBA")
     values = np.asarray(image)
     if values.dtype == bool:
         values = values.astype(np.uint8) * 255
@@ -185,63 +162,6 @@ def digest_of(values: np.ndarray) -> str:
     digest = hashlib.sha256(f"{values.dtype.name}{values.shape}".encode())
     digest.update(values.data)
     return digest.hexdigest()[:32]
-
-
-def thumbnail_of(values: np.ndarray) -> np.ndarray:
-    """A square grey miniature, stretched to fill 8 bits."""
-    grey = (
-        Image.fromarray(values).convert("F") if values.dtype == np.uint8 else Image.fromarray(_grey(values))
-    )
-    small = np.asarray(grey.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR), np.float64)
-    return np.rint((small - small.min()) * (255 / (np.ptp(small) or 1))).astype(np.uint8)
-
-
-def _grey(values: np.ndarray) -> np.ndarray:
-    finite = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-    return finite @ np.array([0.299, 0.587, 0.114], np.float32) if finite.ndim == 3 else finite
-
-
-def roughness_of(values: np.ndarray) -> float:
-    """The share of pixels that differ from the next in their row: near 1 in a photograph, near 0 in a mask."""
-    rows = np.atleast_3d(values[:: max(1, len(values) // 256)])
-    return float((rows[:, 1:] != rows[:, :-1]).any(axis=2).mean()) if rows.shape[1] > 1 else 1.0
-
-
-def extremes_of(values: np.ndarray) -> tuple[float, float] | None:
-    if values.dtype == np.uint8:
-        return None
-    finite = values[np.isfinite(values)] if values.dtype.kind == "f" else values
-    return (finite.min().item(), finite.max().item()) if finite.size else (0.0, 0.0)
-
-
-def common_scale(images: Iterable[ImageRef]) -> Scale | None:
-    """One scale that holds every deep image, or None if there is none.
-
-    Its width is a power of two, usually the camera's bit depth. So it stays put as images come and go:
-    cached features remain valid, and the exact brightness of a test image reaches no training row.
-    """
-    extremes = [each.extremes for each in images if each.extremes]
-    if not extremes:
-        return None
-    low, high = min(each[0] for each in extremes), max(each[1] for each in extremes)
-    if 0 <= low <= high < 256 and all(isinstance(each[1], int) for each in extremes):
-        return 0.0, 256.0  # 8-bit values in a wider type
-    if low == high:
-        low, high = min(low, 0.0), max(high, 1.0)
-    if 0 <= low < 0.75 * high:
-        return 0.0, _power_of_two(high)
-    step = _power_of_two(high - low) / 2  # signed values, or a narrow band far from zero
-    start = math.floor(low / step) * step
-    return start, start + _power_of_two(high - start)
-
-
-def _power_of_two(at_least: float) -> float:
-    return 2.0 ** math.ceil(math.log2(at_least))
-
-
-def scaled(images: Iterable[ImageRef], scale: Scale | None) -> np.ndarray:
-    """The references as a 1-D object array, the deep ones on `scale`."""
-    return np.fromiter((replace(each, scale=scale) if each.extremes else each for each in images), object)
 
 
 def is_image_path(value: object) -> bool:

@@ -1,14 +1,11 @@
 """Looks at data once, and returns the recipe to read it by, or raises the question that only its owner can answer."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from pipequant.data import file_groups, leaks, listings
-from pipequant.data.applying import labelled_rows, row_names
+from pipequant.data.applying import inner_paths, labelled_rows, without_features
 from pipequant.data.columns import Sheet, declared_type, is_prose, is_text, plain
 from pipequant.data.dataset import TRAIN
 from pipequant.data.identifiers import MOST_CLASSES
@@ -20,8 +17,7 @@ from pipequant.notes import note
 from pipequant.table.column_types import ColumnType
 
 _USUAL_TARGETS = ("target", "label", "labels", "class", "y")
-_MOST_UNGROUPED = 0.1
-"""The share of rows that may be left out for want of a group."""
+_MOST_UNGROUPED = 0.1  # the share of rows that may be left out for want of a group
 
 
 def inspect(source: Source, options: Options) -> DataRecipe:
@@ -29,22 +25,22 @@ def inspect(source: Source, options: Options) -> DataRecipe:
     is_whole = source.X is None  # a sheet that holds its own labels
     if sheet and is_whole:
         recipe = _with_labels(recipe, sheet, options)
-    rows, y = labelled_rows(recipe, source)
+    rows = labelled_rows(recipe, source)
     if sheet and source.kind == "table":
         recipe = replace(recipe, split=_split_column(sheet, recipe, rows))
         if is_whole or options.parse_cells:
             recipe = _with_types(recipe, sheet, rows, is_whole)
-    names, inner = row_names(recipe, source, rows, y)
+    dataset = without_features(recipe, source, rows)
+    inner = inner_paths(dataset, source)
     if isinstance(rule := options.groups, str) and not recipe.groups and plain(rule) != NO_GROUPS:
         if not inner:
-            if sheet and source.kind == "table":
-                sheet.find(rule, "group column")
-            raise PipequantError(f"The data has no column {rule!r}. Pass groups= as one value per row.")
-        file_groups.check_rule(rule, names, inner)
-        recipe = replace(recipe, file_groups=rule, folder_depth=file_groups.subfolder_depth(inner))
-    if pd.isna(y).any():
-        return recipe  # `apply` names the rows
-    recipe = leaks.checked(recipe, source, options, rows, y)
+            raise PipequantError(
+                f"The data has no column {rule!r} to group by. {sheet.listing if sheet else 'Pass one group per row.'}"
+            )
+        recipe = replace(
+            recipe, file_groups=rule, folder_depth=file_groups.checked_depth(rule, dataset.row_names, inner)
+        )
+    recipe = replace(recipe, left_out=leaks.columns_to_leave_out(dataset, source, options, inner))
     if sheet and is_whole and len(features := recipe.feature_types) == 1 and recipe.kind == "table":
         [(name, found)] = features.items()
         if is_prose(sheet.values(name, found, rows)):
@@ -54,7 +50,7 @@ def inspect(source: Source, options: Options) -> DataRecipe:
 
 def _named_roles(source: Source, options: Options) -> DataRecipe:
     recipe = DataRecipe(source.kind, near_copies=options.near_copies is not False, missing=options.missing)
-    sheet, weights = source.sheet, options.weights if isinstance(options.weights, str) else None
+    sheet, weights = source.sheet, options.sample_weight if isinstance(options.sample_weight, str) else None
     if sheet is None:
         if named := next(filter(None, [*options.drop, *options.keep, weights]), None):
             raise PipequantError(
@@ -72,7 +68,11 @@ def _named_roles(source: Source, options: Options) -> DataRecipe:
 
 def _with_labels(recipe: DataRecipe, sheet: Sheet, options: Options) -> DataRecipe:
     """With the targets, their types and that of the groups, and the count of the rows that lack one."""
-    if sheet.file and (paths := list(filter(is_image_path, listings.path_columns(sheet.cells)))):
+    if (
+        sheet.file
+        and (paths := list(filter(is_image_path, sheet.names)))
+        and listings.path_column(sheet.cells[paths])
+    ):
         raise PipequantError(
             f"{sheet} starts with the image {paths[0]}. Add a header row, such as: file,label"
         )
@@ -101,15 +101,12 @@ def _with_labels(recipe: DataRecipe, sheet: Sheet, options: Options) -> DataReci
 
 def find_targets(sheet: Sheet, target: str | None) -> tuple[str, ...]:
     if target is not None:
-        names = [target] if sheet.has(target) else target.split(",")
-        if not sheet.has(names[0]) and all(name.startswith("column_") for name in sheet.names):
-            raise PipequantError(
-                f"{sheet} has no header row, so its columns are column_1 to column_{len(sheet.names)}. "
-                "Name one of those with --target, or add a header."
-            )
-        return tuple(sheet.find(name, "target column") for name in names)
+        return tuple(
+            sheet.find(name, "target column")
+            for name in ([target] if sheet.has(target) else target.split(","))
+        )
     usual = [name for name in sheet.names if plain(name) in _USUAL_TARGETS]
-    if not usual and len(sheet.names) == 2 and (paths := listings.path_column(sheet.cells)) is not None:
+    if not usual and len(sheet.names) == 2 and (paths := listings.path_column(sheet.cells)):
         usual = [name for name in sheet.names if name != paths]
     if len(usual) != 1:
         raise PipequantError(
@@ -160,8 +157,8 @@ def _split_column(sheet: Sheet, recipe: DataRecipe, rows: np.ndarray) -> str | N
 def _with_types(recipe: DataRecipe, sheet: Sheet, rows: np.ndarray, is_whole: bool) -> DataRecipe:
     """Only a feature that the user has not vouched for is worth a question."""
     taken = [sheet.names[name] for name in recipe.other_roles]
-    if is_whole and (paths := listings.path_column(sheet.cells.drop(columns=taken))) is not None:
-        recipe = replace(recipe, kind="images", content=str(paths))
+    if is_whole and (paths := listings.path_column(sheet.cells.drop(columns=taken))):
+        recipe = replace(recipe, kind="images", content=paths)
     types, unasked = {}, {*recipe.other_roles, *recipe.keep}
     for name in sheet.names:
         try:

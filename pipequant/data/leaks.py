@@ -1,17 +1,15 @@
 """Puts the rules of `identifiers` to a dataset's columns and file names, and checks its order in time."""
 
-from __future__ import annotations
-
-from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from pipequant.data import file_groups, identifiers
-from pipequant.data.applying import row_names
+from pipequant.data.dataset import Dataset
 from pipequant.data.recipe import NO_GROUPS, DataRecipe, Options
 from pipequant.data.sources import Source
-from pipequant.errors import Question, Way
+from pipequant.errors import Question
 from pipequant.notes import note
 
 _WAYS_SHOWN = 3
@@ -20,38 +18,31 @@ _IN_ORDER = 0.95
 NUMBERS_THE_ROWS = "it only numbers the rows"
 
 
-def checked(
-    recipe: DataRecipe, source: Source, options: Options, rows: np.ndarray, y: np.ndarray
-) -> DataRecipe:
-    """The recipe without the columns that are proved useless or leaking. Raises `Question` where one may be."""
-    target = y.reshape(len(y), -1)[:, 0] if y.size else np.zeros(len(y))
-    names, inner = row_names(recipe, source, rows, y)
-    columns = pd.DataFrame(index=range(len(y)))
-    if sheet := source.sheet:
-        columns = (
-            sheet.read(recipe.types, rows) if recipe.types else sheet.cells.rename(columns=str, copy=False)
-        )
-        columns = columns.set_axis(range(len(y)), copy=False)
+def columns_to_leave_out(
+    dataset: Dataset, source: Source, options: Options, inner: list[Path]
+) -> dict[str, str]:
+    """Why each of them is proved useless or leaking. Raises `Question` where a column or the files' paths may be."""
+    recipe, left_out = dataset.recipe, {}
+    y = dataset.y.reshape(len(dataset), -1)[:, 0] if dataset.has_target else np.zeros(len(dataset))
+    columns = source.sheet.cells if source.sheet and dataset.columns is None else dataset.columns
+    columns = pd.DataFrame(columns, pd.RangeIndex(len(y)), copy=False).rename(columns=str, copy=False)
     if options.time_order:
         _check_time_order(columns, recipe)
-    if settled := {*recipe.other_roles, *recipe.keep} - {recipe.content}:
-        columns = columns.drop(columns=list(settled))
+    if settled := columns.columns.intersection(
+        [*recipe.other_roles - {recipe.content}, *recipe.keep]
+    ).tolist():
+        columns = columns.drop(columns=settled)
     suspects = identifiers.candidates(columns).drop(columns=[recipe.content], errors="ignore")
-    if sheet and recipe.kind != "images" and columns.shape[1] > 1:  # an only feature is meant as one
-        left_out = _left_out(columns, suspects, target, may_change=source.X is None)
-        recipe, suspects = (
-            replace(recipe, left_out=left_out),
-            suspects.drop(columns=left_out, errors="ignore"),
-        )
+    if recipe.kind != "images" and columns.shape[1] > 1:  # an only feature is meant as one
+        left_out = _left_out(columns, suspects, y, may_change=source.X is None)
     if not options.time_order:  # a forecast is scored on the later rows of the same subjects
-        _mention_drift(_dates(columns), target)
+        _mention_drift(_dates(columns), y)
         if options.groups is None:
-            _ask_about_subjects(suspects, target, "The column {!r}")
+            _ask_about_subjects(suspects.drop(columns=left_out, errors="ignore"), y, "The column {!r}")
             if inner:
-                _ask_about_subjects(
-                    file_groups.as_columns(names, inner), target, "A part of the files' paths"
-                )
-    return recipe
+                paths = file_groups.as_columns(dataset.row_names, inner)
+                _ask_about_subjects(paths, y, "A part of the files' paths")
+    return left_out
 
 
 def _left_out(
@@ -84,16 +75,16 @@ def _left_out(
 def _ask_about_subjects(suspects: pd.DataFrame, y: np.ndarray, what: str) -> None:
     if not (found := identifiers.subjects(suspects, y[suspects.index])):
         return
-    ways: list[Way] = []
-    for name, _ in found[:_WAYS_SHOWN]:
-        values = suspects[name].dropna()
-        example = values[values.duplicated()].iloc[0]
-        ways.append(
-            (
-                f"To keep the rows of each of {values.nunique():,} values, like {example}, together",
-                {"groups": name},
-            )
+    repeated = {
+        name: suspects[name].dropna().loc[pd.Series.duplicated].iloc[0] for name, _ in found[:_WAYS_SHOWN]
+    }
+    ways = [
+        (
+            f"To keep the rows of each of {suspects[name].nunique():,} values, like {example}, together",
+            {"groups": name},
         )
+        for name, example in repeated.items()
+    ]
     name, reason = found[0]
     raise Question(
         f"{what.format(name)} may name subjects, such as patients or specimens: it repeats, and it {reason}. "

@@ -2,61 +2,36 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 
 from pipequant.data.dataset import PARTS
-from pipequant.data.scanning import references
-from pipequant.notes import note
 
-_SMOOTH = 0.25
-"""The roughness that no mask exceeds, a compressed one included."""
-_ROUGHER = 3
-"""A photograph is at least this many times as rough as its mask."""
+_SMOOTH = 0.25  # the roughness that no mask exceeds, a compressed one included
+_ROUGHER = 3  # how many times as rough as its mask a photograph is, at least
 
 
-def without_masks(folder: Path, files: list[Path]) -> list[Path]:
-    """Leaves out each image of flat areas that is named after a photograph, which is not flat."""
-    partners = _partners(files)
-    read = sorted(set(partners).union(*partners.values()))
-    images = references([folder / file for file in read])
-    roughness = {file: image.roughness for file, image in zip(read, images, strict=True)}
-    kinds: dict[Hashable, list[Path]] = defaultdict(list)
-    for file in partners:
-        kinds[file.parent, file.suffix.lower(), *filter(str.isalpha, _words(file))].append(file)
-
-    def is_mask(file: Path) -> bool:
-        own = roughness[file]
-        return own <= _SMOOTH and any(roughness[other] > _ROUGHER * own + 0.02 for other in partners[file])
-
-    # Masks come as a set, which one blank photograph does not make.
-    masks = {file for kind in kinds.values() if sum(map(is_mask, kind)) >= 0.8 * len(kind) for file in kind}
-    if masks:
-        note(f"Skipped {len(masks):,} file(s), like {min(masks)}, that are masks of other images.")
-    return [file for file in files if file not in masks]
-
-
-def _partners(files: list[Path]) -> dict[Path, set[Path]]:
-    """For each file that is named after others, those."""
-    named: dict[Hashable, list[Path]] = defaultdict(list)
-    for file in files:
+def find_masks(roughness: Mapping[Path, float]) -> set[Path]:
+    """The images of flat areas that are named after a photograph: `a`, `a_mask`, `a_mask_2` or `gt_a` after `a`."""
+    named: dict[Hashable, set[Path]] = defaultdict(set)
+    for file in roughness:
         for key in _keys(file, _words(file)):
-            named[key].append(file)
-    partners = {
-        file: {other for key in _derived_keys(file) for other in named[key]} - {file} for file in files
-    }
-    return {file: others for file, others in partners.items() if others}
+            named[key].add(file)
+    kinds: dict[Hashable, dict[Path, bool]] = defaultdict(dict)
+    for file, own in roughness.items():
+        words = _words(file)
+        stems = filter(None, (words, words[:-1], words[:-2], words[1:]))
+        if partners := {other for stem in stems for key in _keys(file, stem) for other in named[key]} - {
+            file
+        }:
+            is_mask = own <= _SMOOTH and max(map(roughness.__getitem__, partners)) > _ROUGHER * own + 0.02
+            kinds[file.parent, file.suffix.lower(), *filter(str.isalpha, words)][file] = is_mask
+    # Masks come as a set, which one blank photograph does not make.
+    return {file for kind in kinds.values() if sum(kind.values()) >= 0.8 * len(kind) for file in kind}
 
 
 def _words(file: Path) -> list[str]:
     return re.findall(r"[^\W_]+", file.stem.casefold())
-
-
-def _derived_keys(file: Path) -> Iterator[Hashable]:
-    """The keys of the photographs that a file may be named after: `a`, `a_mask`, `a_mask_2` or `gt_a` of `a`."""
-    words = _words(file)
-    for kept in (words, words[:-1], words[:-2], words[1:]):
-        yield from _keys(file, kept) if kept else ()
 
 
 def _keys(file: Path, words: list[str]) -> Iterator[Hashable]:

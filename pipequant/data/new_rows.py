@@ -1,12 +1,9 @@
 """Reads a test set, or rows to predict, by the recipe of the training data."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +13,7 @@ from PIL import Image
 from scipy import sparse
 
 from pipequant.data import folders, listings
-from pipequant.data.applying import apply, complete, identical_rows
+from pipequant.data.applying import apply, complete
 from pipequant.data.columns import Sheet, declared_type, is_text
 from pipequant.data.dataset import TEST, TRAIN, Dataset, texts
 from pipequant.data.fingerprints import fingerprint
@@ -69,46 +66,71 @@ def _respelled(features: pd.DataFrame, sheet: Sheet, codes: Codes) -> pd.DataFra
 
 def read_like(source: Source, like: Dataset, labelled: bool) -> Dataset:
     """New rows have no say in how they are read."""
-    if like.kind == "table" and source.kind != "table" and not source.files:
-        _check_shape(source.X, like)
-        source = Source(
-            pd.DataFrame(source.X, columns=like.X.columns).infer_objects(), source.y, as_features=True
-        )
-    if source.files and source.kind != like.kind:
-        raise PipequantError(
-            f"{source.name} holds {source.kind}, and {like.name} holds {like.kind}. Test on the same."
-        )
-    if like.kind == "array" and like.recipe.other_roles and source.kind == "array":
-        source = Source(_without_other_roles(source.X, like), source.y, as_features=True)
+    if source.files:
+        _check_kind(source.name, source.kind, like)
+    elif like.kind == "table" and source.kind != "table":
+        frame = pd.DataFrame(_as_wide(source.X, like), columns=like.X.columns).infer_objects()
+        source = Source(frame, source.y, as_features=True)
     new = apply(_recipe_for(source, like, labelled), source)
-    X = new.X
     if like.kind == "table" and source.sheet:
         _check_percentages(source.sheet, like)
-        X = _respelled(X.set_axis(like.X.columns, axis=1), source.sheet, codes_of(like.X))
-    elif like.kind == "text":
-        X = texts(list(X))
-    elif like.kind == "images":
-        X = on_training_scale(X, like.scale)
+        X = _respelled(new.X.set_axis(like.X.columns, axis=1), source.sheet, codes_of(like.X))
     else:
-        X = X.to_numpy() if isinstance(X, pd.DataFrame) else X
-        _check_shape(X, like)
+        X = _in_form(new.X, like)
     return replace(new, recipe=like.recipe, X=X, y=_labels_like(new, like) if labelled else new.y)
+
+
+def _check_kind(name: object, kind: str, like: Dataset) -> None:
+    if kind != like.kind:
+        raise PipequantError(f"{name} holds {kind}, and the training data holds {like.kind}. Pass the same.")
+
+
+def _in_form(X: Any, like: Dataset) -> Any:
+    """Texts, images or a matrix, as `like` has them."""
+    if like.kind == "images":
+        return on_training_scale(X, next((image.scale for image in like.X if image.scale), None))
+    return (
+        texts(list(X))
+        if like.kind == "text"
+        else _as_wide(X.to_numpy() if hasattr(X, "columns") else X, like)
+    )
+
+
+def _as_wide(X: Any, like: Dataset) -> Any:
+    """A matrix may still have the columns that `drop` or `groups` took out of the training one."""
+    others = list(map(int, like.recipe.other_roles)) if like.kind == "array" else []
+    if others and X.shape[1:] == (like.X.shape[1] + len(others),):
+        return np.delete(X, others, axis=1)
+    if X.shape[1:] != like.X.shape[1:]:
+        raise PipequantError(
+            f"The new data has the shape {X.shape}, and the training data {like.X.shape}. "
+            "Pass rows with the same features."
+        )
+    return X
 
 
 def _recipe_for(source: Source, like: Dataset, labelled: bool) -> DataRecipe:
     """The training recipe, for the columns that this source has and needs."""
-    sheet = source.sheet
-    recipe = _with_labels(source, like) if labelled else DataRecipe(source.kind)
+    known, sheet, recipe = like.recipe, source.sheet, DataRecipe(source.kind)
+    if labelled and (source.files or (like.kind == "images" and source.kind == "table")):
+        recipe = replace(recipe, file_groups=known.file_groups, folder_depth=known.folder_depth)
     if sheet is None or source.kind != "table":
         return recipe
-    types = {
-        name: like.recipe.types.get(name) or label_type(sheet, name, (), False) for name in recipe.other_roles
-    }
+    if labelled:
+        if source.y is None and like.has_target:
+            recipe = replace(recipe, targets=known.targets or find_targets(sheet, None))
+        if lacking := [name for name in recipe.targets if not sheet.has(name)]:
+            raise PipequantError(
+                f"The test set has no column {lacking[0]!r}. To label its rows, use `predict`."
+            )
+        groups, weights = (name if sheet.has(name) else None for name in (known.groups, known.weights))
+        recipe = replace(recipe, groups=groups, weights=weights)
+    types = {name: known.types.get(name) or label_type(sheet, name, (), False) for name in recipe.other_roles}
     if like.kind == "table":
         return replace(
             recipe, types=types | {str(name): found for name, found in feature_types(like).items()}
         )
-    taken = {*types, *like.recipe.other_roles} - {like.recipe.content}
+    taken = {*types, *known.other_roles} - {known.content}
     others = [name for name in sheet.names if name not in taken]
     if like.kind == "array":
         return replace(recipe, types=types | dict.fromkeys(others, ColumnType("number")))
@@ -116,45 +138,15 @@ def _recipe_for(source: Source, like: Dataset, labelled: bool) -> DataRecipe:
     return replace(recipe, kind=like.kind, content=content, types=types | {content: _TEXT})
 
 
-def _with_labels(source: Source, like: Dataset) -> DataRecipe:
-    """Where a test set has its targets, and its groups and weights if it has any."""
-    known, sheet, recipe = like.recipe, source.sheet, DataRecipe(source.kind)
-    if source.files or (like.kind == "images" and sheet):
-        recipe = replace(recipe, file_groups=known.file_groups, folder_depth=known.folder_depth)
-    if sheet is None or source.kind != "table":
-        return recipe
-    if source.y is None and like.has_target:
-        if lacking := [name for name in known.targets if not sheet.has(name)]:
-            raise PipequantError(
-                f"The test set has no column {lacking[0]!r}. To label rows that have none, use `predict`."
-            )
-        recipe = replace(recipe, targets=known.targets or find_targets(sheet, None))
-    groups, weights = (name if sheet.has(name) else None for name in (known.groups, known.weights))
-    return replace(recipe, groups=groups, weights=weights)
-
-
 def _content(sheet: Sheet, names: list[str], like: Dataset) -> str:
+    """The column of training's name, or else the only one that can hold the texts or images."""
+    if sheet.has(like.recipe.content):
+        return sheet.find(str(like.recipe.content))
     if like.kind == "images":
-        if (name := listings.path_column(sheet.cells)) is None:
-            raise PipequantError(f"No column of {sheet} lists image files. Add one, or pass the images.")
-        return str(name)
-    if len(names) > 1 and like.recipe.content is None:
-        raise PipequantError(f"There are {len(names)} columns in {sheet}. Keep only that of the texts.")
-    return names[0] if len(names) == 1 else sheet.find(like.recipe.content or "text")
-
-
-def _without_other_roles(X: Any, like: Dataset) -> Any:
-    """A matrix may still have the columns that `drop` or `groups` took out of the training one."""
-    others = list(map(int, like.recipe.other_roles))
-    return np.delete(X, others, axis=1) if X.shape[1:] == (like.X.shape[1] + len(others),) else X
-
-
-def _check_shape(X: Any, like: Dataset) -> None:
-    if X.shape[1:] != like.X.shape[1:]:
-        raise PipequantError(
-            f"The new data has the shape {X.shape}, and the training data {like.X.shape}. "
-            "Pass rows with the same features."
-        )
+        names = list(filter(None, [listings.path_column(sheet.cells)]))
+    if len(names) != 1:
+        raise PipequantError(f"{sheet} must have one column of the {like.kind} to label. {sheet.listing}")
+    return names[0]
 
 
 def _check_percentages(sheet: Sheet, like: Dataset) -> None:
@@ -201,19 +193,17 @@ def with_test_set(dataset: Dataset, test: Dataset) -> Dataset:
     if columns is not None:
         columns = _stacked(columns, pd.DataFrame(index=names) if test.columns is None else test.columns)
     split = np.full(len(dataset), TRAIN) if dataset.split is None else dataset.split
-    return Dataset(
-        dataset.name,
-        dataset.recipe,
-        X,
-        y,
-        [*dataset.row_names, *names],
-        identical_rows(dataset.recipe, X),
-        groups,
-        weights,
-        np.r_[split, np.full(len(test), TEST)],
-        columns,
+    return replace(
+        dataset,
+        X=X,
+        y=y,
+        row_names=[*dataset.row_names, *names],
+        groups=groups,
+        weights=weights,
+        split=np.r_[split, np.full(len(test), TEST)],
+        columns=columns,
+        pandas_y=None,
         fingerprint=f"{dataset.fingerprint}+{fingerprint(X, y, groups, weights)}",
-        source_digest=dataset.source_digest,
     )
 
 
@@ -238,29 +228,28 @@ def load_unlabelled(new: Any, like: Dataset) -> tuple[Any, list[str], list[Sheet
         parts, names, sheets = zip(
             *(_from_path(existing(path), like, len(new) > 1) for path in new), strict=True
         )
-        return reduce(_stacked, parts), list(chain(*names)), list(sheets) if all(sheets) else []
+        return (
+            reduce(_stacked, parts),
+            [name for own in names for name in own],
+            list(sheets) if all(sheets) else [],
+        )
     source = Source(new, as_features=not hasattr(new, "columns"))
     X = read_like(source, like, labelled=False).X
     return X, [f"row {row}" for row in range(X.shape[0])], [source.sheet] if source.sheet else []
 
 
 def _as_rows(new: Any, like: Dataset) -> Any:
-    """One path, text or image as a list of one, and records as a frame."""
+    """One path, text, image or record as a list of one, and records as a frame."""
     if isinstance(new, str) and (like.kind != "text" or os.path.exists(new)):
         return [Path(new)]
-    if isinstance(new, str | os.PathLike | Image.Image) or (like.kind == "images" and _is_one_image(new)):
+    is_pixels = isinstance(new, np.ndarray) and new.dtype.kind in "buif" and like.kind == "images"
+    is_one_image = is_pixels and (new.ndim == 2 or (new.ndim == 3 and new.shape[2] <= 4))
+    if is_one_image or isinstance(new, str | os.PathLike | Image.Image):
         return [new]
-    if like.kind == "table" and isinstance(new, dict | pd.Series):
-        return pd.DataFrame([dict(new)])
-    if like.kind == "table" and isinstance(new, list) and all(isinstance(row, dict) for row in new):
-        return pd.DataFrame(new)
+    records = [dict(new)] if like.kind == "table" and isinstance(new, dict | pd.Series) else new
+    if like.kind == "table" and isinstance(records, list) and all(isinstance(row, dict) for row in records):
+        return pd.DataFrame(records)
     return list(new) if isinstance(new, tuple) else new
-
-
-def _is_one_image(new: Any) -> bool:
-    """Whether an array is height × width, or that with channels, and not a stack of images."""
-    is_pixels = isinstance(new, np.ndarray) and new.dtype.kind in "buif"
-    return is_pixels and (new.ndim == 2 or (new.ndim == 3 and new.shape[2] <= 4))
 
 
 def _from_path(path: Path, like: Dataset, one_of_several: bool) -> tuple[Any, list[str], Sheet | None]:
@@ -272,14 +261,6 @@ def _from_path(path: Path, like: Dataset, one_of_several: bool) -> tuple[Any, li
     kind, files = (
         folders.files_in(path) if path.is_dir() else ("images" if is_image_path(path) else "text", [Path()])
     )
-    if kind != like.kind:
-        raise PipequantError(
-            f"{path} holds {kind}, and the training data holds {like.kind}. Pass new {like.kind}."
-        )
-    paths = [path / file for file in files]
-    X = (
-        on_training_scale(paths, like.scale)
-        if kind == "images"
-        else texts(list(map(folders.read_text, paths)))
-    )
-    return X, list(map(str, paths)), None
+    _check_kind(path, kind, like)
+    read = folders.contents(path, like.kind, files)
+    return _in_form(list(read.values()), like), [str(path / file) for file in read], None

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import msgspec
 
-from pipequant.errors import PipequantError
 from pipequant.table.column_types import ColumnType
 from pipequant.table.metadata import DatasetFacts
 
@@ -19,11 +18,20 @@ NO_GROUPS = "none"
 
 @dataclass(frozen=True)
 class Options:
-    """`load_dataset` describes the fields."""
+    """What `load_dataset` takes as keywords.
+
+    target                 The column to predict, or several with commas between. Unless `labelled`, there need be none.
+    groups, sample_weight  A column, or a value per row.
+    drop, keep             Columns to leave out, and columns to use whatever they look like.
+    missing                Further words that stand for no value.
+    time_order             The rows are meant to run from old to new.
+    near_copies            With False, only exact copies are looked for.
+    parse_cells            Read numbers and dates out of text even in a frame that comes with its own `y`.
+    """
 
     target: str | None = None
     groups: Any = None
-    weights: Any = None
+    sample_weight: Any = None
     drop: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
@@ -39,7 +47,7 @@ class Options:
             self,
             target=self.target or facts.target,
             groups=(facts.group_column or NO_GROUPS) if self.groups is None else self.groups,
-            weights=facts.weight_column if self.weights is None else self.weights,
+            sample_weight=facts.weight_column if self.sample_weight is None else self.sample_weight,
             drop=self.drop or facts.drop,
             keep=self.keep or facts.keep,
             missing=self.missing or facts.missing,
@@ -99,12 +107,3 @@ class DataRecipe:
 
     def to_json(self) -> dict[str, Any]:
         return msgspec.json.decode(msgspec.json.encode(self))
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> DataRecipe:
-        try:
-            return msgspec.convert(stored, cls)
-        except msgspec.ValidationError as problem:
-            raise PipequantError(
-                f"The table's recipe for its data is damaged ({problem}). Restore it."
-            ) from problem

@@ -1,7 +1,5 @@
 """Opens a folder, a file or objects in memory. Nothing is decided here about what a column means."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any
@@ -13,7 +11,7 @@ from scipy import sparse
 
 from pipequant.data import folders, listings
 from pipequant.data.columns import Sheet, as_pandas
-from pipequant.data.dataset import per_row, texts
+from pipequant.data.dataset import texts
 from pipequant.data.images import ImageRef, is_image_path
 from pipequant.data.recipe import Kind
 from pipequant.data.scanning import references
@@ -41,7 +39,7 @@ class Source:
         self.kind: Kind = "table"
         self.X: Any = None
         self.sheet: Sheet | None = None
-        self.files: list[folders.Labelled] = []
+        self.files: dict[Path, folders.Labelled] = {}
         data = as_pandas(data)
         if isinstance(data, str | os.PathLike):
             self._open_path(existing(data), every_row)
@@ -53,7 +51,12 @@ class Source:
             raise PipequantError(
                 "The data has no labels. Pass y, or a frame with target=, or a folder or file."
             )
-        _check_size(len(self))
+        if not 0 < len(self) <= MAX_ROWS:
+            raise PipequantError(
+                f"{len(self):,} rows are more than the limit of {MAX_ROWS:,}. Use a sample."
+                if len(self)
+                else "The data has no rows."
+            )
 
     def __len__(self) -> int:
         return len(self.sheet.cells) if self.sheet else self.X.shape[0]
@@ -62,28 +65,25 @@ class Source:
         if self.y is not None:
             raise PipequantError(f"The labels of {path} come from its folders or a column. Leave y out.")
         if path.is_dir():
-            self.name = path.resolve().name
-            self.kind, self.files = folders.labelled_files(path)
-            paths = [path / entry.file for entry in self.files]
-            self.X = (
-                references(paths) if self.kind == "images" else texts(list(map(folders.read_text, paths)))
+            self.kind, files = folders.files_in(path)
+            labels = folders.labels_of(path, files)
+            read = folders.contents(path, self.kind, list(labels))
+            self.name, self.files = path.resolve().name, {file: labels[file] for file in read}
+            self.X = (references if self.kind == "images" else texts)(list(read.values()))
+            self.y = [entry.label for entry in self.files.values()]
+        elif is_image_path(path) or path.suffix.lower() in _ARCHIVES:
+            raise PipequantError(
+                f"{path} is no sheet. Name one, or an unpacked folder with a subfolder per class."
             )
-            self.y = [entry.label for entry in self.files]
-            return
-        if is_image_path(path) or path.suffix.lower() in _ARCHIVES:
-            remedy = "Name a folder" if is_image_path(path) else "Unpack it, and name the sheet or the folder"
-            raise PipequantError(f"{path} is not a sheet. {remedy} with one subfolder per class.")
-        self.name, self.sheet = path.stem, Sheet.of_file(path, every_row)
+        else:
+            self.name, self.sheet = path.stem, Sheet.of_file(path, every_row)
 
     def _open_objects(self, data: Any) -> None:
-        self.kind, self.X = features_in_memory(data)
+        self.kind, self.X = _features(data)
         if self.kind == "table" and data.columns.is_unique:
             self.sheet = Sheet(data)
         elif isinstance(self.X, np.ndarray) and self.X.ndim == 2 and self.X.dtype.kind in "iuf":
             self.sheet = Sheet(pd.DataFrame(self.X, copy=False))
-
-    def given_labels(self) -> np.ndarray:
-        return np.empty((len(self), 0)) if self.y is None else per_row(self.y, len(self), "y")
 
 
 def existing(data: str | os.PathLike[str]) -> Path:
@@ -93,18 +93,17 @@ def existing(data: str | os.PathLike[str]) -> Path:
     return path
 
 
-def features_in_memory(X: Any) -> tuple[Kind, Any]:
+def _features(X: Any) -> tuple[Kind, Any]:
     """The kind of `X`, and `X` in the form that `Dataset.X` has for that kind."""
     if isinstance(X, pd.DataFrame):
-        return ("images", references(X)) if X.shape[1] == 1 and listings.path_columns(X) else ("table", X)
+        return ("images", references(X)) if X.shape[1] == 1 and listings.path_column(X) else ("table", X)
     if sparse.issparse(X):
         return "array", X.tocsr()
     if not hasattr(X, "__len__") or isinstance(X, dict | set) or getattr(X, "ndim", 1) == 0:
         raise PipequantError(
             f"Data can't be of the type {type(X).__name__}. Pass an array, a frame or a list."
         )
-    _check_size(len(X))
-    first = next(iter(X))
+    first = next(iter(X), None)
     if isinstance(first, ImageRef | Image.Image) or is_image_path(first):
         return "images", references(X)
     if getattr(X, "ndim", 1) == 1 and any(isinstance(row, str) for row in X):
@@ -114,10 +113,3 @@ def features_in_memory(X: Any) -> tuple[Kind, Any]:
     except ValueError:  # rows of different shapes
         return ("images", references(X)) if np.ndim(first) > 1 else ("array", np.fromiter(X, object))
     return "array", np.array(X, object) if array.dtype.kind == "U" else array
-
-
-def _check_size(rows: int) -> None:
-    if not rows:
-        raise PipequantError("The data has no rows. Check that it is the file or array that you mean.")
-    if rows > MAX_ROWS:
-        raise PipequantError(f"{rows:,} rows are more than the limit of {MAX_ROWS:,}. Use a sample.")

@@ -1,7 +1,5 @@
 """A dataset's test set and folds, and the one rule on which rows may train a model that is scored on others."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral, Real
@@ -15,7 +13,7 @@ from pipequant.data.copies.finding import find_copies
 from pipequant.data.copies.neighbors import joined
 from pipequant.data.dataset import TEST, TRAIN, VALID, Dataset
 from pipequant.data.dividing import Splits, divide
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError
 from pipequant.notes import logger, note
 from pipequant.table.metadata import Metadata
 
@@ -46,22 +44,17 @@ def may_train(
 
 
 def stored_splits(metadata: Metadata, dataset: Dataset, name: str | None = None) -> Splits:
-    """The splits that a table's rows were scored on. `name` defaults to the dataset that has this data."""
-    known = {key: facts for key, facts in metadata.datasets.items() if facts.splits}
-    if not known:
+    """The splits that a table's rows were scored on. `name` defaults to the dataset's own."""
+    facts = metadata.facts(name or dataset.name)
+    if not facts.splits:
         raise PipequantError("The table does not say how its data was split. Use one made by `grid`.")
-    if name is not None and name not in known:
-        raise unknown("dataset", name, known)
-    candidates = [name] if name is not None else sorted(known, key=lambda key: key != dataset.name)
-    for key in candidates:
-        if dataset.matches(known[key].fingerprint):
-            splits = Splits.from_json(known[key].splits or {})
-            return replace(splits, test=splits.test[splits.test < len(dataset)])  # a test set may lie apart
-    wanted = " or ".join(f"{key!r} ({known[key].rows:,} rows)" for key in candidates[:5])
-    raise PipequantError(
-        f"The data ({len(dataset):,} rows) is not what the table was made from, {wanted}. "
-        "Give that data, with the same target and groups."
-    )
+    if not dataset.matches(facts.fingerprint):
+        raise PipequantError(
+            f"The data ({len(dataset):,} rows) is not what the table was made from, {name or dataset.name!r} "
+            f"({facts.rows:,} rows). Give that data, with the same target and groups."
+        )
+    splits = Splits.from_json(facts.splits)
+    return replace(splits, test=splits.test[splits.test < len(dataset)])  # a test set may lie apart
 
 
 def make_splits(
@@ -77,11 +70,13 @@ def make_splits(
     `stored` are a table's splits of this data. They are kept if these settings made them.
     """
     is_counted, is_timed = isinstance(cv, Integral), isinstance(cv, TimeSeriesSplit)
-    is_given = _asks_for_given_fold(dataset, cv)
+    # `cv=1` stands for the user's own training and validation rows.
+    is_given = is_counted and cv == 1 and dataset.split is not None and VALID in dataset.split
     _check_settings(2 if is_given else cv, test_size)
     is_classes = task == "classification" and dataset.y.ndim == 1
     alone = np.arange(len(dataset))
-    if not (is_counted or test_size or dataset.has_test_set):  # exactly the splitter's folds
+    has_test_set = "+" in dataset.fingerprint  # one that came beside the data
+    if not (is_counted or test_size or has_test_set):  # exactly the splitter's folds
         splits = divide(replace(dataset, split=None), alone, is_classes, cv, 0, seed)
         _check_folds(dataset, splits, needs_every_class=False)
         return replace(splits, units=_units(dataset, alone))
@@ -89,9 +84,8 @@ def make_splits(
     copies = find_copies(dataset, is_classes)
     # Copies can't be moved together if that would break the order of time, or merge most of the groups.
     together = alone if is_given or is_timed or _merges_groups(dataset, copies) else copies
-    settings = ""
-    if is_counted and dataset.held_out is None:
-        settings = f"{cv} folds, test share {test_size:g}, seed {seed}"
+    is_drawn = is_counted and dataset.held_out is None
+    settings = f"{cv} folds, test share {test_size:g}, seed {seed}" if is_drawn else ""
     if stored and stored.settings == settings != "":
         drawn = stored
     elif is_given:
@@ -109,11 +103,6 @@ def make_splits(
         splits, notes = stored, ("The splits leak: models were trained on copies or groups of scored rows.",)
     _check_folds(dataset, splits, needs_every_class=is_classes and is_counted)
     return replace(splits, settings=settings, units=_units(dataset, together), notes=notes)
-
-
-def _asks_for_given_fold(dataset: Dataset, cv: Any) -> bool:
-    """`cv=1` stands for the user's own training and validation rows."""
-    return isinstance(cv, Integral) and cv == 1 and dataset.split is not None and VALID in dataset.split
 
 
 def _units(dataset: Dataset, copies: np.ndarray) -> np.ndarray:
@@ -183,12 +172,11 @@ def _check_classes(dataset: Dataset, copies: np.ndarray, is_classes: bool, cv: A
     classes = pd.Series(copies).groupby(y).agg(["size", "nunique"])
     lacking = classes[(classes["size"] < least) | (classes["nunique"] < min(least, _FEWEST_DISTINCT))]
     if small := [f"{label} ({count})" for label, count in lacking["nunique"].items()]:
-        more, hint = "", ""
-        if len(small) > _CLASSES_SHOWN:
-            more, hint = (
-                f" and {len(small) - _CLASSES_SHOWN:,} more",
-                " If the target is a quantity, use regressors, as the pipeline `tabular-regression` does.",
-            )
+        more = f" and {len(small) - _CLASSES_SHOWN:,} more" if len(small) > _CLASSES_SHOWN else ""
+        hint = (
+            more
+            and " If the target is a quantity, use regressors, as the pipeline `tabular-regression` does."
+        )
         raise PipequantError(
             f"In {dataset.name}, too small for {cv} folds and a test share of {test_size:g}: class "
             f"{', '.join(small[:_CLASSES_SHOWN])}{more}. Each class needs {least} examples. "

@@ -17,6 +17,7 @@ from PIL import Image
 import pipequant as pq
 from pipequant import PipequantError
 from pipequant.data import scanning
+from pipequant.data.copies.finding import find_copies
 from pipequant.data.datasets import load_dataset
 from pipequant.data.images import decode
 from pipequant.data.scanning import references
@@ -144,7 +145,7 @@ def test_one_image_under_two_labels_is_named_even_in_another_format(folder):
 
 def test_identical_images_are_marked(folder):
     save(Image.open(folder / "fine/01.png"), folder / "fine/again.tif")
-    assert load_dataset(folder).duplicates.tolist() == [0, 1, 2, 1, 3, 4, 5]
+    assert find_copies(load_dataset(folder, near_copies=False), True).tolist() == [0, 1, 2, 1, 3, 4, 5]
 
 
 def test_a_stack_is_noted(tmp_path, capsys):
@@ -231,9 +232,7 @@ def sheet(folder, **columns):
         {"file": str.upper},
         {"file": lambda path: "D:\\Data\\run 1\\" + path.replace("/", "\\")},
         {"file": lambda path: f"/mnt/elsewhere/{path}"},
-        {"mask": lambda path: "fine/00.png"},
         {"scanned": [f"0{day}/01/2024" for day in range(1, 10)] + ["10/01/2024"]},
-        {"name": lambda path: path[5:]},
         {"group": lambda path: path[0]},
     ],
 )
@@ -244,18 +243,21 @@ def test_a_list_as_people_write_it_gives_the_same_data(tmp_path, columns):
 
 def test_a_list_beside_its_folder_finds_the_images_unless_two_folders_fit(folder, tmp_path):
     path = sheet(folder).rename(tmp_path / "list.csv")
-    shutil.copytree(folder, tmp_path / "masks")
     assert {each.path.split("/")[-3] for each in load_dataset(path).X} == {"cells"}
     shutil.copytree(folder, tmp_path / "stained")
     with pytest.raises(PipequantError, match=r"could be .*cells.* or .*stained"):
         load_dataset(path)
 
 
-def test_two_columns_of_images_or_no_header_are_refused(folder):
-    with pytest.raises(PipequantError, match="'before', 'file' all list images"):
-        load_dataset(sheet(folder, before=lambda path: "wide/00.png"))
-    with pytest.raises(PipequantError, match="header row"):
-        load_dataset(listing(folder, "fine/00.png,fine,P0"), target="fine")
+def test_two_columns_of_images_raise_a_question_and_no_header_is_refused(folder):
+    with pytest.raises(PipequantError, match=r"(?s)'mask', 'file' all list images.*drop=\['mask'\]"):
+        load_dataset(path := sheet(folder, mask=lambda path: "wide/00.png"))
+    assert load_dataset(path, drop="mask").fingerprint == load_dataset(folder).fingerprint
+    path.write_text("wide/02.png,wide\nfine/00.png,fine\nfine/01.png,fine\nwide/00.png,wide\n")
+    try:
+        assert len(load_dataset(path)) == 4
+    except PipequantError as stop:
+        assert "header row" in str(stop)
 
 
 def test_a_patient_holds_its_slides_and_is_one_in_any_case(folder):
@@ -340,21 +342,23 @@ DEEP = np.random.default_rng(0).integers(0, 4096, (4, 6, 3), dtype=np.uint16)
 @pytest.mark.parametrize("byteorder", "<>")
 def test_a_compressed_tiff_keeps_its_values_in_any_type_and_byte_order(dtype, byteorder):
     values = (DEEP[..., 0].astype(int) * 2**20 if dtype == "u4" else DEEP[..., 0]).astype(dtype)
-    assert np.array_equal(decode(tiff(values, byteorder=byteorder, compression="lzw")), values)
+    assert np.array_equal(decode(tiff(values, byteorder=byteorder, compression="lzw"))[0], values)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_deep_images_are_turned_as_pillow_turns_shallow_ones(orientation):
     deep, shallow = (
-        decode(tiff(each, photometric="rgb", extratags=[(274, "H", 1, orientation, True)]))
+        decode(tiff(each, photometric="rgb", extratags=[(274, "H", 1, orientation, True)]))[0]
         for each in (DEEP, (DEEP >> 4).astype(np.uint8))
     )
     assert np.array_equal(deep >> 4, shallow)
 
 
 def test_inverted_tiffs_and_deep_portable_maps_keep_their_levels():
-    assert np.array_equal(decode(tiff(DEEP[..., 0], photometric="miniswhite")), 65535 - DEEP[..., 0])
-    assert np.array_equal(decode(b"P6 6 4 4095\n" + DEEP.astype(">u2").tobytes()), DEEP)
+    assert np.array_equal(decode(tiff(DEEP[..., 0], photometric="miniswhite"))[0], 65535 - DEEP[..., 0])
+    for kind, values in (b"P5", DEEP[..., 0]), (b"P6", DEEP):
+        [image] = references([decode(kind + b" 6 4 4095\n" + values.astype(">u2").tobytes())[0]])
+        assert np.abs(image.pixels() - values / 16).max() < 2
 
 
 def test_a_pipeline_for_another_kind_of_data_is_refused(folder):

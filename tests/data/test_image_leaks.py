@@ -15,7 +15,7 @@ from pipequant import PipequantError
 from pipequant.data import image_copies
 from pipequant.data.datasets import load_dataset
 from pipequant.data.image_copies import copy_labels, near_copies
-from pipequant.data.images import thumbnail_of
+from pipequant.data.scanning import thumbnail_of
 from pipequant.data.splits import make_splits
 from pipequant.errors import Question
 
@@ -78,7 +78,7 @@ def test_the_tiles_are_found_again_at_every_exposure_and_their_masks_left_out(sh
     known = pd.read_csv(shared / "images/magnetic_tiles_specimens.csv").set_index("file").specimen
     assert sorted(f"magnetic_tiles/{each}" for each in tiles.row_names) == sorted(known.index)
     (_, false), (missed, found) = pair_confusion_matrix(
-        known[[f"magnetic_tiles/{each}" for each in tiles.row_names]], near_copies(tiles)
+        known[[f"magnetic_tiles/{each}" for each in tiles.row_names]], near_copies(tiles.X)
     )
     assert found > 19 * missed and found > 19 * false
 
@@ -128,7 +128,7 @@ def test_counters_and_settings_are_no_subjects(tmp_path, name):
 def test_a_pattern_names_the_id_and_must_fit_every_file(tmp_path):
     subjects(tmp_path, "exp{shot}_num_{number}", count=4)
     assert together(load_dataset(tmp_path, groups=r"EXP(\d)")) == [4] * 4
-    for pattern, cause in {"exp(": "no valid pattern", "(exp1)": "no id in a/exp0", "num": "same id"}.items():
+    for pattern, cause in {"exp(": "gives no groups", "(exp1)": "no id in a/exp0", "num": "same id"}.items():
         with pytest.raises(PipequantError, match=cause):
             load_dataset(tmp_path, groups=pattern)
 

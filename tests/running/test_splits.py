@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,8 +12,10 @@ from pipequant.data.splits import Splits, make_splits
 
 
 def dataset(y, groups=None, duplicates=None):
-    loaded = load_dataset(np.random.default_rng(0).normal(size=(len(y), 2)), y, groups=groups)
-    return loaded if duplicates is None else replace(loaded, duplicates=duplicates)
+    X = np.random.default_rng(0).normal(size=(len(y), 2))
+    if duplicates is not None:  # equal matrices are always copies
+        X = X[np.unique(duplicates, return_inverse=True)[1], None]
+    return load_dataset(X, y, groups=groups, near_copies=duplicates is None)
 
 
 def assert_apart(splits, labels):

@@ -1,7 +1,5 @@
 """The copies in a dataset of any kind."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -10,7 +8,9 @@ from scipy import sparse
 
 from pipequant.data.copies import numbers, tokens
 from pipequant.data.copies.neighbors import joined
+from pipequant.data.copies.repeats import distinct
 from pipequant.data.dataset import Dataset, texts
+from pipequant.data.fingerprints import fingerprint
 from pipequant.data.image_copies import near_copies
 
 _DENSE = 0.2
@@ -19,11 +19,14 @@ _LARGEST_SHARE = 0.1
 
 def find_copies(dataset: Dataset, is_classes: bool) -> np.ndarray:
     """A label per row, equal for copies and near-copies. The recipe may turn the latter off."""
+    X = dataset.X
+    if dataset.kind == "images" and dataset.recipe.near_copies:
+        return near_copies(X)
     if dataset.kind == "images":
-        return near_copies(dataset) if dataset.recipe.near_copies else dataset.duplicates
-    if _is_kernel(dataset.X):
-        return dataset.duplicates
-    exact, near = _copies(dataset.X)
+        return distinct(np.array([image.digest for image in X], object))[0]
+    if _is_kernel(X):
+        return np.arange(len(dataset))
+    exact, near = _copies(X)
     if not (dataset.has_target and dataset.recipe.near_copies):  # only classes tell a cluster from copies
         near = exact
     elif is_classes:
@@ -34,7 +37,9 @@ def find_copies(dataset: Dataset, is_classes: bool) -> np.ndarray:
         near = np.where(np.isin(near, near[is_cluster]), near.max() + 1 + exact, near)
     # What a tenth of the rows have in common is a usual value, such as a blank.
     is_usual = np.bincount(near)[near] > max(10, _LARGEST_SHARE * len(near))
-    return joined(dataset.duplicates, np.where(is_usual, -1 - np.arange(len(near)), near))
+    # Equal matrices, such as images, are copies however often they occur.
+    same = [distinct(np.array(list(map(fingerprint, X)), object))[0]] if X.ndim > 2 else []
+    return joined(np.where(is_usual, -1 - np.arange(len(near)), near), *same)
 
 
 def _is_kernel(X: Any) -> bool:

@@ -1,7 +1,5 @@
 """Copies among texts and among the rows of a wide sparse matrix, both taken as sets of tokens."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

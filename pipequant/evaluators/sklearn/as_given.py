@@ -123,7 +123,6 @@ def _dataset(X: Any, y: Any, groups: Any, weights: Any) -> Dataset:
         X,
         labels,
         names,
-        np.arange(rows),
         groups,
         weights,
         columns=X.reset_index(drop=True) if is_frame else None,
