@@ -14,7 +14,7 @@ import polars as pl
 from pipequant.data.dataset import PARTS
 from pipequant.data.labels import tidy_labels
 from pipequant.errors import PipequantError, Question, unknown
-from pipequant.table.cells import plain_numbers, typed
+from pipequant.table.cells import typed
 from pipequant.table.column_types import ColumnType, infer_type
 from pipequant.table.sheets import read_cells
 
@@ -93,9 +93,9 @@ class Sheet:
             return ColumnType("number", self.decimal, missing=missing)
         column = self.column(name)
         if isinstance(_first(column), list | tuple | np.ndarray | dict | set):
-            doubt = f"The column {name!r} of {self} holds lists that are not all numbers of one length."
             raise Question(
-                f"{doubt} Give each value a column of its own.", [("To do without it", {"drop": [name]})]
+                f"The column {name!r} of {self} holds lists that are not all numbers of one length.",
+                [("To do without it", {"drop": [name]})],
             )
         declared = replace(declared_type(column), missing=missing)
         if declared.kind != "text" or isinstance(column.dtype, pd.CategoricalDtype):
@@ -143,31 +143,24 @@ class Sheet:
 
     def read(self, types: Mapping[Any, ColumnType], rows: np.ndarray | None = None) -> pd.DataFrame:
         rows = np.ones(len(self.cells), bool) if rows is None else rows
-        is_unique = self.cells.columns.is_unique
-        ready = {
-            self.names[str(name)]: name
-            for name, wanted in types.items()
-            if is_unique and self._is_read(str(name), wanted)
-        }
-        frame = self.cells.loc[slice(None) if rows.all() else rows, list(ready)].set_axis(
-            list(ready.values()), axis=1, copy=False
-        )
+        # The columns that need no parsing are taken as one block, which matters where there are thousands.
+        ready = [
+            name for name in types if self.cells.columns.is_unique and self._is_read(str(name), types[name])
+        ]
+        block = self.cells.loc[slice(None) if rows.all() else rows, [self.names[str(name)] for name in ready]]
+        frame = block.set_axis(ready, axis=1, copy=False)
         others = {
-            name: self.values(str(name), wanted, rows).array
-            for name, wanted in types.items()
-            if name not in frame
+            name: self.values(str(name), types[name], rows).array for name in types if name not in frame
         }
         return pd.concat([frame, pd.DataFrame(others, frame.index)], axis=1)[list(types)] if others else frame
 
     def parses(self, types: Mapping[str, ColumnType]) -> bool:
         """Whether reading by these types does more than `pandas.read_csv` would."""
-        is_plain = self.decimal == "." and all(self._is_read(name, wanted) for name, wanted in types.items())
-        numbers = [
-            self.written[name]
+        texts = {name for name, cells in self.written.items() if cells.dtype == pl.String}
+        return self._is_flattened or any(
+            not self._is_read(name, wanted) or (wanted.kind == "number" and name in texts)
             for name, wanted in types.items()
-            if wanted.kind == "number" and name in self.written and self.written[name].dtype == pl.String
-        ]
-        return self._is_flattened or not is_plain or any(plain_numbers(cells) is None for cells in numbers)
+        )
 
     def labels(self, name: str, wanted: ColumnType | None) -> pd.Series:
         """A target or the groups, with one spelling for each class."""
@@ -214,29 +207,28 @@ def is_text(column: pd.Series) -> bool:
 def is_prose(column: pd.Series) -> bool:
     """Whether a column holds free text rather than numbers or categories."""
     values = column.dropna()[:2000]
-    if pd.api.types.infer_dtype(values) != "string":
-        return False
-    return bool(values.nunique() > len(values) / 2 or values.str.count(r"\S+").mean() >= 3)
+    is_words = pd.api.types.infer_dtype(values) == "string"
+    return is_words and bool(values.nunique() > len(values) / 2 or values.str.count(r"\S+").mean() >= 3)
 
 
 def flattened(frame: pd.DataFrame) -> pd.DataFrame:
     """With a column for each field of a record, and for each place in lists of numbers of one length."""
-    for name in [name for name, dtype in frame.dtypes.items() if dtype == np.dtype(object)]:
-        first = _first(frame[name]) if frame.columns.is_unique else None
-        if first is None or isinstance(first, str):
-            continue
-        filled = frame[name].dropna()
-        if isinstance(first, dict) and all(isinstance(cell, dict) for cell in filled):
-            parts = flattened(pd.DataFrame(list(filled), filled.index))
-        elif np.ndim(first) == 1 and len(set(map(np.shape, filled))) == 1:
-            parts = pd.DataFrame(np.stack(list(filled)), filled.index)
-            if parts.empty or any(dtype.kind not in "biuf" for dtype in parts.dtypes):
-                continue
-        else:
-            continue
-        place = frame.columns.get_loc(name)
-        frame = frame.iloc[:, :place].join(parts.add_prefix(f"{name}.")).join(frame.iloc[:, place + 1 :])
+    for name in frame.columns[frame.dtypes == "object"] if frame.columns.is_unique else ():
+        if isinstance(_first(frame[name]), dict | list | tuple | np.ndarray) and len(
+            parts := _fields(frame[name].dropna())
+        ):
+            place = frame.columns.get_loc(name)
+            frame = frame.iloc[:, :place].join(parts.add_prefix(f"{name}.")).join(frame.iloc[:, place + 1 :])
     return frame
+
+
+def _fields(cells: pd.Series) -> pd.DataFrame:
+    """No rows unless the cells are all records, or all lists of as many numbers."""
+    if all(isinstance(cell, dict) for cell in cells):
+        return flattened(pd.DataFrame(list(cells), cells.index))
+    array = np.stack(list(cells)) if len(set(map(np.shape, cells))) == 1 else np.empty(0)
+    is_numbers = array.ndim == 2 and array.size and array.dtype.kind in "biuf"
+    return pd.DataFrame(array, cells.index) if is_numbers else pd.DataFrame()
 
 
 def _first(column: pd.Series) -> Any:

@@ -48,6 +48,11 @@ class Dataset:
         return self.recipe.kind
 
     @property
+    def target(self) -> str | None:
+        """The column that `y` came from, or several with commas between."""
+        return ",".join(self.recipe.targets) or None
+
+    @property
     def group_column(self) -> str | None:
         """What `--groups` must be to get these groups again."""
         return self.recipe.groups or self.recipe.file_groups

@@ -12,6 +12,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import model_selection
 
 from pipequant.data.copies.neighbors import joined
@@ -138,10 +139,8 @@ def _time_cut(count: int, groups: np.ndarray | None, share: float) -> int:
     wanted = count - int(np.ceil(count * share))
     if groups is None:
         return wanted
-    positions, members = np.arange(count), np.unique(groups, return_inverse=True)[1]
-    last = np.zeros(count, int)
-    np.maximum.at(last, members, positions)
-    cuts = np.flatnonzero(np.maximum.accumulate(last[members]) == positions)[:-1] + 1
+    positions = pd.Series(np.arange(count))
+    cuts = np.flatnonzero(positions.groupby(groups).transform("max").cummax() == positions)[:-1] + 1
     if not len(cuts):
         raise ValueError("its groups overlap in time, so no last part of it can be the test set")
     return int(cuts[np.abs(cuts - wanted).argmin()])

@@ -29,7 +29,7 @@ _LEAST_REPEATED = 0.2
 """The share of rows that must repeat an earlier value, unless the column is named or coded like a subject."""
 _FIXED = 0.95
 _SIGNIFICANCE = 1e-4
-_GLANCE, _OUTER_COLUMNS = 2000, 40
+_GLANCE, _OUTER_COLUMNS, _MEASUREMENTS = 2000, 40, 3
 
 
 def candidates(frame: pd.DataFrame) -> pd.DataFrame:
@@ -37,24 +37,20 @@ def candidates(frame: pd.DataFrame) -> pd.DataFrame:
     glance = frame.iloc[:: 1 + len(frame) // _GLANCE]
     is_number = np.array([dtype.kind in "iuf" for dtype in frame.dtypes], bool)
     numbers = glance.loc[:, is_number].to_numpy(float, na_value=np.nan)
+    is_whole = (np.isnan(numbers) | ((numbers == numbers.round()) & np.isfinite(numbers))).all(axis=0)
     wanted = np.array([dtype.kind in "OU" for dtype in frame.dtypes], bool)
-    wanted[is_number] = (np.isnan(numbers) | ((numbers == numbers.round()) & np.isfinite(numbers))).all(
-        axis=0
-    )
+    wanted[is_number] = is_whole
     names = list(frame.columns[wanted])
     names = [
         name
         for name in names[:_OUTER_COLUMNS] + names[_OUTER_COLUMNS:][-_OUTER_COLUMNS:]
-        if _is_plain(frame[name])
+        if frame[name].dtype.kind in "iuf"
+        or pd.api.types.infer_dtype(frame[name]) in ("string", "categorical")
     ]
-    compared = frame.loc[:, is_number].iloc[:, :_OUTER_COLUMNS].assign(**frame[names])
-    is_first = ~compared.duplicated() if names else np.ones(len(frame), bool)
+    measured = list(frame.columns[is_number][~is_whole][:_MEASUREMENTS])
+    is_first = ~frame.duplicated(measured + names) if names else np.ones(len(frame), bool)
     # A copy of a row repeats its number too. Where most rows repeat, they are no copies.
     return frame.loc[is_first, names] if is_first.mean() >= 0.5 else frame[names]
-
-
-def _is_plain(column: pd.Series) -> bool:
-    return column.dtype.kind in "iuf" or pd.api.types.infer_dtype(column) in ("string", "categorical")
 
 
 def repeats_target(frame: pd.DataFrame, y: np.ndarray) -> Iterator[str]:
@@ -115,7 +111,7 @@ def gives_target_away(column: pd.Series, y: np.ndarray) -> bool:
 
 def subjects(frame: pd.DataFrame, y: np.ndarray) -> list[tuple[str, str]]:
     """The columns whose values repeat and may name subjects, each with the reason. The likeliest comes first."""
-    found, target = [], pd.factorize(y)[0]
+    found, target = {}, pd.factorize(y)[0]
     n_classes = None if _is_quantity(y) else target.max() + 1
     for name, column in frame.items():
         is_filled = column.notna().to_numpy()
@@ -126,37 +122,34 @@ def subjects(frame: pd.DataFrame, y: np.ndarray) -> list[tuple[str, str]]:
             continue
         signs = {
             "is named like an id": _is_named(name),
-            "holds codes": count >= FEWEST_SUBJECTS and (_are_codes(values) or _numbers_blocks(values)),
+            "holds codes": count >= FEWEST_SUBJECTS
+            and (_numbers_blocks if values.dtype.kind in "iuf" else _are_codes)(values),
             "has one target within each value": _fixes_target(values, labels),
         }
         if reasons := [reason for reason, holds in signs.items() if holds]:
-            found.append(
-                ((*signs.values(), -count), str(name), " and ".join(reasons))
-            )  # a patient holds its slides
-    return [(name, reason) for _, name, reason in sorted(found, key=lambda entry: entry[0], reverse=True)]
+            found[str(name), " and ".join(reasons)] = (*signs.values(), -count)  # a patient holds its slides
+    return sorted(found, key=found.__getitem__, reverse=True)
 
 
 def _is_named(name: object) -> bool:
     """`Subject`, `patientID`, `PAT_ID` and `patient no` are; `patient_age` is not."""
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name))]
-    if words and words[-1] in _ID_WORDS:
-        return True
     stem = "".join(word for word in words if word not in _NUMBER_WORDS)
-    return stem.removesuffix("id") in _SUBJECT_WORDS or words[:1] == ["id"]
+    return (
+        stem.removesuffix("id") in _SUBJECT_WORDS
+        or words[:1] == ["id"]
+        or not _ID_WORDS.isdisjoint(words[-1:])
+    )
 
 
 def _are_codes(values: pd.Series) -> bool:
     """Whether texts are made around a number, as P-001 or a UUID is, and are no quarters, ranges or amounts."""
-    if values.dtype.kind in "iuf":
-        return False
     texts = pd.Series(values.unique()[:_GLANCE]).astype(str)
     return bool(texts.str.fullmatch(_CODE).all() and not texts.str.fullmatch(_PERIOD_OR_RANGE).all())
 
 
 def _numbers_blocks(values: pd.Series) -> bool:
     """Whether many runs of rows are numbered 1, 2, 3 and so on, as the subjects of a panel are."""
-    if values.dtype.kind not in "iuf":
-        return False
     numbers = values.to_numpy(float)
     steps = np.diff(numbers)
     return bool(numbers[0] in (0, 1) and np.isin(steps, (0, 1)).all() and steps.sum() >= _FEWEST_BLOCKS - 1)

@@ -5,7 +5,6 @@ Coarse patterns propose neighbours, and fine detail decides. docs/images.md give
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
 
 import numpy as np
 from joblib import cpu_count
@@ -24,7 +23,10 @@ _SECTION = "near-copies 1"
 _NEIGHBOURS = 32
 """How many look-alikes of each image are examined."""
 _SECOND_LOOKS = 3
-_STRETCHES, _LONGEST_SHIFT = (0.84, 0.89, 0.945, 1, 1.06, 1.12, 1.19), 8
+_OFFSETS, _LONGEST_SHIFT = np.arange(_SIDE, dtype=np.float32) - (_SIDE - 1) / 2, 8
+_STRETCHES = np.stack(  # matrices that resample a side about its middle
+    [np.sinc(factor * _OFFSETS[:, None] - _OFFSETS) for factor in (0.84, 0.89, 0.945, 1, 1.06, 1.12, 1.19)]
+)
 _SMALL_SET = 8
 _LEAST_GAP, _GAP_IN_SPREADS = 0.25, 7.0
 """How far a copy stands out from the look-alikes, in Fisher's z and in spreads of that among unrelated images."""
@@ -90,7 +92,7 @@ def _joined(links: np.ndarray, detail: np.ndarray, least: np.ndarray) -> np.ndar
 
     sets, refused = DisjointSet(range(len(detail))), set()
     for pair in links.tolist():
-        first, second = roots = tuple(sorted(sets[each] for each in pair))
+        first, second = roots = tuple(sorted(sets[row] for row in pair))
         if first == second or roots in refused:
             continue
         is_small = sets.subset_size(first) + sets.subset_size(second) <= _SMALL_SET
@@ -98,7 +100,7 @@ def _joined(links: np.ndarray, detail: np.ndarray, least: np.ndarray) -> np.ndar
             sets.merge(first, second)
         else:
             refused.add(roots)
-    labels = np.array([sets[each] for each in range(len(detail))])
+    labels = np.array([sets[row] for row in range(len(detail))])
     # So many images of one pattern are a kind of image, such as a drawn shape, and not one specimen.
     is_kind = np.bincount(labels)[labels] > max(_NEIGHBOURS, len(labels) / 10)
     return np.unique(np.where(is_kind, np.arange(len(labels)), labels), return_inverse=True)[1]
@@ -125,8 +127,8 @@ def _coarse_patterns(images: np.ndarray) -> np.ndarray:
     """The lowest cosine coefficients, each over its usual size, so that what all images share counts little."""
     low = np.concatenate(
         [
-            dctn(_band(each, 1, 4), axes=(1, 2), norm="ortho")[:, :_FREQUENCIES, :_FREQUENCIES].copy()
-            for each in _chunks(images)
+            dctn(_band(chunk, 1, 4), axes=(1, 2), norm="ortho")[:, :_FREQUENCIES, :_FREQUENCIES].copy()
+            for chunk in _chunks(images)
         ]
     )
     power = np.mean(low**2, axis=0)
@@ -142,7 +144,7 @@ def _neighbours(patterns: np.ndarray, wanted: int) -> np.ndarray:
     centres, cells = _cells(flat)
     best, found = np.full((count, wanted), -2, np.float32), np.tile(np.arange(wanted), (count, 1))
     for turned in (patterns, patterns.transpose(0, 2, 1)):
-        for queries in ((turned * each).reshape(count, -1) for each in signs):
+        for queries in ((turned * sign).reshape(count, -1) for sign in signs):
             probes = np.argsort(-queries @ centres.T, axis=1)[:, :_PROBES]
             for number, members in enumerate(cells):
                 for rows in _chunks(np.flatnonzero((probes == number).any(axis=1))):
@@ -177,7 +179,7 @@ def _cells(vectors: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
     means = MiniBatchKMeans(len(vectors) // _CELL, random_state=0).fit(vectors)
     centres = _unit(means.cluster_centers_)
     used, nearest = np.unique((vectors @ centres.T).argmax(axis=1), return_inverse=True)
-    return centres[used], [np.flatnonzero(nearest == each) for each in range(len(used))]
+    return centres[used], [np.flatnonzero(nearest == cell) for cell in range(len(used))]
 
 
 def _fine_detail(images: np.ndarray, sample: np.ndarray) -> np.ndarray:
@@ -185,8 +187,8 @@ def _fine_detail(images: np.ndarray, sample: np.ndarray) -> np.ndarray:
     power = np.mean(np.abs(rfft2(_band(images[sample], 0.6, 2))) ** 2, axis=0)
     weights = 1 / np.sqrt(power + 0.3 * power.mean() + 1e-9)
     parts = []
-    for each in _chunks(images):
-        whitened = irfft2(rfft2(_band(each, 0.6, 2)) * weights)
+    for chunk in _chunks(images):
+        whitened = irfft2(rfft2(_band(chunk, 0.6, 2)) * weights)
         parts.append(
             (whitened * (127 / (np.abs(whitened).max((1, 2), keepdims=True) + 1e-9))).astype(np.int8)
         )
@@ -195,7 +197,7 @@ def _fine_detail(images: np.ndarray, sample: np.ndarray) -> np.ndarray:
 
 def _similarity(image: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Fisher's z of the best correlation with each of `others`, over eight orientations and shifts of a pixel."""
-    turns = np.stack([np.rot90(each, times) for each in (image, image.T) for times in range(4)])
+    turns = np.stack([np.rot90(side, times) for side in (image, image.T) for times in range(4)])
     shifted = np.lib.stride_tricks.sliding_window_view(turns[:, 2:-2, 2:-2], (_SIDE - 6,) * 2, axis=(1, 2))
     correlations = _unit(shifted.reshape(72, -1)) @ _unit(others[:, 3:-3, 3:-3]).T
     return np.arctanh(correlations.max(axis=0).clip(max=0.9999))
@@ -203,28 +205,21 @@ def _similarity(image: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def _recropped(image: np.ndarray, others: np.ndarray) -> np.ndarray:
     """As `_similarity`, for a frame that was cut differently: each side stretched, and shifted further."""
-    stretches = _stretches()
-    stretched = (stretches @ image)[:, None] @ stretches.transpose(0, 2, 1)
+    stretched = (_STRETCHES @ image)[:, None] @ _STRETCHES.transpose(0, 2, 1)
     own, theirs = (
-        rfft2(_unit(each.reshape(-1, _SIDE, _SIDE)).reshape(-1, _SIDE, _SIDE)) for each in (stretched, others)
+        rfft2(_unit(stack.reshape(-1, _SIDE, _SIDE)).reshape(-1, _SIDE, _SIDE))
+        for stack in (stretched, others)
     )
     shifts = np.arange(-_LONGEST_SHIFT, _LONGEST_SHIFT + 1)
     correlations = irfft(ifft(theirs[:, None] * own.conj(), axis=2)[:, :, shifts], axis=3)[..., shifts]
     return np.arctanh(correlations.max(axis=(1, 2, 3)).clip(max=0.9999))
 
 
-@lru_cache
-def _stretches() -> np.ndarray:
-    """Matrices that resample a side about its middle."""
-    offsets = np.arange(_SIDE, dtype=np.float32) - (_SIDE - 1) / 2
-    return np.stack([np.sinc(each * offsets[:, None] - offsets) for each in _STRETCHES])
-
-
 def _spreads(detail: np.ndarray, sample: np.ndarray) -> np.ndarray:
     """Each image's standard deviation of correlation with the others, from its quartiles."""
     others = _unit(detail[sample])
     quartiles = np.hstack(
-        [np.quantile(_unit(each) @ others.T, (0.25, 0.75), axis=1) for each in _chunks(detail)]
+        [np.quantile(_unit(chunk) @ others.T, (0.25, 0.75), axis=1) for chunk in _chunks(detail)]
     )
     return (quartiles[1] - quartiles[0]) / 1.349
 

@@ -253,11 +253,9 @@ def test_two_columns_of_images_raise_a_question_and_no_header_is_refused(folder)
     with pytest.raises(PipequantError, match=r"(?s)'mask', 'file' all list images.*drop=\['mask'\]"):
         load_dataset(path := sheet(folder, mask=lambda path: "wide/00.png"))
     assert load_dataset(path, drop="mask").fingerprint == load_dataset(folder).fingerprint
-    path.write_text("wide/02.png,wide\nfine/00.png,fine\nfine/01.png,fine\nwide/00.png,wide\n")
-    try:
-        assert len(load_dataset(path)) == 4
-    except PipequantError as stop:
-        assert "header row" in str(stop)
+    path.write_text("x.png,cat\nfine/00.png,fine\nb.png,wide\n")
+    with pytest.raises(PipequantError, match="header row"):
+        load_dataset(path)
 
 
 def test_a_patient_holds_its_slides_and_is_one_in_any_case(folder):

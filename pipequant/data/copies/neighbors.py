@@ -26,7 +26,8 @@ def nearest(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     count = min(_KEPT, len(distances) - 1)
     np.fill_diagonal(distances, np.inf)
     found = np.argpartition(distances, count - 1, axis=1)[:, :count]
-    return _in_order(found, np.take_along_axis(distances, found, 1))
+    found = np.take_along_axis(found, np.argsort(np.take_along_axis(distances, found, 1)), 1)
+    return found, np.take_along_axis(distances, found, 1)
 
 
 def nearest_in_orders(
@@ -57,11 +58,6 @@ def nearest_in_orders(
             keys = np.sort(keys, axis=1)[:, :kept]
             found[rows], distances[rows] = keys & 0xFFFFFFFF, (keys >> 32).astype(np.int32).view(np.float32)
     return found, distances
-
-
-def _in_order(found: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    order = np.argsort(distances, axis=1)
-    return np.take_along_axis(found, order, 1), np.take_along_axis(distances, order, 1)
 
 
 def gaps(
@@ -115,7 +111,7 @@ def linked(found: np.ndarray, inside: np.ndarray, rows: np.ndarray) -> np.ndarra
 def joined(*labelings: np.ndarray) -> np.ndarray:
     """Labels from 0 that are equal wherever those of any labeling are, directly or through other rows."""
     count = len(labelings[0])
-    firsts = [np.unique(each, return_index=True, return_inverse=True)[1:] for each in labelings]
+    firsts = [np.unique(labels, return_index=True, return_inverse=True)[1:] for labels in labelings]
     ends = np.concatenate([first[inverse] for first, inverse in firsts])
     return _components(count, np.tile(np.arange(count), len(labelings)), ends)
 

@@ -27,7 +27,7 @@ def copies(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if not X.shape[1] or len(firsts) < 2:
         return np.arange(len(X)), np.arange(len(X))
     values = _filled(X[np.ix_(firsts, _telling(X[firsts[_spread(len(firsts))]]))].T)
-    codes = np.array([np.unique(each, return_inverse=True)[1] for each in values], np.int32)
+    codes = np.array([np.unique(column, return_inverse=True)[1] for column in values], np.int32)
     exact = copied(labels, _without_one_hot(codes))
     near = neighbors.joined(_close(values, codes), _edited(codes))
     return exact, np.where((np.bincount(near) > 1)[near][labels], near[labels], len(firsts) + exact)
@@ -42,29 +42,29 @@ def _without_identifiers(X: np.ndarray) -> np.ndarray:
     glance = X[_spread(len(X))]
     ordered = np.sort(glance, axis=0)
     likely = (glance == np.round(glance)).all(axis=0) & (ordered[1:] != ordered[:-1]).all(axis=0)
-    unique = [each for each in np.flatnonzero(likely)[:3] if len(np.unique(X[:, each])) == len(X)]
+    unique = [column for column in np.flatnonzero(likely)[:3] if len(np.unique(X[:, column])) == len(X)]
     return np.delete(X, unique, axis=1) if 0 < len(unique) < 3 else X
 
 
 def _hashes(X: np.ndarray) -> np.ndarray:
     salts, step = mixed(np.arange(1, X.shape[1] + 1)), 1 + (1 << 18) // (X.shape[1] + 1)
     blocks = (X[start : start + step].astype(float, order="C") + 0.0 for start in range(0, len(X), step))
-    return np.concatenate([mixed(each.view(np.uint64) ^ salts).sum(axis=1) for each in blocks])
+    return np.concatenate([mixed(block.view(np.uint64) ^ salts).sum(axis=1) for block in blocks])
 
 
 def _telling(glance: np.ndarray) -> np.ndarray:
     """The columns in which sorted rows that are 1%, 10% and half of the rows apart differ most often."""
     ordered = np.sort(glance, axis=0)
-    steps = [max(1, len(glance) // each) for each in (100, 10, 2)]
+    steps = [max(1, len(glance) // parts) for parts in (100, 10, 2)]
     variety = sum((ordered[step:] > ordered[:-step]).mean(axis=0) for step in steps)
     return np.sort(np.argsort(-variety, kind="stable")[:MAX_COLUMNS])
 
 
 def _filled(values: np.ndarray) -> np.ndarray:
     values = values.astype(float, order="C")
-    for each in values:
-        if (lacking := ~np.isfinite(each)).any():
-            each[lacking] = 0 if lacking.all() else each[~lacking].mean()
+    for column in values:
+        if (lacking := ~np.isfinite(column)).any():
+            column[lacking] = 0 if lacking.all() else column[~lacking].mean()
     return values
 
 
@@ -91,9 +91,9 @@ def _close(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
     codes = codes[varying]
     points = np.empty((count, len(codes)), np.float32)
     for place, (column, code) in enumerate(zip(np.flatnonzero(varying), codes, strict=True)):
-        each = values[column] / np.abs(values[column]).max()
+        scaled = values[column] / np.abs(values[column]).max()
         # The second bound keeps a rare flag from outweighing every measurement.
-        points[:, place] = (each - each.mean()) / max(each.std(), np.ptp(each) / code.max() / 2)
+        points[:, place] = (scaled - scaled.mean()) / max(scaled.std(), np.ptp(scaled) / code.max() / 2)
     if count <= neighbors.EXACT_UP_TO:
         found, distances = neighbors.nearest(squareform(pdist(points)))
     else:
@@ -140,8 +140,8 @@ def _volume_ratios(codes: np.ndarray, rows: np.ndarray, inner: np.ndarray, outer
         below = np.r_[0, np.bincount(code).cumsum()]
         own = code[rows]
         near, far = (
-            below[np.maximum(own, code[each]) + 1] - below[np.minimum(own, code[each])]
-            for each in (inner, outer)
+            below[np.maximum(own, code[others]) + 1] - below[np.minimum(own, code[others])]
+            for others in (inner, outer)
         )
         logs += np.log(near / far)
     return np.exp(np.minimum(logs, 0))
@@ -162,18 +162,18 @@ def _edited(codes: np.ndarray) -> np.ndarray:
     cells = mixed(codes[:, rows] + (np.arange(len(codes))[:, None] << 32))
     whole = cells.sum(axis=0)
     agreement = np.array([np.square(np.bincount(code) / count).sum() for code in codes])
-    coarse = [each for each in np.argsort(-agreement) if agreement[each] < 0.9][:_COARSE]
+    coarse = [column for column in np.argsort(-agreement) if agreement[column] < 0.9][:_COARSE]
     for changed, cell in enumerate(cells):
         alike, firsts = distinct(whole - cell)
         met = len(rows) - len(firsts)
         # Where columns depend on each other, rows meet by chance, and then many more differ in a second cell.
         chance = (
-            (len(firsts) - len(distinct(whole - cell - cells[each])[1]))
-            * min(1, 1 / (1 / agreement[each] - 1))
-            for each in coarse
-            if each != changed
+            (len(firsts) - len(distinct(whole - cell - cells[other])[1]))
+            * min(1, 1 / (1 / agreement[other] - 1))
+            for other in coarse
+            if other != changed
         )
-        if met and (met < count / 100 or all(_EXCESS * each < met for each in chance)):
+        if met and (met < count / 100 or all(_EXCESS * expected < met for expected in chance)):
             labelings.append(np.arange(count))
             labelings[-1][rows] = rows[firsts[alike]]
     return neighbors.joined(*labelings)

@@ -117,7 +117,7 @@ def facts_of(dataset: Dataset, task: str, splits: Splits) -> DatasetFacts:
         kind=dataset.kind,
         task=task,
         rows=len(dataset),
-        target=",".join(dataset.recipe.targets) or None,
+        target=dataset.target,
         targets=dataset.y.shape[1] if dataset.y.ndim > 1 else None,
         group_column=dataset.group_column,
         weight_column=dataset.recipe.weights,
