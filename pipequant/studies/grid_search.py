@@ -7,6 +7,7 @@ import math
 import os
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -138,9 +139,7 @@ class GridSearchCV(model_selection.GridSearchCV):
             evaluator = AsGivenEvaluator(self, X, y, splits, params, options)
             keys = list(map(configuration_id, evaluator.configurations_for(candidates)))
         except PipequantError as problem:
-            results = by_scikit_learn(
-                pairs[:1]
-            )  # a mistake of the user's is raised in the words that they know
+            results = by_scikit_learn(pairs[:1])  # raises a user's mistake in the words that they know
             self._do_without_table(str(problem))
         else:
             stored = {(row["configuration"], row["fold"]): row for row in self._rows(evaluator, options)}
@@ -199,26 +198,27 @@ class GridSearchCV(model_selection.GridSearchCV):
         by_scikit_learn: Callable[[list[Pair]], Results],
     ) -> Results:
         """All but what has failed, which scikit-learn must repeat to warn or raise in its own way."""
-        failed = {at for (at, _), row in rows.items() if row and row["failure"]}
-        sound = [pair for pair, row in rows.items() if row and not row["failure"]]
+        sound = {pair: row for pair, row in rows.items() if row and not row["failure"]}
         if not sound:
             return {}
-        columns = evaluator.score_columns()
-        if callable(self.scoring) and "score" not in (rows[sound[0]] or ()):  # it returns a dictionary
-            columns = evaluator.score_columns(by_scikit_learn(sound[:1])[sound[0]]["test_scores"])
+        first, columns = next(iter(sound)), evaluator.score_columns()
+        if callable(self.scoring) and "score" not in sound[first]:  # it returns a dictionary
+            columns = evaluator.score_columns(by_scikit_learn([first])[first]["test_scores"])
+        failed = {at for (at, _), row in rows.items() if row and row["failure"]}
+        dropped = [pair for pair, row in rows.items() if row is None and pair[0] not in failed]  # by the race
+        known = sound | {pair: defaultdict(lambda: math.nan) for pair in dropped}
+        return {pair: result for pair, row in known.items() if (result := self._result(row, columns))}
+
+    def _result(self, row: Result, columns: Mapping[str | None, str]) -> Result | None:
+        """In scikit-learn's form. None if a score is missing."""
+        result = {"fit_error": None, "fit_time": row["seconds"], "score_time": 0.0}
         prefixes = {"test_scores": ""} | ({"train_scores": "train_"} if self.return_train_score else {})
-        wanted = [prefix + column for prefix in prefixes.values() for column in columns.values()]
-        dropped = dict.fromkeys(wanted, math.nan) | {"seconds": math.nan}
-        results: Results = {}
-        for pair, row in rows.items():
-            if row is None and pair[0] not in failed:  # by the race
-                row = dropped
-            if row and all(row.get(column) is not None for column in wanted):
-                results[pair] = {"fit_error": None, "fit_time": row["seconds"], "score_time": 0.0}
-                for part, prefix in prefixes.items():
-                    scores = {name: row[prefix + column] for name, column in columns.items()}
-                    results[pair][part] = scores.get(None, scores)
-        return results
+        for part, prefix in prefixes.items():
+            scores = {name: row[prefix + column] for name, column in columns.items()}
+            if None in scores.values():
+                return None
+            result[part] = scores.get(None, scores)
+        return result
 
     def _summarise(self, candidates: list[dict[str, Any]], results: list[Result]) -> None:
         _validation._warn_or_raise_about_fit_failures(results, self.error_score)

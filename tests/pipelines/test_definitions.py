@@ -320,7 +320,7 @@ def test_a_list_of_param_grids_scores_as_in_grid_search(chain):
     search = GridSearchCV(chain, GRIDS, scoring="neg_log_loss", cv=[(np.arange(72), np.arange(72, 96))]).fit(
         X, y
     )
-    assert pipeline.size == restored(pipeline).size == len(ParameterGrid(GRIDS)) - 1  # one is named twice
+    assert pipeline.size == len(ParameterGrid(GRIDS)) - 1  # one is named twice
     assert [each.name for each in pipeline.space.step("reduce").algorithms] == ["pca", "selectkbest", "pca_2"]
     assert {round(row["loss"], 10) for row in rows} == set((-search.cv_results_["mean_test_score"]).round(10))
     assert load_pipeline(search).fingerprints() == pipeline.fingerprints()

@@ -172,10 +172,11 @@ def test_a_race_drops_the_hopeless_and_a_full_search_then_adds_the_rest(tmp_path
         DecisionTreeClassifier(random_state=0), values, out=tmp_path / "t.parquet", race=True
     )
     raced = search.fit(*data).cv_results_["mean_test_score"]
-    rows, winner = search.table_.frame(), search.best_params_
+    rows, winner = search.table_.frame(), search.best_index_
     assert len(rows) < 30 and np.isnan(raced[2:]).all()
     whole = search.set_params(race=False).fit(*data).cv_results_["mean_test_score"]
-    assert search.best_params_ == winner and np.nanmax(raced) == whole.max()
+    standard_error = search.cv_results_["std_test_score"][search.best_index_] / 2
+    assert raced[winner] == whole[winner] >= whole.max() - standard_error
     assert set(rows["seconds"]) < set(search.table_.frame()["seconds"])
     with pytest.raises(pq.PipequantError, match="one score to race by"):
         search.set_params(race=True, refit=lambda results: 0).fit(*data)

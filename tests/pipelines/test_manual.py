@@ -6,9 +6,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from planning import classes
 from sklearn.pipeline import Pipeline
 from sklearn.utils import all_estimators
 
+import pipequant as pq
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 
 PAGE = Path(__file__).parents[2] / "docs" / "pipelines.md"
@@ -24,10 +26,12 @@ def test_files():
 
 
 def test_python():
-    pq = SimpleNamespace(grid=lambda source, X, y, **options: load_pipeline(source, **options))
-    names = dict(all_estimators(), Pipeline=Pipeline, np=np, pq=pq, X=None, y=None)
-    sizes = []
-    for each in examples("python"):
-        exec(each, names)
-        sizes.append(names["table"].size)
-    assert sizes == [9, 15]
+    names = dict(all_estimators(), Pipeline=Pipeline, np=np, pq=pq)
+    names["X"], names["y"] = classes(2)
+    first, *others = examples("python")
+    exec(first, names)
+    assert len(names["search"].table_) == 6 * 5
+    names["pq"] = SimpleNamespace(grid=lambda source, X, y, **options: load_pipeline(source, **options))
+    for example, size in zip(others, [9, 15], strict=True):
+        exec(example, names)
+        assert names["table"].size == size

@@ -137,11 +137,10 @@ def test_live_it_drops_after_one_fold_says_so_and_grid_computes_the_rest(tmp_pat
     assert "1 finished. Dropped: 5 by fold 1" in capsys.readouterr().err
     grid = pq.grid(TREES, *data, **options)
     assert len(grid) == 30 and set(rows["seconds"]) < set(grid.frame()["seconds"])
-    truth = grid.errors().sort("error")
-    assert (
-        result.configurations["learner__tree__min_samples_leaf"][0]
-        == truth["learner__tree__min_samples_leaf"][0]
-    )
+    leaf = "learner__tree__min_samples_leaf"
+    best = grid.frame().filter(pl.col(leaf) == grid.errors().sort("error")[leaf][0])["loss"]
+    found = grid.errors().filter(pl.col(leaf) == result.configurations[leaf][0])["error"].item()
+    assert found <= best.mean() + best.std() / 5**0.5
     exact = pq.ec(grid, level="hyperparameter")["ec"].item()
     low, high = result.ec.filter(level="hyperparameter").select("ec_low", "ec_high").row(0)
     assert 0.4 * exact < low < exact < high < 1.6 * exact

@@ -23,7 +23,7 @@ from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn.arguments import WEIGHT, count
 from pipequant.evaluators.sklearn.definitions.checks import learners_of
 from pipequant.evaluators.sklearn.definitions.definition import is_chain
-from pipequant.evaluators.sklearn.definitions.param_grid import configurations_for
+from pipequant.evaluators.sklearn.definitions.param_grid import parts_of
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.evaluators.sklearn.evaluator import SklearnEvaluator
 from pipequant.evaluators.sklearn.learners import library_of
@@ -81,7 +81,12 @@ class AsGivenEvaluator(SklearnEvaluator):
         return {self.dataset.name: len(self._splits.folds)}
 
     def configurations_for(self, candidates: Sequence[Mapping[str, Any]]) -> list[Configuration]:
-        return configurations_for(self._search.estimator, self.pipeline.steps, candidates)
+        singles = [{key: [value] for key, value in candidate.items()} for candidate in candidates]
+        parts = parts_of(self._search.estimator, singles, self.pipeline.steps)
+        return [
+            {column: cell for [setting] in part.values() for column, cell in setting.items()}
+            for part in parts
+        ]
 
     def score_columns(self, returned: Iterable[str] = ()) -> dict[str | None, str]:
         """By each score's name its column; a lone score has None. `returned` are the keys of a function's dict."""

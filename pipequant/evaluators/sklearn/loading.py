@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -63,31 +64,14 @@ def load_datasets(
     stored: Mapping[str, DatasetFacts],
     parse_cells: bool,
 ) -> list[Dataset]:
-    """`data` is one dataset, a list of files and folders, or a dict from names to datasets."""
-    name, y = options.get("name"), y.toarray() if sparse.issparse(y) else y
-    names: list[Any] = [name] if isinstance(name, str) else list(name or ())
-    if y is None and isinstance(data, Mapping) and not hasattr(data, "target"):
-        names, sources = list(map(str, data)), list(data.values())
-    elif (
-        y is None
-        and isinstance(data, list | tuple)
-        and all(isinstance(each, str | os.PathLike | Dataset) for each in data)
-    ):
-        sources = list(data)
-    else:
-        sources = [data]
-    if not sources:
-        raise PipequantError("No data was given. Pass a folder, a file, a frame, or X and y.")
-    if names and len(names) != len(sources):
-        raise PipequantError(f"{len(names)} names were given for {len(sources)} datasets. Give one for each.")
+    y = y.toarray() if sparse.issparse(y) else y
+    sources = _sources(data, y, options.get("name"))
     if len(sources) > 1 and "test" in options:
-        raise PipequantError(
-            "A test set belongs to one dataset. Run each dataset with its own, into the same table."
-        )
+        raise PipequantError("A test set belongs to one dataset. Run each with its own, into the same table.")
     reading: dict[str, Any] = {name: value for name, value in options.items() if name in _READING}
     reading |= {"time_order": isinstance(options["cv"], TimeSeriesSplit), "parse_cells": parse_cells}
     datasets: dict[str, Dataset] = {}
-    for source, wanted in zip(sources, names or [None] * len(sources), strict=True):
+    for wanted, source in sources:
         dataset = load_dataset(
             source, y, name=wanted, labelled=task != "unsupervised", stored=stored, **reading
         )
@@ -95,6 +79,24 @@ def load_datasets(
         if datasets.setdefault(dataset.name, dataset) is not dataset:
             raise PipequantError(f"Two datasets are called {dataset.name!r}. Give each its own --name.")
     return list(datasets.values())
+
+
+def _sources(data: Any, y: Any, name: Any) -> list[tuple[Any, Any]]:
+    """With their names, if given. `data` is one dataset, a list of files and folders, or a dict of datasets."""
+    is_list = isinstance(data, list | tuple) and all(
+        isinstance(one, str | os.PathLike | Dataset) for one in data
+    )
+    names, sources = (
+        [name] if isinstance(name, str) else list(name or ()),
+        data if is_list and y is None else [data],
+    )
+    if y is None and isinstance(data, Mapping) and not hasattr(data, "target"):
+        names, sources = list(map(str, data)), list(data.values())
+    if not sources:
+        raise PipequantError("No data was given. Pass a folder, a file, a frame, or X and y.")
+    if names and len(names) != len(sources):
+        raise PipequantError(f"{len(names)} names were given for {len(sources)} datasets. Give one for each.")
+    return list(zip_longest(names, sources))
 
 
 def _column_types(X: Any) -> str | None:

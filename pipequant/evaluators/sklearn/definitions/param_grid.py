@@ -1,7 +1,6 @@
 """Reads a scikit-learn Pipeline and a `param_grid`, as GridSearchCV would take them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -17,10 +16,10 @@ from pipequant.evaluators.sklearn.definitions.definition import Definition, Step
 from pipequant.evaluators.sklearn.definitions.syntax import define
 from pipequant.evaluators.values import Searched, located
 from pipequant.notes import note
-from pipequant.space import Algorithm, Configuration, Range, Space, Step, column_name
+from pipequant.space import Configuration, Range, column_name
 
-Part = dict[str, dict[str, dict[str, list[int]]]]
-"""One dictionary of a param_grid: by step, algorithm and hyperparameter, the positions of its values."""
+Part = dict[str, list[Configuration]]
+"""One dictionary of a param_grid: by step, each algorithm with each tuple of its values."""
 _Asked = dict[str, dict[str, list[Any] | Range]]
 """One dictionary of a param_grid, at one step: by algorithm and parameter, the values."""
 
@@ -41,43 +40,28 @@ def check_search(search: Any) -> None:
             "The search's refit is a function, which `best` and `predict` would not follow: they take the best "
             "score. Set refit=True, or the name of a score."
         )
-    for name in ("n_iter", "n_candidates", "factor"):
-        if hasattr(search, name):
-            note(
-                f"The search's {name}={getattr(search, name)!r} is not used: `grid` evaluates every "
-                "configuration, and `search` as many as its budget."
-            )
-            break
+    if name := next((name for name in ("n_iter", "n_candidates", "factor") if hasattr(search, name)), None):
+        note(
+            f"The search's {name}={getattr(search, name)!r} is not used: `grid` evaluates every "
+            "configuration, and `search` as many as its budget."
+        )
 
 
-def from_param_grid(estimator: Any, param_grid: Any) -> tuple[Steps, list[Part]]:
-    """Every algorithm with all its values, and which of them each dictionary combines."""
-    grids = [param_grid or {}] if isinstance(param_grid, Mapping | None) else param_grid
-    if not isinstance(grids, list | tuple) or not grids or not all(isinstance(g, Mapping) for g in grids):
-        raise PipequantError("param_grid must be a dictionary of lists, or a list of such dictionaries.")
-    base, grids = _by_step(estimator, grids)
-    for grid in grids:
-        for key in grid:
-            if (step := key.partition("__")[0]) not in base:
-                raise unknown(f"step in param_grid's {key!r}:", step, base)
+def from_param_grid(estimator: Any, param_grid: Any) -> Steps:
+    """Every algorithm with all its values."""
+    base, grids = _by_step(estimator, param_grid)
     steps: Steps = {}
-    parts: list[Part] = [{} for _ in grids]
     for step, default in base.items():
         with located(f"Step {step!r}"):
             templates, asked = _algorithms(step, default, grids)
             steps[step] = {name: _defined(name, template, asked) for name, template in templates.items()}
-            for part, algorithms in zip(parts, asked, strict=True):
-                part[step] = {name: _positions(steps[step][name], own) for name, own in algorithms.items()}
-    return steps, parts
+    return steps
 
 
-def configurations_for(
-    estimator: Any, steps: Steps, candidates: Sequence[Mapping[str, Any]]
-) -> list[Configuration]:
-    """The configuration of each candidate in the `ParameterGrid` of the param_grid that gave these steps."""
-    singles = [{key: [value] for key, value in candidate.items()} for candidate in candidates]
-    base, grids = _by_step(estimator, singles)
-    found: list[Configuration] = [{} for _ in grids]
+def parts_of(estimator: Any, param_grid: Any, steps: Steps) -> list[Part]:
+    """What each dictionary combines. It must have no ranges, and only values that these steps have."""
+    base, grids = _by_step(estimator, param_grid)
+    parts: list[Part] = [{step: [] for step in base} for _ in grids]
     for step, default in base.items():
         cells = {
             (name, path, digest(value)): cell
@@ -85,24 +69,34 @@ def configurations_for(
             for path, searched in definition.searched.items()
             for cell, value in searched.by_cell.items()
         }
-        for configuration, asked in zip(found, _algorithms(step, default, grids)[1], strict=True):
-            [(name, own)] = asked.items()
-            configuration[step], definition = name, steps[step][name]
-            for path in definition.searched:
-                [value] = own.get(path) or [_current(definition.template, path)]  # type: ignore[misc]
-                configuration[column_name(step, name, path)] = cells[name, path, digest(value)]
-    return found
+        for part, algorithms in zip(parts, _algorithms(step, default, grids)[1], strict=True):
+            for name, own in algorithms.items():
+                paths = steps[step][name].searched
+                columns = [step, *(column_name(step, name, path) for path in paths)]
+                lists = (
+                    [
+                        cells[name, path, digest(value)]
+                        for value in _given(own, path, steps[step][name].template)
+                    ]
+                    for path in paths
+                )
+                part[step] += [dict(zip(columns, row, strict=True)) for row in product([name], *lists)]
+    return parts
 
 
-def _by_step(
-    estimator: Any, grids: Sequence[Mapping[str, Any]]
-) -> tuple[dict[str, Any], list[Mapping[str, Any]]]:
-    """A lone estimator becomes the step `learner`."""
-    if isinstance(estimator, Pipeline):
-        if estimator.transform_input:
-            raise PipequantError("A grid does not transform arguments of `fit`. Leave transform_input out.")
-        return dict(estimator.steps), list(grids)
-    return {"learner": estimator}, [{f"learner__{key}": grid[key] for key in grid} for grid in grids]
+def _by_step(estimator: Any, param_grid: Any) -> tuple[dict[str, Any], Sequence[Mapping[str, Any]]]:
+    """The steps' own estimators, and the dictionaries. A lone estimator becomes the step `learner`."""
+    grids = [param_grid or {}] if isinstance(param_grid, Mapping | None) else param_grid
+    if not isinstance(grids, list | tuple) or not grids or not all(isinstance(g, Mapping) for g in grids):
+        raise PipequantError("param_grid must be a dictionary of lists, or a list of such dictionaries.")
+    if not isinstance(estimator, Pipeline):
+        return {"learner": estimator}, [{f"learner__{key}": grid[key] for key in grid} for grid in grids]
+    if estimator.transform_input:
+        raise PipequantError("A grid does not transform arguments of `fit`. Leave transform_input out.")
+    for key in (key for grid in grids for key in grid):
+        if (step := key.partition("__")[0]) not in estimator.named_steps:
+            raise unknown(f"step in param_grid's {key!r}:", step, estimator.named_steps)
+    return dict(estimator.steps), grids
 
 
 def _algorithms(
@@ -137,24 +131,13 @@ def _defined(name: str, template: Any, asked: Sequence[_Asked]) -> Definition:
         _with(template, {path: v.low if isinstance(v, Range) else v[0] for path, v in own.items()})
     searched = {}
     for path in dict.fromkeys(path for own in users for path in own):
-        given: list[Any] = [own.get(path) or [_current(template, path)] for own in users]
+        given = [_given(own, path, template) for own in users]
         if any(isinstance(values, Range) for values in given):
             searched[path] = Searched(path, range=spanning(path, given))
         else:
             distinct = {digest(value): value for values in given for value in values}
             searched[path] = Searched(path, tuple(distinct.values()))
     return Definition(template, searched)
-
-
-def _positions(definition: Definition, asked: Mapping[str, Any]) -> dict[str, list[int]]:
-    """By hyperparameter, where one dictionary's values stand among the algorithm's."""
-    found = {}
-    for path, searched in definition.searched.items():
-        if not searched.range:
-            places = {digest(value): place for place, value in enumerate(searched.values)}
-            wanted = asked.get(path) or [_current(definition.template, path)]
-            found[path] = list(dict.fromkeys(places[digest(value)] for value in wanted))
-    return found
 
 
 def _values(key: str, values: Any) -> list[Any] | Range:
@@ -182,38 +165,11 @@ def _with(template: Any, values: Mapping[str, Any]) -> Any:
     return trial
 
 
-def _current(template: Any, path: str) -> Any:
-    """The value that a parameter keeps where a dictionary does not mention it."""
-    parameters = template.get_params()
-    if path not in parameters:
+def _given(asked: Mapping[str, Any], path: str, template: Any) -> Any:
+    """A dictionary's values or range. A parameter that it does not mention keeps its value."""
+    if path not in asked and path not in template.get_params():
         raise PipequantError(
             f"Some dictionaries of param_grid set {path!r}, and {type(template).__name__} has no default for it. "
             "Set it in every dictionary that uses this estimator."
         )
-    return parameters[path]
-
-
-def narrowed(step: Step, chosen: Mapping[str, Mapping[str, Sequence[int]]]) -> Step:
-    """A step as one dictionary of a param_grid has it. The naive algorithm belongs to every one."""
-
-    def narrow(algorithm: Algorithm) -> Algorithm:
-        positions = chosen[algorithm.name]
-        kept = [
-            replace(each, values=tuple(each.values[at] for at in positions.get(each.name, ())))
-            for each in algorithm.hyperparameters
-        ]
-        return replace(algorithm, hyperparameters=tuple(kept))
-
-    kept = [narrow(e) if e.name in chosen else e for e in step.algorithms if e.name in chosen or e.naive]
-    return Step(step.name, tuple(kept))
-
-
-def holds(space: Space, configuration: Configuration) -> bool:
-    return all(
-        any(
-            configuration[step.name] == algorithm.name
-            and all(configuration[column] in each.values for column, each in step.columns(algorithm).items())
-            for algorithm in step.algorithms
-        )
-        for step in space.steps
-    )
+    return asked.get(path) or [template.get_params()[path]]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +22,10 @@ from pipequant.evaluators.sklearn.arguments import FitArguments, count
 from pipequant.evaluators.sklearn.definitions.checks import checked_task
 from pipequant.evaluators.sklearn.definitions.definition import Definition, Steps, chained, links, named_links
 from pipequant.evaluators.sklearn.definitions.image_functions import per_image
-from pipequant.evaluators.sklearn.definitions.param_grid import Part, holds, narrowed
+from pipequant.evaluators.sklearn.definitions.param_grid import Part
 from pipequant.evaluators.sklearn.fitting import Inputs, fitted, is_sampler, transform_plainly
 from pipequant.seeding import seeded, unchanged_globals
-from pipequant.space import Configuration, Space, Value, column_name
+from pipequant.space import Configuration, Value, column_name
 
 _MOST_COUNTED = 2_000_000
 """Past this, which no grid may reach, dictionaries that overlap are not counted exactly."""
@@ -55,22 +57,28 @@ class Pipeline:
 
     def configurations(self) -> Iterator[Configuration]:
         """The space's configurations; for a list of param_grids, only those that one of them names."""
-        spaces = self._spaces()
-        for index, space in enumerate(spaces):
-            for configuration in space.configurations():
-                if not any(holds(earlier, configuration) for earlier in spaces[:index]):
-                    yield configuration
+        if not self.parts:
+            return self.space.configurations()
+        combined = (settings for part in self._settings for settings in product(*part))
+        return map(dict, dict.fromkeys(tuple(chain(*map(dict.items, settings))) for settings in combined))
 
     @cached_property
     def size(self) -> int:
-        most = sum(space.size for space in self._spaces())
-        return sum(1 for _ in self.configurations()) if self.parts and most <= _MOST_COUNTED else most
+        if not self.parts:
+            return self.space.size
+        most = sum(math.prod(map(len, part)) for part in self._settings)
+        return most if most > _MOST_COUNTED else sum(1 for _ in self.configurations())
 
-    def _spaces(self) -> list[Space]:
-        steps = self.space.steps
-        return [Space(tuple(narrowed(step, part[step.name]) for step in steps)) for part in self.parts] or [
-            self.space
-        ]
+    @cached_property
+    def _settings(self) -> list[list[list[Configuration]]]:
+        """By dictionary and step. A naive algorithm belongs to every dictionary."""
+        naive = {
+            step.name: list(
+                replace(step, algorithms=tuple(one for one in step.algorithms if one.naive)).settings()
+            )
+            for step in self.space.steps
+        }
+        return [[part[step] + naive[step] for step in self.steps] for part in self.parts]
 
     def cells(self, step: str, configuration: Mapping[str, Value]) -> dict[str, Value]:
         """A configuration's columns for this step: the algorithm, then its hyperparameters."""
@@ -148,7 +156,6 @@ class Pipeline:
         return {
             "name": self.name,
             "steps": self._stored,
-            "parts": list(self.parts),
             "modules": str(self.folder) if self.folder and has_users_code(self._stored) else None,
             "form": self.form,
         }
@@ -164,7 +171,7 @@ class Pipeline:
                 step["name"]: {each["name"]: Definition.from_json(each) for each in step["algorithms"]}
                 for step in stored["steps"]
             }
-            return cls(steps, stored["name"], stored["parts"], folder)
+            return cls(steps, stored["name"], folder=folder)
 
 
 def _ending_in(step: Any, learner: Any) -> Any:

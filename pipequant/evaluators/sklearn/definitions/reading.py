@@ -11,7 +11,7 @@ from pipequant.errors import PipequantError
 from pipequant.evaluators.files import find_file, read_file
 from pipequant.evaluators.grammar import read_steps, with_naive
 from pipequant.evaluators.imports import modules_in
-from pipequant.evaluators.sklearn.definitions.param_grid import from_param_grid, searched_by
+from pipequant.evaluators.sklearn.definitions.param_grid import from_param_grid, parts_of, searched_by
 from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
 from pipequant.evaluators.sklearn.definitions.syntax import define
 from pipequant.evaluators.values import located
@@ -25,9 +25,11 @@ def load_pipeline(source: Any, *, param_grid: Any = None, naive: Mapping[str, An
     elif (own := searched_by(source)) is not None:
         source, param_grid = source.estimator, own if param_grid is None else param_grid
     if hasattr(source, "fit") and not isinstance(source, Pipeline):
-        steps, parts = from_param_grid(source, param_grid)
         form = "param_grid" if isinstance(source, sklearn_pipeline.Pipeline) else "estimator"
-        return Pipeline(with_naive(steps, naive, define), parts=parts if len(parts) > 1 else (), form=form)
+        pipeline = Pipeline(with_naive(from_param_grid(source, param_grid), naive, define), form=form)
+        if isinstance(param_grid, list | tuple) and len(param_grid) > 1 and not pipeline.space.continuous:
+            pipeline.parts = parts_of(source, param_grid, pipeline.steps)
+        return pipeline
     if param_grid is not None:
         raise PipequantError(
             "param_grid goes with a scikit-learn Pipeline. Here, list the values in the steps."
