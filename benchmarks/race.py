@@ -1,7 +1,8 @@
 """`pq.GridSearchCV`, with and without `race`, beside scikit-learn's two searches and Optuna's TPE.
 
-    python -m benchmarks.race quick      six grids, one on 100,968 rows; `all` has every grid
+    python -m benchmarks.race timed      one grid on 100,968 rows and the published ones, for at most 12 minutes
     python -m benchmarks.race winners    how often the race's winner is as good as the grid's, by replay
+    python -m benchmarks.race NAME       one grid, however short
 
 Each search runs in a process of its own, with two jobs, five folds, the estimator's own score and no refit. The
 clock starts once scikit-learn and the data are loaded, so it counts importing pipequant or Optuna. A winner is
@@ -14,8 +15,11 @@ import pickle
 import statistics
 import subprocess
 import sys
+import time
+from collections import ChainMap
 from collections.abc import Callable
 from functools import partial
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +30,7 @@ from sklearn.model_selection import KFold, ParameterGrid, StratifiedKFold
 import pipequant as pq
 from benchmarks import grids, held_out_grids
 from benchmarks.harness import run_cases
-from pipequant.evaluators.sklearn.definitions.param_grid import configurations_for
+from pipequant.evaluators.sklearn.definitions.param_grid import parts_of
 from pipequant.evaluators.sklearn.planner import Planner
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.searching.blocks import first_fold_blocks, store_of
@@ -37,15 +41,9 @@ from pipequant.space import configuration_id
 
 FOLDS = 5
 LONG = 10
-"""The means leave out a grid that takes GridSearchCV fewer seconds."""
-QUICK = [
-    held_out_grids.forest_classification,
-    held_out_grids.regression_tree,
-    held_out_grids.svm_kernels,
-    held_out_grids.tfidf_logistic,
-    held_out_grids.lightgbm_objectives,
-    grids.accidents_tree,
-]
+"""A grid that takes GridSearchCV fewer seconds is passed over."""
+MOST_SECONDS, PEERS_PER_GRID = 660, 3
+"""A grid is also passed over if its other searches, at so many times GridSearchCV's time, would end later."""
 
 TIMED = """
 import pickle, sys, time
@@ -90,10 +88,10 @@ best = max(seen.values(), key=lambda pair: pair[0])[1]
 }
 
 
-def prepared(make: Callable[[], grids.Grid]) -> tuple[Any, ...]:
+def prepared(make: Callable[[], grids.Grid], seed: int = 0) -> tuple[Any, ...]:
     grid = make()
     splitter = StratifiedKFold if is_classifier(grid.estimator) else KFold
-    return seeded(grid.estimator, 0), grid.values, grid.data, splitter(FOLDS, shuffle=True, random_state=0)
+    return seeded(grid.estimator, 0), grid.values, grid.data, splitter(FOLDS, shuffle=True, random_state=seed)
 
 
 def scores_in(results: dict[str, Any]) -> np.ndarray:
@@ -107,20 +105,29 @@ def behind(scores: np.ndarray, winner: int) -> float:
     return float(gap / (scores[best].std(ddof=1) / FOLDS**0.5)) if gap > 1e-12 else 0.0
 
 
+def searched(name: str, scratch: Path) -> tuple[float, dict[str, Any], Any]:
+    """The seconds, the winner and, of GridSearchCV, the `cv_results_`."""
+    command = [sys.executable, "-c", TIMED.format(SEARCHES[name]), scratch / "inputs", scratch / "outputs"]
+    if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+        raise RuntimeError(f"{name} failed:\n{done.stderr[-2000:]}")
+    return pickle.loads((scratch / "outputs").read_bytes())
+
+
 def timed(makes: list[Callable[[], grids.Grid]], scratch: Path) -> None:
-    rows = []
-    for make in makes:
-        inputs, outputs = scratch / "inputs", scratch / "outputs"
-        inputs.write_bytes(pickle.dumps(prepared(make)))
-        found = {}
-        for name, code in SEARCHES.items():
-            command = [sys.executable, "-c", TIMED.format(code), inputs, outputs]
-            subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
-            found[name] = pickle.loads(outputs.read_bytes())
-        peer, _, results = found.pop("GridSearchCV")
+    rows, end = [], time.monotonic() + MOST_SECONDS
+    for make in takewhile(lambda _: time.monotonic() < end, makes):
+        (scratch / "inputs").write_bytes(pickle.dumps(prepared(make)))
+        peer, _, results = searched("GridSearchCV", scratch)
+        if len(makes) > 1 and (peer < LONG or time.monotonic() + PEERS_PER_GRID * peer > end):
+            print(
+                json.dumps({"case": make.__name__, "GridSearchCV": round(peer, 1), "passed_over": True}),
+                flush=True,
+            )
+            continue
         scores, names = scores_in(results), [repr(sorted(params.items())) for params in results["params"]]
         row: dict[str, Any] = {"case": make.__name__, "GridSearchCV": round(peer, 1)}
-        for name, (seconds, best, _) in found.items():
+        for name in list(SEARCHES)[1:]:
+            seconds, best, _ = searched(name, scratch)
             winner = names.index(repr(sorted(best.items())))
             row[name] = {
                 "speedup": round(peer / seconds, 2),
@@ -129,7 +136,6 @@ def timed(makes: list[Callable[[], grids.Grid]], scratch: Path) -> None:
             }
         print(json.dumps(row), flush=True)
         rows.append(row)
-    rows = [row for row in rows if row["GridSearchCV"] >= LONG]
     for name in list(SEARCHES)[1:] if rows else ():
         speedup = statistics.geometric_mean(row[name]["speedup"] for row in rows)
         within = sum(row[name]["behind"] <= 1 for row in rows)
@@ -138,11 +144,15 @@ def timed(makes: list[Callable[[], grids.Grid]], scratch: Path) -> None:
 
 def replayed(make: Callable[[], grids.Grid]) -> list[tuple[float, float]]:
     """For each fold as the first, and the others in both directions: `behind`, and the share of rows asked for."""
-    model, values, data, cv = prepared(make)
+    model, values, data, cv = prepared(make, seed=1)  # the race's margin was chosen on the folds of seed 0
     search = pq.GridSearchCV(model, values, cv=cv, n_jobs=2, refit=False).fit(*data)
     table, scores = search.table_, scores_in(search.cv_results_)
     pipeline = table.live_pipeline
-    configurations = configurations_for(model, pipeline.steps, list(ParameterGrid(values)))
+    singles = [{key: [value] for key, value in candidate.items()} for candidate in ParameterGrid(values)]
+    configurations = [
+        dict(ChainMap(*chain(*part.values()))) for part in parts_of(model, singles, pipeline.steps)
+    ]
+    configurations = list(map(table.space.configuration, configurations))
     places = {configuration_id(configuration): at for at, configuration in enumerate(configurations)}
     siblings = Planner(pipeline, Scores(pipeline.task, table.metric)).siblings
     runs = []
@@ -182,8 +192,8 @@ def winners(makes: list[Callable[[], grids.Grid]], scratch: Path) -> None:
 if __name__ == "__main__":
     compileall.compile_dir(Path(pq.__file__).parent, quiet=1)  # as pip does, and has done for the peers
     everyday = [*held_out_grids.HELD_OUT, *grids.TUNED]
-    cases = {"quick": partial(timed, QUICK), "winners": partial(winners, everyday)}
+    long = [grids.accidents_tree, *held_out_grids.HELD_OUT, grids.reductions, grids.counts_sgd, grids.xgboost]
+    cases = {"timed": partial(timed, long), "winners": partial(winners, everyday)}
     if sys.argv[1:]:
-        cases["all"] = partial(timed, [*everyday, *grids.LARGE])
         cases |= {make.__name__: partial(timed, [make]) for make in [*everyday, *grids.LARGE]}
     run_cases(cases)

@@ -18,12 +18,11 @@ ROWS = 1000
 SERVED = {
     "trees": grids.tree,
     "forests": grids.forest,
-    "boosting": grids.histogram_boosting,
     "boosting_libraries": grids.lightgbm,
-    "ensembles": grids.adaboost,
+    "ensembles": grids.histogram_boosting,
     "svm": grids.rbf_svm,
     "neighbors": grids.neighbors,
-    "linear": grids.polynomial_ridge,
+    "ridge": grids.polynomial_ridge,
     "selection": grids.reductions,
     "text": grids.tfidf_bayes,
 }

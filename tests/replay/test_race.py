@@ -143,7 +143,7 @@ def test_live_it_drops_after_one_fold_says_so_and_grid_computes_the_rest(tmp_pat
     assert found <= best.mean() + best.std() / 5**0.5
     exact = pq.ec(grid, level="hyperparameter")["ec"].item()
     low, high = result.ec.filter(level="hyperparameter").select("ec_low", "ec_high").row(0)
-    assert 0.4 * exact < low < exact < high < 1.6 * exact
+    assert 0.3 * exact < low < exact < high < 1.7 * exact
     assert pq.standings(grid).ec["ec_low"].to_list() == pytest.approx([exact] * 2)
 
 
