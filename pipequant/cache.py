@@ -1,5 +1,6 @@
 """The cache on disk: bytes by key, in one SQLite file that survives kills and concurrent runs."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from platformdirs import user_cache_path
 
 from pipequant.notes import note
 
-_KEYS_PER_QUERY = 900
+_QUERY = "SELECT key, value FROM cache WHERE section = ? AND key IN (SELECT value FROM json_each(?))"
 _reported: set[Path] = set()
 
 
@@ -20,16 +21,11 @@ def cache_file() -> Path:
 
 def fetch(section: str, keys: Sequence[str], file: Path | None = None) -> dict[str, bytes]:
     """The stored values among `keys`. Without a `file`, in the cache that all tables share."""
-    found: dict[str, bytes] = {}
     if keys:
         file = file or cache_file()
         with _tolerant(file), closing(_connect(file)) as database:
-            for start in range(0, len(keys), _KEYS_PER_QUERY):
-                some = keys[start : start + _KEYS_PER_QUERY]
-                marks = ",".join("?" * len(some))
-                query = f"SELECT key, value FROM cache WHERE section = ? AND key IN ({marks})"
-                found.update(database.execute(query, [section, *some]))
-    return found
+            return dict(database.execute(_QUERY, [section, json.dumps(list(keys))]))
+    return {}
 
 
 def keep(entries: Mapping[tuple[str, str], bytes], file: Path | None = None) -> None:

@@ -65,8 +65,8 @@ Scored = tuple[str, int, Outcome]
 class Batch:
     """A worker calls `function(shared, *parcels, configurations, fold)`, with the parcels unpacked.
 
-    It yields an `Outcome` for each configuration, or hands configurations on in a list of further batches,
-    which any worker may take. The timeout holds from one yield to the next.
+    It yields an `Outcome` for each configuration, or hands all that are left on in a list of further
+    batches, which any worker may take. The timeout holds from one yield to the next.
     """
 
     function: Callable[..., Iterable[Outcome | list[Batch]]]
@@ -77,8 +77,6 @@ class Batch:
     """Batches that share it are cheaper on the same worker."""
     divisible: bool = True
     """After a crash or timeout, whether the configurations are tried singly. If not, they fail together."""
-    failure: str | None = None
-    """Set if the batch is known to fail, so that it need not run."""
 
 
 @dataclass(frozen=True)

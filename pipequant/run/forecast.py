@@ -83,7 +83,7 @@ def _sample(stage: Stage, rows: Counter[Any], path_of: PathOf) -> list[Batch]:
     kept: dict[Any, list[Batch]] = defaultdict(list)
     for batch in stage.batches:
         pieces, clocked = defaultdict(list), partial(_with_clock, batch.function)
-        for configuration in () if batch.failure else batch.configurations:
+        for configuration in batch.configurations:
             pieces[path_of(configuration)].append(configuration)
         for path, piece in pieces.items():
             seen[path] += 1

@@ -41,15 +41,16 @@ class Recorder:
         self._messages = {row[:3]: row[3] for row in self._failures.read().collect().iter_rows()}
         self._replacements: list[Entry] = []
         self._disagreeing = 0
-        self._incomplete = self._find_incomplete()
-        self._places = {row: place for place, row in enumerate(self._incomplete.select(ROW).iter_rows())}
-        self.stored, self.complete, self._numbers = {}, {}, {}
-        for name in folds:
-            rows = table.rows().filter(pl.col("dataset") == name)
-            self.stored[name] = self.complete[name] = StoredFolds(rows, not self.has_folds(name))
-            if self._places:
-                self.complete[name] = StoredFolds(rows.join(self._incomplete.lazy(), ROW, how="anti"))
-            self._numbers[name] = FoldNumbers(rows)
+        self.incomplete = self._find_incomplete()
+        self._places = {row: place for place, row in enumerate(self.incomplete.select(ROW).iter_rows())}
+        rows = {name: table.rows().filter(pl.col("dataset") == name) for name in folds}
+        self._numbers = {name: FoldNumbers(rows[name]) for name in folds}
+        self.complete = {
+            name: StoredFolds(
+                rows[name].join(self.incomplete.lazy(), ROW, how="anti"), not self.has_folds(name)
+            )
+            for name in folds
+        }
 
     def has_folds(self, dataset: str) -> bool:
         """Whether a configuration's folds are computed apart. If not, one outcome has all its rows."""
@@ -72,10 +73,9 @@ class Recorder:
             self._add_predictions(entry, outcome)
             self._table.add(entry)
         elif not message:
-            self._add_predictions(self._kept_of(self._incomplete.row(place, named=True), entry), outcome)
-        for folds in (self.stored, self.complete):
-            folds[dataset].add(key, fold)
-            folds[dataset].is_whole = not self.has_folds(dataset)
+            self._add_predictions(self._kept_of(self.incomplete.row(place, named=True), entry), outcome)
+        self.complete[dataset].add(key, fold)
+        self.complete[dataset].is_whole = not self.has_folds(dataset)
 
     def with_messages(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows with the whole text in `failure`, for the terminal."""

@@ -12,15 +12,14 @@ from typing import Any, Self
 
 import polars as pl
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError
 from pipequant.notes import note
-from pipequant.run import provenance
 from pipequant.run.backlog import Backlog
 from pipequant.run.evaluator import BudgetSpent, Clash, Evaluator
 from pipequant.run.journal import JournaledTable, count, locked
 from pipequant.run.kept_steps import KeptSteps
 from pipequant.run.layout import result_columns, table_schema
-from pipequant.run.provenance import evaluated, is_resumable, with_origin, with_versions
+from pipequant.run.provenance import evaluated, is_resumable, versions, with_origin, with_versions
 from pipequant.run.recorder import Recorder
 from pipequant.run.resume import carry_over, drop
 from pipequant.run.settings import PipelineOptions, vouched
@@ -52,24 +51,23 @@ class Session:
         self.evaluator, self.options, self.space = evaluator, options, evaluator.space
         self.computed = 0
         """How many outcomes this session has added."""
-        self._searcher, self._read_only = searcher, read_only
+        self._searcher, self._read_only, self._force = searcher, read_only, bool(options.get("force"))
         self._is_cut_short = False
         self._tags = vouched(options, self.space)
         with ExitStack() as stack:
             self.workers = stack.enter_context(self._start_workers())
             self._table = self._open(stack)
-            self._versions = provenance.versions()
+            self._versions = versions()
             stored = self._resumed()
             self._folds = evaluator.load(stored)
             self._store = self._open_store()
-            folder = self._store.folder.absolute() / "steps"
-            self._steps = KeptSteps(folder, stored is not None, bool(options.get("force")))
-            self._folder = None if read_only else folder
+            self._steps = KeptSteps(self._store.folder.absolute() / "steps", stored is not None, self._force)
+            self._folder = None if read_only else self._steps.folder
             if not read_only:
                 stack.callback(self._steps.tidy)
             stack.callback(evaluator.close)
             self._continue(stored)
-            self._recorder = Recorder(
+            self.recorder = Recorder(
                 self._table, evaluator, self._folds, self._store, options["predictions"] or 0
             )
             self._cleanup = stack.pop_all()
@@ -78,13 +76,11 @@ class Session:
         return self
 
     def __exit__(self, problem: type[BaseException] | None, *_: object) -> None:
-        if self.spent:
-            note(f"This run spent {self.spent:,.6g}.")
+        if self.evaluator.spent:
+            note(f"This run spent {self.evaluator.spent:,.6g}.")
         with self._cleanup:
             if problem is None and not self._read_only:
-                self.finish()
-                if self.options.get("out") and count(self.rows()):
-                    self._save()
+                self._finish()
             elif self.computed:
                 with suppress(PipequantError):  # the journals have the rows
                     self._save()
@@ -98,19 +94,12 @@ class Session:
         return self._table.described
 
     @property
-    def spent(self) -> float:
-        """The money that this session has paid."""
-        return self.evaluator.spent
-
-    @property
     def unit(self) -> str:
         """What to call an outcome."""
         return "row" if all(self._folds.values()) else "configuration"
 
     def folds(self, dataset: str) -> int:
         """How many calls a configuration takes: 1 if a call gives all its folds at once."""
-        if dataset not in self._folds:
-            raise unknown("dataset", dataset, self._folds)
         return self._folds[dataset] or 1
 
     def rows(self, dataset: str | None = None) -> pl.LazyFrame:
@@ -125,39 +114,30 @@ class Session:
 
         Here `failure` has the whole text.
         """
-        asked = [self.space.configuration(each) for each in configurations]
+        asked = [self.space.configuration(given) for given in configurations]
         keys = list(map(configuration_id, asked))
-        every = range(self.folds(dataset))
-        numbers = list(every) if folds is None else sorted(set(folds))
-        if not set(numbers) <= set(every):
-            raise PipequantError(f"{dataset} has folds 0 to {every[-1]}. Ask for those, not {numbers}.")
-        self.fill(self.backlog(dict(zip(keys, asked, strict=True)).values, dataset, numbers, incomplete=True))
+        numbers = range(self.folds(dataset)) if folds is None else sorted(set(folds))
+        self.fill(self.backlog(dict(zip(keys, asked, strict=True)).values, dataset, numbers))
         rows = self.rows(dataset).filter(pl.col("configuration").is_in(keys))
-        if self._recorder.has_folds(dataset):
+        if self.recorder.has_folds(dataset):
             rows = rows.filter(pl.col("fold").is_in(numbers))
         wanted = pl.LazyFrame({"configuration": keys}, {"configuration": pl.String})
         found = wanted.join(
             rows.sort("fold", maintain_order=True), "configuration", maintain_order="left_right"
         )
-        return self._recorder.with_messages(found.select(self._table.schema.names()).collect())
+        return self.recorder.with_messages(found.select(self._table.schema.names()).collect())
 
-    def failure_texts(self, dataset: str | None = None) -> Counter[str]:
-        """How often each failure occurs, in this run's datasets by default. For the terminal: they may quote data."""
-        names = self.datasets if dataset is None else [dataset]
-        failed = self.rows().filter(pl.col("dataset").is_in(names), pl.col("failure").is_not_null())
-        return Counter(self._recorder.with_messages(failed.collect(engine="streaming"))["failure"])
+    def failure_texts(self) -> Counter[str]:
+        """How often each failure occurs in this run's datasets. For the terminal: they may quote data."""
+        failed = self.rows().filter(pl.col("dataset").is_in(self.datasets), pl.col("failure").is_not_null())
+        return Counter(self.recorder.with_messages(failed.collect(engine="streaming"))["failure"])
 
     def backlog(
-        self,
-        configurations: Callable[[], Iterable[Configuration]],
-        dataset: str,
-        folds: Sequence[int],
-        incomplete: bool = False,
+        self, configurations: Callable[[], Iterable[Configuration]], dataset: str, folds: Sequence[int]
     ) -> Backlog:
-        """What the table lacks of these; with `incomplete`, also rows that lack predictions or a score."""
-        stored = self._recorder.complete if incomplete else self._recorder.stored
-        rows = self.rows(dataset)
-        return Backlog(dataset, configurations, folds, stored[dataset], self._read_only, self._folder, rows)
+        """What the table lacks of these. So far as a stored row lacks its predictions or a score, it is lacking too."""
+        stored, rows = self.recorder.complete[dataset], self.rows(dataset)
+        return Backlog(dataset, configurations, folds, stored, self._read_only, self._folder, rows)
 
     def fill(self, backlog: Backlog, on_outcome: Callable[[int], object] = int) -> None:
         """Compute and store a backlog. `on_outcome` is told how many of its folds each outcome covers."""
@@ -165,7 +145,7 @@ class Session:
             return
         if not self.computed:
             self._steps.start()
-            self._recorder.merge_texts()
+            self.recorder.merge_texts()
         if self.metadata.versions != self._versions:
             self._table.restate(with_versions(self.metadata, self._versions))
         dataset, added = backlog.dataset, set()
@@ -174,11 +154,11 @@ class Session:
                 for key, fold, outcome in outcomes:
                     is_first = not self.computed
                     self.computed += 1
-                    self._recorder.add(dataset, key, fold, outcome)
+                    self.recorder.add(dataset, key, fold, outcome)
                     if is_first:
                         self._steps.first_row_stored()
                     added.add(key)
-                    on_outcome(1 if self._recorder.has_folds(dataset) else self.folds(dataset))
+                    on_outcome(1 if self.recorder.has_folds(dataset) else self.folds(dataset))
         except BudgetSpent:
             self._is_cut_short = True
             raise
@@ -189,23 +169,18 @@ class Session:
             spoilt = uses & (pl.col("dataset") == dataset) & pl.col("configuration").is_in(list(added))
             self._table.restate(self.metadata, self._table.rows().filter(~spoilt))
             raise
-        self._recorder.replace_rows()
+        self.recorder.replace_rows()
 
     def predictions(self) -> Store:
         """The store, with all predictions so far readable."""
-        self._recorder.flush()
+        self.recorder.flush()
         return self._store
 
     def restate_facts(self, dataset: str, facts: DatasetFacts) -> None:
         self._table.restate(replace(self.metadata, datasets=self.metadata.datasets | {dataset: facts}))
 
-    def finish(self) -> None:
-        """Mark the run as ended, which leaving the block without an error also does."""
-        if not self._is_cut_short:
-            self._table.restate(with_origin(self.metadata, replacing=False))
-
     def table(self) -> Table:
-        """The table as it stands: saved at `out`, or else in memory."""
+        """Ends the run. The table is saved at `out`, or else in memory."""
         if self._is_cut_short and not self.metadata.metric:
             raise BudgetSpent(
                 "max_cost was reached before any row had a score. Run the same command to go on."
@@ -214,20 +189,27 @@ class Session:
             raise PipequantError(
                 f"Every configuration failed, so there are no scores: {failures.most_common()[0][0]}"
             )
+        self._finish()
         if out := self.options.get("out"):
-            self._save()
             table = open_file(Path(out).expanduser())
         else:
-            self._recorder.flush()
+            self.recorder.flush()
             rows = self._table.ordered().collect()
             table = open_stored(Stored("in memory", rows, self.metadata, predictions=(self._store,)), {})
         table.live_pipeline = self.evaluator.pipeline
         return table
 
+    def _finish(self) -> None:
+        """A forced run that was cut short resumes, and only one that has ended is replaced by the next."""
+        if not self._is_cut_short:
+            self._table.restate(with_origin(self.metadata, replacing=False))
+        if self.options.get("out") and count(self.rows()):
+            self._save()
+
     def _save(self) -> None:
-        self._recorder.replace_rows()
+        self.recorder.replace_rows()
         changed = self._table.save()
-        self._recorder.flush(tidy=changed)
+        self.recorder.flush(tidy=changed)
 
     def _start_workers(self) -> Workers:
         jobs, timeout = self.options["jobs"] or 1, self.options.get("timeout")
@@ -246,9 +228,9 @@ class Session:
         check_output(path, force=True)
         if not self._read_only:
             stack.enter_context(locked(path))
-        table = JournaledTable(path, bool(self.options.get("force")))
+        table = JournaledTable(path, self._force)
         if not is_resumable(table.metadata):
-            check_output(path, force=bool(self.options.get("force")))
+            check_output(path, force=self._force)
         return table
 
     def _open_store(self) -> Store:
@@ -262,9 +244,8 @@ class Session:
 
     def _resumed(self) -> Metadata | None:
         """The metadata of the stored table, unless that is to be replaced."""
-        old, force = self._table.metadata, self.options.get("force")
-        is_format_1 = "configuration" not in self._table.schema
-        if not (old and is_resumable(old)) or (force and (is_format_1 or not evaluated(old).replacing)):
+        old, is_format_1 = self._table.metadata, "configuration" not in self._table.schema
+        if not (old and is_resumable(old)) or (self._force and (is_format_1 or not evaluated(old).replacing)):
             return None
         if is_format_1:
             raise PipequantError(
@@ -278,7 +259,7 @@ class Session:
         return with_origin(
             replace(self.evaluator.describe(list(columns)), versions=self._versions),
             searcher=self._searcher,
-            replacing=bool(self.options.get("force")),
+            replacing=self._force,
             vouched=self._tags,
         )
 
@@ -297,7 +278,7 @@ class Session:
 
     def _carry_over(self, results: dict[str, Any]) -> bool:
         """Keep the rows that fit this run, by their digests and by a check of the user's code. False if none do."""
-        table, prune = self._table, bool(self.options.get("force") or self.options.get("prune"))
+        table, prune = self._table, self._force or bool(self.options.get("prune"))
         schema = table_schema(self.space, results)
         renamed = carry_over(table, self._describe(results), schema, self.evaluator, prune=prune)
         if renamed is None:

@@ -99,7 +99,7 @@ def grid(
     with open_session(pipeline, X, y, {**named, **options}, read_only=dry_run) as session:
         configurations = session.evaluator.configurations
         backlogs = [
-            session.backlog(configurations, each, range(session.folds(each))) for each in session.datasets
+            session.backlog(configurations, name, range(session.folds(name))) for name in session.datasets
         ]
         rows = session.evaluator.size * sum(map(session.folds, session.datasets))
         if dry_run:
@@ -109,7 +109,6 @@ def grid(
         except BudgetSpent as stop:
             logger.warning(f"{stop} This run added {session.computed:,} of {rows:,} rows.")
             return session.table()
-        session.finish()
         _summarise(session, rows, time.monotonic() - started)
         if session.computed and session.evaluator.fits and (sheets := session.evaluator.sheets()):
             from pipequant.studies.diagnosing.importance import store_importance
@@ -138,13 +137,14 @@ def _fill(session: Session, backlogs: Sequence[Backlog], rows: int) -> None:
     stored, unit = rows - sum(map(len, backlogs)), session.unit
     if 0 < stored < rows:
         note(f"Resuming: {stored:,} of {rows:,} {unit}s are stored already.")
+    if again := len(session.recorder.incomplete):
+        note(
+            f"Computing {again:,} stored rows again, to add their predictions (--predictions 0 skips this) "
+            "or a score that they lack."
+        )
     try:
         for backlog in filter(None, backlogs):
-            _fill_dataset(session, backlog, _shape(session, backlog))
-        for each in backlogs:
-            if backlog := session.backlog(each.configurations, each.dataset, each.folds, incomplete=True):
-                purpose = "to add their predictions (--predictions 0 skips this) or a score that they lack"
-                _fill_dataset(session, backlog, f"computing {len(backlog):,} stored rows again, {purpose}")
+            _fill_dataset(session, backlog)
     except KeyboardInterrupt:
         if session.options.get("out"):
             note(
@@ -153,25 +153,21 @@ def _fill(session: Session, backlogs: Sequence[Backlog], rows: int) -> None:
         raise
 
 
-def _shape(session: Session, backlog: Backlog) -> str:
-    folds, examples = len(backlog.folds), session.metadata.facts(backlog.dataset).rows
-    return (
-        f"{session.evaluator.size:,} configurations"
+def _fill_dataset(session: Session, backlog: Backlog) -> None:
+    name, folds, size = backlog.dataset, len(backlog.folds), session.evaluator.size
+    total, examples = size * folds, session.metadata.facts(name).rows
+    note(
+        f"{name}: {size:,} configurations"
         + (f" × {folds} folds" if folds > 1 and not session.options.get("per_example") else "")
-        + (f" on {examples:,} examples" if examples else "")
+        + (f" on {examples:,} examples." if examples else ".")
     )
-
-
-def _fill_dataset(session: Session, backlog: Backlog, headline: str) -> None:
-    name, total = backlog.dataset, session.evaluator.size * len(backlog.folds)
-    note(f"{name}: {headline}.")
     with progress(total, name, session.unit, initial=total - len(backlog)) as bar:
 
         def advance(folds: int) -> None:
             if bar.n == total - len(backlog):  # the time left would be misjudged if the preparation counted
                 bar.unpause()
-            if session.spent:
-                bar.set_postfix_str(f"spent {session.spent:,.6g}", refresh=False)
+            if session.evaluator.spent:
+                bar.set_postfix_str(f"spent {session.evaluator.spent:,.6g}", refresh=False)
             bar.update(folds)
 
         session.fill(backlog, advance)

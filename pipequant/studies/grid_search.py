@@ -182,10 +182,9 @@ class GridSearchCV(model_selection.GridSearchCV):
                 search_session(session, "race")
             else:
                 name, folds = evaluator.dataset.name, range(self.n_splits_)
-                backlog = session.backlog(evaluator.configurations, name, folds, incomplete=True)
+                backlog = session.backlog(evaluator.configurations, name, folds)
                 with progress(len(backlog), "Fitting", "fit") as bar:
                     session.fill(backlog, bar.update)
-            session.finish()
             rows = session.rows(evaluator.dataset.name).collect()
             if rows["failure"].null_count():
                 self._table = session.table()

@@ -1,7 +1,7 @@
 """Runs jobs on a Dask cluster. All that a job needs travels through the scheduler.
 
 Each Dask thread keeps a worker process of its own, so timeouts, crashes and thread counts are as they are
-locally, and an estimator that kills its process never takes a Dask worker with it.
+locally, and an estimator that kills its process never takes a Dask worker with it. A job's results come when it has ended.
 """
 
 from __future__ import annotations
@@ -12,38 +12,27 @@ import time
 import uuid
 import warnings
 from collections.abc import Generator, Iterable
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
 from functools import cache
 from importlib.metadata import version
 from queue import Empty, SimpleQueue
 from typing import Any
 
 import cloudpickle
-from distributed import Client, Future, KilledWorker, get_worker
+from distributed import Client, Future, get_worker
 
 from pipequant import __version__
 from pipequant.errors import PipequantError
 from pipequant.notes import note
-from pipequant.workers.jobs import Job, WorkerLost, Workers, ready
+from pipequant.workers.jobs import Job, Workers, ready
 from pipequant.workers.parcels import Parcel
 from pipequant.workers.worker import WAITING, Worker
 
 _CONNECT_SECONDS = 10
-_REPORT_SECONDS = 2.0
+_CHECK_SECONDS = 2.0
 _LEAST_SUBMITTED = 64  # enough for an adaptive cluster to see that there is work
 _PARCELS_HELD = 8
-_ATTEMPTS = 3
 _this_thread = threading.local()
-
-
-@dataclass
-class _Running:
-    job: Job
-    future: Future
-    attempt: int
-    seen: int
-    """How many of its results have been passed on. A job that Dask runs again gives them again."""
 
 
 class ClusterWorkers(Workers):
@@ -65,63 +54,47 @@ class ClusterWorkers(Workers):
                 "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
             ) from problem
         self._parcels: dict[str, Future] = {}
-        self._topic = f"pipequant-{uuid.uuid4().hex}"
-        self._news: SimpleQueue[Any] = SimpleQueue()
-        self._client.subscribe_topic(self._topic, lambda event: self._news.put(event[1]))
         self._threads, self._counted = 0, 0.0
         if not self._client.nthreads():
             note("The scheduler has no workers yet. The run starts when the first one joins.")
 
     @property
     def size(self) -> int:
-        if time.monotonic() - self._counted > _REPORT_SECONDS:
+        if time.monotonic() - self._counted > _CHECK_SECONDS:
             self._threads, self._counted = sum(self._client.nthreads().values()), time.monotonic()
         return max(self._threads, 1)
 
     def run(self, jobs: Iterable[Job | None]) -> Generator[tuple[Job, Any]]:
-        jobs = iter(jobs)
-        running: dict[str, _Running] = {}
+        jobs, running = iter(jobs), dict[Future, Job]()
+        ended: SimpleQueue[Future] = SimpleQueue()
         try:
-            while True:
-                self._check_connection()
+            while self._client.status == "running":
                 for job in ready(jobs, max(3 * self.size, _LEAST_SUBMITTED) - len(running)):
-                    self._submit(running, job, 1, 0)
+                    running[future := self._submitted(job)] = job
+                    future.add_done_callback(ended.put)
                 if not running:
                     return
-                try:
-                    key, report = self._news.get(timeout=_REPORT_SECONDS)
-                except Empty:
-                    continue
-                if each := running.get(key):
-                    first, results = pickle.loads(report) if report else (0, self._finish(running, key))
-                    for number, result in enumerate(results, first):
-                        if number == each.seen or isinstance(result, WorkerLost):
-                            each.seen += 1
-                            yield each.job, result
+                with suppress(Empty):
+                    job = running.pop(future := ended.get(timeout=_CHECK_SECONDS))
+                    yield from ((job, result) for result in _results_of(future))
+            raise PipequantError("The Dask scheduler is gone. Start it and run the same command to resume.")
         finally:
             if running and self._client.status == "running":
-                self._client.cancel([each.future for each in running.values()])
+                self._client.cancel(list(running))
 
     def close(self) -> None:
         self._parcels.clear()
         if not self._borrowed:
             self._client.close()
-        elif self._client.status == "running":
-            self._client.unsubscribe_topic(self._topic)
 
-    def _check_connection(self) -> None:
-        if self._client.status != "running":
-            raise PipequantError("The Dask scheduler is gone. Start it and run the same command to resume.")
-
-    def _submit(self, running: dict[str, _Running], job: Job, attempt: int, seen: int) -> None:
+    def _submitted(self, job: Job) -> Future:
         key = f"pipequant-{uuid.uuid4().hex}"
         call = cloudpickle.dumps((job.function, job.arguments, self.timeout))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            parcels = map(self._held, job.parcels)
-            future = self._client.submit(_carry_out, call, _versions(), self._topic, key, *parcels, key=key)
-        running[key] = _Running(job, future, attempt, seen)
-        future.add_done_callback(lambda _: self._news.put((key, None)))
+            return self._client.submit(
+                _carry_out, call, _versions(), key, *map(self._held, job.parcels), key=key
+            )
 
     def _held(self, parcel: Parcel) -> Future:
         """The parcel as a task's result. Scattered data would be lost with the workers that hold it."""
@@ -131,22 +104,18 @@ class ClusterWorkers(Workers):
         self._parcels = dict(list(self._parcels.items())[-_PARCELS_HELD:]) | {parcel.key: future}
         return future
 
-    def _finish(self, running: dict[str, _Running], key: str) -> list[Any]:
-        done = running.pop(key)
-        try:
-            return pickle.loads(done.future.result())
-        except PipequantError:
-            raise
-        except Exception as problem:
-            self._check_connection()
-            if isinstance(problem, KilledWorker) and done.attempt < _ATTEMPTS:
-                self._parcels.clear()
-                self._submit(running, done.job, done.attempt + 1, done.seen)
-                return []
-            raise PipequantError(
-                f"The Dask cluster failed ({type(problem).__name__}: {problem}). Check that the scheduler and "
-                "its workers run, with pipequant installed, and run the same command to resume."
-            ) from problem
+
+def _results_of(future: Future) -> list[Any]:
+    """Dask itself runs a task again whose worker has left, three times by default."""
+    try:
+        return pickle.loads(future.result())
+    except PipequantError:
+        raise
+    except Exception as problem:
+        raise PipequantError(
+            f"The Dask cluster failed ({type(problem).__name__}: {problem}). Check that the scheduler and "
+            "its workers run, with pipequant installed, and run the same command to resume."
+        ) from problem
 
 
 @cache
@@ -154,8 +123,8 @@ def _versions() -> dict[str, str]:
     return {"pipequant": __version__, "scikit-learn": version("scikit-learn")}
 
 
-def _carry_out(call: bytes, expected: dict[str, str], topic: str, key: str, *parcels: Parcel) -> bytes:
-    """On a Dask worker: all of a job's results. A long job also reports them on the way."""
+def _carry_out(call: bytes, expected: dict[str, str], key: str, *parcels: Parcel) -> bytes:
+    """On a Dask worker: all of a job's results."""
     for name, own in _versions().items():
         if own != expected[name]:
             raise PipequantError(
@@ -166,7 +135,6 @@ def _carry_out(call: bytes, expected: dict[str, str], topic: str, key: str, *par
         _this_thread.worker = Worker()
     function, arguments, timeout = pickle.loads(call)
     host, results = get_worker(), []
-    reported, last = 0, time.monotonic()
     with closing(_this_thread.worker.run(Job(function, arguments, parcels), timeout)) as coming:
         for result in coming:
             if result is not WAITING:
@@ -174,7 +142,4 @@ def _carry_out(call: bytes, expected: dict[str, str], topic: str, key: str, *par
             # Dask lets a cancelled task run on: its client was interrupted, or has died.
             if getattr(host.state.tasks.get(key), "state", "cancelled") == "cancelled":
                 break
-            if len(results) > reported and time.monotonic() - last > _REPORT_SECONDS:
-                host.log_event(topic, (key, cloudpickle.dumps((reported, results[reported:]))))
-                reported, last = len(results), time.monotonic()
     return cloudpickle.dumps(results)

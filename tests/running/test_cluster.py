@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,7 +17,6 @@ from distributed import Client
 from running_kit import Project, agrees_with_predictions, scores, wait_for, write_images
 
 import pipequant as pq
-from pipequant.run.journal import JournaledTable
 from pipequant.workers import cluster as cluster_module
 from pipequant.workers.jobs import Job
 
@@ -62,43 +60,42 @@ def test_a_cluster_gives_the_local_scores_whatever_happens_to_its_workers(
     expected = project.unbroken(jobs=2)
     assert sum(bool(row["failure"]) for row in expected) == 2
 
-    project.fault("slow-1")
     project.fault("hang-2")
     with ThreadPoolExecutor(1) as threads:
         try:
             run = threads.submit(cli, *project.words("--scheduler", cluster.address))
             hanging = wait_for(project.waiting)[0]
-            wait_for(lambda: len(JournaledTable(project.out).rows().collect()))  # stored in mid-job
             ancestors = {each.pid for each in psutil.Process(hanging).parents()}
             [victim] = [each for each in cluster.workers if each.pid in ancestors]
             victim.kill()
             wait_for(lambda: len(cluster.client.nthreads()) == 1)
         finally:
-            for fault in ("slow-1", "hang-2"):
-                (project.control / fault).unlink()
+            (project.control / "hang-2").unlink()
         assert run.result(120).status == 0
     assert scores(project.out) == expected
     assert agrees_with_predictions(pq.open_table(project.out))
-    check_giving_up_stops_the_job(cluster)
+    check_giving_up_stops_the_job(cluster, tmp_path / "pid")
 
     monkeypatch.setattr(cluster_module, "_versions", lambda: {"pipequant": "0.0.0"})
     with pytest.raises(pq.PipequantError, match="Install one version everywhere"):
         project.grid(scheduler=cluster.client, retry=True)
 
 
-def check_giving_up_stops_the_job(cluster):
+def check_giving_up_stops_the_job(cluster, file):
     """As Ctrl-C does."""
 
     def endless():
-        yield os.getpid()
-        time.sleep(600)
+        file.write_text(str(os.getpid()))
+        yield time.sleep(600)
 
-    with (
-        cluster_module.ClusterWorkers(cluster.client) as workers,
-        closing(workers.run([Job(endless)])) as results,
-    ):
-        _, pid = next(results)
-    wait_for(lambda: not psutil.pid_exists(pid))
+    def jobs():
+        yield from (Job(endless), None)
+        wait_for(lambda: file.exists() and file.read_text())
+        raise KeyboardInterrupt
+
+    with cluster_module.ClusterWorkers(cluster.client) as workers, pytest.raises(KeyboardInterrupt):
+        list(workers.run(jobs()))
+    wait_for(lambda: not psutil.pid_exists(int(file.read_text())))
 
 
 def check_images_need_no_shared_disk(cluster, folder, monkeypatch):

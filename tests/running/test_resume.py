@@ -149,7 +149,7 @@ def test_pruning_keeps_the_algorithms_that_did_not_change(finished):
 def test_an_upgrade_is_recorded_only_once_it_has_computed_rows(finished, monkeypatch, capsys):
     before = finished.grid().metadata.versions
     upgraded = before | {"scikit-learn": "99.0"}
-    monkeypatch.setattr("pipequant.run.provenance.versions", lambda: upgraded)
+    monkeypatch.setattr("pipequant.run.session.versions", lambda: upgraded)
     assert finished.grid().metadata.versions == before
     finished.define([1, 2, 3, 4])
     metadata = finished.grid().metadata

@@ -28,7 +28,7 @@ from pipequant.evaluators.sklearn.planner import BATCH, Planner
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.features.preparation import check_suited
 from pipequant.run.backlog import Backlog, chunks
-from pipequant.run.batches import run_stage
+from pipequant.run.batches import failing, run_stage
 from pipequant.run.evaluator import Batch, Outcome, Scored, Stage
 from pipequant.run.settings import PipelineOptions, vouched
 from pipequant.space import Configuration, Space, Value
@@ -223,7 +223,7 @@ class SklearnEvaluator:
             for fold, lacking in backlog.by_fold(batch):
                 share, left = math.ceil(left / workers), left - len(lacking)
                 if isinstance(material, str):
-                    yield Batch(_evaluate, lacking, fold, failure=material)
+                    yield failing(lacking, fold, material)
                     continue
                 for piece in (
                     self._planner.batches(lacking, size, share) if len(lacking) > share else [lacking]
