@@ -1,7 +1,8 @@
 """Runs jobs on a Dask cluster. All that a job needs travels through the scheduler.
 
 Each Dask thread keeps a worker process of its own, so timeouts, crashes and thread counts are as they are
-locally, and an estimator that kills its process never takes a Dask worker with it. A job's results come when it has ended.
+locally, and an estimator that kills its process never takes a Dask worker with it.
+A job's results come when it has ended.
 """
 
 from __future__ import annotations
