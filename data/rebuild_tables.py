@@ -1,4 +1,4 @@
-"""Rebuild the image tables from their public images.
+"""Rebuild the image tables from their public images, and the agent's table from its published results.
 
     pip install ".[cnn,pretrained]" elpv-dataset
     git clone https://github.com/zxaoyou/segmentation_WBC && git -C segmentation_WBC checkout fa9c016
@@ -7,9 +7,11 @@
     python data/rebuild_tables.py solar-cells-mono
     python data/rebuild_tables.py solar-cells-poly
     python data/rebuild_tables.py pretrained-white-cells --source segmentation_WBC
+    python data/rebuild_tables.py agent-hotpotqa --source agent-hotpotqa.csv
 
-Each command sorts the images into one folder per class, then runs a pipeline on them: `pretrained` for the last,
-and `paper` for the others. It resumes if it was interrupted.
+Each command on images sorts them into one folder per class, then runs a pipeline on them: `pretrained` for
+pretrained-white-cells, and `paper` for the others. It resumes if it was interrupted.
+The agent's CSV has AgentOpt's results in the columns planner, solver, example, score and cost.
 tables/README.md has the credit and the licences.
 """
 
@@ -30,6 +32,7 @@ SOLAR_SAMPLE = 600
 WHITE_CELL_SETS = {"white-cells-tecom": "Dataset 1", "white-cells-cellavision": "Dataset 2"}
 SOLAR_CELL_SETS = {"solar-cells-mono": "mono", "solar-cells-poly": "poly"}
 PRETRAINED = {"pretrained-white-cells": "white-cells-tecom"}
+AGENT = "agent-hotpotqa"
 
 # Label 5 is left out: one basophil in one set and three in the other can't fill five folds.
 WHITE_CELL_CLASSES = {"1": "neutrophil", "2": "lymphocyte", "3": "monocyte", "4": "eosinophil"}
@@ -85,10 +88,27 @@ def lay_out(images: dict[Path, str], folder: Path) -> None:
         shutil.copyfile(image, copy)
 
 
+def import_agent(source: Path, out: Path) -> None:
+    pq.import_results(
+        source,
+        steps=["planner", "solver"],
+        fold="example",
+        fold_kind="examples",
+        metric="score",
+        maximize=True,
+        name=AGENT,
+        out=out,
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("name", choices=[*WHITE_CELL_SETS, *SOLAR_CELL_SETS, *PRETRAINED])
-    parser.add_argument("--source", type=Path, help="white cells: the checkout, or a folder sorted by class")
+    parser.add_argument("name", choices=[*WHITE_CELL_SETS, *SOLAR_CELL_SETS, *PRETRAINED, AGENT])
+    parser.add_argument(
+        "--source",
+        type=Path,
+        help="white cells: the checkout, or a folder sorted by class; the agent: the CSV",
+    )
     parser.add_argument("--images", type=Path, default=Path("study"), help="the images go to IMAGES/NAME")
     parser.add_argument("--tables", type=Path, default=Path("study"), help="the table is TABLES/NAME.parquet")
     parser.add_argument("--jobs", type=int, default=-1, help="processes (default: one per core)")
@@ -97,10 +117,13 @@ def main() -> None:
     dataset = PRETRAINED.get(args.name, args.name)
     if dataset in SOLAR_CELL_SETS:
         images = solar_cells(SOLAR_CELL_SETS[dataset])
-    elif args.source:
-        images = white_cells(args.source, WHITE_CELL_SETS[dataset])
-    else:
+    elif not args.source:
         parser.error(f"{args.name} needs --source")
+    elif dataset == AGENT:
+        args.tables.mkdir(parents=True, exist_ok=True)
+        return import_agent(args.source, args.tables / f"{AGENT}.parquet")
+    else:
+        images = white_cells(args.source, WHITE_CELL_SETS[dataset])
     folder = args.images / dataset
     lay_out(images, folder)
     if not args.images_only:

@@ -144,10 +144,7 @@ class JournaledTable:
 
     def save(self) -> bool:
         """Merge the journal into the table, and say whether that changed the file."""
-        if self._journal:
-            journal, self._journal = self._journal, None
-            with suppress(OSError):
-                journal.close()
+        self.close()
         if changed := self._changed:
             before = _identity(self.path)
             try:
@@ -160,6 +157,12 @@ class JournaledTable:
                     self._journal_path.unlink(missing_ok=True)
                     _remove_scratch(self.path)
         return changed
+
+    def close(self) -> None:
+        journal, self._journal = self._journal, None
+        if journal:
+            with suppress(OSError):
+                journal.close()
 
     def _start_from(self, rows: pl.LazyFrame) -> None:
         self.schema = rows.collect_schema()

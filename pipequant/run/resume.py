@@ -45,7 +45,7 @@ def carry_over(
     """
     rows, old, present = table.rows(), table.metadata, table.schema
     assert old and old.space and new.space
-    if reason := _whole_change(old, new):
+    if reason := _whole_change(old, new, evaluator.fits):
         drop(rows, [(reason, pl.repeat(True, pl.len()))], table.path, prune)
         return None
     translations = {
@@ -87,14 +87,15 @@ def _new_ids(rows: pl.LazyFrame, space: Space) -> pl.DataFrame:
     return distinct.with_columns(configuration=pl.Series(keys, dtype=pl.String))
 
 
-def _whole_change(old: Metadata, new: Metadata) -> str | None:
+def _whole_change(old: Metadata, new: Metadata, fits: bool) -> str | None:
     assert old.space and new.space
     if old.seed != new.seed:
         return f"the seed was {old.seed} and is now {new.seed}"
     if old.space.step_names != new.space.step_names:
         return f"the steps were {', '.join(old.space.step_names)}"
     if evaluated(old).scores != evaluated(new).scores:
-        return "the task or the scoring has changed"
+        kept = "the objective has changed (only --prune uses the steps' kept outputs again)"
+        return "the task or the scoring has changed" if fits else kept
     return None
 
 

@@ -228,7 +228,7 @@ class Session:
         check_output(path, force=True)
         if not self._read_only:
             stack.enter_context(locked(path))
-        table = JournaledTable(path, self._force)
+        table = stack.enter_context(closing(JournaledTable(path, self._force)))
         if not is_resumable(table.metadata):
             check_output(path, force=self._force)
         return table

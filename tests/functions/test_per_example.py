@@ -65,7 +65,7 @@ def test_more_examples_another_model_and_another_judge_cost_only_what_is_new():
     assert paid_once() == 120
     assert_complete(grid(questions, steps(solvers=(1, 2, 3, 4))), 240)
     assert paid_once() == 60
-    with pytest.raises(PipequantError, match=r"scoring has changed.*--prune"):
+    with pytest.raises(PipequantError, match=r"objective has changed.*--prune"):
         grid(questions, objective=lambda solution: solution["answer"])
     table = grid(questions, objective=lambda solution: solution["answer"], prune=True)
     assert table.frame()["loss"].max() == 5 and paid_once() == 0

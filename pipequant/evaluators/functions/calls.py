@@ -13,7 +13,6 @@ from functools import cached_property, partial
 from typing import Any
 
 from pipequant.evaluators.functions.pipeline import DATA, FunctionPipeline
-from pipequant.evaluators.functions.retrying import Retrier
 from pipequant.evaluators.functions.written import stamp, written_files
 from pipequant.hashing import code_digest, key_of
 from pipequant.run.evaluator import Clash
@@ -23,6 +22,7 @@ from pipequant.table.writing import disk_errors
 
 _BUDGET_BYTES = 10e9
 """Where a store saves only time, it takes no more outputs once it is this large."""
+Attempt = Callable[..., tuple[Kept, Any]]
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,12 @@ class Plan:
     """Serves all tables, and holds only the outputs of steps that have a version."""
     afresh: bool
     force: bool
-    retrier: Retrier | None
-    """Only where a call gets one example."""
+    retried: Callable[[Call, Attempt], tuple[Kept, Any]] | None
+    """Only where a call gets one example: makes the attempt in its turn, and again if it fails."""
+
+    @property
+    def per_example(self) -> bool:
+        return self.retried is not None
 
 
 class Call:
@@ -89,7 +93,9 @@ class Call:
         self.calls_left = len(plan.pipeline.steps) - depth - (plan.pipeline.objective is None)
         """After this one. The objective has none."""
         # On the whole data, a flat space's rows are all that there is to keep.
-        self.version = plan.versions.get(self.algorithm) if plan.pipeline.objective or plan.retrier else None
+        self.version = (
+            plan.versions.get(self.algorithm) if plan.pipeline.objective or plan.per_example else None
+        )
 
     @cached_property
     def key(self) -> str:
@@ -102,7 +108,7 @@ class Call:
     @cached_property
     def given(self) -> str:
         """A digest of the input. That of the data is in the key."""
-        if self.plan.retrier:  # the input is a kept output, byte for byte
+        if self.plan.per_example:  # the input is a kept output, byte for byte
             return key_of(self.prefix.content)
         return code_digest(self.prefix.arguments(), with_state=True) if any(self.prefix.seconds) else ""
 
@@ -110,7 +116,7 @@ class Call:
         """The function with copies of its input and values. Calls that overlap share objects such as a client."""
         assert self.function.function
         keywords = {
-            name: value if self.plan.retrier and not isinstance(value, DATA) else copy.deepcopy(value)
+            name: value if self.plan.per_example and not isinstance(value, DATA) else copy.deepcopy(value)
             for name, value in (self.function.fixed | self.function.values(self.cells)).items()
         }
         keywords |= dict.fromkeys(self.function.seeded, self.seed)
@@ -135,8 +141,8 @@ class Call:
         """An example's call must be on disk. For any other, a full disk costs time and never the run."""
         kept, optional = kept._replace(input=self.given), suppress(OSError, OverflowError, sqlite3.Error)
         if store := self.plan.store:
-            with disk_errors(store.file) if self.plan.retrier else optional:
-                store.keep(self.key, kept, math.inf if self.plan.retrier else _BUDGET_BYTES)
+            with disk_errors(store.file) if self.plan.per_example else optional:
+                store.keep(self.key, kept, math.inf if self.plan.per_example else _BUDGET_BYTES)
         if self.version is not None:
             with optional:
                 self.plan.shared_store.keep(self._shared_key, kept, _BUDGET_BYTES)

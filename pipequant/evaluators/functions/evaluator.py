@@ -151,7 +151,7 @@ class FunctionEvaluator(Evaluator):
                 shared_store=StepStore(cache_file().parent),
                 afresh=backlog.afresh,
                 force=bool(self.options.get("force")),
-                retrier=self.retrier,
+                retried=self.retrier.retried if self.retrier else None,
             )
             self._plans[backlog.afresh] = plan, workers.pack(plan)
         plan, parcel = self._plans[backlog.afresh]

@@ -101,7 +101,9 @@ def _after(call: Call) -> Prefix | Columns:
     if call.function.function is None:
         return replace(prefix, seconds=(*prefix.seconds, 0.0))
     # An objective's rows are in the table. Those of an example may be paid for, and yet be dropped from it.
-    is_keepable = not prefix.live and (is_versioned or plan.retrier or (call.calls_left and not plan.afresh))
+    is_keepable = not prefix.live and (
+        is_versioned or plan.per_example or (call.calls_left and not plan.afresh)
+    )
     if is_keepable and (kept := call.recall()):
         return _followed(call, kept, [])
     if plan.afresh and is_versioned:
@@ -111,7 +113,7 @@ def _after(call: Call) -> Prefix | Columns:
     prefix.check_files()
     started_ns = time.time_ns()
     try:
-        kept, output = plan.retrier.retried(call, _attempt) if plan.retrier else _attempt(call)
+        kept, output = plan.retried(call, _attempt) if plan.retried else _attempt(call)
     except NotCalled:
         return {NOT_CALLED: True}
     except Question:
@@ -130,10 +132,9 @@ def _after(call: Call) -> Prefix | Columns:
     return _followed(call, kept, [] if kept.content else [output])
 
 
-def _attempt(call: Call) -> tuple[Kept, Any]:
+def _attempt(call: Call, run: Account | None = None, timeout: float | None = None) -> tuple[Kept, Any]:
     """The call, as yet without input, files or content, and its output. That of the objective is its columns."""
-    plan, retrier = call.plan, call.plan.retrier
-    function, account = call.bound(), Account(run=retrier.account if retrier else None)
+    plan, function, account = call.plan, call.bound(), Account(run=run)
 
     def measured(value: Any) -> Columns:
         seconds, columns = time.perf_counter() - start, read_result(value, plan.metric)
@@ -143,18 +144,18 @@ def _attempt(call: Call) -> tuple[Kept, Any]:
             _ROWS: len(columns.get("fold_name", [None])),
         }
 
-    if not retrier:
+    if not plan.per_example:
         seed_globals(call.seed)
         if torch := sys.modules.get("torch"):
             torch.manual_seed(call.seed)
     start = time.perf_counter()
     with charged_to(account):
         convert = (lambda value: value) if call.calls_left else measured
-        values, has_yielded = values_of(function, convert, retrier.timeout if retrier else None)
+        values, has_yielded = values_of(function, convert, timeout)
     kept = Kept(call.algorithm, "", time.perf_counter() - start, account.total, {}, b"")
     if call.calls_left:
         return kept, values if has_yielded else values[0]
-    if retrier and (has_yielded or "fold_name" in values[0]):
+    if plan.per_example and (has_yielded or "fold_name" in values[0]):
         raise PipequantError("It gave several scores for one example. Return a number, or a dict of them.")
     return kept, stacked(values) if has_yielded else values[0]
 
@@ -162,7 +163,7 @@ def _attempt(call: Call) -> tuple[Kept, Any]:
 def _is_worth_keeping(call: Call, kept: Kept, output: object) -> bool:
     """A step that returns nothing works by what it leaves behind, which no store can bring back."""
     is_slow = kept.seconds > max(_COSTLY_SECONDS, len(kept.content) / _BYTES_PER_SECOND)
-    is_promised = call.version is not None or call.plan.retrier is not None
+    is_promised = call.version is not None or call.plan.per_example
     return is_promised or (output is not None and (is_slow or kept.cost > 0))
 
 
@@ -171,7 +172,7 @@ def _pickled(call: Call, output: object) -> bytes:
     try:
         return cloudpickle.dumps(output)
     except Exception as problem:
-        if call.plan.retrier:
+        if call.plan.per_example:
             raise PipequantError(
                 f"The output of {call.algorithm} can't be pickled ({problem}), and so not kept. Return plain data."
             ) from problem
@@ -182,7 +183,7 @@ def _followed(call: Call, kept: Kept, live: list[Any]) -> Prefix | Columns:
     before = call.prefix
     if not call.calls_left:
         return _with_costs(call, live[0] if live else pickle.loads(kept.content))
-    said = {call.step: _text_of(pickle.loads(kept.content))} if call.plan.retrier else {}
+    said = {call.step: _text_of(pickle.loads(kept.content))} if call.plan.per_example else {}
     return Prefix(
         call.key,
         kept.content,

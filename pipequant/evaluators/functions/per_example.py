@@ -59,9 +59,7 @@ class PerExampleEvaluator(FunctionEvaluator):
             before = stored.facts(name) if stored else DatasetFacts()
             self._examples[name], self._facts[name] = read_examples(data, before)
         if stored:
-            note(
-                "No stored call is made again, so a change in a file or a service that it used goes unnoticed."
-            )
+            note("No stored call is made again, so a change in a file, setting or service goes unnoticed.")
         elif not self.options.get("out"):
             note("Without `out`, the outputs of the calls are lost when Python ends.")
         return {name: len(examples) for name, examples in self._examples.items()}

@@ -5,18 +5,16 @@ from __future__ import annotations
 import random
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipequant.errors import PipequantError
+from pipequant.evaluators.functions.calls import Attempt, Call
 from pipequant.evaluators.functions.spending import Account
 from pipequant.run.evaluator import BudgetSpent, failure_text
 from pipequant.table.step_store import Kept
-
-if TYPE_CHECKING:
-    from pipequant.evaluators.functions.calls import Call
 
 FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.5, 60.0
 _ROOM_PER_SUCCESS = 0.25
@@ -33,12 +31,8 @@ class Retrier:
     """All threads of a run share it."""
 
     def __init__(self, concurrency: int, retries: int, timeout: float | None, max_cost: float) -> None:
-        self._concurrency, self._retries, self.timeout, self._max_cost = (
-            concurrency,
-            retries,
-            timeout,
-            max_cost,
-        )
+        self._concurrency, self._retries = concurrency, retries
+        self._timeout, self._max_cost = timeout, max_cost
         self.account, self.given_up = Account(), threading.Event()
         self.stop: PipequantError | None = None
         """Why no further example is to be begun."""
@@ -49,7 +43,7 @@ class Retrier:
         self._streaks: defaultdict[Hashable, list[Call]] = defaultdict(list)
         """By scope, the calls that have failed since one last succeeded."""
 
-    def retried(self, call: Call, attempt: Callable[[Call], tuple[Kept, Any]]) -> tuple[Kept, Any]:
+    def retried(self, call: Call, attempt: Attempt) -> tuple[Kept, Any]:
         """With exponential backoff and jitter. Our own errors say that the code is wrong, and are not tried again."""
         scopes = call.step, (call.algorithm, *call.cells.values())
         successes = {scope: self._successes[scope] for scope in scopes}
@@ -57,7 +51,7 @@ class Retrier:
             try:
                 with self._in_turn(failures):
                     self._check_budget(call)
-                    kept, output = attempt(call)
+                    kept, output = attempt(call, self.account, self._timeout)
                 break
             except (Exception, SystemExit) as problem:
                 if isinstance(problem, PipequantError) or failures == self._retries:
