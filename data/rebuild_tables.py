@@ -121,7 +121,8 @@ def main() -> None:
         parser.error(f"{args.name} needs --source")
     elif dataset == AGENT:
         args.tables.mkdir(parents=True, exist_ok=True)
-        return import_agent(args.source, args.tables / f"{AGENT}.parquet")
+        import_agent(args.source, args.tables / f"{AGENT}.parquet")
+        return
     else:
         images = white_cells(args.source, WHITE_CELL_SETS[dataset])
     folder = args.images / dataset
