@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import glob
 import re
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -90,6 +91,12 @@ def spilling_early(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
 def quoted(name: str) -> str:
     """A column's name as an SQL identifier, which can't be bound as a parameter."""
     return '"' + name.replace('"', '""') + '"'
+
+
+def parquet_source(files: Iterable[Path], differing: bool = False, file_column: str | bool = False) -> str:
+    """SQL that reads these files as one. If they are `differing`, a column takes a type that holds all its values."""
+    names = duckdb.ConstantExpression([glob.escape(str(file)) for file in files])
+    return f"read_parquet({names}, union_by_name = {differing}, filename = {file_column!r}, hive_partitioning = false)"
 
 
 @contextmanager

@@ -5,16 +5,15 @@ They may quote the user's data or keys, so they lie with the predictions and nev
 
 from __future__ import annotations
 
-import glob
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import IO
 
 import duckdb
 import msgspec
 import polars as pl
 
+from pipequant.table.database import parquet_source
 from pipequant.table.predictions.store import ROW, Store
 from pipequant.table.writing import disk_errors, replacing
 
@@ -32,22 +31,16 @@ def failure_kind(message: str, steps: Iterable[str]) -> str:
 
 def write_outputs(store: Store, rows: pl.DataFrame | None) -> None:
     """Give a table that replaces another these outputs, or none."""
-    for kind in _TEXTS:
-        Texts(store, kind).replace(None)
-    if rows is not None:
-        schema = pl.Schema(_KEY | _TEXTS["outputs"])
-        Texts(store, "outputs").replace(rows.lazy().select(schema.names()).cast(schema))
+    schema = pl.Schema(_KEY | _TEXTS["outputs"])
+    Texts(store, "outputs").replace(None if rows is None else rows.lazy().select(schema.names()).cast(schema))
+    Texts(store, "failures").replace(None)
 
 
 def create_text_views(connection: duckdb.DuckDBPyConnection, stores: Sequence[Store]) -> None:
     """`outputs` and `failures`, for the rows of `results`. Where nothing is stored they are empty."""
     for kind, columns in _TEXTS.items():
-        files = [store.folder / f"{kind}.parquet" for store in stores]
-        if names := [glob.escape(str(file)) for file in files if file.exists()]:
-            source = (
-                f"read_parquet({duckdb.ConstantExpression(names)}, hive_partitioning = false) "
-                "SEMI JOIN results USING (dataset, configuration, fold)"
-            )
+        if files := [file for store in stores if (file := store.folder / f"{kind}.parquet").exists()]:
+            source = f"{parquet_source(files)} SEMI JOIN results USING (dataset, configuration, fold)"
         else:
             source = f"_no_{kind}"
             connection.register(source, pl.DataFrame(schema=_KEY | columns))
@@ -57,12 +50,11 @@ def create_text_views(connection: duckdb.DuckDBPyConnection, stores: Sequence[St
 def copy_texts(stores: Sequence[Store], rows: pl.DataFrame, target: Store) -> None:
     """Give a saved table the texts of its rows, in place of any that it had."""
     for kind in _TEXTS:
-        found = [Texts(store, kind).read() for store in stores]
-        if found and set(ROW) <= set(rows.columns):
-            keys = rows.lazy().select(ROW).cast(_KEY)  # type: ignore[arg-type]
-            Texts(target, kind).replace(pl.concat(found).join(keys, ROW, how="semi"))
-        else:
-            Texts(target, kind).replace(None)
+        texts = None
+        if stores and set(ROW) <= set(rows.columns):
+            found = pl.concat([Texts(store, kind).read() for store in stores])
+            texts = found.join(rows.lazy().cast({"fold": pl.Int64}), ROW, how="semi")
+        Texts(target, kind).replace(texts)
 
 
 class Texts:
@@ -70,8 +62,7 @@ class Texts:
 
     def __init__(self, store: Store, kind: str) -> None:
         self._folder, self._columns = store.folder, _TEXTS[kind]
-        self._file, self._journal_path = store.folder / f"{kind}.parquet", store.folder / f"{kind}.journal"
-        self._journal: IO[bytes] | None = None
+        self._file, self._journal = store.folder / f"{kind}.parquet", store.folder / f"{kind}.journal"
 
     def read(self) -> pl.LazyFrame:
         """What has been merged. A damaged file counts as absent."""
@@ -84,21 +75,17 @@ class Texts:
         """A row's texts, in place of earlier ones. Call it before the row joins the table, and after a `merge`."""
         line = {"dataset": dataset, "configuration": configuration, "fold": fold, **texts}
         with disk_errors(self._folder):
-            if self._journal is None:
-                self._folder.mkdir(parents=True, exist_ok=True)
-                self._journal = self._journal_path.open("ab", buffering=0)
-            self._journal.write(msgspec.json.encode(line) + b"\n")
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with self._journal.open("ab") as journal:
+                journal.write(msgspec.json.encode(line) + b"\n")
 
     def merge(self, rows: pl.LazyFrame) -> None:
         """Take in the journal, and keep the texts of these rows alone."""
-        if self._journal:
-            self._journal.close()
-            self._journal = None
         keys = rows.select(ROW)
         has_strays = self._file.exists() and not _is_empty(
             self.read().select(ROW).join(keys, ROW, how="anti")
         )
-        if has_strays or self._journal_path.exists():
+        if has_strays or self._journal.exists():
             self.replace(self._with_journal().join(keys, ROW, how="semi"))
 
     def rename(self, ids: Mapping[str, str]) -> None:
@@ -112,13 +99,13 @@ class Texts:
             else:
                 with replacing(self._file) as scratch:
                     texts.sink_parquet(scratch, row_group_size=20_000)
-            self._journal_path.unlink(missing_ok=True)
+            self._journal.unlink(missing_ok=True)
 
     def _with_journal(self) -> pl.LazyFrame:
         """A row's last line counts. One that a kill has cut short is dropped."""
-        if not self._journal_path.exists():
+        if not self._journal.exists():
             return self.read()
-        with disk_errors(self._folder), self._journal_path.open("r+b") as journal:
+        with disk_errors(self._folder), self._journal.open("r+b") as journal:
             if not journal.truncate(sum(len(line) for line in journal if line.endswith(b"\n"))):
                 return self.read()
             schema = _KEY | {name: pl.List(kind) for name, kind in self._columns.items()}

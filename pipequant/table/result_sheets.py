@@ -9,14 +9,13 @@ import polars as pl
 from pipequant.notes import note
 from pipequant.space import column_name, split_column
 from pipequant.table.cells import MISSING, one_spelling, respelled, typed
+from pipequant.table.relation import own_spelling
 from pipequant.table.sheets import Sheet
 
 
 def in_layout(sheet: Sheet, file: Path) -> pl.DataFrame:
     """The file's rows with a `dataset` column, numbers as numbers, and one spelling for each word."""
-    rows = sheet.frame.rename(
-        lambda name: name.lower() if name.lower() in ("dataset", "fold", "loss") else name
-    )
+    rows = sheet.frame.rename(own_spelling)
     if "dataset" not in rows:
         rows = rows.select(pl.lit(file.stem).alias("dataset"), pl.all())
     settings = [name for name in rows.columns if "__" in name]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -17,7 +16,8 @@ from pipequant.resources import shipped
 from pipequant.space import Space
 from pipequant.table.metadata import KEY, DatasetFacts, Evaluated, Metadata, Plain
 from pipequant.table.predictions.store import is_in_store
-from pipequant.table.table import Schemas, Stored
+from pipequant.table.table import Stored
+from pipequant.table.writing import configuration_schema
 
 PLAIN = Metadata(Plain())
 _PARQUET = (".parquet", ".pq", ".parq")
@@ -41,25 +41,7 @@ def locate(names: Sequence[str]) -> Stored:
 
     frames = [in_layout(read_cells(file), file) for file in files]
     schemas = {file: frame.schema for file, frame in zip(files, frames, strict=True)}
-    mixed = mixed_columns(schemas, metadata)
-    texts = [
-        frame.cast({column: pl.String for column in mixed if column in frame.columns}) for frame in frames
-    ]
-    return Stored(name, pl.concat(texts, how="diagonal_relaxed"), metadata, schemas)
-
-
-def mixed_columns(schemas: Schemas, metadata: Metadata) -> list[str]:
-    """The hyperparameters whose type differs between files. They are read as text, so 1 and true stay apart.
-
-    So do 1 and 1.0 in our own files. In others, floats are often integers that pandas made room for NULL in.
-    """
-    whole = pl.Float64() if metadata == PLAIN else pl.Int64()
-    kinds = defaultdict(set)
-    for schema in schemas.values():
-        for name, kind in schema.items():
-            if name.count("__") > 1 and kind != pl.Null:
-                kinds[name].add(whole if kind.is_integer() else kind)
-    return [name for name, seen in kinds.items() if len(seen) > 1]
+    return Stored(name, pl.concat(frames, how="diagonal_relaxed"), metadata, schemas)
 
 
 def _tables_in(folder: Path) -> list[Path]:
@@ -135,13 +117,15 @@ def _merged(files: Mapping[Path, Metadata]) -> Metadata:
     first, space = files[next(iter(spaces))], next(iter(spaces.values()))
     is_one_space = all(table.space == space for table in tables)
     is_one_kind = first.is_runs or len({type(table.origin) for table in tables}) == 1
+    types = {typed for own in spaces.values() for typed in configuration_schema(own).items()}
+    keeps_types = len(types) == len(dict(types))  # else a column's cells are no longer its spaces' values
     datasets: dict[str, DatasetFacts] = {}
     for file in spaces:
         for name in files[file].datasets or (() if is_one_space else _dataset_names(file)):
             facts = files[file].facts(name)
             steps = facts.steps or (() if is_one_space else spaces[file].steps)
             agrees = name not in datasets or datasets[name].steps == steps
-            datasets[name] = replace(facts, steps=steps if agrees else ())
+            datasets[name] = replace(facts, steps=steps if agrees and keeps_types else ())
     return replace(
         first,
         origin=first.origin if is_one_kind else Plain(),

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import duckdb
 import polars as pl
@@ -25,8 +25,6 @@ from pipequant.table.outputs import copy_texts, create_text_views
 from pipequant.table.predictions.store import ROW, STAMPED, Held, Store, copy_to, create_views, held_for
 from pipequant.table.writing import check_output, write_table
 
-Schemas: TypeAlias = Mapping[Path, Mapping[str, pl.DataType]]
-
 _SET_LAYOUT = """SET VARIABLE layout = layout(
     $steps, map($naive_steps, $naive), $metric, $maximized, $space, $spaces, $fidelity, $up_to
 )"""
@@ -39,7 +37,7 @@ class Stored:
     name: str
     rows: tuple[Path, ...] | pl.DataFrame
     metadata: Metadata
-    schemas: Schemas = field(default_factory=dict)
+    schemas: Mapping[Path, Mapping[str, pl.DataType]] = field(default_factory=dict)
     """Each file's own columns, where many act as one."""
     predictions: tuple[Store, ...] = ()
     """Where the predictions are, if not beside the files."""

@@ -93,18 +93,13 @@ def test_plain_files_that_do_not_belong_together_are_refused(tmp_path, suffix, o
 
 
 @pytest.mark.parametrize(
-    ("ours", "values", "read"),
-    [
-        (True, [1.0, 0.5, None], {"1", "2", "1.0", "0.5", None}),
-        (False, [1.0, 0.5, None], {1.0, 2.0, 0.5, None}),
-        (False, [True, False, None], {"1", "2", "true", "false", None}),
-    ],
+    ("values", "read"),
+    [([1.0, 0.5, None], {1.0, 2.0, 0.5, None}), (["auto", "0.5", None], {"1", "2", "auto", "0.5", None})],
 )
-def test_values_stay_apart_where_files_differ_in_type(tmp_path, ours, values, read):
+def test_a_column_holds_the_values_of_files_that_differ_in_its_type(tmp_path, values, read):
     other = ROWS.with_columns(model__a__k=pl.Series(values), filename=pl.lit("a column like any other"))
     for name, rows in (("x", ROWS), ("it's [y]", other)):
-        metadata = {"pipequant": Metadata(space=SPACE).to_json()} if ours else None
-        rows.write_parquet(tmp_path / f"{name}.parquet", metadata=metadata)
+        rows.write_parquet(tmp_path / f"{name}.parquet")
     table = pq.open_table(tmp_path)
     assert set(table.frame()["model__a__k"]) == read
     assert table.datasets == ["it's [y]", "x"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import hashlib
 import json
 import re
@@ -19,6 +18,7 @@ import duckdb
 import msgspec
 import polars as pl
 
+from pipequant.table.database import parquet_source
 from pipequant.table.metadata import DatasetFacts, Metadata
 from pipequant.table.predictions.files import KEY, Contents, keep_rows
 from pipequant.table.predictions.outputs import Label
@@ -172,17 +172,14 @@ def held_for(stores: Sequence[Store], metadata: Metadata, rows: pl.DataFrame) ->
 
 def create_views(connection: duckdb.DuckDBPyConnection, held: Held, prefix: str = "") -> None:
     """`predictions` and `examples`, after this prefix, for the rows that `held` was found for."""
-
-    def read(files: Iterable[Path]) -> str:
-        names = duckdb.ConstantExpression([glob.escape(str(file)) for file in files])
-        return f"read_parquet({names}, union_by_name = {len(held.examples) > 1}, hive_partitioning = false)"
-
-    stored = f"FROM {read(held.predictions)}"
+    stored = f"FROM {parquet_source(held.predictions, len(held.examples) > 1)}"
     if len(held.rows) < sum(len(contents.entries) for contents in held.predictions.values()):
         connection.register(f"{prefix}_predicted_rows", held.rows)
         stored += f" SEMI JOIN {prefix}_predicted_rows USING (dataset, configuration, fold)"
     connection.execute(f"CREATE OR REPLACE TEMP VIEW {prefix}predictions AS {stored}")
-    connection.execute(f"CREATE OR REPLACE TEMP VIEW {prefix}examples AS FROM {read(held.examples)}")
+    connection.execute(
+        f"CREATE OR REPLACE TEMP VIEW {prefix}examples AS FROM {parquet_source(held.examples, True)}"
+    )
 
 
 def copy_to(held: Held, table: Path) -> None:
