@@ -10,6 +10,7 @@ import json
 import pickle
 import re
 import statistics
+import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -26,9 +27,9 @@ from sklearn.model_selection import KFold, ParameterGrid, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 
 import pipequant as pq
-from benchmarks.grids import LARGE, TUNED, Grid, chain
+from benchmarks.grids import LARGE, TUNED, Grid, bagged_neighbors, chain, linear_svm, pca_logistic
 from benchmarks.harness import Timing, cli, measure, python, run_cases, show
-from benchmarks.held_out_grids import HELD_OUT
+from benchmarks.held_out_grids import HELD_OUT, logistic_penalties, perceptron_layers
 from pipequant.data.splits import Splits
 from pipequant.evaluators.serialization import digest
 from pipequant.evaluators.sklearn.definitions.definition import links
@@ -50,6 +51,15 @@ estimator, values, data, options = pickle.load(open(sys.argv[1], "rb"))
 search = GridSearchCV(estimator, values, n_jobs=2, refit=False, **options).fit(*data)
 scores = [search.cv_results_[f"split{fold}_test_score"] for fold in range(search.n_splits_)]
 pickle.dump(scores, open(sys.argv[2], "wb"))
+"""
+FIRST_AND_SECOND = """
+import time
+from sklearn import datasets, svm
+for _ in range(2):
+    start = time.perf_counter()
+    import pipequant as pq
+    pq.grid(svm.LinearSVC(), *datasets.load_iris(return_X_y=True), param_grid={"C": [1, 2]}, scoring="accuracy", jobs=1)
+    print(time.perf_counter() - start)
 """
 
 Scores = dict[tuple[str, int], float]
@@ -96,7 +106,7 @@ def difference(table: Path, source: Any, expected: Scores) -> float:
     return float(f"{worst:.1e}")
 
 
-def everyday(make: Callable[[], Grid], scratch: Path) -> float:
+def everyday(make: Callable[[], Grid], scratch: Path) -> tuple[Timing, Timing]:
     grid = make()
     seeded(grid.estimator, 0)
     splitter, scoring = (StratifiedKFold, "accuracy") if is_classifier(grid.estimator) else (KFold, "r2")
@@ -106,16 +116,31 @@ def everyday(make: Callable[[], Grid], scratch: Path) -> float:
     worst = difference(table, (grid.estimator, grid.values), expected)
     facts = {"rows": len(grid.data[1]), "configurations": len(expected) // 5, "difference": worst}
     show(make.__name__, ours, peer, "GridSearchCV", **facts)
-    return peer.wall / ours.wall
+    return ours, peer
 
 
 def several(name: str, grids: list[Callable[[], Grid]], scratch: Path) -> None:
     ratios = []
     for make in grids:
         (folder := scratch / make.__name__).mkdir()
-        ratios.append(everyday(make, folder))
+        ours, peer = everyday(make, folder)
+        ratios.append(peer.wall / ours.wall)
     figures = {"geometric_mean": statistics.geometric_mean(ratios), "least": min(ratios), "most": max(ratios)}
     print(json.dumps({"case": name, "grids": len(ratios), **{k: round(v, 2) for k, v in figures.items()}}))
+
+
+def least_shared(scratch: Path) -> None:
+    """The grids that gain least, also through `pq.GridSearchCV`, and what a process's first grid costs more."""
+    for make in (pca_logistic, linear_svm, bagged_neighbors, logistic_penalties, perceptron_layers):
+        (folder := scratch / make.__name__).mkdir()
+        peer = everyday(make, folder)[1]
+        code = PEER.replace("sklearn.model_selection", "pipequant")
+        ours = measure(python(code, folder / "peer.pickle", folder / "ours_scores.pickle"))
+        show(f"{make.__name__}, pq.GridSearchCV", ours, peer, "GridSearchCV")
+    first, second = map(
+        float, subprocess.check_output(python(FIRST_AND_SECOND), stderr=subprocess.DEVNULL).split()
+    )
+    print(json.dumps({"case": "first grid", "first": round(first, 2), "second": round(second, 2)}))
 
 
 def papers_grid() -> Grid:
@@ -175,6 +200,7 @@ CASES: dict[str, Callable[[Path], object]] = {
     "tuned": partial(several, "tuned", TUNED),
     "held_out": partial(several, "held out", HELD_OUT),
     "large": partial(several, "large", LARGE),
+    "least_shared": least_shared,
     "paper": paper,
 }
 

@@ -189,4 +189,4 @@ def test_a_grid_scores_a_sample_of_many_training_rows():
     table = pq.grid(
         GaussianNB(), X, y, scoring=sizes, cv=model_selection.StratifiedKFold(2), test_size=0, jobs=1
     )
-    assert table.frame().select("rows", "train_rows", "train_rare").rows() == [(1000, 500, 5)] * 2
+    assert table.frame().select("rows", "train_rows", "train_rare").rows() == [(1000, 200, 2)] * 2

@@ -16,7 +16,7 @@ from pipequant.evaluators.sklearn.arguments import FitArguments, count, taken
 VALIDATION, TRAIN, TEST = "validation", "train", "test"
 TrainingRows = Literal["all", "sample", "none"]
 
-_FEWEST_SAMPLED, _SHARE_SAMPLED = 500, 0.05
+_FEWEST_SAMPLED, _SHARE_SAMPLED = 200, 0.05
 """Of the training rows, for their scores. Predicting all of them can take several times as long as the fit."""
 
 
