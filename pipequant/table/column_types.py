@@ -95,6 +95,8 @@ def infer_type(
     `decimal` is the mark that settles `1,234` where no cell of the column does.
     """
     text, written = ColumnType("text", missing=tuple(missing)), filled(_as_text(cells), missing)
+    if decimal == "." and written.count() and plain_numbers(written) is not None:
+        return replace(text, kind="number")
     if written.count() and written.str.to_lowercase().is_in(["true", "false"]).all():
         return replace(text, kind="truth")
     if not _most(written.str.contains(r"\d"), written) or written.str.contains(r"^\d{19,}$").any():

@@ -45,8 +45,8 @@ def find_formats(cells: pl.Series) -> tuple[tuple[str, ...], str | None]:
     guesses += [code.replace("%B", "%b") for code in guesses]  # May is both its full name and its short one
     guesses += [code for code in _UNGUESSED if len(examples) and moments(examples, [code]).count()]
     orders = [
-        tuple(dict.fromkeys(re.sub(r"^%[dm]([^%]+)%[dm]", order, code) for code in guesses))
-        for order in (r"%d\1%m", r"%m\1%d")
+        tuple(dict.fromkeys(re.sub(r"^([^Y]*?)%[dm]([^%]+)%[dm]", order, code) for code in guesses))
+        for order in (r"\1%d\2%m", r"\1%m\2%d")
     ]
     by_day, by_month = (moments(others, formats) for formats in orders)
     formats, found = (orders[0], by_day) if by_day.count() >= by_month.count() else (orders[1], by_month)
