@@ -1,7 +1,5 @@
 """MLflow's own stores, an `mlruns` folder or a database, read by MLflow from a copy."""
 
-from __future__ import annotations
-
 import logging
 import os
 import shutil
@@ -12,26 +10,23 @@ from typing import Any
 from unittest.mock import patch
 
 from pipequant.errors import PipequantError
-from pipequant.importers import trackers
-from pipequant.importers.log import ImportOptions, Log, text_frame
+from pipequant.importers import columns, trackers
+from pipequant.importers.log import Log
+from pipequant.importers.options import ImportOptions
 from pipequant.importers.stores import chosen_study
 
 _ENVIRONMENT = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_ALLOW_FILE_STORE": "true"}
 
 
-def is_store(folder: Path) -> bool:
-    """Whether this is a file store, or one experiment's folder in it."""
-    return any(folder.glob("*/meta.yaml"))
-
-
 def from_folder(folder: Path, options: ImportOptions) -> Log:
+    """From a file store, or one experiment's folder in it."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, "mlruns")
         target = copy / folder.resolve().name if (folder / "meta.yaml").is_file() else copy
         shutil.copytree(folder, target, ignore=_bulk, copy_function=shutil.copyfile)
         for inner in (copy, *copy.rglob("*/")):
             inner.chmod(0o700)
-        return from_store(copy.as_uri(), folder, options)
+        return from_store(copy.as_uri(), options)
 
 
 def _bulk(folder: str, names: list[str]) -> list[str]:
@@ -40,16 +35,16 @@ def _bulk(folder: str, names: list[str]) -> list[str]:
     return names if inside else []
 
 
-def from_store(url: str, store: Path, options: ImportOptions) -> Log:
+def from_store(url: str, options: ImportOptions) -> Log:
     if find_spec("mlflow") is None:
         raise PipequantError(
-            f"{store} is a store of MLflow, which reads it. Run: pip install 'pipequant[mlflow]'"
+            "This is a store of MLflow, which reads it. Run: pip install 'pipequant[mlflow]'"
         )
     with patch.dict(os.environ, _ENVIRONMENT):
         from mlflow import MlflowClient, MlflowException
 
         logger = logging.getLogger("mlflow")
-        level = logger.level
+        level, wanted = logger.level, options.get("study")
         logger.setLevel(logging.ERROR)
         try:
             if url.startswith("sqlite"):
@@ -57,24 +52,22 @@ def from_store(url: str, store: Path, options: ImportOptions) -> Log:
 
                 upgrade.callback(url)  # type: ignore[misc]
             client = MlflowClient(url, registry_uri=url)
-            experiments = {found.name: found.experiment_id for found in client.search_experiments()}
-            wanted = options.get("study")
             runs = {
-                name: _runs(client, number) if wanted in (None, name) else []
-                for name, number in experiments.items()
+                found.name: _runs(client, found.experiment_id) if wanted in (None, found.name) else []
+                for found in client.search_experiments()
             }
-            name = chosen_study({name: len(own) for name, own in runs.items()}, wanted, store, "experiment")
+            name = chosen_study({name: len(own) for name, own in runs.items()}, wanted, "experiment")
             records = [record for run in reversed(runs[name]) for record in _records(client, run, options)]
         except MlflowException as problem:
             raise PipequantError(
-                f"MLflow can't read {store} ({problem.message:.200}). Copy it again."
+                f"MLflow can't read it ({problem.message:.200}). Copy it again."
             ) from problem
         finally:
             logger.setLevel(level)
-    log = trackers.from_frame(text_frame(records), trackers.MLFLOW, options)
+    log = trackers.from_frame(columns.text_frame(records), trackers.MLFLOW, options)
     log.format = f"an MLflow store (experiment {name!r})"
-    if options.get("fidelity") is True and "step" in log.results.columns:
-        log.marks["budget"] = log.results.drop_in_place("step")
+    if options.get("fidelity") is True and "step" in log.results:
+        log.marks["budget"] = log.take("step")
         log.objectives.remove("step")
     return log
 
@@ -98,6 +91,4 @@ def _records(client: Any, run: Any, options: ImportOptions) -> list[dict[str, An
         return [record]
     history = sorted(client.get_metric_history(run.info.run_id, metric), key=lambda point: point.timestamp)
     last = {point.step: point.value for point in history}
-    return [
-        record | {f"metrics.{metric}": value, "metrics.step": step} for step, value in sorted(last.items())
-    ]
+    return [record | {f"metrics.{metric}": last[step], "metrics.step": step} for step in sorted(last)]

@@ -1,7 +1,5 @@
 """Reads what Python printed for a value or an estimator, as text. Nothing is ever evaluated."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping
 
@@ -27,11 +25,7 @@ _REWRITES = [
 
 def text_of(value: object) -> str:
     """A live value as a log would hold it."""
-    if isinstance(value, str):
-        return str(value)
-    if hasattr(value, "dtype") and getattr(value, "shape", None) == ():
-        return str(value)
-    return repr(value)
+    return str(value) if isinstance(value, str) or getattr(value, "shape", None) == () else repr(value)
 
 
 def tidy(text: str) -> str:
@@ -59,17 +53,13 @@ def items(text: str) -> list[str]:
     return [part.strip() for part in (*parts, text[start:]) if part.strip()]
 
 
-def entries(text: str, *, nested: bool = True) -> dict[str, str]:
-    """A printed or JSON dictionary's keys and values; empty if `text` is none. Nested keys are joined."""
-    if not (text.startswith("{") and text.endswith("}")):
-        return {}
-    pairs = (re.fullmatch(r"""(['"])(.*?)\1\s*:\s*(.*)""", item, re.DOTALL) for item in items(text[1:-1]))
+def entries(text: str, prefix: str = "") -> dict[str, str]:
+    """A printed or JSON dictionary's keys and values; empty if `text` is none. A `prefix` joins nested keys too."""
     found: dict[str, str] = {}
-    for pair in filter(None, pairs):
-        inner = entries(pair[3]) if nested else {}
-        found |= {f"{pair[2]}.{name}": value for name, value in inner.items()} or {
-            pair[2]: _unquoted(tidy(pair[3]))
-        }
+    for item in items(text[1:-1]) if text.startswith("{") and text.endswith("}") else ():
+        if pair := re.fullmatch(r"""(['"])(.*?)\1\s*:\s*(.*)""", item, re.DOTALL):
+            inner = entries(pair[3], f"{prefix}{pair[2]}.") if prefix else {}
+            found |= inner or {prefix + pair[2]: _unquoted(tidy(pair[3]))}
     return found
 
 
@@ -85,19 +75,13 @@ def algorithm_names(searched: Mapping[str, Collection[str]]) -> dict[str, str]:
     The printed value of a searched parameter is whatever was set last, so it is dropped. The name is the
     class, with those of the other arguments that tell two settings of one class apart.
     """
-    calls = {text: _CALL.fullmatch(text) for text in searched}
-    fixed = {text: _fixed_arguments(call[2], searched[text]) for text, call in calls.items() if call}
-    shared: dict[str, set[str]] = {}
+    calls = {text: call for text in searched if (call := _CALL.fullmatch(text))}
+    fixed = {text: _fixed_arguments(call[2], searched[text]) for text, call in calls.items()}
+    names = {text: text for text in searched}
     for text, call in calls.items():
-        if call:
-            shared[call[1]] = shared.get(call[1], set(fixed[text])) & set(fixed[text])
-    names = {}
-    for text, call in calls.items():
-        if call:
-            telling = ", ".join(argument for argument in fixed[text] if argument not in shared[call[1]])
-            names[text] = call[1] + (f"({telling})" if telling else "") + (call[3] or "")
-        else:
-            names[text] = text
+        shared = set.intersection(*(set(fixed[other]) for other in calls if calls[other][1] == call[1]))
+        telling = ", ".join(argument for argument in fixed[text] if argument not in shared)
+        names[text] = call[1] + (f"({telling})" if telling else "") + (call[3] or "")
     return names
 
 
@@ -105,9 +89,7 @@ def _fixed_arguments(arguments: str, searched: Collection[str]) -> list[str]:
     kept = []
     for argument in items(arguments):
         name, _, value = argument.partition("=")
-        inner = [
-            parameter.removeprefix(f"{name}__") for parameter in searched if parameter.startswith(f"{name}__")
-        ]
+        inner = [path.removeprefix(f"{name}__") for path in searched if path.startswith(f"{name}__")]
         if inner and (call := _CALL.fullmatch(value)):
             argument = f"{name}={call[1]}({', '.join(_fixed_arguments(call[2], inner))})"
         if name not in searched:

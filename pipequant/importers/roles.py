@@ -1,19 +1,15 @@
 """Which column is what: as the user says, the format declares or a full factorial proves. Else a question."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
 from math import prod
 
 import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.importers import columns, questions
-from pipequant.importers.folds import set_folds
-from pipequant.importers.log import ImportOptions, Log, budget_option, listed
+from pipequant.importers.log import Log
+from pipequant.importers.options import ImportOptions, given_roles
+from pipequant.importers.repeats import set_folds
 from pipequant.table.direction import higher_is_better
 
 _SEEDS = ("seed", "random_seed", "random_state")
@@ -25,49 +21,14 @@ _PLACE = re.compile(
 _FEW_TRIALS = 8
 
 
-@dataclass
-class Roles:
-    """Columns, by their names in the log. Any other is a setting if the format says so, and else a result."""
+class Roles(dict[str, str]):
+    """By column: metric, step, hyperparameter, fold, dataset, budget or ignored.
 
-    metric: str | None
-    steps: list[str]
-    hyperparameters: list[str]
-    folds: list[str]
-    datasets: list[str]
-    budgets: list[str]
-    ignored: list[str]
+    Any other column is a setting if the format says so, and else a result.
+    """
 
-    @classmethod
-    def from_options(cls, log: Log, options: ImportOptions) -> Roles:
-        known = [*log.settings.columns, *log.results.columns, *(mark.name for mark in log.marks.values())]
-        # A step with one algorithm has no column, and is known by the prefix of its parameters.
-        prefixes = [name.rpartition("__")[0] for name in log.settings.columns if "__" in name]
-
-        def named(names: str | Sequence[str] | None, among: Sequence[str] = known) -> list[str]:
-            return [columns.named(among, name, "column", log.aliases) for name in listed(names)]
-
-        metric, fidelity = options.get("metric"), options.get("fidelity")
-        roles = cls(
-            columns.named(log.results.columns, metric, "metric", log.aliases) if metric else None,
-            named(options.get("steps"), [*known, *prefixes]),
-            named(options.get("hyperparameters")),
-            named(options.get("fold")),
-            named(options.get("dataset")),
-            named(fidelity if isinstance(fidelity, str) else budget_option(options)[0] or None),
-            named(options.get("ignore")),
-        )
-        if repeated := [name for name in roles.taken if roles.taken.count(name) > 1]:
-            raise PipequantError(f"The column {repeated[0]!r} is given two roles. Keep one.")
-        return roles
-
-    @property
-    def places(self) -> list[str]:
-        """The columns that say where a configuration ran."""
-        return [*self.folds, *self.datasets, *self.budgets]
-
-    @property
-    def taken(self) -> list[str]:
-        return [*listed(self.metric), *self.steps, *self.hyperparameters, *self.places, *self.ignored]
+    def named(self, *roles: str) -> list[str]:
+        return [name for name in self if self[name] in roles]
 
 
 def suggests_place(column: pl.Series) -> bool:
@@ -78,116 +39,118 @@ def suggests_place(column: pl.Series) -> bool:
 
 
 def is_full_factorial(frame: pl.DataFrame) -> bool:
-    """Whether every combination of the columns' values occurs."""
     return frame.width > 0 and frame.n_unique() == prod(column.n_unique() for column in frame)
 
 
 def roles_of(log: Log, options: ImportOptions) -> Roles:
-    roles = Roles.from_options(log, options)
-    if roles.metric is None and len(log.objectives) == 1:
-        roles.metric = log.objectives[0]
-    seed = _take_reserved(log, roles)
-    unnamed = [name for name in log.unmarked if name not in (*roles.taken, *log.steps)]
-    free = [name for name in unnamed if log.column(name).n_unique() > 1]
-    is_named = bool(roles.steps or roles.hyperparameters)
-    if not log.settings.width:
-        if free and not is_named:
-            _take_factorial(log, roles, free, options)
-    elif not (log.is_sheet and is_named) and (doubtful := list(filter(partial(_is_doubtful, log), free))):
-        raise questions.about_roles(log, options, roles.metric, doubtful)
-    roles.steps += [name for name in log.steps if name not in roles.taken]
-    if roles.metric is None:
-        raise questions.about_metric(log, options, roles.taken)
-    if seed:
-        _place_seed(log, roles, seed)
+    """`dataset`, `fold` and `seed` mean what they say, unless they are given another role."""
+    roles = _given(log, options)
+    unmarked = {columns.key(name): name for name in log.unmarked if name not in roles}
+    roles |= {
+        unmarked[role]: role for role in ("dataset", "fold") if role in unmarked and not roles.named(role)
+    }
+    if seed := next((unmarked[name] for name in _SEEDS if name in unmarked), None):
+        roles[seed] = "fold"
+    free = [
+        name for name in log.unmarked if name not in {*roles, *log.steps} and log.column(name).n_unique() > 1
+    ]
+    is_named = bool(roles.named("step", "hyperparameter"))
+    if free and not (log.settings.width or is_named):
+        _take_factorial(log, roles, free, options)
+    elif log.settings.width and not (log.is_sheet and is_named) and (doubtful := _doubtful(log, free)):
+        raise questions.about_roles(log, options, roles.named("metric"), doubtful)
+    roles |= {name: "step" for name in log.steps if name not in roles}
+    if not roles.named("metric"):
+        raise questions.about_metric(log, options, [name for name in log.objectives if name not in roles])
+    if seed and not _is_crossed(log, roles, seed):
+        roles[seed], log.repeats = "ignored", log.repeats or "mean"
     return roles
 
 
-def _take_reserved(log: Log, roles: Roles) -> str | None:
-    """`dataset`, `fold` and `seed` mean what they say, unless given another role. Returns the seed's column."""
-    free = {columns.key(name): name for name in log.unmarked if name not in roles.taken}
-    roles.datasets = roles.datasets or listed(free.get("dataset"))
-    roles.folds = roles.folds or listed(free.get("fold"))
-    seed = next((free[key] for key in _SEEDS if key in free), None)
-    roles.folds = [*roles.folds, *listed(seed)]
-    return seed
+def _given(log: Log, options: ImportOptions) -> Roles:
+    """What the options say, and a log's only objective."""
+    known = [*log.columns, *(mark.name for mark in log.marks.values())]
+    # A step with one algorithm has no column, and is known by the prefix of its parameters.
+    prefixes = [name.rpartition("__")[0] for name in log.settings.columns if "__" in name]
+    roles = Roles()
+    if metric := options.get("metric") or (log.objectives[0] if len(log.objectives) == 1 else None):
+        roles[columns.named(log.results.columns, metric, "metric", log.aliases)] = "metric"
+    for wanted, role in given_roles(options):
+        name = columns.named([*known, *prefixes] if role == "step" else known, wanted, "column", log.aliases)
+        if name in roles:
+            raise PipequantError(
+                f"The column {name!r} is given two roles, {roles[name]} and {role}. Keep one."
+            )
+        roles[name] = role
+    return roles
 
 
-def _place_seed(log: Log, roles: Roles, seed: str) -> None:
+def _is_crossed(log: Log, roles: Roles, seed: str) -> bool:
     """Seeds are the folds if there are no others and every configuration has them all. Else they are averaged."""
-    names = {*log.settings.columns, *roles.steps, *roles.hyperparameters, *roles.datasets, seed}
+    names = {*log.settings.columns, *roles.named("step", "hyperparameter", "dataset"), seed}
     rows = pl.DataFrame([log.column(name) for name in names if name in log.columns])
-    crossed = rows.width > 1 and rows.n_unique() == rows.drop(seed).n_unique() * rows[seed].n_unique()
-    if roles.folds != [seed] or not crossed:
-        roles.folds.remove(seed)
-        roles.ignored.append(seed)
-        log.repeats = "mean"
+    is_alone = roles.named("fold") == [seed] and rows.width > 1
+    return is_alone and rows.n_unique() == rows.drop(seed).n_unique() * rows[seed].n_unique()
 
 
-def _is_doubtful(log: Log, name: str) -> bool:
-    """A logged setting may be a run's own name or a repeat, and an added column may be a setting."""
-    column = log.column(name)
-    if name in log.results.columns:
-        return 2 * column.n_unique() <= len(column)
-    names_runs = column.n_unique() == len(column) > _FEW_TRIALS and columns.as_numbers(column) is None
-    return suggests_place(column) or (names_runs and log.settings.width > 1)
+def _doubtful(log: Log, names: list[str]) -> list[str]:
+    """A logged setting may be a repeat or a run's own name, and an added column that recurs may be a setting."""
+    suspect = columns.recurring(log.results.select(name for name in names if name in log.results))
+    for column in log.settings.select(name for name in names if name in log.settings):
+        names_runs = column.n_unique() == len(column) > _FEW_TRIALS and columns.is_words(column)
+        if suggests_place(column) or (names_runs and log.settings.width > 1):
+            suspect.append(column.name)
+    return suspect
 
 
 def _take_factorial(log: Log, roles: Roles, free: list[str], options: ImportOptions) -> None:
     """Read a sheet that has one column of results, and whose other columns form a full factorial."""
-    sheet = log.results if log.unfinished is None else log.results.filter(log.unfinished.is_null())
-    numeric = columns.numeric(sheet.select(free))
-    sheet = sheet.with_columns(columns.as_numbers(sheet[name]) for name in numeric)
-    counters = [column.name for column in filter(_counts_rows, log.results.select(numeric))]
+    numeric = columns.numeric(log.results.select(free))
+    sheet = log.results.with_columns(columns.as_numbers(log.results[name]) for name in numeric)
+    counters = [column.name for column in sheet.select(numeric) if _counts_rows(column)]
+    sheet = sheet if log.unfinished is None else sheet.filter(log.unfinished.is_null())
+    places = [name for name in roles.named("fold", "dataset", "budget") if name in sheet]
     readings: dict[str, list[str]] = {}
-    for metric in listed(roles.metric) or numeric:
+    for metric in roles.named("metric") or numeric:
         others = [name for name in free if name != metric]
         uncounted = [name for name in others if name not in counters]
-        tried = [others]
-        if len(uncounted) > 1 or set(uncounted).isdisjoint(numeric):
-            tried.append(uncounted)
-        before = list(filter(uncounted.__contains__, sheet.columns[: sheet.get_column_index(metric)]))
-        if roles.metric and set(before).isdisjoint(numeric):  # our layout: steps, the metric, other results
-            tried.append(before)
-        for factors in tried:
-            if _is_design(sheet, factors, roles.places, repeated=bool(options.get("repeats"))):
+        # Beside a counter, a lone column of numbers may as well be a second result.
+        is_lone = len(uncounted) == 1 and uncounted[0] in numeric
+        for factors in [others] if is_lone else [others, uncounted]:
+            if _is_design(sheet, factors, places, repeated=bool(options.get("repeats"))):
                 readings.setdefault(metric, factors)
     if len(readings) != 1 or log.steps:
-        raise questions.about_roles(log, options, roles.metric, free)
-    [(roles.metric, factors)] = readings.items()
-    roles.ignored += sorted(set(counters) - {roles.metric, *factors})
-    if set(factors) <= set(numeric):
-        roles.hyperparameters = factors
-    else:
-        roles.steps = factors
+        raise questions.about_roles(log, options, roles.named("metric"), free)
+    [(metric, factors)] = readings.items()
+    roles |= {name: "ignored" for name in counters if name not in factors} | {metric: "metric"}
+    roles |= dict.fromkeys(factors, "hyperparameter" if set(factors) <= set(numeric) else "step")
 
 
-def _counts_rows(column: pl.Series) -> bool:
-    numbers = column.cast(pl.Float64, strict=False)
+def _counts_rows(numbers: pl.Series) -> bool:
     return numbers[0] in (0, 1) and bool(numbers.diff().slice(1).eq_missing(1).all())
 
 
-def _is_design(sheet: pl.DataFrame, factors: list[str], places: list[str], *, repeated: bool) -> bool:
-    """Whether the factors are a full factorial that tells the rows apart, and no name speaks against one."""
-    places = [name for name in places if name in sheet.columns]
-    if not is_full_factorial(sheet.select(factors)) or any(map(suggests_place, sheet.select(factors))):
+def _is_design(sheet: pl.DataFrame, names: list[str], places: list[str], *, repeated: bool) -> bool:
+    """Whether these are a full factorial that tells the rows apart, and no name speaks against one."""
+    factors = sheet.select(names)
+    if not is_full_factorial(factors) or any(map(suggests_place, factors)):
         return False
-    if any(higher_is_better(name) is not None for name in columns.numeric(sheet.select(factors))):
+    if any(higher_is_better(name) is not None for name in columns.numeric(factors)):
         return False
-    if places and sheet[places].n_unique() > 1 and sheet.select(factors).n_unique() == sheet.height:
+    if places and sheet[places].n_unique() > 1 and factors.n_unique() == sheet.height:
         return False
-    return repeated or sheet[[*factors, *places]].n_unique() == sheet.height
+    return repeated or sheet[[*names, *places]].n_unique() == sheet.height
 
 
-def apply_roles(log: Log, roles: Roles, options: ImportOptions) -> None:
+def apply_roles(log: Log, roles: Roles) -> None:
     """Move each column of the log to where its role belongs."""
-    chosen = {*roles.steps, *roles.hyperparameters}
+    chosen = roles.named("step", "hyperparameter")
     added = [columns.as_text(log.take(name)) for name in log.results.columns if name in chosen]
     log.settings = pl.DataFrame([*log.settings, *added])
-    log.ignored += [log.take(name).name for name in roles.ignored]
-    if roles.folds:
-        set_folds(log, [log.take(name) for name in roles.folds], options)
-    if roles.datasets:
-        log.marks["dataset"] = columns.joined([log.take(name) for name in roles.datasets])
-    for name in roles.budgets:
+    log.fates["Ignored"] += [log.take(name).name for name in roles.named("ignored")]
+    if folds := roles.named("fold"):
+        set_folds(log, [log.take(name) for name in folds])
+    if datasets := roles.named("dataset"):
+        log.marks["dataset"] = columns.joined([log.take(name) for name in datasets])
+    for name in roles.named("budget"):
         log.marks["budget"] = log.take(name)

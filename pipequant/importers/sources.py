@@ -1,11 +1,8 @@
 """Recognises a log by its content, and hands it to its reader."""
 
-from __future__ import annotations
-
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,30 +13,29 @@ from pipequant.importers import (
     ax_logs,
     columns,
     eval_logs,
-    flaml_logs,
-    hyperopt_logs,
-    keras_tuner_logs,
     mlflow_stores,
     optuna_logs,
-    ray_logs,
     sheets,
     sklearn_logs,
     smac_logs,
     trackers,
+    tuners,
 )
-from pipequant.importers.log import ImportOptions, Log, read_json, text_frame
-from pipequant.importers.stores import database_copy
+from pipequant.importers.log import Log
+from pipequant.importers.options import ImportOptions
+from pipequant.importers.stores import database_copy, read_json
 from pipequant.table.cells import respelled
 from pipequant.table.sheets import Sheet, read_cells
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
-_LOGS = re.compile(r"(?i)\.([ct]sv|xlsx?|ods|parquet|db|sqlite3?|log|jsonl?|md)")
+_LOGS = re.compile(r"(?i)mlruns|.*\.([ct]sv|xlsx?|ods|parquet|db|sqlite3?|log|jsonl?|md)")
 
 
-def is_log(header: Sequence[str]) -> bool:
+def is_log(header: list[str]) -> bool:
     """Whether a table with these columns was written by a search tool or a tracker that is known here."""
-    names = list(header)
-    return sklearn_logs.recognises(names) or optuna_logs.recognises(names) or bool(trackers.recognised(names))
+    return (
+        sklearn_logs.recognises(header) or optuna_logs.recognises(header) or bool(trackers.recognised(header))
+    )
 
 
 def source_path(source: object) -> Path | None:
@@ -50,9 +46,20 @@ def source_path(source: object) -> Path | None:
 
 
 def read_log(source: Any, options: ImportOptions) -> Log:
-    if path := source_path(source):
-        with _understood(path):
-            return _read_folder(path, options) if path.is_dir() else _read_file(path, options)
+    if not (path := source_path(source)):
+        return _read_object(source, options)
+    try:
+        return _read_folder(path, options) if path.is_dir() else _read_file(path, options)
+    except PipequantError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as problem:
+        raise PipequantError(
+            f"{path} has a record that does not fit its format ({problem!r}). "
+            "Copy it again, or export the trials as CSV."
+        ) from problem
+
+
+def _read_object(source: Any, options: ImportOptions) -> Log:
     if isinstance(source, Sheet):
         return _read_frame(source.frame, options, source.decimal)
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
@@ -61,27 +68,26 @@ def read_log(source: Any, options: ImportOptions) -> Log:
         if sklearn_logs.recognises([str(name) for name in source]):
             return sklearn_logs.from_live(source, options)
         return _read_frame(columns.live_frame(source), options)
-    return _read_object(source, options)
-
-
-def _read_object(source: Any, options: ImportOptions) -> Log:
     if hasattr(source, "get_trials") and hasattr(source, "directions"):
         return optuna_logs.from_study(source, options)
     if any(hasattr(source, name) for name in ("cv_results_", "param_grid", "param_distributions")):
         return sklearn_logs.from_search(source, options)
     if hasattr(source, "save_to_json_file"):
         return ax_logs.from_client(source, options)
-    records = source.trials if hasattr(source, "idxs_vals") else source
-    if isinstance(records, list) and records and all(isinstance(record, Mapping) for record in records):
-        for reader in (flaml_logs, hyperopt_logs):
-            if reader.recognises(records):
-                return reader.from_records(records)
-        filled = [{name: value for name, value in record.items() if value is not None} for record in records]
-        return _read_frame(text_frame(filled), options)
-    raise PipequantError(
-        f"Can't read results from this {type(source).__name__}. Pass a path, a data frame, a fitted "
-        "scikit-learn search, its cv_results_, an Optuna study, Hyperopt's Trials or an Ax client."
-    )
+    return _read_records(source.trials if hasattr(source, "idxs_vals") else source, options)
+
+
+def _read_records(records: Any, options: ImportOptions) -> Log:
+    if not (isinstance(records, list) and records and all(isinstance(record, Mapping) for record in records)):
+        raise PipequantError(
+            f"Can't read results from this {type(records).__name__}. Pass a path, a data frame, a fitted "
+            "scikit-learn search, its cv_results_, an Optuna study, Hyperopt's Trials or an Ax client."
+        )
+    if records[0].keys() >= {"record_id", "validation_loss", "config", "learner"}:
+        return tuners.from_flaml(records)
+    if records[0].keys() >= {"tid", "misc", "result"}:
+        return tuners.from_hyperopt(records)
+    return _read_frame(columns.text_frame(list(map(columns.without_none, records))), options)
 
 
 def _read_frame(frame: pl.DataFrame, options: ImportOptions, decimal: str = ".") -> Log:
@@ -89,51 +95,45 @@ def _read_frame(frame: pl.DataFrame, options: ImportOptions, decimal: str = ".")
         raise PipequantError("The log holds no trials. Import it once the search has run.")
     # polars would take such a name for a pattern
     patterns = {name: f"({name})" for name in frame.columns if re.fullmatch(r"\*|\^.*\$", name)}
-    frame = respelled(frame.rename(patterns), decimal)
-    if options.get("wide") or options.get("long"):
-        return sheets.from_frame(frame, options)
-    if sklearn_logs.recognises(frame.columns):
+    frame, is_reshaped = (
+        respelled(frame.rename(patterns), decimal),
+        options.get("wide") or options.get("long"),
+    )
+    if not is_reshaped and sklearn_logs.recognises(frame.columns):
         return sklearn_logs.from_frame(frame, options)
-    if optuna_logs.recognises(frame.columns):
+    if not is_reshaped and optuna_logs.recognises(frame.columns):
         return optuna_logs.from_frame(frame)
-    form = trackers.recognised(frame.columns)
+    form = None if is_reshaped else trackers.recognised(frame.columns)
     # `name`, `state` and `runtime` are also the columns of an experiment on cold and warm starts
     if form and (columns.find(frame, "state") is None or columns.find_states(frame) is not None):
-        return trackers.from_frame(frame, form, options)
-    return sheets.from_frame(frame, options)
+        return trackers.from_frame(columns.spread(frame), form, options)
+    return sheets.from_frame(columns.spread(frame), options)
 
 
 def _read_folder(folder: Path, options: ImportOptions) -> Log:
-    if mlflow_stores.is_store(folder):
+    if any(folder.glob("*/meta.yaml")):
         return mlflow_stores.from_folder(folder, options)
     if trials := sorted(folder.glob("trial_*/trial.json")):
-        return keras_tuner_logs.from_files(trials)
+        return tuners.from_keras_tuner(trials)
     logs = _below(folder, "runhistory.json") or [
         file.parent for file in _below(folder, "oracle.json") if file.parent != folder
     ]
     if not logs and (reports := _below(folder, "result.json")):
-        return ray_logs.from_files(reports, options)
+        return trackers.from_ray_files(reports, options)
     if not logs and (evaluations := eval_logs.files_in(folder)):
         return eval_logs.from_files(evaluations)
-    logs = logs or sorted(
-        file for file in folder.iterdir() if _LOGS.fullmatch(file.suffix) and file.is_file()
-    )
-    if not logs and (folder / "mlruns").is_dir():
-        logs = [folder / "mlruns"]
-    if not logs:
+    logs = logs or sorted(file for file in folder.iterdir() if _LOGS.fullmatch(file.name))
+    if len(logs) != 1:
+        shown = f": {', '.join(map(str, logs[:5]))}" if logs else ""
         raise PipequantError(
-            f"{folder} holds no trials of SMAC, Ray Tune, Keras Tuner or MLflow, nor another log. Name the log's file."
+            f"{folder} holds {len(logs) or 'no'} logs{shown}. Name one log's file or folder."
         )
-    if len(logs) > 1:
-        shown = ", ".join(str(log) for log in logs[:5])
-        raise PipequantError(f"{folder} holds {len(logs)} logs. Name one of them: {shown}.")
-    return _read_folder(logs[0], options) if logs[0].is_dir() else _read_file(logs[0], options)
+    return read_log(logs[0], options)
 
 
 def _below(folder: Path, name: str) -> list[Path]:
     """The files of this name that lie nearest, at most three folders down."""
-    levels = (sorted(folder.glob("*/" * depth + name)) for depth in range(4))
-    return next(filter(None, levels), [])
+    return next(filter(None, (sorted(folder.glob("*/" * depth + name)) for depth in range(4))), [])
 
 
 def _read_file(file: Path, options: ImportOptions) -> Log:
@@ -144,84 +144,47 @@ def _read_file(file: Path, options: ImportOptions) -> Log:
     if eval_logs.tool_of(file):
         return eval_logs.from_files([file])
     if file.suffix.lower() in _PICKLES or re.match(rb"\x80[\x02-\x05]", start):
-        return _read_pickle(file, options)
+        return _read_object(_unpickled(file, options), options)
     if start.startswith(b"SQLite format 3\0"):
         with database_copy(file) as (url, tables):
             if tables >= {"studies", "trials", "trial_params"}:
-                return optuna_logs.from_database(url, file, options)
+                return optuna_logs.from_database(url, options)
             if tables >= {"experiments", "runs", "params"}:
-                return mlflow_stores.from_store(url, file, options)
-        raise PipequantError(
-            f"{file} is an SQLite database, but not Optuna's or MLflow's. Export its runs as CSV."
-        )
+                return mlflow_stores.from_store(url, options)
+        raise PipequantError(f"{file} is a database, but not Optuna's or MLflow's. Export its runs as CSV.")
     if re.match(rb'[\xef\xbb\xbf\xfe\xff\s]*\[?\s*\{\s*"', start.replace(b"\0", b"")):
-        return _read_json(file, start, options)
-    sheet = read_cells(file, sheet=options.get("sheet"), header=bool(options.get("wide")))
-    return _read_frame(sheet.frame, options, sheet.decimal)
+        return optuna_logs.from_journal(file, options) if b'"op_code"' in start else _read_json(file, options)
+    return _read_object(
+        read_cells(file, sheet=options.get("sheet"), header=bool(options.get("wide"))), options
+    )
 
 
-def _read_pickle(file: Path, options: ImportOptions) -> Log:
+def _unpickled(file: Path, options: ImportOptions) -> object:
     if not options.get("unpickle"):
-        raise PipequantError(
-            f"{file} is a pickle, and loading one can run any code. If you trust it, add --unpickle."
-        )
+        raise PipequantError(f"{file} is a pickle, which can run any code. If you trust it, add --unpickle.")
     import joblib
 
     try:
-        loaded = joblib.load(file)
+        return joblib.load(file)
     except Exception as problem:  # a pickle may raise anything
         raise PipequantError(
             f"Can't load {file} ({problem!r:.200}). Install what wrote it, or export its trials."
         ) from problem
-    if source_path(loaded):
-        raise PipequantError(f"{file} holds a path, and no search. Name the log itself.")
-    return read_log(loaded, options)
 
 
-def _read_json(file: Path, start: bytes, options: ImportOptions) -> Log:
-    if b'"op_code"' in start:
-        return optuna_logs.from_journal(file, options)
-    if file.name == "result.json" and b'"training_iteration"' in file.read_bytes():
-        return ray_logs.from_files([file], options)
-    stored = read_json(file)
-    if isinstance(stored, dict):
-        if stored.keys() >= {"data", "configs"}:
-            return smac_logs.from_history(stored, file)
-        if ax_logs.recognises(stored):
-            return ax_logs.from_snapshot(stored, options)
-        stored = _from_pandas(stored)
-    if isinstance(stored, list) or all(isinstance(cells, list) for cells in stored.values()):
-        return read_log(stored, options)
-    raise PipequantError(
-        f"{file} is JSON, but no known log or list of trials. For SMAC, name runhistory.json or its folder; "
-        "for Keras Tuner, the project's folder."
-    )
-
-
-def _from_pandas(stored: dict[str, Any]) -> Any:
-    """The columns or records in one of the layouts of pandas' `to_json`; anything else as it is."""
-    if stored.keys() >= {"schema", "data"}:
-        return stored["data"]
-    if stored.keys() >= {"columns", "data"}:
-        return [dict(zip(stored["columns"], row, strict=True)) for row in stored["data"]]
-    if not all(isinstance(cells, dict) for cells in stored.values()):
-        return stored
-    if all(name.isdecimal() for name in stored):
-        return list(stored.values())
-    if all(index.isdecimal() for cells in stored.values() for index in cells):
-        return {name: list(cells.values()) for name, cells in stored.items()}
-    return stored
-
-
-@contextmanager
-def _understood(source: Path) -> Iterator[None]:
-    """Records that lack what their format promises give one clear error."""
-    try:
-        yield
-    except PipequantError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError) as problem:
+def _read_json(file: Path, options: ImportOptions) -> Log:
+    if isinstance(stored := read_json(file), list):
+        return _read_records(stored, options)
+    if stored.keys() >= {"data", "configs"}:
+        return smac_logs.from_history(stored, file)
+    if ax_logs.recognises(stored):
+        return ax_logs.from_snapshot(stored, options)
+    # By default, pandas writes each column as a dictionary by row number.
+    by_row = {name: cells for name, cells in stored.items() if isinstance(cells, dict)}
+    stored |= {name: list(cells.values()) for name, cells in by_row.items() if "".join(cells).isdecimal()}
+    if "columns" in stored or not all(isinstance(cells, list) for cells in stored.values()):
         raise PipequantError(
-            f"{source} has a record that does not fit its format ({problem!r}). "
-            "Copy it again, or export the trials as CSV."
-        ) from problem
+            f"{file} is JSON, but no known log or list of trials. For SMAC, name runhistory.json or its folder; "
+            "for Keras Tuner, the project's folder. Save a pandas frame with orient='records'."
+        )
+    return _read_object(stored, options)

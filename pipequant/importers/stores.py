@@ -1,15 +1,35 @@
-"""Copies a tool's store before the tool opens it: opening may upgrade it, or create files in it."""
+"""Reads a tool's files. A store is copied before the tool opens it, which may upgrade it or create files in it."""
 
-from __future__ import annotations
-
-import os
+import json
+import re
 import sqlite3
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from pipequant.errors import Blank, PipequantError, Question, unknown
+from pipequant.table.text import read_text
+
+MAX_LOG_BYTES = 1 << 30
+
+
+def read_json(file: Path, *, lines: bool = False) -> Any:
+    """A file's value or, if it has one per line, their list. A last line that is being written is skipped."""
+    content = read_text(file, MAX_LOG_BYTES)
+    try:
+        if not (lines or re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", content)):
+            return json.loads(content)
+        *whole, last = content.split(b"\n")
+        records = json.loads(b"[%s]" % b",\n".join(filter(bytes.strip, whole)))
+    except (ValueError, RecursionError) as problem:
+        raise PipequantError(
+            f"{file} is damaged or cut off ({problem}). If the search is still writing it, try again."
+        ) from problem
+    with suppress(ValueError, RecursionError):
+        records.append(json.loads(last))
+    return records
 
 
 @contextmanager
@@ -19,7 +39,7 @@ def database_copy(file: Path) -> Iterator[tuple[str, set[str]]]:
     logged = any(file.with_name(file.name + suffix).exists() for suffix in ("-wal", "-journal"))
     uri = f"{file.resolve().as_uri()}?{'mode=ro' if logged else 'immutable=1'}"
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        copy = os.path.join(scratch, "copy.db")
+        copy = Path(scratch, "copy.db")
         try:
             with closing(sqlite3.connect(uri, uri=True)) as source, closing(sqlite3.connect(copy)) as target:
                 source.backup(target)
@@ -29,18 +49,13 @@ def database_copy(file: Path) -> Iterator[tuple[str, set[str]]]:
         yield f"sqlite:///{copy}", {name for (name,) in tables}
 
 
-def chosen_study(trials: Mapping[str, int], wanted: str | None, store: Path, kind: str) -> str:
+def chosen_study(trials: Mapping[str, int], wanted: str | None, kind: str) -> str:
     """The one that is wanted, or the only one with trials. `trials` counts them by name."""
-    if wanted is not None:
-        if wanted not in trials:
-            raise unknown(kind, wanted, trials)
-        return wanted
-    used = [name for name, count in trials.items() if count]
+    if wanted is not None and wanted not in trials:
+        raise unknown(kind, wanted, trials)
+    used = {name: f"{count:,} trials" for name, count in trials.items() if count and wanted in (None, name)}
     if not used:
-        raise PipequantError(f"{store} holds no {kind} with trials. Name the store of a search that has run.")
+        raise PipequantError(f"The {kind} holds no trials. Import it once the search has run.")
     if len(used) > 1:
-        sizes = {name: f"{trials[name]:,} trials" for name in used}
-        raise Question(
-            f"{store} holds more than one {kind}.", blanks=[Blank("study", f"Which {kind}?", sizes)]
-        )
-    return used[0]
+        raise Question(f"There is more than one {kind}.", blanks=[Blank("study", f"Which {kind}?", used)])
+    return next(iter(used))

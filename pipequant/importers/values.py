@@ -1,43 +1,34 @@
 """A setting's values: one spelling for each, their type, and whether they are continuous."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from itertools import pairwise
-from math import isclose
-
 import polars as pl
 
 from pipequant.importers.log import Log
 from pipequant.importers.reprs import ADDRESS, tidy
+from pipequant.space import Hyperparameter, Range
 from pipequant.table.cells import typed
 
-_MOST_LISTED = 12
-_WHOLE = r"^[+-]?\d+$"
+_FEW_LISTED, _MOST_LISTED, _DIGITS_TYPED = 5, 12, 4
 
 
 def tidy_settings(log: Log) -> None:
     """Spell each value one way, and without its memory address."""
-    log.settings = pl.DataFrame([_tidied(column) for column in log.settings])
-    addressed = [column for column in log.settings if column.str.contains(" at 0x", literal=True).any()]
-    for column in addressed:
-        log.settings = log.settings.with_columns(column.str.replace_all(ADDRESS, ""))
-    marks = [
-        column.alias(f"\0{mark}")
-        for mark, column in log.marks.items()
-        if mark in ("budget", "dataset", "fold")
+    written = pl.DataFrame([_tidied(column) for column in log.settings])
+    addressed = [column for column in written if column.str.contains(" at 0x", literal=True).any()]
+    log.settings = written.with_columns(column.str.replace_all(ADDRESS, "") for column in addressed)
+    places = [
+        log.marks[mark].alias(f"\0{mark}") for mark in ("budget", "dataset", "fold") if mark in log.marks
     ]
     for column in addressed:
         # Two objects that print alike but for their addresses are two choices, if nothing else parts their rows.
-        rows = log.settings.hstack(marks)
-        reused = column.n_unique() < len(column) or log.settings.width == 1
-        if reused and rows.with_columns(column).n_unique() > rows.n_unique():
-            log.settings = log.settings.with_columns(_numbered(column, log.settings[column.name]))
-    choosers = {name: name.removesuffix(":__choice__") for name in log.settings.columns}  # as in auto-sklearn
-    log.settings.columns = list(choosers.values())
-    log.parents = {
-        choosers.get(child, child): choosers.get(parent, parent) for child, parent in log.parents.items()
-    }
+        rows, bare = log.settings.hstack(places), pl.col(column.name)
+        is_reused = column.n_unique() < len(column) or written.width == 1
+        if is_reused and rows.with_columns(column).n_unique() > rows.n_unique():
+            number = pl.col("\0").rank("dense").over(bare)
+            numbered = (
+                pl.when(number.max().over(bare) > 1).then(bare + "#" + number.cast(pl.String)).otherwise(bare)
+            )
+            firsts = pl.int_range(pl.len()).min().over(column.alias("\0")).alias("\0")
+            log.settings = log.settings.with_columns(firsts).with_columns(numbered).drop("\0")
 
 
 def _tidied(column: pl.Series) -> pl.Series:
@@ -46,29 +37,14 @@ def _tidied(column: pl.Series) -> pl.Series:
     return column.replace(printed, [tidy(text) for text in printed]) if len(printed) else column
 
 
-def _numbered(addressed: pl.Series, bare: pl.Series) -> pl.Series:
-    alike: dict[str, list[str]] = {}
-    for full, short in (
-        pl.DataFrame({"full": addressed, "short": bare}).unique(maintain_order=True).drop_nulls().rows()
-    ):
-        alike.setdefault(short, []).append(full)
-    return addressed.replace(
-        {
-            full: f"{short}#{index}" if len(group) > 1 else short
-            for short, group in alike.items()
-            for index, full in enumerate(group, 1)
-        }
-    )
-
-
-def typed_values(cells: pl.Series, *, padded: bool, inapplicable: bool) -> pl.Series:
+def typed_values(cells: pl.Series, *, padded: bool, exact: bool) -> pl.Series:
     """One hyperparameter's cells in their own type, with None as NULL.
 
-    `padded`: the column had blanks, for which pandas turns whole numbers into floats. `inapplicable`: a blank
-    here means "does not apply", which becomes `n/a` where it would otherwise be taken for None.
+    `padded`: the column had blanks, for which pandas turns whole numbers into floats. `exact`: a blank means
+    "does not apply", which becomes `n/a` where it would otherwise be taken for None.
     """
     is_none = (cells == "None").fill_null(False)
-    if inapplicable and is_none.any() and cells.has_nulls():
+    if exact and is_none.any() and cells.has_nulls():
         return cells.fill_null("n/a").set(is_none, None)
     cells = cells.set(is_none, None)
     spelled = cells.drop_nulls().unique()
@@ -76,44 +52,40 @@ def typed_values(cells: pl.Series, *, padded: bool, inapplicable: bool) -> pl.Se
     if parsed.dtype == pl.String or parsed.has_nulls() or spelled.str.contains(",", literal=True).any():
         return cells
     if parsed.dtype == pl.Float64:
-        whole = spelled.str.contains(_WHOLE)
+        whole = spelled.str.contains(r"^[+-]?\d+$")
         if not parsed.is_finite().all() or parsed.filter(whole).is_in(parsed.filter(~whole).implode()).any():
             return cells  # 1 and 1.0 are two values, as for max_features
-        if padded and (parsed == parsed.round()).all() and (parsed.abs() < 2**53).all():
+        if padded and not exact and (parsed == parsed.round()).all() and (parsed.abs() < 2**53).all():
             parsed = parsed.cast(pl.Int64)
     return cells.replace_strict(spelled, parsed, default=None, return_dtype=parsed.dtype)
 
 
-def is_continuous(cells: pl.Series, *, ranged: bool = False, alone: bool = False) -> bool:
+def is_continuous(cells: pl.Series, scale: str | None, *, alone: bool) -> bool:
     """Whether values were drawn from a range, rather than laid out to be compared, as a grid's are.
 
-    `cells` has one per configuration. `ranged` says that the log declares a range, and `alone` that nothing
-    else varies.
+    `cells` has one per configuration. `scale` is what the log declares, and `alone` says that nothing else varies.
     """
     numbers = cells.cast(pl.String).cast(pl.Float64, strict=False).drop_nulls().drop_nans()
-    if numbers.is_empty() or not numbers.is_finite().all():
+    levels = numbers.unique().sort()
+    if scale == "list" or len(levels) < 2 or not levels.is_finite().all() or numbers.is_duplicated().all():
         return False
-    counts = numbers.rename("value").value_counts()
-    if (counts["count"] > 1).all() or len(counts) == 1:
+    is_even = any(
+        gaps.is_close(gaps[0], rel_tol=1e-4).all() and (len(gaps) > 1 or gaps[0] == 1)
+        for gaps in (levels.diff().slice(1), levels.log().diff().slice(1))
+    )
+    is_round = scale is None and levels.is_close(levels.round_sig_figs(_DIGITS_TYPED), rel_tol=1e-12).all()
+    if (is_even or is_round) and (alone or len(levels) <= _FEW_LISTED):
         return False
-    many = len(counts) > _MOST_LISTED
-    if len(counts) > 1000:
-        return True
-    levels = counts["value"].sort().to_list()
-    short = all(float(f"{level:.3g}") == float(f"{level:.12g}") for level in levels)
-    even = evenly_spaced(levels)
-    if alone and (even or (short and not many and not ranged)):
-        return False
-    drawn = len(levels) > 5 or (not even and (ranged or not short))
-    return many or (drawn and 2 * len(levels) > len(numbers))
+    return len(levels) > _MOST_LISTED or 2 * len(levels) > len(numbers)
 
 
-def evenly_spaced(levels: Sequence[float]) -> bool:
-    """On a linear or a logarithmic scale."""
-    pairs = list(pairwise(levels))
-    steps = [[high - low for low, high in pairs]]
-    if steps == [[1]]:
-        return True
-    if levels[0] > 0:
-        steps.append([high / low for low, high in pairs])
-    return len(pairs) > 1 and any(all(isclose(gap, gaps[0], rel_tol=1e-4) for gap in gaps) for gaps in steps)
+def hyperparameter(name: str, cells: pl.Series, scale: str | None, *, is_range: bool) -> Hyperparameter:
+    """Without a declared scale, a range has whichever puts the median nearer to its middle."""
+    if not is_range:
+        return Hyperparameter(name, tuple(cells.unique().sort(nulls_last=True)))
+    numbers = cells.cast(pl.Float64, strict=False).drop_nulls().sort()
+    low, median, high = numbers.gather([0, len(numbers) // 2, -1])
+    is_skewed = 0 < 10 * low < high and 2 * median < (low * high) ** 0.5 + (low + high) / 2
+    return Hyperparameter(
+        name, range=Range(low, high, scale == "log" if scale else is_skewed, cells.dtype == pl.Int64)
+    )
