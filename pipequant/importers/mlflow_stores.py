@@ -72,13 +72,9 @@ def from_store(url: str, options: ImportOptions) -> Log:
     return log
 
 
-def _runs(client: Any, experiment: str) -> list[Any]:
-    page = client.search_runs([experiment], max_results=50_000)
-    runs = list(page)
-    while page.token:
-        page = client.search_runs([experiment], max_results=50_000, page_token=page.token)
-        runs += page
-    return runs
+def _runs(client: Any, experiment: str, token: str | None = None) -> list[Any]:
+    page = client.search_runs([experiment], max_results=50_000, page_token=token)
+    return [*page, *(_runs(client, experiment, page.token) if page.token else ())]
 
 
 def _records(client: Any, run: Any, options: ImportOptions) -> list[dict[str, Any]]:

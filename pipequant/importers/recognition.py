@@ -1,7 +1,5 @@
 """Tells rows in our own layout from what needs importing."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,48 +16,41 @@ from pipequant.table.sources import PLAIN, is_parquet, locate
 from pipequant.table.table import Stored
 
 _LOG_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".json", ".jsonl", ".log", ".eval")
-_LOG_FILES = ("runhistory.json", "oracle.json")
+_IN_LOG_FOLDERS = ("runhistory.json", "oracle.json", "*.eval", "results_*T*.json", "*/results_*T*.json")
 
 
 def stored_rows(source: Any, metric: str) -> Stored | Sheet | None:
     """Rows in our layout; or the cells of a sheet that needs importing; or None for any other log."""
     if isinstance(source, str | os.PathLike):
-        return _from_path(source, metric)
+        return _from_path(os.fspath(source), metric)
     if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
         return locate([os.fspath(name) for name in source])
-    if isinstance(source, pl.LazyFrame):
-        source = source.collect()
+    source = source.collect() if isinstance(source, pl.LazyFrame) else source
     if isinstance(source, Mapping) and "loss" in source:
-        columns = {name: cells(values) if "__" in name else values for name, values in source.items()}
-        with explained("Can't read these columns:"):
-            rows = pl.DataFrame(columns, strict=False)
-    elif hasattr(source, "__arrow_c_stream__") and not _is_log(
-        list(map(str, getattr(source, "columns", ())))
-    ):
-        rows = pl.DataFrame(_unmixed(source) if hasattr(source, "iloc") else source)
-    else:
+        source = {name: cells(values) if "__" in name else values for name, values in source.items()}
+    elif not hasattr(source, "__arrow_c_stream__") or _is_log(list(map(str, getattr(source, "columns", ())))):
         return None
+    with explained("Can't read these columns:"):
+        rows = pl.DataFrame(_unmixed(source) if hasattr(source, "iloc") else source, strict=False)
     return Stored("data", rows, PLAIN) if _is_ours(rows, metric) else Sheet(rows, ".")
 
 
-def _from_path(name: str | os.PathLike[str], metric: str) -> Stored | Sheet | None:
+def _from_path(name: str, metric: str) -> Stored | Sheet | None:
     path = Path(name).expanduser()
-    if path.suffix.lower() in _LOG_SUFFIXES or any((path / log).is_file() for log in _LOG_FILES):
+    if path.suffix.lower() in _LOG_SUFFIXES or any(any(path.glob(files)) for files in _IN_LOG_FOLDERS):
         return None
     if path.is_file() and not is_parquet(path):
-        sheet = read_cells(path)
-        if not _is_ours(sheet.frame, metric, has_types=False):
+        if not _is_ours((sheet := read_cells(path)).frame, metric, has_types=False):
             return sheet
         rows = in_layout(sheet, path)
-        return Stored(os.fspath(name), rows, PLAIN, {path: rows.schema})
-    stored = locate([os.fspath(name)])
-    if not path.is_file() or stored.metadata != PLAIN:
+        return Stored(name, rows, PLAIN, {path: rows.schema})
+    if (stored := locate([name])).metadata != PLAIN or not path.is_file():
         return stored
     with explained(f"Can't read {name}:"):
         scan = pl.scan_parquet(path, glob=False)
         # Where there are folds, the columns and their types tell the layout.
-        is_ours = _is_ours((scan.head(1) if "fold" in scan.collect_schema() else scan).collect(), metric)
-    return stored if is_ours else None
+        rows = (scan.head(1) if "fold" in scan.collect_schema() else scan).collect()
+    return stored if _is_ours(rows, metric) else None
 
 
 def _is_ours(rows: pl.DataFrame, metric: str, *, has_types: bool = True) -> bool:
@@ -69,7 +60,7 @@ def _is_ours(rows: pl.DataFrame, metric: str, *, has_types: bool = True) -> bool
 
 
 def _is_log(names: list[str]) -> bool:
-    if not names or {"fold", "loss"} <= set(names):
+    if {"fold", "loss"} <= set(names):
         return False
     from pipequant.importers.sources import is_log  # the readers are slow to import
 

@@ -20,7 +20,7 @@ _KINDS = {
     "cross_validation": "repeated cross-validation",
     "repeats": "independent runs",
 }
-_FEWEST_EXAMPLES = 20
+FEWEST_EXAMPLES = 20
 
 
 def set_folds(log: Log, parts: Sequence[pl.Series]) -> None:
@@ -33,7 +33,7 @@ def set_folds(log: Log, parts: Sequence[pl.Series]) -> None:
     if log.fold_kind == "cross_validation" or (log.fold_kind is None and numbered is not None):
         log.fold_kind = "cross_validation"
         log.validation_to_training = 1 / max((fewest if numbered is None else numbered).n_unique() - 1, 1)
-    elif log.fold_kind == "examples" or (log.fold_kind is None and most.n_unique() >= _FEWEST_EXAMPLES):
+    elif log.fold_kind == "examples" or (log.fold_kind is None and most.n_unique() >= FEWEST_EXAMPLES):
         log.marks["fold"], log.repeats = columns.as_text(most), log.repeats or "mean"
         log.notes.append(f"Folds: each {most.name} is one example, however often it was scored.")
     elif log.fold_kind is None:

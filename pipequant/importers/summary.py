@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from pipequant.importers.log import Log
+from pipequant.importers.repeats import FEWEST_EXAMPLES
 from pipequant.space import Hyperparameter, Space
 from pipequant.table.metrics import sign_of
 
@@ -37,26 +38,29 @@ def bin_lines(unbinned: pl.DataFrame, frame: pl.DataFrame, space: Space) -> Iter
 
 
 def row_lines(log: Log, frame: pl.DataFrame, space: Space) -> Iterator[str]:
-    count, datasets = (
-        frame[["dataset", *space.columns]].n_unique(),
-        frame["dataset"].unique(maintain_order=True),
-    )
+    keys, fold = ["dataset", *space.columns], pl.col("fold") if "fold" in frame else pl.col("dataset")
+    scored = fold.filter(pl.col("failure").is_null()).n_unique().over(keys)
+    count, datasets = frame[keys].n_unique(), frame["dataset"].unique(maintain_order=True).to_list()
     folds = f" × {frame['fold'].n_unique():,} folds" if "fold" in frame else ""
-    where = f", on the datasets {_listing(datasets.to_list(), 12)}" if len(datasets) > 1 else ""
-    failed = f"; {frame['failure'].count():,} without a score" if frame["failure"].count() else ""
-    yield f"Rows: {frame.height:,} ({_counted(count, 'configuration')}{folds}{where}){failed}."
+    where = f", on the datasets {_listing(datasets, 12)}" if len(datasets) > 1 else ""
+    yield f"Rows: {frame.height:,} ({_counted(count, 'configuration')}{folds}{where})."
+    if lacking := frame.filter(scored < fold.n_unique().over("dataset"))[keys].n_unique():
+        yield f"Lacking some or all scores: {_counted(lacking, 'configuration')}."
     if log.is_sheet and not folds:
         yield "No column is read as repeats, so the noise is unknown. If one below labels them, import with --fold."
 
 
 def ranking_lines(log: Log, frame: pl.DataFrame, space: Space, metric: str, maximize: bool) -> Iterator[str]:
     """How far missing examples could change the ranking, if each scored the least or the most (Manski's bounds)."""
-    if log.fold_kind not in (None, "examples") or "fold" not in frame:
+    folds = frame["fold"].n_unique() if "fold" in frame else 0
+    if not folds or not (log.fold_kind == "examples" or (log.fold_kind is None and folds >= FEWEST_EXAMPLES)):
         return
     sign, score = sign_of(maximize), pl.when(pl.col(metric).is_finite()).then(metric)
     for (dataset,), rows in frame.group_by("dataset", maintain_order=True):
         count = rows["fold"].n_unique()
-        errors = rows.group_by(space.columns).agg(_total=sign * score.sum(), _gaps=count - score.count())
+        errors = rows.group_by(space.columns).agg(
+            _total=sign * score.sum(), _gaps=count - score.count().cast(int)
+        )
         least, most = rows.select(_least=score.min(), _most=score.max()).row(0)
         if not errors["_gaps"].sum() or len(errors) == 1 or least is None:
             continue

@@ -20,15 +20,13 @@ def tidy_settings(log: Log) -> None:
     ]
     for column in addressed:
         # Two objects that print alike but for their addresses are two choices, if nothing else parts their rows.
-        rows, bare = log.settings.hstack(places), pl.col(column.name)
+        rows = log.settings.hstack(places)
         is_reused = column.n_unique() < len(column) or written.width == 1
         if is_reused and rows.with_columns(column).n_unique() > rows.n_unique():
-            number = pl.col("\0").rank("dense").over(bare)
-            numbered = (
-                pl.when(number.max().over(bare) > 1).then(bare + "#" + number.cast(pl.String)).otherwise(bare)
-            )
-            firsts = pl.int_range(pl.len()).min().over(column.alias("\0")).alias("\0")
-            log.settings = log.settings.with_columns(firsts).with_columns(numbered).drop("\0")
+            objects = pl.DataFrame({"full": column, "bare": rows[column.name]}).unique(maintain_order=True)
+            numbered = pl.format("{}#{}", "bare", pl.col("full").cum_count().over("bare"))
+            names = objects.select(pl.when(pl.len().over("bare") > 1).then(numbered).otherwise("bare"))
+            log.settings = log.settings.with_columns(column.replace(objects["full"], names.to_series()))
 
 
 def _tidied(column: pl.Series) -> pl.Series:

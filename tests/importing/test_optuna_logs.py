@@ -122,20 +122,7 @@ def test_a_csv_asks_for_its_direction(tmp_path):
         imported(tmp_path, "number,value,params_x\n0,1,a\n1,2,b\n")
 
 
-def test_prefixes_tie_parameters_that_are_always_filled(tmp_path):
-    rows = [
-        f"{c if kind == 'SVC' else depth / 10},{kind},{c},{depth},7"
-        for kind in ("SVC", "RandomForest")
-        for c in (1, 2)
-        for depth in (3, 4)
-    ]
-    header = "value,params_family,params_svc_c,params_rf_depth,params_jobs"
-    table = imported(tmp_path, "\n".join([header, *rows]), maximize=False)
-    assert shape(table) == {"family": {"RandomForest": {"rf_depth": (3, 4)}, "SVC": {"svc_c": (1, 2)}}}
-    assert "Not varied: jobs" in said(table)
-
-
-def test_a_name_that_only_looks_like_a_prefix_ties_nothing(tmp_path):
+def test_a_prefix_ties_a_setting_to_no_algorithm(tmp_path):
     rows = [f"{depth},{kind},{depth}" for kind in ("lr", "tree") for depth in (1, 2)]
     table = imported(
         tmp_path, "\n".join(["value,params_model,params_lr_decay", *rows]), maximize=False, steps="model"

@@ -185,15 +185,13 @@ def test_unlabelled_repeats_can_be_folds():
         pq.import_results(rows.head(5), metric="f1", repeats="folds")
 
 
-def test_the_summary_tells_a_few_gaps_from_a_failure():
+def test_the_summary_counts_gaps_and_bounds_their_effect():
     gaps = pl.col("model").replace_strict({"a": 0, "b": 2, "c": 3})
     rows = grid(model=["a", "b", "c"], fold=range(20)).with_columns(
         f1=pl.when(pl.col("fold") >= gaps).then("f1")
     )
     table = pq.import_results(rows, metric="f1")
-    assert "1 configuration, judged on the rest" in said(table) and "1 configuration, kept as failed" in said(
-        table
-    )
+    assert "scores: 2 configurations" in said(table) and "5 of 60 scores" in said(table)
     assert table.errors()["error"].is_null().to_list() == [False, False, True]
 
 

@@ -54,13 +54,10 @@ def test_ray_iterations_are_curves():
     assert ec(pq.open_table(table, at=1))["family", None, None] == pytest.approx(3 * 0.095)
 
 
-@pytest.mark.parametrize(
-    ("second", "state", "kept"),
-    [("03", None, 5), ("07", None, 4), ("07", "TERMINATED", 5), ("03", "ERROR", 4)],
-)
-def test_a_ray_trial_counts_if_its_retry_succeeded(tmp_path, second, state, kept):
+@pytest.mark.parametrize(("state", "kept"), [(None, 4), ("TERMINATED", 5), ("ERROR", 4)])
+def test_a_ray_trial_counts_if_its_retry_succeeded(tmp_path, state, kept):
     folder = shutil.copytree(LOGS / "ray", tmp_path / "ray")
-    (folder / "train_0/error.txt").write_text(f"Failure # 1 (occurred at 2026-01-01_10-00-{second})\n")
+    (folder / "train_0/error.txt").write_text("Failure # 1\n")
     if state:
         trials = [[json.dumps({"trial_id": "t0", "status": state}), "{}"]]
         (folder / "experiment_state-1.json").write_text(json.dumps({"trial_data": trials}))
