@@ -12,10 +12,10 @@ from pipequant.importers.log import Log
 from pipequant.importers.structure import Part
 from pipequant.space import RESERVED, Algorithm, Space, Step, column_name, configuration_id
 from pipequant.table.cells import typed
+from pipequant.table.metadata import DatasetFacts
 
 MAX_COLUMNS = 5000
 _OWN = ("trial", "trials", "budget", "fold_name")
-_PARTIAL = "Not always in use, which counts as the choice None (or n/a, beside a real None)"
 
 
 def _distinct(
@@ -62,8 +62,6 @@ def lay_out(log: Log, parts: Sequence[Part], *, binned: bool) -> tuple[pl.DataFr
                 hyperparameters.append(values.hyperparameter(name, cells, scale, is_range=is_range))
                 column = cells.clear(len(part.choice)).scatter(rows, cells)
                 made.append(column.alias(column_name(step, algorithm, name)))
-                if log.exact and log.settings[source].gather(rows).has_nulls():
-                    log.fates[_PARTIAL].append(f"{name} of {algorithm}")
             used.update(own)
             algorithms.append(Algorithm(algorithm, tuple(hyperparameters)))
             if len(made) > MAX_COLUMNS:
@@ -72,9 +70,7 @@ def lay_out(log: Log, parts: Sequence[Part], *, binned: bool) -> tuple[pl.DataFr
                     "algorithms. Name the steps with --step, or leave that column out with --ignore."
                 )
         steps.append(Step(step, tuple(algorithms)))
-    log.fates["Not varied"] = [
-        cells.name for cells in log.settings if cells.name not in used and cells.count()
-    ]
+    log.constant = [cells.name for cells in log.settings if cells.name not in used and cells.count()]
     return pl.DataFrame(made), Space(tuple(steps))
 
 
@@ -112,6 +108,18 @@ def narrowed(space: Space, rows: pl.DataFrame) -> Space:
             algorithms.append(replace(algorithm, hyperparameters=tuple(own)))
         steps.append(Step(step.name, tuple(algorithms)))
     return Space(tuple(steps))
+
+
+def dataset_facts(log: Log, frame: pl.DataFrame, space: Space) -> dict[str, DatasetFacts]:
+    """A dataset has steps of its own if its rows hold only a part of the space."""
+    return {
+        name: DatasetFacts(
+            steps=own.steps if (own := narrowed(space, rows)) != space else (),
+            fold_kind=log.fold_kind,
+            validation_to_training=log.validation_to_training,
+        )
+        for (name,), rows in frame[["dataset", *space.columns]].group_by("dataset", maintain_order=True)
+    }
 
 
 def with_places(log: Log, space: Space, dataset: str, fidelity: str | None) -> pl.DataFrame:

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pipequant.importers import columns
-from pipequant.importers.log import Log, Trial, from_trials
-from pipequant.importers.options import ImportOptions
+from pipequant.importers.log import ImportOptions, Log, Trial, from_trials
 
 
 def recognises(stored: Mapping[str, Any]) -> bool:
@@ -40,8 +39,8 @@ def from_snapshot(stored: Mapping[str, Any], options: ImportOptions) -> Log:
             log.marks["budget"] = log.take(parameter["name"])
         scale = "log" if parameter.get("log_scale") else "linear"
         log.scales[parameter["name"]] = scale if "lower" in parameter else "list"
-        for children in (parameter.get("dependents") or {}).values():
-            log.parents |= dict.fromkeys(children, parameter["name"])
+        if parameter.get("dependents"):
+            log.parents.add(parameter["name"])
     return log
 
 

@@ -15,6 +15,7 @@ _STATES = {
     "failed": "crashed,error,errored,invalid,fail,failed,failure,killed,memout,memoryout",
     "pruned": "pruned,stopped,early_stopped,abandoned,preempted",
     "still running": "candidate,staged,new,paused,pending,queued,running,scheduled,waiting",
+    "infeasible": "infeasible",
     "timed out": "timeout,timed out",
 }
 _REASONS = {state: reason for reason, states in _STATES.items() for state in states.split(",")}

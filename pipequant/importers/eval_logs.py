@@ -50,7 +50,7 @@ def from_files(files: Sequence[Path]) -> Log:
     """The settings that vary within a task are steps, tasks are datasets, and samples are examples."""
     readers = {"Inspect": _inspect, "promptfoo": _promptfoo, "lm-evaluation-harness": _harness}
     tools = {file: str(tool_of(file)) for file in files}
-    higher: dict[str, bool] = {}
+    higher = dict.fromkeys(_USAGE, False)
     notes: list[str] = []
     trials = [trial for file, tool in tools.items() for trial in readers[tool](file, higher, notes)]
     firsts = ((trial.dataset, next(iter(trial.results), "cost")) for trial in reversed(trials))
@@ -104,20 +104,19 @@ def _inspect(file: Path, higher: dict[str, bool], notes: list[str]) -> Iterator[
     if log.status != "success" or not log.samples:
         notes.append(f"{file.name} has the status {log.status!r}, and {len(log.samples or ()):,} samples.")
     for sample in log.samples or ():
-        given = (
-            {} if sample.error else flat({name: score.value for name, score in (sample.scores or {}).items()})
-        )
-        grades = {name: _GRADES[word] for name in given if (word := str(given[name]).lower()) in _GRADES}
-        higher |= dict.fromkeys(grades, True)
-        scores = {
-            name: given[name] for name in given if name in grades or isinstance(given[name], int | float)
-        }
-        used = sample.model_usage.values()
-        costs = [usage.total_cost for usage in used if usage.total_cost is not None]
-        tokens = sum(usage.input_tokens for usage in used), sum(usage.output_tokens for usage in used)
-        results = scores | grades | dict(zip(_USAGE, (*tokens, sum(costs) if costs else None), strict=True))
-        answer = sample.output.completion or None
+        answer, results = sample.output.completion or None, _inspect_results(sample, higher)
         yield Trial(None, settings, results, None, sample.total_time, None, spec.task, str(sample.id), answer)
+
+
+def _inspect_results(sample: Any, higher: dict[str, bool]) -> dict[str, float | None]:
+    given = {} if sample.error else flat({name: score.value for name, score in (sample.scores or {}).items()})
+    grades = {name: _GRADES[word] for name in given if (word := str(given[name]).lower()) in _GRADES}
+    higher |= dict.fromkeys(grades, True)
+    scores = {name: given[name] for name in given if name in grades or isinstance(given[name], int | float)}
+    used = sample.model_usage.values()
+    costs = [usage.total_cost for usage in used if usage.total_cost is not None]
+    tokens = sum(usage.input_tokens for usage in used), sum(usage.output_tokens for usage in used)
+    return scores | grades | dict(zip(_USAGE, (*tokens, sum(costs) if costs else None), strict=True))
 
 
 def _harness(file: Path, higher: dict[str, bool], notes: list[str]) -> Iterator[Trial]:

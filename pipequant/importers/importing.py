@@ -9,16 +9,16 @@ import polars as pl
 from pipequant import __version__
 from pipequant.errors import PipequantError, Question, unknown
 from pipequant.importers import assembly, selection, summary
-from pipequant.importers.log import Log
-from pipequant.importers.options import ImportOptions
+from pipequant.importers.log import ImportOptions, Log
 from pipequant.importers.repeats import TREATMENTS, treat_repeats
 from pipequant.importers.roles import apply_roles, roles_of
 from pipequant.importers.sources import read_log, source_path
 from pipequant.importers.structure import StepFinder
 from pipequant.importers.values import tidy_settings
 from pipequant.notes import note
+from pipequant.space import Space
 from pipequant.table.bins import bin_ranges
-from pipequant.table.metadata import DatasetFacts, FoldKind, Imported, Metadata
+from pipequant.table.metadata import FoldKind, Imported, Metadata
 from pipequant.table.outputs import write_outputs
 from pipequant.table.predictions.store import Store
 from pipequant.table.reading import open_file, open_frame
@@ -97,10 +97,9 @@ def convert(
 def _check(options: ImportOptions) -> None:
     for name in options.keys() - ImportOptions.__annotations__.keys():
         raise unknown("keyword", name, ImportOptions.__annotations__)
-    if (how := options.get("repeats")) not in (None, *TREATMENTS):
-        raise unknown("treatment of repeats", how, TREATMENTS)
-    if (kind := options.get("fold_kind")) not in (None, *get_args(FoldKind)):
-        raise unknown("kind of fold", kind, get_args(FoldKind))
+    for name, valid in {"repeats": list(TREATMENTS), "fold_kind": list(get_args(FoldKind))}.items():
+        if options.get(name) not in (None, *valid):
+            raise unknown(name, options.get(name), valid)
     if (bins := options.get("bins")) and not 2 <= bins <= _MOST_BINS:
         raise PipequantError(f"--bins takes 2 to {_MOST_BINS}, or 0 to keep every value, not {bins}.")
     if options.get("fidelity") and (options.get("budget") is not None or bins):
@@ -111,16 +110,50 @@ def _tabulate(
     log: Log, path: Path | None, options: ImportOptions
 ) -> tuple[pl.DataFrame, Metadata, pl.DataFrame | None]:
     """The table's rows and metadata, and the models' answers that go beside them."""
+    source, maximize, space = _choose(log, options)
+    fidelity = log.marks["budget"].name.replace("__", "_") if options.get("fidelity") else None
+    stem = path and (path.resolve().parent.name if path.name == "runhistory.json" else path.resolve().stem)
+    frame = assembly.with_places(log, space, options.get("name") or stem or "data", fidelity)
+    frame, names = assembly.with_results(log, frame, source)
+    frame, answers = assembly.with_answers(log, frame, space)
+    metric = names[source]
+    frame = treat_repeats(log, frame, space, metric, maximize, fidelity)
+    if not fidelity:
+        frame, space = bin_ranges(frame, space, metric=metric, maximize=maximize, bins=options.get("bins"))
+    frame = assembly.with_loss(frame, metric, maximize)
+    lines = (
+        f"Read {path.resolve().name if path else 'the results'} as {log.format}.",
+        *summary.lines(log, frame, space, source),
+        *(() if fidelity else summary.ranking_lines(log, frame, space, metric, maximize)),
+    )
+    higher = {names[old]: log.maximize[old] for old in names if old in log.maximize} | {metric: maximize}
+    metadata = Metadata(
+        space=space,
+        metric=metric,
+        maximized=tuple(name for name in higher if higher[name]),
+        minimized=tuple(name for name in higher if not higher[name] and name != metric),
+        fidelity=fidelity,
+        datasets=assembly.dataset_facts(log, frame, space),
+        origin=Imported(log.format, path.name if path else None, lines),
+        versions={"pipequant": __version__},
+    )
+    return frame, metadata, answers
+
+
+def _choose(log: Log, options: ImportOptions) -> tuple[str, bool, Space]:
+    """The metric, whether it is maximised, and the space. The log keeps the trials that can be compared."""
     if log.results.is_empty():
         raise PipequantError("The log holds no results. Import it once the search has run.")
-    log.fold_kind = options.get("fold_kind") or log.fold_kind
-    log.repeats = options.get("repeats") or log.repeats
+    log.fold_kind, log.repeats = (
+        options.get("fold_kind") or log.fold_kind,
+        options.get("repeats") or log.repeats,
+    )
     log.marks.setdefault("trial", pl.int_range(log.results.height, eager=True))
     roles = roles_of(log, options)
     apply_roles(log, roles)
-    [source] = roles.named("metric")
-    maximize, evidence = selection.read_metric(log, source, options.get("maximize"))
-    selection.leave_out(log, source, curves=bool(options.get("fidelity")))
+    [metric] = roles.named("metric")
+    maximize = selection.read_metric(log, metric, options.get("maximize"))
+    selection.leave_out(log, metric, curves=bool(options.get("fidelity")))
     tidy_settings(log)
     parts = StepFinder(log, roles.named("step"), roles.named("hyperparameter")).parts()
     if len(parts) > 1 and not (roles.named("step") or log.is_sheet or log.estimators):
@@ -130,51 +163,5 @@ def _tabulate(
         log.notes.append(cause)
     # Values are judged at every budget, since the few that survive to the last can't show a grid.
     log.settings, space = assembly.lay_out(log, parts, binned=options.get("bins") != 0)
-    selection.choose_budget(log, source, space.step_names, options)
-    space = assembly.narrowed(space, log.settings).with_naive(options.get("naive") or {})
-    fidelity = log.marks["budget"].name.replace("__", "_") if options.get("fidelity") else None
-    frame = assembly.with_places(log, space, options.get("name") or _dataset_name(path), fidelity)
-    frame, names = assembly.with_results(log, frame, source)
-    frame, answers = assembly.with_answers(log, frame, space)
-    metric = names[source]
-    frame = treat_repeats(log, frame, space, metric, maximize, fidelity)
-    if not fidelity:
-        unbinned = frame
-        frame, space = bin_ranges(frame, space, metric=metric, maximize=maximize, bins=options.get("bins"))
-        log.notes += summary.bin_lines(unbinned, frame, space)
-    frame = assembly.with_loss(frame, metric, maximize)
-    lines = (
-        f"Read {path.resolve().name if path else 'the results'} as {log.format}.",
-        f"Metric: {metric}; {'higher' if maximize else 'lower'} is better, {evidence}.",
-        summary.trial_line(log),
-        *log.notes,
-        *summary.row_lines(log, frame, space),
-        *(() if fidelity else summary.ranking_lines(log, frame, space, metric, maximize)),
-        *summary.space_lines(space, frame.columns),
-        *summary.column_lines(log, source),
-    )
-    higher = {new: selection.known_direction(log, old) for old, new in names.items()} | {metric: maximize}
-    metadata = Metadata(
-        space=space,
-        metric=metric,
-        maximized=tuple(name for name in higher if higher[name]),
-        minimized=tuple(name for name in higher if higher[name] is False and name != metric),
-        fidelity=fidelity,
-        datasets={
-            name: DatasetFacts(
-                steps=own.steps if (own := assembly.narrowed(space, rows)) != space else (),
-                fold_kind=log.fold_kind,
-                validation_to_training=log.validation_to_training,
-            )
-            for (name,), rows in frame[["dataset", *space.columns]].group_by("dataset", maintain_order=True)
-        },
-        origin=Imported(log.format, path.name if path else None, lines),
-        versions={"pipequant": __version__},
-    )
-    return frame, metadata, answers
-
-
-def _dataset_name(path: Path | None) -> str:
-    if path is None:
-        return "data"
-    return path.resolve().parent.name if path.name == "runhistory.json" else path.resolve().stem
+    selection.choose_budget(log, metric, space.step_names, options)
+    return metric, maximize, assembly.narrowed(space, log.settings).with_naive(options.get("naive") or {})

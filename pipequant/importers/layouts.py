@@ -7,23 +7,27 @@ import polars as pl
 
 from pipequant.errors import Blank, PipequantError, Question
 from pipequant.importers import columns
-from pipequant.importers.options import ImportOptions, given_roles
+from pipequant.importers.log import ImportOptions, given_roles
 from pipequant.importers.questions import described
+from pipequant.table.cells import one_spelling
 
 WIDE_METRIC = "value"
 _SUMMARY = re.compile(r"(?i)\b(average|avg|mean|median|overall|rank|sd|std|total)\b")
 
 
-def filled_down(frame: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
-    """With merged cells filled: leading words that tell the rows apart only once they are repeated."""
+def tidied(frame: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+    """With one spelling for each word, and merged cells filled where that tells the rows apart."""
     words = list(filter(columns.is_words, frame))
     gapped = [column.name for column in takewhile(lambda cells: cells.has_nulls() and cells[0], words)]
     keys = list({*columns.recurring(frame), *(column.name for column in words)})
     filled = frame.with_columns(frame[name].forward_fill() for name in gapped)
-    if not (gapped and frame[keys].n_unique() < filled[keys].n_unique() == frame.height):
-        return frame
-    notes.append(f"Merged cells: a blank in {', '.join(gapped)} repeats the cell above it.")
-    return filled
+    if gapped and frame[keys].n_unique() < filled[keys].n_unique() == frame.height:
+        notes.append(f"Merged cells: a blank in {', '.join(gapped)} repeats the cell above it.")
+        frame = filled
+    texts = [column.name for column in words if column.dtype == pl.String]
+    frame, slips = one_spelling(frame, texts, columns.recurring(frame))
+    notes += [f"Spelling: read {slip!r} as {slips[slip]!r}." for slip in slips]
+    return frame
 
 
 def _unnamed(frame: pl.DataFrame, options: ImportOptions) -> pl.DataFrame:

@@ -1,14 +1,64 @@
-"""What every reader makes of its format."""
+"""What every reader makes of its format, and the options that settle what a log leaves open."""
 
-from collections import Counter, defaultdict
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import polars as pl
 
 from pipequant.importers import columns
 from pipequant.table.metadata import FoldKind
+
+
+class ImportOptions(TypedDict, total=False):
+    """The keywords of `import_results`, which documents them."""
+
+    metric: str | None
+    maximize: bool | None
+    steps: Sequence[str] | None
+    hyperparameters: Sequence[str] | None
+    ignore: Sequence[str] | None
+    naive: Mapping[str, str] | None
+    fold: str | Sequence[str] | None
+    fold_kind: FoldKind | None
+    dataset: str | Sequence[str] | None
+    wide: str | None
+    long: str | None
+    fidelity: str | bool | None
+    budget: str | float | None
+    repeats: Literal["mean", "best", "last", "folds"] | None
+    bins: int | None
+    study: str | None
+    sheet: str | None
+    name: str | None
+    unpickle: bool | None
+
+
+def listed(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def budget_option(options: ImportOptions) -> tuple[str, str]:
+    """The column and the value in `[COLUMN=]VALUE` or `COLUMN`, each empty if not given."""
+    given = options.get("budget")
+    column, _, value = ("" if given is None else str(given)).rpartition("=")
+    return (column, value) if column or re.fullmatch(r"all|[\d.e+-]*", value) else (value, "")
+
+
+def given_roles(options: ImportOptions) -> list[tuple[str, str]]:
+    """Each column that the options declare to be no result, with its role."""
+    fidelity = options.get("fidelity")
+    named = {
+        "step": options.get("steps"),
+        "hyperparameter": options.get("hyperparameters"),
+        "fold": options.get("fold"),
+        "dataset": options.get("dataset"),
+        "budget": fidelity if isinstance(fidelity, str) else budget_option(options)[0] or None,
+        "ignored": options.get("ignore"),
+    }
+    return [(name, role) for role, names in named.items() for name in listed(names)]
 
 
 class Trial(NamedTuple):
@@ -41,7 +91,7 @@ class Log:
     splits: dict[str, pl.Series] = field(default_factory=dict)  # for a result that is a mean, a list by fold
     aliases: dict[str, str] = field(default_factory=dict)  # other names of settings and results
     scales: dict[str, str] = field(default_factory=dict)  # settings declared as "list", "linear" or "log"
-    parents: dict[str, str] = field(default_factory=dict)  # settings declared to depend on another
+    parents: set[str] = field(default_factory=set)  # the settings on which others are declared to depend
     estimators: dict[str, str] = field(default_factory=dict)  # a live pipeline's steps, with their classes
     steps: list[str] = field(default_factory=list)  # the settings declared to choose an algorithm
     unmarked: list[str] = field(default_factory=list)  # the columns whose role is not declared
@@ -51,8 +101,8 @@ class Log:
     repeats: str | None = "mean"  # what counts if a configuration was run again; None to ask
     left_out: Counter[str] = field(default_factory=Counter)  # how many trials, by reason
     notes: list[str] = field(default_factory=list)
-    # What became of the columns that the steps do not show, by the heading that the summary gives them.
-    fates: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    ignored: list[str] = field(default_factory=list)
+    constant: list[str] = field(default_factory=list)  # the settings that were not varied
 
     @property
     def columns(self) -> list[str]:

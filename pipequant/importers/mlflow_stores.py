@@ -11,8 +11,7 @@ from unittest.mock import patch
 
 from pipequant.errors import PipequantError
 from pipequant.importers import columns, trackers
-from pipequant.importers.log import Log
-from pipequant.importers.options import ImportOptions
+from pipequant.importers.log import ImportOptions, Log
 from pipequant.importers.stores import chosen_study
 
 _ENVIRONMENT = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_ALLOW_FILE_STORE": "true"}

@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 import warnings
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.importers import columns
-from pipequant.importers.log import Log, Trial, from_trials
-from pipequant.importers.options import ImportOptions
+from pipequant.importers.log import ImportOptions, Log, Trial, from_trials
 from pipequant.importers.stores import chosen_study
 
 _OWN = re.compile(
@@ -72,18 +72,10 @@ def from_study(study: Any, options: ImportOptions, form: str = "an Optuna study"
     """A row per trial or, with `fidelity`, per intermediate value."""
     stored, count = study.get_trials(deepcopy=False), len(study.directions)
     unnamed = ["value"] if count == 1 else [f"values_{index}" for index in range(count)]
-    metrics, curves, trials = study.metric_names or unnamed, options.get("fidelity") in (True, "step"), []
-    for trial in stored:
-        curve = [(step, [value]) for step, value in sorted(trial.intermediate_values.items()) if curves]
-        for step, values in curve or [(None, trial.values or [None] * count)]:
-            results = trial.user_attrs | dict(zip(metrics, values, strict=False))
-            is_last = not curve or step == curve[-1][0]
-            seconds = _seconds(trial.datetime_start, trial.datetime_complete) if is_last else None
-            trials.append(Trial(trial.number, trial.params, results, trial.state.name, seconds, step))
+    metrics, curves = study.metric_names or unnamed, options.get("fidelity") in (True, "step")
+    trials = [row for trial in stored for row in _rows(trial, metrics, curves=curves)]
     maximize = {name: way.name == "MAXIMIZE" for name, way in zip(metrics, study.directions, strict=True)}
     log = from_trials(f"{form} (study {study.study_name!r})", trials, maximize, "step")
-    infeasible = {trial.number for trial in stored if _is_infeasible(trial.system_attrs)}
-    log.reject(pl.Series([trial.id in infeasible for trial in trials], dtype=pl.Boolean), "infeasible")
     log.aliases = dict(zip(unnamed, metrics, strict=True)) | {
         f"params_{name}": name for name in log.settings.columns
     }
@@ -96,10 +88,25 @@ def from_study(study: Any, options: ImportOptions, form: str = "an Optuna study"
     return log
 
 
-def _is_infeasible(stored: dict[str, Any]) -> bool:
+def _rows(trial: Any, metrics: list[str], *, curves: bool) -> Iterator[Trial]:
     """Samplers store a list under `constraints`, and `set_constraint` one value under `constraints:NAME`."""
-    named = (value for key, value in stored.items() if key.startswith("constraints:"))
-    return any(excess > 0 for excess in (*(stored.get("constraints") or ()), *named))
+    named = (value for key, value in trial.system_attrs.items() if key.startswith("constraints:"))
+    is_infeasible = any(excess > 0 for excess in (*(trial.system_attrs.get("constraints") or ()), *named))
+    state, seconds = (
+        "infeasible" if is_infeasible else trial.state.name,
+        _seconds(trial.datetime_start, trial.datetime_complete),
+    )
+    curve = [(step, [value]) for step, value in sorted(trial.intermediate_values.items()) if curves]
+    for step, values in curve or [(None, trial.values or [None] * len(metrics))]:
+        results = trial.user_attrs | dict(zip(metrics, values, strict=False))
+        yield Trial(
+            trial.number,
+            trial.params,
+            results,
+            state,
+            None if curve and step < curve[-1][0] else seconds,
+            step,
+        )
 
 
 def _seconds(start: object, end: object) -> float | None:

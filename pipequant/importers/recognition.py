@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from pipequant.importers import optuna_logs, sklearn_logs, trackers
 from pipequant.importers.sheets import layout_steps
 from pipequant.space import cells
 from pipequant.table.database import explained
@@ -60,11 +61,9 @@ def _is_ours(rows: pl.DataFrame, metric: str, *, has_types: bool = True) -> bool
 
 
 def _is_log(names: list[str]) -> bool:
-    if {"fold", "loss"} <= set(names):
-        return False
-    from pipequant.importers.sources import is_log  # the readers are slow to import
-
-    return is_log(names)
+    """Whether these columns were written by a search tool or a tracker."""
+    recognisers = (sklearn_logs.recognises, optuna_logs.recognises, trackers.recognised)
+    return not {"fold", "loss"} <= set(names) and any(recognises(names) for recognises in recognisers)
 
 
 def _unmixed(frame: Any) -> Any:

@@ -7,12 +7,17 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.importers import columns, questions
-from pipequant.importers.log import Log
-from pipequant.importers.options import ImportOptions, given_roles
+from pipequant.importers.log import ImportOptions, Log, given_roles
 from pipequant.importers.repeats import set_folds
 from pipequant.table.direction import higher_is_better
 
-_SEEDS = ("seed", "random_seed", "random_state")
+_RESERVED = {
+    "dataset": "dataset",
+    "fold": "fold",
+    "seed": "seed",
+    "random_seed": "seed",
+    "random_state": "seed",
+}
 _PLACE = re.compile(
     r"(?!(max|min|n|num)_)(\w+_)?(seed|run|rep|repeat|repetition|replicate|trial|fold|example|question|query|qid"
     r"|subject|epoch|iteration|checkpoint|budget|data|dataset|task|benchmark|corpus|metric|measure)(_?(id|name|\d+))?"
@@ -22,7 +27,7 @@ _FEW_TRIALS = 8
 
 
 class Roles(dict[str, str]):
-    """By column: metric, step, hyperparameter, fold, dataset, budget or ignored.
+    """By column: metric, step, hyperparameter, fold, seed, dataset, budget or ignored.
 
     Any other column is a setting if the format says so, and else a result.
     """
@@ -43,17 +48,9 @@ def is_full_factorial(frame: pl.DataFrame) -> bool:
 
 
 def roles_of(log: Log, options: ImportOptions) -> Roles:
-    """`dataset`, `fold` and `seed` mean what they say, unless they are given another role."""
-    roles = _given(log, options)
-    unmarked = {columns.key(name): name for name in log.unmarked if name not in roles}
-    roles |= {
-        unmarked[role]: role for role in ("dataset", "fold") if role in unmarked and not roles.named(role)
-    }
-    if seed := next((unmarked[name] for name in _SEEDS if name in unmarked), None):
-        roles[seed] = "fold"
-    free = [
-        name for name in log.unmarked if name not in {*roles, *log.steps} and log.column(name).n_unique() > 1
-    ]
+    roles = _declared(log, options)
+    unnamed = [name for name in log.unmarked if name not in (*roles, *log.steps)]
+    free = [name for name in unnamed if log.column(name).n_unique() > 1]
     is_named = bool(roles.named("step", "hyperparameter"))
     if free and not (log.settings.width or is_named):
         _take_factorial(log, roles, free, options)
@@ -62,13 +59,13 @@ def roles_of(log: Log, options: ImportOptions) -> Roles:
     roles |= {name: "step" for name in log.steps if name not in roles}
     if not roles.named("metric"):
         raise questions.about_metric(log, options, [name for name in log.objectives if name not in roles])
-    if seed and not _is_crossed(log, roles, seed):
-        roles[seed], log.repeats = "ignored", log.repeats or "mean"
+    for seed in roles.named("seed"):
+        _place_seed(log, roles, seed)
     return roles
 
 
-def _given(log: Log, options: ImportOptions) -> Roles:
-    """What the options say, and a log's only objective."""
+def _declared(log: Log, options: ImportOptions) -> Roles:
+    """What the options say, a log's only objective, and columns that are named for their role."""
     known = [*log.columns, *(mark.name for mark in log.marks.values())]
     # A step with one algorithm has no column, and is known by the prefix of its parameters.
     prefixes = [name.rpartition("__")[0] for name in log.settings.columns if "__" in name]
@@ -77,20 +74,23 @@ def _given(log: Log, options: ImportOptions) -> Roles:
         roles[columns.named(log.results.columns, metric, "metric", log.aliases)] = "metric"
     for wanted, role in given_roles(options):
         name = columns.named([*known, *prefixes] if role == "step" else known, wanted, "column", log.aliases)
-        if name in roles:
-            raise PipequantError(
-                f"The column {name!r} is given two roles, {roles[name]} and {role}. Keep one."
-            )
-        roles[name] = role
+        if roles.setdefault(name, role) != role:
+            raise PipequantError(f"The column {name!r} is given two roles. Keep one.")
+    for name in log.unmarked:
+        if (reserved := _RESERVED.get(columns.key(name))) and not roles.named(reserved):
+            roles.setdefault(name, reserved)
     return roles
 
 
-def _is_crossed(log: Log, roles: Roles, seed: str) -> bool:
+def _place_seed(log: Log, roles: Roles, seed: str) -> None:
     """Seeds are the folds if there are no others and every configuration has them all. Else they are averaged."""
     names = {*log.settings.columns, *roles.named("step", "hyperparameter", "dataset"), seed}
     rows = pl.DataFrame([log.column(name) for name in names if name in log.columns])
-    is_alone = roles.named("fold") == [seed] and rows.width > 1
-    return is_alone and rows.n_unique() == rows.drop(seed).n_unique() * rows[seed].n_unique()
+    is_crossed = rows.width > 1 and rows.n_unique() == rows.drop(seed).n_unique() * rows[seed].n_unique()
+    if is_crossed and not roles.named("fold"):
+        roles[seed] = "fold"
+    else:
+        roles[seed], log.repeats = "ignored", log.repeats or "mean"
 
 
 def _doubtful(log: Log, names: list[str]) -> list[str]:
@@ -109,14 +109,10 @@ def _take_factorial(log: Log, roles: Roles, free: list[str], options: ImportOpti
     sheet = log.results.with_columns(columns.as_numbers(log.results[name]) for name in numeric)
     counters = [column.name for column in sheet.select(numeric) if _counts_rows(column)]
     sheet = sheet if log.unfinished is None else sheet.filter(log.unfinished.is_null())
-    places = [name for name in roles.named("fold", "dataset", "budget") if name in sheet]
+    places = [name for name in roles.named("fold", "seed", "dataset", "budget") if name in sheet]
     readings: dict[str, list[str]] = {}
     for metric in roles.named("metric") or numeric:
-        others = [name for name in free if name != metric]
-        uncounted = [name for name in others if name not in counters]
-        # Beside a counter, a lone column of numbers may as well be a second result.
-        is_lone = len(uncounted) == 1 and uncounted[0] in numeric
-        for factors in [others] if is_lone else [others, uncounted]:
+        for factors in _candidates([name for name in free if name != metric], counters, numeric):
             if _is_design(sheet, factors, places, repeated=bool(options.get("repeats"))):
                 readings.setdefault(metric, factors)
     if len(readings) != 1 or log.steps:
@@ -124,6 +120,12 @@ def _take_factorial(log: Log, roles: Roles, free: list[str], options: ImportOpti
     [(metric, factors)] = readings.items()
     roles |= {name: "ignored" for name in counters if name not in factors} | {metric: "metric"}
     roles |= dict.fromkeys(factors, "hyperparameter" if set(factors) <= set(numeric) else "step")
+
+
+def _candidates(names: list[str], counters: list[str], numeric: list[str]) -> list[list[str]]:
+    """All columns, or all but counters. Beside a counter, a lone column of numbers may as well be a result."""
+    uncounted = [name for name in names if name not in counters]
+    return [names] if len(uncounted) == 1 and uncounted[0] in numeric else [names, uncounted]
 
 
 def _counts_rows(numbers: pl.Series) -> bool:
@@ -147,7 +149,7 @@ def apply_roles(log: Log, roles: Roles) -> None:
     chosen = roles.named("step", "hyperparameter")
     added = [columns.as_text(log.take(name)) for name in log.results.columns if name in chosen]
     log.settings = pl.DataFrame([*log.settings, *added])
-    log.fates["Ignored"] += [log.take(name).name for name in roles.named("ignored")]
+    log.ignored += [log.take(name).name for name in roles.named("ignored")]
     if folds := roles.named("fold"):
         set_folds(log, [log.take(name) for name in folds])
     if datasets := roles.named("dataset"):

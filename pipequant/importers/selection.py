@@ -4,8 +4,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError, Question
 from pipequant.importers import columns, questions
-from pipequant.importers.log import Log
-from pipequant.importers.options import ImportOptions, budget_option
+from pipequant.importers.log import ImportOptions, Log, budget_option
 from pipequant.importers.summary import trial_line
 from pipequant.table.direction import higher_is_better
 
@@ -13,32 +12,32 @@ _EXCEPTIONS = {"error", "errors", "exception", "fail", "failure", "stderr", "tra
 _SUMMARY = r"(?i)^((macro|micro|weighted) )?(mean|average|avg|overall|std|sd)\.?$"
 
 
-def read_metric(log: Log, metric: str, given: bool | None) -> tuple[bool, str]:
-    """Gives the results their types. Returns whether a higher metric is better, and how that is known."""
+def read_metric(log: Log, metric: str, given: bool | None) -> bool:
+    """Gives the results their types. Returns whether a higher metric is better."""
     results = []
     for column in log.results:
         numbers = columns.required_numbers(column) if column.name == metric else columns.as_numbers(column)
         if numbers is None and _EXCEPTIONS.intersection(columns.key(column.name).split("_")):
-            log.fates["Ignored"].append(column.name)  # an exception's text may quote private data
+            log.ignored.append(column.name)  # an exception's text may quote private data
         elif column.count() or column.name == metric:
             results.append(columns.as_text(column) if numbers is None else numbers)
     log.results = pl.DataFrame(results)
-    if given is not None:
-        return given, "as you said"
-    if (maximize := known_direction(log, metric)) is None:
-        doubt = (
-            f"Nothing says whether a higher or a lower {metric!r} is better. Add --maximize or --minimize."
-        )
-        raise Question(doubt, blanks=[questions.DIRECTION])
-    return maximize, "as the log says" if metric in log.maximize else "going by its name"
-
-
-def known_direction(log: Log, name: str) -> bool | None:
-    """Whether higher is better in this result, where the log or a standard metric's name leaves no doubt."""
-    if name in log.maximize or not log.results[name].dtype.is_numeric():
-        return log.maximize.get(name)
-    scores = log.results[name].drop_nans()
-    return higher_is_better(name, negative=bool((scores <= 0).all() and (scores < 0).any()))
+    scores = log.results[metric].drop_nans()
+    answers = {
+        "as you said": given,
+        "as the log says": log.maximize.get(metric),
+        "going by its name": higher_is_better(
+            metric, negative=bool((scores <= 0).all() and (scores < 0).any())
+        ),
+    }
+    for evidence, maximize in answers.items():
+        if maximize is not None:
+            log.notes.insert(
+                0, f"Metric: {metric}; {'higher' if maximize else 'lower'} is better, {evidence}."
+            )
+            return maximize
+    doubt = f"Nothing says whether a higher or a lower {metric!r} is better. Add --maximize or --minimize."
+    raise Question(doubt, blanks=[questions.DIRECTION])
 
 
 def leave_out(log: Log, metric: str, *, curves: bool) -> None:
@@ -78,9 +77,7 @@ def choose_budget(log: Log, metric: str, steps: list[str], options: ImportOption
         log.settings[steps].with_columns(budget=spent).filter(log.results[metric].is_finite()).drop_nulls()
     )
     if options.get("fidelity"):
-        log.notes.append(
-            f"Fidelity: {spent.name}, from {spent.min():g} to {spent.max():g}; every row is kept."
-        )  # type: ignore[str-bytes-safe]
+        log.notes.append(f"Fidelity: {spent.name}, with {spent.n_unique():,} values; every row is kept.")
     elif wanted == "all":
         log.notes.append(f"Budget: each configuration at its largest {spent.name}, as you said.")
     elif tried.height:

@@ -7,8 +7,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError, Question
 from pipequant.importers import columns
-from pipequant.importers.log import Log
-from pipequant.importers.options import ImportOptions
+from pipequant.importers.log import ImportOptions, Log
 from pipequant.importers.reprs import entries
 
 _OWN = re.compile(r"(?i)(split\d+|mean|std|rank)_(test|train|fit|score)_|param_|(params|iter|n_resources)$")
@@ -102,20 +101,19 @@ def _log(frame: pl.DataFrame, settings: pl.DataFrame, options: ImportOptions, *,
             log.splits[name] = pl.select(pl.concat_list(folds)).to_series()
     if (times := columns.find(frame, "mean_fit_time")) is not None:
         log.marks["seconds"] = times
-    if (budget := columns.find(frame, "n_resources")) is not None:
-        log.marks["budget"] = spent = columns.required_numbers(budget)
-        same = [column.name for column in settings if spent.equals(column.cast(pl.Float64, strict=False))]
-        log.settings = settings.drop(same)  # halving over a parameter, such as n_estimators
-        # From scikit-learn 1.10 on, a halving search's `cv_results_` has its last round alone.
-        if (
-            "iter" in frame
-            and columns.required_numbers(frame["iter"]).min()
-            and options.get("budget") is None
-        ):
-            raise Question(
-                "This is only the last round of a halving search, without the configurations that it dropped. "
-                "Export the search's all_cv_results_, which has every round, or compare the finalists alone with "
-                "--budget all."
-            )
+    if "n_resources" in frame:
+        _add_halving(log, frame, options)
     log.add_unmarked(column for column in frame if not _OWN.match(column.name))
     return log
+
+
+def _add_halving(log: Log, frame: pl.DataFrame, options: ImportOptions) -> None:
+    """From scikit-learn 1.10 on, a halving search's `cv_results_` has its last round alone."""
+    if "iter" in frame and columns.required_numbers(frame["iter"]).min() and options.get("budget") is None:
+        raise Question(
+            "This is only the last round of a halving search, without the configurations that it dropped. Export "
+            "its all_cv_results_, which has every round, or compare the finalists alone with --budget all."
+        )
+    log.marks["budget"] = spent = columns.required_numbers(frame["n_resources"])
+    same = [column.name for column in log.settings if spent.equals(column.cast(pl.Float64, strict=False))]
+    log.settings = log.settings.drop(same)  # halving over a parameter, such as n_estimators

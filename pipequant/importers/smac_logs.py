@@ -1,17 +1,17 @@
 """SMAC's run history, in the layouts of versions 1 and 2."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from pipequant.importers.log import Log, Trial, from_trials
-from pipequant.importers.options import listed
+from pipequant.importers.log import Log, Trial, from_trials, listed
 from pipequant.importers.stores import read_json
 
+_BESIDE = ("configspace.json", "scenario.json")
 _FIELDS = ("config_id", "instance", "seed", "budget", "cost", "time", "status")
 _STATUS = ("RUNNING", "SUCCESS", "CRASHED", "TIMEOUT", "MEMORYOUT")
 _PLACEHOLDER = 2**31 - 1  # the cost that SMAC writes for a trial that has none
@@ -19,10 +19,8 @@ _PLACEHOLDER = 2**31 - 1  # the cost that SMAC writes for a trial that has none
 
 def from_history(history: Mapping[str, Any], file: Path) -> Log:
     """`configspace.json` and `scenario.json` are used if they lie beside the history."""
-    space, scenario = (
-        read_json(other) if other.is_file() else {}
-        for other in map(file.with_name, ("configspace.json", "scenario.json"))
-    )
+    beside = {other.stem: read_json(other) for other in map(file.with_name, _BESIDE) if other.is_file()}
+    space, scenario = beside.get("configspace", {}), beside.get("scenario", {})
     runs = list(map(_run, history["data"]))
     costs = [run["cost"] if isinstance(run["cost"], list) else [run["cost"]] for run in runs]
     count, declared = max(map(len, costs), default=1), listed(scenario.get("objectives"))
@@ -49,11 +47,13 @@ def from_history(history: Mapping[str, Any], file: Path) -> Log:
     for setting in space.get("hyperparameters", ()):
         scale = "log" if setting.get("log") else "linear"
         log.scales[setting["name"]] = scale if setting["type"].endswith(("_float", "_int")) else "list"
-    for condition in space.get("conditions", ()):
-        while "conditions" in condition:
-            condition = condition["conditions"][0]
-        log.parents[condition["child"]] = condition["parent"]
+    log.parents = _parents(space.get("conditions", ()))
     return log
+
+
+def _parents(conditions: Sequence[Mapping[str, Any]]) -> set[str]:
+    nested = (_parents(condition["conditions"]) for condition in conditions if "conditions" in condition)
+    return {condition["parent"] for condition in conditions if "parent" in condition}.union(*nested)
 
 
 def _run(record: Any) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def _align_instances(log: Log, instances: pl.Series) -> None:
     for instance, config, reason in pl.DataFrame([instances, log.marks["trial"], log.unfinished]).rows():
         met[instance].update([] if reason else [config])
     ranked = sorted(met, key=lambda instance: -len(met[instance]))
-    shared = enumerate(accumulate(map(met.__getitem__, ranked), set.intersection), 1)
+    shared = enumerate(accumulate([met[instance] for instance in ranked], lambda ran, also: ran & also), 1)
     count, configs = max(shared, key=lambda size: (len(size[1]) > 1, size[0] * len(size[1]), size[0]))
     is_inside = instances.is_in(ranked[:count]) & log.marks["trial"].is_in(list(configs))
     log.reject(~is_inside, "outside the instances compared")

@@ -21,21 +21,13 @@ from pipequant.importers import (
     trackers,
     tuners,
 )
-from pipequant.importers.log import Log
-from pipequant.importers.options import ImportOptions
+from pipequant.importers.log import ImportOptions, Log
 from pipequant.importers.stores import database_copy, read_json
 from pipequant.table.cells import respelled
 from pipequant.table.sheets import Sheet, read_cells
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
 _LOGS = re.compile(r"(?i)mlruns|.*\.([ct]sv|xlsx?|ods|parquet|db|sqlite3?|log|jsonl?|md)")
-
-
-def is_log(header: list[str]) -> bool:
-    """Whether a table with these columns was written by a search tool or a tracker that is known here."""
-    return (
-        sklearn_logs.recognises(header) or optuna_logs.recognises(header) or bool(trackers.recognised(header))
-    )
 
 
 def source_path(source: object) -> Path | None:

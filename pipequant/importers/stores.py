@@ -22,7 +22,7 @@ def read_json(file: Path, *, lines: bool = False) -> Any:
         if not (lines or re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", content)):
             return json.loads(content)
         *whole, last = content.split(b"\n")
-        records = json.loads(b"[%s]" % b",\n".join(filter(bytes.strip, whole)))
+        records = json.loads(b"[%s]" % b",\n".join(line for line in whole if line.strip()))
     except (ValueError, RecursionError) as problem:
         raise PipequantError(
             f"{file} is damaged or cut off ({problem}). If the search is still writing it, try again."

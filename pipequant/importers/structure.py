@@ -44,7 +44,7 @@ class StepFinder:
             name for name in self.levels if typed(pl.Series(self.levels[name])).dtype.is_numeric()
         }
         self.eligible = [] if steps else [name for name in self.settings if name not in hyperparameters]
-        self.candidates = list(filter(self._could_choose, self.eligible))
+        self.candidates = [name for name in self.eligible if self._could_choose(name)]
         self.groups: dict[str, list[int]] = {}
 
     def parts(self) -> list[Part]:
@@ -74,6 +74,8 @@ class StepFinder:
     def _could_choose(self, name: str) -> bool:
         """Whether a column has a few values and no blank, or one word beside blanks that may be None."""
         count, is_numeric = len(self.levels[name]), name in self.numeric
+        if self.log.parents and name not in self.log.parents:
+            return False
         if self.settings[name].has_nulls():
             return count == 1 and not (self.log.exact or is_numeric)
         return 1 < count <= (_MOST_NUMBERED if is_numeric else _MOST_ALGORITHMS)
@@ -85,18 +87,14 @@ class StepFinder:
         return [name for name in found if not any(name.startswith(f"{outer}__") for outer in found)]
 
     def _owner(self, name: str, steps: Sequence[str]) -> str | None:
-        """The step that a setting depends on; it may be a column not yet known as one."""
+        """The step that a setting is nested under, or for some of whose values it is always blank.
+
+        It may be a column not yet known as a step, which must then explain every blank.
+        """
         if nested := [step for step in steps if name.startswith(f"{step}__")]:
             return max(nested, key=len)
-        root, seen = name, {name}
-        while (parent := self.log.parents.get(root)) and parent not in seen:
-            seen.add(root := parent)
-        if root != name and root in (*steps, *self.candidates):
-            return root
-        return self._explaining(name, steps) if self.settings[name].has_nulls() else None
-
-    def _explaining(self, name: str, steps: Sequence[str]) -> str | None:
-        """The column for some of whose values a setting is always blank. A new step must explain every blank."""
+        if not self.settings[name].has_nulls():
+            return None
         blank, nest, fits = _bits(self.settings[name].is_null()), name.rpartition("__")[0], {}
         for step in (*steps, *self.candidates):
             if step == name or nest not in ("", step.rpartition("__")[0]):

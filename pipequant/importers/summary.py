@@ -6,7 +6,7 @@ import polars as pl
 
 from pipequant.importers.log import Log
 from pipequant.importers.repeats import FEWEST_EXAMPLES
-from pipequant.space import Hyperparameter, Space
+from pipequant.space import Space, Step
 from pipequant.table.metrics import sign_of
 
 _SHOWN, _WIDEST = 24, 60
@@ -28,16 +28,28 @@ def trial_line(log: Log) -> str:
     return f"Trials: {kept + dropped:,} read, {kept:,} kept, {outcome}."
 
 
-def bin_lines(unbinned: pl.DataFrame, frame: pl.DataFrame, space: Space) -> Iterator[str]:
-    if frame.height < unbinned.height:
-        before, after = (rows[["dataset", *space.columns]].n_unique() for rows in (unbinned, frame))
-        yield (
-            f"Bins: {before:,} configurations fall into {after:,} combinations of bins. Each keeps its best, "
-            "which is all that a minimum needs; --bins 0 keeps them all."
-        )
+def lines(log: Log, frame: pl.DataFrame, space: Space, metric: str) -> Iterator[str]:
+    yield from (*log.notes, trial_line(log), *_row_lines(frame, space))
+    if log.is_sheet and "fold" not in frame:
+        yield "No column is read as repeats, so the noise is unknown. If one below labels them, import with --fold."
+    for step in space.steps:
+        yield from _step_lines(step, frame.columns)
+    others = log.results.drop(
+        metric, *(name for name in log.aliases if log.aliases[name] != name), strict=False
+    )
+    fates = {
+        "Not varied": log.constant,
+        "Columns of datasets and folds": [
+            log.marks[mark].name for mark in ("dataset", "fold") if mark in log.marks
+        ],
+        "Other results": others.select(pl.col(pl.Float64)).columns,
+        "Also kept": others.select(pl.col(pl.String)).columns,
+        "Ignored": log.ignored,
+    }
+    yield from (f"{heading}: {_listing(names)}." for heading, names in fates.items() if names)
 
 
-def row_lines(log: Log, frame: pl.DataFrame, space: Space) -> Iterator[str]:
+def _row_lines(frame: pl.DataFrame, space: Space) -> Iterator[str]:
     keys, fold = ["dataset", *space.columns], pl.col("fold") if "fold" in frame else pl.col("dataset")
     scored = fold.filter(pl.col("failure").is_null()).n_unique().over(keys)
     count, datasets = frame[keys].n_unique(), frame["dataset"].unique(maintain_order=True).to_list()
@@ -46,8 +58,24 @@ def row_lines(log: Log, frame: pl.DataFrame, space: Space) -> Iterator[str]:
     yield f"Rows: {frame.height:,} ({_counted(count, 'configuration')}{folds}{where})."
     if lacking := frame.filter(scored < fold.n_unique().over("dataset"))[keys].n_unique():
         yield f"Lacking some or all scores: {_counted(lacking, 'configuration')}."
-    if log.is_sheet and not folds:
-        yield "No column is read as repeats, so the noise is unknown. If one below labels them, import with --fold."
+    if any(f"raw_{column}" in frame for column in space.hyperparameters):
+        yield "Bins: each combination keeps its best trial, which is all that a minimum needs; --bins 0 keeps them all."
+
+
+def _step_lines(step: Step, columns: Sequence[str]) -> Iterator[str]:
+    heading = f"Step {step.name}, {_counted(len(step.algorithms), 'choice')}:"
+    names = [f"{algorithm.name}{' (naive)' if algorithm.naive else ''}" for algorithm in step.algorithms]
+    is_tuned = any(algorithm.hyperparameters for algorithm in step.algorithms)
+    yield heading if is_tuned else f"{heading} {_listing(names)}"
+    for algorithm, name in zip(step.algorithms, names, strict=True) if is_tuned else ():
+        yield f"  {name}"
+        for column, parameter in step.columns(algorithm).items():
+            shown = _listing(
+                [f"{value:.6g}" if isinstance(value, float) else value for value in parameter.values]
+            )
+            if parameter.range:
+                shown = f"continuous from {parameter.range.low:g} to {parameter.range.high:g}, not in bins"
+            yield f"    {parameter.name}: {'continuous, in the bins ' if f'raw_{column}' in columns else ''}{shown}"
 
 
 def ranking_lines(log: Log, frame: pl.DataFrame, space: Space, metric: str, maximize: bool) -> Iterator[str]:
@@ -78,39 +106,3 @@ def ranking_lines(log: Log, frame: pl.DataFrame, space: Space, metric: str, maxi
             f"would be from {least:g} to {most:g}, no configuration moves by more than "
             f"{_counted((maybe_ahead - surely_ahead).sort()[-1], 'place')}, and {outcome}."
         )
-
-
-def space_lines(space: Space, columns: Sequence[str]) -> Iterator[str]:
-    for step in space.steps:
-        heading = f"Step {step.name}, {_counted(len(step.algorithms), 'choice')}:"
-        names = [f"{algorithm.name}{' (naive)' if algorithm.naive else ''}" for algorithm in step.algorithms]
-        if not any(algorithm.hyperparameters for algorithm in step.algorithms):
-            yield f"{heading} {_listing(names)}"
-            continue
-        yield heading
-        for algorithm, name in zip(step.algorithms, names, strict=True):
-            yield f"  {name}"
-            for column, hyperparameter in step.columns(algorithm).items():
-                yield f"    {hyperparameter.name}: {_values(hyperparameter, f'raw_{column}' in columns)}"
-
-
-def _values(hyperparameter: Hyperparameter, binned: bool) -> str:
-    if bounds := hyperparameter.range:
-        return f"continuous from {bounds.low:g} to {bounds.high:g}, not in bins"
-    values = [f"{value:.6g}" if isinstance(value, float) else value for value in hyperparameter.values]
-    return f"{'continuous, in the bins ' if binned else ''}{_listing(values)}"
-
-
-def column_lines(log: Log, metric: str) -> list[str]:
-    """What became of the columns that the steps do not show."""
-    others = [
-        column for column in log.results if log.aliases.get(column.name, column.name) == column.name != metric
-    ]
-    fates = {
-        "Columns of datasets and folds": [
-            log.marks[mark].name for mark in ("dataset", "fold") if mark in log.marks
-        ],
-        "Other results": [column.name for column in others if column.dtype.is_numeric()],
-        "Also kept": [column.name for column in others if not column.dtype.is_numeric()],
-    }
-    return [f"{heading}: {_listing(names)}." for heading, names in (fates | log.fates).items() if names]

@@ -8,8 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from pipequant.importers import columns
-from pipequant.importers.log import Log
-from pipequant.importers.options import ImportOptions, given_roles
+from pipequant.importers.log import ImportOptions, Log, given_roles
 from pipequant.importers.stores import read_json
 
 MLFLOW, WANDB, RAY, AX = "an MLflow export", "a Weights & Biases export", "Ray Tune's results", "Ax's trials"
@@ -107,7 +106,8 @@ def _add_ray_progress(log: Log, frame: pl.DataFrame, options: ImportOptions) -> 
 
 def from_ray_files(files: Sequence[Path], options: ImportOptions) -> Log:
     """An experiment's folder, where each trial's `result.json` has a line per report."""
-    states, rows = {}, []
+    states: dict[str | None, str] = {}
+    rows = []
     for folder in {file.parent.parent for file in files}:
         for newest in sorted(folder.glob("experiment_state-*.json"))[-1:]:  # only its plain JSON is read
             trials = (json.loads(state) for state, _ in read_json(newest).get("trial_data", ()))

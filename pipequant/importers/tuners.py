@@ -81,8 +81,7 @@ def from_keras_tuner(files: Sequence[Path]) -> Log:
     for declared in (declared for record in records for declared in record["hyperparameters"]["space"]):
         config, is_range = declared["config"], declared["class_name"] in ("Int", "Float")
         log.scales[config["name"]] = (config.get("sampling") or "linear") if is_range else "list"
-        for condition in config.get("conditions", ()):
-            log.parents[config["name"]] = condition["config"]["name"]
+        log.parents |= {condition["config"]["name"] for condition in config.get("conditions", ())}
     return log
 
 

@@ -26,7 +26,7 @@ def test_mlflow_children_inherit_and_parents_leave(tmp_path):
     assert shape(table) == {"model": {"ridge": {"alpha": (0.1, 10)}, "tree": {"depth": (4, None)}}}
     assert "2 parents of other runs" in said(table) and "1 failed" in said(table)
     assert (table.maximize, ec(table)["model", None, None]) == (False, 1)
-    assert "r2" in table.metadata.maximized
+    assert pq.open_table(table, metric="r2").maximize
 
 
 def test_an_mlflow_tag_can_be_a_step(tmp_path):
