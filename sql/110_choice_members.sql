@@ -19,11 +19,11 @@ _steps AS (
     FROM range(1, len(layout_steps()) + 1) AS _positions(_position)
 ),
 -- These tests run for each row and column, where owning_step() would cost more than all the rest.
-_hashed AS (
+_hashed AS NOT MATERIALIZED (
     SELECT
         dataset, error, _given, _configuration, _position,
-        if(levels::VARCHAR[] = ['step'], NULL, concat_ws('/', *COLUMNS(layout_steps()))) AS _path,
-        hash(unpack(if(alias(COLUMNS(layout_steps())) = _step, COLUMNS(layout_steps()), NULL))) AS _own_algorithm,
+        concat_ws('/', *COLUMNS(layout_steps())) AS _path,
+        coalesce(unpack(if(alias(COLUMNS(layout_steps())) = _step, COLUMNS(layout_steps())::VARCHAR, NULL))) AS _chosen,
         hash(unpack(if(alias(COLUMNS(layout_steps())) = _step, NULL, COLUMNS(layout_steps())))) AS _other_algorithms,
         hash(unpack(if(starts_with(alias(COLUMNS('__')), _prefix), COLUMNS('__'), NULL))) AS _own_values,
         hash(unpack(if(starts_with(alias(COLUMNS('__')), _prefix), NULL, COLUMNS('__')))) AS _other_values
@@ -33,9 +33,10 @@ _hashed AS (
 _placed AS MATERIALIZED (
     SELECT
         dataset, error, _given, _configuration, _position, _path,
-        hash(_position, _own_algorithm, _own_values) AS _setting,
+        hash(_position, _chosen, _own_values) AS _setting,
         hash(_other_algorithms, _other_values) AS _others
     FROM _hashed
+    WHERE levels::VARCHAR[] IS DISTINCT FROM ['step']
 ),
 -- Each setting of a step is spelt out once, from any configuration that has it.
 _spelt AS (
@@ -64,13 +65,9 @@ _settings AS (
 ),
 _choices AS (
     SELECT
-        _position, _setting, 'step' AS level, NULL AS algorithm, NULL AS hyperparameter, 0 AS rank,
-        _algorithm AS choice, 0::UBIGINT AS _siblings
-    FROM _settings
-    UNION ALL
-    SELECT
-        _position, _setting, 'algorithm', _algorithm, NULL, 0,
-        array_to_string(list_transform(_names, lambda _name, _at: _name || '=' || _values[_at]), ', '), 0
+        _position, _setting, 'algorithm' AS level, _algorithm AS algorithm, NULL AS hyperparameter, 0 AS rank,
+        array_to_string(list_transform(_names, lambda _name, _at: _name || '=' || _values[_at]), ', ') AS choice,
+        0::UBIGINT AS _siblings
     FROM _settings
     WHERE len(_names) > 0
     UNION ALL
@@ -80,9 +77,15 @@ _choices AS (
     FROM _settings, unnest(range(1, len(_names) + 1)) AS _ranks(_rank)
 )
 SELECT
-    dataset, _given AS given, level, if(level = 'step', NULL, _path) AS path, _position AS position,
-    algorithm, hyperparameter, rank, choice,
-    hash(_others, _siblings) AS rest, _configuration AS configuration, error
+    dataset, _given AS given, 'step' AS level, NULL::VARCHAR AS path, _position AS position,
+    NULL::VARCHAR AS algorithm, NULL::VARCHAR AS hyperparameter, 0 AS rank, _chosen AS choice,
+    hash(_other_algorithms, _other_values) AS rest, _configuration AS configuration, error
+FROM _hashed
+WHERE levels IS NULL OR list_contains(levels::VARCHAR[], 'step')
+UNION ALL
+SELECT
+    dataset, _given, level, _path, _position, algorithm, hyperparameter, rank, choice,
+    hash(_others, _siblings), _configuration, error
 FROM _placed
 JOIN _choices USING (_position, _setting)
 WHERE levels IS NULL OR list_contains(levels::VARCHAR[], level);
