@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
@@ -10,7 +9,7 @@ import polars as pl
 from pipequant.analysis.choices import reversals
 from pipequant.analysis.frames import COMPONENT
 from pipequant.analysis.verdicts import least_useful
-from pipequant.analysis.wording import component_name, listed
+from pipequant.analysis.wording import component_name, listed, spanned
 from pipequant.table.table import Table
 
 _SENTENCES = 4
@@ -71,16 +70,12 @@ def _take(rows: list[dict[str, Any]]) -> str:
 
 def _losses(rows: list[dict[str, Any]], figure: str) -> str:
     """`b loses 0.04 (0.03 to 0.06)`; of many, the nearest and the range of the others."""
-    nearest, *others = sorted(rows, key=lambda row: row[figure])
-    text = f"{nearest['choice']} loses {_with_interval(nearest, figure)}"
-    if len(others) > 1:
-        return f"{text}, and {len(others)} others up to {others[-1][figure]:.3g}"
-    return f"{text}, and {others[0]['choice']} {_with_interval(others[0], figure)}" if others else text
-
-
-def _with_interval(row: Mapping[str, Any], figure: str) -> str:
-    low, high = row.get(f"{figure}_low"), row.get(f"{figure}_high")
-    return f"{row[figure]:.3g}" + ("" if low == high else f" ({low:.3g} to {high:.3g})")
+    rows = sorted(rows, key=lambda row: row[figure])
+    losses = [spanned(row[figure], row.get(f"{figure}_low"), row.get(f"{figure}_high")) for row in rows]
+    text = f"{rows[0]['choice']} loses {losses[0]}"
+    if len(rows) > 2:
+        return f"{text}, and {len(rows) - 1} others up to {rows[-1][figure]:.3g}"
+    return f"{text}, and {rows[1]['choice']} {losses[1]}" if len(rows) > 1 else text
 
 
 def tallies(figures: pl.DataFrame) -> pl.DataFrame:

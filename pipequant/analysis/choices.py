@@ -52,6 +52,13 @@ def choices(
     return figures if given else figures.drop("given")
 
 
+def step_gaps(table: Table) -> pl.DataFrame:
+    """The steps' rows of `choices` without typical gaps, for which each path's least error is enough."""
+    query = "FROM choices_of_errors($errors, levels := ['step'], maximize := $maximize)"
+    figures = table.query(query, errors=table.path_minima, maximize=table.maximize)
+    return figures.drop("given").with_columns(typical_gap=pl.lit(None, pl.Float64))
+
+
 def reversals(figures: pl.DataFrame) -> pl.DataFrame:
     """From `choices` with `given`: each two of its values whose winners beat each other there by more than chance.
 

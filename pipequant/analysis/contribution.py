@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import partial
 from typing import Unpack
-from weakref import WeakKeyDictionary
 
 import polars as pl
 
@@ -23,8 +22,6 @@ LEVELS = ("step", "algorithm", "hyperparameter")
 
 _EC = "FROM ec_of_errors($errors, steps_only := $steps_only, sampled := $sampled, ranges := $ranges)"
 _PROPAGATION = "FROM propagation_of_errors($errors, steps_only := $steps_only)"
-_whole: WeakKeyDictionary[Table, dict[bool, pl.DataFrame]] = WeakKeyDictionary()
-"""A table's ECs (False) and propagation (True) at all levels. One path takes the same pass as all of them."""
 
 
 def ec(
@@ -84,28 +81,19 @@ def figures_of(
 
     `errors` has the shape of the macro `config_errors`, and stands in for the table's own.
     """
-    known = _whole.setdefault(table, {}) if errors is None else {}
-    if (figures := known.get(propagation)) is None:
-        if errors is not None:
-            table.register("_given_errors", errors)
-        values = {
-            "errors": table.scored if errors is None else "_given_errors",
-            "steps_only": level == "step",
-        }
-        figures = (
-            table.query(_PROPAGATION, **values) if propagation else table.query(_EC, **values, **_log(table))
+    if errors is not None:
+        table.register("_given_errors", errors)
+    values = {"errors": table.scored if errors is None else "_given_errors", "steps_only": level == "step"}
+    if propagation:
+        figures = table.query(_PROPAGATION, **values)
+    else:
+        sampled = isinstance(table.metadata.origin, Imported)
+        ranges = (
+            [name for name, tuned in table.space.hyperparameters.items() if tuned.range] if sampled else []
         )
-        if level != "step":
-            known[propagation] = figures
+        figures = table.query(_EC, **values, sampled=sampled, ranges=ranges)
     figures = figures.filter(level=level) if level else figures
-    return figures.filter(path=path) if path else figures.clone()
-
-
-def _log(table: Table) -> dict[str, object]:
-    """Whether the table is an imported log, whose trials may be too few to compare, and its ranges."""
-    sampled = isinstance(table.metadata.origin, Imported)
-    ranges = [name for name, tuned in table.space.hyperparameters.items() if tuned.range] if sampled else []
-    return {"sampled": sampled, "ranges": ranges}
+    return figures.filter(path=path) if path else figures
 
 
 def check_level(level: str | None, path: str | None) -> None:

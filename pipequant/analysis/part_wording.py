@@ -30,7 +30,8 @@ def slice_sentences(figures: pl.DataFrame, by: str) -> list[str]:
 def curve_sentences(table: Table, figures: pl.DataFrame) -> list[str]:
     """From rows of `ec` with `curve`: when the order of the `headline` components settles, in every dataset."""
     rows, name = wording.headline(figures), table.fidelity
-    start, end = settled_from(rows), rows["fidelity"].max()
+    starts = rows.filter("settled").group_by("dataset").agg(pl.min("fidelity"))
+    start, end = max(starts["fidelity"], default=None), rows["fidelity"].max()
     if start is None:
         return ["No two components end far enough apart to be ranked."]
     last = wording.averaged(rows).filter(fidelity=end).sort("ec", descending=True, nulls_last=True)
@@ -38,8 +39,3 @@ def curve_sentences(table: Table, figures: pl.DataFrame) -> list[str]:
     return [
         f"The ranking {when} {end:g}. At the end it is {', '.join(map(wording.component_name, last.to_dicts()))}."
     ]
-
-
-def settled_from(figures: pl.DataFrame) -> float | None:
-    starts = figures.filter("settled").group_by("dataset").agg(pl.min("fidelity"))
-    return max(starts["fidelity"], default=None)

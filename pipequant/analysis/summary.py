@@ -11,7 +11,7 @@ from pipequant.analysis import winners, wording
 from pipequant.analysis.advice.items import BACKBONE, NOTHING, grid_items, read_tried
 from pipequant.analysis.advice.learners import lacks_backbone
 from pipequant.analysis.choice_wording import take_sentences
-from pipequant.analysis.choices import choices
+from pipequant.analysis.choices import choices, step_gaps
 from pipequant.analysis.contribution import ec
 from pipequant.analysis.overview import best_paths
 from pipequant.opening import open_table
@@ -66,10 +66,13 @@ def summary(table: Table, figures: pl.DataFrame | None = None, path: str | None 
         figures = pl.concat(ec(table, **scope) for scope in main_scope(table))
     headline, uncertainty = wording.headline(figures), "verdict" in figures.columns
     own_path = path or headline["path"].drop_nulls().first()
-    scopes = [("step", None)] if "step" in figures["level"] else []
+    found = []
+    if "step" in figures["level"]:
+        # On a large table typical gaps take as long as all the rest, so the quick answer goes without.
+        is_quick = not uncertainty and len(table.datasets) == 1 and table.configuration_columns != table.steps
+        found.append(step_gaps(table) if is_quick else choices(table, level="step", uncertainty=uncertainty))
     if own_path:
-        scopes.append(("hyperparameter", str(own_path)))
-    found = [choices(table, level=level, path=path, uncertainty=uncertainty) for level, path in scopes]
+        found.append(choices(table, level="hyperparameter", path=str(own_path), uncertainty=uncertainty))
     take = take_sentences(table, pl.concat(found)) if found else []
     matters = wording.ranking_sentences(figures) if len(wording.averaged(headline)) > 1 else []
     if matters and not own_path and winners.naive_wins(table):

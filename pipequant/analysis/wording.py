@@ -46,6 +46,11 @@ def listed(names: Sequence[str], most: int = _NAMED) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
+def spanned(value: float, low: float | None, high: float | None) -> str:
+    """`0.04 (0.03 to 0.06)`, or the value alone if it has no interval."""
+    return f"{value:.3g}" + ("" if low == high else f" ({low:.3g} to {high:.3g})")
+
+
 def command(table: Table, name: str, *arguments: str) -> str:
     """A command on this table, with the same dataset and metric."""
     words = ["pipequant", name, table.stored.name if table.files else "TABLE", *arguments]
@@ -176,16 +181,18 @@ def propagation_sentences(figures: pl.DataFrame) -> list[str]:
     """How the EC of the largest component divides into direct and propagated error."""
     sentences = []
     for searcher, rows in _by_searcher(headline(averaged(figures)).drop_nulls("delta_e1")):
-        row = rows.sort("delta_e1", descending=True, maintain_order=True).row(0, named=True)
-        start = f"{searcher}The EC of {component_name(row)} ({row['delta_e1']:.3g})"
-        if row["gamma"] == 0 and row["delta_e3"] in (0, None):  # only the last step can have both
-            sentences.append(f"{start} is all direct, as nothing follows it.")
-            others = rows.filter(pl.col("e_propagation") > 0, ~pl.col("outside_model"))
-            if others.is_empty():
-                continue
-            row = others.top_k(1, by="e_propagation").row(0, named=True)
-            start = f"The most is propagated from {component_name(row)}. Its EC ({row['delta_e1']:.3g})"
-        sentences.append(f"{start} {_split(row)}.")
+        largest = rows.sort("delta_e1", descending=True, maintain_order=True).row(0, named=True)
+        start = f"{searcher}The EC of {component_name(largest)} ({largest['delta_e1']:.3g})"
+        if largest["gamma"] != 0 or largest["delta_e3"]:
+            sentences.append(f"{start} {_split(largest)}.")
+            continue
+        sentences.append(f"{start} is all direct, as nothing follows it.")
+        sentences += [
+            f"The most is propagated from {component_name(row)}. Its EC ({row['delta_e1']:.3g}) {_split(row)}."
+            for row in rows.filter(pl.col("e_propagation") > 0, outside_model=False)
+            .top_k(1, by="e_propagation")
+            .to_dicts()
+        ]
     return sentences
 
 

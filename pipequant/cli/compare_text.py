@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Any
 
 import polars as pl
 
@@ -13,89 +12,77 @@ from pipequant.analysis.predictions.leaderboard_wording import leaderboard_sente
 from pipequant.analysis.predictions.pairs import differing_examples
 from pipequant.analysis.predictions.selection import descriptions, matching
 from pipequant.analysis.slices import FEWEST_EXAMPLES
-from pipequant.cli.output import as_text
+from pipequant.analysis.wording import spanned
+from pipequant.cli.output import page, titled, with_interval, wrapped
 from pipequant.errors import PipequantError
 from pipequant.table.table import Table
 
 _SHOWN = 10
 _SAID_WIDTH = 200
-_ALL_ROWS = "--format csv gives all rows."
+_SLICES = (
+    f"The 95% intervals hold for all slices together. A slice of under {FEWEST_EXAMPLES} examples has none."
+)
 
 
 def leaderboard(table: Table, board: pl.DataFrame, cost: str | None) -> str:
-    cost, first = cost_column(table, cost), board.row(0, named=True)
-    is_default = "datasets" in board.columns
-    subject = f"Best default for {first['datasets']:,} datasets" if is_default else first["dataset"]
-    priced = board["cost"].null_count() < len(board)
+    """Of one dataset, or of the defaults for several."""
+    first, front = board.row(0, named=True), board.filter("front")
 
-    def listed(rows: pl.DataFrame) -> str:
-        columns: dict[str, Any] = {table.metric: "score", "gap": "gap"}
-        if is_default:
-            columns["mean rank"] = "mean_rank"
-        if first["basis"]:
-            columns |= {"95% interval": _interval(rows, "gap_"), "tied": pl.when("tied").then(pl.lit("yes"))}
-        if priced and cost != table.metric:
-            columns[cost] = "cost"
-        return as_text(rows.select("rank", **columns, configuration="description"))
+    def listed(title: str, rows: pl.DataFrame) -> str:
+        shown = rows.select(
+            "rank",
+            pl.col("score").alias(table.metric),
+            with_interval(rows, "gap").alias("gap [95% interval]" if first["basis"] else "gap"),
+            pl.col("^mean_rank$"),
+            pl.when(pl.col("tied") & pl.col("basis").is_not_null()).then(pl.lit("yes")).alias("tied"),
+            pl.col("cost").alias(f"mean {cost_column(table, cost)}"),
+            configuration="description",
+        )
+        return titled(title, shown, 4, _SHOWN)
 
-    title = f"{subject}: {len(board):,} configurations by {_direction(table)}"
-    blocks = [f"{title}\n{listed(twins_folded(board).head(_SHOWN))}"]
-    blocks.append("\n".join(leaderboard_sentences(table, board, cost)))
-    if priced:
-        front = board.filter("front")
-        shown = front.gather_every(-(-len(front) // _SHOWN))
-        part = f" ({len(shown)} of {len(front)})" if len(shown) < len(front) else ""
-        blocks.append(f"The front, where nothing cheaper scores as well{part}:\n{listed(shown)}")
-    if len(board) > _SHOWN:
-        blocks.append(_ALL_ROWS)
-    return "\n\n".join(filter(None, blocks))
+    subject = first.get("dataset") or f"Best default for {first['datasets']:,} datasets"
+    thinned = front.gather_every(len(front) // (_SHOWN + 1) + 1)
+    return page(
+        listed(f"{subject}: {len(board):,} configurations by {_direction(table)}", twins_folded(board)),
+        wrapped(*leaderboard_sentences(table, board, cost)),
+        listed(f"The front, where nothing cheaper scores as well ({len(thinned)} of {len(front)})", thinned),
+        "--format csv gives all rows." if len(board) > _SHOWN else "",
+    )
 
 
 def slices(table: Table, board: pl.DataFrame, by: str) -> str:
     winners, blocks = matching(table).unique("dataset", maintain_order=True), []
     for dataset, winner in zip(winners["dataset"], descriptions(table, winners), strict=True):
         own = board.filter(dataset=dataset)
-        best = own.unique("slice", keep="first", maintain_order=True).select("slice", "score", "description")
+        best = own.unique("slice", keep="first", maintain_order=True).select("slice", best="description")
         rows = best.join(own.filter(description=winner), on="slice", how="left", maintain_order="left")
         shown = rows.select(
             pl.col("slice").alias(by),
-            pl.col("score_right").alias(f"its {table.metric}"),
-            pl.col("gap").alias("its gap"),
-            _interval(rows, "gap_").alias("interval"),
-            pl.when(~pl.col("tied") & pl.col("gap_low").is_not_null()).then(pl.lit("yes")).alias("beaten"),
-            pl.col("description").alias("best in the slice"),
+            pl.col("score").alias(f"its {table.metric}"),
+            with_interval(rows, "gap").alias("its gap"),
+            pl.when(pl.col("gap_low") > 0).then(pl.lit("yes")).alias("beaten"),
+            pl.col("best").alias("best in the slice"),
         )
-        blocks.append(
-            f"{dataset}, by {_direction(table)}. The best overall is {winner}.\n{as_text(shown)}\n"
-            f"The intervals hold for all slices together, at 95%.{_too_small(rows)}"
-        )
-    return "\n\n".join([*blocks, "--format csv gives each slice's whole leaderboard."])
+        blocks.append(titled(f"{dataset}, by {_direction(table)}. The best overall is {winner}.", shown, 4))
+    return page(*blocks, f"{_SLICES}\n--format csv gives each slice's whole leaderboard.")
 
 
 def pair(table: Table, found: pl.DataFrame, a: str, b: str) -> str:
-    row = found.row(-1, named=True)
-    lines = [f"A: {row['a']}", f"B: {row['b']}"] if found["a"].n_unique() == 1 else [f"A: {a}", f"B: {b}"]
-    if keys := [
-        name for name in ("dataset", "slice") if name in found.columns and found[name].n_unique() > 1
-    ]:
-        shown = found.filter(pl.col("dataset").is_not_null())
-        columns = {"A": "score_a", "B": "score_b", "A − B": "difference", "interval": _interval(shown)}
-        shown = shown.select(*keys, **columns, better=pl.col("winner").str.to_uppercase())
-        lines += ["", f"By {_direction(table)}:", as_text(shown.head(3 * _SHOWN))]
-        if len(shown) > 3 * _SHOWN:
-            lines.append(_ALL_ROWS)
-    if "slice" in found.columns and len(found) > 1:
-        caveat = f"The intervals hold for all of a dataset's slices together, at 95%.{_too_small(found)}"
-        return "\n".join([*lines, caveat])
+    row, is_one = found.row(-1, named=True), found["a"].n_unique() == 1
+    blocks = [f"A: {row['a'] if is_one else a}\nB: {row['b'] if is_one else b}"]
+    if len(found) > 1:
+        parts = found.drop_nulls("dataset").rename({"low": "difference_low", "high": "difference_high"})
+        keys = [name for name in ("dataset", "slice") if name in row and found[name].n_unique() > 1]
+        columns = {"A": "score_a", "B": "score_b", "A − B": with_interval(parts, "difference")}
+        shown = parts.select(*keys, **columns, better=pl.col("winner").str.to_uppercase())
+        blocks.append(titled(f"By {_direction(table)}:", shown, 4, 3 * _SHOWN))
+        if "slice" in row:
+            return page(*blocks, _SLICES)
     verdict = {"a": "A beats B", "b": "B beats A", None: "A and B can't be told apart"}[row["winner"]]
-    interval = (
-        "no interval" if row["low"] is None else f"95% interval {_span(row)}, paired over {row['basis']}"
-    )
-    lines += [
-        "",
-        f"{verdict}: {table.metric} {row['score_a']:.4g} against {row['score_b']:.4g}. "
-        f"A − B is {row['difference']:.3g} ({interval}).",
-    ]
+    if row["score_a"] is not None:
+        verdict += f": {table.metric} {row['score_a']:.4g} against {row['score_b']:.4g}"
+    basis = f"with a 95% interval paired over {row['basis']}" if row["basis"] else "and its noise is unknown"
+    lines = [f"{verdict}. A − B is {spanned(row['difference'], row['low'], row['high'])}, {basis}."]
     if more := row["more_examples"]:
         lines.append(
             f"If that difference holds, about {float(f'{more:.2g}'):,.0f} more examples would settle it."
@@ -104,39 +91,32 @@ def pair(table: Table, found: pl.DataFrame, a: str, b: str) -> str:
         gains = found["difference"][:-1] * -table.sign
         lines.append(f"A scores better on {(gains > 0).sum():,} datasets, and B on {(gains < 0).sum():,}.")
     else:
-        with suppress(PipequantError):
+        with suppress(PipequantError):  # the table may know nothing of single examples
             lines += ["", examples(differing_examples(table, a, b), 3), "--examples lists more."]
-    return "\n".join(lines)
+    return page(*blocks, "\n".join(lines))
 
 
 def examples(rows: pl.DataFrame, most: int = _SHOWN) -> str:
-    sides = {side: rows.filter(winner=side.lower()) for side in "AB"}
-    wins, losses = map(len, sides.values())
-    lines = [
-        f"Of {len(rows):,} examples, A has the better {rows['metric'][0]} on {wins:,} and B on {losses:,}."
-    ]
+    wins, losses = rows.filter(winner="a"), rows.filter(winner="b").reverse()
+    text = f"Of {len(rows):,} examples, A has the better {rows['metric'][0]} on {len(wins):,} and B on {len(losses):,}."
     if rows.schema.get("label") == pl.String:
         right_a, right_b = (rows[f"prediction_{side}"] == rows["label"] for side in "ab")
-        lines[0] += (
-            f" Only A is right on {(right_a & ~right_b).sum():,}, and only B on {(right_b & ~right_a).sum():,}."
-        )
-    hidden = ["example", "metric", "winner", "difference", *["dataset"] * (rows["dataset"].n_unique() == 1)]
-    for side, own in sides.items():
-        if len(own):
-            shown = (own if side == "A" else own.reverse()).head(most).drop(hidden, strict=False)
-            lines.append(f"Where {side} gains most:\n{_with_outputs(shown)}")
-    return "\n".join(lines)
+        text += f" Only A is right on {(right_a & ~right_b).sum():,}, and only B on {(right_b & ~right_a).sum():,}."
+    lists = (
+        _examples(f"Where {side} gains most:", own.head(most)) for side, own in (("A", wins), ("B", losses))
+    )
+    return "\n".join(filter(None, [text, *lists]))
 
 
-def _with_outputs(rows: pl.DataFrame) -> str:
-    """Each example's scores, and below them what each step said, on a line of its own."""
-    columns = [name for name in rows.columns if name.endswith(("_output_a", "_output_b"))]
-    if not columns:
-        return as_text(rows)
-    lines = []
+def _examples(title: str, rows: pl.DataFrame) -> str:
+    """A table or, if what the steps said is stored, each example's scores with those texts below them."""
+    said = [name for name in rows.columns if name.endswith(("_output_a", "_output_b"))]
+    if rows.is_empty() or not said:
+        return titled(title, _without_ids(rows).drop("metric", "winner", "difference"), 4)
+    lines = [title]
     for row in rows.iter_rows(named=True):
         lines.append(f" {row['name']}: A {row['score_a']:.4g}, B {row['score_b']:.4g}")
-        for column in columns:
+        for column in said:
             step, _, side = column.rpartition("_output_")
             text = "".join(filter(str.isprintable, " ".join((row[column] or "").split())))
             lines.append(
@@ -146,90 +126,71 @@ def _with_outputs(rows: pl.DataFrame) -> str:
 
 
 def changes(table: Table, other: Table, found: pl.DataFrame) -> str:
-    blocks = [f"From {table.stored.name} to {other.stored.name}, by {_direction(table)}"]
-    for own in found.partition_by("dataset")[:_SHOWN]:
-        best, shared = own.row(0, named=True), own.filter(status="shared")
-        count = {name: int((own["status"] == name).sum()) for name in ("shared", "added", "removed")}
-        moved = {name: int((shared["change"] == name).sum()) for name in ("better", "worse", "none")}
-        verdict = {"none": "is the same", "unclear": "can't be told from before"}.get(best["change"])
-        lines = [
-            f"{best['dataset']}: the best score {verdict or 'is ' + best['change']}. The change is "
-            f"{best['difference']:.3g}" + ("." if best["low"] is None else f" (95% interval {_span(best)})."),
-            f"  before  {best['score']:.4g}  {best['description']}",
-            f"  after   {best['other_score']:.4g}  {best['other_description']}",
-            f"{count['added']:,} configurations were added and {count['removed']:,} removed. Of the "
-            f"{count['shared']:,} in both, {moved['none']:,} score the same, {moved['better']:,} clearly better "
-            f"and {moved['worse']:,} clearly worse.",
-        ]
-        largest = (
-            shared.filter(pl.col("change") != "none")
-            .sort(pl.col("difference").abs(), descending=True)
-            .head(5)
-        )
-        if len(largest):
-            columns = {"before": "score", "after": "other_score", "95% interval": _interval(largest)}
-            lines.append(
-                f"The largest changes:\n{as_text(largest.select(**columns, configuration='description'))}"
-            )
-        blocks.append("\n".join(lines))
     before, after = (
-        ec(each, level="step", uncertainty=False)
+        ec(side, level="step", uncertainty=False)
         .group_by("step", maintain_order=True)
         .agg(pl.mean("ec").alias(name))
-        for each, name in ((table, "EC before"), (other, "EC after"))
+        for side, name in ((table, "before"), (other, "after"))
     )
-    steps = before.join(after, on="step", how="full", coalesce=True, maintain_order="left_right")
-    return "\n\n".join([*blocks, as_text(steps), _ALL_ROWS])
+    return page(
+        f"From {table.stored.name} to {other.stored.name}, by {_direction(table)}",
+        *map(_changes_in, found.partition_by("dataset")[:_SHOWN]),
+        titled("EC", before.join(after, on="step", how="full", coalesce=True, maintain_order="left_right")),
+        "Intervals are 95% ones. --format csv gives all rows.",
+    )
+
+
+def _changes_in(rows: pl.DataFrame) -> str:
+    best, shared = rows.row(0, named=True), rows.filter(status="shared")
+    added, removed = ((rows["status"] == name).sum() for name in ("added", "removed"))
+    same, better, worse = ((shared["change"] == name).sum() for name in ("none", "better", "worse"))
+    verdict = {"none": "is the same", "unclear": "can't be told from before"}.get(best["change"])
+    largest = shared.filter(pl.col("change") != "none").sort(-pl.col("difference").abs()).head(5)
+    change = with_interval(largest.rename({"low": "difference_low", "high": "difference_high"}), "difference")
+    shown = largest.select(before="score", after="other_score", change=change, configuration="description")
+    return (
+        f"{best['dataset']}: the best score {verdict or 'is ' + best['change']}. The change is "
+        f"{spanned(best['difference'], best['low'], best['high'])}.\n"
+        f"  before  {best['score']:.4g}  {best['description']}\n"
+        f"  after   {best['other_score']:.4g}  {best['other_description']}\n"
+        f"{added:,} configurations were added and {removed:,} removed. Of the {len(shared):,} in both, {same:,} "
+        f"score the same, {better:,} clearly better and {worse:,} clearly worse.\n"
+        f"{titled('The largest changes:', shown, 4)}"
+    ).rstrip()
 
 
 def ensemble(members: pl.DataFrame) -> str:
     blocks = []
     for own in members.partition_by("dataset"):
         row = own.row(0, named=True)
-        if row["gain"] is None:
-            verdict = (
-                "the best one stands alone: too few others have probabilities, or the folds are too small."
-            )
-        else:
+        verdict = "the best one stands alone: too few others have probabilities, or the folds are too small."
+        if row["gain"] is not None:
             verdict = (
                 f"on examples that picked neither, the ensemble's {row['metric']} is {row['ensemble_score']:.4g} "
-                f"and the best configuration's {row['winner_score']:.4g}: a gain of {row['gain']:.3g} (95% "
-                f"interval {_span(row, 'gain_')})." + " So the best one stands alone." * (row["gain"] <= 0)
+                f"and the best configuration's {row['winner_score']:.4g}: a gain of "
+                f"{spanned(row['gain'], row['gain_low'], row['gain_high'])}, with its 95% interval."
+                + (" So the best one stands alone." if row["gain"] <= 0 else "")
             )
         blocks.append(
-            f"{row['dataset']}: {verdict}\n{as_text(own.select('weight', configuration='description'))}"
+            titled(f"{row['dataset']}: {verdict}", own.select("weight", configuration="description"))
         )
-    helps = bool((members["gain"] > 0).any())
-    return "\n\n".join([*blocks, *["To use it: pipequant predict TABLE DATA NEW --ensemble"] * helps])
+    helps = (members["gain"] > 0).any()
+    return page(*blocks, "To use it: pipequant predict TABLE DATA NEW --ensemble" if helps else "")
 
 
 def suspects(rows: pl.DataFrame) -> str:
-    if rows.is_empty():
-        return "There is no example that nearly every good configuration gets clearly wrong."
-    shown = rows.head(3 * _SHOWN).drop(
-        "example", *["dataset"] * (rows["dataset"].n_unique() == 1), strict=False
-    )
-    lines = [
-        f"Nearly every good configuration gets {len(rows):,} examples clearly wrong. Check their labels."
-    ]
-    if "suspicion" not in rows.columns:
-        lines = ["The examples on which the good configurations score worst:"]
-    return "\n".join([*lines, as_text(shown, 3), *[_ALL_ROWS] * (len(rows) > len(shown))])
+    title = "The examples on which the good configurations score worst:"
+    if "suspicion" in rows.columns:
+        title = (
+            f"Nearly every good configuration gets {len(rows):,} examples clearly wrong. Check their labels."
+        )
+    listed = titled(title, _without_ids(rows), most=3 * _SHOWN)
+    return listed or "There is no example that nearly every good configuration gets clearly wrong."
 
 
-def _too_small(rows: pl.DataFrame) -> str:
-    return f" A slice of under {FEWEST_EXAMPLES} examples has none." if rows["basis"].has_nulls() else ""
+def _without_ids(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.drop("example", *(["dataset"] if rows["dataset"].n_unique() == 1 else []), strict=False)
 
 
 def _direction(table: Table) -> str:
     return f"{table.metric} ({'higher' if table.maximize else 'lower'} is better)"
-
-
-def _span(row: dict[str, Any], prefix: str = "") -> str:
-    low, high = row[f"{prefix}low"], row[f"{prefix}high"]
-    return "" if low is None else f"{low:.3g} to {high:.3g}"
-
-
-def _interval(rows: pl.DataFrame, prefix: str = "") -> pl.Series:
-    spans = pl.Series([_span(row, prefix) for row in rows.iter_rows(named=True)], dtype=pl.String)
-    return spans.replace("0 to 0", "")

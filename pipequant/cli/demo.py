@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import argparse
 import shlex
-from typing import TYPE_CHECKING
 
 import pipequant as pq
 from pipequant.cli.options import Commands, add_options, command
-from pipequant.cli.output import as_text, emit, with_interval
-
-if TYPE_CHECKING:
-    from pipequant.studies.claims import Study
+from pipequant.cli.output import emit, page, titled, with_interval
 
 
 def register(commands: Commands) -> None:
@@ -32,7 +28,7 @@ def _demo(args: argparse.Namespace) -> None:
     from pipequant.analysis import winners, wording
 
     made = pq.demo(args.out, jobs=args.jobs, force=args.force)
-    table, images = (shlex.quote(str(each)) for each in (made.table.stored.name, made.images))
+    table, images = (shlex.quote(str(path)) for path in (made.table.stored.name, made.images))
     paragraphs = [
         [*winners.best_sentences(made.table), *wording.ranking_sentences(made.ec)],
         wording.propagation_sentences(made.propagation),
@@ -46,29 +42,18 @@ def _demo(args: argparse.Namespace) -> None:
             f"  pipequant diagnose {table} {images}",
         ],
     ]
-    print("\n\n".join(map("\n".join, paragraphs)))
+    print(page(*map("\n".join, paragraphs)))
 
 
 def _study(args: argparse.Namespace) -> None:
-    found = pq.study(args.tables or None, repeats=args.repeats, seed=args.seed, jobs=args.jobs)
-    emit(found.measures, args.format, lambda: _study_text(found))
-
-
-def _study_text(found: Study) -> str:
     import polars as pl
 
-    blocks = []
+    found, blocks = pq.study(args.tables or None, repeats=args.repeats, seed=args.seed, jobs=args.jobs), []
     for (claim, statement), verdicts in found.verdicts.group_by("claim", "statement", maintain_order=True):
         measures = found.measures.filter(claim=claim)
         texts = with_interval(measures.rename({"low": "value_low", "high": "value_high"}), "value")
-        rows = pl.concat(
-            [
-                measures.select("measure", "dataset", text=texts.fill_null("none")),
-                verdicts.select(measure=pl.lit("verdict"), dataset="dataset", text="verdict"),
-            ]
-        )
-        blocks.append(
-            f"{claim}. {statement}\n{as_text(rows.pivot('dataset', index='measure', values='text'))}"
-        )
+        rows = measures.select("measure", "dataset", text=texts.fill_null("none"))
+        rows.extend(verdicts.select(measure=pl.lit("verdict"), dataset="dataset", text="verdict"))
+        blocks.append(titled(f"{claim}. {statement}", rows.pivot("dataset", index="measure", values="text")))
     legend = "Brackets hold 95% intervals. A verdict is clear if they keep the compared figures apart."
-    return "\n\n".join([*blocks, legend])
+    emit(found.measures, args.format, lambda: page(*blocks, legend))

@@ -3,14 +3,13 @@
 import argparse
 
 import pipequant as pq
-from pipequant.cli.options import Commands, add_options, add_table, assignment, command, keywords, opened
+from pipequant.cli.options import Commands, add_options, assignment, keywords, opened, table_command
 from pipequant.cli.output import emit
 
 
 def register(commands: Commands) -> None:
     summary = "divide the gain from tuning among the components (Shapley values, fANOVA, ablation)"
-    parser = command(commands, "importance", summary, _run)
-    add_table(parser)
+    parser = table_command(commands, "importance", summary, _run)
     add, measures = parser.add_argument, ("variance", "joint_ec", "shapley", "ablation")
     add("--measure", action="append", choices=measures, help="only this measure (repeatable)")
     text = "show what it costs to leave these steps or hyperparameters untuned together (repeatable)"
@@ -19,7 +18,7 @@ def register(commands: Commands) -> None:
         "where the ablation starts, as in learner=svm or svm.C=1 (repeatable; default: the naive algorithms)"
     )
     add("--baseline", action="append", type=assignment, default=[], metavar="NAME=VALUE", help=text)
-    add_options(parser, "where", "format", path="compare this path's hyperparameters (default: the steps)")
+    add_options(parser, path="compare this path's hyperparameters (default: the steps)")
 
 
 def _run(args: argparse.Namespace) -> None:

@@ -4,7 +4,7 @@ import polars as pl
 
 from pipequant.analysis import wording
 from pipequant.analysis.attribution.ablation import SEPARATOR
-from pipequant.cli.output import titled, wrapped
+from pipequant.cli.output import page, titled, wrapped
 from pipequant.space import short_name
 from pipequant.table.table import Table
 
@@ -28,7 +28,6 @@ def importance_text(table: Table, rows: pl.DataFrame) -> str:
     single, pairs = sets.filter(size=1), sets.filter(size=2)
     whole = pl.when(pl.col("size") == len(single)).then(pl.lit("(all)")).otherwise("component")
     larger = sets.filter(pl.col("size").fill_null(3) > 2).with_columns(component=whole.fill_null(_HIGHER))
-    cut = f" ({_PAIRS_SHOWN} of {len(pairs)} pairs)" if len(pairs) > _PAIRS_SHOWN else ""
     blocks = [
         "\n".join(
             f"The largest part of {whole} is that of {row['component']}: {row[column]:.0%}."
@@ -38,14 +37,15 @@ def importance_text(table: Table, rows: pl.DataFrame) -> str:
         _listing(
             "Hyperparameters" if rows["path"][0] else f"{wording.terms(table)[0].capitalize()}s", single
         ),
-        _listing(f"Together{cut}", pl.concat([pairs.head(_PAIRS_SHOWN), larger])),
+        _listing("Pairs", pairs, _PAIRS_SHOWN),
+        _listing("Larger sets", larger),
         _ablation(rows.filter(measure="ablation"), table.metric),
     ]
     footer += _gaps(rows)
     if not rows["path"][0] and table.configuration_columns != table.steps:
         footer.append("Add --path to compare the hyperparameters of one path.")
     footer += [line.format(metric=table.metric) for name, line in _LEGEND.items() if sets[name].count()]
-    return "\n\n".join(filter(None, [*blocks, wrapped(*footer)]))
+    return page(*blocks, wrapped(*footer))
 
 
 def _side_by_side(shares: pl.DataFrame) -> pl.DataFrame:
@@ -60,9 +60,9 @@ def _side_by_side(shares: pl.DataFrame) -> pl.DataFrame:
     return sets.sort("shapley", "variance", "ec", descending=True, nulls_last=True, maintain_order=True)
 
 
-def _listing(title: str, rows: pl.DataFrame) -> str:
+def _listing(title: str, rows: pl.DataFrame, most: int | None = None) -> str:
     percents = pl.col("^(variance|share)$").map_elements("{:.1%}".format, pl.String)
-    return titled(title, rows.drop("size", strict=False).with_columns(percents))
+    return titled(title, rows.drop("size", strict=False).with_columns(percents), most=most)
 
 
 def _ablation(moves: pl.DataFrame, metric: str) -> str:
@@ -79,11 +79,16 @@ def _ablation(moves: pl.DataFrame, metric: str) -> str:
 
 def _gaps(rows: pl.DataFrame) -> list[str]:
     """What an incomplete table lacks, and what that means for each measure."""
-    lacking = rows.filter(pl.col("coverage") < 1)
-    if lacking.is_empty():
-        return []
-    sentences = ["The table is incomplete, so the figures are approximate: they rest on what has an error."]
-    for dataset, reason in lacking.drop_nulls("reason").head(1).select("dataset", "reason").rows():
-        remedy = "Complete the grid, or keep a complete part with --where."
-        sentences.append(f"Variance shares need 95% of the cells, and in {dataset}, {reason}. {remedy}")
+    sentences = []
+    if (rows["coverage"] < 1).any():
+        sentences.append(
+            "The table is incomplete, so the figures are approximate: they rest on what has an error."
+        )
+    for dataset, reason in (
+        rows.filter(pl.col("coverage") < 1).drop_nulls("reason").head(1).select("dataset", "reason").rows()
+    ):
+        sentences.append(
+            f"Variance shares need 95% of the cells, and in {dataset}, {reason}. "
+            "Complete the grid, or keep a complete part with --where."
+        )
     return sentences

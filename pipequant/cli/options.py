@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import pipequant as pq
-
-if TYPE_CHECKING:
-    from pipequant.table.table import Table
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -36,10 +33,13 @@ class _OncePerName(argparse.Action):
 _HELP = {
     "at": "the epoch, checkpoint or sample size to analyse (default: each run's last)",
     "by": "analyse the examples separately for each label, group or value of one of your columns",
+    "curve": "show the EC at every epoch, and from which one the ranking stays the same",
     "dataset": "only this dataset (repeatable)",
+    "details": "print the other paths too, not only the best",
     "fold_kind": "what the folds are, if the table does not say; the intervals depend on it",
     "force": "replace the output file",
     "format": "text is a summary, and the others print every row (default: text)",
+    "given": "compare within each choice of this step or hyperparameter",
     "jobs": "worker processes (default: one per core)",
     "level": "show only this level",
     "maximize": "a higher metric is better",
@@ -57,12 +57,13 @@ _HELP = {
     "where": 'keep only the rows that meet this SQL condition, as in "seconds < 2"',
 }
 _PARSING: dict[str, dict[str, Any]] = {
+    **{flag: {"action": "store_true"} for flag in ("curve", "details", "force", "propagation")},
     "at": {"type": float, "metavar": "VALUE"},
     "by": {"metavar": "COLUMN"},
     "dataset": {"action": "append", "metavar": "NAME"},
     "fold_kind": {"choices": ("cross_validation", "time_series", "examples", "repeats")},
-    "force": {"action": "store_true"},
     "format": {"choices": ("text", "csv", "json", "markdown"), "default": "text"},
+    "given": {"metavar": "STEP"},
     "jobs": {"type": int, "default": -1, "metavar": "N"},
     "level": {"choices": ("step", "algorithm", "hyperparameter")},
     "maximize": {"action": "store_true", "default": None},
@@ -70,7 +71,6 @@ _PARSING: dict[str, dict[str, Any]] = {
     "minimize": {"action": "store_false", "dest": "maximize", "default": None},
     "naive": {"action": _OncePerName, "type": assignment, "default": [], "metavar": "STEP=ALGORITHM"},
     "no_uncertainty": {"action": "store_false", "dest": "uncertainty"},
-    "propagation": {"action": "store_true"},
     "seed": {"type": int, "default": 0, "metavar": "N"},
     "target_error": {"type": float, "metavar": "VALUE"},
     "threshold": {"metavar": "GOAL"},
@@ -105,12 +105,14 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     add_options(parser, "metric", "maximize", "minimize", "naive", "dataset", "at", "fold_kind")
 
 
-def add_naive(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, "naive")
-
-
-def add_format(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, "format")
+def table_command(
+    commands: Commands, name: str, summary: str, run: Callable[[argparse.Namespace], None]
+) -> argparse.ArgumentParser:
+    """Add a command that reads a table, or some of its rows, and prints a frame."""
+    parser = command(commands, name, summary, run)
+    add_table(parser)
+    add_options(parser, "where", "format")
+    return parser
 
 
 def keywords(args: argparse.Namespace, *names: str) -> dict[str, Any]:
@@ -126,5 +128,5 @@ def table_options(args: argparse.Namespace) -> dict[str, Any]:
     return options
 
 
-def opened(args: argparse.Namespace) -> Table:
+def opened(args: argparse.Namespace) -> pq.Table:
     return pq.open_table(args.table, where=getattr(args, "where", None), **table_options(args))

@@ -41,7 +41,7 @@ def as_text(frame: pl.DataFrame, digits: int = 4, *, markdown: bool = False) -> 
         return re.sub(_MARKUP, r"\\\g<0>", " ".join(text.split())) if markdown else text
 
     shown = pl.DataFrame(
-        {cell(each.name): [cell(value) for value in each.to_list()] for each in frame}, orient="col"
+        {cell(column.name): list(map(cell, column.to_list())) for column in frame}, orient="col"
     )
     with pl.Config(
         tbl_formatting="ASCII_MARKDOWN" if markdown else "NOTHING",
@@ -62,10 +62,17 @@ def wrapped(*paragraphs: str, label: str = "") -> str:
     return label + indent("\n".join(map(wrapper.fill, paragraphs)), " " * len(label))[len(label) :]
 
 
-def titled(title: str, frame: pl.DataFrame, digits: int = 3) -> str:
-    """A table under its title, less its empty columns; nothing if all are empty."""
-    filled = [column for column in frame if column.count()]
-    return f"{title}\n{as_text(frame.select(filled), digits)}" if filled else ""
+def page(*blocks: str) -> str:
+    """With a blank line between those that are not empty."""
+    return "\n\n".join(filter(None, blocks))
+
+
+def titled(title: str, frame: pl.DataFrame, digits: int = 3, most: int | None = None) -> str:
+    """A table's first `most` rows under its title, less its empty columns; nothing if all are empty."""
+    shown = frame[:most]
+    filled = [column for column in shown if column.count()]
+    more = f"\n ... and {len(frame) - len(shown):,} more" if len(shown) < len(frame) else ""
+    return f"{title}\n{as_text(shown.select(filled), digits)}{more}" if filled else ""
 
 
 def with_interval(rows: pl.DataFrame, name: str) -> pl.Series:
@@ -88,7 +95,7 @@ def as_csv(frame: pl.DataFrame) -> str:
     def defused(column: pl.Series) -> pl.Series:
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
             column = pl.Series(
-                [None if each is None else str(each) for each in column.to_list()], dtype=pl.String
+                [None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
             )
         if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
             return column
@@ -97,5 +104,5 @@ def as_csv(frame: pl.DataFrame) -> str:
 
     names = defused(pl.Series(frame.columns, dtype=pl.String))
     return pl.DataFrame(
-        [defused(each).alias(name) for each, name in zip(frame, names, strict=True)]
+        [defused(column).alias(name) for column, name in zip(frame, names, strict=True)]
     ).write_csv()

@@ -82,7 +82,7 @@ def test_what_a_name_leaves_open_is_the_best_choice(saved, named):
         ({"configuration": "pca/logstic"}, "Did you mean 'logistic'"),
         ({"configuration": {"C": 7}}, r"0\.01, 1\.0"),
         ({"configuration": {"depth": 2}}, "Unknown step or hyperparameter"),
-        ({"configuration": {"learner": "forest", "C": 1}}, "No configuration that fits"),
+        ({"configuration": {"learner": "forest", "C": 1}}, "can't have both"),
         ({"metric": "test_loss"}, "validation scores alone"),
         ({"pipeline": {"other": LogisticRegression()}}, "has the steps other"),
     ],

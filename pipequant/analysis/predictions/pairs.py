@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -19,12 +18,16 @@ from pipequant.analysis.slices import slice_samples
 from pipequant.analysis.wording import common_unit
 from pipequant.errors import PipequantError
 from pipequant.notes import note
-from pipequant.table.database import quoted
 from pipequant.table.predictions.metrics import formula_named
 from pipequant.table.predictions.scoring import labelled, own_metric, required, score
 from pipequant.table.table import Table
 
 _COUNTLESS = 10**15
+_OUTPUTS = """
+SELECT fold_name AS name, outputs.step || '_output_' || _side AS column, any_value(outputs.output)
+FROM results JOIN _pair USING (dataset, configuration) JOIN outputs USING (dataset, configuration, fold)
+GROUP BY fold_name, outputs.step, _side ORDER BY list_position($steps, outputs.step), outputs.step, _side
+"""
 _SCHEMA = {
     **dict.fromkeys(("dataset", "slice", "a", "b"), pl.String),
     **dict.fromkeys(("score_a", "score_b", "difference", "low", "high"), pl.Float64),
@@ -80,22 +83,9 @@ def _with_outputs(table: Table, pair: pl.DataFrame, examples: pl.DataFrame) -> p
     """With what each step said, as `<step>_output_a` and `<step>_output_b`, where that is stored."""
     if not {"configuration", "fold_name"} <= table.columns.keys():
         return examples
-    keys = ["dataset", *table.configuration_columns]
-    table.register("_pair", pair.select(keys).with_columns(_side=pl.Series(["a", "b"])))
-    same = " AND ".join(f"results.{key} IS NOT DISTINCT FROM _pair.{key}" for key in map(quoted, keys))
-    said = table.query(f"""
-        SELECT DISTINCT fold_name AS name, outputs.step, _side, outputs.output
-        FROM results JOIN _pair ON {same}
-        JOIN outputs ON (outputs.dataset, outputs.configuration, outputs.fold)
-            = (results.dataset, results.configuration, results.fold)
-    """)
-    for step, side in product(dict.fromkeys([*table.steps, *said["step"].unique().sort()]), "ab"):
-        if step in said["step"]:
-            texts = said.filter(step=step, _side=side).select(
-                "name", pl.col("output").alias(f"{step}_output_{side}")
-            )
-            examples = examples.join(texts, "name", how="left", maintain_order="left")
-    return examples
+    table.register("_pair", pair.select("dataset", "configuration", _side=pl.Series(["a", "b"])))
+    said = table.query(_OUTPUTS, steps=table.steps)
+    return examples.join(said.pivot("column", index="name"), "name", how="left", maintain_order="left")
 
 
 def _sides(table: Table, a: Named, b: Named) -> dict[str, tuple[pl.DataFrame, pl.DataFrame]]:
