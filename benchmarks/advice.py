@@ -64,8 +64,7 @@ class Case:
         self.parts = dict(self._parts(table.space, shown))
         errors = columns["error"]
         self.best = np.flatnonzero(self.visible)[errors[self.visible].argmin()]
-        named = [(step.name, each.name) for step in shown.steps for each in step.algorithms]
-        named += [(name, value) for name, each in shown.hyperparameters.items() for value in each.values]
+        named = [(name, value) for name, each in shown.hyperparameters.items() for value in each.values]
         gaps = {key: self.gap(self.visible & (columns[key[0]] == key[1])) for key in named}
         room = np.log(self.facts.constant["loss"] / errors[self.best])
         self.tried = Tried(shown, table.metadata.pipeline, self.facts, gaps, room)
@@ -125,12 +124,10 @@ class Case:
         """The configurations nearest to an extension; None if the table has nothing past that end."""
         if extension.kind:
             return self._learner(extension)
-        [(name, new)] = extension.values.items()
-        column, rows = column_name(extension.step, extension.algorithm, name), np.zeros_like(self.visible)
-        for value in new:
-            end = self.parts.get((column, int(value > max(self.tried.space.hyperparameters[column].values))))
-            rows |= False if end is None else _nearest(end, self.columns[column], value)
-        return rows if rows.any() else None
+        [(name, (*old, new))] = extension.values.items()
+        column = column_name(extension.step, extension.algorithm, name)
+        end = self.parts.get((column, int(new > max(old))))
+        return None if end is None else _nearest(end, self.columns[column], new)
 
     def _learner(self, extension):
         rows = self._others("learner") & (self.columns["learner"] == extension.kind)

@@ -16,16 +16,14 @@ _LEAST_R2 = 0.2
 
 def importance_frame(importance: ColumnImportance) -> pl.DataFrame:
     """Per `column`, the largest first: its `importance`, and its `share` of all that is above 0."""
-    frame = pl.DataFrame(
-        {"column": list(importance.columns), "importance": list(importance.columns.values())}
-    )
+    frame = pl.DataFrame(list(importance.columns.items()), ["column", "importance"], orient="row")
     positive = pl.col("importance").clip(0)
     return frame.with_columns(share=(positive / positive.sum()).fill_nan(0))
 
 
-def carriers(facts: DatasetFacts) -> list[str]:
+def carriers(facts: DatasetFacts, least_r2: float = _LEAST_R2) -> list[str]:
     """The one or two columns, of more, that hold nearly all of the importance, less those that the user vouched for."""
-    if facts.importance is None or facts.importance.r2 < _LEAST_R2:
+    if facts.importance is None or facts.importance.r2 < least_r2:
         return []
     frame = importance_frame(facts.importance)
     for count in (1, 2):

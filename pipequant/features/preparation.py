@@ -40,9 +40,7 @@ class Tidy(TransformerMixin, BaseEstimator):
         frame = _as_frame(X)
         self.types_ = {name: declared_type(column) for name, column in frame.items()}
         self.durations_ = [name for name, dtype in frame.dtypes.items() if dtype.kind == "m"]
-        self.cased_ = [
-            name for name, found in self.types_.items() if found.kind == "text" and _is_cased(frame[name])
-        ]
+        self.cased_ = [name for name, column in frame.items() if _is_cased(column)]
         self.codes_ = codes_of(frame)
         return self
 
@@ -117,10 +115,8 @@ class Text(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         frame = _as_frame(X)
-        texts = frame[self.columns_] if frame.shape[1] > 1 else frame
-        return np.array(
-            ["\n".join(map(str, row)) for row in texts.astype(object).fillna("").to_numpy()], object
-        )
+        texts = (frame[self.columns_] if frame.shape[1] > 1 else frame).astype(object).fillna("")
+        return np.array(["\n".join(map(str, row)) for row in texts.to_numpy()], object)
 
 
 def check_suited(first: Any, dataset: Dataset) -> None:
@@ -138,13 +134,8 @@ def check_suited(first: Any, dataset: Dataset) -> None:
 
 
 def _as_frame(X: Any) -> pd.DataFrame:
-    if not isinstance(X, pd.DataFrame):
-        X = (
-            X.to_pandas()
-            if hasattr(X, "to_pandas")
-            else pd.DataFrame(X.toarray() if sparse.issparse(X) else X)
-        )
-    return X.rename(columns=str).reset_index(drop=True)
+    X = X.to_pandas() if hasattr(X, "to_pandas") and not isinstance(X, pd.DataFrame) else X
+    return pd.DataFrame(X.toarray() if sparse.issparse(X) else X).rename(columns=str).reset_index(drop=True)
 
 
 def _is_cased(column: pd.Series) -> bool:

@@ -15,7 +15,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 from pipequant.analysis.predictions.ensemble import select_ensemble
 from pipequant.analysis.predictions.final_score import final_score
-from pipequant.analysis.predictions.selection import Named, best_row, configuration_of, matching
+from pipequant.analysis.predictions.selection import Named, best_row, configuration_of
 from pipequant.analysis.predictions.threshold import Goal, Threshold, choose_threshold
 from pipequant.data import sources
 from pipequant.data.columns import Sheet
@@ -94,14 +94,17 @@ def predict(
 
     `save` names a file for what `best` returns, as a pickle. `force` replaces one that exists.
     """
+    given = new if isinstance(new, list) else [new]
     if save:
-        check_output(save, force=force, inputs=[table, data, *(new if isinstance(new, list) else [new])])
+        check_output(save, force=force, inputs=[table, data, *given])
     winner, models = _prepared(table, data, y, options), None
     dataset = winner.training.dataset
     if new is None:
         found = _final_score(winner, None)
     elif score:
-        found = _final_score(winner, read_like(sources.Source(_only(new)), dataset, labelled=True))
+        if len(given) != 1:
+            raise PipequantError("A score takes one file or folder with labels, or (X, y). Pass just that.")
+        found = _final_score(winner, read_like(sources.Source(given[0]), dataset, labelled=True))
     else:
         X, names, sheets = load_unlabelled(new, dataset)
         ids = _ids(sheets, id_column, dataset)
@@ -148,20 +151,8 @@ def _prepared(table: Source, data: Any, y: Any, options: FitOptions) -> _Winner:
     if name := min(options.keys() - FitOptions.__annotations__.keys(), default=None):
         raise unknown("keyword", name, FitOptions.__annotations__)
     opening: Any = {name: value for name, value in options.items() if name in TableOptions.__annotations__}
-    reading = {
-        name: value for name, value in options.items() if name in ("target", "groups", "sample_weight")
-    }
-    training = Training.of(
-        open_table(table, **opening),
-        data,
-        {"y": y, **reading},
-        options.get("fit_params"),
-        options.get("pipeline"),
-    )
-    members, threshold = (
-        _members(training.table, options.get("configuration"), options.get("ensemble", False)),
-        None,
-    )
+    training, threshold = Training.of(open_table(table, **opening), data, y, options), None
+    members = _members(training.table, options.get("configuration"), options.get("ensemble", False))
     if (goal := options.get("threshold")) is not None:
         threshold = choose_threshold(training.table, members, goal)
         note(str(threshold))
@@ -172,14 +163,10 @@ def _members(table: Table, named: Named, ensemble: bool) -> pl.DataFrame:
     if not ensemble:
         return best_row(table, named).with_columns(__weight=1.0)
     if named:
-        raise PipequantError(
-            "An ensemble picks its own members. Leave out the ensemble or the configuration."
-        )
+        raise PipequantError("An ensemble picks its own members. Leave out it or the configuration.")
     found = select_ensemble(table)
-    if found.members["__key"].equals(matching(table)["__key"].head(1)):
-        note(
-            "No ensemble beats the best configuration on examples that picked neither, so that stands alone."
-        )
+    if not found.gain > 0:
+        note("The best configuration stands alone: no ensemble beats it on examples that picked neither.")
     else:
         note(
             f"An ensemble of {len(found.members)} configurations. On examples that picked neither, its {found.metric} "
@@ -190,10 +177,6 @@ def _members(table: Table, named: Named, ensemble: bool) -> pl.DataFrame:
 
 def _ids(sheets: Sequence[Sheet], named: str | None, like: Dataset) -> dict[str, pl.Series]:
     """Their cells as they were written."""
-    if named and not (sheets and all(sheet.has(named) for sheet in sheets)):
-        raise PipequantError(
-            f"The new rows have no column {named!r} to carry through. Name one that they have."
-        )
     numbering = [name for name, why in like.recipe.left_out.items() if why == NUMBERS_THE_ROWS]
     ids = {}
     for name in [named] if named else numbering:
@@ -201,6 +184,8 @@ def _ids(sheets: Sequence[Sheet], named: str | None, like: Dataset) -> dict[str,
             is_taken = name == "name" or name.startswith(("prediction", "probability"))
             parts = [pl.from_pandas(sheet.column(name)).to_frame("id") for sheet in sheets]
             ids[f"{name}_" if is_taken else name] = pl.concat(parts, how="vertical_relaxed")["id"]
+        elif named:
+            raise PipequantError(f"The new rows have no column {named!r}. Name an id column that they have.")
     return ids
 
 
@@ -215,10 +200,8 @@ def _final_score(winner: _Winner, new: Dataset | None) -> pl.DataFrame:
             "pipequant predict TABLE DATA TEST_DATA --score"
         )
     is_classes = table.metadata.facts(table.datasets[0]).task == "classification"
-    copies, others = (
-        find_copies(both, is_classes and both.y.ndim == 1),
-        np.setdiff1d(np.arange(len(both)), scored),
-    )
+    copies = find_copies(both, is_classes and both.y.ndim == 1)
+    others = np.setdiff1d(np.arange(len(both)), scored)
     train = may_train(others, scored, copies, both.groups)
     if len(tied := np.setdiff1d(others, train)):
         logger.warning(
@@ -244,16 +227,6 @@ def _final_score(winner: _Winner, new: Dataset | None) -> pl.DataFrame:
     return final_score(table, examples, predicted.outputs("validation"))
 
 
-def _only(new: Any) -> Any:
-    if not isinstance(new, list):
-        return new
-    if len(new) != 1:
-        raise PipequantError(
-            "A score takes one file or folder with labels, or (X, y) in Python. Pass just that."
-        )
-    return new[0]
-
-
 def _predicted(model: Any, X: Any, like: Dataset) -> Answers | None:
     with explained("Predicting"):
         return answers_of(model, X, like.y)
@@ -265,18 +238,12 @@ def _listed(model: Any, X: Any, like: Dataset) -> dict[str, Any]:
     if predicted is None:  # a clusterer or a detector of outliers
         with explained("Predicting"):
             return {"prediction": model.predict(X)}
-    values, classes = predicted.values, predicted.classes
-    labels = predicted.of("predict")
-    labels = labels.reshape(len(labels), -1).T
-    suffixes = (
-        [f"_{target}" for target in like.recipe.targets or range(len(labels))] if len(labels) > 1 else [""]
-    )
+    labels = predicted.of("predict").reshape(X.shape[0], -1).T
+    targets = like.recipe.targets or range(len(labels))
+    suffixes = [f"_{target}" for target in targets] if len(labels) > 1 else [""]
     columns = {f"prediction{suffix}": own.tolist() for suffix, own in zip(suffixes, labels, strict=True)}
-    if classes is not None and values is not None and hasattr(model, "predict_proba"):
-        by_target = zip(classes, values, strict=True) if isinstance(classes, list) else [(classes, values)]
-        for suffix, (own, probabilities) in zip(suffixes, by_target, strict=True):
-            columns |= {
-                f"probability{suffix}_{name}": chances
-                for name, chances in zip(own, probabilities.T, strict=True)
-            }
+    if predicted.classes is not None and hasattr(model, "predict_proba"):
+        for suffix, own in zip(suffixes, predicted.by_target(), strict=True):
+            names = [f"probability{suffix}_{label}" for label in own.classes]
+            columns.update(zip(names, own.values.T, strict=True))
     return columns

@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.compose import make_column_transformer
-from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import make_scorer
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -63,8 +62,8 @@ def test_a_built_in_pipeline_is_copied_first(cli):
     assert file == "my-tabular.toml" and "[learner.boosting]" in cli(*command).out
 
 
-def test_a_dictionary_takes_a_learner_and_a_parameter_that_was_not_searched():
-    steps = {"learner": {"svr": {"before": StandardScaler(), "use": SVR()}}}
+def test_a_dictionary_takes_a_learner_and_a_further_value():
+    steps = {"learner": {"svr": {"before": StandardScaler(), "use": SVR(), "C": [0.1, 1.0]}}}
     table = pq.grid(steps, X, PARABOLA / 1000, **RUN)
     steps["learner"]["svr"] |= eval("{" + pasted(table, "C") + "}")
     steps["learner"] |= eval("{" + pasted(table, kind="linear") + "}")
@@ -109,12 +108,11 @@ def test_ec_the_diagnosis_and_its_measure_agree_with_what_the_lines_give():
     ("learner", "why"),
     [
         (SVC(C=10), "no scaler"),
-        (make_pipeline(StandardScaler(), SVC(C=0.01)), "only with C up to 0.01"),
-        (make_pipeline(StandardScaler(), SVC(kernel="linear")), "nothing of the kind"),
+        (LogisticRegression(), "nothing of the kind"),
         (make_pipeline(StandardScaler(), SVC(C=10)), None),
     ],
 )
-def test_a_kind_counts_as_tried_only_where_it_usually_does_well(learner, why):
+def test_a_kind_counts_as_tried_only_with_the_scaler_that_it_needs(learner, why):
     tried = read_tried(pq.grid(learner, X[:40], X[:40, 0] > 0, **RUN))
     reasons = [each.why for each in new_learners(tried) if each.kind == "svm"]
     assert [bool(re.search(why, each)) for each in reasons] == [True] * bool(why)
@@ -127,13 +125,6 @@ def test_an_advised_learner_is_not_advised_again_on_a_small_scale():
         steps["learner"] |= eval("{" + pasted(table, kind=kind) + "}")
     again = new_learners(read_tried(pq.grid(steps, X, PARABOLA / 1e6, **RUN)))
     assert {learner.kind for learner in again}.isdisjoint({"svm", "boosting"})
-
-
-def test_earlier_steps_that_lose_the_signal_are_found_out():
-    wide = np.column_stack([X[:, 0], 100 * X[:, 1]])
-    table = pq.grid({"reduce": PCA(1), "learner": Ridge()}, wide, X[:, 0], keep=["0"], **RUN)
-    first = pq.diagnose(table, wide, X[:, 0], jobs=1).advice.row(0, named=True)
-    assert first["how"] == 'pq.grid("tabular-regression", X, y)'
 
 
 def test_a_perfect_score_needs_nothing():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -12,8 +13,9 @@ from pipequant.analysis.advice.extensions import MOST_ADVISED, Tried, advised
 from pipequant.analysis.advice.learners import LEARNERS, lacks_backbone
 from pipequant.analysis.advice.lines import lines
 from pipequant.analysis.columns import carriers
-from pipequant.analysis.wording import listed
-from pipequant.space import Value
+from pipequant.analysis.predictions.ensemble import select_ensemble
+from pipequant.analysis.wording import command, listed
+from pipequant.space import describe
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
@@ -30,6 +32,7 @@ class Item:
     hyperparameter: str | None = None
 
 
+_WORTH_AN_ENSEMBLE = 0.02  # of the error
 _SUSPECT_R2 = 0.95
 """From here on, a column or two all but give the target away."""
 BACKBONE = Item(
@@ -55,20 +58,18 @@ def distance(table: Table, least: float) -> float:
 def read_tried(table: Table) -> Tried:
     """From a table of one dataset."""
     space, facts = table.space_of(table.datasets[0]), table.metadata.facts(table.datasets[0])
-    compared = {*table.steps, *(name for name, tuned in space.hyperparameters.items() if tuned.values)}
-    minima: dict[tuple[str, Value], float] = {}
+    least = table.query(f"SELECT min(error) FROM {table.scored}").item()
+    searched = {name for name, hyperparameter in space.hyperparameters.items() if hyperparameter.values}
+    scale, gaps = math.inf if least is None else distance(table, least), {}
     for step in table.steps:
-        own = [name for name in table.columns_of(step) if name in compared]
-        columns = ", ".join(map(quoted, own))
-        rows = table.query(f"SELECT {columns}, min(error) AS error FROM {table.scored} GROUP BY ALL")
-        for name in own:
-            for value, error in rows.group_by(name).agg(pl.min("error")).drop_nulls().rows():
-                minima[name, str(value) if name == step else value] = error
-    least = min(minima.values(), default=math.nan)
-    scale = distance(table, least) if minima else math.inf
-    gaps = {choice: math.log1p((error - least) / scale) for choice, error in minima.items()}
+        if own := [name for name in table.columns_of(step) if name in searched]:
+            columns = ", ".join(map(quoted, own))
+            rows = table.query(f"SELECT {columns}, min(error) AS error FROM {table.scored} GROUP BY ALL")
+            for name in own:
+                minima = rows.group_by(name).agg(pl.min("error")).drop_nulls().rows()
+                gaps |= {(name, value): math.log1p((error - least) / scale) for value, error in minima}
     room = 1.0
-    if (constant := facts.constant.get(table.metric)) is not None:
+    if (constant := facts.constant.get(table.metric)) is not None and least is not None:
         lead = max(table.sign * constant - least, 0)
         room = math.inf if lead and scale == math.inf else math.log1p(lead / scale)
     return Tried(space, table.metadata.pipeline, facts, gaps, room)
@@ -79,20 +80,17 @@ def grid_items(table: Table, tried: Tried, fitted: Mapping[str, float]) -> list[
 
     `fitted` has the validation error of each kind of learner that was fitted as it would be added.
     """
-    importance = tried.facts.importance
-    if (
-        importance
-        and importance.r2 >= _SUSPECT_R2
-        and (names := listed(list(map(repr, carriers(tried.facts)))))
-    ):
+    items, names = [], listed(list(map(repr, carriers(tried.facts, _SUSPECT_R2))))
+    if names:
         text = f"Before you tune, check that {names} will be known when you predict. If so, tell the grid with --keep."
-        return [Item("check columns", text)]
+        items.append(Item("check columns", text))
     if tried.room == math.inf:
         text = f"Nothing can improve on this {table.metric}. Check that no feature gives the target away."
-        return [Item("nothing", text)]
+        return items or [Item("nothing", text)]
     least = table.query(f"SELECT min(error) FROM {table.scored}").item()
     gains = {kind: (least - error) / distance(table, least) for kind, error in fitted.items()}
-    items = [BACKBONE] if lacks_backbone(table) else []
+    if lacks_backbone(table):
+        items.append(BACKBONE)
     for new in advised(tried, gains)[:MOST_ADVISED]:
         why, gain = new.why, gains.get(str(new.kind))
         if new.kind in fitted:
@@ -103,6 +101,34 @@ def grid_items(table: Table, tried: Tried, fitted: Mapping[str, float]) -> list[
     if not items and tried.room == 0:
         return [Item("nothing", "Check the labels and the features: nothing beats the trivial model.")]
     if not items and fitted:
-        names = listed([LEARNERS[kind].words for kind in fitted])
+        names = listed([LEARNERS[kind] for kind in fitted])
         return [Item("nothing", f"Fitted on the same folds, {names} brought no real gain.")]
     return items or [NOTHING]
+
+
+def advise(
+    table: Table,
+    tried: Tried,
+    row: Mapping[str, Any],
+    best: Mapping[str, Any],
+    fitted: Mapping[str, float],
+    still_learns: bool,
+) -> pl.DataFrame:
+    """`Diagnosis.advice` for the configuration in `row`. All but a first `switch` start from the table's `best`."""
+    metric, scale = table.metric, distance(table, best["error"])
+    predict = command(table, "predict", "DATA", "NEW") if table.metadata.pipeline.get("steps") else None
+    items = []
+    if best["error"] < row["error"]:
+        name, score = describe(table.steps, best), table.sign * best["error"]
+        text = f"Switch to the table's best, {name}, with {metric} {score:.4g}."
+        items.append(Item("switch", text, predict))
+    items += grid_items(table, tried, fitted)
+    if still_learns:
+        items.append(Item("more data", "Collect more examples: the learning curve has not levelled off."))
+    ensemble = select_ensemble(table) if table.predictions is not None else None
+    if ensemble and ensemble.metric == metric and (gain := ensemble.gain) >= _WORTH_AN_ENSEMBLE * scale:
+        text = f"Once the grid is final, average several configurations: on held-out folds {metric} gains {gain:.2g}."
+        items.append(Item("ensemble", text, f"{predict} --ensemble", gain / scale))
+    items = [item for item in items if item.action != "nothing"] or items
+    schema = dict.fromkeys(("action", "step", "hyperparameter", "advice", "how"), str) | {"gain": float}
+    return pl.DataFrame(map(vars, items), schema).with_row_index("rank", 1).cast({"rank": pl.Int64})

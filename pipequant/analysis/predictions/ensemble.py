@@ -30,11 +30,11 @@ class Ensemble:
     members: pl.DataFrame
     """Configurations as `matching` gives them, each with its `__weight`. The winner alone, if nothing is gained."""
     metric: str
-    winner_score: float | None = None
-    ensemble_score: float | None = None
-    gain: float | None = None
+    winner_score: float = np.nan
+    ensemble_score: float = np.nan
+    gain: float = np.nan
     """By how much the ensemble beats the winner, on examples that picked neither."""
-    margin: float | None = None
+    margin: float = np.nan
 
 
 def ensemble_members(table: Table) -> pl.DataFrame:
@@ -42,18 +42,11 @@ def ensemble_members(table: Table) -> pl.DataFrame:
     frames = []
     for dataset in required(table, "An ensemble").datasets:
         found = select_ensemble(open_table(table, dataset=dataset) if len(table.datasets) > 1 else table)
-        gain, margin = pl.lit(found.gain, pl.Float64), pl.lit(found.margin, pl.Float64)
+        scores = {name: getattr(found, name) for name in ("winner_score", "ensemble_score", "gain")}
+        scores |= {"gain_low": found.gain - found.margin, "gain_high": found.gain + found.margin}
+        described = ("dataset", descriptions(table, found.members), "configuration")
         frames.append(
-            found.members.select(
-                *("dataset", descriptions(table, found.members), "configuration"),
-                weight="__weight",
-                metric=pl.lit(found.metric),
-                winner_score=pl.lit(found.winner_score, pl.Float64),
-                ensemble_score=pl.lit(found.ensemble_score, pl.Float64),
-                gain=gain,
-                gain_low=gain - margin,
-                gain_high=gain + margin,
-            )
+            found.members.select(*described, weight="__weight", metric=pl.lit(found.metric), **scores)
         )
     return pl.concat(frames).fill_nan(None)
 
@@ -65,7 +58,6 @@ def select_ensemble(table: Table) -> Ensemble:
     own = own_metric(table, dataset)
     metric, name = (own, table.metric) if own else (formula_named("loss", classes), "loss")
     assert metric
-    maximize = table.maximize if own else False
     winner = Ensemble(ranked.head(1).with_columns(__weight=1.0), name)
     examples = in_blocks(validation_examples(table, dataset), _PARTS, stratified=bool(classes))
     examples = examples.sort("fold", "example")
@@ -95,7 +87,7 @@ def select_ensemble(table: Table) -> Ensemble:
         others = (
             alone.filter(pl.col("slice") != block).group_by("configuration", "index").agg(pl.mean("score"))
         )
-        best = others.sort("score", "index", descending=[maximize, False])["configuration"].head(1)
+        best = others.sort("score", "index", descending=[metric.maximize, False])["configuration"].head(1)
         held_out = slices.filter(slice=block)
         table.register("_blended", _blend(table, dataset, picked(blocks != block), held_out, classes))
         blended = score(
@@ -106,7 +98,7 @@ def select_ensemble(table: Table) -> Ensemble:
     scores = pl.concat(contests).drop_nulls()
     if len(scores) < 2:
         return winner
-    gains = (scores["winner"] - scores["ensemble"]).to_numpy() * sign_of(maximize)
+    gains = (scores["winner"] - scores["ensemble"]).to_numpy() * sign_of(metric.maximize)
     gains = beyond_rounding(gains, scores["winner"].to_numpy())
     return Ensemble(
         picked(np.full(len(blocks), True)) if gains.mean() > 0 else winner.members,
@@ -125,11 +117,7 @@ def greedy(outcomes: np.ndarray, weights: np.ndarray, is_classification: bool) -
     """
 
     def losses(means: np.ndarray) -> np.ndarray:
-        return (
-            -np.log(np.maximum(means, np.finfo(float).eps)) @ weights
-            if is_classification
-            else means**2 @ weights
-        )
+        return (-np.log(np.maximum(means, np.finfo(float).eps)) if is_classification else means**2) @ weights
 
     most = int(np.clip(_SELECTION_CELLS // outcomes.shape[1], 20, _CANDIDATES))
     candidates = np.argsort(losses(outcomes), kind="stable")[:most]
@@ -167,10 +155,8 @@ def _blend(
     table: Table, dataset: str, members: pl.DataFrame, examples: pl.DataFrame, classes: Classes
 ) -> pl.DataFrame:
     """The weighted mean of the members' validation predictions for these examples, as those of one configuration."""
-    keys, column = (
-        ["dataset", "fold", "part", "example", "target"],
-        "probabilities" if classes else "prediction",
-    )
+    keys = ["dataset", "fold", "part", "example", "target"]
+    column = "probabilities" if classes else "prediction"
     held, total = required(table, "An ensemble"), None
     for configuration, weight in members.select("configuration", "__weight").iter_rows():
         files = held.of(dataset, pl.Series([configuration])).predictions

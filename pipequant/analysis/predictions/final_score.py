@@ -23,16 +23,8 @@ _JACKKNIFE_CELLS = 4_000_000  # probabilities, in all slices together
 _BLOCKS = 40
 _PER_BATCH = 20  # units of the rarest class, with which a block's own score is steady enough
 _WHOLE = -1  # the slice that holds all examples
-_FOR_CLASSES = (
-    "accuracy",
-    "balanced_accuracy",
-    "roc_auc",
-    "average_precision",
-    "f1_macro",
-    "mcc",
-    "loss",
-    "brier",
-)
+_FOR_CLASSES = ("accuracy", "balanced_accuracy", "roc_auc", "average_precision", "f1_macro", "mcc")
+_FOR_PROBABILITIES = ("loss", "brier")
 _FOR_VALUES = ("rmse", "mae", "r2", "loss")
 _SHARES = ("accuracy", "sensitivity", "specificity", "precision")
 _BOUNDED = (*_SHARES, "balanced_accuracy", "recall", "f1", "jaccard", "roc_auc", "average_precision")
@@ -134,14 +126,13 @@ def _of_classes(
 
 def _metrics(table: Table, classes: Classes, own: Scoring | None) -> dict[str, Any]:
     """The usual ones, after the table's own if that is none of them."""
-    metrics: dict[str, Any]
+    names = (*_FOR_CLASSES, *_FOR_PROBABILITIES) if classes else _FOR_VALUES
+    metrics: dict[str, Any] = {}
     if len(classes) > 1:
-        metrics = {"accuracy_per_target": formula_named("accuracy", classes[:1])}
-        metrics |= {name: formula_named(name, classes) for name in ("loss", "brier")}
-    else:
-        metrics = {name: formula_named(name, classes) for name in (_FOR_CLASSES if classes else _FOR_VALUES)}
-        if classes and len(classes[0]) == 2:
-            del metrics["average_precision"]  # each class has its own
+        names, metrics = _FOR_PROBABILITIES, {"accuracy_per_target": formula_named("accuracy", classes[:1])}
+    metrics |= {name: formula_named(name, classes) for name in names}
+    if list(map(len, classes)) == [2]:
+        del metrics["average_precision"]  # each class has its own
     return metrics if own is None or own in metrics.values() else {table.metric: own} | metrics
 
 
@@ -179,9 +170,8 @@ def wilson(share: float, size: float) -> tuple[float, float]:
     """Wilson's score interval. The size may be an effective one (Korn and Graubard, 1998)."""
     pull = _Z**2 / size
     spread = np.sqrt(max(0, pull * share * (1 - share)) + pull**2 / 4)
-    return max(0.0, (share + pull / 2 - spread) / (1 + pull)), min(
-        1.0, (share + pull / 2 + spread) / (1 + pull)
-    )
+    centre = share + pull / 2
+    return max(0.0, (centre - spread) / (1 + pull)), min(1.0, (centre + spread) / (1 + pull))
 
 
 def score_sheet(scores: pl.DataFrame) -> pl.DataFrame:

@@ -11,13 +11,12 @@ from typing import Any, Unpack
 import polars as pl
 
 from pipequant.analysis import winners
-from pipequant.analysis.advice.items import read_tried
+from pipequant.analysis.advice.items import advise, read_tried
 from pipequant.analysis.columns import carrier_sentences, importance_frame
 from pipequant.analysis.predictions.selection import Named, choose, configuration_of
 from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
 from pipequant.space import configuration_id
-from pipequant.studies.diagnosing.advice import advise
 from pipequant.studies.diagnosing.result import Diagnosis
 from pipequant.studies.diagnosing.verdict import judge
 from pipequant.table.reading import TableOptions
@@ -54,30 +53,38 @@ def diagnose(
     diagnosis gains a learning curve and an analysis of the validation mistakes. Test rows decide nothing.
     """
     opened = open_table(table, **options)
-    _check_target(opened, target_error)
+    low, high = opened.scale.low, opened.scale.high
+    if target_error is not None and not (isinstance(target_error, Real) and low <= target_error <= high):
+        raise PipequantError(
+            f"No {opened.metric} can be {target_error!r}. Give a target from {low:g} to {high:g}, not in percent."
+        )
     if data is not None:
         from pipequant.evaluators.sklearn.refit.training import Training
         from pipequant.studies.diagnosing.importance import column_importance
         from pipequant.studies.diagnosing.refits import refit
 
-        reading = {"y": y, "target": target, "groups": groups, "sample_weight": sample_weight}
-        training = Training.of(opened, data, reading, fit_params, pipeline)
+        given = {"target": target, "groups": groups, "sample_weight": sample_weight}
+        training = Training.of(opened, data, y, given | {"fit_params": fit_params, "pipeline": pipeline})
         opened = training.table
-    row, winner, tried, refits = choose(opened, configuration), choose(opened), read_tried(opened), None
+    row, winner, tried = choose(opened, configuration), choose(opened), read_tried(opened)
     diagnosed, importance = configuration_of(opened, row), tried.facts.importance
     if importance and importance.configuration != configuration_id(diagnosed):
         importance = None
+    frames, curve, fitted = {}, None, {}
     if data is not None:
-        refits = refit(training, diagnosed, configuration_of(opened, winner), tried, jobs)
+        frames, curve, fitted = refit(training, diagnosed, configuration_of(opened, winner), tried, jobs)
         importance = importance or column_importance(training, diagnosed)
         tried = replace(tried, facts=replace(tried.facts, importance=importance))
-    folds, frames = winners.rows_of(opened, row), refits.frames if refits else {}
+    folds = winners.rows_of(opened, row)
     errors, curves = _errors(opened, folds, tried.facts.constant), _curves(opened, row)
+    if importance:
+        frames["importance"] = importance_frame(importance)
     verdict, summary = judge(errors, opened.scale, target_error)
     optimism, flattery = _optimism(opened, winner["error"])
     summary += [*winners.cautions(opened, folds), *carrier_sentences(tried.facts), *flattery]
-    if refits and refits.curve:
-        summary.append(refits.curve.sentence)
+    if curve:
+        frames["learning_curve"] = curve.frame
+        summary.append(curve.sentence)
     return Diagnosis(
         dataset=row["dataset"],
         metric=opened.metric,
@@ -90,31 +97,17 @@ def diagnose(
         summary=summary,
         errors=errors,
         validation_curves=curves,
-        advice=advise(opened, tried, row, winner, refits),
-        importance=importance and importance_frame(importance),
-        needs=_needs(opened, curves, frames, importance is not None),
+        advice=advise(opened, tried, row, winner, fitted, bool(curve and curve.still_improves)),
+        needs=_needs(opened, curves, frames),
         **frames,
     )
-
-
-def _check_target(table: Table, target_error: float | None) -> None:
-    if target_error is None:
-        return
-    if not isinstance(target_error, Real) or not math.isfinite(target_error):
-        raise PipequantError(f"The target error is {target_error!r}. Give a value of {table.metric}.")
-    if not table.scale.low <= target_error <= table.scale.high:
-        raise PipequantError(
-            f"No {table.metric} can be {target_error:g}; a perfect one is {table.scale.perfect or 0:g}. "
-            "Give the target on that scale, not in percent."
-        )
 
 
 def _errors(table: Table, folds: pl.DataFrame, constant: Mapping[str, float]) -> pl.DataFrame:
     """Per metric, the table's first, the means of the scores that at least nine folds in ten have."""
     rows = []
-    for metric in dict.fromkeys(
-        [table.metric, *(name for name in folds.columns if f"train_{name}" in folds)]
-    ):
+    with_training = [name for name in folds.columns if f"train_{name}" in folds]
+    for metric in dict.fromkeys([table.metric, *with_training]):
         parts = [winners.finite_scores(folds, prefix + metric) for prefix in ("train_", "", "test_")]
         train, validation, test = (part.mean() if len(part) >= 0.9 * len(folds) else None for part in parts)
         if validation is not None:
@@ -141,19 +134,13 @@ def _curves(table: Table, row: Mapping[str, Any]) -> pl.DataFrame:
     return table.query(query, errors=table.scored)
 
 
-def _needs(
-    table: Table, curves: pl.DataFrame, frames: Collection[str], has_importance: bool
-) -> dict[str, str]:
+def _needs(table: Table, curves: pl.DataFrame, frames: Collection[str]) -> dict[str, str]:
     needs = {name: text for name, text in _WITH_DATA.items() if name not in frames}
-    if not frames:
+    if "mistakes" not in frames:
         lacking = "the data: pipequant diagnose TABLE DATA"
         if not table.metadata.pipeline.get("steps"):
             lacking = "a table filled from a scikit-learn pipeline"
         needs = dict.fromkeys(needs, f"Learning curves and error analysis need {lacking}.")
-    if has_importance:
-        del needs["importance"]
     if curves.is_empty():
-        needs["validation_curves"] = (
-            "Validation curves need a numeric hyperparameter with two values or more."
-        )
+        needs["validation_curves"] = "Validation curves need a numeric hyperparameter with several values."
     return needs

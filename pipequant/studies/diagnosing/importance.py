@@ -25,10 +25,10 @@ _ENOUGH_ROWS, _MOST_ROWS, _MOST_COLUMNS, _MOST_PREDICTIONS = 500, 1000, 200, 100
 
 def store_importance(session: Session, datasets: Sequence[Dataset]) -> None:
     """That of a finished grid's best configurations, with a note where few columns carry the score."""
-    table, fit_params = session.table(), session.options.get("fit_params")
+    table = session.table()
     for dataset in datasets:
         try:
-            training = Training.of(table, dataset, {}, fit_params, None)
+            training = Training.of(table, dataset, None, session.options)
             importance = column_importance(training, configuration_of(training.table, choose(training.table)))
         except PipequantError as problem:  # the grid stands without it
             note(f"{dataset.name}: the importance of its columns is not known. {problem}")

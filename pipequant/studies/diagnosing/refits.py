@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ import polars as pl
 from sklearn.metrics import get_scorer_names
 
 from pipequant.analysis.advice.extensions import Tried, new_learners
-from pipequant.analysis.advice.learners import LEARNERS
 from pipequant.data.datasets import Dataset
 from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn.refit.training import Rows, Training
@@ -23,24 +21,14 @@ from pipequant.studies.diagnosing.mistakes import analyse
 from pipequant.studies.sessions import open_session
 from pipequant.table.table import Table
 
-_MOST_FOREST_ROWS = 20_000
-
-
-@dataclass(frozen=True)
-class Refits:
-    curve: LearningCurve | None
-    frames: dict[str, pl.DataFrame]
-    """Fields of `Diagnosis`."""
-    added: dict[str, float]
-    """By kind of learner, its validation error after the best configuration's earlier steps; infinite if it failed."""
-    plain: dict[str, float]
-    """The same, with no earlier step."""
-
 
 def refit(
     training: Training, configuration: Configuration, best: Configuration, tried: Tried, jobs: int
-) -> Refits:
-    """`best` is the table's. The test rows are never read."""
+) -> tuple[dict[str, pl.DataFrame], LearningCurve | None, dict[str, float]]:
+    """The frames of the error analysis, the learning curve, and the errors of further learners.
+
+    `best` is the table's. The test rows are never read.
+    """
     dataset, pipeline, folds = training.dataset, training.pipeline_for(configuration), training.splits.folds
     if pipeline.task == "unsupervised" or dataset.y.ndim > 1:
         raise PipequantError("Learning curves and mistakes need a single target. Leave the data out.")
@@ -52,42 +40,25 @@ def refit(
     grown, whole = _evaluated(training, pipeline, [configuration], parts, jobs), len(SHARES) - 1
     rows = grown.frame().sort("fold")
     if failure := rows["failure"].gather_every(len(SHARES), whole).drop_nulls().first():
-        raise PipequantError(
-            f"The configuration can't be fitted again: {failure!s}. Check the pipeline and data."
-        )
+        raise PipequantError(f"Fitting it again failed: {failure!s}. Check the pipeline and data.")
     metric = training.table.metric if training.table.metric in rows.columns else "loss"
     curve = learning_curve(rows, metric, metric in grown.metadata.maximized, [len(part) for part, _ in parts])
-    frames = analyse(grown, dataset, range(whole, len(parts), len(SHARES)))
-    if curve:
-        frames["learning_curve"] = curve.frame
-    if metric != training.table.metric:
-        return Refits(curve, frames, {}, {})
-    return Refits(curve, frames, *_other_learners(training, best, tried, jobs))
+    added = _added_learners(training, best, tried, jobs) if metric == training.table.metric else {}
+    return analyse(grown, dataset, range(whole, len(parts), len(SHARES))), curve, added
 
 
-def _other_learners(
-    training: Training, best: Configuration, tried: Tried, jobs: int
-) -> list[dict[str, float]]:
-    """The errors of those that could be added, and of two on the plain columns."""
+def _added_learners(training: Training, best: Configuration, tried: Tried, jobs: int) -> dict[str, float]:
+    """By kind, the validation error after the best configuration's earlier steps; infinite if it failed."""
     table, (*earlier, last) = training.table, training.table.steps
-    added = [str(learner.kind) for learner in new_learners(tried)]
-    if len(training.dataset) > _MOST_FOREST_ROWS:
-        added = [kind for kind in added if kind != "random_forest"]
-    plain = ["linear", "boosting"] if earlier and "boosting" in tried.kinds else []
-    if not added + plain:
-        return [{}, {}]
+    learners = {str(learner.kind): learner.values for learner in new_learners(tried)}
+    if not learners:
+        return {}
     pipeline = training.pipeline_for(best)
-    steps = {
-        step: {"best": pipeline.build_step(step, best, training.seed), "none": "passthrough"}
-        for step in earlier
-    }
-    steps[last] = {kind: LEARNERS[kind].first_setting(tried.facts, tried.room) for kind in added + plain}
-    asked: list[Configuration] = [dict.fromkeys(earlier, "best") | {last: kind} for kind in added]
-    asked += [dict.fromkeys(earlier, "none") | {last: kind} for kind in plain]
-    rows = _evaluated(training, steps, asked, training.splits.folds, jobs).frame()
-    error = (table.sign * pl.col(table.metric)).fill_nan(None).fill_null(np.inf).mean()
-    errors = [rows.filter(**configuration).select(error).item() for configuration in asked]
-    return [dict(zip(added, errors, strict=False)), dict(zip(plain, errors[len(added) :], strict=True))]
+    steps = {step: {"best": pipeline.build_step(step, best, training.seed)} for step in earlier}
+    asked: list[Configuration] = [dict.fromkeys(earlier, "best") | {last: kind} for kind in learners]
+    rows = _evaluated(training, {**steps, last: learners}, asked, training.splits.folds, jobs).frame()
+    error = (table.sign * pl.col(table.metric)).fill_nan(None).fill_null(np.inf)
+    return dict(rows.group_by(last, maintain_order=True).agg(error.mean()).rows())
 
 
 def _evaluated(

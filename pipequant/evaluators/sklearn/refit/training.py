@@ -39,27 +39,22 @@ class Training:
     pipeline: Any
 
     @classmethod
-    def of(
-        cls,
-        table: Table,
-        data: Any,
-        reading: Mapping[str, Any],
-        fit_params: Mapping[str, Any] | None,
-        pipeline: Any,
-    ) -> Training:
-        """The data is read as the grid read it, but for the keywords in `reading`. The table is narrowed to it."""
+    def of(cls, table: Table, data: Any, y: Any, options: Mapping[str, Any]) -> Training:
+        """The data is read as the grid read it, and the table narrowed to it. `options` are keywords of `best`."""
         if "functions" in table.metadata.pipeline:
             raise PipequantError(
                 "A pipeline of functions has no model to fit, and takes no data. `compare` ranks its configurations."
             )
         stored = {name: table.metadata.facts(name) for name in table.datasets}
         labelled = any(facts.task != "unsupervised" for facts in stored.values())
-        dataset = load_dataset(data, **reading, labelled=labelled, stored=stored, remembered=True)
+        reading = {name: options.get(name) for name in ("target", "groups", "sample_weight")}
+        dataset = load_dataset(data, y, **reading, labelled=labelled, stored=stored, remembered=True)
         names = [name for name, facts in stored.items() if dataset.matches(facts.fingerprint)]
         name = dataset.name if dataset.name in names or not names else names[0]
         if name in stored and len(stored) > 1:
             table = open_table(table, dataset=name)
-        facts, arguments = table.metadata.facts(table.datasets[0]), FitArguments(dataset.weights, fit_params)
+        facts = table.metadata.facts(table.datasets[0])
+        arguments = FitArguments(dataset.weights, options.get("fit_params"))
         if facts.kind not in (None, dataset.kind) and "images" in (facts.kind, dataset.kind):
             raise PipequantError(
                 f"The table was filled from data of the kind {facts.kind!r}, not {dataset.kind!r}. Pass that data."
@@ -71,7 +66,7 @@ class Training:
             )
         if facts.fingerprint and not dataset.matches(facts.fingerprint):
             note("The data or its groups differ from what filled the table, whose scores may not hold.")
-        return cls(table, for_task(dataset, facts.task or ""), arguments, pipeline)
+        return cls(table, for_task(dataset, facts.task or ""), arguments, options.get("pipeline"))
 
     @property
     def seed(self) -> int:
@@ -102,11 +97,9 @@ class Training:
         """A grid gives a classifier probabilities only if a score needs them, and else leaves its loss NULL."""
         if "loss" not in self.table.columns:
             return True
-        path = {f"step{number}": configuration[step] for number, step in enumerate(self.table.steps)}
-        on_path = " AND ".join(
-            f"{quoted(step)} = ${name}" for step, name in zip(self.table.steps, path, strict=True)
-        )
-        return bool(self.table.query(f"SELECT count(loss) FROM results WHERE {on_path}", **path).item())
+        last = self.table.steps[-1]
+        query = f"SELECT count(loss) FROM results WHERE {quoted(last)} = $learner"
+        return bool(self.table.query(query, learner=configuration[last]).item())
 
 
 @contextmanager
