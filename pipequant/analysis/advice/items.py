@@ -80,8 +80,9 @@ def grid_items(table: Table, tried: Tried, fitted: Mapping[str, float]) -> list[
 
     `fitted` has the validation error of each kind of learner that was fitted as it would be added.
     """
-    items, names = [], listed(list(map(repr, carriers(tried.facts, _SUSPECT_R2))))
-    if names:
+    items = []
+    if suspects := carriers(tried.facts, _SUSPECT_R2):
+        names = listed(list(map(repr, suspects)))
         text = f"Before you tune, check that {names} will be known when you predict. If so, tell the grid with --keep."
         items.append(Item("check columns", text))
     if tried.room == math.inf:
