@@ -35,7 +35,7 @@ def test_short_texts_that_share_words_lie_close():
 
 
 def test_a_timestamp_in_a_file_gives_its_hour_and_weekday(tmp_path):
-    when = pd.date_range("2024-01-01", periods=600, freq="h")
+    when = pd.date_range("2024-01-01", periods=1500, freq="h")
     load = 100 * (when.hour > 15) + 40 * (when.weekday < 5)
     pd.DataFrame({"when": when, "load": load}).to_csv(tmp_path / "d.csv", index=False)
     steps = {"encode": Encode(), "learner": DecisionTreeRegressor(max_depth=2)}

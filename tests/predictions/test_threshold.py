@@ -9,6 +9,7 @@ from predictions_kit import planted
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.naive_bayes import GaussianNB
+from sklearn.preprocessing import StandardScaler
 
 import pipequant as pq
 from pipequant import PipequantError
@@ -22,7 +23,7 @@ def calibrated(path, rows, strength):
     return planted(path / "t.parquet", y, {"a": np.column_stack([1 - chance, chance])}), y, chance
 
 
-def test_costs_give_bayes_threshold_and_a_function_gives_that_of_its_metric(tmp_path):
+def test_costs_give_bayes_threshold(tmp_path):
     table, y, chance = calibrated(tmp_path, 6000, strength=1)
     found = pq.compare(table, threshold={"no": 1, "yes": 4}).row(0, named=True)
     assert found["positive"] == "yes" and found["threshold"] == pytest.approx(1 / 5, abs=0.05)
@@ -36,10 +37,10 @@ def test_the_estimate_is_not_flattered_by_the_choice(tmp_path):
     found = pq.compare(table, threshold="accuracy").row(0, named=True)
     assert found["score"] < np.mean((chance >= found["threshold"]) == (y == "yes"))
 
-    def of_yes(y_true, y_pred):
+    def hits(y_true, y_pred):
         return np.mean(np.asarray(y_true) == np.asarray(y_pred))
 
-    own = pq.compare(table, metric=of_yes, maximize=True, threshold=of_yes).row(0, named=True)
+    own = pq.compare(table, metric=hits, maximize=True, threshold=hits).row(0, named=True)
     assert (own["threshold"], own["score"]) == pytest.approx((found["threshold"], found["score"]))
 
 
@@ -62,8 +63,8 @@ def customers(tmp_path_factory):
     frame.to_csv(folder / "data.csv", index=False)
     new = frame.drop(columns="left").assign(id=frame.id + 400, code=[f"{n:05}" for n in range(400)])
     new.to_csv(folder / "new.csv", index=False)
-    learners = {"logistic": LogisticRegression(solver="newton-cholesky"), "bayes": GaussianNB()}
-    steps = {"encode": Encode(), "learner": learners}
+    learners = {"logistic": LogisticRegression(), "bayes": GaussianNB()}
+    steps = {"encode": {"scaled": [Encode(), StandardScaler()]}, "learner": learners}
     pq.grid(steps, folder / "data.csv", target="left", cv=2, jobs=1, out=folder / "t.parquet")
     return folder, frame
 
