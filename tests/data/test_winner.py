@@ -194,7 +194,7 @@ def test_new_rows_are_matched_to_the_training_columns(tmp_path, cli):
     done = predicted("Size;comment;GRADE\n;a;2\n1,5;b;1\n")
     assert pl.read_json(io.StringIO(done.out))["prediction"].to_list() == ["pass", "fail"]
     assert "'grade'" in predicted("size,grad\n1,2\n").err.splitlines()[-1]
-    assert "'size' held numbers" in predicted("size,grade\nbig,2\n").err
+    assert "should be numbers" in predicted("size,grade\nbig,2\n").err
 
 
 def test_new_texts_come_as_strings_files_or_a_table(tmp_path):
