@@ -4,10 +4,9 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
 from pipequant.errors import PipequantError, unknown
 from pipequant.resources import shipped
+from pipequant.table.text import as_utf8
 
 MAX_BYTES = 2**20
 
@@ -15,14 +14,14 @@ MAX_BYTES = 2**20
 def find_file(source: str | Path) -> Path:
     """A path, or the name of a pipeline that ships with the package."""
     path = Path(source).expanduser()
-    built_in = {each.stem: each for each in sorted(shipped("data").glob("*.toml"))}
+    built_in = {file.stem: file for file in sorted(shipped("data").glob("*.toml"))}
     if path.is_file():
         return path.resolve()
     if str(source).casefold() in built_in:
         return built_in[str(source).casefold()]
     if path.is_dir():
         raise PipequantError(f"{path} is a folder. Name the pipeline first and the data second.")
-    beside = [str(each) for each in sorted(path.parent.glob("*.toml"))]
+    beside = map(str, sorted(path.parent.glob("*.toml")))
     raise unknown("pipeline file or built-in pipeline", str(source), [*built_in, *beside])
 
 
@@ -34,13 +33,12 @@ def read_file(path: Path) -> dict[str, Any]:
         raise PipequantError(f"Can't read {path}: {problem.strerror}. Check its permissions.") from problem
     if len(raw) > MAX_BYTES:
         raise PipequantError(f"{path} is over 1 MB, the limit for a pipeline file. Name the pipeline first.")
-    text = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=1).best()
-    if text is None:
+    if (content := as_utf8(raw)) is None:
         raise PipequantError(f"{path} is not text. A pipeline file is TOML: save it as UTF-8.")
     try:
-        return tomllib.loads("\n".join(str(text).splitlines()))
+        return tomllib.loads("\n".join(content.decode("utf-8-sig").splitlines()))
     except (tomllib.TOMLDecodeError, RecursionError) as problem:
         hint = 'Text and "None" stand in straight quotes; true and false are in lower case.'
-        if "\N{NO-BREAK SPACE}" in str(text):
+        if "\N{NO-BREAK SPACE}" in content.decode():
             hint = "It holds no-break spaces, as text copied from a page often does: retype them."
         raise PipequantError(f"{path} is not valid TOML: {problem}. {hint}") from problem

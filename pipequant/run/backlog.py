@@ -1,7 +1,5 @@
 """What a table lacks, found a few configurations at a time: memory never holds them all."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field

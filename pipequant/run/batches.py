@@ -1,7 +1,5 @@
 """Runs an evaluator's batches, so that a crash or a timeout fails only the configuration that caused it."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import closing

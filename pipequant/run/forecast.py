@@ -1,7 +1,5 @@
 """`--dry-run`: how long a backlog would take, judged by running a sample of it."""
 
-from __future__ import annotations
-
 import random
 import time
 from collections import Counter, defaultdict

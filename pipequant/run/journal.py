@@ -4,8 +4,6 @@ Each outcome is appended to a journal beside the table, as one line of JSON. Now
 table and journal are merged into a new table, which replaces the old one in a single step.
 """
 
-from __future__ import annotations
-
 import base64
 import glob
 import hashlib
@@ -13,7 +11,7 @@ import json
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -29,9 +27,7 @@ Entry = dict[str, Any]
 """One row's values. If `fold` is an array, that many rows: any column may then be an array or a list."""
 
 _LOOSE_ROWS = 1000
-_HELD_ROWS = 200_000
-_MERGE_SECONDS = 60.0
-_SYNC_SECONDS = 2.0
+_MERGE_ROWS, _MERGE_SECONDS, _SYNC_SECONDS = 3_000_000, 60.0, 2.0
 _SORTED_ROWS = 100_000  # sorting holds a whole table in memory
 
 
@@ -50,19 +46,14 @@ def locked(path: Path) -> Iterator[None]:
     except OSError as problem:
         raise PipequantError(f"Can't write {path}: {problem.strerror}. Name another file.") from None
     try:
-        _remove_scratch(path)
+        for scratch in path.parent.glob(f".{glob.escape(path.name)}.[0-9]*.tmp"):  # of a run that was killed
+            if scratch.name.removeprefix(f".{path.name}.").removesuffix(".tmp").isdigit():
+                scratch.unlink()
         yield
     finally:
-        _remove_scratch(path)
         with suppress(OSError):  # filelock does not grant a lock on a file that was unlinked meanwhile
             lock_path.unlink()
         lock.release()
-
-
-def _remove_scratch(path: Path) -> None:
-    for scratch in path.parent.glob(f".{glob.escape(path.name)}.[0-9]*.tmp"):
-        if scratch.name.removeprefix(f".{path.name}.").removesuffix(".tmp").isdigit():
-            scratch.unlink()
 
 
 class JournaledTable:
@@ -76,13 +67,13 @@ class JournaledTable:
         self.schema = pl.Schema()
         self._journal_path = path.with_name(f"{path.name}.journal")
         self._journal: IO[bytes] | None = None
-        self._on_disk = [pl.LazyFrame()]
+        self._on_disk = pl.LazyFrame()
         self._held: list[pl.DataFrame] = []
         self._loose: list[Entry] = []
         self._held_rows = 0
         self._changed = False
         self._next_merge = self._next_sync = 0.0
-        with suppress(OSError, KeyError, pl.exceptions.PolarsError, *[PipequantError] * force):
+        with suppress(OSError, KeyError, pl.exceptions.PolarsError, *([PipequantError] if force else [])):
             stored = pl.read_parquet_metadata(path)[KEY]
             self._start_from(pl.scan_parquet(path, glob=False))
             self.metadata = Metadata.from_json(stored, str(path))
@@ -98,7 +89,7 @@ class JournaledTable:
 
     def check_readable(self) -> None:
         try:
-            self._on_disk[0].select(pl.all().hash().max()).collect(engine="streaming")
+            self._on_disk.select(pl.all().hash().max()).collect(engine="streaming")
         except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as problem:
             raise PipequantError(
                 f"{self.path} is damaged ({problem}). Restore it from a copy, or replace it with --force."
@@ -107,7 +98,7 @@ class JournaledTable:
     def rows(self) -> pl.LazyFrame:
         """Every row so far."""
         self._pack_loose()
-        return pl.concat([*self._on_disk, *(each.lazy() for each in self._held)])
+        return pl.concat([self._on_disk, *(frame.lazy() for frame in self._held)])
 
     def ordered(self) -> pl.LazyFrame:
         """The rows by dataset, configuration and fold or, in a very large table, as they came."""
@@ -126,11 +117,11 @@ class JournaledTable:
 
     def add(self, entry: Entry) -> None:
         now = time.monotonic()
-        if self._journal is None or now > self._next_merge:
+        if self._journal is None or now > self._next_merge or self._held_rows > _MERGE_ROWS:
             self.save()
             self._next_merge = now + max(_MERGE_SECONDS, 50 * (time.monotonic() - now))
         self._hold(entry)
-        with self._writing():
+        with disk_errors(self.path):
             if self._journal is None:
                 self._journal = self._journal_path.open("wb")
                 self._journal.write(_line(self._stamp()))
@@ -139,8 +130,6 @@ class JournaledTable:
             if now > self._next_sync:
                 os.fsync(self._journal.fileno())
                 self._next_sync = now + _SYNC_SECONDS
-            if self._held_rows >= _HELD_ROWS:
-                self._spill()
 
     def save(self) -> bool:
         """Merge the journal into the table, and say whether that changed the file."""
@@ -148,14 +137,13 @@ class JournaledTable:
         if changed := self._changed:
             before = _identity(self.path)
             try:
-                with self._writing():
+                with disk_errors(self.path):
                     write_table(self.ordered(), self.described, self.path)
             finally:  # Ctrl-C may come just after the file was replaced
                 if _identity(self.path) != before:
                     self._start_from(pl.scan_parquet(self.path, glob=False))
                     self._changed = False
                     self._journal_path.unlink(missing_ok=True)
-                    _remove_scratch(self.path)
         return changed
 
     def close(self) -> None:
@@ -166,7 +154,7 @@ class JournaledTable:
 
     def _start_from(self, rows: pl.LazyFrame) -> None:
         self.schema = rows.collect_schema()
-        self._on_disk, self._held, self._loose, self._held_rows = [rows], [], [], 0
+        self._on_disk, self._held, self._loose, self._held_rows = rows, [], [], 0
 
     def _hold(self, entry: Entry) -> None:
         self._changed = True
@@ -184,22 +172,14 @@ class JournaledTable:
         if self._loose:
             columns = {name: [row.get(name) for row in self._loose] for name in self.schema}
             self._held, self._loose = [*self._held, pl.DataFrame(columns, self.schema, strict=False)], []
-        if len(short := [each for each in self._held if len(each) < _LOOSE_ROWS]) > 1:
-            full = [each for each in self._held if len(each) >= _LOOSE_ROWS]
+        if len(short := [frame for frame in self._held if len(frame) < _LOOSE_ROWS]) > 1:
+            full = [frame for frame in self._held if len(frame) >= _LOOSE_ROWS]
             self._held = [*full, pl.concat(short, rechunk=True)]
-
-    def _spill(self) -> None:
-        """Move the held rows to a scratch file. Merging this often would rewrite a large table too many times."""
-        self._pack_loose()
-        scratch = self.path.with_name(f".{self.path.name}.{time.time_ns()}.tmp")
-        pl.concat(self._held).write_parquet(scratch, compression="lz4")
-        self._on_disk, self._held = [*self._on_disk, pl.scan_parquet(scratch, glob=False)], []
-        self._held_rows = 0
 
     def _stamp(self) -> Mapping[str, Any]:
         """Names the state of the file that a journal continues. Merging the journal changes it."""
         text = json.dumps(json.loads(pl.read_parquet_metadata(self.path)[KEY]), sort_keys=True)
-        return {"table": hashlib.sha256(text.encode()).hexdigest(), "rows": count(self._on_disk[0])}
+        return {"table": hashlib.sha256(text.encode()).hexdigest(), "rows": count(self._on_disk)}
 
     def _read_journal(self) -> Iterator[Entry]:
         """The journal's entries, up to a line that was cut short."""
@@ -207,9 +187,6 @@ class JournaledTable:
             if json.loads(lines.readline()) == self._stamp():
                 for line in lines:
                     yield {name: _decoded(value) for name, value in json.loads(line).items()}
-
-    def _writing(self) -> AbstractContextManager[None]:
-        return disk_errors(self.path)
 
 
 def is_array(value: object) -> bool:
@@ -219,12 +196,14 @@ def is_array(value: object) -> bool:
 def as_frame(entry: Entry, schema: pl.Schema) -> pl.DataFrame:
     values = {name: entry.get(name) for name in schema} | {"fold": np.atleast_1d(entry["fold"])}
     arrays = [
-        pl.Series(name, each, schema[name], strict=False) for name, each in values.items() if is_array(each)
+        pl.Series(name, value, schema[name], strict=False)
+        for name, value in values.items()
+        if is_array(value)
     ]
     scalars = (
-        pl.lit(each).cast(schema[name], strict=False).alias(name)
-        for name, each in values.items()
-        if not is_array(each)
+        pl.lit(value).cast(schema[name], strict=False).alias(name)
+        for name, value in values.items()
+        if not is_array(value)
     )
     return pl.DataFrame(arrays).with_columns(scalars).select(schema.names())
 

@@ -1,7 +1,5 @@
 """The folder in which an evaluator keeps steps' outputs. They belong to one table, and no other starts from them."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Collection
 from contextlib import closing, suppress
@@ -17,8 +15,7 @@ class KeptSteps:
         self.folder = folder
         self._marker = self.folder / "awaiting-first-row"
         """Tells the outputs of a run that was stopped early from those of a table that has been deleted."""
-        self._is_stale = not is_resumed and (force or not self._marker.exists())
-        self._is_awaiting = not is_resumed
+        self._is_new, self._is_stale = not is_resumed, not is_resumed and (force or not self._marker.exists())
 
     def start(self) -> None:
         """Before any step is called."""
@@ -26,7 +23,7 @@ class KeptSteps:
             if self._is_stale and self.folder.exists():
                 shutil.rmtree(self.folder)
             self._is_stale = False
-            if self._is_awaiting:
+            if self._is_new:
                 self.folder.mkdir(parents=True, exist_ok=True)
                 self._marker.touch()
 
@@ -40,7 +37,6 @@ class KeptSteps:
         warn_unchecked([named for named in algorithms if ".".join(named) in left], "is too costly to check")
 
     def first_row_stored(self) -> None:
-        self._is_awaiting = False
         self._marker.unlink(missing_ok=True)
 
     def tidy(self) -> None:

@@ -1,9 +1,9 @@
 """The columns of a run's table, and how an outcome becomes its rows."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,9 @@ def table_schema(space: Space, results: dict[str, Any]) -> pl.Schema:
             raise PipequantError(
                 f"A step named {step.name!r} would be taken for a pattern of columns. Rename it."
             )
-        for name in (step.name, *(each.name for each in step.algorithms if each.hyperparameters)):
-            if name.endswith("_") and any(each.hyperparameters for each in step.algorithms):
+        tuned = [algorithm.name for algorithm in step.algorithms if algorithm.hyperparameters]
+        for name in (step.name, *tuned) if tuned else ():
+            if name.endswith("_"):
                 raise PipequantError(
                     f"The name {name!r} ends in '_', which runs into the '__' that follows it in columns. Rename it."
                 )
@@ -33,7 +34,7 @@ def table_schema(space: Space, results: dict[str, Any]) -> pl.Schema:
         *configuration_schema(space).items(),
         ("fold", pl.Int64),
         ("configuration", pl.String),
-        *sorted(results.items(), key=lambda each: each[0] != "fold_name"),
+        *sorted(results.items(), key=lambda column: column[0] != "fold_name"),
         *((name, pl.Float64) for name in ("seconds", *(f"seconds_{step}" for step in space.step_names))),
         ("failure", pl.String),
     ]
@@ -65,28 +66,18 @@ def new_columns(entry: Entry, schema: pl.Schema) -> dict[str, Any]:
     return {name: kind for name, kind in kinds.items() if kind != pl.Null}
 
 
-class FoldNumbers:
-    """Numbers one dataset's named folds in the order in which they first appear."""
-
-    def __init__(self, rows: pl.LazyFrame) -> None:
-        self._numbers: dict[str, int] = {}
-        self._last: tuple[list[str], np.ndarray] = [], np.zeros(0, np.int32)
-        if "fold_name" in rows.collect_schema():
-            named = rows.select("fold_name", "fold").drop_nulls().unique()
-            self._numbers = dict(named.collect(engine="streaming").iter_rows())
-        self._next = max(self._numbers.values(), default=-1) + 1
-
-    def of(self, names: Sequence[str]) -> np.ndarray:
-        if (names := list(names)) != self._last[0]:
-            for name in names:
-                if name not in self._numbers:
-                    self._numbers[name], self._next = self._next, self._next + 1
-            self._last = names, np.array([self._numbers[name] for name in names], np.int32)
-        return self._last[1]
+def fold_numbers(rows: pl.LazyFrame) -> Mapping[str, int]:
+    """Those of one dataset's named folds. A new name gets the next."""
+    known: dict[str, int] = {}
+    if "fold_name" in rows.collect_schema():
+        known.update(
+            rows.select("fold_name", "fold").drop_nulls().unique().collect(engine="streaming").rows()
+        )
+    return defaultdict(count(max(known.values(), default=-1) + 1).__next__, known)
 
 
 def as_entry(
-    dataset: str, key: str, fold: int, outcome: Outcome, numbers: FoldNumbers, has_cost: bool
+    dataset: str, key: str, fold: int, outcome: Outcome, numbers: Mapping[str, int], has_cost: bool
 ) -> Entry:
     for name in outcome.columns.keys() & outcome.configuration.keys():
         raise PipequantError(
@@ -104,7 +95,7 @@ def as_entry(
     if failure := entry.get("failure"):
         entry["failure"] = failure.encode(errors="backslashreplace").decode()
     if is_array(entry.get("fold_name")):
-        entry["fold"] = numbers.of(entry["fold_name"])
+        entry["fold"] = np.fromiter(map(numbers.__getitem__, entry["fold_name"]), np.int32)
     elif (array := next(filter(is_array, outcome.columns.values()), None)) is not None:
         entry["fold"] = np.broadcast_to(entry["fold"], len(array))
     return entry

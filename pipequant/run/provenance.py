@@ -1,7 +1,5 @@
 """What a run's table says about itself. Tables get shared, so none of it names a path or a host."""
 
-from __future__ import annotations
-
 import platform
 import sys
 from contextlib import suppress

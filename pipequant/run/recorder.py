@@ -1,7 +1,5 @@
 """Stores outcomes, and keeps a table, its predictions and its texts in step."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -11,7 +9,7 @@ from pipequant.notes import note
 from pipequant.run.backlog import StoredFolds
 from pipequant.run.evaluator import Evaluator, Outcome
 from pipequant.run.journal import Entry, JournaledTable
-from pipequant.run.layout import FoldNumbers, as_entry, new_columns, result_columns, table_schema
+from pipequant.run.layout import as_entry, fold_numbers, new_columns, result_columns, table_schema
 from pipequant.run.verifying import agree, comparable_scores
 from pipequant.table.outputs import Texts, failure_kind
 from pipequant.table.predictions.store import ROW, Store
@@ -44,7 +42,7 @@ class Recorder:
         self.incomplete = self._find_incomplete()
         self._places = {row: place for place, row in enumerate(self.incomplete.select(ROW).iter_rows())}
         rows = {name: table.rows().filter(pl.col("dataset") == name) for name in folds}
-        self._numbers = {name: FoldNumbers(rows[name]) for name in folds}
+        self._numbers = {name: fold_numbers(rows[name]) for name in folds}
         self.complete = {
             name: StoredFolds(
                 rows[name].join(self.incomplete.lazy(), ROW, how="anti"), not self.has_folds(name)

@@ -1,7 +1,5 @@
 """Decides which rows of an earlier run still hold, so that old and new are never mixed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
@@ -49,9 +47,9 @@ def carry_over(
         drop(rows, [(reason, pl.repeat(True, pl.len()))], table.path, prune)
         return None
     translations = {
-        column: _translation(rows, column, each)
-        for column, each in new.space.hyperparameters.items()
-        if old.space.hyperparameters.get(column, each) != each
+        column: _translation(rows, column, now)
+        for column, now in new.space.hyperparameters.items()
+        if old.space.hyperparameters.get(column, now) != now
     }
     changed, formerly_fixed = _compare_algorithms(old, new, evaluator)
     misfits = [*_changed_datasets(old, new), *changed, *_removed_values(rows, new.space, translations)]
@@ -69,7 +67,9 @@ def carry_over(
             return pl.col(name).replace_strict(translations[name], default=None, return_dtype=kind)
         return pl.col(name).cast(kind, strict=False)
 
-    rows = drop(rows, misfits, table.path, prune).with_columns(converted(*each) for each in schema.items())
+    rows = drop(rows, misfits, table.path, prune).with_columns(
+        converted(*column) for column in schema.items()
+    )
     renamed = {}
     if formerly_fixed:
         ids = _new_ids(rows, new.space)
@@ -101,18 +101,15 @@ def _whole_change(old: Metadata, new: Metadata, fits: bool) -> str | None:
 
 def _changed_datasets(old: Metadata, new: Metadata) -> Iterator[Misfit]:
     for name in new.datasets.keys() & old.datasets.keys():
-        before, now = old.datasets[name], new.datasets[name]
+        before, now, rows = old.datasets[name], new.datasets[name], pl.col("dataset") == name
         if before.fingerprint != now.fingerprint:
-            yield (
-                f"the data of {name!r} has changed (--name stores it as another dataset)",
-                pl.col("dataset") == name,
-            )
+            yield f"the data of {name!r} has changed (--name stores it as another dataset)", rows
         elif before.column_types not in (None, now.column_types):
-            yield f"the types of the columns of {name!r} have changed", pl.col("dataset") == name
+            yield f"the types of the columns of {name!r} have changed", rows
         elif before.splits != now.splits:
-            yield f"the splits of {name!r} have changed", pl.col("dataset") == name
+            yield f"the splits of {name!r} have changed", rows
         elif before.seeds not in (None, now.seeds):
-            yield f"the scores of {name!r} are means over {before.seeds} seeds", pl.col("dataset") == name
+            yield f"the scores of {name!r} are means over {before.seeds} seeds", rows
 
 
 def _compare_algorithms(
@@ -135,7 +132,7 @@ def _compare_algorithms(
                 misfits.append((f"{step}.{name} would run in another precision here ({remedy})", rows))
             elif now != definition and not _differs_only_in_code(old, new, step, name):
                 fixed = _formerly_fixed(old.space.step(step).algorithm(name), definition, evaluator, step)
-                formerly_fixed |= {column_name(step, name, each): value for each, value in fixed.items()}
+                formerly_fixed |= {column_name(step, name, key): value for key, value in fixed.items()}
                 if not fixed:
                     misfits.append((f"the definition of {step}.{name} has changed", rows))
     return misfits, formerly_fixed
@@ -167,14 +164,11 @@ def _differs_only_in_code(old: Metadata, new: Metadata, step: str, algorithm: st
 
 def _formerly_fixed(old: Algorithm, definition: str, evaluator: Evaluator, step: str) -> dict[str, Value]:
     """The values at which the newly searched hyperparameters give the old definition, if there are any."""
-    known = {each.name for each in old.hyperparameters}
-    added = [
-        each
-        for each in evaluator.space.step(step).algorithm(old.name).hyperparameters
-        if each.name not in known
-    ]
-    for values in islice(product(*(each.values for each in added)), _GUESSES):
-        fixed = {each.name: value for each, value in zip(added, values, strict=True)}
+    known = {searched.name for searched in old.hyperparameters}
+    now = evaluator.space.step(step).algorithm(old.name).hyperparameters
+    added = {searched.name: searched.values for searched in now if searched.name not in known}
+    for values in islice(product(*added.values()), _GUESSES):
+        fixed = dict(zip(added, values, strict=True))
         if evaluator.fingerprint_with(step, old.name, fixed) == definition:
             return fixed
     return {}
@@ -185,9 +179,9 @@ def _translation(rows: pl.LazyFrame, column: str, now: Hyperparameter) -> dict[V
     stored = rows.select(pl.col(column).drop_nulls().unique()).collect(engine="streaming").to_series()
     if now.range:
         kind, low, high = int if now.range.integer else float, now.range.low, now.range.high
-        return {each: each for each in stored if type(each) is kind and low <= each <= high}
-    cells = {str(each): each for each in now.values if each is not None}
-    return {each: cells[str(each)] for each in stored if str(each) in cells}
+        return {cell: cell for cell in stored if type(cell) is kind and low <= cell <= high}
+    cells = {str(cell): cell for cell in now.values if cell is not None}
+    return {cell: cells[str(cell)] for cell in stored if str(cell) in cells}
 
 
 def _removed_values(
@@ -198,7 +192,7 @@ def _removed_values(
         chosen = pl.col(step) == algorithm
         stored = rows.filter(chosen).select(pl.col(column).unique().sort()).collect(engine="streaming")
         allowed = {*kept, None} if None in space.hyperparameters[column].values else set(kept)
-        if gone := [each for each in stored.to_series() if each not in allowed]:
+        if gone := [cell for cell in stored.to_series() if cell not in allowed]:
             values = pl.Series(gone, dtype=stored.dtypes[0]).implode()
             shown = ", ".join(map(str, gone[:_REASONS_SHOWN]))
             void = chosen & pl.col(column).is_in(values, nulls_equal=True)

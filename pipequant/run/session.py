@@ -1,10 +1,8 @@
 """A run: an evaluator, its workers, and the table that they fill."""
 
-from __future__ import annotations
-
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -152,10 +150,9 @@ class Session:
         try:
             with closing(self.evaluator.outcomes(backlog, self.workers)) as outcomes:
                 for key, fold, outcome in outcomes:
-                    is_first = not self.computed
                     self.computed += 1
                     self.recorder.add(dataset, key, fold, outcome)
-                    if is_first:
+                    if self.computed == 1:
                         self._steps.first_row_stored()
                     added.add(key)
                     on_outcome(1 if self.recorder.has_folds(dataset) else self.folds(dataset))
@@ -163,11 +160,9 @@ class Session:
             self._is_cut_short = True
             raise
         except Clash as clash:
-            uses = pl.any_horizontal(
-                (f"{step}." + pl.col(step)).is_in(clash.args[1:]) for step in self.space.step_names
+            self._undo(
+                clash.args[1:], (pl.col("dataset") == dataset) & pl.col("configuration").is_in(list(added))
             )
-            spoilt = uses & (pl.col("dataset") == dataset) & pl.col("configuration").is_in(list(added))
-            self._table.restate(self.metadata, self._table.rows().filter(~spoilt))
             raise
         self.recorder.replace_rows()
 
@@ -198,6 +193,15 @@ class Session:
             table = open_stored(Stored("in memory", rows, self.metadata, predictions=(self._store,)), {})
         table.live_pipeline = self.evaluator.pipeline
         return table
+
+    def _undo(self, writers: Collection[str], recent: pl.Expr) -> None:
+        """Drop the recent rows of algorithms that wrote over each other's file, and all that may have read it."""
+        every = [(step.name, algorithm.name) for step in self.space.steps for algorithm in step.algorithms]
+        guilty = [named for named in every if ".".join(named) in writers]
+        later = self.space.step_names[self.space.step_names.index(guilty[0][0]) + 1 :]
+        self._steps.forget([*guilty, *(named for named in every if named[0] in later)])
+        uses = pl.any_horizontal(pl.col(step) == algorithm for step, algorithm in guilty)
+        self._table.restate(self.metadata, self.rows().filter(~(uses & recent)))
 
     def _finish(self) -> None:
         """A forced run that was cut short resumes, and only one that has ended is replaced by the next."""

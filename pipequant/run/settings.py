@@ -1,7 +1,5 @@
 """The options that `grid`, `search` and `estimate` share."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Checks stored rows against the user's code as it is now, by computing a few of them again from scratch."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -14,7 +12,7 @@ from pipequant.notes import logger, note
 from pipequant.run.backlog import Backlog
 from pipequant.run.evaluator import NEW_INPUT, NOT_CALLED, Evaluator
 from pipequant.run.journal import Entry, as_frame
-from pipequant.run.layout import FoldNumbers, as_entry, new_columns, result_columns
+from pipequant.run.layout import as_entry, fold_numbers, new_columns, result_columns
 from pipequant.space import Configuration
 from pipequant.table.metadata import Metadata
 from pipequant.workers.jobs import Workers
@@ -136,7 +134,7 @@ class Verifier:
         return (rows.filter(pl.col("fold") == fold) if self.has_folds else rows).collect()
 
     def _computed(self, checks: Checks) -> dict[str, Entry]:
-        entries, numbers, dataset = {}, FoldNumbers(self.empty.rows), self.empty.dataset
+        entries, numbers, dataset = {}, fold_numbers(self.empty.rows), self.empty.dataset
         for fold in {fold for _, fold in checks.values()}:
             chosen = [configuration for configuration, own in checks.values() if own == fold]
             backlog = Backlog(dataset, chosen.copy, [fold], folder=self.empty.folder, afresh=True)

@@ -1,7 +1,5 @@
 """`grid`: every configuration of a pipeline on every fold."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Opens the session of `grid`, `search` or `estimate`, with the evaluator that suits the pipeline."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -15,7 +15,7 @@ def read_text(file: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
     """A text file's content as UTF-8, without a byte-order mark."""
     check_size(file, limit)
     with file.open("rb") as opened:
-        content = None if _BINARY.search(opened.read(4096)) else _as_utf8(file.read_bytes())
+        content = None if _BINARY.search(opened.read(4096)) else as_utf8(file.read_bytes())
     if content is None:
         raise PipequantError(
             f"{file} is not text in UTF-8, UTF-16 or Windows-1252, nor an Excel or Parquet file. "
@@ -27,7 +27,7 @@ def read_text(file: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
     return content
 
 
-def _as_utf8(raw: bytes) -> bytes | None:
+def as_utf8(raw: bytes) -> bytes | None:
     with suppress(UnicodeDecodeError):
         if raw[1:2] != b"\0" and (raw.isascii() or raw.decode()):  # a zero there is UTF-16
             return raw

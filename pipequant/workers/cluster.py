@@ -5,8 +5,6 @@ locally, and an estimator that kills its process never takes a Dask worker with 
 A job's results come when it has ended.
 """
 
-from __future__ import annotations
-
 import pickle
 import threading
 import time

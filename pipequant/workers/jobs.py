@@ -1,7 +1,5 @@
 """What workers run, and what they offer, on this machine or on a cluster."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import closing, suppress

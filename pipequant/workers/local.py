@@ -1,7 +1,5 @@
 """Runs jobs in worker processes on this machine."""
 
-from __future__ import annotations
-
 import threading
 import warnings
 from collections.abc import Generator, Hashable, Iterable

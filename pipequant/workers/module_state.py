@@ -3,8 +3,6 @@
 Whatever the pipeline's code refers to in them is sent along and assigned. If that can't be done, the run stops.
 """
 
-from __future__ import annotations
-
 import inspect
 import pickle
 import pkgutil

@@ -1,7 +1,5 @@
 """Objects packed once for all workers, together with the user's own code that workers can't import."""
 
-from __future__ import annotations
-
 import functools
 import io
 import os

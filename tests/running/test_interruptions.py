@@ -151,6 +151,6 @@ def test_a_journal_that_was_merged_just_before_a_kill_is_not_merged_twice(tmp_pa
 def test_a_table_that_is_merged_many_times_on_the_way_has_each_row_once(project, monkeypatch):
     project.define(list(range(1, 12)))
     expected = project.unbroken()
-    for name, rows in {"_LOOSE_ROWS": 2, "_HELD_ROWS": 4, "_SORTED_ROWS": 6}.items():
+    for name, rows in {"_LOOSE_ROWS": 2, "_MERGE_ROWS": 4, "_SORTED_ROWS": 6}.items():
         monkeypatch.setattr(f"pipequant.run.journal.{name}", rows)
     assert scores(project.grid(jobs=2)) == expected

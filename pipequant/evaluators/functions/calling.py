@@ -1,7 +1,5 @@
 """Calls a function of any kind: plain or `async`, one that returns or one that yields."""
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 import inspect

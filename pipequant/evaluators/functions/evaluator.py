@@ -1,7 +1,5 @@
 """Evaluates a pipeline of plain functions by the user's objective. Nothing is split or fitted."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence

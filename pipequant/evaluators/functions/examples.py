@@ -1,7 +1,5 @@
 """The examples of a run with `per_example`."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections import Counter
@@ -16,6 +14,7 @@ from pipequant.errors import PipequantError
 from pipequant.hashing import code_digest, key_of
 from pipequant.table.metadata import DatasetFacts
 from pipequant.table.sheets import read_cells
+from pipequant.table.text import read_text
 
 _MARK_LENGTH = 12
 
@@ -79,14 +78,10 @@ def _read(file: Path) -> Any:
     if suffix not in (".json", ".jsonl", ".ndjson", ".txt"):
         return read_cells(file, header=True).frame
     try:
-        text = file.read_bytes().decode(json.detect_encoding(file.read_bytes()))
+        text = read_text(file).decode()
         lines = [line.removesuffix("\r") for line in text.split("\n") if line.strip()]
-        return (
-            json.loads(text)
-            if suffix == ".json"
-            else lines
-            if suffix == ".txt"
-            else list(map(json.loads, lines))
-        )
-    except (OSError, ValueError) as problem:
+        if suffix == ".txt":
+            return lines
+        return json.loads(text) if suffix == ".json" else list(map(json.loads, lines))
+    except (OSError, json.JSONDecodeError) as problem:
         raise PipequantError(f"Can't read the examples in {file}: {problem}. Mend the file.") from problem

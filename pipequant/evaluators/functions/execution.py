@@ -1,7 +1,5 @@
 """In a worker: runs a prefix of steps once, on the data or one example, for all that share it."""
 
-from __future__ import annotations
-
 import json
 import math
 import pickle

@@ -1,7 +1,5 @@
 """Keeps the examples as a table's folds: pairs them across configurations, and averages them over seeds."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

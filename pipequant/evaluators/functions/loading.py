@@ -1,7 +1,5 @@
 """Tells a pipeline of functions from one of estimators: it has an objective."""
 
-from __future__ import annotations
-
 import os
 from contextlib import ExitStack
 from typing import Any

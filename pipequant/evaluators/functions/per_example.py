@@ -1,7 +1,5 @@
 """Evaluates a pipeline of functions one example at a time."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Turns what an objective returns or yields into the columns of a table's rows."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from itertools import chain

@@ -1,7 +1,5 @@
 """Decides when a call for one example is tried, when it is tried again, and when the whole run stops."""
 
-from __future__ import annotations
-
 import random
 import threading
 from collections import Counter, defaultdict

@@ -1,7 +1,5 @@
 """The files that a step has written and names in its output. Another call must not write over them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping
 from itertools import islice
