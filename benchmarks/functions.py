@@ -1,7 +1,15 @@
-"""The overhead of a pipeline of functions, beside Optuna's `GridSampler` with journal storage."""
+"""The overhead of a pipeline of functions, beside Optuna's `GridSampler` with journal storage,
+and what a grid of 480 calls pays when its service fails."""
 
+import json
+import logging
+import random
+import time
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
+import pipequant as pq
 from benchmarks.harness import cli, measure, python, run_cases, show
 
 FLAT = """
@@ -36,16 +44,49 @@ options = dict(per_example=True, concurrency=int(sys.argv[2]), out=sys.argv[3], 
 pq.grid(steps, range(int(sys.argv[1])), objective=lambda answer: len(answer), **options)
 """
 CALLS_PER_EXAMPLE = 3 + 9 + 9
+SERVICE = {"failing": 0.0, "credit": 0}
+TRIES, PAID, LUCK = Counter[str](), Counter[str](), random.Random(0)
+
+
+def ask(text: object, model: int) -> str:
+    TRIES[call := f"{text} {model}"] += 1
+    if LUCK.random() < SERVICE["failing"]:
+        raise ConnectionError("server error")
+    if PAID.total() >= SERVICE["credit"]:
+        raise PermissionError("out of credit")
+    PAID[call] += 1
+    time.sleep(0.02)
+    return call
+
+
+def paid(folder: Path) -> None:
+    """Three planners and three solvers on 40 questions."""
+    logging.getLogger("pipequant").setLevel(logging.ERROR)
+    steps = {name: (ask, {"model": range(3)}) for name in ("planner", "solver")}
+    for case, table, questions, failing, credit in (
+        ("2% of the calls fail", "a", 40, 0.02, 1000),
+        ("20 more questions", "a", 60, 0, 1000),
+        ("out of credit after 200 calls", "b", 40, 0, 200),
+        ("the same call with credit", "b", 40, 0, 1000),
+    ):
+        SERVICE.update(failing=failing, credit=credit)
+        TRIES.clear()
+        PAID.clear()
+        out = folder / f"{table}.parquet"
+        with suppress(pq.PipequantError):
+            pq.grid(steps, range(questions), objective=len, per_example=True, concurrency=8, out=out)
+        rows = pq.open_table(out).frame()["loss"].count()
+        print(json.dumps({"case": case, "paid": PAID.total(), "tries": TRIES.total(), "scored rows": rows}))
 
 
 def calls(folder: Path) -> None:
     """Of functions that do nothing, so that all the time is overhead."""
-    for count, concurrency in ((10_000, 50), (100_000, 1), (100_000, 50), (1_000_000, 50)):
+    for count, concurrency in ((100_000, 1), (100_000, 50), (1_000_000, 50)):
         timing = measure(python(CALLS, count // CALLS_PER_EXAMPLE, concurrency, folder / f"{count}.parquet"))
         show(
             f"{count:,} calls, {concurrency} at once",
             timing,
-            ms_per_call=round(1000 * timing.wall / count, 3),
+            cpu_ms_per_call=round(1000 * timing.cpu / count, 3),
         )
 
 
@@ -62,4 +103,4 @@ def examples(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_cases({"flat": flat, "examples": examples, "calls": calls})
+    run_cases({"flat": flat, "examples": examples, "calls": calls, "paid": paid})

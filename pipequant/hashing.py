@@ -97,11 +97,11 @@ def _object_parts(thing: Any) -> list[Any]:
 def _function_parts(function: FunctionType, with_state: bool) -> list[Any]:
     parts: list[Any] = [function.__defaults__, function.__kwdefaults__]
     for block in code_blocks(function):
-        constants = [each for each in block.co_consts if not isinstance(each, CodeType)]
+        constants = [constant for constant in block.co_consts if not isinstance(constant, CodeType)]
         named = [function.__globals__.get(name) for name in block.co_names]
         parts += [block.co_code, block.co_names]
-        parts += [None if each is function.__doc__ else each for each in constants]
-        parts += [each for each in named if isinstance(each, _CONSTANT | _CODE)]
+        parts += [None if constant is function.__doc__ else constant for constant in constants]
+        parts += [value for value in named if isinstance(value, _CONSTANT | _CODE)]
     if with_state:
         parts += [scope[name] for scope, name in named_globals(function)]
     for cell in function.__closure__ or ():

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from itertools import product
+from itertools import chain, product
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -42,12 +42,12 @@ def short_name(column: str) -> str:
 
 def columns_named(columns: Sequence[str], name: str) -> list[str]:
     """The columns that `learner`, `learner__svm__C`, `svm.C` or plain `C` may stand for, by the fullest reading."""
-    own = [each for each in columns if "__" in each]
+    own = [column for column in columns if "__" in column]
     return (
-        [each for each in columns if each == name]
-        or [each for each in own if short_name(each) == name]
-        or [each for each in own if split_column(each)[2] == name]
-        or [each for each in own if each.endswith("__" + name.replace(".", "__"))]
+        [column for column in columns if column == name]
+        or [column for column in own if short_name(column) == name]
+        or [column for column in own if split_column(column)[2] == name]
+        or [column for column in own if column.endswith("__" + name.replace(".", "__"))]
     )
 
 
@@ -59,7 +59,7 @@ def cell_for(among: Iterable[T], typed: object, what: str) -> T:
             return float(text)
         return text.replace(" ", "").casefold()
 
-    by_text = {str(each): each for each in among}
+    by_text = {str(value): value for value in among}
     if str(typed) in by_text:
         return by_text[str(typed)]
     for text, cell in by_text.items():
@@ -91,10 +91,10 @@ def cells(objects: Iterable[object]) -> tuple[Value, ...]:
 
     As text, 1, 1.0 and True stay distinct. None stays None either way.
     """
-    values = [_plain(each) for each in objects]
-    if len({type(each) for each in values if each is not None}) <= 1:
+    values = [_plain(value) for value in objects]
+    if len({type(value) for value in values if value is not None}) <= 1:
         return tuple(values)
-    return tuple(None if each is None else str(each) for each in values)
+    return tuple(None if value is None else str(value) for value in values)
 
 
 def _plain(value: object) -> Value:
@@ -130,10 +130,10 @@ class Hyperparameter:
     @property
     def numbers(self) -> tuple[float, ...] | None:
         """Each value as a number if the hyperparameter is ordered, else None."""
-        if any(each is None or isinstance(each, bool) for each in self.values):
+        if any(value is None or isinstance(value, bool) for value in self.values):
             return None
         try:
-            numbers = tuple(float(each) for each in self.values)  # type: ignore[arg-type]
+            numbers = tuple(float(value) for value in self.values)  # type: ignore[arg-type]
         except ValueError:
             return None
         return None if any(map(math.isnan, numbers)) else numbers
@@ -148,7 +148,7 @@ class Algorithm:
     @property
     def size(self) -> int:
         """The number of value tuples; 0 if a hyperparameter is a range."""
-        return math.prod(len(each.values) for each in self.hyperparameters)
+        return math.prod(len(hyperparameter.values) for hyperparameter in self.hyperparameters)
 
 
 @dataclass(frozen=True)
@@ -157,20 +157,22 @@ class Step:
     algorithms: tuple[Algorithm, ...]
 
     def algorithm(self, name: str) -> Algorithm:
-        for each in self.algorithms:
-            if each.name == name:
-                return each
-        raise unknown(f"algorithm of step {self.name!r}:", name, (each.name for each in self.algorithms))
+        for algorithm in self.algorithms:
+            if algorithm.name == name:
+                return algorithm
+        raise unknown(
+            f"algorithm of step {self.name!r}:", name, (algorithm.name for algorithm in self.algorithms)
+        )
 
     def columns(self, algorithm: Algorithm) -> dict[str, Hyperparameter]:
         """The algorithm's hyperparameters by column name."""
-        return {column_name(self.name, algorithm.name, each.name): each for each in algorithm.hyperparameters}
+        return {column_name(self.name, algorithm.name, own.name): own for own in algorithm.hyperparameters}
 
     def settings(self) -> Iterator[Configuration]:
         """Every algorithm of this step with every tuple of its values."""
         for algorithm in self.algorithms:
             columns = self.columns(algorithm)
-            for values in product(*(each.values for each in columns.values())):
+            for values in product(*(hyperparameter.values for hyperparameter in columns.values())):
                 yield {self.name: algorithm.name, **dict(zip(columns, values, strict=True))}
 
 
@@ -184,13 +186,13 @@ class Space:
         for step in self.steps:
             if step.name.casefold() in RESERVED:
                 raise PipequantError(f"A step can't be named {step.name!r}: tables use that name. Rename it.")
-            for name in (step.name, *(each.name for each in step.algorithms)):
+            for name in (step.name, *(algorithm.name for algorithm in step.algorithms)):
                 if "__" in name or not name:
                     raise PipequantError(
                         f"The step or algorithm name {name!r} is empty or holds '__', "
                         "which separates names in a table's columns. Rename it."
                     )
-            naive = [each.name for each in step.algorithms if each.naive]
+            naive = [algorithm.name for algorithm in step.algorithms if algorithm.naive]
             if len(naive) > 1:
                 raise PipequantError(
                     f"Step {step.name!r} has {len(naive)} naive algorithms ({', '.join(naive)}). Keep one."
@@ -203,7 +205,12 @@ class Space:
     @property
     def naive(self) -> dict[str, str]:
         """Step name to naive algorithm, for the steps that have one."""
-        return {step.name: each.name for step in self.steps for each in step.algorithms if each.naive}
+        return {
+            step.name: algorithm.name
+            for step in self.steps
+            for algorithm in step.algorithms
+            if algorithm.naive
+        }
 
     @property
     def hyperparameters(self) -> dict[str, Hyperparameter]:
@@ -221,22 +228,22 @@ class Space:
         return [
             column
             for step in self.steps
-            for column in (step.name, *(name for each in step.algorithms for name in step.columns(each)))
+            for column in chain([step.name], *map(step.columns, step.algorithms))
         ]
 
     @property
     def continuous(self) -> bool:
-        return any(each.range for each in self.hyperparameters.values())
+        return any(hyperparameter.range for hyperparameter in self.hyperparameters.values())
 
     @property
     def size(self) -> int:
         """The number of configurations that have no range among their hyperparameters."""
-        return math.prod(sum(each.size for each in step.algorithms) for step in self.steps)
+        return math.prod(sum(algorithm.size for algorithm in step.algorithms) for step in self.steps)
 
     def step(self, name: str) -> Step:
-        for each in self.steps:
-            if each.name == name:
-                return each
+        for step in self.steps:
+            if step.name == name:
+                return step
         raise unknown("step", name, self.step_names)
 
     def configurations(self) -> Iterator[Configuration]:
@@ -257,11 +264,13 @@ class Space:
 
     def regular(self) -> Space:
         """The space without its naive algorithms."""
-        return self._keeping([[each for each in step.algorithms if not each.naive] for step in self.steps])
+        return self._keeping(
+            [[algorithm for algorithm in step.algorithms if not algorithm.naive] for step in self.steps]
+        )
 
     def on_path(self, path: str) -> Space:
         """The space of one path such as `haralick/isomap/svm`. Names may hold slashes themselves."""
-        chosen = _split_path(path, self.steps)
+        chosen = _split_path(f"{path}/", self.steps)
         if chosen is None:
             names = path.split("/")
             if len(names) != len(self.steps):
@@ -271,7 +280,7 @@ class Space:
                     f"as in {example}."
                 )
             chosen = [step.algorithm(name) for step, name in zip(self.steps, names, strict=True)]
-        return self._keeping([[each] for each in chosen])
+        return self._keeping([[algorithm] for algorithm in chosen])
 
     def searched(self, path: str | None = None) -> Space:
         """What a search covers: all regular configurations (CASH), or those of one regular path (HPO)."""
@@ -300,7 +309,9 @@ class Space:
         pools = {}
         for name in dict.fromkeys(names):
             algorithms = [
-                [each for each in step.algorithms if each.naive] if letter == "n" else searched.algorithms
+                [algorithm for algorithm in step.algorithms if algorithm.naive]
+                if letter == "n"
+                else searched.algorithms
                 for letter, step, searched in zip(name, self.steps, regular.steps, strict=True)
             ]
             if all(algorithms):
@@ -309,17 +320,11 @@ class Space:
 
     def with_naive(self, naive: Mapping[str, str]) -> Space:
         """The same space with these steps' naive algorithms set, in place of any that they had."""
-        for step_name, algorithm_name in naive.items():
-            self.step(step_name).algorithm(algorithm_name)
-        return self._keeping(
-            [
-                [
-                    replace(each, naive=each.name == naive[step.name]) if step.name in naive else each
-                    for each in step.algorithms
-                ]
-                for step in self.steps
-            ]
-        )
+        marked = {step.name: step.algorithms for step in self.steps}
+        for name, wanted in naive.items():
+            chosen = self.step(name).algorithm(wanted)
+            marked[name] = tuple(replace(algorithm, naive=algorithm is chosen) for algorithm in marked[name])
+        return self._keeping(list(marked.values()))
 
     def _keeping(self, algorithms: Sequence[Sequence[Algorithm]]) -> Space:
         pairs = zip(self.steps, algorithms, strict=True)
@@ -330,23 +335,25 @@ class Space:
 
     @classmethod
     def from_json(cls, steps: Sequence[Mapping[str, Any]]) -> Space:
-        def algorithm(stored: Mapping[str, Any]) -> Algorithm:
-            hyperparameters = tuple(
-                Hyperparameter(each["name"], tuple(each["values"]), each["range"] and Range(**each["range"]))
-                for each in stored["hyperparameters"]
+        def hyperparameter(stored: Mapping[str, Any]) -> Hyperparameter:
+            return Hyperparameter(
+                stored["name"], tuple(stored["values"]), stored["range"] and Range(**stored["range"])
             )
-            return Algorithm(stored["name"], hyperparameters, stored["naive"])
+
+        def algorithm(stored: Mapping[str, Any]) -> Algorithm:
+            return Algorithm(
+                stored["name"], tuple(map(hyperparameter, stored["hyperparameters"])), stored["naive"]
+            )
 
         return cls(tuple(Step(step["name"], tuple(map(algorithm, step["algorithms"]))) for step in steps))
 
 
 def _split_path(path: str, steps: Sequence[Step]) -> list[Algorithm] | None:
-    for each in steps[0].algorithms:
-        if len(steps) == 1:
-            if path == each.name:
-                return [each]
-        elif path.startswith(f"{each.name}/") and (
-            rest := _split_path(path[len(each.name) + 1 :], steps[1:])
-        ):
-            return [each, *rest]
+    """`path` has a slash after each name."""
+    if not steps:
+        return None if path else []
+    for algorithm in steps[0].algorithms:
+        after = path.removeprefix(f"{algorithm.name}/")
+        if after != path and (rest := _split_path(after, steps[1:])) is not None:
+            return [algorithm, *rest]
     return None

@@ -40,11 +40,11 @@ def range_of(name: str, distribution: Any) -> Range:
 
 def spanning(name: str, given: Sequence[Range | list[Any]]) -> Range:
     """One range for a parameter that several dictionaries give ranges or numbers."""
-    ranges = [each for each in given if isinstance(each, Range)]
-    ends = [end for each in given for end in ((each.low, each.high) if isinstance(each, Range) else each)]
-    if not all(isinstance(each, Real) for each in ends):
+    ranges = [part for part in given if isinstance(part, Range)]
+    ends = [end for part in given for end in ((part.low, part.high) if isinstance(part, Range) else part)]
+    if not all(isinstance(end, Real) for end in ends):
         raise PipequantError(
             f"{name!r} is a distribution in one dictionary and no number in another. List its values."
         )
-    integer = all(each.integer for each in ranges) and all(isinstance(each, Integral) for each in ends)
-    return Range(min(ends), max(ends), all(each.log for each in ranges) and min(ends) > 0, integer)
+    integer = all(span.integer for span in ranges) and all(isinstance(end, Integral) for end in ends)
+    return Range(min(ends), max(ends), all(span.log for span in ranges) and min(ends) > 0, integer)

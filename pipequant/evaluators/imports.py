@@ -56,7 +56,7 @@ def find(dotted: str) -> Any:
         )
     found = _module(first)
     if found is None:
-        installed = [*(each.name for each in pkgutil.iter_modules()), *sys.builtin_module_names]
+        installed = [*(module.name for module in pkgutil.iter_modules()), *sys.builtin_module_names]
         nearest = get_close_matches(first, installed, n=1, cutoff=0.75)
         hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
         raise PipequantError(
@@ -102,7 +102,7 @@ def _module(name: str) -> Any:
 def _in_scikit_learn(name: str, exact: bool = False) -> str:
     from sklearn.utils import all_estimators
 
-    classes = {each.casefold(): kind for each, kind in all_estimators()}
+    classes = {title.casefold(): kind for title, kind in all_estimators()}
     nearest = get_close_matches(name.casefold(), classes, n=1, cutoff=1 if exact else 0.7)
     return f" Did you mean {name_of(classes[nearest[0]])!r}?" if nearest else ""
 

@@ -32,7 +32,7 @@ def encode(value: Any) -> Any:
     if value is None or type(value) in (bool, int, float, str):
         return value
     if type(value) is list:
-        return [encode(each) for each in value]
+        return [encode(item) for item in value]
     if type(value) in _COLLECTIONS.values():
         return {
             type(value).__name__: encode(list(value) if type(value) is tuple else sorted(value, key=repr))
@@ -78,9 +78,9 @@ def _parameters(value: Any) -> dict[str, Any] | None:
     else:
         return None
     return {
-        name: each
-        for name, each in sorted(given.items())
-        if name not in declared or not is_default(each, declared[name].default)
+        name: argument
+        for name, argument in sorted(given.items())
+        if name not in declared or not is_default(argument, declared[name].default)
     }
 
 
@@ -110,7 +110,7 @@ def excuse_changes(encoded: Any) -> None:
 def decode(stored: Any) -> Any:
     """The inverse of `encode`. It imports the modules that `stored` names."""
     if isinstance(stored, list):
-        return [decode(each) for each in stored]
+        return [decode(value) for value in stored]
     if not isinstance(stored, dict):
         return stored
     match stored:
@@ -148,7 +148,7 @@ def _instance(kind: Any, parameters: dict[str, Any], output: str | None) -> Any:
         raise PipequantError(
             f"The table's pipeline names {kind!r}, which is no estimator. Pass the pipeline."
         )
-    made = kind(**{name: decode(each) for name, each in parameters.items()})
+    made = kind(**{name: decode(value) for name, value in parameters.items()})
     return made.set_output(transform=output) if output else made
 
 
@@ -178,7 +178,7 @@ def _text(stored: Any) -> str:
         case {"tuple": items}:
             return f"({', '.join(map(_text, items))}{',' if len(items) == 1 else ''})"
         case {"dict": pairs}:
-            return "{" + ", ".join(f"{_text(key)}: {_text(each)}" for key, each in pairs) + "}"
+            return "{" + ", ".join(f"{_text(key)}: {_text(entry)}" for key, entry in pairs) + "}"
         case {"float": text}:
             return text
         case {"array": items} | list(items):

@@ -71,7 +71,7 @@ def plain_value(value: Any, as_tuple: bool = False, build: Callable[[Any], Any] 
         case str("None"):
             return None
         case list():
-            return (tuple if as_tuple else list)(plain_value(each, build=build) for each in value)
+            return (tuple if as_tuple else list)(plain_value(item, build=build) for item in value)
         case {"value": literal}:
             return literal if isinstance(literal, str) else plain_value(literal, as_tuple, build)
         case {"ref": str(name)}:
@@ -103,7 +103,7 @@ def searched_values(
         raise PipequantError(f"The list has {len(value):,} values. Give 1 to {MAX_VALUES:,}.")
     if as_tuple and len(value) == len(default) == 2 and all(map(_is_number, value)):
         raise PipequantError(f"A list is searched, and this takes pairs. Write [{list(value)}].")
-    return Searched(name, tuple(plain_value(each, as_tuple, build) for each in value))
+    return Searched(name, tuple(plain_value(item, as_tuple, build) for item in value))
 
 
 def _range(name: str, table: Mapping[str, Any]) -> Searched:
@@ -122,7 +122,7 @@ def _range(name: str, table: Mapping[str, Any]) -> Searched:
     if type(count) is not int or not 2 <= count <= MAX_VALUES:
         raise PipequantError(f"`count` is {count!r}. Give a whole number from 2 to {MAX_VALUES:,}.")
     points = (np.geomspace if log else np.linspace)(low, high, count).tolist()
-    return Searched(name, tuple(round(each) if integer else float(f"{each:.12g}") for each in points))
+    return Searched(name, tuple(round(value) if integer else float(f"{value:.12g}") for value in points))
 
 
 def _is_number(value: Any) -> bool:

@@ -56,8 +56,8 @@ def _sources(data: Any) -> list[Any]:
 
 def _check_grid(evaluator: Evaluator) -> None:
     """Refuse what an exhaustive grid can't cover."""
-    for column, each in evaluator.space.hyperparameters.items():
-        if each.range:
+    for column, hyperparameter in evaluator.space.hyperparameters.items():
+        if hyperparameter.range:
             raise PipequantError(
                 f"{column} is a range, and a grid needs values. Add `count` to the range, "
                 "or use `pipequant search`."

@@ -61,7 +61,7 @@ class Workers(ABC):
 
         An item whose worker is lost gets a second attempt, and then `WorkerLost` is raised.
         """
-        fresh = (Job(_once, (function, each), parcels) for each in items)
+        fresh = (Job(_once, (function, value), parcels) for value in items)
         again: list[Job] = []
         repeated: set[Job] = set()
         with closing(self.run(iter(lambda: again.pop() if again else next(fresh, None), ...))) as results:

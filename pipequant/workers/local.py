@@ -55,7 +55,7 @@ class LocalWorkers(Workers):
             while True:
                 if news.qsize() < _BACKED_UP or not busy:
                     waiting += list(ready(jobs, _LOOK_AHEAD + self.size - len(waiting)))
-                idle = [each for each in self._workers if each not in busy.values()] if waiting else []
+                idle = [worker for worker in self._workers if worker not in busy.values()] if waiting else []
                 for worker in idle[: len(waiting)]:
                     busy[future := self._threads.submit(work, worker)] = worker
                     future.add_done_callback(news.put)
@@ -93,7 +93,7 @@ class LocalWorkers(Workers):
     def _take(self, waiting: list[Job], worker: Worker) -> Job | None:
         """The first job whose kind no other worker has begun on, else the first of all."""
         with self._taking:
-            own = (each for each in waiting if self._owners.get(each.affinity, worker) is worker)
+            own = (job for job in waiting if self._owners.get(job.affinity, worker) is worker)
             if job := next(own, None) or next(iter(waiting), None):
                 waiting.remove(job)
                 if job.affinity is not None:

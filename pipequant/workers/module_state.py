@@ -77,6 +77,8 @@ def _signature(value: Any, content: bytes | None) -> str:
         blocks = code_blocks(
             inspect.unwrap(value, stop=lambda outer: not inspect.isfunction(outer.__wrapped__))
         )
-        constants = [each for block in blocks for each in block.co_consts if not isinstance(each, CodeType)]
+        constants = [
+            constant for block in blocks for constant in block.co_consts if not isinstance(constant, CodeType)
+        ]
         return code_digest([[(block.co_code, block.co_names) for block in blocks], constants])
     return code_digest(value) if content is None and isinstance(value, dict | list) else type(value).__name__

@@ -30,7 +30,7 @@ def may_fork() -> bool:
 
 def has_native_threads() -> bool:
     """Ask just after a fork, because OpenBLAS stops its own threads ahead of one."""
-    ours = {each.native_id for each in threading.enumerate()}
+    ours = {thread.native_id for thread in threading.enumerate()}
     for thread in Path("/proc/self/task").iterdir():
         with suppress(OSError):  # it has just ended
             if (
@@ -60,7 +60,7 @@ def fresh_method() -> str:
 
 
 def import_path() -> list[str]:
-    return [os.path.abspath(each) for each in sys.path]
+    return [os.path.abspath(folder) for folder in sys.path]
 
 
 @contextmanager

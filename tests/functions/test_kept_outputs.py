@@ -120,6 +120,16 @@ def test_a_change_ahead_of_a_step_with_a_version_is_noticed():
     assert losses([1, 2], version={"stretch": 1}, prune=True) == [3, 6]
 
 
+def test_an_objective_with_a_version_is_not_called_by_a_check():
+    def run_with(factors):
+        steps = {"stretch": (scale, {"factor": factors})}
+        pq.grid(steps, 1, objective=embed, version={"objective": 1}, jobs=1, out="t.parquet")
+
+    run_with([1, 2])
+    run_with([1, 2, 3])
+    assert calls() == 3
+
+
 def test_a_dry_run_calls_no_function():
     assert "calls none of your functions" in str(run([1, 2], dry_run=True))
     assert calls() == 0 and not list(Path().glob("t.parquet*"))

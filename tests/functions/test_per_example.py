@@ -1,5 +1,6 @@
 """One example at a time, against a service that counts what is paid."""
 
+import asyncio
 import json
 import os
 import signal
@@ -164,7 +165,7 @@ def test_compare_shows_what_each_step_said_where_two_configurations_disagree(cli
     assert "A planner: plan 1 for 3" in shown and "plan 1 for 5" not in shown
 
 
-@pytest.mark.parametrize("searcher", ["halving", "asha"])
+@pytest.mark.parametrize("searcher", ["halving", "asha", "race"])
 def test_a_search_pays_only_for_what_it_asks(searcher):
     options = {"objective": judge, "per_example": True, "concurrency": 4, "out": "t.parquet"}
     pipeline = steps([1, 2, 30], [1, 2, 40])
@@ -217,6 +218,35 @@ def test_a_client_is_shared_and_a_list_is_copied():
         values = {"client": client, "messages": {"value": ["system"]}, "model": models}
         table = grid([1, 2], {"ask": (ask, values)}, objective=float)
     assert table.frame()["loss"].to_list() == [2] * 4 and client.calls == 4
+
+
+def test_clients_can_be_the_values_that_are_searched():
+    class Client:
+        def __init__(self, skill):
+            self.skill, self.lock, self.calls = skill, threading.Lock(), 0
+
+    def ask(question, client):
+        client.calls += 1
+        return client.skill * question
+
+    clients = [Client(1), Client(2)]
+    for questions in ([1], [1, 2]):
+        table = grid(questions, {"ask": (ask, {"client": clients})}, objective=float, concurrency=2)
+    assert sorted(table.frame()["loss"]) == [1, 2, 2, 4] and [client.calls for client in clients] == [2, 2]
+
+
+def test_bad_examples_that_fail_last_are_no_stream(monkeypatch):
+    monkeypatch.setattr("pipequant.evaluators.functions.retrying.FIRST_WAIT_SECONDS", 0.5)
+    SERVICE.refuses = lambda role, model, question, *_: role == "solver" and question < 4
+    assert grid(range(8), concurrency=50, retries=1).frame()["failure"].count() == 36
+
+
+def test_async_calls_of_all_runs_share_one_event_loop():
+    async def loop_id(question):
+        return id(asyncio.get_running_loop())
+
+    tables = [grid([1, 2], {"loop": loop_id}, objective=float, out=None) for _ in range(2)]
+    assert len({loop for table in tables for loop in table.frame()["loss"]}) == 1
 
 
 def test_an_async_step_that_exits_fails_its_example():
@@ -279,6 +309,7 @@ def test_stored_examples_keep_their_places_among_more(questions, random):
         ({"questions": []}, "no examples"),
         ({"questions": 3}, "a list of examples"),
         ({"objective": lambda solution: [1, 2]}, "several scores for one example"),
+        ({"pipeline": {"a": lambda _: threading.Lock()}}, "can't be pickled"),
         ({"objective": lambda solution: pq.spend(-1)}, "spend was given -1"),
     ],
 )
