@@ -33,6 +33,6 @@ def binned(table: Table) -> Table:
         datasets={name: replace(facts, steps=()) for name, facts in metadata.datasets.items()},
     )
     return open_stored(
-        replace(table.stored, rows=rows, metadata=metadata, schemas={}, predictions=table.stores),
+        replace(table.stored, rows=rows, metadata=metadata, schemas={}, predictions=table.stored.stores),
         {"fold_kind": table.options.get("fold_kind")},
     )

@@ -38,14 +38,18 @@ def _is_header(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     numbers = [cell for cell in first if NUMBER.fullmatch(cell)]
     if not numbers:
         return 2 * len(names) > len(words)
-    # Years and seeds name columns too: whole and rising, and from 0, beside a name or above fractions.
+    return len(names) == len(words) and _are_names(numbers, bool(words), below)
+
+
+def _are_names(numbers: Sequence[str], beside_words: bool, below: Sequence[Sequence[str]]) -> bool:
+    """Years and seeds name columns too: whole and rising, and from 0, beside a word or above fractions."""
     whole = [int(cell) for cell in numbers if cell.isdecimal()]
-    if len(names) < len(words) or len(whole) < len(numbers) or whole != sorted(set(whole)):
+    if len(whole) < len(numbers) or whole != sorted(set(whole)):
         return False
     above_fractions = len(whole) > 3 and not _mostly(
         re.compile(r"\d+"), [cell for row in below for cell in row]
     )
-    return bool(words) or above_fractions or whole == list(range(len(whole)))
+    return beside_words or above_fractions or whole == list(range(len(whole)))
 
 
 def _mostly(pattern: re.Pattern[str], cells: Sequence[str]) -> bool:

@@ -117,15 +117,6 @@ def _merged(files: Mapping[Path, Metadata]) -> Metadata:
     first, space = files[next(iter(spaces))], next(iter(spaces.values()))
     is_one_space = all(table.space == space for table in tables)
     is_one_kind = first.is_runs or len({type(table.origin) for table in tables}) == 1
-    types = {typed for own in spaces.values() for typed in configuration_schema(own).items()}
-    keeps_types = len(types) == len(dict(types))  # else a column's cells are no longer its spaces' values
-    datasets: dict[str, DatasetFacts] = {}
-    for file in spaces:
-        for name in files[file].datasets or (() if is_one_space else _dataset_names(file)):
-            facts = files[file].facts(name)
-            steps = facts.steps or (() if is_one_space else spaces[file].steps)
-            agrees = name not in datasets or datasets[name].steps == steps
-            datasets[name] = replace(facts, steps=steps if agrees and keeps_types else ())
     return replace(
         first,
         origin=first.origin if is_one_kind else Plain(),
@@ -133,7 +124,7 @@ def _merged(files: Mapping[Path, Metadata]) -> Metadata:
         maximized=tuple(dict.fromkeys(chain.from_iterable(table.maximized for table in tables))),
         minimized=tuple(dict.fromkeys(chain.from_iterable(table.minimized for table in tables))),
         pipeline=first.pipeline if all(table.pipeline == first.pipeline for table in tables) else {},
-        datasets=datasets,
+        datasets=_merged_datasets(files, spaces, is_one_space),
         files=tuple(file.name for file in files),
         steps=tuple(space.step_names),
         naive=dict(chain.from_iterable(own.naive.items() for own in spaces.values())),
@@ -166,6 +157,22 @@ def _check_alike(tables: Mapping[Path, Metadata], spaces: Mapping[Path, Space]) 
                     f"{file} and the files before it ({next(iter(spaces))}, ...) have different {key[0]}, "
                     "so they can't be read as one table. Name files that belong together."
                 )
+
+
+def _merged_datasets(
+    tables: Mapping[Path, Metadata], spaces: Mapping[Path, Space], is_one_space: bool
+) -> dict[str, DatasetFacts]:
+    """Each dataset's facts, with its own space if all its files have the same, and its values keep their types."""
+    types = {column for space in spaces.values() for column in configuration_schema(space).items()}
+    keeps_types = len(types) == len(dict(types))
+    datasets: dict[str, DatasetFacts] = {}
+    for file, space in spaces.items():
+        for name in tables[file].datasets or (() if is_one_space else _dataset_names(file)):
+            facts = tables[file].facts(name)
+            steps = facts.steps or (() if is_one_space else space.steps)
+            agrees = name not in datasets or datasets[name].steps == steps
+            datasets[name] = replace(facts, steps=steps if agrees and keeps_types else ())
+    return datasets
 
 
 def _dataset_names(file: Path) -> list[str]:
