@@ -43,26 +43,24 @@ def lay_out(log: Log, parts: Sequence[Part], *, binned: bool) -> tuple[pl.DataFr
     datasets = log.marks.get("dataset", pl.zeros(log.settings.height, eager=True))
     is_first = log.settings.hstack([datasets.alias("\0")]).to_struct().is_first_distinct()
     is_telling = is_first & datasets.eq_missing(datasets.mode().sort()[0]) & binned
-    steps, made, used = [], [], {part.name for part in parts}
-    for part, step in zip(
-        parts, _distinct((_plain(part.name) for part in parts), [*RESERVED, *_OWN]), strict=True
-    ):
+    steps, made, unused = [], [], set(log.settings.columns) - {part.name for part in parts}
+    step_names = _distinct([_plain(part.name) for part in parts], [*RESERVED, *_OWN])
+    for part, step in zip(parts, step_names, strict=True):
         written = part.choice.unique()
         written = written.gather(typed(written).arg_sort(nulls_last=True))
         names, algorithms = _distinct(map(_plain, written), fold=str.casefold if part.owned else str), []
         made.append(part.choice.replace_strict(written, names).alias(step))
         for original, algorithm in zip(written, names, strict=True):
             own, hyperparameters = _own_values(log, part, original), []
-            for source, name in zip(
-                own, _distinct(_short(source, part, original) for source in own), strict=True
-            ):
-                rows, cells = (part.choice == original).arg_true(), own[source]
-                telling, scale = cells.filter(is_telling.gather(rows)), log.scales.get(source)
-                is_range = values.is_continuous(telling, scale, alone=len(own) == 1)
+            shorts = _distinct(_short(cells.name, part, original) for cells in own)
+            for cells, name in zip(own, shorts, strict=True):
+                rows, scale = (part.choice == original).arg_true(), log.scales.get(cells.name)
+                is_range = values.is_continuous(cells.filter(is_telling[rows]), scale, alone=len(own) == 1)
                 hyperparameters.append(values.hyperparameter(name, cells, scale, is_range=is_range))
-                column = cells.clear(len(part.choice)).scatter(rows, cells)
-                made.append(column.alias(column_name(step, algorithm, name)))
-            used.update(own)
+                made.append(
+                    cells.clear(len(datasets)).scatter(rows, cells).alias(column_name(step, algorithm, name))
+                )
+                unused.discard(cells.name)
             algorithms.append(Algorithm(algorithm, tuple(hyperparameters)))
             if len(made) > MAX_COLUMNS:
                 raise PipequantError(
@@ -70,22 +68,21 @@ def lay_out(log: Log, parts: Sequence[Part], *, binned: bool) -> tuple[pl.DataFr
                     "algorithms. Name the steps with --step, or leave that column out with --ignore."
                 )
         steps.append(Step(step, tuple(algorithms)))
-    log.constant = [cells.name for cells in log.settings if cells.name not in used and cells.count()]
+    log.constant = [cells.name for cells in log.settings if cells.name in unused and cells.count()]
     return pl.DataFrame(made), Space(tuple(steps))
 
 
-def _own_values(log: Log, part: Part, algorithm: str) -> dict[str, pl.Series]:
-    """The settings that vary for one algorithm. Of a single trial, those that vary anywhere."""
-    own = {}
+def _own_values(log: Log, part: Part, algorithm: str) -> list[pl.Series]:
+    """The settings that vary for one algorithm. Of a single trial, those that vary anywhere or have a range."""
+    own = []
     for whole in log.settings.select(part.owned):
         prefix, nested, _ = whole.name.removeprefix(f"{part.name}__").partition("__")
         cells = whole.filter(part.choice == algorithm)
         if cells.count() and not (nested and prefix != algorithm and prefix in part.choice):
             cells = values.typed_values(cells, padded=whole.has_nulls(), exact=log.exact)
-            if (whole.drop_nulls() if len(cells) == 1 else cells).n_unique() > 1 or (
-                len(cells) == 1 and log.scales.get(whole.name, "list") != "list"
-            ):
-                own[whole.name] = cells
+            is_searched = whole.drop_nulls().n_unique() > 1 or log.scales.get(whole.name, "list") != "list"
+            if cells.n_unique() > 1 or (len(cells) == 1 and is_searched):
+                own.append(cells)
     return own
 
 
@@ -126,7 +123,7 @@ def with_places(log: Log, space: Space, dataset: str, fidelity: str | None) -> p
     """The configurations with the dataset, fold and fidelity at which each ran."""
     named = pl.lit(columns.as_text(log.marks["dataset"]) if "dataset" in log.marks else None, pl.String)
     frame = log.settings.select(named.fill_null(dataset).alias("dataset"), *space.columns)
-    if "fold" in log.marks and log.marks["fold"].n_unique() > 1 and not log.marks["fold"].has_nulls():
+    if "fold" in log.marks and log.marks["fold"].n_unique() > 1:
         names = columns.as_text(log.marks["fold"])
         frame = frame.with_columns(fold=typed(names), fold_name=names)
         frame = frame.with_columns(pl.col("fold").rank("dense").over("dataset").cast(pl.Int64) - 1)
@@ -145,12 +142,8 @@ def with_results(log: Log, frame: pl.DataFrame, metric: str) -> tuple[pl.DataFra
     if is_split := metric in log.splits and "fold" not in frame:
         frame = frame.with_columns(fold=pl.int_ranges(log.splits[metric].list.len()))
     frame = frame.hstack([log.results[old].alias(new) for old, new in names.items()])
-    for mark in ("seconds", "budget"):
-        if (
-            mark in log.marks
-            and mark not in frame
-            and (spent := columns.as_numbers(log.marks[mark])) is not None
-        ):
+    for mark in (mark for mark in ("seconds", "budget") if mark in log.marks and mark not in frame):
+        if (spent := columns.as_numbers(log.marks[mark])) is not None:
             frame = frame.with_columns(spent.alias(mark))
     frame = frame.with_columns(trial=typed(log.marks["trial"]) if "trial" in log.marks else None)
     if is_split:

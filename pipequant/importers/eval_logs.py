@@ -68,12 +68,24 @@ def from_files(files: Sequence[Path]) -> Log:
             for trial in trials
         ]
     log = from_trials(f"logs of {' and '.join(dict.fromkeys(tools.values()))}", trials, higher)
-    settings = log.settings.drop(name for name in log.settings.columns if _NO_FACTOR.fullmatch(key(name)))
-    varies = settings.select((pl.all().n_unique().over(log.marks.get("dataset", 0)) > 1).any())
-    log.steps = [column.name for column in varies if column.item()] or ["model"]
-    log.settings, log.objectives, log.notes = settings[log.steps], [metric], notes
+    log.objectives, log.notes, log.steps = [metric], notes, _factors(log, notes)
+    log.settings = log.settings[log.steps]
     log.fold_kind, log.unfinished = "examples", None  # an example without a score stays, as a gap
     return log
+
+
+def _factors(log: Log, notes: list[str]) -> list[str]:
+    """The settings that vary within a task. Those that always change together are one, named by the first."""
+    settings = log.settings.drop(name for name in log.settings.columns if _NO_FACTOR.fullmatch(key(name)))
+    varies = settings.select((pl.all().n_unique().over(log.marks.get("dataset", 0)) > 1).any())
+    alike = defaultdict(list)
+    for name in (column.name for column in varies if column.item()):
+        places = {value: place for place, value in enumerate(settings[name].unique(maintain_order=True))}
+        alike[tuple(map(places.get, settings[name]))].append(name)
+    notes += [
+        f"The step {first} also stands for {', '.join(rest)}." for first, *rest in alike.values() if rest
+    ]
+    return [names[0] for names in alike.values()] or ["model"]
 
 
 def _inspect(file: Path, higher: dict[str, bool], notes: list[str]) -> Iterator[Trial]:
@@ -90,8 +102,8 @@ def _inspect(file: Path, higher: dict[str, bool], notes: list[str]) -> Iterator[
         raise PipequantError(f"Inspect can't read {file} ({problem!r:.200}). Copy it again.") from problem
     spec, steps = log.eval, log.plan.steps
     settings = {
-        "solver": ", ".join(step.solver for step in steps),
         **flat(spec.task_args),
+        "solver": " + ".join(step.solver for step in steps),
         **flat({step.solver: step.params for step in steps if step.params}),
         **{
             f"{role} model": getattr(used, "model", "several")

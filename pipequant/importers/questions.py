@@ -58,7 +58,8 @@ def about_roles(log: Log, options: ImportOptions, metrics: Sequence[str], names:
     else:
         doubt = "Nothing says which columns were varied. Those that you name are the only factors."
         doubt += "" if options.get("wide") or options.get("long") else _LAYOUTS
-        roles = {"steps": "Which factors did you vary? Give them in pipeline order.", **_ROLES}
+        besides = f" besides {', '.join(log.steps)}" if log.steps else ""
+        roles = {"steps": f"Which factors did you vary{besides}? Give them in pipeline order.", **_ROLES}
     candidates = described(map(log.column, names))
     blanks += [Blank(keyword, prompt, candidates, many=True) for keyword, prompt in roles.items()]
     blanks.append(Blank("fidelity", "Which counts epochs or sample sizes?", candidates, optional=True))

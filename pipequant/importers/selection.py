@@ -52,9 +52,11 @@ def leave_out(log: Log, metric: str, *, curves: bool) -> None:
         if not log.exact and log.settings.width > 1:
             is_blank = log.settings.select(pl.all_horizontal(pl.all().is_null())).to_series()
             log.reject(is_blank, "without any setting")
-    for mark in {"dataset", "fold"} & log.marks.keys():
+    for mark in sorted({"dataset", "fold"} & log.marks.keys()):
         if not (is_summary := columns.as_text(log.marks[mark]).str.contains(_SUMMARY)).all():
             log.reject(is_summary, "summaries of the others")
+    if "fold" in log.marks and log.marks["fold"].count():
+        log.reject(log.marks["fold"].is_null(), f"without a {log.marks['fold'].name}")
     log.drop_rejected()
     if not log.results[metric].is_finite().any():
         raise PipequantError(

@@ -33,19 +33,19 @@ _MARKS = {
 
 def recognised(header: Sequence[str]) -> str | None:
     """The tracker that wrote a table with these columns."""
-    keys = set(map(columns.key, header))
-    lowered = [name.lower() for name in header]
-    if any(re.match(r"(params|metrics)\.\w", name) for name in lowered) or (
-        "run_id" in keys and keys & {"source_type", "source_name"}
-    ):
-        return MLFLOW
-    if keys >= {"trial_index", "arm_name", "trial_status"}:
-        return AX
-    if keys >= {"summary", "config"} or (len(keys & {"name", "state", "created", "runtime", "sweep"}) > 2):
-        return WANDB
-    if any(name.startswith(_SETTINGS[RAY]) for name in lowered) or keys >= {"trial_id", "training_iteration"}:
-        return RAY
-    return None
+    keys, prefixes = (
+        set(map(columns.key, header)),
+        {re.sub(r"([./]).+", r"\1", name.lower()) for name in header},
+    )
+    signs = {
+        MLFLOW: prefixes & {"params.", "metrics."}
+        or ("run_id" in keys and keys & {"source_type", "source_name"}),
+        AX: keys >= {"trial_index", "arm_name", "trial_status"},
+        WANDB: keys >= {"summary", "config"}
+        or len(keys & {"name", "state", "created", "runtime", "sweep"}) > 2,
+        RAY: prefixes & set(_SETTINGS[RAY]) or keys >= {"trial_id", "training_iteration"},
+    }
+    return next(filter(signs.get, signs), None)
 
 
 def from_frame(frame: pl.DataFrame, form: str, options: ImportOptions) -> Log:
@@ -93,15 +93,15 @@ def _add_ray_progress(log: Log, frame: pl.DataFrame, options: ImportOptions) -> 
         log.reject(~columns.as_text(frame["error"]).str.to_lowercase().is_in(["false", "none"]), "failed")
     if (iterations := columns.find(frame, "training_iteration")) is None or iterations.n_unique() == 1:
         return
-    spent = columns.required_numbers(iterations)
-    is_last = log.marks.get("trial", pl.int_range(len(spent), eager=True)).is_last_distinct()
+    is_last = log.marks.get("trial", pl.int_range(len(frame), eager=True)).is_last_distinct()
     ended = is_last if log.unfinished is None else is_last & log.unfinished.is_null()
-    lengths = log.settings.cast(pl.Float64, strict=False).filter(ended)
-    is_set = any(column.n_unique() > 1 and column.equals(spent.filter(ended)) for column in lengths)
-    if is_set and not options.get("fidelity"):
+    spent, *settings = (
+        log.settings.select(iterations.alias("\0"), pl.all()).cast(pl.Float64, strict=False).filter(ended)
+    )
+    if spent.n_unique() > 1 and any(map(spent.equals, settings)) and not options.get("fidelity"):
         log.reject(~is_last, "not a trial's last report")
     else:
-        log.marks["budget"] = spent
+        log.marks["budget"] = iterations
 
 
 def from_ray_files(files: Sequence[Path], options: ImportOptions) -> Log:

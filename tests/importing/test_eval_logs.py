@@ -30,7 +30,8 @@ def promptfoo(file, scores):
         for column, own in enumerate(scores)
         for index, score in enumerate(own)
     ]
-    providers = [{"id": "echo", "config": {"temperature": heat, "apiKey": f"sk-{heat}"}} for heat in (0, 1)]
+    configs = [{"temperature": heat, "top_p": 1 - heat, "apiKey": f"sk-{heat}"} for heat in (0, 1)]
+    providers = [{"id": "echo", "config": config} for config in configs]
     file.write_text(
         json.dumps({"evalId": "e", "results": {"results": results}, "config": {"providers": providers}})
     )
@@ -43,6 +44,8 @@ def test_promptfoo_keeps_costs_in_the_table_and_answers_beside_it(tmp_path):
     rows = table.frame()
     assert (table.steps, len(rows), table.metadata.facts("r").fold_kind) == (["temperature"], 6, "examples")
     assert ec(table)["temperature", None, None] == pytest.approx((3 / 6 - 1 / 6) / 2)
+    assert "temperature also stands for top_p." in said(table)
+    assert not pq.open_table(table, metric="cost").maximize
     assert set(rows["cost", "input_tokens", "output_tokens"].rows()) == {(0.25, 5, 2)}
     assert "Ada" not in rows.write_csv() + table.metadata.to_json() and "sk-" not in table.metadata.to_json()
     assert pq.sql(out, "SELECT output FROM outputs")["output"].to_list() == ["Ada's secret"] * 12
@@ -76,6 +79,14 @@ def test_whoever_could_win_is_named(scores):
         totals = [sum(filled[start : start + 2]) for start in range(0, len(filled), 2)]
         winners |= {f"m{model}" for model, total in enumerate(totals) if total == max(totals)}
     assert [name for name in ("m0", "m1", "m2", "m3") if name in line] == sorted(winners)[:3]
+
+
+def test_settings_that_cross_stay_apart(tmp_path):
+    run = json.loads(promptfoo(tmp_path / "a.json", [[1, 1, 0], [0, 0, 1]]).read_text())
+    for result in run["results"]["results"]:
+        result["prompt"]["label"] = "polite"
+    (tmp_path / "b.json").write_text(json.dumps(run))
+    assert pq.import_results(tmp_path).steps == ["prompt", "temperature"]
 
 
 @pytest.mark.parametrize("samples", [True, False])
@@ -131,20 +142,15 @@ def test_inspect(tmp_path):
         output.usage = ModelUsage(input_tokens=3, output_tokens=1, total_tokens=4)
         return output
 
+    samples = [Sample(str(index), target="yes") for index in range(4)]
+    options = {"log_dir": str(tmp_path / "logs"), "fail_on_error": False, "display": "none"}
     for temperature, form in enumerate(("eval", "json")):
-        task = Task(
-            [Sample(str(index), target="yes") for index in range(4)], scorer=includes(), name="quiz", epochs=2
-        )
+        tasks = [Task(samples[:size], scorer=includes(), name=f"quiz{size}", epochs=2) for size in (2, 4)]
         model = get_model("mockllm/model", custom_outputs=answer)
-        options = {
-            "log_dir": str(tmp_path / "logs"),
-            "log_format": form,
-            "fail_on_error": False,
-            "display": "none",
-        }
-        eval(task, model, temperature=temperature, **options)
+        eval(tasks, model, temperature=temperature, log_format=form, **options)
     table = pq.import_results(tmp_path / "logs", tmp_path / "t.parquet")
-    rows = table.frame().sort("temperature", "fold")
-    assert (table.steps, table.datasets, table.maximize) == (["temperature"], ["quiz"], True)
+    rows = table.frame().filter(dataset="quiz4").sort("temperature", "fold")
+    assert (table.steps, table.datasets, table.maximize) == (["temperature"], ["quiz2", "quiz4"], True)
     assert rows["includes"].to_list() == [1, 1, 1, 0, 1, 1, 0, None] and rows["input_tokens"][0] == 3
-    assert len(pq.sql(table, "FROM outputs")) == 14
+    assert len(pq.sql(table, "FROM outputs")) == 22 and "1 of 8 scores" in said(table)
+    assert pq.open_table(tmp_path / "logs").frame().equals(table.frame())

@@ -82,6 +82,12 @@ def test_a_grid_of_many_values_is_not_binned(tmp_path):
     assert shape(imported(tmp_path, text, metric="loss")) == {"model": {"model": {"k": tuple(range(1, 41))}}}
 
 
+def test_round_values_of_a_lone_setting_are_a_grid(tmp_path):
+    sizes = [0.001, 0.01, *(2**power for power in range(11))]
+    table = imported(tmp_path, "size,loss\n" + "".join(f"{size},1\n" for size in sizes), metric="loss")
+    assert shape(table)["model"]["model"]["size"] == tuple(sizes)
+
+
 def test_bins_can_be_set_or_turned_off(tmp_path):
     text = "x,loss\n" + "".join(f"{k**0.5},{k}\n" for k in range(2, 42))
     assert [len(imported(tmp_path, text, metric="loss", bins=bins)) for bins in (None, 8, 0)] == [5, 8, 40]

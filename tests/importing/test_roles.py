@@ -195,6 +195,12 @@ def test_the_summary_counts_gaps_and_bounds_their_effect():
     assert table.errors()["error"].is_null().to_list() == [False, False, True]
 
 
+def test_a_row_without_its_fold_is_left_out():
+    rows = grid(model=["a", "b"], part=[0, 1, None])
+    table = pq.import_results(rows, metric="f1", steps="model", fold="part")
+    assert table.has_folds and "2 without a part" in said(table)
+
+
 def test_the_text_of_exceptions_stays_out():
     rows = grid(model=["a", "b"], fold=[0, 1]).with_columns(
         failure=pl.lit("KeyError: Ada"), error=pl.lit("Ada")
