@@ -92,7 +92,8 @@ def _by_polars(
     schema: dict[str, Any] = dict.fromkeys(map(str, range(width)), pl.String)
     with suppress(pl.exceptions.PolarsError):
         if numbers:
-            has_codes = pl.Series([content]).cast(pl.String).str.contains(f'[\n"{separator}]0[0-9]').item()
+            head = pl.Series([content[:_HEAD_BYTES].decode(errors="ignore")])
+            has_codes = head.str.contains(f'[\n"{separator}]0[0-9]').item()
             plain = (pl.Float64,) if has_codes else (pl.Float64, pl.Int64)  # 007 is no number
             found = pl.scan_csv(content, **dialect).collect_schema().dtypes()
             kinds = {name: kind for name, kind in zip(schema, found, strict=False) if kind in plain}

@@ -47,7 +47,8 @@ def read_cells(
     `sheet` names a workbook's sheet (by default the largest), or a Markdown table by its heading or number.
     A first row that is like the others is data, and the columns are then `column_1` and so on, unless `header`
     vouches for it. `every_row` keeps empty rows between filled ones, and a last row of totals.
-    With `numbers`, columns of plain numbers may come typed, which is quicker. Those with leading zeros never do.
+    With `numbers`, columns of plain numbers may come typed, which is quicker. Leading zeros in the first 4 MiB
+    rule that out.
     """
     file = Path(path)
     if not file.is_file():
