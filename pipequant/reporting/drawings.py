@@ -193,6 +193,14 @@ def ranks() -> Drawing:
     return alt.layer(dots, _numbers(base, "wins")).properties(height=alt.Step(24))
 
 
+def importances() -> Drawing:
+    """Bars of `importance`."""
+    bars = _listed().mark_bar(color=BLUE, cornerRadiusEnd=2)
+    return bars.encode(
+        x=_along("importance", "fall in R² when the column is shuffled"), tooltip=tips("importance", "share")
+    ).properties(height=alt.Step(24))
+
+
 def heat_map() -> Drawing:
     """The `score` for each `label` and `column`, shaded by the rank of its `gap` to the best."""
     axis = alt.Axis(orient="top", labelAngle=alt.ExprRef("width / length(domain('x')) < 110 ? -35 : 0"))

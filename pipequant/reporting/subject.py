@@ -123,7 +123,7 @@ class Subject:
     @property
     def scopes(self) -> list[str | None]:
         """What the reader can pick."""
-        return [*[None] * self.several, *self.table.datasets]
+        return [None, *self.table.datasets] if self.several else [self.opening]
 
     @property
     def name(self) -> str:

@@ -2,10 +2,12 @@
 
 from xml.etree import ElementTree
 
+import numpy as np
 import polars as pl
 import pytest
 from PIL import Image
 from reporting_kit import NAIVE, planted
+from sklearn.linear_model import Ridge
 
 import pipequant as pq
 
@@ -158,3 +160,12 @@ def test_the_benchmarks_page_has_each_dataset_and_explains_its_columns(tmp_path)
     assert "trials to best" in per_dataset and "half of the runs had found" in page
     lines = pq.figures(result)["cash_regret_by_trials"].svg()
     assert 'stroke-dasharray="8,4"' in lines
+
+
+def test_the_columns_that_matter_need_no_data(tmp_path):
+    signal, noise = np.random.default_rng(0).normal(size=(2, 80))
+    pl.DataFrame({"noise": noise, "signal": signal, "y": 3 * signal}).write_csv(tmp_path / "rows.csv")
+    table = pq.grid({"learner": Ridge()}, tmp_path / "rows.csv", target="y", jobs=1)
+    figure = pq.figures(table, runs=0)["column_importance"]
+    assert figure.frame["label"].to_list() == ["signal", "noise"]
+    assert ">signal<" in figure.svg()

@@ -11,7 +11,7 @@ from pipequant.reporting.blocks import Block, Figure, Listing, Section, Text, ne
 from pipequant.reporting.subject import Subject
 from pipequant.studies.diagnosing.result import Diagnosis
 
-_MOST_CLASSES = 24
+_MOST_CLASSES, _MOST_COLUMNS = 24, 20
 _WITH_DATA = "Learning curves and error analysis need the data: pipequant report TABLE DATA."
 
 
@@ -27,7 +27,7 @@ def diagnosis(subject: Subject) -> Iterator[Section]:
 
 def _blocks(subject: Subject, found: Diagnosis) -> Iterator[Block]:
     has_data = subject.data is not None
-    query = f"pq.diagnose(table{', data' * has_data})"
+    query = "pq.diagnose(table, data)" if has_data else "pq.diagnose(table)"
     yield Text(found.summary, title=found.description, style="points")
     yield Text(
         found.advice["advice"].to_list(),
@@ -40,6 +40,8 @@ def _blocks(subject: Subject, found: Diagnosis) -> Iterator[Block]:
         found.errors.rename({"validation_se": "± standard error", "constant": "constant predictor"}),
         "Only the validation score took part in choosing the configuration.",
     )
+    if found.importance is not None:
+        yield _importance(found.importance, query)
     if len(found.validation_curves):
         yield _validation_curves(subject, found, query)
     if found.learning_curve is not None:
@@ -56,10 +58,26 @@ def _blocks(subject: Subject, found: Diagnosis) -> Iterator[Block]:
             "Look for wrong labels, and for what these share.",
             len(found.mistakes),
         )
-    lacking = [text for name, text in found.needs.items() if has_data or name == "validation_curves"]
-    wants_data = not has_data and bool(subject.table.metadata.pipeline.get("steps"))
-    if lacking := list(dict.fromkeys([*lacking, *[_WITH_DATA] * wants_data])):
-        yield needs(*lacking)
+    expected = found.needs.keys() - {"importance"} if has_data else {"validation_curves"}
+    lacking = [text for name, text in found.needs.items() if name in expected]
+    if not has_data and subject.table.metadata.pipeline.get("steps"):
+        lacking.append(_WITH_DATA)
+    if lacking:
+        yield needs(*dict.fromkeys(lacking))
+
+
+def _importance(columns: pl.DataFrame, query: str) -> Figure:
+    reading = "What the model rests on: its permutation importance, on validation rows."
+    if len(columns) > _MOST_COLUMNS:
+        reading += f" These are the largest {_MOST_COLUMNS} of {len(columns):,}."
+    return Figure(
+        "column_importance",
+        "The columns that matter",
+        reading,
+        f"{query}.importance",
+        columns.head(_MOST_COLUMNS).rename({"column": "label"}),
+        drawings.importances(),
+    )
 
 
 def _by_part(curve: pl.DataFrame, *keys: str) -> pl.DataFrame:
