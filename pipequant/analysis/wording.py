@@ -67,15 +67,15 @@ def alike_scales(table: Table) -> bool:
     return not sizes or max(sizes) <= _ALIKE * min(sizes)
 
 
-def common_unit(table: Table) -> tuple[pl.Expr, list[str]]:
+def common_unit(table: Table) -> tuple[pl.Expr, str]:
     """For rows with a `dataset`, what to divide a figure by before taking a mean; and a sentence, unless that is 1."""
     if alike_scales(table):
-        return pl.lit(1.0), []
+        return pl.lit(1.0), ""
     scales = table.query(_SCALES, errors=table.scored)
-    return pl.col("dataset").replace_strict(scales["dataset"], scales["spread"], default=None), [
+    return pl.col("dataset").replace_strict(scales["dataset"], scales["spread"], default=None), (
         f"The datasets' {table.metric} differs in scale, so each counts in units of the distance from its best "
         "configuration to its average one."
-    ]
+    )
 
 
 def on_one_scale(
@@ -84,8 +84,8 @@ def on_one_scale(
     """Figures that may be averaged over the datasets, and what a reader must know about their mean."""
     if len(table.datasets) == 1:
         return figures, []
-    unit, said = common_unit(table)
-    means = " ".join([f"Figures are means over {len(table.datasets):,} datasets.", *said])
+    unit, unlike = common_unit(table)
+    means = f"Figures are means over {len(table.datasets):,} datasets. {unlike}".strip()
     return figures.with_columns(pl.col(columns) / unit), [means]
 
 
@@ -123,11 +123,10 @@ def judged(figures: pl.DataFrame) -> pl.DataFrame:
 def headline(figures: pl.DataFrame) -> pl.DataFrame:
     """The rows to speak of: the steps or, where there is just one path, its finest level."""
     steps = figures.filter(level="step")
-    if "choices" in steps.columns:
-        has_choice = (steps["choices"] > 1).any()
-    else:
-        has_choice = (steps["delta_e1"] > 0).any() if "delta_e1" in steps.columns else len(steps) > 0
-    if has_choice or figures["path"].drop_nulls().n_unique() != 1:
+    has_choice = steps.select(pl.col("^choices$") > 1, pl.col("^delta_e1$") > 0)
+    if (len(steps) and all(column.any() for column in has_choice)) or figures[
+        "path"
+    ].drop_nulls().n_unique() != 1:
         return steps
     return figures.filter(level="hyperparameter" if "hyperparameter" in figures["level"] else "algorithm")
 
@@ -216,34 +215,30 @@ def _by_searcher(figures: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
     return [(f"By {name}: ", rows) for (name,), rows in figures.group_by("searcher", maintain_order=True)]
 
 
-def _failures(figures: pl.DataFrame) -> tuple[int, int]:
-    """The configurations without an error, and all, in the widest pools of `figures`; of slices, in the worst."""
+def failed_sentences(figures: pl.DataFrame, *, many: bool = True) -> list[str]:
+    """How many configurations have no error, if they are `many`, or else if they are few.
+
+    They are counted in the widest pools of `figures`; of slices, in the worst.
+    """
     pools = figures.filter(pl.col("level") == ("step" if "step" in figures["level"] else pl.first("level")))
     keys = [name for name in ("dataset", "searcher", "run", "path") if name in figures.columns]
-    pools = pools.sort("failed").unique(keys, keep="last")
-    return int(pools["failed"].sum()), int(pools["failed"].sum()) + int(pools["configurations"].sum())
-
-
-def failed_sentences(figures: pl.DataFrame) -> list[str]:
-    """That many configurations have no error, if so."""
-    failed, total = _failures(figures)
-    if failed <= MOST_FAILED * total:
+    failed, scored = (
+        pools.sort("failed").unique(keys, keep="last").select("failed", "configurations").sum().row(0)
+    )
+    if not failed or many != (failed > MOST_FAILED * (failed + scored)):
         return []
     return [
-        f"{failed:,} of {total:,} configurations have no error: they failed, or lack too many scores. "
-        "The figures rest on the others, which may not be typical. `pipequant info` lists the failures."
+        f"{failed:,} of {failed + scored:,} {'trials' if 'run' in keys else 'configurations'} have no error: they "
+        "failed, or lack too many scores. The figures rest on the others"
+        f"{', which may not be typical' if many else ''}. `pipequant info` lists the failures."
     ]
 
 
 def scope_sentences(figures: pl.DataFrame) -> list[str]:
     """What the figures rest on, and what they leave out."""
-    sentences, is_runs = [], "run" in figures.columns
-    if is_runs:
+    sentences = failed_sentences(figures, many=False)
+    if "run" in figures.columns:
         sentences.append(f"Each searcher's figures are means over {figures['run'].n_unique():,} runs.")
-    failed, total = _failures(figures)
-    if 0 < failed <= MOST_FAILED * total:
-        noun = "trials" if is_runs else "regular configurations"
-        sentences.append(f"{failed:,} of {total:,} {noun} failed or lack a fold, and take no part.")
     if (figures["coverage"] < 1).any():
         sentences.append("Where coverage is below 1, a figure rests only on the choices that were seen.")
     return sentences

@@ -45,7 +45,10 @@ def leaderboard(table: Table, board: pl.DataFrame, cost: str | None) -> str:
     return page(
         listed(f"{subject}: {len(board):,} configurations by {_direction(table)}", twins_folded(board)),
         wrapped(*leaderboard_sentences(table, board, cost)),
-        listed(f"The front, where nothing cheaper scores as well ({len(thinned)} of {len(front)})", thinned),
+        listed(
+            f"{'Part of the' if len(thinned) < len(front) else 'The'} front, where nothing cheaper scores as well",
+            thinned,
+        ),
         "--format csv gives all rows." if len(board) > _SHOWN else "",
     )
 

@@ -13,6 +13,7 @@ from pipequant.analysis.predictions.selection import algorithms_of, column_for, 
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.opening import Source, open_table
+from pipequant.space import Space
 from pipequant.table.binned import binned
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
@@ -81,12 +82,12 @@ def importance(
         raise unknown("measure", name, MEASURES)
     wanted = [name for name in MEASURES if name in asked or not asked]
     path = _only_path(opened) if path is None else path
-    if path is not None:
-        opened.space.searched(path)  # refuses an unknown or naive one
+    planned = opened.space.searched(path)  # refuses an unknown or naive path
     members = [column_for(opened, name, algorithms_of(opened, path)) for name in _listed(joint)]
     parts = {}
     if shares := [name for name in wanted if name != "ablation"]:
         parts = _shares(opened, path, shares, members, insist="shapley" in asked)
+        _note_untried(opened, planned)
     if "ablation" in wanted:
         parts["ablation"] = ablation(opened, path, baseline or {})
     frames = [
@@ -96,7 +97,7 @@ def importance(
         [pl.DataFrame(schema=_SCHEMA | {"components": pl.List(pl.String)}), *frames], how="diagonal_relaxed"
     )
     if joined.is_empty():
-        raise PipequantError(_nothing(opened, path))
+        raise _nothing(opened, path)
     components = pl.col("components")
     joined = joined.with_columns(
         component=components.list.join(SEPARATOR).replace("", None), size=components.list.len()
@@ -121,7 +122,7 @@ def _shares(
     )
     places, numbers, groups = table.query(_SIZES).row(0)
     if places is None:
-        raise PipequantError(_nothing(table, path))
+        raise _nothing(table, path)
     varied = table.query("SELECT DISTINCT component FROM component_choices('_cells') ORDER BY 1")["component"]
     for name in set(joint).difference(varied):
         raise unknown("component with several choices:", name, varied)
@@ -143,7 +144,6 @@ def _shares(
         "CREATE OR REPLACE TEMP TABLE _sets AS FROM component_sets('_cells', largest := $largest)",
         largest=places if "shapley" in measures else max(2, len(joint)),
     )
-    _note_untried(table, path)
     completeness = table.query(_COMPLETENESS, noun="paths" if path is None else "configurations")
     found = {}
     for name in measures:
@@ -153,27 +153,21 @@ def _shares(
     return found
 
 
-def _note_untried(table: Table, path: str | None) -> None:
+def _note_untried(table: Table, planned: Space) -> None:
     """Every cell may be there while a stored pipeline still holds settings that were never scored."""
-    if table.metadata.space is None:
-        return
-    query = "SELECT count(DISTINCT dataset), sum(configurations)::BIGINT FROM _cells"
-    datasets, scored = table.query(query).row(0)
-    if (planned := datasets * table.space.searched(path).size) > scored:
-        note(
-            f"{planned - scored:,} of {planned:,} configurations failed or were not tried; the figures are of the rest."
-        )
+    datasets, scored = table.query(
+        "SELECT count(DISTINCT dataset), sum(configurations)::BIGINT FROM _cells"
+    ).row(0)
+    if table.metadata.space and (total := datasets * planned.size) > scored:
+        note(f"{total - scored:,} of {total:,} configurations failed or were not tried, and take no part.")
 
 
-def _nothing(table: Table, path: str | None) -> str:
-    if path is not None:
-        return (
-            f"No hyperparameter takes several values with an error on the path {path!r}. Name another path."
-        )
+def _nothing(table: Table, path: str | None) -> PipequantError:
     example = "/".join(step.algorithms[0].name for step in table.space.regular().steps if step.algorithms)
-    return (
-        "No step has several regular algorithms with an error. "
-        f"For the hyperparameters, name a path: --path {example}."
+    return PipequantError(
+        f"No hyperparameter takes several values with an error on the path {path!r}. Name another path."
+        if path
+        else f"No step has several regular algorithms with an error. For the hyperparameters, add --path {example}."
     )
 
 

@@ -48,8 +48,8 @@ def cost_column(table: Table, named: str | None = None) -> str:
 def best_default(table: Table, cost: str | None = None) -> pl.DataFrame:
     """One row per configuration, judged on the datasets that all of them have an error on."""
     unit, unlike = common_unit(table)
-    for sentence in unlike:
-        note(sentence)
+    if unlike:
+        note(unlike)
     error = pl.col("error")
     rows = _shared(matching(table)).with_columns(
         __gaps=((error - error.min().over("dataset")) / unit).fill_null(0),

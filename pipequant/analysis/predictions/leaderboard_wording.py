@@ -29,7 +29,8 @@ def leaderboard_sentences(table: Table, board: pl.DataFrame, cost: str | None = 
         sentences.append(f"{tied:,} of the others can't be told from the best, paired over {best['basis']}.")
     if "dataset" in best:
         winner = best_configurations(table).filter(dataset=best["dataset"]).row(0, named=True)
-        sentences += [f"On the best: {caution}" for caution in cautions(table, rows_of(table, winner))]
+        if found := cautions(table, rows_of(table, winner)):
+            sentences.append(" ".join(["A caution about the best:", *found]))
     for row in board.filter("cheapest", pl.col("rank") > 1).iter_rows(named=True):
         against = "unknown" if best["cost"] is None else f"{best['cost']:.3g}"
         sentences.append(

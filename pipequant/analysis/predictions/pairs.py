@@ -134,8 +134,8 @@ def _contrast(
 
 def _over_datasets(table: Table, rows: pl.DataFrame, a: Named, b: Named) -> pl.DataFrame:
     unit, unlike = common_unit(table)
-    for sentence in unlike:
-        note(sentence)
+    if unlike:
+        note(unlike)
     differences = rows.select(pl.col("difference") / unit).to_series().fill_null(0).to_numpy()
     difference, margin = differences.mean(), margins(differences)
     return rows.select(
@@ -151,35 +151,32 @@ def _over_datasets(table: Table, rows: pl.DataFrame, a: Named, b: Named) -> pl.D
 
 def _by_predictions(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
     """By the table's metric if one example has a value of it; else by the loss or, failing that, by mistakes."""
-    assert table.predictions
     dataset = pair["dataset"][0]
-    classes = table.predictions.classes(dataset)
+    classes = required(table, "This").classes(dataset)
     facts = table.query("SELECT example, name, label FROM examples WHERE dataset = $name", name=dataset)
-    metrics = {table.metric: own_metric(table, dataset)}
-    metrics |= {
-        name: formula_named(name, classes[:1]) for name in ("loss", "misclassification")[: 1 + bool(classes)]
-    }
-    slices = facts.select("example", slice="example")
-    view = labelled(table, dataset, pair["configuration"], slices=slices, pooled=True)
-    for name, metric in metrics.items():
-        if (
-            metric
-            and metric.is_mean
-            and not (scores := score(table, view, metric, classes))["score"].has_nulls()
-        ):
-            facts, maximize = facts.with_columns(metric=pl.lit(name)), metric.maximize
-            break
-    called = "mode(prediction ORDER BY prediction)" if classes else "avg(prediction)"
-    predicted = table.query(
-        f"SELECT configuration, slice, {called} AS prediction FROM {view} WHERE target = 0 GROUP BY ALL"
+    view = labelled(
+        table, dataset, pair["configuration"], slices=facts.select("example", slice="example"), pooled=True
     )
-    both = predicted.join(scores, on=["configuration", "slice"])
-    for side, configuration in zip("ab", pair["configuration"], strict=True):
-        half = both.filter(configuration=configuration).select("prediction", "score", example="slice")
-        facts = facts.join(
-            half.rename({"prediction": f"prediction_{side}", "score": f"score_{side}"}), on="example"
+    fallbacks = [(name, formula_named(name, classes[:1])) for name in ("loss", "misclassification")]
+    metrics = [(table.metric, own_metric(table, dataset)), *fallbacks]
+    tried = (
+        (name, metric, score(table, view, metric, classes))
+        for name, metric in metrics
+        if metric and metric.is_mean
+    )
+    name, metric, scores = next(found for found in tried if not found[2]["score"].has_nulls())
+    called = "mode(prediction ORDER BY prediction)" if classes else "avg(prediction)"
+    scores = table.query(
+        f"SELECT configuration, slice, {called} AS prediction FROM {view} WHERE target = 0 GROUP BY ALL"
+    ).join(scores, on=["configuration", "slice"])
+    a, b = (
+        scores.filter(configuration=own).select(
+            pl.col("prediction", "score").name.suffix(side), example="slice"
         )
-    return facts.select(pl.exclude("metric", "^score_.$"), "metric", "^score_.$").sort("example"), maximize
+        for side, own in zip(("_a", "_b"), pair["configuration"], strict=True)
+    )
+    rows = facts.join(a, on="example").join(b, on="example").sort("example")
+    return rows.select(pl.exclude("^score_.$"), pl.lit(name).alias("metric"), "^score_.$"), metric.maximize
 
 
 def _by_folds(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, bool]:

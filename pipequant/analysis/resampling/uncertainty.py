@@ -25,12 +25,7 @@ _ROWS_PER_QUERY = 1_000_000
 Pool = tuple[str | None, ...]
 """Per step: an algorithm, or None for all of its regular ones."""
 
-_EC = """
-WITH _noise AS (FROM resampled_errors('_resamples'))
-SELECT component, noise_floor AS floor1, below AS below1, above AS above1
-FROM _components JOIN noise_bounds('_noise') ON comparison = comparison1
-"""
-_PROPAGATION = f"""
+_BOUNDS = f"""
 WITH _noise AS MATERIALIZED (FROM resampled_errors('_resamples')), _bounds AS (FROM noise_bounds('_noise'))
 SELECT
     component, _first.noise_floor AS floor1, _first.below AS below1, _first.above AS above1,
@@ -65,7 +60,7 @@ def with_uncertainty(
     )
     # The matrices are small: on a busy machine, threads that wait for one another cost ten times the work.
     with threadpool_limits(1, "blas"):
-        bounds = pl.concat(_bounds(table, numbered.filter(is_known, is_moved), propagation, int(seed)))
+        bounds = pl.concat(_bounds(table, numbered.filter(is_known, is_moved), int(seed)))
     joined = numbered.join(bounds, on="component", how="left", maintain_order="left")
     joined = joined.with_columns(pl.when(is_known).then(pl.col(r"^(floor|below|above)\d$").fill_null(0)))
     # Equal scores summed in another order differ in their last digits, and that is noise too.
@@ -101,7 +96,7 @@ def _propagation_intervals() -> list[pl.Expr]:
     return intervals
 
 
-def _bounds(table: Table, figures: pl.DataFrame, propagation: bool, seed: int) -> Iterator[pl.DataFrame]:
+def _bounds(table: Table, figures: pl.DataFrame, seed: int) -> Iterator[pl.DataFrame]:
     """Those of the components, a batch at a time."""
     components: list[tuple[object, ...]] = []
     numbers: dict[Minima, int] = {}
@@ -117,15 +112,13 @@ def _bounds(table: Table, figures: pl.DataFrame, propagation: bool, seed: int) -
                     (row["component"], *comparisons, *(row.get(f"delta_e{at}") for at in "123"))
                 )
                 if waiting > _ROWS_PER_QUERY:
-                    yield _queried(table, components, list(numbers), propagation)
+                    yield _queried(table, components, list(numbers))
                     components, numbers, waiting = [], {}, 0
                 bar.update()
-    yield _queried(table, components, list(numbers), propagation)
+    yield _queried(table, components, list(numbers))
 
 
-def _queried(
-    table: Table, components: list[tuple[object, ...]], drawn: list[Minima], propagation: bool
-) -> pl.DataFrame:
+def _queried(table: Table, components: list[tuple[object, ...]], drawn: list[Minima]) -> pl.DataFrame:
     table.register("_components", pl.DataFrame(components, _COMPONENTS, orient="row"))
     drawn = drawn or [Minima(np.zeros((1, RESAMPLES)), np.zeros((1, RESAMPLES)), np.zeros(1))]
     sizes = [len(minima.deficits) for minima in drawn]
@@ -138,14 +131,14 @@ def _queried(
         "null_shift": np.concatenate([minima.null_shifts.ravel() for minima in drawn]),
     }
     table.register("_resamples", pl.DataFrame(resamples))
-    return table.query(_PROPAGATION if propagation else _EC)
+    return table.query(_BOUNDS)
 
 
 class _Pools:
     """Resamples the pools of one dataset."""
 
     def __init__(self, table: Table, sample: Sample, seed: int) -> None:
-        self.table, self.noise, self.seed = table, sample.noise, seed
+        self.table, self.sample, self.seed = table, sample, seed
         self.naive = tuple(table.naive.get(step, "") for step in table.steps)
         paths = sample.rows.select(table.steps).cast(pl.String).with_row_index("__row")
         self.paths = {tuple(path): rows for *path, rows in paths.group_by(table.steps).all().iter_rows()}
@@ -154,38 +147,32 @@ class _Pools:
 
     def behind(self, row: Mapping[str, Any]) -> list[Minima | None]:
         """The resamples of a component's ΔE1 (its EC), ΔE2 and ΔE3, or None for one that noise can't move."""
-        step, steps = row["step"], self.table.steps
-        at = steps.index(step)
-        pool: Pool = self.named[row["path"]] if row["path"] else (None,) * len(steps)
+        step, at = row["step"], self.table.steps.index(row["step"])
+        pool: Pool = self.named.get(row["path"], (None,) * len(self.naive))
+        columns = self.table.columns_of(step) if row["algorithm"] else [step]
         if row["hyperparameter"]:
             columns = [column_name(step, row["algorithm"], row["hyperparameter"])]
-        else:
-            columns = self.table.columns_of(step) if row["algorithm"] else [step]
-        drawn = [self._within(pool, columns), None, None]
-        if row.get("delta_e2") is not None:
-            drawn[1] = self._within(pool[: at + 1] + self.naive[at + 1 :], columns)
-        if row.get("delta_e3") is not None and at < len(steps) - 1:
-            drawn[2] = self.between(
-                (*pool[:at], self.naive[at], *pool[at + 1 :]), pool[:at] + self.naive[at:]
-            )
-        return drawn
+        has_second, has_third = (row.get(name) is not None for name in ("delta_e2", "delta_e3"))
+        rivals = (*pool[:at], self.naive[at], *pool[at + 1 :]), pool[:at] + self.naive[at:]
+        return [
+            self._within(pool, columns),
+            self._within(pool[: at + 1] + self.naive[at + 1 :], columns) if has_second else None,
+            self.between(*rivals) if has_third and at < len(pool) - 1 else None,
+        ]
 
     def _within(self, pool: Pool, columns: list[str]) -> Minima | None:
         rows = self._rows(pool)
         labels = self.labels(*columns)[rows]
-        return self.noise.minima(rows, labels, self.seed) if (labels != labels[0]).any() else None
+        return self.sample.noise.minima(rows, labels, self.seed) if (labels != labels[0]).any() else None
 
     def _between(self, pool: Pool, rival: Pool) -> Minima:
-        rivals = self._rows(rival)
-        rows = np.union1d(self._rows(pool), rivals)
-        return self.noise.minima(rows, np.isin(rows, rivals), self.seed)
+        rows = np.union1d(self._rows(pool), rivals := self._rows(rival))
+        return self.sample.noise.minima(rows, np.isin(rows, rivals), self.seed)
 
     def _rows(self, pool: Pool) -> np.ndarray:
         if None not in pool:
             return np.array(self.paths[pool])
-
-        def fits(path: tuple[str, ...]) -> bool:
-            steps = zip(path, pool, self.naive, strict=True)
-            return all(name == wanted if wanted else name != naive for name, wanted, naive in steps)
-
-        return np.sort(np.concatenate([rows for path, rows in self.paths.items() if fits(path)]))
+        paths = list(self.paths)
+        for at, (wanted, naive) in enumerate(zip(pool, self.naive, strict=True)):
+            paths = [path for path in paths if (path[at] == wanted if wanted else path[at] != naive)]
+        return np.sort(np.concatenate([self.paths[path] for path in paths]))
