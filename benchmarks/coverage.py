@@ -112,16 +112,24 @@ def coverage(table: pq.Table) -> Iterator[dict[str, object]]:
             pl.col("level") != "algorithm", pl.col("hyperparameter").ne_missing("random_state")
         )
         found = found.join(truth.select(*key, truth=figure), on=key, nulls_equal=True)
-        if figure != "ec":
-            # A gap is measured from the sample's own best choice, which itself has no interval.
-            best = pl.col("truth").sort_by("value").first().over("dataset", *COMPONENT)
-            found = found.with_columns(truth=pl.col("truth") - best).filter(pl.col("high") > pl.col("low"))
-        scatter = (pl.col("value") - pl.col("truth")).std()
-        part = pl.when(level="step").then("step").otherwise(pl.lit("hyperparameters"))
+        if figure == "ec":
+            found = found.with_columns(scatter=pl.col("value").std().over(key))
+        else:
+            # A gap is measured from the sample's own best choice, which itself has no interval. Its scatter is
+            # taken from the truly best choice, as gaps from a changing leader are never negative and scatter less.
+            sample, is_leader = ("dataset", *COMPONENT), pl.col("high") == pl.col("low")
+            found = found.with_columns(
+                signed=pl.col("value") - pl.col("value").sort_by("truth").first().over(sample)
+            )
+            found = found.with_columns(
+                truth=pl.col("truth") - pl.col("truth").sort_by("value").first().over(sample),
+                scatter=pl.col("signed").std().over(key).replace(0, None),
+            ).filter(~is_leader)
+        part = pl.when(level="step", step="learner").then("step").otherwise(pl.lit("others"))
         figures = found.group_by(*key, part=part).agg(
             count=pl.len(),
             covered=pl.col("truth").is_between("low", "high").sum(),
-            width=(pl.col("high") - pl.col("low")).mean() / (2 * 1.96 * scatter),
+            width=((pl.col("high") - pl.col("low")) / (2 * 1.96 * pl.col("scatter"))).mean(),
         )
         for (name,), own in figures.sort("part").group_by("part", maintain_order=True):
             yield {
@@ -130,15 +138,14 @@ def coverage(table: pq.Table) -> Iterator[dict[str, object]]:
                 "intervals": own["count"].sum(),
                 "covered": round(100 * own["covered"].sum() / own["count"].sum(), 1),
                 "width": own.select(pl.median("width").round(2)).item(),
-                "widest": own.filter(pl.col("count") > 9).select(pl.max("width").round(2)).item(),
                 "alarms": round(100 * alarms.sum() / len(alarms), 1),
             }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("datasets", nargs="*", metavar="DATASET", default=["magic", "satimage", "casp"])
-    parser.add_argument("--samples", type=int, default=30)
+    parser.add_argument("datasets", nargs="*", metavar="DATASET", default=[*CLASSES, *NUMBERS])
+    parser.add_argument("--samples", type=int, default=40)
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the tables here, for the next run")
     parser.add_argument("--folds-only", action="store_true", help="leave the predictions out")
     args = parser.parse_args()

@@ -67,7 +67,9 @@ def info(table: Source, **options: Unpack[TableOptions]) -> Info:
     for name in sorted(metadata.datasets.keys() & opened.datasets):
         facts = asdict(metadata.facts(name))
         facts["splits"] = _without(facts["splits"] or {}, "rows", "sizes")
-        origin["datasets"][name] = _without(facts, "constant", "steps", "example_marks")
+        origin["datasets"][name] = _without(
+            facts, "constant", "steps", "example_marks", "recipe", "importance"
+        )
     origin = _without(origin, "definitions", "scores", "first_seeds", "replacing")
     return Info(_datasets(opened), _space(opened.space), _failures(opened), origin)
 
