@@ -9,6 +9,7 @@ from PIL import Image
 from pipequant.data.datasets import load_dataset
 from pipequant.errors import Question
 from pipequant.features import Extractor
+from pipequant.features.feature_cache import Places, Request, extract_each
 from pipequant.features.tasks import Network
 
 
@@ -37,6 +38,13 @@ def answered(data):
     with pytest.raises(Question) as stop:
         load_dataset(data)
     return load_dataset(data, **stop.value.ways[0][1])
+
+
+def extracted(extractors, X, **places):
+    """As a grid extracts: all at once, and in these places."""
+    return extract_each(
+        [Request(extractor, extractor.inputs(X)) for extractor in extractors], Places(**places)
+    )
 
 
 class Means(Network):

@@ -74,7 +74,8 @@ class Dataset:
     @property
     def held_out(self) -> np.ndarray | None:
         """Which rows the user set aside: the test rows or, if there are none, the validation rows."""
-        return next((rows for part in (TEST, VALID) if np.any(rows := self.split == part)), None)
+        parts = [] if self.split is None else [self.split == TEST, self.split == VALID]
+        return next((rows for rows in parts if rows.any()), None)
 
     def matches(self, stored: str | None) -> bool:
         """Whether this is the data of a stored fingerprint, with or without the test set that came beside it."""

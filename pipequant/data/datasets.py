@@ -116,7 +116,7 @@ def _loaded(recipe: DataRecipe, source: Source, options: Options) -> Dataset:
         )
     if dataset.kind == "images" and y.ndim == 1:
         firsts = pd.Series(range(len(y))).groupby([image.digest for image in X]).transform("first").to_numpy()
-        rows = np.flatnonzero(y != y[firsts])
+        rows = np.flatnonzero(y != y[firsts]).tolist()
         if clashes := [
             f"{names[firsts[row]]} ({y[firsts[row]]}) and {names[row]} ({y[row]})" for row in rows
         ]:

@@ -103,7 +103,7 @@ def _features(X: Any) -> tuple[Kind, Any]:
         raise PipequantError(
             f"Data can't be of the type {type(X).__name__}. Pass an array, a frame or a list."
         )
-    first = next(iter(X), None)
+    first: Any = next(iter(X), None)
     if isinstance(first, ImageRef | Image.Image) or is_image_path(first):
         return "images", references(X)
     if getattr(X, "ndim", 1) == 1 and any(isinstance(row, str) for row in X):

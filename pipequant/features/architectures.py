@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-Weights = Callable[[str], np.ndarray]
-"""A stored tensor by name."""
+Weights = Callable[[str], np.ndarray]  # a stored tensor by name
 
 _VGG_BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
 _BATCH_NORM_EPSILON = 1e-3

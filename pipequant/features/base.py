@@ -11,8 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from pipequant.data.images import Edit, canonical
 from pipequant.data.scanning import references
 from pipequant.errors import PipequantError, unknown
-from pipequant.features.feature_cache import extract
-from pipequant.features.tasks import Function
+from pipequant.features.feature_cache import Places, Request, extract_each
 
 
 class TakesImages(BaseEstimator):
@@ -29,6 +28,10 @@ class TakesImages(BaseEstimator):
 
 class _OnImages(TransformerMixin, TakesImages):
     """Takes paths, arrays, Pillow images or a dataset's references, and keeps the scale of deep ones."""
+
+    def function(self) -> Any:
+        """A picklable function from 8-bit pixels to features or, in an `ImageStep`, to an image."""
+        raise NotImplementedError
 
     def identity(self) -> str:
         """Text that differs whenever the result would: the cache's key."""
@@ -63,29 +66,22 @@ class Extractor(_OnImages):
     """Turns each image into one row of features, whatever the other images are.
 
     Fitting learns nothing but the scale of images deeper than 8 bits. A subclass defines `function` and `identity`.
+    One whose parameters don't settle its weights has `is_pinned = False`, and a table's stored rows are then checked.
     """
 
     stateless = True
     is_network = is_thread_safe = False
 
-    @property
-    def is_pinned(self) -> bool:
-        """Whether its parameters alone settle its weights. If not, a table's stored rows are checked."""
-        return True
-
-    def function(self) -> Function:
-        """A picklable function from 8-bit pixels to features."""
-        raise NotImplementedError
-
     def outputs(self) -> Sequence[str]:
         """The outputs of a network that make up the features, side by side. All of its outputs are cached."""
         return [""]
 
-    def prepare(self) -> None:
-        """Fetch what a network needs. It is called only if some features are not cached."""
-
     def transform(self, X: Any) -> np.ndarray:
-        return extract([self], X)[0]
+        self.check()
+        [result] = extract_each([Request(self, self.inputs(X))], Places())
+        if result.failure:
+            raise PipequantError(f"{self!r} failed. {result.failure}")
+        return result.features
 
 
 class ImageStep(_OnImages):
@@ -95,10 +91,6 @@ class ImageStep(_OnImages):
     features are cached. A subclass defines `function` and `identity`, and `fit` if it learns something; then
     `identity` has to include what it learnt.
     """
-
-    def function(self) -> Callable[[np.ndarray], Any]:
-        """A picklable function from 8-bit pixels to an image."""
-        raise NotImplementedError
 
     def transform(self, X: Any) -> np.ndarray:
         self.check()

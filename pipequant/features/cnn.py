@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image
@@ -60,12 +60,12 @@ class _Graph(Network):
         return {"": np.stack([_load(self)(pixels) for pixels in batch])}
 
 
+@dataclass(eq=False, repr=False)
 class _Convolutional(Extractor):
     is_network = is_thread_safe = True
-    _published: _Graph
+    _published: ClassVar[_Graph]
 
-    def __init__(self, weights: str | None = None) -> None:
-        self.weights = weights
+    weights: str | None = None
 
     def check(self) -> None:
         require(self, "cnn", "tensorflow", "safetensors", "huggingface_hub")
@@ -74,9 +74,6 @@ class _Convolutional(Extractor):
     @property
     def is_pinned(self) -> bool:
         return self.function().folder is None
-
-    def prepare(self) -> None:
-        self.function().files()
 
     def identity(self) -> str:
         return f"timm/{self._published.architecture}.tv_in1k {_VERSION}, revision {self.function().revision}"

@@ -23,17 +23,8 @@ from joblib import cpu_count
 
 from pipequant import cache
 from pipequant.data.images import ImageRef
-from pipequant.errors import PipequantError
-from pipequant.features.tasks import (
-    NETWORKS_HELD,
-    Entry,
-    Input,
-    Outcome,
-    Task,
-    has_unversioned_steps,
-    key_of,
-    run,
-)
+from pipequant.features import tasks
+from pipequant.features.tasks import NETWORKS_HELD, Entry, Input, Outcome, Task
 from pipequant.notes import note, progress
 
 if TYPE_CHECKING:
@@ -104,29 +95,18 @@ class Extracted(NamedTuple):
         return np.array([first[key].seconds for key in self.keys])
 
 
-def extract(extractors: Sequence["Extractor"], X: Any, places: Places | None = None) -> list[np.ndarray]:
-    """Each extractor's features of all of `X`. A failure is an error here."""
-    for extractor in extractors:
-        extractor.check()
-    results = extract_each([Request(extractor, extractor.inputs(X)) for extractor in extractors], places)
-    for extractor, result in zip(extractors, results, strict=True):
-        if result.failure:
-            raise PipequantError(f"{extractor!r} failed. {result.failure}")
-    return [result.features for result in results]
-
-
-def extract_each(requests: Sequence[Request], places: Places | None = None) -> list[Extracted]:
+def extract_each(requests: Sequence[Request], places: Places) -> list[Extracted]:
     """Extractors of one identity share their work, and each image is decoded once for all of them."""
-    places = places or Places()
     needs = [_Need(request, places.own_cache) for request in requests]
-    _compute(needs, places)
+    if pending := [need for need in needs if need.pending]:
+        _compute(pending, places)
     if stale := [need for need in needs if need.is_stale]:
         note(
             f"The table's stored features of {stale[0].source!r} differ from what the code gives now, and are "
             "computed again. If you changed what it reads, pass --force, as the stored rows hold the old results. "
             "If it is random by design, vouch for it with version=."
         )
-        _compute(stale, places)
+        _compute([need for need in stale if need.pending], places)
     return [need.result() for need in needs]
 
 
@@ -134,11 +114,12 @@ class _Need:
     """What there is for one request, and the keys that are `pending`: those that lack, and a sample to check."""
 
     def __init__(self, request: Request, own_cache: Path | None) -> None:
-        self.source, inputs, self._version = request
+        self.source, inputs, version = request
         self.identity = f"features 4, {self.source.identity()}, Pillow {PIL.__version__}"
-        self._keys = list(map(key_of, inputs))
+        self._section = f"{self.identity}, {version}"
+        self._keys = list(map(tasks.key_of, inputs))
         self.inputs = dict(zip(self._keys, inputs, strict=True))
-        is_own = not self._version and (self.source.needs_checking or any(map(has_unversioned_steps, inputs)))
+        is_own = not version and (self.source.needs_checking or any(map(tasks.has_unversioned_steps, inputs)))
         self.file = own_cache if is_own else cache.cache_file()
         self.is_stale = False
         self._failure: str | None = None
@@ -147,14 +128,11 @@ class _Need:
         for output in self.source.outputs():
             trusted = _in_memory.get({}).get(f"{self.identity}, {output}", {})
             absent = [key for key in self.inputs if key not in trusted]
-            stored = cache.fetch(self._section(output), absent, self.file) if self.file else {}
+            stored = cache.fetch(f"{self._section}, {output}", absent, self.file) if self.file else {}
             self._entries[output] = {key: trusted[key] for key in self.inputs if key in trusted}
             self._entries[output] |= {key: _from_bytes(value) for key, value in stored.items()}
             sample = random.Random().sample(list(stored), min(_CHECKED, len(stored))) if is_own else ()
             self.pending.update(self.inputs.keys() - self._entries[output].keys(), sample)
-
-    def _section(self, output: str) -> str:
-        return f"{self.identity}, {self._version}, {output}"
 
     def take(self, key: str, result: Mapping[str, Entry] | str) -> dict[tuple[str, str], bytes]:
         """Returns what is to be stored. An entry that was there stays, unless it differs: then all are pending."""
@@ -168,7 +146,9 @@ class _Need:
         kept = {} if self.is_stale else known
         for output, rows in self._entries.items():
             rows[key] = kept.get(output, result[output])
-        return {(self._section(name), key): _to_bytes(result[name]) for name in result.keys() - kept.keys()}
+        return {
+            (f"{self._section}, {name}", key): _to_bytes(result[name]) for name in result.keys() - kept.keys()
+        }
 
     def _differ(self, stored: Entry, fresh: Entry) -> bool:
         """Steps are judged by their pixels, as a network's rounding depends on the batch, most of all in bfloat16."""
@@ -207,7 +187,6 @@ def _from_bytes(stored: bytes) -> Entry:
 
 def _compute(needs: list[_Need], places: Places) -> None:
     """Gives each need the results for its pending keys, and stores them as they come."""
-    needs = [need for need in needs if need.pending]
     unsaved: dict[Path | None, dict[tuple[str, str], bytes]] = defaultdict(dict)
     total, saved_at = len({(need.identity, key) for need in needs for key in need.pending}), time.monotonic()
 
@@ -215,7 +194,7 @@ def _compute(needs: list[_Need], places: Places) -> None:
         for file in filter(None, list(unsaved)):
             cache.keep(unsaved.pop(file), file)
 
-    with progress(total, "Extracting features", "vector") if needs else nullcontext() as bar:
+    with progress(total, "Extracting features", "vector") as bar:
         try:
             for identity, key, result in _outcomes(needs, places):
                 for need in needs:
@@ -230,21 +209,21 @@ def _compute(needs: list[_Need], places: Places) -> None:
 
 
 def _outcomes(needs: list[_Need], places: Places) -> Iterator[Outcome]:
-    """Plain functions run where the grid does. Networks run a few at a time, in a process of their own."""
+    """Networks run first, since their weights may lack: a few at a time, in a process of their own."""
     plain = [need for need in needs if not need.source.is_network]
-    networks = {need.identity: need.source for need in needs if need.source.is_network}
-    for network in () if places.remote else networks.values():
-        network.prepare()
+    networks = list(dict.fromkeys(need.identity for need in needs if need.source.is_network))
     # A worker of a grid has its share of the cores in OMP_NUM_THREADS.
     threads = min(places.threads or int(os.environ.get("OMP_NUM_THREADS") or cpu_count()), _MOST_THREADS)
-    is_threaded = places.map is builtins.map and all(need.source.is_thread_safe for need in plain)
-    for outcomes in places.map(run, _tasks(plain, places, threads if is_threaded else 1)) if plain else ():
-        yield from outcomes
     for start in range(0, len(networks), NETWORKS_HELD):
-        some = [need for need in needs if need.identity in list(networks)[start : start + NETWORKS_HELD]]
+        some = [need for need in needs if need.identity in networks[start : start + NETWORKS_HELD]]
         with nullcontext(places.map) if places.remote else places.networks() as map_tasks:
-            for outcomes in map_tasks(run, _tasks(some, places, 1 if places.remote else threads)):
+            for outcomes in map_tasks(tasks.run, _tasks(some, places, 1 if places.remote else threads)):
                 yield from outcomes
+    is_threaded = places.map is builtins.map and all(need.source.is_thread_safe for need in plain)
+    for outcomes in (
+        places.map(tasks.run, _tasks(plain, places, threads if is_threaded else 1)) if plain else ()
+    ):
+        yield from outcomes
 
 
 def _tasks(needs: list[_Need], places: Places, threads: int) -> Iterator[Task]:

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from typing import Any, ClassVar, Self
@@ -38,32 +39,33 @@ class _Fixed(ImageStep):
         return self._edited
 
 
+@dataclass(eq=False, repr=False)
 class Resize(_Fixed):
     """To `size` × `size` pixels. Another shape is made square by `mode`: `stretch`, `crop` or `pad`."""
 
     _limits: ClassVar = {"size": int, "mode": _FITS}
 
-    def __init__(self, size: int = 224, mode: str = "stretch") -> None:
-        self.size = size
-        self.mode = mode
+    size: int = 224
+    mode: str = "stretch"
 
     def _edited(self, pixels: np.ndarray) -> Image.Image:
         return _FITS[self.mode](Image.fromarray(pixels), (int(self.size),) * 2, Image.Resampling.BICUBIC)
 
 
+@dataclass(eq=False, repr=False)
 class CenterCrop(_Fixed):
     """The middle of the image: `share` of its width and of its height."""
 
     _limits: ClassVar = {"share": 1}
 
-    def __init__(self, share: float = 0.8) -> None:
-        self.share = share
+    share: float = 0.8
 
     def _edited(self, pixels: np.ndarray) -> np.ndarray:
         top, left = (min(round(side * (1 - self.share) / 2), (side - 1) // 2) for side in pixels.shape[:2])
         return pixels[top : pixels.shape[0] - top, left : pixels.shape[1] - left]
 
 
+@dataclass(eq=False, repr=False)
 class Denoise(_Fixed):
     """A `median` or `gaussian` filter whose radius or sigma is `strength` pixels, or `total_variation`.
 
@@ -72,9 +74,8 @@ class Denoise(_Fixed):
 
     _limits: ClassVar = {"method": ("median", "gaussian", "total_variation"), "strength": 50}
 
-    def __init__(self, method: str = "median", strength: float = 1) -> None:
-        self.method = method
-        self.strength = strength
+    method: str = "median"
+    strength: float = 1
 
     def _edited(self, pixels: np.ndarray) -> np.ndarray:
         channels = np.atleast_3d(pixels)
@@ -86,20 +87,21 @@ class Denoise(_Fixed):
         return restoration.denoise_tv_chambolle(channels, self.strength / 10, channel_axis=2)
 
 
+@dataclass(eq=False, repr=False)
 class CLAHE(_Fixed):
     """Contrast-limited adaptive histogram equalisation on `tiles` × `tiles` regions; in colour, of the brightness."""
 
     _limits: ClassVar = {"clip_limit": 1, "tiles": int}
 
-    def __init__(self, clip_limit: float = 0.01, tiles: int = 8) -> None:
-        self.clip_limit = clip_limit
-        self.tiles = tiles
+    clip_limit: float = 0.01
+    tiles: int = 8
 
     def _edited(self, pixels: np.ndarray) -> np.ndarray:
         kernel = [max(1, side // self.tiles) for side in pixels.shape[:2]]
         return exposure.equalize_adapthist(pixels, kernel, self.clip_limit)
 
 
+@dataclass(eq=False, repr=False)
 class Augment(TakesImages):
     """Adds `copies` altered copies of each training image, and leaves all other images alone.
 
@@ -109,19 +111,11 @@ class Augment(TakesImages):
 
     _limits: ClassVar = {"copies": int, "zoom": 1}
 
-    def __init__(
-        self,
-        copies: int = 1,
-        turn: bool = True,
-        zoom: float = 1.0,
-        jitter: float = 0.0,
-        random_state: int | None = None,
-    ) -> None:
-        self.copies = copies
-        self.turn = turn
-        self.zoom = zoom
-        self.jitter = jitter
-        self.random_state = random_state
+    copies: int = 1
+    turn: bool = True
+    zoom: float = 1.0
+    jitter: float = 0.0
+    random_state: int | None = None
 
     def check(self) -> None:
         super().check()
@@ -134,14 +128,9 @@ class Augment(TakesImages):
         """An image's copies depend on it and the seed alone, so all folds share their features."""
         self.check()
         images = references(X)
-        settings = {
-            "turn": self.turn,
-            "zoom": self.zoom,
-            "jitter": self.jitter,
-            "seed": self.random_state or 0,
-        }
+        settings = (self.turn, self.zoom, self.jitter, self.random_state or 0)
         edits = [
-            Edit(f"Augment 1, {settings}, copy {copy}", partial(_altered, copy=copy, **settings))
+            Edit(f"Augment 2, {settings}, copy {copy}", partial(_altered, copy, *settings))
             for copy in range(self.copies)
         ]
         self.sample_indices_ = np.tile(np.arange(len(images)), self.copies + 1)
@@ -150,7 +139,7 @@ class Augment(TakesImages):
         return np.fromiter([*images, *copies], object), labels[self.sample_indices_]
 
 
-def _altered(pixels: np.ndarray, copy: int, turn: Any, zoom: Any, jitter: Any, seed: Any) -> np.ndarray:
+def _altered(copy: int, turn: bool, zoom: float, jitter: float, seed: int, pixels: np.ndarray) -> np.ndarray:
     own = [seed, zlib.crc32(np.ascontiguousarray(pixels).data)]
     ways = [*np.random.default_rng(own).permutation(list(Image.Transpose) if turn else [0]), None]
     image, random = Image.fromarray(pixels), np.random.default_rng([*own, copy + 1])

@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -14,7 +15,15 @@ from pipequant.features.checkpoints import commit_of, folder_digest
 from pipequant.features.torch_networks import POOLINGS, VERSION, Backbone, Model, SentenceEncoder
 
 
+@dataclass(eq=False, repr=False)
 class _FromCheckpoint(Extractor):
+    model: str
+    _: KW_ONLY
+    revision: str | None = None
+    precision: str = "auto"
+    device: str | None = None
+    trust_remote_code: bool = False
+
     is_network = is_thread_safe = True
     _limits: ClassVar = {"precision": ("auto", "float32", "bfloat16", "float16")}
 
@@ -53,6 +62,7 @@ class _FromCheckpoint(Extractor):
         return f"{weights}, {model.precision}, own code {model.trust_remote_code}, {VERSION}, {_versions()}"
 
 
+@dataclass(eq=False, repr=False)
 class Pretrained(_FromCheckpoint):
     """A vision model's features, through `transformers` and with the model's own preprocessing.
 
@@ -61,23 +71,9 @@ class Pretrained(_FromCheckpoint):
     With a `size`, the whole image is resized to that square, in place of the model's own resizing and cropping.
     """
 
-    def __init__(
-        self,
-        model: str = "facebook/dinov2-small",
-        pooling: str = "default",
-        size: int | None = None,
-        revision: str | None = None,
-        precision: str = "auto",
-        device: str | None = None,
-        trust_remote_code: bool = False,
-    ) -> None:
-        self.model = model
-        self.pooling = pooling
-        self.size = size
-        self.revision = revision
-        self.precision = precision
-        self.device = device
-        self.trust_remote_code = trust_remote_code
+    model: str = "facebook/dinov2-small"
+    pooling: str = "default"
+    size: int | None = None
 
     def check(self) -> None:
         super().check()
@@ -95,6 +91,7 @@ class Pretrained(_FromCheckpoint):
         return Backbone(self._model(), self.size and int(self.size))
 
 
+@dataclass(eq=False, repr=False)
 class SentenceEmbedding(_FromCheckpoint):
     """Each text's embedding, of length 1, through `sentence-transformers`.
 
@@ -103,21 +100,8 @@ class SentenceEmbedding(_FromCheckpoint):
 
     takes_images = False
 
-    def __init__(
-        self,
-        model: str = "sentence-transformers/all-MiniLM-L6-v2",
-        non_negative: bool = False,
-        revision: str | None = None,
-        precision: str = "auto",
-        device: str | None = None,
-        trust_remote_code: bool = False,
-    ) -> None:
-        self.model = model
-        self.non_negative = non_negative
-        self.revision = revision
-        self.precision = precision
-        self.device = device
-        self.trust_remote_code = trust_remote_code
+    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    non_negative: bool = False
 
     def check(self) -> None:
         super().check()

@@ -1,6 +1,7 @@
 """Extractors that need no network: texture, raw pixels and the user's own function."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from typing import Any, ClassVar
@@ -13,14 +14,14 @@ from pipequant.features.base import Extractor
 from pipequant.hashing import code_digest
 
 
+@dataclass(eq=False, repr=False)
 class Haralick(Extractor):
     """The 13 Haralick texture features of the grey image at `distance` pixels, averaged over directions."""
 
     is_thread_safe = True
     _limits: ClassVar = {"distance": int}
 
-    def __init__(self, distance: int = 1) -> None:
-        self.distance = distance
+    distance: int = 1
 
     def function(self) -> Callable[[np.ndarray], Any]:
         return self._texture
@@ -37,15 +38,15 @@ class Haralick(Extractor):
         return haralick(np.array(grey), distance=distance, return_mean=True)
 
 
+@dataclass(eq=False, repr=False)
 class Pixels(Extractor):
     """The image resized to `size` × `size`, grey unless `colour`, as values from 0 to 1."""
 
     is_thread_safe = True
     _limits: ClassVar = {"size": int}
 
-    def __init__(self, size: int = 32, colour: bool = False) -> None:
-        self.size = size
-        self.colour = colour
+    size: int = 32
+    colour: bool = False
 
     def function(self) -> Callable[[np.ndarray], Any]:
         return self._resized
@@ -58,21 +59,16 @@ class Pixels(Extractor):
         return np.asarray(image.resize((int(self.size),) * 2, Image.Resampling.BILINEAR)) / 255
 
 
+@dataclass(eq=False, repr=False)
 class OwnFunction:
     """The user's function of `pixels`: uint8, height × width if grey, else height × width × 3.
 
     A new table computes its results afresh. A `version` vouches for them, so that all tables share them.
     """
 
-    def __init__(
-        self,
-        func: Callable[..., Any],
-        kw_args: dict[str, Any] | None = None,
-        version: str | int | None = None,
-    ) -> None:
-        self.func = func
-        self.kw_args = kw_args
-        self.version = version
+    func: Callable[..., Any]
+    kw_args: dict[str, Any] | None = None
+    version: str | int | None = None
 
     def check(self) -> None:
         if not callable(self.func):

@@ -1,6 +1,7 @@
 """Stain normalisation: gives every image the colours of a typical training image."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from typing import Any, ClassVar, Self
@@ -13,14 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 from pipequant.errors import PipequantError
 from pipequant.features.base import Extractor, ImageStep
 
-_SIDE = 256
-"""Colours are measured on an image reduced to this size at most."""
-_STRIP = 64
-_LEAST_STAINED = 100
-_LEAST_DENSITY = 0.15
-"""Below this, in any channel, Macenko's method counts a pixel as background."""
+_SIDE = 256  # colours are measured on an image reduced to this size at most
+_STRIP, _LEAST_STAINED = 64, 100  # rows of pixels, and pixels
+_LEAST_DENSITY = 0.15  # below this, in any channel, Macenko's method counts a pixel as background
 
 
+@dataclass(eq=False, repr=False)
 class NormaliseStain(ImageStep):
     """The reference is the training image whose colours are nearest to the training images' median.
 
@@ -30,8 +29,7 @@ class NormaliseStain(ImageStep):
 
     _limits: ClassVar = {"method": ("reinhard", "macenko")}
 
-    def __init__(self, method: str = "reinhard") -> None:
-        self.method = method
+    method: str = "reinhard"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         images = super().fit(X).inputs(X)
@@ -52,13 +50,13 @@ class NormaliseStain(ImageStep):
         return partial(_reinhard if self.method == "reinhard" else _macenko, reference=self.reference_)
 
 
+@dataclass(eq=False, repr=False)
 class _Colours(Extractor):
     """What a method needs to know of its reference, for each image. Being features, they are cached."""
 
     is_thread_safe = True
 
-    def __init__(self, method: str) -> None:
-        self.method = method
+    method: str
 
     def identity(self) -> str:
         return f"{self.method} 1, scikit-image {version('scikit-image')}"

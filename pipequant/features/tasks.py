@@ -53,9 +53,6 @@ class _PlainFunction(Network):
         return _row(features)
 
 
-Function = Callable[[np.ndarray], Any] | Network
-
-
 class Task(NamedTuple):
     functions: dict[str, bytes]
     """Pickled, by their extractors' identities."""

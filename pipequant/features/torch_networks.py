@@ -56,10 +56,8 @@ class Model:
         }
 
     @property
-    def dtype(self) -> Any:
-        import torch
-
-        return torch.bfloat16 if self.precision == "auto" else getattr(torch, self.precision)
+    def dtype(self) -> str:
+        return "bfloat16" if self.precision == "auto" else self.precision
 
     def place(self) -> Any:
         """The user's device, else a GPU where there is one."""
@@ -144,7 +142,7 @@ def _backbone(model: Model) -> tuple[Any, Any, bool]:
         network, loaded = load(dtype=model.dtype)
         # bfloat16 changes ResNet-50's features by a tenth, and DINOv2's by a fiftieth.
         if model.precision == "auto" and any(isinstance(m, torch.nn.BatchNorm2d) for m in network.modules()):
-            network, loaded = load(dtype=torch.float32)
+            network, loaded = load(dtype="float32")
         # What a checkpoint lacks is drawn at random. A classifier's often lacks the pooler, which it never used.
         missing = sorted(loaded["missing_keys"])
         if untrained := [key for key in missing if "pooler" not in key and "mask_token" not in key]:
@@ -190,10 +188,11 @@ class SentenceEncoder(Network):
 @collector_paused()
 def _sentence_model(model: Model) -> Any:
     with _loading(model):
+        import torch
         from sentence_transformers import SentenceTransformer
 
         network = SentenceTransformer(model.name, device=str(model.place()), **model.source)
-        return network.to(model.dtype).eval()
+        return network.to(getattr(torch, model.dtype)).eval()
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import mahotas
 import numpy as np
 import pytest
 from material import needs
-from pictures import class_folders, picture, save
+from pictures import class_folders, extracted, picture, save
 from PIL import Image
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -22,14 +22,9 @@ from pipequant import cache as store
 from pipequant.data import images
 from pipequant.data.datasets import load_dataset
 from pipequant.data.scanning import references
-from pipequant.features import VGG16, Haralick, InceptionV3, PerImage, Pixels, base
-from pipequant.features.feature_cache import Places, Request, extract, extract_each
+from pipequant.features import VGG16, Haralick, InceptionV3, PerImage, Pixels, base, cnn
 
 REFERENCE = Path(__file__).parents[1] / "files/cnn-reference"
-
-
-def extract_timed(extractors, X):
-    return extract_each([Request(each, each.inputs(X)) for each in extractors])
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +51,7 @@ def test_both_networks_match_timm_with_the_same_bits_in_any_company(tmp_path, mo
     needs("tensorflow")
     expected = json.loads((REFERENCE / "features.json").read_text())
     paths = [REFERENCE / name for name in expected]
-    together = extract([VGG16(), InceptionV3()], paths, Places(threads=2))
+    together = [found.features for found in extracted([VGG16(), InceptionV3()], paths, threads=2)]
     for found, network in zip(together, ("vgg16", "inception_v3"), strict=True):
         for row, reference in zip(found, expected.values(), strict=True):
             assert np.abs(row - reference[network]).max() < 1e-3 * max(reference[network])
@@ -66,14 +61,14 @@ def test_both_networks_match_timm_with_the_same_bits_in_any_company(tmp_path, mo
     for file in InceptionV3().function().files():
         (folder / file.name).symlink_to(file)
     monkeypatch.setenv("PIPEQUANT_CACHE", str(tmp_path / "another"))
-    alone = extract([VGG16(), InceptionV3(str(folder.parent))], paths[1:], Places(threads=1))
-    assert all(np.array_equal(a[1], b[0]) for a, b in zip(together, alone, strict=True))
+    alone = extracted([VGG16(), InceptionV3(str(folder.parent))], paths[1:], threads=1)
+    assert all(np.array_equal(a[1], b.features[0]) for a, b in zip(together, alone, strict=True))
 
 
 def test_a_missing_extra_is_named_before_any_work(monkeypatch, decoded):
     monkeypatch.setattr(base, "find_spec", lambda name: None)
     with pytest.raises(PipequantError, match=r"pipequant\[cnn\]"):
-        extract([Haralick(), VGG16()], [REFERENCE / "grey.png"])
+        VGG16().transform([REFERENCE / "grey.png"])
     assert not decoded
 
 
@@ -86,17 +81,18 @@ def test_missing_weights_are_named_before_any_work(tmp_path, monkeypatch):
         raise ConnectionError
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    cnn._load.cache_clear()
     with pytest.raises(PipequantError, match="PIPEQUANT_WEIGHTS"):
-        extract([Haralick(), VGG16()], [picture(0)], Places(lambda *_: pytest.fail("work has begun")))
+        extracted([Haralick(), VGG16()], [picture(0)], map=lambda *_: pytest.fail("work has begun"))
 
 
 def test_more_images_cost_only_themselves_and_each_is_decoded_once(tmp_path, decoded):
     folder, extractors = class_folders(tmp_path / "cells", 5), [Haralick(1), Haralick(2), Pixels(4)]
-    first = extract_timed(extractors, load_dataset(folder).X)
+    first = extracted(extractors, load_dataset(folder).X)
     assert len(decoded) == 2 * 10  # to check it, and to extract
     moved = shutil.move(folder, tmp_path / "moved")
     save(picture(77), moved / "wide/new.png")
-    second = extract_timed(extractors, load_dataset(moved).X)
+    second = extracted(extractors, load_dataset(moved).X)
     assert len(decoded) == 2 * 11
     for before, after in zip(first, second, strict=True):
         assert np.array_equal(before.features, after.features[:10])
@@ -114,7 +110,7 @@ def test_tasks_for_other_machines_carry_their_images_and_may_finish_in_any_order
         shutil.rmtree(tmp_path / "cells")
         return [function(each) for each in reversed(pickle.loads(sent))]
 
-    assert np.array_equal(extract([Haralick()], X, Places(elsewhere, remote=True))[0], expected)
+    assert np.array_equal(extracted([Haralick()], X, map=elsewhere, remote=True)[0].features, expected)
 
 
 def test_a_changed_function_is_not_served_old_features():
@@ -128,7 +124,7 @@ def test_a_changed_function_is_not_served_old_features():
 
 def test_a_failure_names_its_image_and_spares_other_extractors(tmp_path):
     paths = [save(picture(0), tmp_path / "good.png"), save(picture(0, size=3), tmp_path / "tiny.png")]
-    near, far, ragged = extract_timed([Haralick(1), Haralick(3), PerImage(np.ravel)], paths)
+    near, far, ragged = extracted([Haralick(1), Haralick(3), PerImage(np.ravel)], paths)
     assert near.features.shape == (2, 13)
     assert "tiny.png: 3 × 3 pixels are too few" in far.failure
     assert "tiny.png gives 9 and" in ragged.failure
@@ -138,7 +134,7 @@ def test_a_file_that_changes_during_a_run_does_not_poison_the_cache(tmp_path):
     X = references([save(picture(0), tmp_path / "a.png")])
     save(picture(1), tmp_path / "a.png")
     with pytest.raises(PipequantError, match="changed during the run"):
-        extract([Pixels()], X)
+        Pixels().transform(X)
 
 
 def test_a_damaged_cache_costs_only_time(capsys):

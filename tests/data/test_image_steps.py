@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pictures import class_folders, picture
+from pictures import class_folders, extracted, picture
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -26,7 +26,6 @@ from pipequant.features import (
     Pixels,
     Resize,
 )
-from pipequant.features.feature_cache import Places, extract
 
 
 @pytest.fixture(autouse=True)
@@ -161,14 +160,11 @@ def test_features_of_own_code_belong_to_their_table_unless_it_has_a_version(tmp_
     def brightest(white, table, version=None):
         file.write_text(str(white))
         calls.write_text("")
-        function, places = (
-            partial(with_white_from, file=file, calls=calls),
-            Places(own_cache=tmp_path / table),
-        )
-        if ahead:
-            edited = ImageFunction(function, version=version).transform(images)
-            return extract([Pixels(24)], edited, places)[0].max() * 255, len(calls.read_text())
-        return extract([PerImage(function, version=version)], images, places)[0].max(), len(calls.read_text())
+        function = partial(with_white_from, file=file, calls=calls)
+        extractor = Pixels(24) if ahead else PerImage(function, version=version)
+        inputs = ImageFunction(function, version=version).transform(images) if ahead else images
+        [found] = extracted([extractor], inputs, own_cache=tmp_path / table)
+        return found.features.max() * (255 if ahead else 1), len(calls.read_text())
 
     assert [brightest(200, table) for table in "aab"] == [(200, 30), (200, 8), (200, 30)]
     assert brightest(100, "a") == (100, 31)

@@ -5,13 +5,12 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from pictures import StandIn, class_folders, picture
+from pictures import StandIn, class_folders, extracted, picture
 from sklearn.linear_model import LogisticRegression
 
 import pipequant as pq
 from pipequant import PipequantError
 from pipequant.features import ImageFunction, tasks
-from pipequant.features.feature_cache import Places, extract
 
 IMAGES = [picture(seed) for seed in range(20)]
 MEANS = np.mean(IMAGES, axis=(1, 2))
@@ -34,7 +33,9 @@ def test_a_users_step_is_checked_by_its_pixels_and_not_by_the_networks_rounding(
     def features(white):
         (tmp_path / "white").write_text(str(white))
         step = ImageFunction(lambda pixels: pixels.clip(max=int((tmp_path / "white").read_text())))
-        return extract([StandIn()], step.transform(IMAGES), Places(threads=1, own_cache=tmp_path / "own"))[0]
+        return extracted([StandIn()], step.transform(IMAGES), threads=1, own_cache=tmp_path / "own")[
+            0
+        ].features
 
     assert np.array_equal(features(200), features(200))
     assert "computed again" not in capsys.readouterr().err
@@ -47,8 +48,8 @@ def test_no_task_needs_more_networks_than_a_process_holds():
     def counting(run, work):
         return (sizes.append(len(each.functions)) or run(each) for each in work)
 
-    places = Places(networks=lambda: nullcontext(counting), threads=1)
-    assert len(extract([StandIn(most) for most in range(1, 7)], IMAGES, places)) == 6
+    networks = [StandIn(most) for most in range(1, 7)]
+    assert len(extracted(networks, IMAGES, networks=lambda: nullcontext(counting), threads=1)) == 6
     assert sizes == [tasks.NETWORKS_HELD, 6 - tasks.NETWORKS_HELD]
 
 

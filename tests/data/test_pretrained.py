@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from material import needs
-from pictures import class_folders
+from pictures import class_folders, extracted
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_union
@@ -17,7 +17,6 @@ from pipequant.evaluators import grammar
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.features import Pixels, Pretrained, SentenceEmbedding, pretrained, torch_networks
 from pipequant.features.convolutions import speed_up
-from pipequant.features.feature_cache import Places, extract
 
 needs("torch", "transformers", "sentence_transformers")
 
@@ -65,7 +64,7 @@ def test_one_pass_gives_every_pooling_as_transformers_does(name, passes):
         output = AutoModel.from_pretrained(name)(**inputs)
     state = output.last_hidden_state
     places = state[:, 1:] if state.ndim == 3 else state.flatten(2).transpose(1, 2)
-    [own] = extract([Pretrained(name, precision="float32")], PATHS, Places(threads=1))
+    own = extracted([Pretrained(name, precision="float32")], PATHS, threads=1)[0].features
     both = Pretrained(name, "mean+max", precision="float32").transform(PATHS)
     assert own == pytest.approx(output.pooler_output.flatten(1).numpy(), abs=1e-3)
     assert both == pytest.approx(np.hstack([places.mean(1), places.amax(1)]), abs=1e-3)
