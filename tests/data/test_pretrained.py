@@ -106,7 +106,7 @@ def test_a_table_is_not_continued_in_another_precision(tmp_path, monkeypatch, is
 
     def definitions(precision):
         monkeypatch.setenv("PIPEQUANT_PRECISION", precision)
-        return load_pipeline(steps).fingerprints()
+        return load_pipeline(steps).fingerprints
 
     assert definitions("float32") != definitions("bfloat16")
     assert not load_pipeline(steps).is_pinned("extract", "vit")

@@ -66,9 +66,9 @@ def test_the_papers_pipeline():
         "transform": "none",
         "learner": "nearest_neighbor",
     }
-    extractor = pipeline.extractor(next(pipeline.configurations()))
+    extractor = pipeline.first_estimators()[0]
     assert (type(extractor), extractor.distance) == (Haralick, 1)
-    assert restored(pipeline).fingerprints() == pipeline.fingerprints()
+    assert restored(pipeline).fingerprints == pipeline.fingerprints
     assert '"pipequant.features.Haralick"' in json.dumps(pipeline.to_json())
 
 
@@ -177,16 +177,16 @@ def test_a_module_beside_the_file_travels_to_other_processes(load, tmp_path):
 )
 def test_fingerprints_follow_the_definition_and_not_the_values(load, tmp_path, module, text, is_same):
     (tmp_path / "mine.py").write_text(MINE)
-    before = load(USES_MINE).fingerprints()
+    before = load(USES_MINE).fingerprints
     (tmp_path / "mine.py").write_text(module)
-    after = load(text).fingerprints()
+    after = load(text).fingerprints
     assert (before["first"] == after["first"], before["learner"] == after["learner"]) == (is_same, True)
 
 
 def test_a_value_that_was_fixed_can_be_recognised_among_those_now_searched(load):
     before, after = load(SVM + "C = 2.0\ntol = [0.1]"), load(SVM + "C = [1.0, 2.0]\ntol = [0.1]")
     same = [
-        after.fingerprint_with("learner", "svm", {"C": C}) == before.fingerprints()["learner"]["svm"]
+        after.steps["learner"]["svm"].fixing({"C": C}).fingerprint() == before.fingerprints["learner"]["svm"]
         for C in (1.0, 2.0)
     ]
     assert same == [False, True]
@@ -201,11 +201,11 @@ def test_a_class_of_ones_own_has_the_same_fingerprint_in_another_process(load, t
         "        return super().fit(X, y) if 'a' in {'a', 'z', 'q'} else self\n"
     )
     pipeline = load('[learner.mine]\nuse = "mine.Mine"\n')
-    code = f"import sys, {load_pipeline.__module__} as p; print(p.load_pipeline(sys.argv[1]).fingerprints())"
+    code = f"import sys, {load_pipeline.__module__} as p; print(p.load_pipeline(sys.argv[1]).fingerprints)"
     other = subprocess.run(
         [sys.executable, "-c", code, tmp_path / "pipeline.toml"], capture_output=True, text=True
     )
-    assert other.stdout.strip() == str(pipeline.fingerprints())
+    assert other.stdout.strip() == str(pipeline.fingerprints)
 
 
 def test_functions_inside_objects_count_towards_a_digest():
@@ -223,7 +223,7 @@ def test_a_leading_function_is_applied_to_each_image(load, tmp_path):
         USES_MINE.replace('"mine.raised"', '"pipequant.features.PerImage"\nfunc = { ref = "mine.raised" }')
     )
     for pipeline in (wrapped, named):
-        extractor = pipeline.extractor(list(pipeline.configurations())[1])
+        extractor = built(pipeline)[1][0]
         assert (type(extractor), extractor.kw_args) == (PerImage, {"power": 2, "shift": 1})
 
 
@@ -323,7 +323,7 @@ def test_a_list_of_param_grids_scores_as_in_grid_search(chain):
     assert pipeline.size == len(ParameterGrid(GRIDS)) - 1  # one is named twice
     assert [each.name for each in pipeline.space.step("reduce").algorithms] == ["pca", "selectkbest", "pca_2"]
     assert {round(row["loss"], 10) for row in rows} == set((-search.cv_results_["mean_test_score"]).round(10))
-    assert load_pipeline(search).fingerprints() == pipeline.fingerprints()
+    assert load_pipeline(search).fingerprints == pipeline.fingerprints
     assert not hasattr(chain[0], "mean_")
 
 
@@ -366,7 +366,7 @@ def test_python_objects_and_their_stored_form(monkeypatch):
         "learner": {"tuned": GridSearchCV(GaussianNB(), {"var_smoothing": np.array([1.0])}, cv=KFold(2))},
     }
     pipeline = load_pipeline(steps)
-    assert len(set(pipeline.fingerprints()["first"].values())) == 3
+    assert len(set(pipeline.fingerprints["first"].values())) == 3
     frame = pd.DataFrame({"a": [1.0, 3.0]})
     assert [each[0].fit_transform(frame).iloc[1, 0] for each in built(restored(pipeline))] == [6, 9, 1]
     monkeypatch.setattr(stored, "_unnamed", {})

@@ -27,7 +27,7 @@ from pipequant.evaluators.sklearn.definitions.param_grid import parts_of
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.evaluators.sklearn.evaluator import SklearnEvaluator
 from pipequant.evaluators.sklearn.learners import library_of
-from pipequant.evaluators.sklearn.loading import refit_name, with_defaults
+from pipequant.evaluators.sklearn.loading import with_defaults
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.run.settings import PipelineOptions
 from pipequant.space import Configuration
@@ -65,7 +65,7 @@ class AsGivenEvaluator(SklearnEvaluator):
             options["scoring"] = check_scoring(search.estimator)
             if all(map(_has_usual_score, learners)) and not (is_routed and params):
                 options["scoring"] = _SCORE_METHODS.get(pipeline.task, options["scoring"])
-        scores = Scores(pipeline.task, options["scoring"], refit_name(search), calibrates=False)
+        scores = Scores(pipeline.task, options["scoring"], search.refit, calibrates=False)
         if not all(map(scores.can_score, learners)):
             raise PipequantError("A learner lacks the method that the scoring calls.")
         self._start(pipeline, scores, options)
@@ -90,12 +90,11 @@ class AsGivenEvaluator(SklearnEvaluator):
 
     def score_columns(self, returned: Iterable[str] = ()) -> dict[str | None, str]:
         """By each score's name its column; a lone score has None. `returned` are the keys of a function's dict."""
-        scoring = self._options["scoring"]
-        if isinstance(scoring, Mapping):
-            return {name: self._scores.column(name, scoring[name]) for name in self._search.scoring}
-        if returned:
-            return {name: self._scores.column(name) for name in returned}
-        return {None: self._scores.column(scoring, scoring) if isinstance(scoring, str) else "score"}
+        if isinstance(self._search.scoring, Mapping | list | tuple | set):
+            return {**self._scores.column_of}
+        return {name: self._scores.column(name) for name in returned} or {
+            None: next(iter(self._scores.column_of.values()))
+        }
 
 
 def _has_usual_score(learner: Any) -> bool:

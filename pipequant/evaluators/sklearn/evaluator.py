@@ -23,7 +23,7 @@ from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.evaluators.sklearn.extraction import EXTRACTIONS_HELD, Extraction, Extractions, Prepared
 from pipequant.evaluators.sklearn.folds import Fold, TrainingRows
-from pipequant.evaluators.sklearn.loading import facts_of, for_task, load_datasets, refit_name, with_defaults
+from pipequant.evaluators.sklearn.loading import facts_of, for_task, load_datasets, with_defaults
 from pipequant.evaluators.sklearn.planner import BATCH, Planner
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.features.preparation import check_suited
@@ -31,7 +31,7 @@ from pipequant.run.backlog import Backlog, chunks
 from pipequant.run.batches import failing, run_stage
 from pipequant.run.evaluator import Batch, Outcome, Scored, Stage
 from pipequant.run.settings import PipelineOptions, vouched
-from pipequant.space import Configuration, Space, Value
+from pipequant.space import Configuration, Value
 from pipequant.table.metadata import DatasetFacts, Evaluated, Metadata
 from pipequant.table.predictions.examples import Examples
 from pipequant.workers.jobs import Workers
@@ -48,29 +48,19 @@ class SklearnEvaluator:
         check_search(pipeline)
         self._given, options = (X, y), with_defaults(options, pipeline)
         read = load_pipeline(pipeline, param_grid=options.get("param_grid"), naive=options.get("naive"))
-        scores = Scores(read.task, options.get("scoring"), refit_name(pipeline))
+        scores = Scores(read.task, options.get("scoring"), getattr(pipeline, "refit", None))
         check_scoring(read.steps, scores)
         self._start(read, scores, options)
 
     def _start(self, pipeline: Pipeline, scores: Scores, options: PipelineOptions) -> None:
         self.pipeline, self._scores, self._options, self._seed = pipeline, scores, options, options["seed"]
+        self.space, self.size, self.configurations = pipeline.space, pipeline.size, pipeline.configurations
         self._training_rows: TrainingRows = "sample"
         self._data: dict[str, tuple[Dataset, Splits]] = {}
         self._facts: dict[str, DatasetFacts] = {}
         self._shared: Parcel | None = None
         self._materials: dict[tuple[str, Extraction | None], Parcel | str] = {}
         """By dataset and extraction, what the workers need, or why the extraction failed."""
-
-    @property
-    def space(self) -> Space:
-        return self.pipeline.space
-
-    @property
-    def size(self) -> int:
-        return self.pipeline.size
-
-    def configurations(self) -> Iterator[Configuration]:
-        return self.pipeline.configurations()
 
     def siblings(self, configuration: Configuration) -> Iterator[Configuration]:
         return self._planner.siblings(configuration)
@@ -132,7 +122,7 @@ class SklearnEvaluator:
             scores = digest([scores, "all training rows"])
         metric, maximized = self._scores.among(columns)
         return Metadata(
-            origin=Evaluated(None, self.pipeline.fingerprints(), scores),
+            origin=Evaluated(None, self.pipeline.fingerprints, scores),
             space=self.space,
             metric=metric,
             maximized=maximized,
@@ -142,7 +132,7 @@ class SklearnEvaluator:
         )
 
     def fingerprint_with(self, step: str, algorithm: str, fixed: Mapping[str, Value]) -> str:
-        return self.pipeline.fingerprint_with(step, algorithm, fixed)
+        return self.pipeline.steps[step][algorithm].fixing(fixed).fingerprint()
 
     def unvouched(self) -> list[tuple[str, str]]:
         scoring = encode([self._options.get("scoring"), self._options.get("fit_params")])
@@ -188,11 +178,9 @@ class SklearnEvaluator:
         """Pack what these need, in place of older ones. Returns the seconds of extraction that went into it."""
         dataset, splits = self._data[backlog.dataset]
         wanted = [(dataset.name, each) for each in extractions]
-        others = [each for each in self._materials if each not in wanted]
-        for number, old in enumerate(reversed(others), len(wanted)):
-            if number >= EXTRACTIONS_HELD or old[0] != dataset.name:
-                del self._materials[old]
-
+        older = [key for key in self._materials if key not in wanted and key[0] == dataset.name]
+        kept = [*wanted, *reversed(older)][:EXTRACTIONS_HELD]
+        self._materials = {key: material for key, material in self._materials.items() if key in kept}
         lacking = [each for name, each in wanted if (name, each) not in self._materials]
         prepared = self._extractions.prepare(
             lacking, dataset, splits, workers, backlog.dry_run, backlog.folder

@@ -24,36 +24,19 @@ from pipequant.table.metadata import DatasetFacts
 
 _READING = ("target", "groups", "sample_weight", "drop", "keep", "missing", "test", "near_copies")
 """The options that go straight to `load_dataset`."""
+_SOURCE = str | os.PathLike | Dataset
 
 
 def with_defaults(options: PipelineOptions, pipeline: Any) -> PipelineOptions:
     """A `GridSearchCV` given as the pipeline brings its own `cv` and `scoring`."""
-    own = {} if searched_by(pipeline) is None else _options_of(pipeline)
-    complete: Any = (
-        {"cv": 5, "test_size": 0.2} | {k: v for k, v in own.items() if v is not None} | {**options}
-    )
+    own = {name: getattr(pipeline, name) for name in ("cv", "scoring") if searched_by(pipeline) is not None}
+    complete: Any = {"cv": 5, "test_size": 0.2, **{k: v for k, v in own.items() if v is not None}, **options}
     if options.get("time_order") and not isinstance(complete["cv"], TimeSeriesSplit):
         if not isinstance(folds := complete["cv"], int) or folds < 2:
             raise PipequantError(f"With time_order, cv is a number of 2 or more folds, and not {folds!r}.")
         complete["cv"] = TimeSeriesSplit(int(folds))
     named = FitArguments(options.get("sample_weight"), options.get("fit_params")).named
     return complete | {"sample_weight": named.pop(WEIGHT, None), "fit_params": named}
-
-
-def refit_name(pipeline: Any) -> str | None:
-    """The score by which a `GridSearchCV` picks its best, if it names one."""
-    refit = None if searched_by(pipeline) is None else pipeline.refit
-    return refit if isinstance(refit, str) else None
-
-
-def _options_of(search: Any) -> dict[str, Any]:
-    """Of several scorers, the one that `refit` names comes first, and so becomes the table's metric."""
-    scoring = search.scoring
-    if isinstance(scoring, list | tuple | set):
-        scoring = {name: name for name in (sorted(scoring) if isinstance(scoring, set) else scoring)}
-    if isinstance(scoring, Mapping) and search.refit in scoring:
-        scoring = {search.refit: scoring[search.refit], **scoring}
-    return {"cv": search.cv, "scoring": scoring}
 
 
 def load_datasets(
@@ -83,13 +66,9 @@ def load_datasets(
 
 def _sources(data: Any, y: Any, name: Any) -> list[tuple[Any, Any]]:
     """With their names, if given. `data` is one dataset, a list of files and folders, or a dict of datasets."""
-    is_list = isinstance(data, list | tuple) and all(
-        isinstance(one, str | os.PathLike | Dataset) for one in data
-    )
-    names, sources = (
-        [name] if isinstance(name, str) else list(name or ()),
-        data if is_list and y is None else [data],
-    )
+    names, sources = [name] if isinstance(name, str) else list(name or ()), [data]
+    if y is None and isinstance(data, list | tuple) and all(isinstance(one, _SOURCE) for one in data):
+        sources = list(data)
     if y is None and isinstance(data, Mapping) and not hasattr(data, "target"):
         names, sources = list(map(str, data)), list(data.values())
     if not sources:

@@ -148,8 +148,7 @@ class Planner:
     def evaluate(self, batch: Iterable[Configuration], fold: Fold) -> Iterator[Row]:
         """One row for each configuration, as it finishes. An estimator that raises gives a row that says so."""
         jobs = list(map(self._job, batch))
-        if fold.extracted and getattr(jobs[0].links[0].estimator, "stateless", False):
-            jobs = _advanced(jobs)
+        jobs = _advanced(jobs) if fold.extracted else jobs
         work = chain.from_iterable(
             self._descend(alike, self._root(fold.seen_by(alike[0].links[0].estimator)))
             for alike in _grouped(jobs, lambda job: fold.is_kernel_for(job.links[0].estimator))

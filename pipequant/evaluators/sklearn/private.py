@@ -24,12 +24,10 @@ _LARGEST_SEED = np.iinfo(np.int32).max
 _SVM_PARAMETERS = ("C", "nu", "epsilon", "tol", "shrinking", "cache_size", "max_iter", "degree", "coef0")
 
 
-def parts_of_scorer(scorer: Any) -> tuple[Any, tuple[str, ...] | None]:
-    """The metric inside a scorer from `make_scorer`, and the model's methods that it tries; None if unknown."""
-    methods = getattr(scorer, "_response_method", None)
-    if methods is not None:
-        methods = (methods,) if isinstance(methods, str) else tuple(methods)
-    return getattr(scorer, "_score_func", scorer), methods
+def parts_of_scorer(scorer: Any) -> tuple[Any, tuple[str, ...]]:
+    """The metric inside a scorer from `make_scorer`, and the model's methods that it tries, if known."""
+    methods = getattr(scorer, "_response_method", ())
+    return getattr(scorer, "_score_func", scorer), (methods,) if isinstance(methods, str) else tuple(methods)
 
 
 def has_valid_parameters(estimator: Any) -> bool:

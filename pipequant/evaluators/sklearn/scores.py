@@ -50,24 +50,22 @@ Row = dict[str, Any]
 
 class _Scorer(NamedTuple):
     function: Callable[..., Any]
-    methods: tuple[str, ...] | None
-    """Those of a model, of which it calls the first that exists. None if it may use the model in any way."""
+    methods: tuple[str, ...]
+    """Those of a model, of which it calls the first that exists. Empty if it may use the model in any way."""
     is_weighted: bool
 
 
 class Scores:
     """Which scores a table holds, and how to compute them.
 
-    `metric` names the default one among those that a scorer returns as a dict. Unless it `calibrates`,
+    The default one is that which a search's `refit` names, or else the first. Unless it `calibrates`,
     a classifier without probabilities is scored as it is.
     """
 
-    def __init__(
-        self, task: str, scoring: Any = None, metric: str | None = None, calibrates: bool = True
-    ) -> None:
-        self.task, self._calibrates = task, calibrates
-        self._own = _BUILT_IN[task]
-        self._asked = {self.column(name, scorer): scorer for name, scorer in _named(scoring).items()}
+    def __init__(self, task: str, scoring: Any = None, refit: object = None, calibrates: bool = True) -> None:
+        self.task, self._calibrates, self._own, named = task, calibrates, _BUILT_IN[task], _named(scoring)
+        self.column_of = {name: self.column(name, scorer) for name, scorer in named.items()}
+        self._asked = {self.column_of[name]: scorer for name, scorer in named.items()}
         added = {name: scorer for name, scorer in self._asked.items() if name not in self._own}
         known = _KNOWN.get(task, {})
         self._known = {k: known[v] for k, v in added.items() if isinstance(v, str) and v in known}
@@ -75,7 +73,10 @@ class Scores:
         self._methods = [scorer.methods for scorer in self._scorers.values() if scorer.methods]
         self._is_open = callable(scoring) and not self._scorers["score"].methods
         self.fingerprint = digest(sorted(added.items()))
-        self.metric = self.column(metric) if self._is_open and metric else next(iter(self._asked), "loss")
+        is_named = isinstance(refit, str) and (refit in named or self._is_open)
+        self.metric = (
+            self.column(str(refit), named.get(str(refit))) if is_named else [*self._asked, "loss"][0]
+        )
         declared = [] if self._is_open else list(added)
         self.columns = _columns([*self._own, *declared])
         """Less those of a lone function, which are known only once it has returned a number or a dict."""
@@ -151,7 +152,7 @@ class Scores:
     def _by_scorers(self, answers: Answers | None, model: Any, X: Any, part: str, truth: Truth) -> Row:
         scorers, scores = self._scorers, {}
         if self.task == "unsupervised" and hasattr(model, "score"):
-            scorers = {"loss": _Scorer(_own_loss, None, _takes_weights(links(model)[-1].score)), **scorers}
+            scorers = {"loss": _Scorer(_own_loss, (), _takes_weights(links(model)[-1].score)), **scorers}
         for name, scorer in scorers.items():
             if answers and scorer.methods:
                 given = [stand_in(answers.of, answers.classes), X]
@@ -181,32 +182,28 @@ def _columns(metrics: Sequence[str] | Mapping[str, Any]) -> list[str]:
 
 
 def _named(scoring: Any) -> dict[str, Any]:
-    if scoring is None:
-        return {}
-    if isinstance(scoring, Mapping):
-        return dict(scoring)
+    if isinstance(scoring, Mapping | None):
+        return dict(scoring or {})
     if isinstance(scoring, set):
         scoring = sorted(scoring, key=str)
     listed = scoring if isinstance(scoring, list | tuple) else [scoring]
-    if sum(not isinstance(each, str) for each in listed) > 1:
+    if sum(not isinstance(scorer, str) for scorer in listed) > 1:
         raise PipequantError("Several scorers need names. Pass scoring={'name': scorer, ...}.")
-    return {each if isinstance(each, str) else "score": each for each in listed}
+    return {scorer if isinstance(scorer, str) else "score": scorer for scorer in listed}
 
 
 def _scorer(name: str, scorer: Any) -> _Scorer:
     if isinstance(scorer, str) and scorer not in get_scorer_names():
         raise unknown("scorer", scorer, get_scorer_names())
-    if not isinstance(scorer, str) and not callable(scorer):
-        raise PipequantError(f"{scorer!r} is no scorer. Give a scorer's name, or one from make_scorer.")
     try:
         function = check_scoring(scoring=scorer)
     except ValueError as problem:
-        raise PipequantError(f"The scorer {name!r} can't be used: {problem}") from problem
-    if type(function) is not _STANDARD_SCORER:
-        return _Scorer(function, None, _takes_weights(function))
-    metric, methods = private.parts_of_scorer(function)
-    is_answered = methods and "predict_log_proba" not in methods
-    return _Scorer(function, methods if is_answered else None, _takes_weights(metric))
+        raise PipequantError(
+            f"{name} is no scorer. Give a name, or one from make_scorer. {problem}"
+        ) from problem
+    is_standard = type(function) is _STANDARD_SCORER
+    metric, methods = private.parts_of_scorer(function) if is_standard else (function, ())
+    return _Scorer(function, () if "predict_log_proba" in methods else methods, _takes_weights(metric))
 
 
 def _takes_weights(function: Callable[..., Any]) -> bool:

@@ -46,7 +46,7 @@ class Pipeline:
     def __post_init__(self) -> None:
         """The user's code is described now, while its modules are the ones that are imported."""
         self.space, self.task = space_of(self.steps), checked_task(self.steps)
-        self._fingerprints = {
+        self.fingerprints = {
             step: {name: definition.fingerprint() for name, definition in algorithms.items()}
             for step, algorithms in self.steps.items()
         }
@@ -123,13 +123,6 @@ class Pipeline:
         steps[-1] = steps[-1][0], _ending_in(steps[-1][1], learner)
         return sklearn_pipeline.Pipeline([(step, _without_samplers(built)) for step, built in steps])
 
-    def extractor(self, configuration: Mapping[str, Value]) -> Any:
-        """The first estimator if it learns nothing from the data, so that its output can be cached."""
-        for step in self.steps:
-            if found := links(self.build_step(step, configuration)):
-                return found[0] if getattr(found[0], "stateless", False) else None
-        return None
-
     def is_pinned(self, step: str, algorithm: str) -> bool:
         """Whether it loads no weights that can change while its definition stays the same."""
         return all(getattr(part, "is_pinned", True) for part in self.steps[step][algorithm].parts())
@@ -143,14 +136,6 @@ class Pipeline:
     def for_images(self, example: ImageRef | None = None) -> Pipeline:
         """The pipeline with each plain function that meets images applied to one at a time."""
         return replace(self, steps=per_image(self.steps, example))
-
-    def fingerprints(self) -> dict[str, dict[str, str]]:
-        """By step and algorithm, a digest of its definition, less the values that are searched."""
-        return self._fingerprints
-
-    def fingerprint_with(self, step: str, algorithm: str, fixed: Mapping[str, Value]) -> str:
-        """The algorithm's fingerprint if these hyperparameters were fixed at these values."""
-        return self.steps[step][algorithm].fixing(fixed).fingerprint()
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -50,7 +50,7 @@ def pipeline_for(table: Table, configuration: Configuration, dataset: Dataset, g
         algorithm = step.algorithm(str(configuration[step.name]))
         if lacking := step.columns(algorithm).keys() - configuration.keys():
             raise PipequantError(f"The table has no column {min(lacking)}. Pass the pipeline that filled it.")
-        now = pipeline.fingerprints()[step.name][algorithm.name]
+        now = pipeline.fingerprints[step.name][algorithm.name]
         if then.get(step.name, {}).get(algorithm.name, now) != now:
             note(
                 f"{algorithm.name} has changed since the table was filled, whose scores may not hold for it."

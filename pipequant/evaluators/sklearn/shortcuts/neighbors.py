@@ -25,23 +25,17 @@ FREE = {"n_neighbors": False, "weights": False}
 
 _SPARE = 3
 """Neighbours beyond the last one wanted, which show how far a tie reaches."""
-_POWERS = {"euclidean": 2, "manhattan": 1}
-_METRICS = (*_POWERS, "minkowski", "chebyshev", "cosine")
+_MINKOWSKI = ("minkowski", "euclidean", "manhattan")
+_METRICS = (*_MINKOWSKI, "chebyshev", "cosine")
 
 
 def shared(model: Any) -> dict[str, Any] | None:
-    if (
-        model.weights not in ("uniform", "distance")
-        or model.n_neighbors is None
-        or model.metric not in _METRICS
-    ):
+    if model.weights not in ("uniform", "distance") or not model.n_neighbors or model.metric not in _METRICS:
         return None
-    parameters = parameters_except(model, "n_neighbors", "weights", "leaf_size")
-    if model.algorithm == "ball_tree" and model.metric in ("minkowski", *_POWERS):
-        parameters["algorithm"] = "kd_tree"
-    if model.metric in _POWERS:
-        parameters |= {"metric": "minkowski", "p": _POWERS[model.metric]}
-    return parameters
+    algorithm = (
+        "kd_tree" if model.algorithm == "ball_tree" and model.metric in _MINKOWSKI else model.algorithm
+    )
+    return parameters_except(model, "n_neighbors", "weights", "leaf_size") | {"algorithm": algorithm}
 
 
 def run(models: Sequence[Any], inputs: Inputs) -> Iterator[tuple[int, Predicted]]:
