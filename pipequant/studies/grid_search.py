@@ -179,7 +179,11 @@ class GridSearchCV(model_selection.GridSearchCV):
             if self.race and self.n_splits_ > 1:
                 from pipequant.studies.search import search_session
 
-                search_session(session, "race")
+                try:
+                    search_session(session, "race")
+                except PipequantError:
+                    if not session.failure_texts():  # or else scikit-learn reports them, in its own way
+                        raise
             else:
                 name, folds = evaluator.dataset.name, range(self.n_splits_)
                 backlog = session.backlog(evaluator.configurations, name, folds)

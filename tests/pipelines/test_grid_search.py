@@ -121,6 +121,8 @@ def test_failures_are_warned_of_or_raised_as_in_scikit_learn():
         assert_same(Ridge(), {"alpha": [-1.0, 1.0]}, *numbers(), error_score=-5)
     with pytest.raises(ValueError, match="'alpha' parameter of Ridge"):
         pq.GridSearchCV(Ridge(), {"alpha": [-1.0, 1.0]}, error_score="raise").fit(*numbers())
+    with pytest.raises(ValueError, match="All the 10 fits failed"):
+        pq.GridSearchCV(Ridge(), {"alpha": [-1.0, -2.0]}, race=True).fit(*numbers())
     with pytest.warns(UserWarning, match="Scoring failed"):  # nothing gives the hinge loss probabilities
         values = {"loss": ["log_loss", "hinge"]}
         assert_same(SGDClassifier(random_state=0), values, X, Y, scoring="neg_log_loss")
