@@ -32,7 +32,7 @@ from pipequant.run.session import Session
 from pipequant.run.settings import checked
 from pipequant.space import configuration_id
 from pipequant.table.reading import open_stored
-from pipequant.table.table import Table
+from pipequant.table.table import Stored, Table
 from pipequant.workers.in_process import InProcess
 
 Pair = tuple[int, int]
@@ -89,7 +89,7 @@ class GridSearchCV(model_selection.GridSearchCV):
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate and refit the best. `params` are routed as in scikit-learn."""
         self._validate_params()
-        self._table = self._stored = None
+        self._table: Table | Stored | None = None
         if not private.TESTED or getattr(self, "_skl_callbacks", None):
             self._do_without_table("it has callbacks, or this version of scikit-learn is untested")
             return super().fit(X, y, **params)
@@ -209,7 +209,7 @@ class GridSearchCV(model_selection.GridSearchCV):
             columns = evaluator.score_columns(by_scikit_learn([first])[first]["test_scores"])
         failed = {at for (at, _), row in rows.items() if row and row["failure"]}
         dropped = [pair for pair, row in rows.items() if row is None and pair[0] not in failed]  # by the race
-        known = sound | {pair: defaultdict(lambda: math.nan) for pair in dropped}
+        known: Results = sound | {pair: defaultdict(lambda: math.nan) for pair in dropped}
         return {pair: result for pair, row in known.items() if (result := self._result(row, columns))}
 
     def _result(self, row: Result, columns: Mapping[str | None, str]) -> Result | None:
@@ -255,14 +255,12 @@ class GridSearchCV(model_selection.GridSearchCV):
     @property
     def table_(self) -> Table:
         """Every candidate's scores and predictions. A pickled search keeps the scores alone."""
-        if getattr(self, "_stored", None):
-            self._table, self._stored = open_stored(self._stored, {}), None
-        if getattr(self, "_table", None) is None:
+        if (table := getattr(self, "_table", None)) is None:
             raise AttributeError("The search has no table_: it is not fitted, or ran as scikit-learn's does.")
-        return self._table
+        return open_stored(table, {}) if isinstance(table, Stored) else table
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        if (table := state.pop("_table", None)) is not None:
-            state["_stored"] = replace(table.stored, rows=table.frame(), predictions=())
+        if isinstance(table := state.get("_table"), Table):
+            state["_table"] = replace(table.stored, rows=table.frame(), predictions=())
         return state

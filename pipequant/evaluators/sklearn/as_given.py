@@ -88,10 +88,10 @@ class AsGivenEvaluator(SklearnEvaluator):
             for part in parts
         ]
 
-    def score_columns(self, returned: Iterable[str] = ()) -> dict[str | None, str]:
+    def score_columns(self, returned: Iterable[str] = ()) -> dict[Any, str]:
         """By each score's name its column; a lone score has None. `returned` are the keys of a function's dict."""
         if isinstance(self._search.scoring, Mapping | list | tuple | set):
-            return {**self._scores.column_of}
+            return self._scores.column_of
         return {name: self._scores.column(name) for name in returned} or {
             None: next(iter(self._scores.column_of.values()))
         }

@@ -18,7 +18,7 @@ STOPPING_SHARE = 0.1
 """Of the training rows, as scikit-learn's own `validation_fraction`."""
 _PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")
 """XGBoost's name for the rounds without progress, which LightGBM takes too, and LightGBM's others."""
-_QUIET = {
+_QUIET: dict[str, dict[str, tuple[Any, ...]]] = {
     "lightgbm": {"verbosity": (-1, "verbose")},
     "catboost": {
         "verbose": (False, "silent", "logging_level", "verbose_eval"),
@@ -26,7 +26,7 @@ _QUIET = {
     },
 }
 """Values for parameters that are not set, each with its other names."""
-_ONE_THREAD = {
+_ONE_THREAD: dict[str, dict[str, tuple[Any, ...]]] = {
     "lightgbm": {"n_jobs": (1, "num_threads", "num_thread", "nthread", "nthreads")},
     "catboost": {"thread_count": (1,)},
 }

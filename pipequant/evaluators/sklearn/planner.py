@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import chain, product
@@ -230,7 +230,7 @@ class Planner:
         """Test rows that can't be scored spoil nothing else."""
         row: Row = {"predictions": ()} if self._predictions else {}
         for part, answers in parts.items():
-            with suppress(Exception if part == TEST else ()):
+            with suppress(Exception) if part == TEST else nullcontext():
                 row |= self.scores.of(answers, model, fold.scored[part][0], part, fold.truths[part])
                 if self._predictions and part != TRAIN:
                     row["predictions"] += answers.outputs(part)

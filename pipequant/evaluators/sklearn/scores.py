@@ -4,7 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
 from sklearn import get_config
@@ -150,7 +150,7 @@ class Scores:
         return row | {_PREFIXES[part] + k: None if math.isnan(v) else float(v) for k, v in scores.items()}
 
     def _by_scorers(self, answers: Answers | None, model: Any, X: Any, part: str, truth: Truth) -> Row:
-        scorers, scores = self._scorers, {}
+        scorers, scores = self._scorers, dict[str, float]()
         if self.task == "unsupervised" and hasattr(model, "score"):
             scorers = {"loss": _Scorer(_own_loss, (), _takes_weights(links(model)[-1].score)), **scorers}
         for name, scorer in scorers.items():
@@ -162,7 +162,9 @@ class Scores:
                 continue
             if truth.y is not None:
                 given.append(copied(truth.y))
-            with suppress(() if part == VALIDATION else Exception):  # no choice rests on the other parts
+            with (
+                nullcontext() if part == VALIDATION else suppress(Exception)
+            ):  # no choice rests on the other parts
                 result = scorer.function(
                     *given, **truth.arguments.for_scorer(scorer.function, scorer.is_weighted)
                 )

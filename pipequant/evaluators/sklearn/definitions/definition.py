@@ -160,22 +160,16 @@ def path_to(estimator: Any, name: str) -> str:
     """The path that sets this parameter, or an error with the nearest valid name."""
     valid = estimator.get_params()
     if "kw_args" in valid and callable(valid.get("func")):
-        keywords = function_keywords(estimator.func)
-        if name in (keywords or ()) or (keywords is None and name not in valid):
+        takes_any = takes_any_keyword(estimator.func)
+        keywords = [] if takes_any else list(inspect.signature(estimator.func).parameters)[1:]
+        if name in keywords or (takes_any and name not in valid):
             return KEYWORDS + name
         if name not in valid:
-            raise unknown(f"parameter of {getattr(estimator.func, '__name__', 'f')}:", name, keywords or ())
+            raise unknown(f"parameter of {getattr(estimator.func, '__name__', 'f')}:", name, keywords)
     valid = {*valid, *inspect.signature(type(estimator)).parameters}  # CatBoost lists only those that are set
     if name not in valid and not takes_any_keyword(type(estimator)):
         raise unknown(f"parameter of {type(estimator).__name__}:", name, valid)
     return name
-
-
-def function_keywords(function: Any) -> list[str] | None:
-    """A function's parameters after the data; None if it takes any."""
-    if takes_any_keyword(function):
-        return None
-    return list(inspect.signature(function).parameters)[1:]
 
 
 def takes_any_keyword(function: Any) -> bool:

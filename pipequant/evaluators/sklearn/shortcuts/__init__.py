@@ -66,7 +66,7 @@ def is_covered(estimator: Any) -> bool:
         return False
     if library == "sklearn" and not private.has_valid_parameters(estimator):
         return False
-    defaults = _defaults(type(estimator))
+    defaults = _defaults(estimator.__class__)
     others = parameters_except(estimator, *covered.parameters.split())
     return all(name in defaults and is_default(value, defaults[name]) for name, value in others.items())
 

@@ -56,7 +56,10 @@ def run(models: Sequence[Any], inputs: Inputs) -> Iterator[tuple[int, Predicted]
         nearest = {name: search.nearest(indexes[kind], count) for name, search in searches.items()}
         seconds = in_common + perf_counter() - start
         for at in members:
-            parts = {name: _vote(*found, models[at].weights, classes) for name, found in nearest.items()}
+            parts = {
+                name: _vote(distances, targets, models[at].weights, classes)
+                for name, (distances, targets) in nearest.items()
+            }
             yield at, Predicted(parts, seconds)
 
 

@@ -46,7 +46,6 @@ class _Tokens:
         self._analyze = analyze
         self.numbers: dict[str, int] = defaultdict(count().__next__)
         self._texts: dict[str, np.ndarray] = {}
-        self._alphabetical = np.empty(0, int)
 
     def of(self, texts: Iterable[str]) -> list[np.ndarray]:
         texts = list(texts)
@@ -54,11 +53,6 @@ class _Tokens:
             if text not in self._texts:
                 self._texts[text] = np.fromiter(map(self.numbers.__getitem__, self._analyze(text)), np.int32)
         return [self._texts[text] for text in texts]
-
-    def alphabetical(self) -> np.ndarray:
-        if len(self._alphabetical) < len(self.numbers):
-            self._alphabetical = np.fromiter(map(self.numbers.__getitem__, sorted(self.numbers)), int)
-        return self._alphabetical
 
     def size(self) -> int:
         return sum(map(len, self._texts.values())) + 25 * len(self.numbers)
@@ -75,14 +69,12 @@ def _counted(counter: Any, inputs: Inputs) -> Inputs:
     while sum(kept.size() for kept in known.values()) > _KEPT_TOKENS:
         del known[next(iter(known))]
 
-    as_met = pd.unique(np.concatenate(training))
-    is_known = np.zeros(len(tokens.numbers), bool)
-    is_known[as_met] = True
-    alphabetical = tokens.alphabetical()[is_known[tokens.alphabetical()]]
+    as_met, words = pd.unique(np.concatenate(training)), list(tokens.numbers)
+    alphabetical = np.array(sorted(as_met.tolist(), key=words.__getitem__), int)
 
     def columns(terms: np.ndarray) -> np.ndarray:
         """By a term's number, its place among these. All other terms share a further column."""
-        places = np.full(len(is_known), len(terms), np.int32)
+        places = np.full(len(words), len(terms), np.int32)
         places[terms] = np.arange(len(terms))
         return places
 
