@@ -23,8 +23,8 @@ def register(commands: Commands) -> None:
         "--budget",
         type=int,
         metavar="N",
-        help="the most evaluations per dataset, each a configuration on all folds (default: try 100 "
-        "configurations, unless --precision or --minutes is given)",
+        help="the most evaluations per dataset, each a configuration on all folds (default: 60, "
+        "unless --precision or --minutes is given)",
     )
     parser.add_argument(
         "--precision", type=float, metavar="X", help="stop once no interval is wider than twice this"
@@ -87,7 +87,7 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
         "--workers",
         type=int,
         metavar="N",
-        help="how many trials are chosen at a time, to run in parallel (default: 4 with five folds)",
+        help="how many trials are chosen at a time, to run in parallel (default: 2 to 8)",
     )
     add_run_options(parser)
 

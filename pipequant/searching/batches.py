@@ -54,7 +54,8 @@ def _one_by_one(batch: Batch) -> Trials:
                 counts.append(count)
                 played.append(trial)
                 if lookup.fold_costs is not None:
-                    costs.append(lookup.cost(trial.configuration, trial.folds - trial.new_folds, trial.folds))
+                    new = lookup.order[trial.folds - trial.new_folds : trial.folds]
+                    costs.append(lookup.fold_costs[lookup.row(trial.configuration), new].sum())
     trials = {
         "run": np.array(runs, np.int32),
         "trial": np.array(counts, np.int32),

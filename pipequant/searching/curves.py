@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,7 +57,7 @@ class Curves:
         )
 
     def follow(
-        self, row: int, start: float | None, until: float, error: float, seconds: float | None
+        self, row: int, start: float | None, until: float, error: float | None, seconds: float | None
     ) -> Stretch:
         """`error` and `seconds` are those of the whole curve.
 
@@ -77,9 +76,9 @@ class Curves:
         _, epochs_before, elapsed_before = (0, 0.0, 0.0) if start is None else position(start)
         at, epochs, elapsed = position(until)
         if not (finished := at == len(points) - 1):
-            error = float(self.error[first + at]) if end > first else math.nan
+            error = float(self.error[first + at]) if end > first else None
         return Stretch(
-            error if math.isfinite(error) else None,
+            error,
             float(points[at]),
             finished,
             (epochs - epochs_before) / whole,
@@ -98,11 +97,13 @@ def cumulative_seconds(points: pl.DataFrame, curve: Sequence[str]) -> pl.DataFra
 
 
 def curves_of(points: pl.DataFrame, numbers: np.ndarray, folds: int) -> tuple[Curves | None, np.ndarray]:
-    """From rows of `__` (a number), `fold`, `fidelity`, `error` and `seconds`: the curves, and their seconds.
+    """From rows of `__` (a number), `fold`, `__fidelity`, `error` and `__seconds`: the curves, and their seconds.
 
     A fold whose curve has ended counts where it ended. With one fidelity there are no curves.
     """
-    points = cumulative_seconds(points, ["__", "fold"])
+    points = cumulative_seconds(
+        points.rename({"__fidelity": "fidelity", "__seconds": "seconds"}), ["__", "fold"]
+    )
     fidelities = tuple(points["fidelity"].unique().sort())
     if folds > 1:
         every = points.select("__", "fidelity").unique().join(points.select("__", "fold").unique(), on="__")

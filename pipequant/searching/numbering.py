@@ -56,7 +56,7 @@ class Numbering:
 
     def __init__(self, space: Space) -> None:
         self._steps = [_Places(step) for step in space.steps]
-        self.size = space.size
+        self.space, self.size = space, space.size
 
     def number(self, configuration: Configuration) -> int:
         number = 0

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from itertools import islice
 
 import numpy as np
 
 from pipequant.errors import PipequantError
-from pipequant.searching.folds import MANY_FOLDS, allowed_gaps
+from pipequant.searching.folds import MANY_FOLDS
 from pipequant.searching.paired import Gaps, paired_gaps
-from pipequant.searching.searcher import Partial, Searcher, Task
-from pipequant.space import Configuration, configuration_id
+from pipequant.searching.rounds import RoundSearcher
+from pipequant.searching.searcher import Task
+from pipequant.space import Configuration
 
 MOST_ENTRANTS = 100_000
 _MOST_FIRST_FOLDS = 4
@@ -26,17 +26,14 @@ Near ties take the most folds to part, and other folds would part them otherwise
 """
 
 
-class RaceSearcher(Searcher):
+class RaceSearcher(RoundSearcher):
     """Round by round, the leader and all that may still beat it are scored on further folds or examples.
 
     To go on, a configuration needs a chance of `risk` times the square root of the share of folds that it has had.
     The first rounds are cheap and easily misled, so they drop only what is far behind.
     """
 
-    ranges = True
-    patient = True
     ends_by_itself = True
-    adaptive = False
 
     def __init__(self, task: Task, risk: float = 0.15) -> None:
         super().__init__(task)
@@ -49,15 +46,8 @@ class RaceSearcher(Searcher):
             raise PipequantError(f"The risk of a race must be at least 0 and below 0.5, not {risk!r}.")
         self._risk, self._first = risk, min(max(task.folds // MANY_FOLDS, 1), _MOST_FIRST_FOLDS)
         self._budget = task.budget * task.folds
-        self.entrants = self._entrants()
-        self._rows = {configuration_id(entrant): row for row, entrant in enumerate(self.entrants)}
-        self._reached = np.zeros(len(self.entrants), int)
-        self._errors = np.full((len(self.entrants), task.folds), np.nan)
-        self._means = np.full(len(self.entrants), np.inf)
-        self._failed = np.zeros(len(self.entrants), bool)
         self._blocks: np.ndarray | None = None
-        self._due: deque[tuple[int, int]] = deque()
-        self._running: dict[int, int] = {}
+        self.enter(self._entrants())
 
     def _entrants(self) -> list[Configuration]:
         """The whole grid or, on a small budget, as many as leave half of it for the later rounds."""
@@ -68,36 +58,18 @@ class RaceSearcher(Searcher):
             return list(self.space.configurations())
         return list(islice(iter(self.draw_new, None), room))
 
-    def ask(self) -> Configuration | None:
-        if not self._due and not self._running:
-            self._due.extend(self._next_round().items())
-        if not self._due:
-            return None
-        row, folds = self._due.popleft()
-        asked = Partial(self.entrants[row], folds)
-        self._running[id(asked)] = row
-        return asked
-
-    def tell(self, configuration: Configuration, error: float | None) -> None:
-        assert isinstance(configuration, Partial) and configuration.errors is not None
-        row, errors = self._running.pop(id(configuration)), configuration.errors
-        self._reached[row], self._errors[row, : len(errors)] = len(errors), errors
-        self._means[row] = math.inf if error is None else error
-        self._failed[row] = (~np.isfinite(errors)).sum() > allowed_gaps(self.task.folds)
-
-    def _next_round(self) -> dict[int, int]:
-        """The entrants that go on, and the folds that each will then have had. Empty once the race is over."""
-        reached, folds = self._reached, self.task.folds
+    def next_round(self) -> dict[int, int]:
+        reached, folds = self.reached, self.task.folds
         if not reached.any():
             return dict.fromkeys(range(len(reached)), self._first)
-        if self._failed.all():
+        if self.failed.all():
             return {}
         if self.task.first_fold_blocks and folds < MANY_FOLDS and reached.max() == 1:
-            self._blocks = self.task.first_fold_blocks(self.entrants, self._errors[:, 0])
-        front = reached[~self._failed].max()
-        candidates = np.flatnonzero(~self._failed & (reached == front))
-        leader = int(candidates[self._means[candidates].argmin()])
-        rivals = self._rivals(leader, paired_gaps(self._errors[:, :front], leader, folds, self._blocks))
+            self._blocks = self.task.first_fold_blocks(self.entrants, self.errors[:, 0])
+        front = reached[~self.failed].max()
+        candidates = np.flatnonzero(~self.failed & (reached == front))
+        leader = int(candidates[self.means[candidates].argmin()])
+        rivals = self._rivals(leader, paired_gaps(self.errors[:, :front], leader, folds, self._blocks))
         if returning := [row for row in rivals if reached[row] < front]:
             going = returning  # they catch up first, as one of them may be the true leader
         else:
@@ -110,17 +82,17 @@ class RaceSearcher(Searcher):
             and (front > 1 or len(candidates) == 1 or not planned)
         ):
             planned = {leader: folds}
-        return self._with_siblings(planned)
+        return planned
 
     def _rivals(self, leader: int, gaps: Gaps) -> list[int]:
         """Those that are unfinished and may yet beat the leader, the likeliest first."""
-        open_to = ~self._failed & (self._reached < self.task.folds)
+        open_to = ~self.failed & (self.reached < self.task.folds)
         open_to[leader] = False
         rows = np.flatnonzero(open_to)
         if np.isnan(gaps.standard_error).all():
             count = math.ceil(_FIRST_RIVALS * len(rows)) + 1
-            return rows[self._means[rows].argsort(kind="stable")[:count]].tolist()
-        needed = self._risk * np.sqrt(self._reached / self.task.folds)
+            return rows[self.means[rows].argsort(kind="stable")[:count]].tolist()
+        needed = self._risk * np.sqrt(self.reached / self.task.folds)
         chance = gaps._replace(estimate=gaps.estimate + self._margin(leader)).chance_of_winning()
         rows = rows[chance[rows] >= needed[rows]]
         return rows[(-chance[rows]).argsort(kind="stable")].tolist()
@@ -134,25 +106,9 @@ class RaceSearcher(Searcher):
 
     def _within_budget(self, planned: dict[int, int], reserve: int) -> dict[int, int]:
         """If not all of them could finish, the first ones, for half of what is left after the leader's `reserve`."""
-        left, rows = self._budget - self._reached.sum(), list(planned)
-        if self._budget >= self._errors.size:
+        left, rows = self._budget - self.reached.sum(), list(planned)
+        if self._budget >= self.errors.size:
             return planned
-        costs = np.cumsum([planned[row] - self._reached[row] for row in rows])
+        costs = np.cumsum([planned[row] - self.reached[row] for row in rows])
         affordable = costs <= math.ceil((left - reserve) / 2)
         return {row: planned[row] for row, fits in zip(rows, affordable, strict=True) if fits}
-
-    def _with_siblings(self, planned: dict[int, int]) -> dict[int, int]:
-        """Those that the same fits serve come along, unless a small budget would count them."""
-        if not self.task.siblings or self._budget < self._errors.size:
-            return planned
-        served = {}
-        for row, folds in planned.items():
-            for sibling in self.task.siblings(self.entrants[row]):
-                other = self._rows.get(configuration_id(sibling))
-                if (
-                    other is not None
-                    and not self._failed[other]
-                    and self._reached[other] == self._reached[row]
-                ):
-                    served[other] = folds
-        return served | planned

@@ -28,7 +28,6 @@ from pipequant.searching.registry import (
 )
 from pipequant.searching.run_rows import OWN_COLUMNS, run_rows, write_runs
 from pipequant.searching.runner import check_count, run_seed
-from pipequant.searching.searcher import Task
 from pipequant.table.metadata import DatasetFacts, Metadata, Runs
 from pipequant.table.reading import TableOptions, open_frame
 from pipequant.table.sources import shipped_tables
@@ -233,13 +232,12 @@ def _batches(
                 length = min(budget, size)
             elif settings.patience:  # it ends a typical run after about twice as many trials
                 length = min(budget, 2 * settings.patience)
-            task = Task(lookup.space, budget, seed, settings.patience, lookup.folds, settings.path)
-            task = replace(task, objectives=objectives)
+            task = replace(
+                lookup.task(budget, settings.patience, settings.path), seed=seed, objectives=objectives
+            )
             if store:
                 blocks = partial(first_fold_blocks, store, table.metadata, lookup.dataset)
                 task = replace(task, first_fold_blocks=blocks)
-            if lookup.curves:
-                task = replace(task, fidelities=lookup.curves.fidelities, shares=lookup.curves.shares)
             if (total := total + length * settings.runs) > MOST_TRIALS:
                 raise PipequantError(
                     f"These runs would make more than {MOST_TRIALS:,} trials, the limit of one replay. "

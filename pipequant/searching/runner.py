@@ -88,6 +88,13 @@ def check_count(name: str, value: object, least: int = 1) -> None:
         raise PipequantError(f"--{name} must be a whole number, {least} or more, not {value!r}.")
 
 
+def check_counts(**settings: object) -> None:
+    """The same, from 1 up, for those of these that are given."""
+    for name, value in settings.items():
+        if value is not None:
+            check_count(name, value)
+
+
 @contextmanager
 def new_searcher(factory: Factory, task: Task) -> Iterator[Searcher]:
     """The searcher of one run. While that lasts the global generators have its seed, in case it draws on them."""

@@ -1,4 +1,4 @@
-"""Sends the estimator's draws through the SQL macros, and sums them up as figures with intervals."""
+"""Sends the estimator's tables through the SQL macros, and sums them up as figures with intervals."""
 
 from __future__ import annotations
 
@@ -9,141 +9,121 @@ import numpy as np
 import polars as pl
 
 from pipequant.analysis.contribution import COMPONENT, figures_of
-from pipequant.searching.estimating.draws import DRAWS, Minima, draw_minima
+from pipequant.searching.estimating.candidates import Candidates
 from pipequant.searching.estimating.estimator import EstimateSearcher
 from pipequant.space import Space
 from pipequant.table.metadata import Metadata
 from pipequant.table.reading import open_frame
 from pipequant.table.writing import configuration_frame
 
-_SEEN = -1
-"""The replicate that holds what was evaluated, and nothing drawn."""
+_SEEN, _PREDICTED, _DRAWS = 0, 1, 192
+"""The replicates that hold what has finished and what the model expects. The draws follow them."""
 _TAIL, _MARGIN = 0.025, 0.1
+_PANEL = 1_000  # the most tuples of one algorithm in a draw
 _NEVER_NEGATIVE = ("ec", "delta_e1", "delta_e2")
 _SPLIT = ("delta_e1", "delta_e2", "delta_e3", "e_direct", "e_propagation", "gamma")
-_OPTIMA = ("e_opt_opt", "e_naive_opt", "e_opt_naive")
+_ERRORS = [f"e_{here}_{after}" for after in ("opt", "naive") for here in ("opt", "agnostic", "naive")]
 _NO_MODEL = "too few different errors for a model: the figure rests on the evaluations alone"
 
-# Medians do not add up, so all else follows from those of the three ΔEs and the three optima.
-_DERIVED = """
-SELECT
-    * REPLACE (
-        if(step = $last, delta_e1, direct_of(delta_e1, delta_e2, delta_e3)) AS e_direct,
-        if(step = $last, delta_e1 * 0, gamma_of(delta_e1, delta_e2, delta_e3)) AS gamma
-    ),
-    if(step = $last, NULL, why_no_split(delta_e1, delta_e2, delta_e3)) AS unsplit,
-    e_opt_opt + delta_e1 AS e_agnostic_opt,
-    e_opt_naive + delta_e2 AS e_agnostic_naive,
-    e_naive_opt + delta_e3 AS e_naive_naive
-FROM _medians
-"""
 
-
-class Figures:
+def estimated_figures(
+    dataset: str, space: Space, searchers: Sequence[EstimateSearcher], propagation: bool
+) -> pl.DataFrame:
     """One dataset's figures, from the searchers of its pools."""
-
-    def __init__(self, dataset: str, space: Space, path: str | None, propagation: bool) -> None:
-        self.dataset, self.space, self.path, self.propagation = dataset, space, path, propagation
-        # The macros take the layout from a table. Its own rows are never read.
-        row = configuration_frame(space, [{step.name: step.algorithms[0].name for step in space.steps}])
-        self.table = open_frame(row.with_columns(loss=0.0), Metadata(space=space))
-
-    def of(self, searchers: Sequence[EstimateSearcher], evaluations: int) -> pl.DataFrame:
-        drawn = list(map(draw_minima, searchers))
-        errors = pl.concat(self._errors(*pair) for pair in zip(searchers, drawn, strict=True))
-        level = None if self.path else "step"
-        figures = figures_of(self.table, errors, propagation=self.propagation, level=level, path=self.path)
-        name = "delta_e1" if self.propagation else "ec"
-        shown = _SPLIT if self.propagation else ("ec",)
-        draws = figures.filter(pl.col("replicate") != _SEEN).group_by(COMPONENT)
-        summary = draws.agg(
-            pl.col(*shown, *(_OPTIMA if self.propagation else ())).median(),
-            *(bound for figure in shown for bound in _interval(figure)),
-            drawn_reason=pl.when(pl.col("reason").is_not_null().mean() > 0.5).then(pl.col("reason").max()),
+    errors = pl.concat(_errors(searcher, space) for searcher in searchers).with_columns(
+        dataset=pl.lit(dataset)
+    )
+    # The macros take the layout from a table. Its own rows are never read.
+    row = configuration_frame(space, [{step.name: step.algorithms[0].name for step in space.steps}])
+    layout, path = open_frame(row.with_columns(loss=0.0), Metadata(space=space)), searchers[0].task.path
+    figures = figures_of(layout, errors, propagation=propagation, level=None if path else "step", path=path)
+    names = ["ec", *(_SPLIT if propagation else ())]
+    if propagation:
+        figures = figures.with_columns(ec="delta_e1")
+    bounds = (
+        figures.filter(pl.col("replicate") > _PREDICTED)
+        .group_by(COMPONENT)
+        .agg(
+            pl.col(names).quantile(_TAIL, "lower").name.suffix("_low"),
+            pl.col(names).quantile(1 - _TAIL, "higher").name.suffix("_high"),
         )
-        seen = figures.filter(replicate=_SEEN).select(
-            "dataset", *COMPONENT, "coverage", "failed", "reason", ec_seen=name
-        )
-        rows = seen.join(summary, on=COMPONENT, how="left", nulls_equal=True, maintain_order="left")
-        rows = rows.with_columns(
-            reason=pl.when(pl.col(name).is_null()).then("reason").otherwise("drawn_reason")
-        )
-        if self.propagation:
-            rows = self._split(rows)
-        if any(
-            minima is None and np.isfinite(searcher.seen()[1]).any()
-            for minima, searcher in zip(drawn, searchers, strict=True)
-        ):
-            rows = rows.with_columns(
-                *(pl.lit(None, pl.Float64).alias(end) for end in rows.select("^.*_(low|high)$").columns),
-                reason=pl.col("reason").fill_null(_NO_MODEL),
-            )
-        asks = sum(searcher.asks for searcher in searchers)
-        siblings = sum(len(searcher.rows) for searcher in searchers) - asks
-        given = {"evaluations": evaluations, "configurations": asks, "siblings": siblings}
-        counts = {name: pl.lit(count, pl.Int64) for name, count in given.items()}
-        return self._ordered(rows.with_columns(**counts))
-
-    def _errors(self, searcher: EstimateSearcher, drawn: Minima | None) -> pl.DataFrame:
-        """In the shape of `config_errors`. Without a model, every draw is what was seen."""
-        finished = [column[searcher.standard_errors() == 0] for column in searcher.seen()]
-        seen = Minima.repeated(finished[0], finished[1], [_SEEN])
-        drawn = drawn or Minima.repeated(finished[0], finished[1], range(DRAWS))
-        replicate, rows, errors = map(np.concatenate, zip(seen, drawn, strict=True))
-        distinct, places = np.unique(rows, return_inverse=True)
-        listed = configuration_frame(self.space, [searcher.candidates.configuration(row) for row in distinct])
-        return listed[places].with_columns(
-            dataset=pl.lit(self.dataset),
-            replicate=pl.Series(replicate),
-            error=pl.Series(np.where(np.isfinite(errors), errors, np.nan)).fill_nan(None),
-        )
-
-    def _split(self, rows: pl.DataFrame) -> pl.DataFrame:
-        self.table.register("_medians", rows)
-        rows = self.table.query(_DERIVED, last=self.space.step_names[-1])
-        rows = rows.with_columns(e_propagation=pl.col("delta_e1") - pl.col("e_direct"))
-        split = ("e_direct", "e_propagation", "gamma")
-        return rows.with_columns(
-            *(
-                pl.when(pl.col(name).is_not_null()).then(widest(name, name + end)).alias(name + end)
-                for name in split
-                for end, widest in (("_low", pl.min_horizontal), ("_high", pl.max_horizontal))
-            ),
-            reason=pl.when(pl.col("gamma").is_null()).then(pl.coalesce("unsplit", "reason")),
-            outside_model=(pl.min_horizontal("gamma", "delta_e3") < -1e-12).fill_null(False),
-            ec="delta_e1",
-            ec_low="delta_e1_low",
-            ec_high="delta_e1_high",
-        )
-
-    def _ordered(self, rows: pl.DataFrame) -> pl.DataFrame:
-        names = ["dataset", *COMPONENT, "ec", "ec_low", "ec_high", "ec_seen"]
-        if self.propagation:
-            names += [name + end for name in _SPLIT for end in ("", "_low", "_high")]
-            names += [
-                f"e_{here}_{after}" for after in ("opt", "naive") for here in ("opt", "agnostic", "naive")
-            ]
-            names.append("outside_model")
-        return rows.select(
-            *names, "coverage", "evaluations", "configurations", "siblings", "failed", "reason"
-        )
+    )
+    rows = figures.filter(replicate=_SEEN).select("dataset", *COMPONENT, "coverage", "failed", ec_seen="ec")
+    for further in (figures.filter(replicate=_PREDICTED), bounds):
+        rows = rows.join(further, on=COMPONENT, how="left", nulls_equal=True, maintain_order="left")
+    is_blind = any(not searcher.has_model and _has_open_questions(searcher) for searcher in searchers)
+    chosen = sum(len(searcher.chosen) for searcher in searchers)
+    counts = {
+        "evaluations": sum(math.ceil(searcher.spent / searcher.task.folds) for searcher in searchers),
+        "configurations": chosen,
+        "siblings": sum(len(searcher.entrants) for searcher in searchers) - chosen,
+    }
+    return rows.select(
+        "dataset",
+        *COMPONENT,
+        *_with_interval("ec", is_blind),
+        "ec_seen",
+        *(column for name in names[1:] for column in _with_interval(name, is_blind)),
+        *([*_ERRORS, "outside_model"] if propagation else ()),
+        "coverage",
+        *(pl.lit(count, pl.Int64).alias(name) for name, count in counts.items()),
+        "failed",
+        pl.col("reason").fill_null(_NO_MODEL) if is_blind else "reason",
+    )
 
 
-def _interval(name: str) -> tuple[pl.Expr, pl.Expr]:
+def _has_open_questions(searcher: EstimateSearcher) -> bool:
+    """Whether something has an error, and something is still unknown."""
+    settled = (searcher.finished | np.isinf(searcher.means)).sum()
+    return bool(np.isfinite(searcher.means).any() and settled < searcher.space.size)
+
+
+def _errors(searcher: EstimateSearcher, space: Space) -> pl.DataFrame:
+    """In the shape of `config_errors`. Without a model, every table is what was seen."""
+    candidates, rng = searcher.candidates, np.random.default_rng(searcher.task.seed)
+    settled = searcher.finished | np.isinf(searcher.means)
+    parts = [(candidates.rows(searcher.entrants)[settled], searcher.means[settled])]
+    if searcher.has_model:
+        for number, table in enumerate(searcher.plausible_tables(_DRAWS)):
+            leaders = _leaders(candidates, table, _PANEL if number else candidates.blind, rng)
+            parts.append((leaders, table[leaders]))
+    else:
+        parts *= 2 + _DRAWS
+    rows, errors = map(np.concatenate, zip(*parts, strict=True))
+    distinct, places = np.unique(rows, return_inverse=True)
+    return configuration_frame(space, list(map(candidates.configuration, distinct)))[places].with_columns(
+        replicate=np.repeat(np.arange(len(parts)), [len(own) for own, _ in parts]),
+        error=pl.Series(np.where(np.isfinite(errors), errors, np.nan), nan_to_null=True),
+    )
+
+
+def _leaders(candidates: Candidates, table: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """The candidates that attain some choice's minimum, as no others bear on a figure.
+
+    Of an algorithm's many tuples, those that were sampled blindly stand for all.
+    """
+    parts = [choices.leaders(table) for choices in candidates.values]
+    for choices in candidates.settings if candidates.on_path else ():
+        parts.append(
+            choices.leaders(table)[rng.permutation(np.unique(choices.made[: candidates.blind]))[:most]]
+        )
+    return np.unique(np.concatenate(parts))
+
+
+def _with_interval(name: str, is_blind: bool) -> list[pl.Expr]:
     """Draws pile up on the value seen, and an interval that ended there would miss the least improvement."""
-    low, high = pl.col(name).quantile(_TAIL, "lower"), pl.col(name).quantile(1 - _TAIL, "higher")
+    low, high = pl.min_horizontal(name, f"{name}_low"), pl.max_horizontal(name, f"{name}_high")
     low, high = low - _MARGIN * (high - low), high + _MARGIN * (high - low)
-    return (low.clip(0) if name in _NEVER_NEGATIVE else low).alias(f"{name}_low"), high.alias(f"{name}_high")
+    known = pl.when(pl.col(name).is_not_null(), not is_blind)
+    low = low.clip(0) if name in _NEVER_NEGATIVE else low
+    return [pl.col(name), known.then(low).alias(f"{name}_low"), known.then(high).alias(f"{name}_high")]
 
 
 def half_width(figures: pl.DataFrame) -> float:
     """Half the widest interval of an EC or of its direct or propagated part; infinite if one is lacking."""
     widths = [
-        (pl.col(f"{name}_high") - pl.col(f"{name}_low"))
-        .fill_null(math.inf)
-        .filter(pl.col(name).is_not_null())
-        for name in ("ec", "e_direct", "e_propagation")
-        if name in figures.columns
+        width
+        for name in {"ec", "e_direct", "e_propagation"}.intersection(figures.columns)
+        for width in (figures[f"{name}_high"] - figures[f"{name}_low"]).filter(figures[name].is_not_null())
     ]
-    widest = figures.select(pl.max_horizontal(width.max() for width in widths)).item()
-    return math.inf if widest is None else widest / 2
+    return math.inf if None in widths else max(widths, default=math.inf) / 2

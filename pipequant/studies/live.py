@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,52 +15,83 @@ from pipequant.notes import note
 from pipequant.run.session import Session
 from pipequant.searching.blocks import first_fold_blocks
 from pipequant.searching.folds import error_so_far, fold_order
+from pipequant.searching.lookup import searched_pools
 from pipequant.searching.runner import Hooks, run_seed
+from pipequant.searching.searcher import Task
 from pipequant.seeding import unchanged_globals
 from pipequant.space import Configuration, Space, configuration_id
 from pipequant.table.direction import direction, is_undeclared
-
-_BUSY_FOLDS, _MOST_AT_ONCE = 16, 8
-"""Searchers that learn from results keep about this many folds running, in this many trials at most."""
+from pipequant.table.metrics import sign_of
 
 
 class Result(NamedTuple):
     error: float | None
     by_fold: np.ndarray
-    seconds: tuple[float, ...] = ()
-    """Of each step, over the folds."""
-    failure: str | None = None
+    seconds: float = 0.0
+    """Of the last step, which no other configuration shares, on a fold."""
 
 
-class Scorer:
-    """One dataset's errors. Configurations that were announced are evaluated together, once one is needed."""
+class Live:
+    """One pool of one dataset. Configurations that were announced are evaluated together, once one is needed."""
 
-    def __init__(self, session: Session, dataset: str, metric: str | None, maximize: bool | None) -> None:
-        self.session, self.dataset, self.folds = session, dataset, session.folds(dataset)
-        self.seed = run_seed(session.options["seed"], dataset)
+    def __init__(
+        self,
+        session: Session,
+        dataset: str,
+        pool: str,
+        space: Space,
+        metric: str | None,
+        maximize: bool | None,
+    ) -> None:
+        self.session, self.dataset, self.pool, self.space = session, dataset, pool, space
+        self.label = f"{dataset} (pool {pool})" if "n" in pool else dataset
+        self.folds, self.seed = session.folds(dataset), run_seed(session.options["seed"], dataset)
         self.order = fold_order(self.folds, self.seed)
-        self._wanted, self._maximize = metric, maximize
+        self.hooks = Hooks(by_fold=lambda *asked: self._result(*asked).by_fold, announce=self._announce)
         self._announced: dict[int, dict[str, Configuration]] = defaultdict(dict)
         self._results: dict[tuple[str, int], Result] = {}
         # The configurations of a list of param_grids, where those are fewer than the space's.
         self._listed: set[str] | None = None
         if session.evaluator.size != session.space.size:
             self._listed = set(map(configuration_id, session.evaluator.configurations()))
+        self._wanted, self._maximize, self._failure = metric, maximize, ""
         self.metric, self.maximize = "", False
         self._find_metric()
 
-    def announce(self, configuration: Configuration, folds: range) -> None:
+    def task(self, budget: int, patience: int, path: str | None) -> Task:
+        def blocks(configurations: Sequence[Configuration], errors: np.ndarray) -> np.ndarray | None:
+            store, metadata = self.session.predictions(), self.session.metadata
+            return first_fold_blocks(store, metadata, self.dataset, configurations, errors)
+
+        siblings = self.session.evaluator.siblings
+        return Task(
+            self.space,
+            budget,
+            self.seed,
+            patience,
+            self.folds,
+            path,
+            siblings=siblings,
+            first_fold_blocks=blocks,
+        )
+
+    def __call__(self, configuration: Configuration, folds: range) -> tuple[float | None, None]:
+        return self._result(configuration, folds.stop).error, None
+
+    def seconds_of(self, configuration: Configuration, folds: int) -> float:
+        """What it would take on all folds, judged from so many."""
+        return self._result(configuration, folds).seconds * self.folds
+
+    def _announce(self, configuration: Configuration, folds: range) -> None:
         key = configuration_id(configuration)
         if (key, folds.stop) not in self._results and (self._listed is None or key in self._listed):
             self._announced[folds.stop][key] = configuration
 
-    def result(self, configuration: Configuration, folds: int) -> Result:
+    def _result(self, configuration: Configuration, folds: int) -> Result:
         """On the first `folds` folds."""
         key = configuration_id(configuration), folds
-        if key not in self._results:
-            self.announce(configuration, range(folds))
-            while self._announced:
-                self._evaluate(*self._announced.popitem())
+        while key not in self._results and self._announced:
+            self._evaluate(*self._announced.popitem())
         return self._results.get(key) or Result(None, np.full(folds, np.nan))
 
     def _find_metric(self) -> None:
@@ -81,112 +111,40 @@ class Scorer:
         with unchanged_globals():  # a searcher that draws on them must ask the same when it resumes
             rows = self.session.evaluate(configurations.values(), self.dataset, self.order[:folds].tolist())
         self._find_metric()
+        self._failure = self._failure or next(iter(rows["failure"].drop_nulls()), "")
         if fidelity := self.session.metadata.fidelity:
             reached = pl.col(fidelity).cast(pl.Float64).fill_null(math.inf)
             rows = rows.filter(reached == reached.max().over("configuration", "fold"))
-        score = pl.col(self.metric or "seconds").cast(pl.Float64) * (-1 if self.maximize else 1)
-        times = [f"seconds_{step}" for step in self.session.space.step_names]
-        found = rows.group_by("configuration").agg(
-            errors=score if self.metric else score * math.nan,
-            seconds=pl.concat_list(pl.sum(name) for name in times if name in rows),
-            failure=pl.col("failure").drop_nulls().first(),
-        )
-        for key, errors, seconds, failure in found.rows():
-            self._results[key, folds] = Result(
-                *self._told(np.array(errors, float), folds), tuple(seconds), failure
-            )
-
-    def _told(self, errors: np.ndarray, folds: int) -> tuple[float | None, np.ndarray]:
-        """From the errors of rows that are sorted by fold: their mean, and each one in the order of the run."""
-        if self.folds > 1 and not self.session.metadata.facts(self.dataset).seeds:
-            return error_so_far(errors, self.folds), errors[self.order[:folds].argsort().argsort()]
-        error = error_so_far(errors, len(errors))  # each call has scored every example
-        return error, np.full(folds, error, float)
-
-
-@dataclass
-class Live:
-    """One pool of one dataset."""
-
-    scorer: Scorer
-    pool: str
-    space: Space
-    _failure: str | None = None
-
-    @property
-    def dataset(self) -> str:
-        return self.scorer.dataset
-
-    @property
-    def folds(self) -> int:
-        return self.scorer.folds
-
-    @property
-    def label(self) -> str:
-        return f"{self.dataset} (pool {self.pool})" if "n" in self.pool else self.dataset
-
-    @property
-    def at_once(self) -> int:
-        """How many trials run side by side by default."""
-        return min(math.ceil(_BUSY_FOLDS / self.folds), _MOST_AT_ONCE)
-
-    @property
-    def hooks(self) -> Hooks:
-        return Hooks(by_fold=self.by_fold, announce=self.scorer.announce)
-
-    @property
-    def order(self) -> np.ndarray:
-        return self.scorer.order
-
-    def by_fold(self, configuration: Configuration, folds: int) -> np.ndarray:
-        return self.scorer.result(configuration, folds).by_fold
-
-    def note_idle_workers(self) -> None:
-        size, busy = self.scorer.session.workers.size, self.at_once * self.folds
-        if size > 1.5 * busy and self.dataset == self.scorer.session.datasets[0] and "n" not in self.pool:
-            note(
-                f"{self.at_once} trials run at a time, so that the result is the same on any machine. They keep "
-                f"{busy} of the {size} workers busy; --workers {math.ceil(size / self.folds)} would use all."
-            )
-
-    def first_fold_blocks(
-        self, configurations: Sequence[Configuration], errors: np.ndarray
-    ) -> np.ndarray | None:
-        session = self.scorer.session
-        return first_fold_blocks(
-            session.predictions(), session.metadata, self.dataset, configurations, errors
-        )
-
-    def siblings(self, configuration: Configuration) -> Iterable[Configuration]:
-        return self.scorer.session.evaluator.siblings(configuration)
-
-    def __call__(self, configuration: Configuration, folds: range) -> tuple[float | None, None]:
-        result = self.scorer.result(configuration, folds.stop)
-        self._failure = self._failure or result.failure
-        return result.error, None
+        score = pl.col(self.metric) * sign_of(self.maximize) if self.metric else pl.col("seconds") * math.nan
+        last = f"seconds_{self.space.step_names[-1]}"
+        seconds = pl.col(last if last in rows else "seconds").mean().fill_null(0)
+        is_by_fold = self.folds > 1 and not self.session.metadata.facts(self.dataset).seeds
+        for key, scores, taken in rows.group_by("configuration").agg(scores=score, taken=seconds).rows():
+            errors = np.array(scores, float)
+            if is_by_fold:  # the rows are sorted by fold, and a run has an order of its own
+                error, errors = (
+                    error_so_far(errors, self.folds),
+                    errors[self.order[:folds].argsort().argsort()],
+                )
+            else:  # each call has scored every example
+                error = error_so_far(errors, len(errors))
+                errors = np.full(folds, error, float)
+            self._results[key, folds] = Result(error, errors, taken)
 
     def report_no_error(self) -> None:
         """Say why no trial gave an error. Only in a pool with naive algorithms can a run do without one."""
-        if self._failure is None:
-            note(f"{self.label}: no trial has a {self.scorer.metric} on every fold.")
+        if not self._failure:
+            note(f"{self.label}: no trial has a {self.metric} on every fold.")
             return
         problem = f"{self.label}: every trial failed, the first with: {self._failure.strip()}"
-        if "n" not in self.pool and len(self.scorer.session.datasets) == 1:
+        if "n" not in self.pool and len(self.session.datasets) == 1:
             raise PipequantError(f"{problem}\nMend the cause, and run again with --retry.")
         note(problem)
 
 
 def live_pools(
     session: Session, path: str | None, propagation: bool, metric: str | None, maximize: bool | None
-) -> Iterator[Live]:
+) -> list[Live]:
     """What a search covers, per dataset: its regular pool or, for `propagation`, each of its pools."""
-    space = session.space
-    if propagation and len(space.steps) > 1 and not space.naive:
-        raise PipequantError(
-            "--propagation searches the pools with naive algorithms, and the pipeline names none. "
-            "Set `naive = true` in the pipeline file, or name them with --naive STEP=ALGORITHM."
-        )
-    pools = {name: pool for name, pool in space.pools(path).items() if propagation or "n" not in name}
-    for dataset in session.datasets:
-        scorer = Scorer(session, dataset, metric, maximize)
-        yield from (Live(scorer, name, narrowed) for name, narrowed in pools.items())
+    pools = searched_pools(session.space, path, propagation).items()
+    return [Live(session, dataset, *pool, metric, maximize) for dataset in session.datasets for pool in pools]

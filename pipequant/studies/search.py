@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 from pipequant.notes import note, progress
 from pipequant.opening import open_table
@@ -19,23 +19,16 @@ from pipequant.searching.registry import (
     find_searcher,
     searcher_name,
 )
-from pipequant.searching.runner import Trial, check_count, new_searcher, run_search
-from pipequant.searching.searcher import Task
+from pipequant.searching.runner import Trial, check_count, check_counts, new_searcher, run_search
 from pipequant.studies.live import Live, live_pools
 from pipequant.studies.sessions import open_session
+from pipequant.studies.standings import standings
+from pipequant.table.metrics import sign_of
 from pipequant.table.table import Table
 
 RANGE_BUDGET = 100
-
-
-class Limits(NamedTuple):
-    """`search` describes each."""
-
-    path: str | None = None
-    budget: int | None = None
-    patience: int = 50
-    propagation: bool = False
-    workers: int | None = None
+_BUSY_FOLDS, _MOST_AT_ONCE = 16, 8
+"""Searchers that learn from results keep about this many folds running, in this many trials at most."""
 
 
 def search(
@@ -61,24 +54,22 @@ def search(
     the first; its default does not depend on the machine. The other keywords are those of `grid`. Rows that
     `out` holds are looked up rather than computed, so the same call resumes an interrupted search.
     """
+    check_counts(budget=budget, workers=workers)
     check_count("patience", patience, 0)
-    for option, value in {"budget": budget, "workers": workers}.items():
-        if value is not None:
-            check_count(option, value)
     factory = find_searcher(searcher)
     with open_session(
         pipeline, X, y, {**options, "maximize": maximize}, searcher=searcher_name(searcher)
     ) as session:
         try:
-            search_session(
-                session, searcher, metric, maximize, Limits(path, budget, patience, propagation, workers)
-            )
+            search_session(session, searcher, metric, maximize, path, budget, patience, propagation, workers)
         except BudgetSpent as spent:
             note(str(spent))
             return session.table()
         table = session.table()
     if getattr(factory, "func", factory) is RaceSearcher:
-        _note_standings(table, path, metric, maximize)
+        scored = open_table(table, metric=metric, maximize=maximize)
+        if scored.errors()["error"].count():
+            note(str(standings(scored, path=path)))
     return table
 
 
@@ -87,55 +78,49 @@ def search_session(
     searcher: SearcherSource,
     metric: str | None = None,
     maximize: bool | None = None,
-    limits: Limits = Limits(),  # noqa: B008
+    path: str | None = None,
+    budget: int | None = None,
+    patience: int = 50,
+    propagation: bool = False,
+    workers: int | None = None,
 ) -> None:
     """Run the searcher on each dataset and pool of an open session."""
     factory, spent = find_searcher(searcher), 0.0
-    for live in live_pools(session, limits.path, limits.propagation, metric, maximize):
-        space = live.space
-        usual = RANGE_BUDGET if space.continuous else default_budget(factory, space.size, limits.patience)
-        task = Task(
-            space,
-            int(limits.budget or usual),
-            live.scorer.seed,
-            int(limits.patience),
-            live.folds,
-            limits.path,
-        )
-        task = replace(task, siblings=live.siblings, first_fold_blocks=live.first_fold_blocks)
+    for live in live_pools(session, path, propagation, metric, maximize):
+        usual = RANGE_BUDGET if live.space.continuous else default_budget(factory, live.space.size, patience)
+        task = live.task(int(budget or usual), int(patience), path)
+        # The default ignores the budget, so that a larger one goes on from where a smaller ended.
+        at_once = workers or min(math.ceil(_BUSY_FOLDS / live.folds), _MOST_AT_ONCE)
         with new_searcher(factory, task) as built:
-            if built.adaptive and not limits.workers:
-                live.note_idle_workers()
-            # The default ignores the budget, so that a larger one goes on from where a smaller ended.
-            run = run_search(built, live, limits.workers or live.at_once, live.hooks)
-            spent += _follow(run, live, task.budget)
+            if (
+                built.adaptive
+                and not (workers or spent)
+                and session.workers.size > 1.5 * at_once * live.folds
+            ):
+                note(
+                    f"{at_once} trials run at a time, so that the result is the same on any machine. "
+                    f"--workers {math.ceil(session.workers.size / live.folds)} would keep all workers busy."
+                )
+            spent += _follow(run_search(built, live, at_once, live.hooks), live, task.budget)
     if not spent:
         raise asked_nothing([searcher_name(searcher)])
 
 
-def _note_standings(table: Table, path: str | None, metric: str | None, maximize: bool | None) -> None:
-    from pipequant.studies.standings import standings
-
-    scored = open_table(table, metric=metric, maximize=maximize)
-    if scored.errors()["error"].count():
-        note(str(standings(scored, path=path)))
-
-
 def _follow(trials: Iterable[Trial], live: Live, budget: int) -> float:
     """Show the run's progress and its best trial, and return the budget that it spent."""
-    best, spent = None, 0.0
+    best, least, spent = None, math.inf, 0.0
     with progress(budget, live.label, "trial") as bar:
         for trial in trials:
             spent = trial.spent
             if money := live.scorer.session.evaluator.spent:
                 bar.set_postfix_str(f"spent {money:,.6g}", refresh=False)
             bar.update(int(spent) - bar.n)
-            if trial.loss is not None and (best is None or trial.loss < best[0]):
-                best = trial.loss, trial.configuration
+            if trial.loss is not None and trial.loss < least:
+                best, least = trial.configuration, trial.loss
     if best is not None:
         note(
-            f"{live.label}: the best of {spent:,.6g} trials is {live.space.describe(best[1])}, "
-            f"with {live.scorer.metric} {-best[0] if live.scorer.maximize else best[0]:.4g}."
+            f"{live.label}: the best of {spent:,.6g} trials is {live.space.describe(best)}, "
+            f"with {live.metric} {sign_of(live.maximize) * least:.4g}."
         )
     elif spent:
         live.report_no_error()

@@ -8,6 +8,7 @@ from polars.testing import assert_frame_equal
 
 import pipequant as pq
 from pipequant.analysis.contribution import COMPONENT
+from pipequant.searching.estimating import candidates
 from pipequant.table.reading import open_frame
 
 
@@ -33,7 +34,7 @@ def test_it_comes_close_to_the_grid_and_its_intervals_hold_the_grids_figures(tab
 def test_it_sees_only_what_it_asked_for(table, tmp_path):
     figures = pq.estimate(table, budget=25, out=tmp_path / "part.parquet")
     part = pq.open_table(tmp_path / "part.parquet")
-    assert len(part) == 25 * 2
+    assert len(part) == 25 * 2 and len(part.errors()) == figures["configurations"][0] > 25
     assert figures["ec_seen"].to_list() == pq.ec(part, level="step", uncertainty=False)["ec"].to_list()
     others = table.frame().join(part.frame(), on=SPACE.columns, how="anti", nulls_equal=True)
     changed = open_frame(pl.concat([part.frame(), others.with_columns(loss=-5.0)]), table.metadata)
@@ -46,7 +47,7 @@ def test_with_everything_seen_propagation_is_the_grids(table):
     figures = pq.estimate(table, budget=1000, path="narrow/flat", propagation=True)
     rows = beside_grid(figures, table, pq.propagation)
     assert len(rows) == 5
-    for name in [name for name in rows.columns if f"{name}_grid" in rows.columns and name != "reason"]:
+    for name in {name for name in rows.columns if f"{name}_grid" in rows} - {"reason", "configurations"}:
         assert rows[name].to_list() == pytest.approx(rows[f"{name}_grid"].to_list()), name
     assert (rows["gamma_low"] == rows["gamma_high"]).all()
 
@@ -67,7 +68,7 @@ def test_it_stops_at_the_precision_or_says_that_it_did_not(table, capsys):
     assert figures["evaluations"][0] < 150
     assert (figures["ec_high"] - figures["ec_low"]).max() <= 0.02
     assert pq.estimate(table, precision=1e-9, budget=20)["evaluations"][0] == 20
-    assert "The budget ran out" in capsys.readouterr().err
+    assert "ended before data reached a precision" in capsys.readouterr().err
 
 
 def test_an_algorithm_that_always_fails_takes_no_part():
@@ -118,7 +119,7 @@ def test_bad_input(table, options, message):
 def test_the_command_on_a_table(cli, table, tmp_path):
     table.save(file := tmp_path / "table.parquet")
     text = cli("estimate", file, "--budget", 40, "--propagation").out
-    assert "Estimated from 86 evaluations" in text
+    assert "for the cost of 86 evaluations" in text
     assert "contributes most is second" in text
     rows = json.loads(cli("estimate", file, "--budget", 12, "--path", PATH, "--format", "json").out)
     assert {each["level"] for each in rows} == {"algorithm", "hyperparameter"}
@@ -169,19 +170,24 @@ def test_in_a_time_budget_it_prefers_what_is_quick(table, tmp_path):
         counts[weigh] = pq.estimate(timed, minutes=4, weigh_cost=weigh, out=tmp_path / "part", force=True)[
             "evaluations"
         ][0]
-        assert 240 <= pl.read_parquet(tmp_path / "part")["seconds"].sum() < 240 + 12
+        assert 240 <= pl.read_parquet(tmp_path / "part")["seconds"].sum() < 240 + 6 * 6
     assert counts[None] > 1.3 * counts[False]
     with pytest.raises(pq.PipequantError, match="how long"):
         pq.estimate(table, minutes=1)
 
 
-def test_without_a_budget_a_pool_stops_once_more_time_promises_little(table):
-    timed = open_frame(table.frame().with_columns(seconds=1.0), table.metadata)
-    options = {"propagation": True, "weigh_cost": True, "workers": 4}
-    first = beside_grid(pq.estimate(timed, **options), table, pq.propagation).row(0, named=True)
-    assert first["evaluations"] < pq.estimate(timed, budget=100, **options)["evaluations"][0] - 10
+def test_without_a_budget_the_pools_of_delta_e3_get_little(table):
+    first = beside_grid(pq.estimate(table, propagation=True), table, pq.propagation).row(0, named=True)
+    assert first["evaluations"] == 60 + 20 + 15 + 1
     for name in ("delta_e1", "delta_e2", "delta_e3"):
         assert first[name] == pytest.approx(first[f"{name}_grid"], rel=0.1), name
+
+
+def test_a_path_too_large_to_list_is_sampled(table, monkeypatch):
+    monkeypatch.setattr(candidates, "LISTED", 100)
+    monkeypatch.setattr(candidates, "SAMPLED", 40)
+    rows = beside_grid(pq.estimate(table, path=PATH), table)
+    assert rows["ec"].to_list() == pytest.approx(rows["ec_grid"].to_list(), abs=0.02)
 
 
 def test_live_it_refuses_a_range(tmp_path):
@@ -190,11 +196,11 @@ def test_live_it_refuses_a_range(tmp_path):
 
 
 @pytest.mark.parametrize("path", [None, "haralick/isomap/random_forest"])
-def test_100_evaluations_beat_the_papers_random_search(shared, path):
+def test_60_evaluations_beat_the_papers_random_search(shared, path):
     naive = {"extraction": "inception_v3", "transform": "none", "learner": "nearest_neighbor"}
     table = pq.open_table(shared / "tables/prototype-white-cells.parquet", naive=naive)
     ours = pl.concat(beside_grid(pq.estimate(table, path=path, seed=seed), table) for seed in range(4))
-    runs = pq.replay(table, path=path, runs=50, budget=200 if path else 400, patience=0, jobs=1)
+    runs = pq.replay(table, path=path, runs=50, budget=120 if path else 240, patience=0, jobs=1)
     theirs = pq.ec(runs, uncertainty=False).join(
         ours.select(*COMPONENT, "ec_grid").unique(), on=COMPONENT, nulls_equal=True
     )

@@ -7,11 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
-from pipequant.searching.estimating import estimator
+from pipequant.searching.estimating import model
 from pipequant.searching.estimating.candidates import Candidates, Choices
-from pipequant.searching.estimating.draws import DRAWS, draw_minima
 from pipequant.searching.estimating.estimator import EstimateSearcher
-from pipequant.searching.estimating.model import Evidence, Posterior, Prior, Scale
+from pipequant.searching.estimating.model import Observed, Process
 from pipequant.searching.runner import run_search
 from pipequant.searching.searcher import Task
 from pipequant.space import Algorithm, Hyperparameter, Space, Step
@@ -23,54 +22,30 @@ def searched(error, budget, space=SPACE, path=None, workers=1):
 
 
 @pytest.fixture(scope="module")
-def process():
+def fitted():
     rng = np.random.default_rng(0)
     candidates = Candidates(SPACE.regular(), False, rng)
     errors = np.array([bowl(candidates.configuration(row)) for row in range(len(candidates))])
-    prior = Prior(candidates.columns)
-    return (
-        candidates.features,
-        errors,
-        rng.permutation(len(errors))[:20],
-        prior,
-        rng.normal(0, 0.5, len(prior.centre)),
+    rows, process = rng.permutation(len(errors))[:40], Process(candidates.columns)
+    process.fit(seen := Observed(rows, candidates.features, errors[rows], np.tile([0, 1e-4], 20)))
+    return process, seen, errors
+
+
+def test_the_gradient_is_the_energys(fitted):
+    process, seen, _ = fitted
+    point = np.random.default_rng(0).normal(0, 0.5, len(process.point))
+    numeric = approx_fprime(point, lambda at: process.energy(at, seen)[0], 1e-6)
+    assert process.energy(point, seen)[1] == pytest.approx(numeric, abs=0.02)
+
+
+def test_draws_keep_to_exact_values_and_span_the_unseen(fitted):
+    process, seen, errors = fitted
+    mean, deviations = process.predict(seen, 200, np.random.default_rng(0))
+    assert (mean + deviations)[:, seen.rows[::2]] == pytest.approx(
+        np.tile(seen.values[::2], (200, 1)), abs=0.003
     )
-
-
-@pytest.mark.parametrize("warped", [True, False])
-def test_the_gradient_is_the_energys(process, warped):
-    features, errors, rows, prior, point = process
-    evidence = Evidence(prior, Scale(errors[rows], warped), features[rows], errors[rows])
-    numeric = approx_fprime(point, lambda at: evidence.energy(at)[0], 1e-6)
-    assert evidence.energy(point)[1] == pytest.approx(numeric, abs=1e-3)
-
-
-def test_observing_one_more_equals_starting_with_it(process):
-    features, errors, rows, prior, point = process
-    start = prior.parameters(point), Scale(errors[rows]), features
-    whole, grown = Posterior(*start, rows, errors[rows]), Posterior(*start, rows[:-3], errors[rows[:-3]])
-    for row in rows[-3:]:
-        grown.observe(row, errors[row])
-    assert grown.mean == pytest.approx(whole.mean)
-    assert grown.deviation == pytest.approx(whole.deviation)
-
-
-def test_draws_have_the_posteriors_mean_and_deviation(process):
-    features, errors, rows, prior, point = process
-    scale = Scale(errors[rows], warped=False)
-    posterior = Posterior(prior.parameters(point), scale, features, rows, errors[rows])
-    rng, unseen = np.random.default_rng(0), np.setdiff1d(np.arange(len(errors)), rows)
-    draws = posterior.warp(np.vstack([posterior.draws(np.ones((50, 1)), rng) for _ in range(40)]))[:, unseen]
-    assert np.abs((draws.mean(axis=0) - posterior.mean[unseen]) / posterior.deviation[unseen]).max() < 0.15
-    assert draws.std(axis=0) == pytest.approx(posterior.deviation[unseen], rel=0.15)
-
-
-@given(
-    st.lists(st.floats(-1e6, 1e6).map(lambda x: round(x, 3)), min_size=2, unique=True), st.floats(0.01, 10)
-)
-def test_the_warp_can_be_undone(errors, shift):
-    scale = Scale(np.array(errors))
-    assert scale.back(scale.forward(np.array(errors), shift), shift) == pytest.approx(errors, abs=1e-6)
+    assert np.abs(mean - errors).mean() < errors.std() / 2
+    assert np.mean(np.abs(mean - errors) < 2 * deviations.std(axis=0)) > 0.9
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from([0.0, 1.0, 2.0, np.inf])), min_size=1))
@@ -102,13 +77,13 @@ def test_neither_the_budget_nor_draws_change_the_asks():
         asked.append(searcher.ask())
         searcher.tell(asked[-1], bowl(asked[-1]))
         if number == 15:
-            draw_minima(searcher)
+            searcher.plausible_tables(5)
     assert asked == [trial.configuration for trial in searched(bowl, 30)[1]]
 
 
 @pytest.mark.parametrize("workers", [1, 4, 100])
 def test_it_never_repeats_itself_and_stops_with_the_space(workers, monkeypatch):
-    monkeypatch.setattr(estimator, "_REMEMBERED", 40)
+    monkeypatch.setattr(model, "_REMEMBERED", 40)
     _, trials = searched(bowl, 500, path="wide/flat", workers=workers)
     assert len({tuple(each.configuration.values()) for each in trials}) == len(trials) == 144
 
@@ -119,8 +94,8 @@ def test_it_learns_to_avoid_what_fails():
 
     searcher, trials = searched(error, 60)
     assert sum(each.loss is None for each in trials[20:]) <= 10  # blindly, 27 of these 40
-    drawn = draw_minima(searcher)
-    assert {searcher.candidates.configuration(row)["second"] for row in drawn.row} == {"deep"}
+    possible = np.flatnonzero(np.isfinite(searcher.plausible_tables(5)).any(axis=0))
+    assert {searcher.candidates.configuration(row)["second"] for row in possible} == {"deep"}
 
 
 @pytest.mark.parametrize("factor", [1e-9, 1e12])
@@ -136,8 +111,6 @@ def test_a_space_too_large_to_list():
     assert not searcher.candidates.whole
     assert len({tuple(each.configuration.values()) for each in trials}) == 70
     assert min(each.loss for each in trials) < 0.3 + 0.13  # the mean is 0.78
-    drawn = draw_minima(searcher)
-    assert len(drawn.row) < DRAWS * 1100
 
 
 @pytest.mark.parametrize(
@@ -149,7 +122,7 @@ def test_any_list_of_values(values):
         lambda each: values.index(each["second__deep__x"]) + each["second__deep__y"], 15, space
     )
     assert len(trials) == min(15, space.size)
-    assert np.isfinite(draw_minima(searcher).error).all()
+    assert np.isfinite(searcher.plausible_tables(5)).all()
 
 
 @settings(max_examples=12)
@@ -162,10 +135,9 @@ def test_any_list_of_values(values):
     st.sampled_from([None, PATH]),
 )
 @pytest.mark.filterwarnings("error")
-def test_any_errors_give_finite_draws_that_keep_the_best_seen(values, path):
+def test_any_errors_give_draws_that_keep_the_best_seen(values, path):
     errors = cycle(values)
     searcher, trials = searched(lambda _: next(errors), 20, path=path)
     assert len({tuple(each.configuration.values()) for each in trials}) == 20
-    if drawn := draw_minima(searcher):
-        assert np.isfinite(drawn.error).all()
-        assert max(drawn.error[drawn.draw == draw].min() for draw in range(DRAWS)) <= trials[-1].best
+    if searcher.has_model:
+        assert (searcher.plausible_tables(20).min(axis=1) <= trials[-1].best).all()

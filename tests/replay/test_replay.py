@@ -175,7 +175,10 @@ def test_a_faulty_searcher_gets_one_message(own, arguments, message):
 
 def test_patience_cuts_no_grid_short_and_stands_in_for_the_estimators_budget(table):
     runs = pq.replay(table, ["grid", "estimate"], runs=1, patience=3, dataset="a", jobs=1).frame()
-    assert dict(runs.group_by("searcher").len().rows()) == {"grid": REGULAR.size, "estimate": 6}
+    assert dict(runs.group_by("searcher").agg(pl.max("spent")).rows()) == {
+        "grid": REGULAR.size,
+        "estimate": 6,
+    }
 
 
 def test_halving_is_told_the_mean_of_the_first_folds(holed):

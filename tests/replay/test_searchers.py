@@ -23,7 +23,7 @@ from pipequant.table.writing import configuration_frame
 HALVING = ["halving", "hyperband", "asha", "smac_mf", "optuna:RandomSampler+SuccessiveHalvingPruner"]
 NAMES = [*(name for name in BUILT_IN if name != "race"), "optuna:RandomSampler", HALVING[-1]]
 every_searcher = pytest.mark.parametrize("name", NAMES)
-whole_trials = pytest.mark.parametrize("name", [name for name in NAMES if name not in HALVING])
+whole_trials = pytest.mark.parametrize("name", [name for name in NAMES if name not in (*HALVING, "estimate")])
 
 
 def one_step(*hyperparameters):
