@@ -32,7 +32,7 @@ from pipequant.table.table import Table
 from pipequant.table.writing import check_output, configuration_frame
 
 DEFAULT_BUDGET, MOST_EVALUATIONS = 60, 20_000
-_MINIMUM_BUDGET = 15  # the default for a pool of which only the least error counts
+_MINIMUM_BUDGET = 8  # the default for a pool of which only the least error counts
 _FIRST_CHECK, _CHECK_GROWTH = 30, 1.25  # after how many evaluations the precision is checked
 
 

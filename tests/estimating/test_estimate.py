@@ -161,7 +161,7 @@ def test_live_it_takes_the_smaller_forests_of_each_fit(tmp_path):
 
 
 def test_in_a_time_budget_it_prefers_what_is_quick(table, tmp_path):
-    slow = pl.col("first__wide__a").is_not_null() & (pl.col("second") == "deep")
+    slow = pl.col("first__wide__a") % 2 == 1
     timed = open_frame(
         table.frame().with_columns(seconds=pl.when(slow).then(6.0).otherwise(0.5)), table.metadata
     )
@@ -178,7 +178,7 @@ def test_in_a_time_budget_it_prefers_what_is_quick(table, tmp_path):
 
 def test_without_a_budget_the_pools_of_delta_e3_get_little(table):
     first = beside_grid(pq.estimate(table, propagation=True), table, pq.propagation).row(0, named=True)
-    assert first["evaluations"] == 60 + 20 + 15 + 1
+    assert first["evaluations"] == 60 + 20 + 8 + 1
     for name in ("delta_e1", "delta_e2", "delta_e3"):
         assert first[name] == pytest.approx(first[f"{name}_grid"], rel=0.1), name
 

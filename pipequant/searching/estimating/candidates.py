@@ -135,6 +135,7 @@ class Candidates:
             [column.encoding[0][codes[:, at]] for at, column in enumerate(self.columns)]
         )
         self.algorithms = [Choices(codes[:, [at]]) for at in self._starts]
+        self.paths = Choices(codes[:, self._starts])
         self.settings = self.values = self.algorithms
         steps = [self.columns[at].name for at in self._starts]
         owned = list(zip(steps, self.algorithms, strict=True))

@@ -18,7 +18,7 @@ from pipequant.space import Configuration
 
 _RUNGS = (0.2, 0.4, 1.0)  # the shares of the folds after which a configuration is judged
 _SMALL = 100  # a space up to this size, if the budget covers it, gets all folds at once
-_OPENING, _LEAST_SCORED, _MOST_SIBLINGS = 10, 4, 10
+_OPENING, _LEAST_SCORED, _MOST_SIBLINGS = 14, 4, 10
 _AT_ONCE, _ROUND_GROWTH, _REFIT_GROWTH = 6, 0.04, 1.15
 _SHIFT = 0.12  # of the errors' median excess over the least: added to each excess before its logarithm
 _OWN_LUCK = 0.7  # of a standard error: the rest is shared with similar configurations
@@ -92,12 +92,13 @@ class EstimateSearcher(RoundSearcher):
         return planned
 
     def _spread_out(self) -> list[Configuration]:
-        """Before there is a model: candidates whose choices have been tried least."""
+        """Before there is a model: candidates whose choices and paths have been tried least."""
         candidates, rows = self.candidates, self.candidates.rows(self.entrants).tolist()
         novelty = self.rng.random(len(candidates))
+        groups = [candidates.paths, *(choices for _, choices in candidates.components)]
         for _ in range(min(max(_OPENING, *map(len, candidates.algorithms)), len(candidates) - len(rows))):
             novelty[rows] = -np.inf
-            rows.append((novelty - sum(choices.count(rows) for _, choices in candidates.components)).argmax())
+            rows.append((novelty - sum(choices.count(rows) for choices in groups)).argmax())
         return list(map(candidates.configuration, rows[len(self.entrants) :]))
 
     def _promising(self) -> list[tuple[Configuration, int]]:
