@@ -8,7 +8,6 @@ import json
 import logging
 import os
 from collections.abc import Callable
-from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -16,11 +15,6 @@ import polars as pl
 import pipequant as pq
 from benchmarks.harness import cli, measure, python, run_cases, show
 from pipequant.analysis.contribution import COMPONENT
-from pipequant.searching.estimating.estimator import EstimateSearcher
-from pipequant.searching.lookup import lookups
-from pipequant.searching.runner import run_search, run_seed
-from pipequant.searching.searcher import Task
-from pipequant.studies.estimate_figures import Figures
 from pipequant.table.table import Table
 
 PATH = "haralick/isomap/random_forest"
@@ -32,18 +26,11 @@ TABLES = sorted((Path(__file__).parents[1] / "tables").glob("*-cells-*.parquet")
 
 
 def estimates(table: Table, path: str | None, budgets: tuple[int, ...], seeds: int) -> pl.DataFrame:
-    """What `pq.estimate` gives at each budget. Its asks don't depend on the budget, so one run serves all."""
-    frames = []
-    for lookup in lookups(table, path):
-        figures = Figures(lookup.dataset, table.space_of(lookup.dataset), path, propagation=False)
-        for seed in range(seeds):
-            task = Task(lookup.space, budgets[-1], run_seed(seed, lookup.dataset), 0, lookup.folds, path)
-            searcher = EstimateSearcher(task)
-            run = run_search(searcher, lookup)
-            for budget in budgets:
-                list(islice(run, budget - len(searcher.rows)))
-                frames.append(figures.of([searcher]).with_columns(budget=budget))
-    return pl.concat(frames)
+    return pl.concat(
+        pq.estimate(table, path=path, budget=budget, seed=seed).with_columns(budget=budget)
+        for budget in budgets
+        for seed in range(seeds)
+    )
 
 
 def accuracy(

@@ -27,7 +27,7 @@ def fitted():
     candidates = Candidates(SPACE.regular(), False, rng)
     errors = np.array([bowl(candidates.configuration(row)) for row in range(len(candidates))])
     rows, process = rng.permutation(len(errors))[:40], Process(candidates.columns)
-    process.fit(seen := Observed(rows, candidates.features, errors[rows], np.tile([0, 1e-4], 20)))
+    process.fit(seen := Observed(candidates.features, rows, errors[rows], np.tile([0, 0.5], 20)))
     return process, seen, errors
 
 

@@ -11,7 +11,6 @@ from threadpoolctl import ThreadpoolController
 
 from pipequant.searching.estimating.candidates import Candidates, Choices
 from pipequant.searching.estimating.model import Observed, Process
-from pipequant.searching.paired import paired_gaps
 from pipequant.searching.rounds import RoundSearcher
 from pipequant.searching.searcher import Task
 from pipequant.space import Configuration
@@ -20,13 +19,13 @@ _RUNGS = (0.2, 0.4, 1.0)  # the shares of the folds after which a configuration 
 _SMALL = 100  # a space up to this size, if the budget covers it, gets all folds at once
 _OPENING, _LEAST_SCORED, _MOST_SIBLINGS = 14, 4, 10
 _AT_ONCE, _ROUND_GROWTH, _REFIT_GROWTH = 6, 0.04, 1.15
-_SHIFT = 0.12  # of the errors' median excess over the least: added to each excess before its logarithm
-_OWN_LUCK = 0.7  # of a standard error: the rest is shared with similar configurations
+_SHIFT = 0.2  # of the errors' median excess over the least: added to each excess before its logarithm
 _PLANNING_DRAWS, _SHORTLIST = 64, 200
 _CURIOSITY = 1.1  # fitted parameters make a process too sure of itself
 _DOUBT = (
     0.5  # the spread of the logarithm of a factor on each final draw, and of one for each algorithm in it
 )
+_DOUBT_FADING = 200  # the factor stays below 1 + this / trials, as each tests the model
 _NEWCOMER = 0.6  # an improvement that is expected of an untried configuration counts for this much
 _HOPELESS = 2  # failures without one success, after which a choice is taken to have no error
 _NEGLIGIBLE = (
@@ -109,7 +108,10 @@ class EstimateSearcher(RoundSearcher):
             if not candidates.whole:
                 candidates.renew(self._tables(np.empty((0, 1)), self.rng)[0], self.rng)
             # Siblings are so alike that all errors would seem smooth.
-            self._process.fit(self._observed()[0].only(self.rng.permutation(sorted(self.chosen))))
+            seen, entrants, *_ = self._observed()
+            self._process.fit(
+                seen.only(self.rng.permutation(np.flatnonzero(np.isin(entrants, list(self.chosen)))))
+            )
         predicted, drawn = np.split(self._tables(np.full((_PLANNING_DRAWS, 1), _CURIOSITY), self.rng), [1])
         reached = np.zeros(len(candidates), int)
         reached[candidates.rows(self.entrants)] = np.where(np.isfinite(self.means), self.reached, folds)
@@ -147,55 +149,47 @@ class EstimateSearcher(RoundSearcher):
             return 1.0
         logs = np.log(np.fmax(list(map(self._seconds, self.entrants, self.reached.tolist())), _NEGLIGIBLE))
         rows, features = self.candidates.rows(self.entrants), self.candidates.features
-        seen = Observed(rows, features, logs - logs.mean(), np.zeros(len(rows)))
+        seen = Observed(features, rows, logs - logs.mean(), np.zeros(len(rows)))
         expected = (
             Process(self.candidates.columns).predict(seen, 0, np.random.default_rng(0))[0] + logs.mean()
         )
         return np.exp(expected.clip(logs.min(), logs.max()))
 
-    def _outlook(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each entrant's error on all folds, and its standard error.
+    def _observed(self) -> tuple[Observed, np.ndarray, float, float]:
+        """The logarithms of the errors after the first rung and after the latest, each one's entrant, and their scale.
 
-        An unfinished one is paired with the best finished one of its last step's algorithm, whose luck it shares.
+        Folds differ in difficulty, which the finished show. A failure counts as the worst error.
         """
-        errors, spreads, finished = self.means.copy(), np.zeros(len(rows)), self.finished
-        unfinished, last = np.isfinite(errors) & ~finished, self.candidates.algorithms[-1].made[rows]
-        for algorithm in np.unique(last[unfinished]):
-            own, alike = np.flatnonzero(unfinished & (last == algorithm)), finished & (last == algorithm)
-            leader = np.where(alike if alike.any() else finished, errors, np.inf).argmin()
-            field = np.flatnonzero(alike if alike.sum() >= _LEAST_SCORED else finished)
-            gaps = paired_gaps(
-                self.errors[np.r_[field, own]], int(field.searchsorted(leader)), self.task.folds
-            )
-            errors[own] = errors[leader] + np.nan_to_num(gaps.estimate[len(field) :])
-            spreads[own] = np.nan_to_num(
-                gaps.standard_error[len(field) :], nan=np.nanstd(self.errors[leader])
-            )
-        return errors, spreads
-
-    def _observed(self) -> tuple[Observed, float, float]:
-        """The logarithms of the errors, with their origin and unit. A failure counts as the worst error."""
-        rows = self.candidates.rows(self.entrants)
-        errors, spreads = self._outlook(rows)
+        folds, first, scored = self.task.folds, self._rungs[0], np.isfinite(self.means)
+        finished = np.ma.masked_invalid(self.errors[self.finished])
+        easiness = np.ma.median(self.means[self.finished, None] - finished, axis=0).filled(0)
+        by_fold = np.ma.masked_invalid(self.errors) + easiness
+        latest = np.where(self.finished | ~scored, self.means, by_fold.mean(axis=1).filled(np.inf))
+        early = np.flatnonzero(
+            scored & (self.reached > first) & by_fold[:, :first].count(axis=1).astype(bool)
+        )
+        entrants = np.r_[np.arange(len(latest)), early]
+        errors = np.r_[latest, by_fold[early, :first].mean(axis=1).data]
         errors = errors.clip(max=errors[np.isfinite(errors)].max())
+        had = np.r_[np.where(scored, self.reached, folds), np.full(len(early), first)]
         excess = errors - errors.min()
         unit = np.median(excess[excess > 0]) if excess.any() else 1.0
-        shifted = (excess / unit + _SHIFT) / (1 + _SHIFT)
-        variances = (_OWN_LUCK * spreads / (excess + _SHIFT * unit)) ** 2
-        return Observed(rows, self.candidates.features, np.log(shifted), variances), errors.min(), unit
+        logs = np.log((excess / unit + _SHIFT) / (1 + _SHIFT))
+        luck = (folds / had - 1) / max(folds / first - 1, 1)
+        rows = self.candidates.rows(self.entrants)[entrants]
+        return Observed(self.candidates.features, rows, logs, luck), entrants, errors.min(), unit
 
     def _tables(self, doubt: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Every candidate's error: first as predicted, then one draw per row of `doubt`, which scales deviations."""
-        seen, least, unit = self._observed()
+        seen, _, least, unit = self._observed()
+        rows = seen.rows[: len(self.entrants)]
         mean, deviations = self._process.predict(seen, len(doubt), rng)
         logs = np.vstack([mean, mean + doubt * deviations]).clip(max=seen.values.max()) - seen.values.min()
         tables = least + _SHIFT * unit * (np.expm1(logs.clip(0)) + logs.clip(max=0))  # linear below the least
         tables, scored = tables.clip(0 if least >= 0 else -np.inf), np.isfinite(self.means)
         for _, choices in self.candidates.components:
-            tables[:, (choices.count(seen.rows) >= _HOPELESS) & (choices.count(seen.rows[scored]) == 0)] = (
-                np.inf
-            )
-        tables[:, seen.rows[self.finished | ~scored]] = self.means[self.finished | ~scored]
+            tables[:, (choices.count(rows) >= _HOPELESS) & (choices.count(rows[scored]) == 0)] = np.inf
+        tables[:, rows[self.finished | ~scored]] = self.means[self.finished | ~scored]
         return tables
 
     @_ONE_THREAD
@@ -210,4 +204,4 @@ class EstimateSearcher(RoundSearcher):
         doubt = rng.standard_normal((draws, 1))
         for choices in steps:
             doubt = doubt + rng.standard_normal((draws, len(choices)))[:, choices.made] / np.sqrt(len(steps))
-        return self._tables(np.exp(_DOUBT * doubt), rng)
+        return self._tables(np.exp(_DOUBT * doubt).clip(max=1 + _DOUBT_FADING / len(self.chosen)), rng)
