@@ -5,6 +5,7 @@ import inspect
 import json
 import math
 import re
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from pipequant.notes import note
 
 _LARGEST_ARRAY = 10_000
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
-_signature = lru_cache(inspect.signature)
+_signature: Callable[[Any], inspect.Signature] = lru_cache(inspect.signature)
 
 _unnamed: dict[str, Any] = {}
 """What this process has encoded but JSON can't rebuild (lambdas, local classes), by digest."""

@@ -112,7 +112,7 @@ def _timed(stage: Stage, workers: Workers, path_of: PathOf) -> tuple[dict[Any, f
     return spent, done
 
 
-def _with_clock(function: Callable[..., Iterable[Outcome]], *arguments: Any) -> Iterator[Outcome]:
+def _with_clock(function: Callable[..., Iterable[Any]], *arguments: Any) -> Iterator[Outcome]:
     """In a worker: outcomes that hold nothing but their equal share of the time."""
     start, done = time.perf_counter(), []
     for outcome in function(*arguments):

@@ -108,7 +108,7 @@ class Verifier:
     def _sample(self, ranked: pl.DataFrame, suspects: Collection[Named]) -> Checks:
         """Each algorithm's best configuration, which matters most, then those with most values not yet checked."""
         checks: Checks = {}
-        seconds_left = max(QUICK_SECONDS, _QUICK_SHARE * ranked["_spent"].sum())
+        seconds_left = max(QUICK_SECONDS, _QUICK_SHARE * float(ranked["_spent"].sum()))
         for turn in range(_CHECKS_PER_ALGORITHM):
             for step, algorithm in sorted(suspects):
                 own = ranked.filter(pl.col(step) == algorithm)

@@ -51,7 +51,8 @@ class Threads(InProcess):
             with redirect_stdout(sys.stderr):
                 while True:
                     for job in ready(jobs, self.size - len(running)):
-                        running.add(future := threads.submit(copy_context().run, list, _results(job)))
+                        future = threads.submit(copy_context().run, list[Any], _results(job))
+                        running.add(future)
                         future.add_done_callback(ended.put)
                     if not running:
                         return

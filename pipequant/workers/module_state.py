@@ -59,8 +59,8 @@ def _referred_to(thing: Any) -> Iterator[tuple[str, str, Any]]:
                 if not name.startswith("_") or isinstance(value, FunctionType):
                     yield f"{kind.__module__}:{kind.__qualname__}", name, value
     elif isinstance(function := inspect.unwrap(thing), FunctionType) and is_users(function):
-        if function.__globals__.get(thing.__name__) is thing:
-            yield thing.__module__, thing.__name__, thing
+        if function.__globals__.get(name := thing.__name__) is thing:
+            yield thing.__module__, name, thing
         for scope, name in named_globals(function):
             yield scope.get("__name__", "__main__"), name, scope[name]
 
@@ -75,7 +75,7 @@ def _signature(value: Any, content: bytes | None) -> str:
     """What a pickle does not settle: a function's code, as it is only named, and a value that has no pickle."""
     if isinstance(value, FunctionType):
         blocks = code_blocks(
-            inspect.unwrap(value, stop=lambda outer: not inspect.isfunction(outer.__wrapped__))
+            inspect.unwrap(value, stop=lambda outer: not inspect.isfunction(vars(outer)["__wrapped__"]))
         )
         constants = [
             constant for block in blocks for constant in block.co_consts if not isinstance(constant, CodeType)

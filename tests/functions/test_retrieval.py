@@ -1,22 +1,19 @@
 """The retrieval walk-through's code, run on a corner of the Cranfield collection."""
 
 import json
-import re
 from pathlib import Path
 
 from material import needs
 
 import pipequant as pq
 
-GUIDE = Path(__file__).parents[2] / "docs" / "guides" / "retrieval.md"
+GUIDE = Path(__file__).parents[2] / "docs" / "guides" / "retrieval"
 
 
 def test_every_configuration_finds_relevant_abstracts(shared, tmp_path):
     needs("sentence_transformers", "bm25s", "Stemmer")
-    for code in re.findall(
-        r"^```\w+\n(# retrieval\.\w+\n.*?)^```", GUIDE.read_text("utf-8"), re.DOTALL | re.MULTILINE
-    ):
-        (tmp_path / code.split()[1]).write_text(code.replace("depth = [10]", "depth = [2]"), "utf-8")
+    for name in ("retrieval.py", "retrieval.toml"):
+        (tmp_path / name).write_text((GUIDE / name).read_text().replace("depth = [10]", "depth = [2]"))
     source, folder = shared / "retrieval" / "cranfield", tmp_path / "corner"
     (folder / "qrels").mkdir(parents=True)
     header, *judged = (source / "qrels" / "test.tsv").read_text().splitlines()

@@ -6,6 +6,7 @@ A file named `<fault>-<level>` in the folder `control` makes that level show tha
 import os
 import signal
 import time
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,10 @@ class Probe(ClassifierMixin, BaseEstimator):
 
     def fit(self, X, y):
         control, X = Path(self.control), np.asarray(X)
-        with (control / "fits").open("a") as log:
-            log.write(f"{self.level}\n")
+        # A finished grid fits its winner again to measure the columns' importance. Those fits give no rows.
+        if not any(frame.name == "column_importance" for frame in traceback.extract_stack()):
+            with (control / "fits").open("a") as log:
+                log.write(f"{self.level}\n")
         if (control / f"raise-{self.level}").exists():
             raise RuntimeError("no luck")
         if (control / f"crash-{self.level}").exists():

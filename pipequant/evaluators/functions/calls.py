@@ -96,6 +96,9 @@ class Call:
         self.version = (
             plan.versions.get(self.algorithm) if plan.pipeline.objective or plan.per_example else None
         )
+        # The objective's rows are in the table, and need no store unless they may be dropped and were paid for.
+        is_wanted = self.version is not None or plan.per_example or (self.calls_left > 0 and not plan.afresh)
+        self.is_keepable = is_wanted and not prefix.live
 
     @cached_property
     def key(self) -> str:

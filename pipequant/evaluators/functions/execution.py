@@ -95,19 +95,14 @@ def finish(
 
 def _after(call: Call) -> Prefix | Columns:
     """Make the call, unless its output has been kept."""
-    plan, prefix, is_versioned = call.plan, call.prefix, call.version is not None
+    plan, prefix = call.plan, call.prefix
     if call.function.function is None:
         return replace(prefix, seconds=(*prefix.seconds, 0.0))
-    # An objective's rows are in the table. Those of an example may be paid for, and yet be dropped from it.
-    is_keepable = not prefix.live and (
-        is_versioned or plan.per_example or (call.calls_left and not plan.afresh)
-    )
-    if is_keepable and (kept := call.recall()):
+    if call.is_keepable and (kept := call.recall()):
         return _followed(call, kept, [])
-    if plan.afresh and is_versioned:
-        before = plan.store.fetch(call.key) if plan.store and is_keepable else None
+    if plan.afresh and call.version is not None:
+        before = plan.store.fetch(call.key) if plan.store and call.is_keepable else None
         return {NEW_INPUT: call.given} if before and before.input != call.given else {NOT_CALLED: True}
-
     prefix.check_files()
     started_ns = time.time_ns()
     try:
@@ -122,11 +117,7 @@ def _after(call: Call) -> Prefix | Columns:
         kept = kept._replace(files=call.files_in(output, started_ns))
     else:
         prefix.check_files()
-    may_have_readers = call.calls_left > 1 or (call.calls_left and OBJECTIVE in plan.versions)
-    if may_have_readers or (is_keepable and _is_worth_keeping(call, kept, output)):
-        kept = kept._replace(content=_pickled(call, output))
-    if kept.content and is_keepable and _is_worth_keeping(call, kept, output):
-        call.keep(kept)
+    kept = _kept(call, kept, output)
     return _followed(call, kept, [] if kept.content else [output])
 
 
@@ -158,23 +149,25 @@ def _attempt(call: Call, run: Account | None = None, timeout: float | None = Non
     return kept, stacked(values) if has_yielded else values[0]
 
 
-def _is_worth_keeping(call: Call, kept: Kept, output: object) -> bool:
-    """A step that returns nothing works by what it leaves behind, which no store can bring back."""
-    is_slow = kept.seconds > max(_COSTLY_SECONDS, len(kept.content) / _BYTES_PER_SECOND)
-    is_promised = call.version is not None or call.plan.per_example
-    return is_promised or (output is not None and (is_slow or kept.cost > 0))
+def _kept(call: Call, kept: Kept, output: object) -> Kept:
+    """Adds the content, if it is needed and can be pickled, and stores the call if that is worth it.
 
-
-def _pickled(call: Call, output: object) -> bytes:
-    """Empty if that can't be done."""
-    try:
-        return cloudpickle.dumps(output)
-    except Exception as problem:
-        if call.plan.per_example:
-            raise PipequantError(
-                f"The output of {call.algorithm} can't be pickled ({problem}), and so not kept. Return plain data."
-            ) from problem
-        return b""
+    A step that returns nothing works by what it leaves behind, which no store can bring back.
+    """
+    is_owed = call.version is not None or call.plan.per_example or (kept.cost > 0 and output is not None)
+    is_wanted = call.is_keepable and (is_owed or (kept.seconds > _COSTLY_SECONDS and output is not None))
+    if is_wanted or call.calls_left > 1 or (call.calls_left and OBJECTIVE in call.plan.versions):
+        try:
+            kept = kept._replace(content=cloudpickle.dumps(output))
+        except Exception as problem:
+            if call.plan.per_example:
+                raise PipequantError(
+                    f"The output of {call.algorithm} can't be pickled ({problem}), and so not kept. Return plain data."
+                ) from problem
+            return kept
+        if is_wanted and (is_owed or kept.seconds > len(kept.content) / _BYTES_PER_SECOND):
+            call.keep(kept)
+    return kept
 
 
 def _followed(call: Call, kept: Kept, live: list[Any]) -> Prefix | Columns:

@@ -1,7 +1,7 @@
 """Turns what an objective returns or yields into the columns of a table's rows."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from numbers import Integral
 from typing import Any
@@ -69,7 +69,7 @@ def stacked(results: Sequence[dict[str, Any]]) -> dict[str, Any]:
         raise PipequantError("Its epochs have unequal numbers of scores. Key them by the examples' names.")
     columns: dict[str, Any] = {}
     for name in dict.fromkeys(chain.from_iterable(epochs)):
-        parts = zip((epoch.get(name) for epoch in epochs), sizes, strict=True)
+        parts: Iterable[tuple[Any, int]] = zip((epoch.get(name) for epoch in epochs), sizes, strict=True)
         values = [value for part, size in parts for value in (part if is_array(part) else [part] * size)]
         columns[name] = values if any(isinstance(value, str) for value in values) else np.array(values, float)
     return columns | {UNNAMED: is_unnamed}

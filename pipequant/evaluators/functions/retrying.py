@@ -43,7 +43,7 @@ class Retrier:
 
     def retried(self, call: Call, attempt: Attempt) -> tuple[Kept, Any]:
         """With exponential backoff and jitter. Our own errors say that the code is wrong, and are not tried again."""
-        scopes = call.step, (call.algorithm, *call.cells.values())
+        scopes: tuple[Hashable, ...] = call.step, (call.algorithm, *call.cells.values())
         successes = {scope: self._successes[scope] for scope in scopes}
         for failures in count():
             try:
