@@ -21,7 +21,7 @@ def read(folder, passages_of):
                 grades.setdefault(row["query-id"], {})[row["corpus-id"]] = int(row["score"])
     queries = {each["_id"]: each["text"] for each in lines("queries.jsonl") if each["_id"] in grades}
     documents, texts = zip(
-        *((each["_id"], text) for each in lines("corpus.jsonl") for text in passages_of(each))
+        *((each["_id"], text) for each in lines("corpus.jsonl") for text in passages_of(each)), strict=True
     )
     return {"queries": queries, "grades": grades, "documents": documents, "texts": list(texts)}
 
@@ -90,10 +90,10 @@ def cross_encoder(study, model, depth):
     from sentence_transformers import CrossEncoder
 
     encoder, judged = CrossEncoder(model, max_length=128), JUDGED.setdefault(model, {})
-    for query, hits in zip(study["queries"].values(), study["hits"]):
+    for query, hits in zip(study["queries"].values(), study["hits"], strict=True):
         pairs = {hit: (query, study["texts"][hit]) for hit in hits[:depth]}
         if new := [pair for pair in pairs.values() if pair not in judged]:
-            judged.update(zip(new, encoder.predict(new)))
+            judged.update(zip(new, encoder.predict(new), strict=True))
         hits[:depth] = sorted(pairs, key=lambda hit: -judged[pairs[hit]])
     return study
 
@@ -102,7 +102,7 @@ def feedback(study, top):
     """Pseudo-relevance feedback: TF-IDF similarity to the query plus the mean of its first hits."""
     words = TfidfVectorizer(stop_words="english", sublinear_tf=True)
     passages = words.fit_transform(study["texts"])
-    for query, hits in zip(words.transform(study["queries"].values()), study["hits"]):
+    for query, hits in zip(words.transform(study["queries"].values()), study["hits"], strict=True):
         wanted = query.toarray().ravel() + np.ravel(passages[hits[:top]].mean(axis=0))
         hits[:] = [hits[each] for each in np.argsort(-(passages[hits] @ wanted), kind="stable")]
     return study
@@ -113,7 +113,7 @@ def judge(study):
         return sum(grade / np.log2(rank + 2) for rank, grade in enumerate(grades[:10]))
 
     ndcg, length = {}, {}
-    for (name, query), hits in zip(study["queries"].items(), study["hits"]):
+    for (name, query), hits in zip(study["queries"].items(), study["hits"], strict=True):
         grades = study["grades"][name]
         found = [grades.get(study["documents"][each], 0) for each in hits]
         ndcg[name] = gain(found) / gain(sorted(grades.values(), reverse=True))
