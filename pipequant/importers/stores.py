@@ -21,7 +21,7 @@ def read_json(file: Path, *, lines: bool = False) -> Any:
     try:
         if not (lines or re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", content)):
             return json.loads(content)
-        *whole, last = content.split(b"\n")
+        *whole, last = (content + b" ").splitlines()
         records = json.loads(b"[%s]" % b",\n".join(line for line in whole if line.strip()))
     except (ValueError, RecursionError) as problem:
         raise PipequantError(
