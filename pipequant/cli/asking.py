@@ -19,10 +19,8 @@ def run_asking(parser: Callable[[], ArgumentParser], args: Namespace, words: lis
         status: int | None = args.run(args)
     except Question as question:
         command = _answering_command(question, args, words)
-        if not (question.blanks and sys.stdin.isatty() and sys.stderr.isatty()):
-            raise PipequantError(question.commands(["pipequant", *command])) from None
-        answers = option_words(_pick(question))
-        if not answers:
+        can_ask = question.blanks and sys.stdin.isatty() and sys.stderr.isatty()
+        if not (can_ask and (answers := option_words(_pick(question)))):
             raise PipequantError(question.commands(["pipequant", *command])) from None
         commands = [[*command, *answers]]
         if command is not words:  # the analysis goes on with the imported table

@@ -13,7 +13,7 @@ def register(commands: Commands) -> None:
     add(
         "file",
         metavar="FILE",
-        help="a log of scikit-learn, Optuna, SMAC, MLflow, W&B, Ray Tune or another tuner, or a sheet",
+        help="a log of a tuner or tracker (such as Optuna or MLflow), of Inspect, lm-eval or promptfoo, or a sheet",
     )
     add(
         "-o",

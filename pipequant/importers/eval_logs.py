@@ -3,12 +3,10 @@
 Each reader yields a trial per answer. Its first result is its task's main score, and a provider's error has none.
 """
 
-import hashlib
 import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -16,6 +14,7 @@ from zipfile import BadZipFile
 import polars as pl
 
 from pipequant.errors import PipequantError
+from pipequant.hashing import key_of
 from pipequant.importers.columns import flat, key, without_none
 from pipequant.importers.log import Log, Trial, from_trials
 from pipequant.importers.stores import read_json
@@ -90,14 +89,12 @@ def _factors(log: Log, notes: list[str]) -> list[str]:
 
 def _inspect(file: Path, higher: dict[str, bool], notes: list[str]) -> Iterator[Trial]:
     """An epoch is one more answer to its example."""
-    if find_spec("inspect_ai") is None:
-        raise PipequantError(
-            "This is a log of Inspect, which reads it. Run: pip install 'pipequant[inspect]'"
-        )
-    from inspect_ai.log import read_eval_log
-
     try:
+        from inspect_ai.log import read_eval_log
+
         log = read_eval_log(file, exclude_fields={"events", "messages", "store", "attachments"})
+    except ImportError as problem:
+        raise PipequantError("Inspect reads its own logs. Run: pip install 'pipequant[inspect]'") from problem
     except (BadZipFile, LookupError, ValueError) as problem:
         raise PipequantError(f"Inspect can't read {file} ({problem!r:.200}). Copy it again.") from problem
     spec, steps = log.eval, log.plan.steps
@@ -222,4 +219,4 @@ def _promptfoo(file: Path, higher: dict[str, bool], notes: list[str]) -> Iterato
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+    return key_of(json.dumps(value, sort_keys=True))[:12]

@@ -74,9 +74,7 @@ def from_wide(frame: pl.DataFrame, name: str, options: ImportOptions) -> pl.Data
     if taken := [column for column in frame.columns if column.lower() in (name.lower(), metric.lower())]:
         raise PipequantError(f"{taken[0]!r} is a column already. --wide and its --metric name new columns.")
     texts = free.select(pl.col(pl.String))  # a word among mostly numbers is a slip
-    mixed = [
-        cells.name for cells in texts if 2 * cells.cast(pl.Float64, strict=False).count() > cells.count()
-    ]
+    mixed = [text.name for text in texts if 2 * text.cast(pl.Float64, strict=False).count() > text.count()]
     names = {*columns.numeric(free), *mixed}
     results = pl.DataFrame([columns.required_numbers(column) for column in free if column.name in names])
     if results.width < 2:
@@ -85,9 +83,7 @@ def from_wide(frame: pl.DataFrame, name: str, options: ImportOptions) -> pl.Data
         _check_alike(results, name)
     index, holder = frame.drop(results.columns).columns, _holder(frame, options.get("metric"))
     stacked = frame.with_columns(results).unpivot(index=index, variable_name=name, value_name=metric)
-    return (
-        stacked if holder is None else _pivoted(stacked.rename({metric: "_value"}), holder, "_value", metric)
-    )
+    return _pivoted(stacked.rename({metric: "_value"}), holder, "_value", metric) if holder else stacked
 
 
 def _check_alike(results: pl.DataFrame, name: str) -> None:

@@ -2,8 +2,6 @@
 
 import logging
 import re
-import shutil
-import tempfile
 import warnings
 from collections.abc import Iterator
 from datetime import datetime
@@ -52,9 +50,7 @@ def from_database(url: str, options: ImportOptions) -> Log:
 def from_journal(file: Path, options: ImportOptions) -> Log:
     from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-    with tempfile.TemporaryDirectory() as scratch:
-        storage = JournalStorage(JournalFileBackend(str(shutil.copyfile(file, Path(scratch, "copy.log")))))
-        return _from_storage(storage, "an Optuna journal", options)
+    return _from_storage(JournalStorage(JournalFileBackend(str(file))), "an Optuna journal", options)
 
 
 def _from_storage(storage: Any, form: str, options: ImportOptions) -> Log:

@@ -23,18 +23,15 @@ def read_metric(log: Log, metric: str, given: bool | None) -> bool:
             results.append(columns.as_text(column) if numbers is None else numbers)
     log.results = pl.DataFrame(results)
     scores = log.results[metric].drop_nans()
+    by_name = higher_is_better(metric, negative=bool((scores <= 0).all() and (scores < 0).any()))
     answers = {
         "as you said": given,
         "as the log says": log.maximize.get(metric),
-        "going by its name": higher_is_better(
-            metric, negative=bool((scores <= 0).all() and (scores < 0).any())
-        ),
+        "going by its name": by_name,
     }
-    for evidence, maximize in answers.items():
+    for why, maximize in answers.items():
         if maximize is not None:
-            log.notes.insert(
-                0, f"Metric: {metric}; {'higher' if maximize else 'lower'} is better, {evidence}."
-            )
+            log.notes.insert(0, f"Metric: {metric}; {'higher' if maximize else 'lower'} is better, {why}.")
             return maximize
     doubt = f"Nothing says whether a higher or a lower {metric!r} is better. Add --maximize or --minimize."
     raise Question(doubt, blanks=[questions.DIRECTION])
@@ -75,25 +72,19 @@ def choose_budget(log: Log, metric: str, steps: list[str], options: ImportOption
             )
         return
     log.marks["budget"] = spent = columns.required_numbers(log.marks["budget"])
-    tried = (
-        log.settings[steps].with_columns(budget=spent).filter(log.results[metric].is_finite()).drop_nulls()
-    )
+    tried = log.settings.select(*steps, budget=spent).filter(log.results[metric].is_finite()).drop_nulls()
     if options.get("fidelity"):
         log.notes.append(f"Fidelity: {spent.name}, with {spent.n_unique():,} values; every row is kept.")
     elif wanted == "all":
         log.notes.append(f"Budget: each configuration at its largest {spent.name}, as you said.")
     elif tried.height:
-        counts = sorted(tried["budget"].value_counts().rows())[-12:]
-        listing = (
-            f"Budgets (and trials): {', '.join(f'{budget:.6g} ({count:,})' for budget, count in counts)}"
-        )
+        counts = [
+            f"{budget:.6g} ({count:,})" for budget, count in sorted(tried["budget"].value_counts().rows())
+        ]
+        listing = f"Budgets (and trials): {', '.join(counts[-12:])}"
         if (chosen := _budget(tried, wanted)) is None:
-            cause = (
-                f"No trial finished at {spent.name} {wanted}" if wanted else "No budget has every algorithm"
-            )
-            raise Question(
-                f"{cause}. Choose with --budget VALUE, or keep them all with --fidelity. {listing}."
-            )
+            cause = f"No trial finished at {wanted}" if wanted else "No budget has every algorithm"
+            raise Question(f"{cause}. Choose with --budget VALUE, or keep all with --fidelity. {listing}.")
         why = "as you said" if wanted else "the largest at which every algorithm was tried"
         others = f" {listing}; --budget picks another, --fidelity keeps all." if len(counts) > 1 else ""
         log.notes.append(f"Budget: {chosen:.6g} ({spent.name}), {why}.{others}")

@@ -67,10 +67,9 @@ def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
     found = columns.find(frame, "params")
     if found is None or not (printed := columns.as_text(found).fill_null("{}")).str.starts_with("{").all():
         return _log(frame, pl.DataFrame(given), options, exact=False)
-    exact = [_as_printed(column, printed) for column in given] or columns.text_frame(
-        list(map(entries, printed))
-    )
-    return _log(frame, pl.DataFrame(exact), options, exact=True)
+    if not given:
+        return _log(frame, columns.text_frame(list(map(entries, printed))), options, exact=True)
+    return _log(frame, pl.DataFrame([_as_printed(column, printed) for column in given]), options, exact=True)
 
 
 def _as_printed(column: pl.Series, printed: pl.Series) -> pl.Series:
@@ -94,11 +93,11 @@ def _log(frame: pl.DataFrame, settings: pl.DataFrame, options: ImportOptions, *,
         log.aliases |= {column: name, f"{part}_{metric}": name}
         log.maximize |= {name: True, column: True}  # scorers are negated where need be
         log.results = pl.DataFrame([*log.results, frame[column].alias(name), frame[column]])
-        log.objectives += [name] if part == "test" else []
         splits = [f"split{index}_{part}_{metric}".lower() for index in range(count)]
         if splits and spelled.keys() >= set(splits):
             folds = [columns.required_numbers(frame[spelled[split]]) for split in splits]
             log.splits[name] = pl.select(pl.concat_list(folds)).to_series()
+    log.objectives = list(columns.under(frame, "mean_test_").values())
     if (times := columns.find(frame, "mean_fit_time")) is not None:
         log.marks["seconds"] = times
     if "n_resources" in frame:

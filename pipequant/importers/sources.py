@@ -87,15 +87,13 @@ def _read_frame(frame: pl.DataFrame, options: ImportOptions, decimal: str = ".")
         raise PipequantError("The log holds no trials. Import it once the search has run.")
     # polars would take such a name for a pattern
     patterns = {name: f"({name})" for name in frame.columns if re.fullmatch(r"\*|\^.*\$", name)}
-    frame, is_reshaped = (
-        respelled(frame.rename(patterns), decimal),
-        options.get("wide") or options.get("long"),
-    )
-    if not is_reshaped and sklearn_logs.recognises(frame.columns):
+    frame = respelled(frame.rename(patterns), decimal)
+    header = [] if options.get("wide") or options.get("long") else frame.columns  # no tool writes those
+    if sklearn_logs.recognises(header):
         return sklearn_logs.from_frame(frame, options)
-    if not is_reshaped and optuna_logs.recognises(frame.columns):
+    if optuna_logs.recognises(header):
         return optuna_logs.from_frame(frame)
-    form = None if is_reshaped else trackers.recognised(frame.columns)
+    form = trackers.recognised(header)
     # `name`, `state` and `runtime` are also the columns of an experiment on cold and warm starts
     if form and (columns.find(frame, "state") is None or columns.find_states(frame) is not None):
         return trackers.from_frame(columns.spread(frame), form, options)
@@ -117,9 +115,7 @@ def _read_folder(folder: Path, options: ImportOptions) -> Log:
     logs = logs or sorted(file for file in folder.iterdir() if _LOGS.fullmatch(file.name))
     if len(logs) != 1:
         shown = f": {', '.join(map(str, logs[:5]))}" if logs else ""
-        raise PipequantError(
-            f"{folder} holds {len(logs) or 'no'} logs{shown}. Name one log's file or folder."
-        )
+        raise PipequantError(f"{folder} holds {len(logs)} logs{shown}. Name one log's file or folder.")
     return read_log(logs[0], options)
 
 
@@ -146,9 +142,8 @@ def _read_file(file: Path, options: ImportOptions) -> Log:
         raise PipequantError(f"{file} is a database, but not Optuna's or MLflow's. Export its runs as CSV.")
     if re.match(rb'[\xef\xbb\xbf\xfe\xff\s]*\[?\s*\{\s*"', start.replace(b"\0", b"")):
         return optuna_logs.from_journal(file, options) if b'"op_code"' in start else _read_json(file, options)
-    return _read_object(
-        read_cells(file, sheet=options.get("sheet"), header=bool(options.get("wide"))), options
-    )
+    sheet = read_cells(file, sheet=options.get("sheet"), header=bool(options.get("wide")))
+    return _read_object(sheet, options)
 
 
 def _unpickled(file: Path, options: ImportOptions) -> object:

@@ -26,7 +26,7 @@ class Part:
 
 
 class StepFinder:
-    """Given `steps` are the only columns that choose an algorithm."""
+    """Given `steps`, or else the parents of declared conditions, are the only columns that choose an algorithm."""
 
     def __init__(self, log: Log, steps: Sequence[str], hyperparameters: Sequence[str]) -> None:
         self.log, self.given = log, list(steps)
@@ -43,7 +43,8 @@ class StepFinder:
         self.numeric = {
             name for name in self.levels if typed(pl.Series(self.levels[name])).dtype.is_numeric()
         }
-        self.eligible = [] if steps else [name for name in self.settings if name not in hyperparameters]
+        free = set() if steps else set(log.parents or self.settings) - set(hyperparameters)
+        self.eligible = [name for name in self.settings if name in free]
         self.candidates = [name for name in self.eligible if self._could_choose(name)]
         self.groups: dict[str, list[int]] = {}
 
@@ -74,8 +75,6 @@ class StepFinder:
     def _could_choose(self, name: str) -> bool:
         """Whether a column has a few values and no blank, or one word beside blanks that may be None."""
         count, is_numeric = len(self.levels[name]), name in self.numeric
-        if self.log.parents and name not in self.log.parents:
-            return False
         if self.settings[name].has_nulls():
             return count == 1 and not (self.log.exact or is_numeric)
         return 1 < count <= (_MOST_NUMBERED if is_numeric else _MOST_ALGORITHMS)
@@ -108,15 +107,8 @@ class StepFinder:
             # Where a blank may be None, a value of one trial proves nothing.
             is_proof = is_whole and len(groups) < len(column) and (self.log.exact or max(unused) > 1)
             if unused and (step in steps or is_proof):
-                is_filled = not column.has_nulls()
-                fits[step] = (
-                    step in steps,
-                    is_whole,
-                    is_filled,
-                    step not in self.numeric,
-                    sum(unused),
-                    -len(groups),
-                )
+                looks = (not column.has_nulls(), step not in self.numeric)
+                fits[step] = (step in steps, is_whole, looks, sum(unused), -len(groups))
         return max(fits, key=fits.__getitem__, default=None)
 
     def _is_free_choice(self, name: str) -> bool:

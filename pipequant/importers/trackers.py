@@ -24,6 +24,7 @@ _BOOKKEEPING = {
     AX: "arm_name fail_reason generation_method generation_node is_feasible status_reason trial_index trial_status",
 }
 _SETTINGS = {MLFLOW: ("params.",), WANDB: ("config.", "config/"), RAY: ("config/", "config."), AX: ()}
+_WANDB_PAGE = {"name", "state", "created", "runtime", "sweep"}
 _MARKS = {
     "trial": ("run_id", "run_uuid", "trial_id", "trial_index", "id", "name"),
     "parent": ("tags_mlflow_parent_run_id", "mlflow_parent_run_id", "parent_run_id"),
@@ -33,17 +34,14 @@ _MARKS = {
 
 def recognised(header: Sequence[str]) -> str | None:
     """The tracker that wrote a table with these columns."""
-    keys, prefixes = (
-        set(map(columns.key, header)),
-        {re.sub(r"([./]).+", r"\1", name.lower()) for name in header},
-    )
+    keys = set(map(columns.key, header))
+    starts = {re.sub(r"([./]).+", r"\1", name.lower()) for name in header}
     signs = {
-        MLFLOW: prefixes & {"params.", "metrics."}
+        MLFLOW: starts & {"params.", "metrics."}
         or ("run_id" in keys and keys & {"source_type", "source_name"}),
         AX: keys >= {"trial_index", "arm_name", "trial_status"},
-        WANDB: keys >= {"summary", "config"}
-        or len(keys & {"name", "state", "created", "runtime", "sweep"}) > 2,
-        RAY: prefixes & set(_SETTINGS[RAY]) or keys >= {"trial_id", "training_iteration"},
+        WANDB: keys >= {"summary", "config"} or len(keys & _WANDB_PAGE) > 2,
+        RAY: starts & set(_SETTINGS[RAY]) or keys >= {"trial_id", "training_iteration"},
     }
     return next(filter(signs.get, signs), None)
 
@@ -55,9 +53,7 @@ def from_frame(frame: pl.DataFrame, form: str, options: ImportOptions) -> Log:
     own = [name for name in frame.columns if name in tags or columns.key(name) in _BOOKKEEPING[form].split()]
     kept = frame.drop(set(own) - named)
     settings, state = columns.under(kept, *_SETTINGS[form]), columns.find_states(frame, named)
-    results = {name: name for name in kept.drop(settings).columns} | columns.under(
-        kept, "metrics.", "summary."
-    )
+    results = {old: old for old in kept.drop(settings).columns} | columns.under(kept, "metrics.", "summary.")
     log = Log(
         form,
         pl.DataFrame([columns.as_text(frame[old]).alias(new) for old, new in settings.items()]),
@@ -116,11 +112,7 @@ def from_ray_files(files: Sequence[Path], options: ImportOptions) -> Log:
         reports = [columns.flat(report, "/") for report in read_json(file, lines=True)]
         # A trial that starts again repeats its iterations, and the later report stands.
         latest = {report.get("training_iteration", index): report for index, report in enumerate(reports)}
-        has_failed = file.with_name("error.txt").exists() and not any(
-            report.get("done") for report in reports
-        )
+        has_failed = file.with_name("error.txt").exists() and not any(row.get("done") for row in reports)
         otherwise = "error" if has_failed else "terminated"
-        rows += [
-            report | {"status": states.get(report.get("trial_id"), otherwise)} for report in latest.values()
-        ]
+        rows += [row | {"status": states.get(row.get("trial_id"), otherwise)} for row in latest.values()]
     return from_frame(columns.text_frame(rows), RAY, options)
