@@ -18,7 +18,7 @@ from pipequant.cli.options import (
 from pipequant.cli.output import as_text, emit
 
 _SEARCHERS = (
-    "grid, random, uniform, smac, tpe, evolution, nsga2, estimate; halving, hyperband, asha, smac_mf; "
+    "grid, random, uniform, smac, tpe, evolution, nsga2, estimate; halving, hyperband, asha, race, smac_mf; "
     "optuna:Sampler, optuna:Pruner, optuna:Sampler+Pruner; or your own as module:Class or file.py:Class (repeatable)"
 )
 _FRAMES = ("summary", "curves", "figures", "outcomes", "ranks", "dataset_curves", "front")

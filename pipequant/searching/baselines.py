@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import count
+from random import Random
 
 import numpy as np
 
@@ -47,9 +48,6 @@ class GridSearcher(PlannedSearcher):
     @staticmethod
     def plan(space: Space, seeds: range, trials: int) -> np.ndarray:
         return np.tile(np.arange(min(trials, space.size)), (len(seeds), 1))
-
-    def _planned(self) -> Iterator[Configuration]:
-        return map(Numbering(self.space).configuration, range(self.space.size))
 
 
 class RandomSearcher(PlannedSearcher):
@@ -113,12 +111,7 @@ class UniformSearcher(PlannedSearcher):
         return numbers
 
     def _planned(self) -> Iterator[Configuration]:
-        return super()._planned() if self.space.size <= NUMBERED else self._drawn()
-
-    def _drawn(self) -> Iterator[Configuration]:
-        numbering, seen = Numbering(self.space), set()
-        while True:
-            number = int.from_bytes(self.rng.bytes(numbering.size.bit_length() // 8 + 8)) % numbering.size
-            if number not in seen:
-                seen.add(number)
-                yield numbering.configuration(number)
+        if (size := self.space.size) <= NUMBERED:
+            return super()._planned()
+        numbering, draws = Numbering(self.space), Random(self.task.seed)  # too many to fear a repeat
+        return (numbering.configuration(draws.randrange(size)) for _ in count())

@@ -9,13 +9,15 @@ import numpy as np
 from pipequant.searching.baselines import GridSearcher, RandomSearcher, UniformSearcher
 from pipequant.searching.lookup import Lookup
 from pipequant.searching.registry import Factory
-from pipequant.searching.runner import Trial, new_searcher, run_search
+from pipequant.searching.runner import new_searcher, run_search
 from pipequant.searching.searcher import Task
 
 Trials = dict[str, np.ndarray]
-"""`run`, `trial`, `number`, `loss`, `best`, and where they say something `seconds`, `cost`, `clock`, `folds`, `spent`,
-`fidelity`, `partial_loss` and each further objective."""
+"""The columns of `_KINDS` that say something, and each further objective."""
 
+_KINDS = {"run": np.int32, "trial": np.int32, "number": np.int64, "folds": np.int32} | dict.fromkeys(
+    ("cost", "loss", "best", "spent", "seconds", "clock", "fidelity", "partial_loss"), np.float64
+)
 PLANNED = (GridSearcher, RandomSearcher, UniformSearcher)
 
 
@@ -44,41 +46,26 @@ class Batch:
 
 
 def _one_by_one(batch: Batch) -> Trials:
-    runs, counts, played, costs = [], [], list[Trial](), []
+    rows = []
     for run in batch.runs:
         task = replace(batch.task, seed=batch.task.seed + run)
         lookup = batch.lookup.for_run(task.seed)
         with new_searcher(batch.factory, task) as searcher:
-            for count, trial in enumerate(run_search(searcher, lookup, batch.workers, lookup.hooks), 1):
-                runs.append(run)
-                counts.append(count)
-                played.append(trial)
-                if lookup.fold_costs is not None:
-                    new = lookup.order[trial.folds - trial.new_folds : trial.folds]
-                    costs.append(lookup.fold_costs[lookup.row(trial.configuration), new].sum())
-    trials = {
-        "run": np.array(runs, np.int32),
-        "trial": np.array(counts, np.int32),
-        "number": np.array([lookup.numbering.number(trial.configuration) for trial in played], np.int64),
-        "folds": np.array([trial.folds for trial in played], np.int32),
-    }
-    for name in ("loss", "best", "spent", "seconds", "clock", "fidelity", "partial_loss"):
-        trials[name] = np.array([getattr(trial, name) for trial in played], float)
-    if lookup.fold_costs is not None:
-        trials["cost"] = np.array(costs, float)
-    if (trials["folds"] == lookup.folds).all():
-        del trials["folds"]
-    if np.isnan(trials["fidelity"]).all():
-        del trials["fidelity"], trials["partial_loss"]
-        if "folds" not in trials:
-            del trials["spent"]
+            played = run_search(searcher, lookup, batch.workers, lookup.hooks)
+            for count, (configuration, loss, best, folds, *figures) in enumerate(played, 1):
+                number = lookup.numbering.number(configuration)
+                rows.append(
+                    (run, count, number, folds.stop, lookup.cost(number, folds), loss, best, *figures)
+                )
+    table = np.array(rows, float).reshape(-1, len(_KINDS)).T
+    trials = {name: column.astype(kind) for (name, kind), column in zip(_KINDS.items(), table, strict=True)}
     others = np.where(np.isnan(trials["loss"]), np.nan, lookup.others[lookup.rows(trials["number"])].T)
     trials.update(zip(map(objective_column, batch.task.objectives[1:]), others, strict=True))
-    if lookup.seconds is None:
-        del trials["seconds"]
-    if batch.workers == 1:
-        del trials["clock"]
-    return trials
+    has_folds, has_epochs = (trials["folds"] < lookup.folds).any(), np.isfinite(trials["fidelity"]).any()
+    is_telling = {"folds": has_folds, "fidelity": has_epochs, "partial_loss": has_epochs}
+    is_telling |= {"spent": has_folds or has_epochs, "clock": batch.workers > 1}
+    is_telling |= {"seconds": lookup.seconds is not None, "cost": lookup.fold_costs is not None}
+    return {name: column for name, column in trials.items() if is_telling.get(name, True)}
 
 
 def _all_at_once(batch: Batch) -> Trials:

@@ -29,8 +29,7 @@ _REGRESSION = {
 
 def store_of(table: Table) -> Store | None:
     """Where the predictions of a table would be. None if it has several such places, or none."""
-    stores = table.stored.predictions or tuple(map(Store.beside, table.files))
-    return stores[0] if len(stores) == 1 else None
+    return table.stored.stores[0] if len(table.stored.stores) == 1 else None
 
 
 def first_fold_blocks(

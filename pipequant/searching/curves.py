@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,21 +12,22 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pipequant.searching.folds import mean_error
+from pipequant.searching.folds import allowed_gaps
 
 _FALLING = 0.1  # times per epoch fall at about every second step, and a clock only on a restart
 
 
 class Stretch(NamedTuple):
-    """A configuration, trained from one fidelity to another."""
+    """A configuration, trained from one fidelity to another, or scored on further folds."""
 
     error: float | None
-    fidelity: float
-    """The one that it reached."""
+    fidelity: float | None
+    """The one that it reached, if it was asked for one."""
     finished: bool
     share: float
-    """Of its whole curve."""
-    epochs: float
+    """Of a whole trial."""
+    length: float
+    """Its duration where the seconds are unknown: the epochs, or else the share."""
     seconds: float | None
 
 
@@ -79,7 +81,7 @@ class Curves:
             error = float(self.error[first + at]) if end > first else None
         return Stretch(
             error,
-            float(points[at]),
+            float(points[at]) if math.isfinite(until) else None,
             finished,
             (epochs - epochs_before) / whole,
             epochs - epochs_before,
@@ -87,39 +89,32 @@ class Curves:
         )
 
 
-def cumulative_seconds(points: pl.DataFrame, curve: Sequence[str]) -> pl.DataFrame:
-    """Seconds are the time to reach a fidelity. Where they fall along a curve they must be each epoch's own."""
-    points = points.sort("fidelity", maintain_order=True)
-    falls = (pl.col("seconds").diff() < 0).over(curve)
-    if (points.select(falls.mean()).item() or 0.0) > _FALLING:
-        return points.with_columns(pl.col("seconds").cum_sum().over(curve))
-    return points
-
-
 def curves_of(points: pl.DataFrame, numbers: np.ndarray, folds: int) -> tuple[Curves | None, np.ndarray]:
     """From rows of `__` (a number), `fold`, `__fidelity`, `error` and `__seconds`: the curves, and their seconds.
 
+    Seconds are the time to reach a fidelity; where they fall along a curve they must be each epoch's own.
     A fold whose curve has ended counts where it ended. With one fidelity there are no curves.
     """
-    points = cumulative_seconds(
-        points.rename({"__fidelity": "fidelity", "__seconds": "seconds"}), ["__", "fold"]
-    )
+    points = points.rename({"__fidelity": "fidelity", "__seconds": "seconds"}).sort("fidelity")
+    if (points.select((pl.col("seconds").diff() < 0).over("__", "fold").mean()).item() or 0.0) > _FALLING:
+        points = points.with_columns(pl.col("seconds").cum_sum().over("__", "fold"))
     fidelities = tuple(points["fidelity"].unique().sort())
     if folds > 1:
         every = points.select("__", "fidelity").unique().join(points.select("__", "fold").unique(), on="__")
         points = every.sort("fidelity").join_asof(
             points, on="fidelity", by=["__", "fold"], check_sortedness=False
         )
+    scored = pl.col("error").filter(pl.col("error").is_finite())
     means = points.group_by("__", "fidelity").agg(
-        error=mean_error(pl.col("error"), folds),
+        error=pl.when(scored.len() >= folds - allowed_gaps(folds)).then(scored.mean()),
         seconds=pl.when(pl.col("seconds").count() > 0).then(pl.sum("seconds")),
     )
     means = means.sort("__", "fidelity")
-    totals = pl.DataFrame({"__": numbers}).join(
-        means.group_by("__").agg(pl.last("seconds")), on="__", how="left", maintain_order="left"
-    )["seconds"]
+    totals = np.full(len(numbers), np.nan)
+    ends = means.unique("__", keep="last")
+    totals[numbers.searchsorted(ends["__"].to_numpy())] = ends["seconds"]
     if len(fidelities) < 2:
-        return None, totals.to_numpy()
+        return None, totals
     epochs, seconds = pl.col("fidelity") - origin(fidelities), pl.col("seconds")
     timed = seconds.is_not_null().all() & (seconds.first() < seconds.last())
     elapsed = pl.when(timed).then(seconds / seconds.last()).otherwise(epochs / epochs.last()).over("__")
@@ -130,4 +125,4 @@ def curves_of(points: pl.DataFrame, numbers: np.ndarray, folds: int) -> tuple[Cu
         means["error"].to_numpy(),
         means.select(elapsed).to_series().to_numpy(),
     )
-    return curves, totals.to_numpy()
+    return curves, totals

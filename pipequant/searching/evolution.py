@@ -5,11 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 
-from pipequant.searching.sampling import (
-    distinct_configurations,
-    random_setting,
-    value_at,
-)
+from pipequant.searching.sampling import random_setting, value_at
 from pipequant.searching.searcher import Searcher, Task
 from pipequant.space import Configuration
 
@@ -30,7 +26,7 @@ class EvolutionSearcher(Searcher):
         self._steps = {step.name: step for step in self.space.steps}
         self._hyperparameters = self.space.hyperparameters
         self._mutable = {step.name for step in self.space.steps if len(step.algorithms) > 1} | {
-            column for column, each in self._hyperparameters.items() if len(each.values) != 1
+            column for column, searched in self._hyperparameters.items() if len(searched.values) != 1
         }
 
     def ask(self) -> Configuration | None:
@@ -41,7 +37,7 @@ class EvolutionSearcher(Searcher):
             if (key := frozenset(configuration.items())) not in self._asked:
                 self._asked.add(key)
                 return configuration
-        return None if len(self._asked) == distinct_configurations(self.space) else configuration
+        return None if len(self._asked) == self._distinct else configuration
 
     def _child(self) -> Configuration:
         rivals = self.rng.permutation(self._size)[: self._tournament].tolist()
@@ -52,7 +48,7 @@ class EvolutionSearcher(Searcher):
         column = columns[self.rng.integers(len(columns))]
         if step := self._steps.get(column):
             old = step.algorithm(str(child[column]))
-            others = [each for each in step.algorithms if each is not old]
+            others = [algorithm for algorithm in step.algorithms if algorithm is not old]
             for dropped in step.columns(old):
                 del child[dropped]
             return child | random_setting(step, others[self.rng.integers(len(others))], self.rng)

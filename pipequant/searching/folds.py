@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-import polars as pl
 
 MANY_FOLDS, _GAPS_ONE_IN = 20, 10  # as in the macro `config_errors`
 
@@ -26,9 +25,3 @@ def error_so_far(errors: np.ndarray, folds: int) -> float | None:
     if not len(scored) or len(errors) - len(scored) > allowed_gaps(folds):
         return None
     return float(scored.mean())
-
-
-def mean_error(score: pl.Expr, folds: int) -> pl.Expr:
-    """The error of a group of rows that should have a score for each of the `folds`."""
-    scored = score.filter(score.is_finite())
-    return pl.when(scored.len() >= folds - allowed_gaps(folds)).then(scored.mean())

@@ -97,6 +97,12 @@ class Lookup:
             error = error_so_far(self.fold_errors[row, self.order[: folds.stop]], self.folds)
         return error, None if self.seconds is None else float(self.seconds[row]) * (len(folds) / self.folds)
 
+    def cost(self, number: int, folds: range) -> float:
+        """The money for these of a run's folds."""
+        if self.fold_costs is None:
+            return math.nan
+        return self.fold_costs[self.rows(np.asarray(number)), self.order[folds.start : folds.stop]].sum()
+
     def seconds_of(self, configuration: Configuration, folds: int) -> float:
         return self(configuration, range(self.folds))[1] or 0.0
 

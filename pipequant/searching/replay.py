@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias, Unpack
@@ -36,6 +36,9 @@ from pipequant.table.writing import check_output
 
 Searchers: TypeAlias = SearcherSource | Sequence[SearcherSource] | Mapping[str, SearcherSource]
 """One searcher, a list of them, or a dict that names each."""
+
+RECORDED = ("path", "runs", "budget", "patience", "propagation", "workers")
+"""The `Settings` that `Runs` holds under the same names."""
 
 MOST_TRIALS = 100_000_000
 _TRIALS_AT_ONCE = 2**16  # arrays of this size stay in the processor's cache
@@ -129,9 +132,8 @@ def write_replay(
 
 def searcher_files(searchers: Searchers) -> list[str]:
     """The files that searchers given as `file.py:Class` or `module:Class` would be read from."""
-    given = searchers.values() if isinstance(searchers, Mapping) else searchers
-    names = given if isinstance(given, Collection) and not isinstance(given, str) else [given]
-    return [f"{each.rpartition(':')[0].removesuffix('.py')}.py" for each in names if isinstance(each, str)]
+    names = [source for source in named_searchers(searchers).values() if isinstance(source, str)]
+    return [f"{name.rpartition(':')[0].removesuffix('.py')}.py" for name in names]
 
 
 def replayed(table: Table, factories: dict[str, Factory], settings: Settings, jobs: int) -> Replayed:
@@ -139,7 +141,7 @@ def replayed(table: Table, factories: dict[str, Factory], settings: Settings, jo
     if taken := [name for name in table.steps if name.casefold() in own_columns]:
         raise PipequantError(f"Runs have a column {taken[0]!r} of their own. Rename the step of that name.")
     objectives = _directions(table, settings.objectives)
-    by_fold = any(each not in PLANNED for each in factories.values())
+    by_fold = any(factory not in PLANNED for factory in factories.values())
     found = lookups(
         table, settings.path, propagation=settings.propagation, by_fold=by_fold, objectives=objectives
     )
@@ -155,13 +157,8 @@ def replayed(table: Table, factories: dict[str, Factory], settings: Settings, jo
         searchers=tuple(factories),
         metric=table.metric,
         maximize=table.maximize,
-        path=settings.path,
-        runs=settings.runs,
-        budget=settings.budget,
-        patience=settings.patience,
-        propagation=settings.propagation,
-        workers=settings.workers,
-        first_seeds={each.dataset: run_seed(settings.seed, each.dataset) for each in found},
+        **{name: getattr(settings, name) for name in RECORDED},
+        first_seeds={lookup.dataset: run_seed(settings.seed, lookup.dataset) for lookup in found},
         objectives=objectives,
         sources=tuple(shipped.get(file.resolve(), os.path.relpath(file)) for file in table.files),
         options=dict(table.options),
@@ -175,8 +172,8 @@ def replayed(table: Table, factories: dict[str, Factory], settings: Settings, jo
 def _directions(table: Table, objectives: Sequence[str]) -> dict[str, bool]:
     """Each objective other than the metric, and whether it is maximised."""
     found = {}
-    for each in objectives:
-        name, _, ending = each.rpartition(":") if each.endswith((":max", ":min")) else (each, "", "")
+    for text in objectives:
+        name, _, ending = text.rpartition(":") if text.endswith((":max", ":min")) else (text, "", "")
         given = ending == "max" if ending else False if name.startswith("seconds") else None
         try:
             read = open_table(table, metric=name, maximize=given)
@@ -196,24 +193,23 @@ def _directions(table: Table, objectives: Sequence[str]) -> dict[str, bool]:
     return found
 
 
-def factories_of(searchers: Searchers) -> dict[str, Factory]:
-    if not isinstance(searchers, Mapping):
-        listed: Sequence[Any] = (
-            searchers
-            if isinstance(searchers, Sequence)
-            and not isinstance(searchers, str)
-            and not is_optuna_pair(searchers)
-            else [searchers]
+def named_searchers(searchers: Searchers) -> Mapping[str, SearcherSource]:
+    if isinstance(searchers, Mapping):
+        return searchers
+    is_list = isinstance(searchers, list | tuple) and not is_optuna_pair(searchers)
+    sources: Any = searchers if is_list else [searchers]
+    names = list(map(searcher_name, sources))
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise PipequantError(
+            f"The searcher {twice[0]} is named twice. Name it once or, in Python, pass a dict of names."
         )
-        names = [searcher_name(each) for each in listed]
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise PipequantError(
-                f"The searcher {twice[0]} is named twice. Name it once or, in Python, pass a dict of names."
-            )
-        searchers = dict(zip(names, listed, strict=True))
+    return dict(zip(names, sources, strict=True))
+
+
+def factories_of(searchers: Searchers) -> dict[str, Factory]:
     if not searchers:
         raise PipequantError("Name at least one searcher, such as random or smac.")
-    return {str(name): find_searcher(source) for name, source in searchers.items()}
+    return {str(name): find_searcher(source) for name, source in named_searchers(searchers).items()}
 
 
 def _batches(
@@ -243,8 +239,8 @@ def _batches(
                     f"These runs would make more than {MOST_TRIALS:,} trials, the limit of one replay. "
                     "Lower --runs or --budget, or choose datasets with --dataset."
                 )
-            planned = factory in PLANNED and settings.workers == 1 and not objectives
-            share = max(1, _TRIALS_AT_ONCE // length if planned else settings.runs // 256)
-            for start in range(0, settings.runs, share):
-                runs = range(start, min(start + share, settings.runs))
-                yield Batch(name, factory, lookup, task, runs, settings.workers)
+            whole = Batch(name, factory, lookup, task, range(settings.runs), settings.workers)
+            share = max(1, _TRIALS_AT_ONCE // length if whole.planned else settings.runs // 256)
+            yield from (
+                replace(whole, runs=whole.runs[start : start + share]) for start in whole.runs[::share]
+            )

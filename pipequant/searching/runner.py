@@ -26,7 +26,7 @@ Evaluate = Callable[[Configuration, range], tuple[float | None, float | None]]
 None if there is none) and the seconds of `folds` alone (None if unknown). `folds.start` is above 0 only where
 a `Partial` has already paid for the earlier ones."""
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-7
 _MOST_AHEAD = 512
 
 
@@ -48,10 +48,8 @@ class Trial(NamedTuple):
     loss: float | None
     """None if it failed, is missing, or was not scored on all folds and to the end of its curve."""
     best: float | None
-    folds: int
-    """The folds that it was scored on."""
-    new_folds: int
-    """Those of them that no earlier trial had paid for."""
+    folds: range
+    """Those that it added to what earlier trials had paid for."""
     spent: float
     """The budget used so far, in trials."""
     seconds: float | None
@@ -61,20 +59,6 @@ class Trial(NamedTuple):
     """Where a `Partial` with a fidelity stopped."""
     partial_loss: float | None = None
     """The error there."""
-
-
-class _Started(NamedTuple):
-    end: float
-    order: int
-    asked: Configuration
-    configuration: Configuration
-    folds: range
-    cost: float
-    """In folds."""
-    error: float | None
-    seconds: float | None
-    finished: bool
-    fidelity: float | None
 
 
 def run_seed(seed: int, dataset: str, run: int = 0) -> int:
@@ -118,118 +102,90 @@ def run_search(
     hears of each only when it would have ended.
     """
     try:
-        _check_ranges(searcher)
+        ranged = [column for column, searched in searcher.space.hyperparameters.items() if searched.range]
+        if ranged and not searcher.ranges:
+            raise PipequantError(
+                f"{type(searcher).__name__} needs a list of values for {ranged[0]}, which is a range. "
+                "List its values, or use a searcher that takes ranges: random, smac, tpe, evolution, "
+                "or one of your own with `ranges = True`."
+            )
         yield from _Run(searcher, evaluate, workers, hooks or Hooks()).trials()
     finally:
         called(searcher.close)
 
 
-def _check_ranges(searcher: Searcher) -> None:
-    space = searcher.task.space
-    if space.continuous and not searcher.ranges:
-        column = next(name for name, values in space.hyperparameters.items() if values.range)
-        raise PipequantError(
-            f"{type(searcher).__name__} needs a list of values for {column}, which is a range. "
-            "List its values, or use a searcher that takes ranges: random, smac, tpe, evolution, "
-            "or one of your own with `ranges = True`."
-        )
-
-
 class _Run:
-    """Costs are counted in folds, so that partial trials add up exactly."""
+    """Costs are counted in trials."""
 
     def __init__(self, searcher: Searcher, evaluate: Evaluate, workers: int, hooks: Hooks) -> None:
         self.searcher, self.evaluate, self.workers, self.hooks = searcher, evaluate, workers, hooks
-        self.task = task = searcher.task
-        self.budget = task.budget * task.folds
-        self.patience = math.inf if searcher.patient else task.patience * task.folds or math.inf
+        self.task = searcher.task
+        self.patience = math.inf if searcher.patient else self.task.patience or math.inf
         self.checked, self.paused_folds, self.paused_curves = AskChecker(searcher), Paused(), Paused()
-        self.running: list[_Started] = []
+        self.running: list[tuple[float, int, Configuration, Configuration, range, Stretch]] = []
+        """A heap, by the time at which each ends and then by the order of their starts."""
         self.order = count()
         self.started = self.spent = self.improved = self.clock = 0.0
         self.best: float | None = None
         self.front: list[tuple[float, ...]] = []
 
     def trials(self) -> Iterator[Trial]:
-        while True:
-            while self.started < self.budget - _ROUNDING and len(self.running) < self._room():
+        while (left := self.patience - self.spent + self.improved) > _ROUNDING:
+            # The trials of a searcher that ignores results can start once they are certain.
+            is_batched = self.hooks.announce and not self.searcher.adaptive
+            room = min(_MOST_AHEAD, left) if is_batched else self.workers
+            while self.started < self.task.budget - _ROUNDING and len(self.running) < room:
                 if (asked := called(self.searcher.ask)) is None:
                     break
                 self._start(asked)
             if not self.running:
                 return
-            yield self._end(heapq.heappop(self.running))
-            if self.spent - self.improved >= self.patience - _ROUNDING:
-                return
-
-    def _room(self) -> float:
-        """How many trials may run. Those of a searcher that ignores results can start once they are certain."""
-        if self.searcher.adaptive or not self.hooks.announce:
-            return self.workers
-        return min(_MOST_AHEAD, (self.patience - self.spent + self.improved) / self.task.folds)
+            self.clock, _, asked, configuration, folds, stretch = heapq.heappop(self.running)
+            yield self._end(asked, configuration, folds, stretch)
 
     def _start(self, asked: Configuration) -> None:
         task, configuration = self.task, self.checked(asked)
         wanted, until = extent(asked, task)
         folds = range(int(self.paused_folds.resume(configuration, wanted, task.folds) or 0), wanted)
-        cost, length, finished = float(len(folds)), len(folds) / task.folds, wanted == task.folds
-        stretch = error = seconds = fidelity = None
         if self.hooks.train and len(folds) == task.folds:
             start = self.paused_curves.resume(configuration, until, task.fidelities[-1])
             stretch = self.hooks.train(configuration, start, until)
-            error, seconds, finished = stretch.error, stretch.seconds, stretch.finished
-            cost, length = stretch.share * task.folds, stretch.epochs
-            fidelity = stretch.fidelity if until < math.inf else None
-        self.started += cost
-        if self.started > self.budget + _ROUNDING:
-            return
-        if self.hooks.announce:
-            self.hooks.announce(configuration, folds)
-        elif stretch is None:
-            error, seconds = self.evaluate(configuration, folds)
-        end = self.clock + (length if seconds is None else seconds)
-        trial = _Started(
-            end, next(self.order), asked, configuration, folds, cost, error, seconds, finished, fidelity
-        )
-        heapq.heappush(self.running, trial)
+        else:
+            error, seconds = (None, None) if self.hooks.announce else self.evaluate(configuration, folds)
+            share = len(folds) / task.folds
+            stretch = Stretch(error, None, wanted == task.folds, share, share, seconds)
+        self.started += stretch.share
+        if self.started <= task.budget + _ROUNDING:
+            if self.hooks.announce:
+                self.hooks.announce(configuration, folds)
+            end = self.clock + (stretch.length if stretch.seconds is None else stretch.seconds)
+            heapq.heappush(self.running, (end, next(self.order), asked, configuration, folds, stretch))
 
-    def _end(self, trial: _Started) -> Trial:
-        error, seconds = trial.error, trial.seconds
-        if self.hooks.announce:
-            error, seconds = self.evaluate(trial.configuration, trial.folds)
+    def _end(
+        self, asked: Configuration, configuration: Configuration, folds: range, stretch: Stretch
+    ) -> Trial:
+        error = self.evaluate(configuration, folds)[0] if self.hooks.announce else stretch.error
         error = error if error is not None and math.isfinite(error) else None
-        self.clock = trial.end
-        self.spent += trial.cost
-        loss = error if trial.finished else None
+        self.spent += stretch.share
+        loss = error if stretch.finished else None
         told: float | tuple[float, ...] | None = error
         if loss is not None and (self.best is None or loss < self.best):
             self.best, self.improved = loss, self.spent
         if loss is not None and self.hooks.objectives:
-            point = (loss, *self.hooks.objectives(trial.configuration))
-            if complete := all(map(math.isfinite, point)):
-                self._extend_front(point)
+            point = (loss, *self.hooks.objectives(configuration))
+            is_complete = all(map(math.isfinite, point))
+            # With several objectives, a point that no earlier one matches in all of them is an improvement.
+            if is_complete and not any(all(map(float.__le__, earlier, point)) for earlier in self.front):
+                self.front.append(point)
+                self.improved = self.spent
             if self.searcher.multi_objective:
-                told = point if complete else None
-        if isinstance(trial.asked, Partial):
-            trial.asked.finished = trial.finished
-            if trial.asked.folds and self.hooks.by_fold:
-                trial.asked.errors = self.hooks.by_fold(trial.configuration, trial.folds.stop)
-        called(self.searcher.tell, trial.asked, told)
+                told = point if is_complete else None
+        if isinstance(asked, Partial):
+            asked.finished = stretch.finished
+            if asked.folds and self.hooks.by_fold:
+                asked.errors = self.hooks.by_fold(configuration, folds.stop)
+        called(self.searcher.tell, asked, told)
+        stop = stretch.fidelity, None if stretch.fidelity is None else error
         return Trial(
-            trial.configuration,
-            loss,
-            self.best,
-            trial.folds.stop,
-            len(trial.folds),
-            round(self.spent / self.task.folds, 10),
-            seconds,
-            self.clock,
-            trial.fidelity,
-            None if trial.fidelity is None else error,
+            configuration, loss, self.best, folds, round(self.spent, 8), stretch.seconds, self.clock, *stop
         )
-
-    def _extend_front(self, point: tuple[float, ...]) -> None:
-        """With several objectives, a point that no earlier one matches in all of them is an improvement."""
-        if not any(all(map(float.__le__, earlier, point)) for earlier in self.front):
-            self.front.append(point)
-            self.improved = self.spent

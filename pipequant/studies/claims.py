@@ -118,8 +118,8 @@ def study(
     for dataset, name, measure in (*_of_grid(table, seed), *_of_searches(table, repeats, seed, jobs)):
         found[dataset][name] = measure
     if len(found) > 1:
-        names = {name for each in found.values() for name in each}
-        found[_MEAN] = {name: _mean([each.get(name) for each in found.values()]) for name in names}
+        names = {name for known in found.values() for name in known}
+        found[_MEAN] = {name: _mean([known.get(name) for known in found.values()]) for name in names}
     verdicts = [
         (key, claim.statement, dataset, verdict(claim, known))
         for key, claim in CLAIMS.items()
@@ -220,5 +220,5 @@ def _size(measure: Measure) -> Measure:
 
 
 def _mean(measures: Sequence[Measure | None]) -> Measure:
-    values = [each.value for each in measures if each and each.value is not None]
+    values = [measure.value for measure in measures if measure and measure.value is not None]
     return Measure(fmean(values) if values else None)

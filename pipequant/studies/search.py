@@ -112,7 +112,7 @@ def _follow(trials: Iterable[Trial], live: Live, budget: int) -> float:
     with progress(budget, live.label, "trial") as bar:
         for trial in trials:
             spent = trial.spent
-            if money := live.scorer.session.evaluator.spent:
+            if money := live.session.evaluator.spent:
                 bar.set_postfix_str(f"spent {money:,.6g}", refresh=False)
             bar.update(int(spent) - bar.n)
             if trial.loss is not None and trial.loss < least:

@@ -14,8 +14,8 @@ from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
 from pipequant.searching.blocks import first_fold_blocks, store_of
 from pipequant.searching.folds import MANY_FOLDS, allowed_gaps
+from pipequant.searching.lookup import fold_scores
 from pipequant.searching.paired import paired_gaps
-from pipequant.table.database import quoted
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
@@ -65,28 +65,23 @@ def standings(table: Source, *, path: str | None = None, **options: Unpack[Table
     searched = opened.errors().filter(*inside).filter(pl.col("error").is_not_null().any().over("dataset"))
     if searched.is_empty():
         raise PipequantError(f"No configuration of {opened.stored.name} has finished. Resume its search.")
-    rows = pl.concat(_of_dataset(opened, own) for own in searched.partition_by("dataset"))
+    scores = fold_scores(opened, opened.scores)
+    rows = pl.concat(_of_dataset(opened, scores, own) for own in searched.partition_by("dataset"))
     names = pl.selectors.by_name("dataset", *opened.configuration_columns)
     ends = pl.concat(rows.select(names, replicate=end, error=gap) for end, gap in enumerate(_GAPS[1:]))
     figures = figures_of(opened, ends, level=None if path else "step", path=path)
-    key = ["dataset", *COMPONENT]
-    ec = figures.filter(replicate=0).select(*key, "coverage", ec_low="ec")
-    ec = ec.join(
-        figures.filter(replicate=1).select(*key, ec_high="ec"),
-        on=key,
-        nulls_equal=True,
-        maintain_order="left",
-    )
+    low, high = (figures.filter(replicate=end) for end in (0, 1))  # the same components, in the same order
+    ec = low.select("dataset", *COMPONENT, "coverage", ec_low="ec", ec_high=high["ec"])
     is_per_example = opened.metadata.facts(rows["dataset"][0]).fold_kind == "examples"
     return Standings(rows, ec, "example" if is_per_example else "fold")
 
 
-def _of_dataset(table: Table, configurations: pl.DataFrame) -> pl.DataFrame:
+def _of_dataset(table: Table, scores: pl.DataFrame, configurations: pl.DataFrame) -> pl.DataFrame:
     from scipy.special import stdtrit
 
     configurations = configurations.sort("error", nulls_last=True, maintain_order=True)
     dataset, final = configurations["dataset"][0], configurations["error"].to_numpy()
-    errors, had = _by_fold(table, configurations)
+    errors, had = _by_fold(table, scores, configurations)
     folds, blocks = errors.shape[1], None
     if folds < MANY_FOLDS and (store := store_of(table)):
         listed = list(map(table.space.configuration, configurations.iter_rows(named=True)))
@@ -111,15 +106,12 @@ def _of_dataset(table: Table, configurations: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _by_fold(table: Table, configurations: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def _by_fold(
+    table: Table, scores: pl.DataFrame, configurations: pl.DataFrame
+) -> tuple[np.ndarray, np.ndarray]:
     """Their errors, with a column per fold, and on how many folds each was evaluated."""
     columns = table.configuration_columns
-    scores = table.query(
-        f"SELECT {', '.join(map(quoted, columns))}, dense_rank() OVER (ORDER BY fold) - 1 AS fold, "
-        f"{quoted(table.metric)}::DOUBLE * $sign AS error FROM {table.scores} WHERE dataset = $dataset",
-        sign=table.sign,
-        dataset=configurations["dataset"][0],
-    )
+    scores = scores.filter(dataset=configurations["dataset"][0])
     places = configurations.select(pl.selectors.by_name(columns)).with_row_index("__row")
     errors = np.full((len(places), scores["fold"].n_unique()), np.nan)
     scores = scores.join(places, on=columns, nulls_equal=True)

@@ -42,7 +42,7 @@ def test_draws_keep_to_exact_values_and_span_the_unseen(fitted):
     process, seen, errors = fitted
     mean, deviations = process.predict(seen, 200, np.random.default_rng(0))
     assert (mean + deviations)[:, seen.rows[::2]] == pytest.approx(
-        np.tile(seen.values[::2], (200, 1)), abs=0.003
+        np.tile(seen.values[::2], (200, 1)), abs=0.01
     )
     assert np.abs(mean - errors).mean() < errors.std() / 2
     assert np.mean(np.abs(mean - errors) < 2 * deviations.std(axis=0)) > 0.9

@@ -56,7 +56,7 @@ def test_a_run_stays_in_the_space_spends_its_budget_and_follows_its_seed(name):
 def test_a_failure_costs_a_trial_and_is_never_best(name, failure):
     trials = search(name, error=lambda each: failure if each["learner"] == "svm" else -rough(each))
     assert 13 <= trials[-1].spent <= 14
-    whole = [trial for trial in trials if trial.folds == (3 if name in HALVING else 1)]
+    whole = [trial for trial in trials if trial.folds.stop == (3 if name in HALVING else 1)]
     assert [trial.loss is None for trial in whole] == [t.configuration["learner"] == "svm" for t in whole]
     assert -1 <= trials[-1].best <= 0
 
@@ -148,7 +148,7 @@ def test_numbers_follow_the_order_of_the_space():
 
 def test_halving_promotes_the_better_half_and_pays_for_each_fold_once():
     trials = search("halving", folds=5, budget=4)
-    assert Counter(trial.folds for trial in trials[:15]) == {1: 8, 2: 4, 4: 2, 5: 1}
+    assert Counter(trial.folds.stop for trial in trials[:15]) == {1: 8, 2: 4, 4: 2, 5: 1}
     assert trials[14].loss == min(rough(trial.configuration) for trial in trials[:8])
     assert trials[14].spent == (8 + 4 + 2 * 2 + 1) / 5
     assert all(trial.loss is None for trial in trials[:14])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Unpack
@@ -14,7 +15,7 @@ from pipequant.notes import note
 from pipequant.opening import Source
 from pipequant.searching.registry import Factory
 from pipequant.searching.replay import Searchers, Settings, factories_of, listed, searcher_files
-from pipequant.studies.benchmarking.judging import Frames, judged
+from pipequant.studies.benchmarking.judging import judged
 from pipequant.studies.benchmarking.parts import Part, is_suite, open_tables, planned, played
 from pipequant.studies.benchmarking.saved import merged, restored, save, saved_runs, settings_of
 from pipequant.studies.benchmarking.verdict import verdict
@@ -69,16 +70,8 @@ class Benchmark:
         several = self.outcomes["dataset"].n_unique() > 1
         first = ("scaled_regret", "found") if several else ("regret", "found", "test", "ec_error")
         names = ["mode"] if self.summary["mode"].n_unique() > 1 else []
-        names += [
-            "searcher",
-            "hypervolume_regret",
-            *first,
-            "relative_ec_error",
-            "ranked_right",
-            "coverage",
-            "trials",
-            "clock",
-        ]
+        names += ["searcher", "hypervolume_regret", *first]
+        names += ["relative_ec_error", "ranked_right", "coverage", "trials", "clock"]
         return self.summary.select(
             name for name in names if name in self.summary and self.summary[name].count()
         )
@@ -181,7 +174,9 @@ def _extended(parts: Sequence[Part], factories: dict[str, Factory], jobs: int) -
         note(f"Taking the saved runs of {', '.join(held)}, without replaying them.")
     extended = []
     for part in parts:
-        new = {name: each for name, each in factories.items() if name not in part.metadata.runs.searchers}
+        new = {
+            name: factory for name, factory in factories.items() if name not in part.metadata.runs.searchers
+        }
         extended.append(
             part.joined(played(part.table, new, settings_of(part.metadata), jobs)) if new else part
         )
@@ -189,12 +184,13 @@ def _extended(parts: Sequence[Part], factories: dict[str, Factory], jobs: int) -
 
 
 def _result(parts: Sequence[Part]) -> Benchmark:
-    verdicts, by_mode = [], []
+    verdicts, by_name = [], defaultdict(list)
     for mode in sorted({part.mode for part in parts}):
         own = [part for part in parts if part.mode == mode]
         frames = judged(own)
         origins = [part.metadata.runs for part in own]
-        verdicts.append(verdict(origins, frames.summary, frames.outcomes, frames.ranks))
-        by_mode.append([each.with_columns(mode=pl.lit(mode)) for each in frames])
-    frames = Frames(*(pl.concat(each, how="diagonal_relaxed") for each in zip(*by_mode, strict=True)))
-    return Benchmark("\n\n".join(verdicts), *frames, tuple(parts))
+        verdicts.append(verdict(origins, frames["summary"], frames["outcomes"], frames["ranks"]))
+        for name, frame in frames.items():
+            by_name[name].append(frame.with_columns(mode=pl.lit(mode)))
+    frames = {name: pl.concat(by_mode, how="diagonal_relaxed") for name, by_mode in by_name.items()}
+    return Benchmark("\n\n".join(verdicts), parts=tuple(parts), **frames)

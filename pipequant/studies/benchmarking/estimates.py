@@ -55,7 +55,7 @@ def _records(trials: pl.DataFrame, space: Space, path: str | None) -> pl.DataFra
 
 def _alike(states: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
     """Each state with `like`: the first on its axis that has the same records behind it, and so the same figures."""
-    numbered = records.select(*RUN, pl.selectors.by_name("spent", "clock", require_all=False))
+    numbered = records.select(*RUN, "spent", "clock")
     counted = latest_by_then(states, numbered.with_row_index("latest"))
     like = pl.col("replicate").min().over(*RUN, "axis", "latest")
     return counted.select(*states.columns, like=like)

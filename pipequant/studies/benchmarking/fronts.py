@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import moocore
 import numpy as np
 import polars as pl
 
 from pipequant.searching.batches import objective_column
 from pipequant.searching.lookup import Lookup
 from pipequant.studies.benchmarking.parts import Part
-from pipequant.studies.benchmarking.states import RUN, latest_by_then
+from pipequant.studies.benchmarking.states import REGULAR, RUN, latest_by_then
 from pipequant.table.metrics import sign_of
 
 _REFERENCE = 1.1
@@ -23,8 +24,6 @@ class Front:
     """
 
     def __init__(self, lookup: Lookup) -> None:
-        import moocore
-
         points = np.c_[lookup.errors, lookup.others]
         scored = np.flatnonzero(np.isfinite(points).all(axis=1))
         self.lookup, self.rows = lookup, scored[moocore.is_nondominated(points[scored], keep_weakly=True)]
@@ -44,8 +43,6 @@ class Front:
             yield regret
 
     def _hypervolume(self, points: np.ndarray) -> float:
-        import moocore
-
         scaled = (points - self._best) / self._span
         return float(moocore.hypervolume(scaled, ref=np.full(len(self._span), _REFERENCE)))
 
@@ -53,9 +50,9 @@ class Front:
 def fronts_of(part: Part) -> dict[str, Front]:
     """Of the regular pool, in the datasets where some configuration has every objective."""
     return {
-        each.dataset: Front(each)
-        for each in part.lookups
-        if "n" not in each.pool and np.isfinite(np.c_[each.errors, each.others]).all(axis=1).any()
+        lookup.dataset: Front(lookup)
+        for lookup in part.lookups
+        if "n" not in lookup.pool and np.isfinite(np.c_[lookup.errors, lookup.others]).all(axis=1).any()
     }
 
 
@@ -67,7 +64,9 @@ def front_rows(part: Part, fronts: dict[str, Front]) -> pl.DataFrame:
     for dataset, front in fronts.items():
         order = np.lexsort(front.points.T[::-1])
         numbers = front.lookup.numbers[front.rows[order]].tolist()
-        names = [front.lookup.space.describe(front.lookup.numbering.configuration(each)) for each in numbers]
+        names = [
+            front.lookup.space.describe(front.lookup.numbering.configuration(number)) for number in numbers
+        ]
         values = {
             name: column * sign_of(maximize)
             for (name, maximize), column in zip(maximized.items(), front.points[order].T, strict=True)
@@ -81,8 +80,8 @@ def hypervolume_regrets(
 ) -> pl.Series:
     """For each state; 1 while its run has found nothing."""
     columns = ["loss", *map(objective_column, part.metadata.runs.objectives)]
-    scored = trials.filter(~pl.col("pool").str.contains("n")).drop_nulls(columns)
-    places = scored.select(*RUN, pl.selectors.by_name("spent", "clock", require_all=False))
+    scored = trials.filter(REGULAR).drop_nulls(columns)
+    places = scored.select(*RUN, "spent", "clock")
     regrets = np.empty(len(scored))
     for (dataset, *_), run in scored.with_row_index("__").group_by(RUN):
         regrets[run["__"].to_numpy()] = list(fronts[str(dataset)].regrets(run.select(columns).to_numpy()))

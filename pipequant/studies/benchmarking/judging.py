@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import polars as pl
 
 from pipequant.analysis.contribution import COMPONENT
 from pipequant.errors import PipequantError
 from pipequant.studies.benchmarking.estimates import accuracy, estimates
-from pipequant.studies.benchmarking.fronts import front_rows, fronts_of, hypervolume_regrets
 from pipequant.studies.benchmarking.parts import Part
 from pipequant.studies.benchmarking.states import RUN, checkpoints, grid_facts, run_trials, search_states
 from pipequant.studies.benchmarking.statistics import RANKED, across_datasets, averaged, mean_ranks, rank
@@ -24,19 +22,8 @@ _MEASURES = (
 )
 
 
-class Frames(NamedTuple):
-    """`Benchmark` describes each."""
-
-    summary: pl.DataFrame
-    outcomes: pl.DataFrame
-    curves: pl.DataFrame
-    dataset_curves: pl.DataFrame
-    figures: pl.DataFrame
-    ranks: pl.DataFrame
-    front: pl.DataFrame
-
-
-def judged(parts: Sequence[Part]) -> Frames:
+def judged(parts: Sequence[Part]) -> dict[str, pl.DataFrame]:
+    """The frames that `Benchmark` describes."""
     first = parts[0].metadata.runs
     if any(set(part.metadata.runs.searchers) != set(first.searchers) for part in parts):
         raise PipequantError("The tables were not all searched by the same searchers. Judge them one by one.")
@@ -52,15 +39,17 @@ def judged(parts: Sequence[Part]) -> Frames:
     measures += {"propagation_cost"} & set(states.columns)
     by_dataset = averaged(outcomes, ["dataset", "searcher"], measures)
     several = outcomes["dataset"].n_unique() > 1
-    return Frames(
-        across_datasets(by_dataset, ["searcher"], measures) if several else by_dataset.drop("dataset"),
-        outcomes.select(*RUN, "best", "trials_to_best", *measures),
-        curves,
-        dataset_curves,
-        figures.select(*RUN, *COMPONENT, pl.exclude(*RUN, *COMPONENT)),
-        mean_ranks(by_dataset),
-        front,
-    )
+    return {
+        "summary": across_datasets(by_dataset, ["searcher"], measures)
+        if several
+        else by_dataset.drop("dataset"),
+        "outcomes": outcomes.select(*RUN, "best", "trials_to_best", *measures),
+        "curves": curves,
+        "dataset_curves": dataset_curves,
+        "figures": figures.select(*RUN, *COMPONENT, pl.exclude(*RUN, *COMPONENT)),
+        "ranks": mean_ranks(by_dataset),
+        "front": front,
+    }
 
 
 def _states(
@@ -69,18 +58,25 @@ def _states(
     """The measures of each run at each checkpoint, its figures at the end, and the grid's front."""
     origin = part.metadata.runs
     every = grid.select("dataset")
-    for each in ({"searcher": origin.searchers}, {"run": pl.Series(range(origin.runs), dtype=pl.Int32)}):
-        every = every.join(pl.DataFrame(each), how="cross", maintain_order="left_right")
+    for column in ({"searcher": origin.searchers}, {"run": pl.Series(range(origin.runs), dtype=pl.Int32)}):
+        every = every.join(pl.DataFrame(column), how="cross", maintain_order="left_right")
     states = search_states(part.table, trials, grid, points, every)
     figures = estimates(part.table, part.runs, trials, states)
     errors = accuracy(figures, part.table.steps[-1])
     states = states.join(errors, on="replicate", how="left", maintain_order="left")
     front = pl.DataFrame(schema={"dataset": pl.String})
-    if origin.objectives and (fronts := fronts_of(part)):
-        states = states.with_columns(hypervolume_regrets(part, fronts, trials, states))
-        front = front_rows(part, fronts)
+    if origin.objectives:
+        from pipequant.studies.benchmarking.fronts import front_rows, fronts_of, hypervolume_regrets
+
+        if fronts := fronts_of(part):
+            states = states.with_columns(hypervolume_regrets(part, fronts, trials, states))
+            front = front_rows(part, fronts)
     if origin.propagation:
-        states = _with_all_pools(states, trials)
+        spent = trials.group_by(*RUN, "pool").agg(pl.max("spent")).group_by(RUN).agg(in_all=pl.sum("spent"))
+        states = states.join(spent, on=RUN, how="left", maintain_order="left")
+        states = states.with_columns(
+            propagation_cost=pl.col("in_all").fill_null(0) / pl.col("grid_trials_in_all")
+        )
     return states, figures.filter(axis="end").drop("replicate", "axis", "at"), front
 
 
@@ -98,13 +94,7 @@ def _curves(states: pl.DataFrame, measures: list[str]) -> tuple[pl.DataFrame, pl
     """Across datasets and for each. Bands rest on the runs of one dataset, or on the means of several."""
     keys = ["searcher", "axis", "mark"]
     ranks = {f"{name}_rank": rank(name, "dataset", "axis", "mark") for name in RANKED if name in measures}
-    each = averaged(states, ["dataset", *keys], ["at", *measures]).with_columns(**ranks)
-    if each["dataset"].n_unique() == 1:
-        return each.drop("dataset", "mark"), each.drop("mark")
-    return across_datasets(each, keys, ["at", *measures, *ranks]).drop("mark"), each.drop("mark")
-
-
-def _with_all_pools(outcomes: pl.DataFrame, trials: pl.DataFrame) -> pl.DataFrame:
-    spent = trials.group_by(*RUN, "pool").agg(pl.max("spent")).group_by(RUN).agg(in_all=pl.sum("spent"))
-    joined = outcomes.join(spent, on=RUN, how="left", maintain_order="left")
-    return joined.with_columns(propagation_cost=pl.col("in_all").fill_null(0) / pl.col("grid_trials_in_all"))
+    own = averaged(states, ["dataset", *keys], ["at", *measures]).with_columns(**ranks)
+    if own["dataset"].n_unique() == 1:
+        return own.drop("dataset", "mark"), own.drop("mark")
+    return across_datasets(own, keys, ["at", *measures, *ranks]).drop("mark"), own.drop("mark")

@@ -11,7 +11,6 @@ from functools import cached_property
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.notes import note
 from pipequant.opening import Source, open_table
 from pipequant.searching.lookup import Lookup
 from pipequant.searching.registry import Factory
@@ -105,7 +104,7 @@ def planned(
 ) -> Iterator[tuple[Table, Settings]]:
     """Each part's table and settings. `suite` brings defaults that give all searchers one small budget."""
     for kind in _modes(tables, settings.path, mode, suite):
-        for table in _holding(tables, settings.path) if kind == "HPO" else tables:
+        for table in tables:
             path = (settings.path or largest_path(table)) if kind == "HPO" else None
             budget = settings.budget
             if suite and budget is None:
@@ -132,21 +131,3 @@ def largest_path(table: Table) -> str:
     """The regular path with the most configurations; in a tie, the first."""
     steps = table.space.regular().steps
     return "/".join(max(step.algorithms, key=lambda algorithm: algorithm.size).name for step in steps)
-
-
-def _holding(tables: Sequence[Table], path: str | None) -> list[Table]:
-    """The tables that have this path."""
-    holding, problems = [], []
-    for table in tables:
-        try:
-            table.space.searched(path)
-            holding.append(table)
-        except PipequantError as problem:
-            problems.append((table, problem))
-    if not holding:
-        raise problems[0][1]
-    if problems:
-        note(
-            f"HPO leaves out {', '.join(table.stored.name for table, _ in problems)}, without the path {path}."
-        )
-    return holding

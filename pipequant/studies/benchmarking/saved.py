@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ import polars as pl
 from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
 from pipequant.searching.lookup import Lookup, lookups
-from pipequant.searching.replay import Settings
+from pipequant.searching.replay import RECORDED, Settings
 from pipequant.searching.run_rows import write_runs
 from pipequant.studies.benchmarking.parts import Part
 from pipequant.table.metadata import KEY, Metadata
@@ -32,18 +31,8 @@ def save(parts: Sequence[Part], out: str | os.PathLike[str]) -> None:
         write_runs(parts[0].rows.lazy(), parts[0].metadata, out)
         return
     frames = [part.rows.cast({pl.selectors.enum(): pl.String}) for part in parts]
-    kinds = defaultdict(set)
-    for frame in frames:
-        for name, kind in frame.schema.items():
-            kinds[name].add(kind)
-    mixed = pl.selectors.by_name([name for name in kinds if len(kinds[name]) > 1], require_all=False)
-    rows = pl.concat(
-        (
-            frame.cast({mixed: pl.String}).with_columns(benchmark_part=number)
-            for number, frame in enumerate(frames)
-        ),
-        how="diagonal",
-    )
+    numbered = (frame.with_columns(benchmark_part=number) for number, frame in enumerate(frames))
+    rows = pl.concat(numbered, how="diagonal_relaxed")
     origin = replace(parts[0].metadata.runs, parts=tuple(part.metadata.to_json() for part in parts))
     write_runs(rows.lazy(), Metadata(origin), out)
 
@@ -54,21 +43,21 @@ def saved_runs(source: Source) -> list[Saved]:
         return [(source.frame(), source.metadata)] if source.metadata.is_runs else []
     if not isinstance(source, str | os.PathLike) or not (file := Path(source).expanduser()).is_file():
         return []
-    with file.open("rb") as opened:
-        try:
+    try:
+        with file.open("rb") as opened:
             stored = pl.read_parquet_metadata(opened).get(KEY)
-        except (OSError, pl.exceptions.PolarsError):
-            return []
-        if stored is None or not (metadata := Metadata.from_json(stored, str(file))).is_runs:
-            return []
-        opened.seek(0)
-        rows = pl.read_parquet(opened)
-    if not metadata.runs.parts:
-        return [(rows, metadata)]
-    parts = [Metadata.from_json(text, str(file)) for text in metadata.runs.parts]
-    return [
-        (_own_columns(rows.filter(benchmark_part=number), each), each) for number, each in enumerate(parts)
+    except (OSError, pl.exceptions.PolarsError):
+        return []
+    if stored is None or not (metadata := Metadata.from_json(stored, str(file))).is_runs:
+        return []
+    rows, parts = (
+        pl.read_parquet(file, glob=False),
+        [Metadata.from_json(text, str(file)) for text in metadata.runs.parts],
+    )
+    own = [
+        (_own_columns(rows.filter(benchmark_part=number), part), part) for number, part in enumerate(parts)
     ]
+    return own or [(rows, metadata)]
 
 
 def _own_columns(rows: pl.DataFrame, metadata: Metadata) -> pl.DataFrame:
@@ -81,23 +70,15 @@ def _own_columns(rows: pl.DataFrame, metadata: Metadata) -> pl.DataFrame:
 
     kept = {*schema, "loss", "best"}
     return pl.DataFrame(
-        [typed(each) for each in rows.drop("benchmark_part") if each.name in kept or each.count()]
+        [typed(column) for column in rows.drop("benchmark_part") if column.name in kept or column.count()]
     )
 
 
 def settings_of(metadata: Metadata) -> Settings:
     origin = metadata.runs
     objectives = [f"{name}:{'max' if maximize else 'min'}" for name, maximize in origin.objectives.items()]
-    return Settings(
-        origin.path,
-        origin.runs,
-        origin.budget,
-        origin.patience,
-        metadata.seed or 0,
-        origin.propagation,
-        origin.workers,
-        tuple(objectives),
-    )
+    recorded = {name: getattr(origin, name) for name in RECORDED}
+    return Settings(**recorded, seed=metadata.seed or 0, objectives=tuple(objectives))
 
 
 def restored(saved: Sequence[Saved], tables: Sequence[Table]) -> Iterator[Part]:
@@ -145,7 +126,7 @@ def _agrees(part: Part) -> bool:
         numbers = lookup.numbering.numbers(rows)
         if (numbers < 0).any() or not np.allclose(lookup.errors[lookup.rows(numbers)], rows["loss"], atol=0):
             return False
-    return {each.dataset for each in part.lookups} == part.metadata.runs.first_seeds.keys()
+    return {lookup.dataset for lookup in part.lookups} == part.metadata.runs.first_seeds.keys()
 
 
 def merged(parts: Sequence[Part]) -> list[Part]:
@@ -154,18 +135,12 @@ def merged(parts: Sequence[Part]) -> list[Part]:
     for part in parts:
         origin = part.metadata.runs
         key = (tuple(part.table.steps), tuple(origin.first_seeds), part.mode, origin.sources)
-        if (earlier := found.get(key)) is None:
-            found[key] = part
-            continue
-        if (
-            settings_of(earlier.metadata) != settings_of(part.metadata)
-            or earlier.table.metric != origin.metric
-        ):
-            raise PipequantError(
-                f"The runs on {origin.table} were made with different settings, so they can't be compared. "
-                "Name one file of runs, and add the other searchers to it with --searcher."
-            )
-        if twice := set(earlier.metadata.runs.searchers) & set(origin.searchers):
-            raise PipequantError(f"Two of the files hold runs of {min(twice)}. Leave one of them out.")
-        found[key] = earlier.joined(part)
+        if earlier := found.get(key):
+            made = [(settings_of(runs.metadata), runs.table.metric) for runs in (earlier, part)]
+            if made[0] != made[1] or set(earlier.metadata.runs.searchers) & set(origin.searchers):
+                raise PipequantError(
+                    f"Two files of runs on {origin.table} differ in their settings, or hold the same searcher. "
+                    "Name one of them, and add the other searchers to it with --searcher."
+                )
+        found[key] = earlier.joined(part) if earlier else part
     return list(found.values())

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Sequence
-from itertools import count
 
 import numpy as np
 import polars as pl
@@ -14,6 +12,8 @@ from pipequant.searching.lookup import Lookup
 from pipequant.table.table import Table
 
 RUN = ("dataset", "searcher", "run")
+REGULAR = ~pl.col("pool").str.contains("n")
+_MARKS = {math.ceil(digits * 10**power) for power in range(9) for digits in (1, 1.5, 2, 3, 5, 7)}
 POSITIONS = {"trials": "spent", "seconds": "clock", "end": "spent"}
 """For each axis, the column of the runs that says how far along it a trial is."""
 
@@ -22,32 +22,34 @@ def run_trials(runs: Table) -> pl.DataFrame:
     """The runs' rows, with the columns that a replay leaves out where they say nothing."""
     trials = runs.frame()
     usual = {"spent": pl.col("trial").cast(pl.Float64), "pool": pl.lit("r")}
-    if "seconds" in trials.columns:
-        usual["clock"] = pl.col("seconds").cum_sum().over(*RUN, *{"pool"} & set(trials.columns))
-    return trials.with_columns(**{name: each for name, each in usual.items() if name not in trials.columns})
+    usual |= dict.fromkeys(("seconds", "cost"), pl.lit(None, pl.Float64))
+    trials = trials.with_columns(**{name: value for name, value in usual.items() if name not in trials})
+    return (
+        trials
+        if "clock" in trials
+        else trials.with_columns(clock=pl.col("seconds").cum_sum().over(*RUN, "pool"))
+    )
 
 
 def grid_facts(found: list[Lookup]) -> pl.DataFrame:
-    """Per dataset: the grid's best and worst error, and what it cost."""
-    everything = Counter[str]()
-    for lookup in found:
-        everything[lookup.dataset] += len(lookup.numbers) - 1
-    rows = [
-        (
-            lookup.dataset,
-            np.nanmin(lookup.errors),
-            np.nanmax(lookup.errors),
-            len(lookup.numbers) - 1,
-            everything[lookup.dataset],
-            None if lookup.seconds is None else lookup.seconds[:-1].sum() or None,
-            None if lookup.fold_costs is None else lookup.fold_costs.sum() or None,
-        )
+    """Per dataset: the best and worst error of its regular pool, and what that cost."""
+    facts = pl.DataFrame(
+        {
+            "dataset": lookup.dataset,
+            "pool": lookup.pool,
+            "optimum": np.fmin.reduce(lookup.errors),
+            "worst": np.fmax.reduce(lookup.errors),
+            "grid_trials": len(lookup.numbers) - 1.0,
+            "grid_seconds": 0.0 if lookup.seconds is None else lookup.seconds[:-1].sum(),
+            "grid_money": 0.0 if lookup.fold_costs is None else lookup.fold_costs.sum(),
+        }
         for lookup in found
-        if "n" not in lookup.pool
-    ]
-    figures = ("optimum", "worst", "grid_trials", "grid_trials_in_all", "grid_seconds", "grid_money")
-    schema = {"dataset": pl.String} | dict.fromkeys(figures, pl.Float64)
-    return pl.DataFrame(rows, schema, orient="row")
+    )
+    in_all, costs = (
+        pl.sum("grid_trials").over("dataset"),
+        pl.col("grid_seconds", "grid_money").replace(0, None),
+    )
+    return facts.with_columns(costs, grid_trials_in_all=in_all).filter(REGULAR).drop("pool")
 
 
 def checkpoints(
@@ -57,40 +59,23 @@ def checkpoints(
 
     On the axis of seconds, mark n is the time that n configurations of that dataset take on average.
     """
-    unit = pl.col("grid_seconds") / pl.col("grid_trials") / workers
-    ends = [
-        each.group_by("dataset").agg(pl.max("clock")).join(grid, on="dataset")
-        for each, grid in zip(trials, grids, strict=True)
-        if "clock" in each.columns
-    ]
-    axes = {
-        "trials": (max(each.select(pl.max("spent")).item() or 1 for each in trials), pl.lit(1.0)),
-        "end": (1, pl.lit(math.inf)),
-        "seconds": (
-            max((each.select((pl.col("clock") / unit).max()).item() or 0 for each in ends), default=0),
-            unit,
-        ),
-    }
+    units = {"trials": pl.lit(1.0), "seconds": pl.col("grid_seconds") / pl.col("grid_trials") / workers}
+    ends = pl.concat(
+        rows.group_by("dataset").agg(pl.max("spent", "clock")).join(grid, on="dataset")
+        for rows, grid in zip(trials, grids, strict=True)
+    )
+    marks = [("end", math.inf)]
+    for axis, unit in units.items():
+        last = math.ceil((ends.select((pl.col(POSITIONS[axis]) / unit).max()).item() or 0) - 1e-9)
+        marks += [(axis, mark) for mark in sorted({*_MARKS, last}) if 0 < mark <= last]
+    every = pl.DataFrame(marks, {"axis": pl.String, "mark": pl.Float64}, orient="row")
+    at = pl.col("mark") * pl.when(axis="seconds").then(units["seconds"]).otherwise(1)
     return [
-        pl.concat(
-            grid.join(pl.DataFrame({"mark": _marks(last)}, {"mark": pl.Float64}), how="cross").select(
-                "dataset", "mark", axis=pl.lit(axis), at=pl.col("mark") * scale
-            )
-            for axis, (last, scale) in axes.items()
-            if last
-        ).drop_nulls("at")
+        grid.join(every, how="cross", maintain_order="left_right")
+        .select("dataset", "mark", "axis", at=at)
+        .drop_nulls()
         for grid in grids
     ]
-
-
-def _marks(last: float) -> list[int]:
-    marks: list[int] = []
-    for power in count():
-        for mark in sorted({math.ceil(each * 10**power) for each in (1, 1.5, 2, 3, 5, 7)}):
-            if mark >= last - 1e-9:
-                return [*marks, math.ceil(last - 1e-9)]
-            marks.append(mark)
-    raise AssertionError
 
 
 def search_states(
@@ -100,9 +85,7 @@ def search_states(
 
     A run that has found nothing yet has the grid's worst regret, so that slow starts count against it.
     """
-    regular = _with_test_scores(table, trials.filter(~pl.col("pool").str.contains("n")))
-    lacking = [name for name in ("seconds", "clock", "cost") if name not in regular.columns]
-    regular = regular.with_columns(pl.lit(None, pl.Float64).alias(name) for name in lacking)
+    regular = _with_test_scores(table, trials.filter(REGULAR))
     chosen = pl.col("best").ne_missing(pl.col("best").shift()) | (pl.col("trial") == 1)
     progress = regular.select(
         *RUN,

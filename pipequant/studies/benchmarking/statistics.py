@@ -86,18 +86,3 @@ def mean_ranks(by_dataset: pl.DataFrame) -> pl.DataFrame:
     schema = {"measure": pl.String, "searcher": pl.String, "mean_rank": pl.Float64}
     schema |= {"critical_difference": pl.Float64, "test": pl.String, "p_value": pl.Float64}
     return pl.DataFrame(rows, {**schema, "datasets": pl.Int64}, orient="row")
-
-
-def differ(first: pl.Series, second: pl.Series, comparisons: int) -> bool:
-    """Whether two searchers' runs on one dataset differ in their mean: Welch's test, Bonferroni's correction."""
-    from scipy import stats
-
-    samples = [each.drop_nulls().to_numpy() for each in (first, second)]
-    if min(map(len, samples)) < 2:
-        return False
-    moments = [(each.mean(), each.std(ddof=1), len(each)) for each in samples]
-    if not any(spread for _, spread, _ in moments):
-        return not math.isclose(moments[0][0], moments[1][0])
-    return bool(
-        stats.ttest_ind_from_stats(*moments[0], *moments[1], equal_var=False).pvalue * comparisons < ALPHA
-    )

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import polars as pl
 
-from pipequant.studies.benchmarking.statistics import ALPHA, differ
+from pipequant.studies.benchmarking.statistics import ALPHA
 from pipequant.table.metadata import Runs
 
 _QUESTIONS = {
@@ -23,7 +24,7 @@ def verdict(
 ) -> str:
     datasets = outcomes["dataset"].unique()
     where = f"each of {len(datasets):,} datasets" if len(datasets) > 1 else datasets[0]
-    origin, one_path = origins[0], len({each.path for each in origins}) == 1
+    origin, one_path = origins[0], len({other.path for other in origins}) == 1
     what = f"HPO on {origin.path if one_path else 'one path per table'}" if origin.path else "CASH"
     lines = [f"{what}: {origin.runs:,} run{'s' * (origin.runs > 1)} per searcher on {where}."]
     for measure, (question, unit) in _QUESTIONS.items():
@@ -52,11 +53,11 @@ def _across_datasets(ranked: pl.DataFrame) -> str:
     if first["test"].startswith("none"):
         return "all searchers tie on every dataset"
     close = [
-        each["searcher"]
-        for each in others
-        if first["p_value"] >= ALPHA or each["mean_rank"] - first["mean_rank"] <= first["critical_difference"]
+        row["searcher"]
+        for row in others
+        if first["p_value"] >= ALPHA or row["mean_rank"] - first["mean_rank"] <= first["critical_difference"]
     ]
-    figures = ", ".join(f"{each['searcher']} {each['mean_rank']:.2f}" for each in (first, *others))
+    figures = ", ".join(f"{row['searcher']} {row['mean_rank']:.2f}" for row in (first, *others))
     return (
         f"{_lead(first['searcher'], close)} (mean ranks: {figures}; {first['test']} test p = "
         f"{first['p_value']:.2g}; critical difference {first['critical_difference']:.2f})"
@@ -70,12 +71,22 @@ def _across_runs(summary: pl.DataFrame, outcomes: pl.DataFrame, measure: str, un
         return figures
     if math.isclose(means[0][1], means[-1][1]):
         return f"a tie ({figures})"
-    first, *others = (outcomes.filter(searcher=name)[measure] for name, _ in means)
-    close = [
-        name
-        for (name, _), runs in zip(means[1:], others, strict=True)
-        if not differ(first, runs, len(others))
-    ]
+    from scipy.stats import ttest_ind_from_stats
+
+    # Welch's test, with Bonferroni's correction. A single run has no spread, and so differs from nothing.
+    runs = pl.col(measure)
+    moments = {
+        name: outcomes.filter(searcher=name)
+        .select(runs.mean(), std=runs.std(), count=runs.count())
+        .to_numpy()[0]
+        for name, _ in means
+    }
+    with np.errstate(all="ignore"):
+        tests = {
+            name: ttest_ind_from_stats(*moments[means[0][0]], *moments[name], equal_var=False)
+            for name, _ in means[1:]
+        }
+    close = [name for name, test in tests.items() if not test.pvalue * len(tests) < ALPHA]
     return f"{_lead(means[0][0], close)} ({figures})"
 
 
