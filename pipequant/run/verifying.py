@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -68,15 +69,18 @@ class Verifier:
         warn_unchecked(random - changed, "gave other scores each time")
         return changed
 
-    def _columns(self, named: Named) -> list[str]:
-        step = self.evaluator.space.step(named[0])
-        return list(step.columns(step.algorithm(named[1])))
+    def _columns(self, step: str, algorithm: str) -> list[str]:
+        own = self.evaluator.space.step(step)
+        return [step, *own.columns(own.algorithm(algorithm))]
 
     def _settings(
         self, chosen: Configuration, suspects: Collection[Named]
     ) -> dict[Named, tuple[object, ...]]:
-        used = [(step, name) for step, name in suspects if chosen[step] == name]
-        return {named: tuple(chosen[column] for column in self._columns(named)) for named in used}
+        return {
+            named: tuple(map(chosen.get, self._columns(*named)))
+            for named in suspects
+            if chosen[named[0]] == named[1]
+        }
 
     def _ranked(self) -> pl.DataFrame:
         """The stored configurations, best first, with the `seconds` that a check would take."""
@@ -109,24 +113,23 @@ class Verifier:
         """Each algorithm's best configuration, which matters most, then those with most values not yet checked."""
         checks: Checks = {}
         seconds_left = max(QUICK_SECONDS, _QUICK_SHARE * float(ranked["_spent"].sum()))
-        for turn in range(_CHECKS_PER_ALGORITHM):
-            for step, algorithm in sorted(suspects):
-                own = ranked.filter(pl.col(step) == algorithm)
-                done = own.filter(pl.col("configuration").is_in(list(checks)))
-                if len(done) > turn or len(own) <= 4 * turn:  # never much over a quarter of them
-                    continue
-                unseen = [
-                    ~pl.col(column).is_in(done[column].implode(), nulls_equal=True)
-                    for column in (step, *self._columns((step, algorithm)))
-                ]
-                quick = own.with_columns(_new=pl.sum_horizontal(unseen)).filter(
-                    pl.col("_new") > 0, pl.col("seconds") <= seconds_left
-                )
-                if len(quick):
-                    row = quick.row(quick["_new"].arg_max() or 0, named=True)
-                    fold = row["fold"] if self.has_folds else 0
-                    checks[row["configuration"]] = self.evaluator.space.configuration(row), fold
-                    seconds_left -= row["seconds"]
+        for turn, (step, algorithm) in product(range(_CHECKS_PER_ALGORITHM), sorted(suspects)):
+            own = ranked.filter(pl.col(step) == algorithm)
+            done = own.filter(pl.col("configuration").is_in(list(checks)))
+            if len(done) > turn or len(own) <= 4 * turn:  # never much over a quarter of them
+                continue
+            unseen = [
+                ~pl.col(column).is_in(done[column].implode(), nulls_equal=True)
+                for column in self._columns(step, algorithm)
+            ]
+            quick = own.with_columns(_new=pl.sum_horizontal(unseen)).filter(
+                pl.col("_new") > 0, pl.col("seconds") <= seconds_left
+            )
+            if len(quick):
+                row = quick.row(quick["_new"].arg_max() or 0, named=True)
+                fold = row["fold"] if self.has_folds else 0
+                checks[row["configuration"]] = self.evaluator.space.configuration(row), fold
+                seconds_left -= row["seconds"]
         return checks
 
     def _stored(self, key: str, fold: int) -> pl.DataFrame:

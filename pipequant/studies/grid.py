@@ -173,29 +173,8 @@ def _fill_dataset(session: Session, backlog: Backlog) -> None:
 
 def _summarise(session: Session, rows: int, seconds: float) -> None:
     place = f" in {out}" if (out := session.options.get("out")) else ""
-    if session.computed:
-        note(
-            f"Computed {session.computed:,} {session.unit}s in {duration(seconds)}; all {rows:,} are done{place}."
-        )
-    else:
-        note(f"Nothing to do: all {rows:,} {session.unit}s are done{place}.")
-    _note_other_datasets(session)
-    _note_failures(session)
-
-
-def _note_other_datasets(session: Session) -> None:
-    for name, stored in session.metadata.datasets.items():
-        if name not in session.datasets:
-            folds = stored.splits["folds"] if stored.splits else 1
-            keys = session.rows(name).select("configuration", *["fold"] * bool(stored.splits)).unique()
-            if (lacking := session.evaluator.size * folds - count(keys)) > 0:
-                note(
-                    f"The table's dataset {name!r} lacks {lacking:,} {session.unit}s. "
-                    "Run the grid on its data to add them."
-                )
-
-
-def _note_failures(session: Session) -> None:
+    done = f"Computed {session.computed:,} {session.unit}s in {duration(seconds)};"
+    note(f"{done if session.computed else 'Nothing to do:'} all {rows:,} are done{place}.")
     if failures := session.failure_texts():
         lines = [
             f"  {times:,} × {text[:_FAILURE_WIDTH]}" for text, times in failures.most_common(_FAILURES_SHOWN)

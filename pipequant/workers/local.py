@@ -26,7 +26,7 @@ class LocalWorkers(Workers):
         self._workers = [Worker(threads) for _ in range(size)]
         self._threads = ThreadPoolExecutor(size, "pipequant")
         self._owners: dict[Hashable, Worker] = {}
-        self._taking, self._closed = threading.Lock(), False
+        self._taking, self._given_up = threading.Lock(), threading.Event()
         if threads == 1 and not self._fork():
             starting.fresh_method()
 
@@ -39,14 +39,14 @@ class LocalWorkers(Workers):
         waiting: list[Job] = []
         busy: dict[Future[None], Worker] = {}
         news: SimpleQueue[Any] = SimpleQueue()
-        given_up = threading.Event()
+        self._given_up = given_up = threading.Event()
 
         def work(worker: Worker) -> None:
             """Goes from job to job by itself, so that no worker waits while results are stored."""
-            while not (given_up.is_set() or self._closed) and (job := self._take(waiting, worker)):
+            while not given_up.is_set() and (job := self._take(waiting, worker)):
                 with closing(worker.run(job, self.timeout)) as results:
                     for result in results:
-                        if given_up.is_set() or self._closed:
+                        if given_up.is_set():
                             return
                         if result is not WAITING:
                             news.put((job, result))
@@ -71,7 +71,7 @@ class LocalWorkers(Workers):
             wait(busy)
 
     def close(self) -> None:
-        self._closed = True
+        self._given_up.set()
         self._threads.shutdown()
         for worker in self._workers:
             worker.stop()

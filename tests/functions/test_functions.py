@@ -3,9 +3,11 @@
 import asyncio
 import os
 import random
+import sqlite3
 import threading
 import time
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -191,6 +193,25 @@ def test_steps_that_write_one_file_are_scored_on_their_own_output_or_stopped():
     assert indexed(jobs=1) == [1, 2, 3, 10, 20, 30]
     assert indexed((1, 10, 100), jobs=1)[-3:] == [100, 200, 300]
     assert indexed(name="index-{}.txt", jobs=2, force=True) == [1, 2, 3, 10, 20, 30]
+
+
+def test_no_output_that_a_shared_file_may_have_spoilt_is_used_again():
+    def read(built, top):
+        called("read")
+        time.sleep(0.03)
+        return int(Path(built["index"]).read_text()) * top
+
+    def overwrite(value):
+        if Path("careless").exists():
+            Path("index.txt").write_text("99")
+        return value
+
+    steps = {"index": (build_index, {"size": [1]}), "search": (read, {"top": [1]})}
+    Path("careless").touch()
+    with pytest.raises(PipequantError, match="was changed before all later steps"):
+        pq.grid(steps, objective=overwrite, jobs=1, out="t.parquet")
+    with closing(sqlite3.connect("t.parquet.predictions/steps/steps.sqlite")) as store:
+        assert calls()["read"] == 1 and not store.execute("SELECT * FROM outputs").fetchall()
 
 
 def test_a_failures_text_stays_out_of_the_table(capsys):

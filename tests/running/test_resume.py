@@ -66,12 +66,11 @@ def test_a_fixed_parameter_that_becomes_searched_keeps_its_rows(finished):
     assert scores(table) == finished.unbroken()
 
 
-def test_an_added_algorithm_and_dataset_cost_only_their_rows(finished, capsys):
+def test_an_added_algorithm_and_dataset_cost_only_their_rows(finished):
     finished.define(more=NEIGHBOURS)
     other = write_rows(finished.folder / "other.csv", seed=1)
     finished.grid(other)
     assert finished.fits() == list("112233")
-    assert "'flowers' lacks 4 rows" in capsys.readouterr().err
     table = finished.grid([finished.data, other])
     assert finished.fits() == []
     assert table.datasets == ["flowers", "other"]
