@@ -108,7 +108,7 @@ class StepFinder:
             is_proof = is_whole and len(groups) < len(column) and (self.log.exact or max(unused) > 1)
             if unused and (step in steps or is_proof):
                 looks = (not column.has_nulls(), step not in self.numeric)
-                fits[step] = (step in steps, is_whole, looks, sum(unused), -len(groups))
+                fits[step] = (is_whole, step in steps, looks, sum(unused), -len(groups))
         return max(fits, key=fits.__getitem__, default=None)
 
     def _is_free_choice(self, name: str) -> bool:

@@ -164,3 +164,12 @@ def test_a_word_and_a_number_that_are_spelled_alike_are_two_choices():
     losses = {1: 0.1, "1": 0.5, "auto": 0.9}
     study.optimize(lambda trial: losses[trial.suggest_categorical("x", list(losses))])
     assert ec(study)["model", "model", "x"] == pytest.approx(0.4)
+
+
+def test_a_setting_belongs_to_the_step_that_explains_all_its_blanks(tmp_path):
+    rows = ["tree,pca,1,2", "tree,pca,2,4", "tree,no,1,", "tree,no,2,", "svm,no,,", "svm,no,,"]
+    text = "params_family,params_reduce,params_depth,params_size,value\n" + ",0.5\n".join([*rows, ""])
+    assert outline(imported(tmp_path, text, maximize=False)) == {
+        "family": {"svm": set(), "tree": {"depth"}},
+        "reduce": {"no": set(), "pca": {"size"}},
+    }
