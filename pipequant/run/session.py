@@ -1,6 +1,8 @@
 """A run: an evaluator, its workers, and the table that they fill."""
 
+import shutil
 import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -239,8 +241,9 @@ class Session:
 
     def _open_store(self) -> Store:
         if not self.options.get("out"):
-            folder = tempfile.TemporaryDirectory()
-            return Store(Path(folder.name), owner=folder)
+            store = Store(Path(tempfile.mkdtemp()))
+            weakref.finalize(store, shutil.rmtree, store.folder, ignore_errors=True)
+            return store
         store = Store.beside(self._table.path)
         if not self._read_only:
             PredictionWriter(store)  # takes over what a killed run left in its journal

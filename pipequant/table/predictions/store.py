@@ -12,7 +12,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import msgspec
@@ -53,8 +52,6 @@ class Store:
     """The folder of one table's predictions. It need not exist."""
 
     folder: Path
-    owner: Any = None
-    """The temporary directory of a table in memory, which lasts as long as this does."""
 
     @classmethod
     def beside(cls, table: Path) -> Store:
