@@ -9,6 +9,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from itertools import count, cycle, islice
 
+from pipequant.searching.folds import MANY_FOLDS
 from pipequant.searching.rungs import Resource
 from pipequant.searching.searcher import Partial, Searcher, Task
 from pipequant.space import Configuration
@@ -39,8 +40,15 @@ class HalvingSearcher(Searcher):
         self._paid = 0.0  # in trials, with all that the open brackets will still need
         self._stages: dict[int, _Stage] = {}
 
-    def _next_bracket(self) -> tuple[int, int]:
-        """Its first rung, and how many configurations start there."""
+    def _next_bracket(self, room: float) -> tuple[int, int]:
+        """Its first rung, and how many configurations start there.
+
+        One example says little. So if `room` lets all configurations enter, they start as high as it allows.
+        """
+        if self.task.folds >= MANY_FOLDS and not self.task.fidelities and self._distinct < math.inf:
+            for first in reversed(range(len(self._rungs) - 1)):
+                if self._cost(first, int(self._distinct)) <= room:
+                    return first, int(self._distinct)
         return 0, math.ceil(self._factor ** (len(self._rungs) - 1))
 
     def _survivors(self, size: int) -> int:
@@ -57,14 +65,14 @@ class HalvingSearcher(Searcher):
     def _open_bracket(self) -> None:
         """It has fewer configurations if the budget or the patience would end it early."""
         room = min(self.task.budget - self._paid, self.task.patience or math.inf) + 1e-9
-        first, size = self._next_bracket()
-        size = bisect_left(range(1, size + 1), True, key=lambda each: self._cost(first, each) > room)
+        first, size = self._next_bracket(room)
+        size = bisect_left(range(1, size + 1), True, key=lambda entered: self._cost(first, entered) > room)
         entrants = list(islice(iter(self.draw_new, None), size))
         self._paid += self._cost(first, len(entrants))
         self._due.extend(self._staged(entrants, first))
 
     def _staged(self, entrants: list[Configuration], rung: int) -> list[Partial]:
-        asks = [self._resource.partial(each, self._rungs[rung]) for each in entrants]
+        asks = [self._resource.partial(entrant, self._rungs[rung]) for entrant in entrants]
         self._stages |= dict.fromkeys(map(id, asks), _Stage(rung, len(asks)))
         return asks
 
@@ -74,7 +82,7 @@ class HalvingSearcher(Searcher):
         if len(stage.results) == stage.size and stage.rung + 1 < len(self._rungs):
             best = sorted(stage.results, key=lambda result: result[0])[: self._survivors(stage.size)]
             rung, reached = stage.rung + 1, self._rungs[stage.rung]
-            promoted = self._staged([each for score, each in best if score < math.inf], rung)
+            promoted = self._staged([entrant for score, entrant in best if score < math.inf], rung)
             self._paid -= self._cost(rung, len(best), reached) - self._cost(rung, len(promoted), reached)
             self._due.extendleft(reversed(promoted))
 
@@ -88,7 +96,7 @@ class HyperbandSearcher(HalvingSearcher):
         super().__init__(task, factor, most_rungs)
         self._firsts = cycle(range(len(self._rungs)))
 
-    def _next_bracket(self) -> tuple[int, int]:
+    def _next_bracket(self, room: float) -> tuple[int, int]:
         first = next(self._firsts)
         rungs = len(self._rungs) - first
         return first, math.ceil(len(self._rungs) / rungs * self._factor ** (rungs - 1))

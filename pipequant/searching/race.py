@@ -17,6 +17,7 @@ from pipequant.space import Configuration
 MOST_ENTRANTS = 100_000
 _MOST_FIRST_FOLDS = 4
 _GROWTH = 1.2
+_RISK_OVER_FEW, _RISK_OVER_MANY = 0.15, 0.1  # over many folds, a configuration is judged more often
 _FIRST_RIVALS = 0.1
 """The share of the field that takes a second fold while nothing is known of the noise."""
 _INDIFFERENCE = 0.75
@@ -35,13 +36,15 @@ class RaceSearcher(RoundSearcher):
 
     ends_by_itself = True
 
-    def __init__(self, task: Task, risk: float = 0.15) -> None:
+    def __init__(self, task: Task, risk: float | None = None) -> None:
         super().__init__(task)
         if task.folds < 2:
             raise PipequantError(
                 "race has nothing to race on: each configuration has one score, or gets all its scores in one "
                 "call. Give it folds, or examples with per_example=True, or use another searcher."
             )
+        if risk is None:
+            risk = _RISK_OVER_MANY if task.folds >= MANY_FOLDS else _RISK_OVER_FEW
         if not 0 <= risk < 0.5:
             raise PipequantError(f"The risk of a race must be at least 0 and below 0.5, not {risk!r}.")
         self._risk, self._first = risk, min(max(task.folds // MANY_FOLDS, 1), _MOST_FIRST_FOLDS)

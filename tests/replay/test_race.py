@@ -105,6 +105,15 @@ def test_a_leader_that_fails_late_gives_way_and_a_few_gaps_do_no_harm():
     )
 
 
+def test_halving_over_examples_spends_its_budget_on_later_first_rungs():
+    errors = planted(120, noise=1)
+    runs = pq.replay(table_of(errors), "halving", runs=10, budget=12, jobs=1)
+    assert (
+        runs.frame()["folds"].min() == 8
+        and (ends(runs)["best"] < errors.mean(axis=2).min() + 1e-9).mean() > 0.7
+    )
+
+
 def test_bad_input():
     with pytest.raises(pq.PipequantError, match="nothing to race on"):
         pq.replay(table_of(planted(1)), "race")
@@ -112,7 +121,7 @@ def test_bad_input():
         pq.replay(table_of(planted(5)), partial(RaceSearcher, risk=2))
 
 
-def test_on_hotpotqa_it_finds_the_best_of_81_for_a_fifth_of_the_money(shared):
+def test_on_hotpotqa_it_finds_the_best_of_81_for_under_a_quarter_of_the_money(shared):
     table = pq.import_results(
         shared / "tables/agent-hotpotqa.csv",
         steps=["planner", "solver"],
@@ -121,7 +130,7 @@ def test_on_hotpotqa_it_finds_the_best_of_81_for_a_fifth_of_the_money(shared):
         maximize=True,
     )
     summary = pq.benchmark(table, "race", runs=40, jobs=1).summary
-    assert summary["found"].item() >= 0.85 and summary["money_cost"].item() < 0.23
+    assert summary["found"].item() >= 0.9 and summary["money_cost"].item() < 0.25
 
 
 TREES = {"learner": {"tree": (DecisionTreeRegressor(), {"min_samples_leaf": [3, 5, 40, 60, 80, 120]})}}
