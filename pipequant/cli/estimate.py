@@ -23,7 +23,7 @@ def register(commands: Commands) -> None:
         "--budget",
         type=int,
         metavar="N",
-        help="the most evaluations per dataset, each a configuration on all folds (default: 80, "
+        help="the most evaluations per dataset, each a configuration on all folds (default: 100, "
         "unless --precision or --minutes is given)",
     )
     parser.add_argument(

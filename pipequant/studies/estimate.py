@@ -31,7 +31,7 @@ from pipequant.table.reading import TableOptions, open_frame
 from pipequant.table.table import Table
 from pipequant.table.writing import check_output, configuration_frame
 
-DEFAULT_BUDGET, MOST_EVALUATIONS = 80, 20_000
+DEFAULT_BUDGET, MOST_EVALUATIONS = 100, 20_000
 _MINIMUM_BUDGET = 8  # the default for a pool of which only the least error counts
 _FIRST_CHECK, _CHECK_GROWTH = 30, 1.25  # after how many evaluations the precision is checked
 
@@ -77,7 +77,7 @@ def estimate(
 
     source       A table to replay, with the keywords of `open_table`; or a pipeline to evaluate, as for `grid`.
     budget       The most evaluations per dataset and pool. A configuration that is dropped early costs its share.
-                 The default is 80, unless `precision` or `minutes` is given.
+                 The default is 100, unless `precision` or `minutes` is given.
     precision    Stop once no interval is wider than twice this.
     minutes      Stop after this long. On a table it is simulated from the column `seconds`.
     path         Estimate this path's algorithms and hyperparameters, and not the steps.

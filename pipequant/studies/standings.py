@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
@@ -133,7 +133,7 @@ def _course(rows: pl.DataFrame, unit: str) -> str:
     return f"{text}. Dropped: {when}." if when else f"{text}."
 
 
-def _support(row: dict[str, float]) -> str:
+def _support(row: dict[str, Any]) -> str:
     low, high = row["ec_low"], row["ec_high"]
     if low is None or not np.isfinite(high):
         found = "is not known"
@@ -143,4 +143,5 @@ def _support(row: dict[str, float]) -> str:
         found = f"lies between {low:.3g} and {high:.3g}"
     else:
         found = f"is at most {high:.3g}, and may be 0"
-    return f"  The EC of {component_name(row)} {found}."
+    where = "" if row["level"] == "step" else f" in {row['step']}"
+    return f"  The EC of {component_name(row)}{where} {found}."

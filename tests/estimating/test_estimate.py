@@ -178,7 +178,7 @@ def test_in_a_time_budget_it_prefers_what_is_quick(table, tmp_path):
 
 def test_without_a_budget_the_pools_of_delta_e3_get_little(table):
     first = beside_grid(pq.estimate(table, propagation=True), table, pq.propagation).row(0, named=True)
-    assert first["evaluations"] == 80 + 20 + 8 + 1
+    assert first["evaluations"] == 100 + 20 + 8 + 1
     for name in ("delta_e1", "delta_e2", "delta_e3"):
         assert first[name] == pytest.approx(first[f"{name}_grid"], rel=0.1), name
 
@@ -196,11 +196,11 @@ def test_live_it_refuses_a_range(tmp_path):
 
 
 @pytest.mark.parametrize("path", [None, "haralick/isomap/random_forest"])
-def test_80_evaluations_beat_the_papers_random_search(shared, path):
+def test_100_evaluations_beat_the_papers_random_search(shared, path):
     naive = {"extraction": "inception_v3", "transform": "none", "learner": "nearest_neighbor"}
     table = pq.open_table(shared / "tables/prototype-white-cells.parquet", naive=naive)
     ours = pl.concat(beside_grid(pq.estimate(table, path=path, seed=seed), table) for seed in range(4))
-    runs = pq.replay(table, path=path, runs=50, budget=160 if path else 320, patience=0, jobs=1)
+    runs = pq.replay(table, path=path, runs=50, budget=200 if path else 400, patience=0, jobs=1)
     theirs = pq.ec(runs, uncertainty=False).join(
         ours.select(*COMPONENT, "ec_grid").unique(), on=COMPONENT, nulls_equal=True
     )

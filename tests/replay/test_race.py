@@ -109,7 +109,7 @@ def test_halving_over_examples_spends_its_budget_on_later_first_rungs():
     errors = planted(120, noise=1)
     runs = pq.replay(table_of(errors), "halving", runs=10, budget=12, jobs=1)
     assert (
-        runs.frame()["folds"].min() == 8
+        runs.frame()["folds"].min() == 16
         and (ends(runs)["best"] < errors.mean(axis=2).min() + 1e-9).mean() > 0.7
     )
 
