@@ -88,21 +88,13 @@ def _rows(trial: Any, metrics: list[str], *, curves: bool) -> Iterator[Trial]:
     """Samplers store a list under `constraints`, and `set_constraint` one value under `constraints:NAME`."""
     named = (value for key, value in trial.system_attrs.items() if key.startswith("constraints:"))
     is_infeasible = any(excess > 0 for excess in (*(trial.system_attrs.get("constraints") or ()), *named))
-    state, seconds = (
-        "infeasible" if is_infeasible else trial.state.name,
-        _seconds(trial.datetime_start, trial.datetime_complete),
-    )
+    state = "infeasible" if is_infeasible else trial.state.name
+    seconds = trial.duration.total_seconds() if trial.duration else None
     curve = [(step, [value]) for step, value in sorted(trial.intermediate_values.items()) if curves]
     for step, values in curve or [(None, trial.values or [None] * len(metrics))]:
         results = trial.user_attrs | dict(zip(metrics, values, strict=False))
-        yield Trial(
-            trial.number,
-            trial.params,
-            results,
-            state,
-            None if curve and step < curve[-1][0] else seconds,
-            step,
-        )
+        is_last = not curve or step == curve[-1][0]
+        yield Trial(trial.number, trial.params, results, state, seconds if is_last else None, step)
 
 
 def _seconds(start: object, end: object) -> float | None:

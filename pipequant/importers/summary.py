@@ -50,13 +50,13 @@ def lines(log: Log, frame: pl.DataFrame, space: Space, metric: str) -> Iterator[
 
 
 def _row_lines(frame: pl.DataFrame, space: Space) -> Iterator[str]:
-    keys, fold = ["dataset", *space.columns], pl.col("fold") if "fold" in frame else pl.col("dataset")
-    scored = fold.filter(pl.col("failure").is_null()).n_unique().over(keys)
-    count, datasets = frame[keys].n_unique(), frame["dataset"].unique(maintain_order=True).to_list()
+    last = pl.col("fold").max() if "fold" in frame else pl.lit(0)  # folds count from 0 in each dataset
+    counts = frame.group_by("dataset", *space.columns).agg(_scored=pl.col("failure").null_count(), _last=last)
+    count, datasets = counts.height, frame["dataset"].unique(maintain_order=True).to_list()
     folds = f" × {frame['fold'].n_unique():,} folds" if "fold" in frame else ""
     where = f", on the datasets {_listing(datasets, 12)}" if len(datasets) > 1 else ""
     yield f"Rows: {frame.height:,} ({_counted(count, 'configuration')}{folds}{where})."
-    if lacking := frame.filter(scored < fold.n_unique().over("dataset"))[keys].n_unique():
+    if lacking := counts.filter(pl.col("_scored") <= pl.col("_last").max().over("dataset")).height:
         yield f"Lacking some or all scores: {_counted(lacking, 'configuration')}."
     if any(f"raw_{column}" in frame for column in space.hyperparameters):
         yield "Bins: each combination keeps its best trial, which is all that a minimum needs; --bins 0 keeps them all."
