@@ -81,17 +81,21 @@ def convert(
         frame, metadata, answers = _tabulate(read_log(source, options), path, options)
     except Question as question:
         question.source = os.fspath(path) if path else None
-        if path and path.name not in question.doubt:
-            question.doubt = f"{path}: {question.doubt}"
+        question.doubt = _naming(path, question.doubt)
         raise
     except PipequantError as problem:
-        if path and path.name not in str(problem):
-            problem.args = (f"{path}: {problem}",)
+        problem.args = (_naming(path, str(problem)),)
         raise
     if out is not None:
         write_table(frame, metadata, out)
         write_outputs(Store.beside(Path(out)), answers)
     return frame, metadata
+
+
+def _naming(path: Path | None, message: str) -> str:
+    """A folder's name, such as `logs`, may be a mere word of the message."""
+    is_named = not path or message.startswith(str(path)) or (path.suffix and path.name in message)
+    return message if is_named else f"{path}: {message}"
 
 
 def _check(options: ImportOptions) -> None:
