@@ -1,7 +1,7 @@
 """Times every feature: `python -m benchmarks [AREA ...]`. Run it on an idle machine.
 
 Each result is a line of JSON. `python -m benchmarks.AREA CASE` runs one case. The accuracy of intervals and of
-`estimate` is measured by `benchmarks.calibration` and `benchmarks.estimation`.
+`estimate` is measured by `benchmarks.coverage`, `benchmarks.calibration` and `benchmarks.estimation`.
 """
 
 import subprocess

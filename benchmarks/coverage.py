@@ -1,6 +1,6 @@
 """How wide the intervals are and how often they hold the truth, over fresh samples of large real datasets.
 
-    python -m benchmarks.coverage [DATASET ...] [--samples N] [--keep FOLDER] [--folds-only]
+    python -m benchmarks.coverage [DATASET ...] [--samples N] [--keep FOLDER] [--folds-only] [--metric NAME]
 
 Each sample of 300 rows gets its own cross-validated grid. A configuration's true error is its mean over all samples,
 and the true figures are those of the true errors. `width` is an interval's mean width over that of ±1.96 standard
@@ -148,6 +148,7 @@ def main() -> None:
     parser.add_argument("--samples", type=int, default=40)
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the tables here, for the next run")
     parser.add_argument("--folds-only", action="store_true", help="leave the predictions out")
+    parser.add_argument("--metric", help="default: the loss, and misclassification or absolute error")
     args = parser.parse_args()
     logging.getLogger("pipequant").setLevel(logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
@@ -155,7 +156,8 @@ def main() -> None:
             table = grids(name, args.samples, args.keep or Path(scratch))
             if args.folds_only:
                 table = open_frame(table.frame(), table.metadata)
-            for metric in ("loss", "misclassification" if name in CLASSES else "mae"):
+            usual = ("loss", "misclassification" if name in CLASSES else "mae")
+            for metric in [args.metric] if args.metric else usual:
                 for row in coverage(pq.open_table(table, metric=metric)):
                     print(json.dumps({"dataset": name, "metric": metric} | row), flush=True)
 

@@ -27,11 +27,11 @@ def least_useful(table: Table) -> pl.Expr:
 
 
 def verdict(table: Table, figure: str) -> pl.Expr:
-    """NULL where the noise is unknown, or so many configurations have no error that whole choices are missing."""
+    """NULL where the noise is unknown; and where choices are missing, if many failed or the rest show no effect."""
     ec, floor, useful = pl.col(figure), pl.col("noise_floor"), least_useful(table)
     real = ec > floor * (1 + _ROUNDING)
     many_failed = pl.col("failed") > MOST_FAILED * pl.sum_horizontal("failed", "configurations")
-    unjudged = floor.is_null() | (many_failed & (pl.col("coverage") < 1))
+    unjudged = floor.is_null() | ((many_failed | (ec == floor)) & (pl.col("coverage") < 1))
     return (
         pl.when(unjudged)
         .then(None)

@@ -159,6 +159,8 @@ def _ranking(means: pl.DataFrame) -> list[str]:
     for verdict, words in _LESSER.items():
         if names := [component_name(row) for row in ranked if row["verdict"] == verdict]:
             sentences.append(f"The effect of {listed(names)} {words}.")
+    if not sentences and (means["coverage"] < 1).any():
+        return ["Too few choices have an error to say what matters. Complete the grid first."]
     return sentences or ["No single choice costs anything once all else is tuned."]
 
 
@@ -227,8 +229,9 @@ def failed_sentences(figures: pl.DataFrame, *, many: bool = True) -> list[str]:
     )
     if not failed or many != (failed > MOST_FAILED * (failed + scored)):
         return []
+    noun = "trials" if "run" in keys else "configurations" if many else "regular configurations"
     return [
-        f"{failed:,} of {failed + scored:,} {'trials' if 'run' in keys else 'configurations'} have no error: they "
+        f"{failed:,} of {failed + scored:,} {noun} have no error: they "
         "failed, or lack too many scores. The figures rest on the others"
         f"{', which may not be typical' if many else ''}. `pipequant info` lists the failures."
     ]

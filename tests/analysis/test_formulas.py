@@ -38,7 +38,7 @@ def test_text_leads_with_the_best_configuration_and_the_ranking(cli):
     out = cli("ec", EXAMPLE / "table.csv", *NAIVE, "--no-uncertainty").out
     assert out.index("How good:") < out.index("What to take:") < out.index("extraction has the largest")
     assert "Then come transform" in " ".join(out.split())
-    assert "1 of 45 regular configurations failed" in out
+    assert "1 of 45 regular configurations have no error" in out
 
 
 @st.composite

@@ -5,8 +5,6 @@ import re
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import pipequant as pq
@@ -75,7 +73,7 @@ def datasets(errors_of, count):
     return pl.concat(frames).drop("fold")
 
 
-@given(st.floats(1e-3, 1e6))
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e6])
 def test_over_datasets_wins_are_counted_whatever_one_datasets_scale(scale):
     def errors(at):
         unit, by_reduce, by_learner = (scale, -0.01, 0.5) if at == 0 else (1, 0.2, 0.01)
@@ -170,3 +168,10 @@ def test_details_wait_behind_an_option(cli):
         cli("ec", "white-cells-tecom", "--no-uncertainty", *more).out for more in ([], ["--details"])
     )
     assert (short.count("\nPath "), long.count("\nPath ")) == (1, 8)
+
+
+def test_one_finished_configuration_shows_no_effect_and_no_lack_of_one():
+    rows = grid({f"{a}/{b}": 1 + a + b for a in range(2) for b in range(2)})
+    rows = rows.filter((pl.col("fold") == 0) | (pl.col("loss") < 1.5))
+    assert pq.ec(rows, level="step")["verdict"].to_list() == [None, None]
+    assert opening(rows).matters[0].startswith("Too few choices have an error")

@@ -292,3 +292,9 @@ def test_scores_per_example_need_no_predictions(tmp_path, cli):
 def test_the_command_words_its_answer(table, cli, words, said):
     done = cli("compare", *table.files, *words)
     assert said in done.out + done.err
+
+
+def test_two_choices_are_not_averaged_over_unlike_scales():
+    rows = {(dataset, name): [error] for dataset in "uvw" for name, error in (("most", 1.0), ("once", 2.0))}
+    rows |= {("huge", "most"): [9100.0], ("huge", "once"): [9000.0]}
+    assert compare(scores(rows), "most", "once").select("score_a", "difference").row(-1) == (None, -1)

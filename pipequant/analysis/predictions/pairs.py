@@ -154,11 +154,11 @@ def _by_predictions(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, boo
     dataset = pair["dataset"][0]
     classes = required(table, "This").classes(dataset)
     facts = table.query("SELECT example, name, label FROM examples WHERE dataset = $name", name=dataset)
+    fallbacks = [(name, formula_named(name, classes[:1])) for name in ("loss", "misclassification")]
+    metrics = [(table.metric, own_metric(table, dataset)), *fallbacks]
     view = labelled(
         table, dataset, pair["configuration"], slices=facts.select("example", slice="example"), pooled=True
     )
-    fallbacks = [(name, formula_named(name, classes[:1])) for name in ("loss", "misclassification")]
-    metrics = [(table.metric, own_metric(table, dataset)), *fallbacks]
     tried = (
         (name, metric, score(table, view, metric, classes))
         for name, metric in metrics
