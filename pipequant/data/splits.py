@@ -22,6 +22,7 @@ __all__ = ["Splits", "make_splits", "may_train", "stored_splits"]
 _FEWEST_DISTINCT = 3
 """Of a class: one each to train on, to validate and to test."""
 _CLASSES_SHOWN = 10
+_FOR_QUANTITIES = "If the target is a quantity, use regressors, as the pipeline `tabular-regression` does."
 
 
 def may_train(
@@ -159,6 +160,8 @@ def _check_settings(cv: Any, test_size: float) -> None:
 
 def _check_classes(dataset: Dataset, copies: np.ndarray, is_classes: bool, cv: Any, test_size: float) -> None:
     y, held = dataset.y, dataset.held_out
+    if is_classes and y.dtype.kind == "f" and len(fractions := y[y % 1 != 0]):
+        raise PipequantError(f"The target holds {fractions[0]:g}, which is no class. {_FOR_QUANTITIES}")
     if is_classes and held is not None:
         if len(unseen := np.setdiff1d(y[held], y[~held])):
             raise PipequantError(
@@ -173,10 +176,7 @@ def _check_classes(dataset: Dataset, copies: np.ndarray, is_classes: bool, cv: A
     lacking = classes[(classes["size"] < least) | (classes["nunique"] < min(least, _FEWEST_DISTINCT))]
     if small := [f"{label} ({count})" for label, count in lacking["nunique"].items()]:
         more = f" and {len(small) - _CLASSES_SHOWN:,} more" if len(small) > _CLASSES_SHOWN else ""
-        hint = (
-            more
-            and " If the target is a quantity, use regressors, as the pipeline `tabular-regression` does."
-        )
+        hint = f" {_FOR_QUANTITIES}" if more or y.dtype.kind in "iuf" else ""
         raise PipequantError(
             f"In {dataset.name}, too small for {cv} folds and a test share of {test_size:g}: class "
             f"{', '.join(small[:_CLASSES_SHOWN])}{more}. Each class needs {least} examples. "

@@ -41,3 +41,10 @@ def test_a_timestamp_in_a_file_gives_its_hour_and_weekday(tmp_path):
     steps = {"encode": Encode(), "learner": DecisionTreeRegressor(max_depth=2)}
     table = pq.grid(steps, tmp_path / "d.csv", target="load", time_order=True, cv=2, jobs=1)
     assert table.frame()["r2"].min() > 0.99
+
+
+@pytest.mark.parametrize("quantity", [np.arange(60) % 4 / 2, np.arange(60) % 9], ids=["halves", "counts"])
+def test_tabular_on_a_quantity_names_the_pipeline_for_it(quantity):
+    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(size=60), "y": quantity})
+    with pytest.raises(pq.PipequantError, match="tabular-regression"):
+        pq.grid("tabular", frame, target="y", jobs=1)

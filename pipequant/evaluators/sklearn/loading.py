@@ -119,6 +119,6 @@ def for_task(dataset: Dataset, task: str) -> Dataset:
     if len(words := dataset.y[~np.isfinite(numbers)]):
         raise PipequantError(
             f"The pipeline ends in regressors, and the target of {dataset.name} holds {str(words[0])!r}, "
-            "which is no number. Use classifiers, or another target."
+            "which is no number. Use classifiers, as the pipeline `tabular` does, or another target."
         )
     return replace(dataset, y=numbers)
