@@ -1,6 +1,7 @@
 """Backbones beside a plain `transformers` loop, the `pretrained` pipeline, near-copies and memory.
 
 On two cores, `backbones` takes three minutes, `copies` five, `pipeline` two and `memory` half an hour.
+`PIPEQUANT_PRECISION=float32` gives the figures of a CPU without bfloat16; the peer always runs in float32.
 `benchmarks.image_accuracy` measures what is no timing.
 """
 

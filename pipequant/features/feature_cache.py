@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import cloudpickle
 import numpy as np
@@ -26,9 +26,6 @@ from pipequant.data.images import ImageRef
 from pipequant.features import tasks
 from pipequant.features.tasks import NETWORKS_HELD, Entry, Input, Outcome, Task
 from pipequant.notes import note, progress
-
-if TYPE_CHECKING:
-    from pipequant.features.base import Extractor
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """Like `map`, and free to yield in any order."""
@@ -53,6 +50,19 @@ def remembered(entries: Entries) -> Iterator[None]:
         _in_memory.reset(token)
 
 
+class Source(Protocol):
+    """What the cache needs of an `Extractor`, which describes each of these."""
+
+    is_network: bool
+    is_thread_safe: bool
+
+    @property
+    def needs_checking(self) -> bool: ...
+    def identity(self) -> str: ...
+    def outputs(self) -> Sequence[str]: ...
+    def function(self) -> Any: ...
+
+
 class Places(NamedTuple):
     """Where the work runs. By default, on threads of this process."""
 
@@ -71,7 +81,7 @@ class Places(NamedTuple):
 class Request(NamedTuple):
     """A `version` is the user's word that their code stays the same for as long as it does."""
 
-    source: "Extractor"
+    source: Source
     inputs: Sequence[Input]
     version: str | None = None
 
