@@ -39,7 +39,7 @@ def crops(folder: Path, count: int, side: int = 120) -> Path:
     photographs = [Image.fromarray(each) for each in load_sample_images().images]
     for number in range(count):
         random = np.random.default_rng(number)
-        left, top = random.integers((640 - 2 * side, 427 - 2 * side))
+        left, top = random.integers((640 - 2 * side, 427 - 2 * side)).tolist()
         piece = photographs[number % 2].crop((left, top, left + 2 * side, top + 2 * side))
         middle = piece.rotate(random.uniform(0, 360)).crop(
             (side // 2, side // 2, side * 3 // 2, side * 3 // 2)

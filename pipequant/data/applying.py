@@ -61,17 +61,21 @@ def without_features(recipe: DataRecipe, source: Source, rows: np.ndarray) -> Da
     if sheet and source.kind == "table":
         others = {name: found for name, found in recipe.types.items() if name not in recipe.targets}
         columns = (sheet.read(others, rows) if recipe.types else sheet.cells).reset_index(drop=True)
-    if source.files:
-        names = [file.as_posix() for file in source.files]
-    elif sheet and recipe.kind == "images" and recipe.content:
-        names = list(map(str, sheet.column(recipe.content)[rows]))
-    elif source.kind == "images":
-        names = [image.path or f"row {row}" for row, image in enumerate(source.X)]
-    else:  # a file's rows count from 1
-        names = [f"row {row}" for row in (np.flatnonzero(rows) + bool(sheet and sheet.file)).tolist()]
+    names = _row_names(recipe, source, rows)
     y = np.empty((len(names), 0)) if y is None else complete(per_row(y, len(names), "y"), names, "target")
     given = source.y if isinstance(source.y, pd.Series | pd.DataFrame) and source.y.ndim == y.ndim else None
     return Dataset(source.name, recipe, None, y, names, columns=columns, pandas_y=given)
+
+
+def _row_names(recipe: DataRecipe, source: Source, rows: np.ndarray) -> list[str]:
+    if source.files:
+        return [file.as_posix() for file in source.files]
+    if source.sheet and recipe.kind == "images" and recipe.content:
+        return list(map(str, source.sheet.column(recipe.content)[rows]))
+    if source.kind == "images":
+        return [image.path or f"row {row}" for row, image in enumerate(source.X)]
+    first = 1 if source.sheet and source.sheet.file else 0
+    return [f"row {row}" for row in (np.flatnonzero(rows) + first).tolist()]
 
 
 def inner_paths(dataset: Dataset, source: Source) -> list[Path]:

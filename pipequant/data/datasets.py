@@ -52,9 +52,7 @@ def load_dataset(
     if source.y is not None and target is not None and not source.files:
         raise PipequantError("Both y and target= were given. Pass the labels or their column, not both.")
     source.name = name or source.name
-    earlier = [facts for key, facts in (stored or {}).items() if key == source.name]
-    earlier += [facts for key, facts in (stored or {}).items() if key != source.name and remembered]
-    dataset = _read(source, options, earlier, remembered)
+    dataset = _read(source, options, stored or {}, remembered)
     if test is None:
         return dataset
     if dataset.split is not None and TEST in dataset.split:
@@ -68,7 +66,9 @@ def _words(given: Any) -> tuple[str, ...]:
     return () if given is None else tuple(map(str, [given] if isinstance(given, str | int) else given))
 
 
-def _read(source: Source, options: Options, earlier: list[DatasetFacts], remembered: bool) -> Dataset:
+def _read(source: Source, options: Options, stored: Mapping[str, DatasetFacts], remembered: bool) -> Dataset:
+    names = sorted(stored, key=lambda name: name != source.name)
+    earlier = [stored[name] for name in names if remembered or name == source.name]
     for facts in earlier:
         with suppress(PipequantError, msgspec.ValidationError):
             dataset = _as_stored(source, options.filled_from(facts), facts)

@@ -117,14 +117,7 @@ def _recipe_for(source: Source, like: Dataset, labelled: bool) -> DataRecipe:
     if sheet is None or source.kind != "table":
         return recipe
     if labelled:
-        if source.y is None and like.has_target:
-            recipe = replace(recipe, targets=known.targets or find_targets(sheet, None))
-        if lacking := [name for name in recipe.targets if not sheet.has(name)]:
-            raise PipequantError(
-                f"The test set has no column {lacking[0]!r}. To label its rows, use `predict`."
-            )
-        groups, weights = (name if sheet.has(name) else None for name in (known.groups, known.weights))
-        recipe = replace(recipe, groups=groups, weights=weights)
+        recipe = _with_labels(recipe, sheet, known, needs_targets=source.y is None and like.has_target)
     types = {name: known.types.get(name) or label_type(sheet, name, (), False) for name in recipe.other_roles}
     if like.kind == "table":
         return replace(
@@ -136,6 +129,15 @@ def _recipe_for(source: Source, like: Dataset, labelled: bool) -> DataRecipe:
         return replace(recipe, types=types | dict.fromkeys(others, ColumnType("number")))
     content = _content(sheet, others, like)
     return replace(recipe, kind=like.kind, content=content, types=types | {content: _TEXT})
+
+
+def _with_labels(recipe: DataRecipe, sheet: Sheet, known: DataRecipe, needs_targets: bool) -> DataRecipe:
+    """With a test set's targets, and its groups and weights if it has any."""
+    targets = (known.targets or find_targets(sheet, None)) if needs_targets else ()
+    if lacking := [name for name in targets if not sheet.has(name)]:
+        raise PipequantError(f"The test set has no column {lacking[0]!r}. To label its rows, use `predict`.")
+    groups, weights = (name if sheet.has(name) else None for name in (known.groups, known.weights))
+    return replace(recipe, targets=targets, groups=groups, weights=weights)
 
 
 def _content(sheet: Sheet, names: list[str], like: Dataset) -> str:

@@ -71,9 +71,7 @@ def make_splits(
     `stored` are a table's splits of this data. They are kept if these settings made them.
     """
     is_counted, is_timed = isinstance(cv, Integral), isinstance(cv, TimeSeriesSplit)
-    # `cv=1` stands for the user's own training and validation rows.
-    is_given = is_counted and cv == 1 and dataset.split is not None and VALID in dataset.split
-    _check_settings(2 if is_given else cv, test_size)
+    is_given = _checked_settings(dataset, cv, test_size)
     is_classes = task == "classification" and dataset.y.ndim == 1
     alone = np.arange(len(dataset))
     has_test_set = "+" in dataset.fingerprint  # one that came beside the data
@@ -150,12 +148,15 @@ def _tell(dataset: Dataset, drawn: Splits, copies: np.ndarray) -> tuple[str, ...
     return tuple(notes)
 
 
-def _check_settings(cv: Any, test_size: float) -> None:
+def _checked_settings(dataset: Dataset, cv: Any, test_size: float) -> bool:
+    """Returns whether `cv=1` asks for the user's own training and validation rows."""
+    is_given = isinstance(cv, Integral) and cv == 1 and dataset.split is not None and VALID in dataset.split
     if not isinstance(test_size, Real) or not 0 <= test_size < 1:
         raise PipequantError(f"The test size is {test_size!r}. Give a share from 0 to below 1, such as 0.2.")
     is_splitter = not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable))
-    if not is_splitter and not (isinstance(cv, int | np.integer) and cv >= 2):
+    if not is_splitter and not is_given and not (isinstance(cv, int | np.integer) and cv >= 2):
         raise PipequantError(f"cv is {cv!r}. Give 2 or more folds, or a scikit-learn splitter.")
+    return is_given
 
 
 def _check_classes(dataset: Dataset, copies: np.ndarray, is_classes: bool, cv: Any, test_size: float) -> None:

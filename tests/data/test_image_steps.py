@@ -47,7 +47,12 @@ def inverted(pixels, white=255):
 
 def test_a_grid_scores_each_step_as_if_it_were_applied_by_hand_to_the_training_rows(tmp_path):
     folder = class_folders(tmp_path / "cells", 8, lambda grey: np.dstack([grey, grey // 2, grey[::-1]]))
-    steps = {"invert": inverted, "stain": NormaliseStain(), "augment": Augment(2, jitter=0.3), "none": None}
+    steps = {
+        "invert": inverted,
+        "stain": NormaliseStain(),
+        "augment": Augment(2, zoom=0.8, jitter=0.3),
+        "none": None,
+    }
     table = pq.grid(
         {
             "prepare": steps | {"broken": np.linalg.cholesky},
@@ -64,7 +69,7 @@ def test_a_grid_scores_each_step_as_if_it_were_applied_by_hand_to_the_training_r
     plain, y = np.array([each.pixels() for each in dataset.X]), dataset.y
     stain = NormaliseStain().fit(plain[train])
     stained = np.array([each.pixels() for each in stain.transform(plain)])
-    copies, labels = Augment(2, jitter=0.3).fit_resample(plain[train], y[train])
+    copies, labels = Augment(2, zoom=0.8, jitter=0.3).fit_resample(plain[train], y[train])
     by_hand = {
         "invert": (255 - plain[train], y[train], 255 - plain[validation]),
         "stain": (stained[train], y[train], stained[validation]),
