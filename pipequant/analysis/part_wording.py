@@ -31,7 +31,7 @@ def curve_sentences(table: Table, figures: pl.DataFrame) -> list[str]:
     """From rows of `ec` with `curve`: when the order of the `headline` components settles, in every dataset."""
     rows, name = wording.headline(figures), table.fidelity
     starts = rows.filter("settled").group_by("dataset").agg(pl.min("fidelity"))
-    start, end = max(starts["fidelity"], default=None), rows["fidelity"].max()
+    start, end = max(starts["fidelity"], default=None), max(rows["fidelity"])
     if start is None:
         return ["No two components end far enough apart to be ranked."]
     last = wording.averaged(rows).filter(fidelity=end).sort("ec", descending=True, nulls_last=True)

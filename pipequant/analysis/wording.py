@@ -18,6 +18,8 @@ _NAMED = 4
 _ALIKE = 10
 """Datasets whose median errors are within this factor count as being on one scale."""
 _LESSER = {WITHIN_NOISE: "can't be told from noise", NEGLIGIBLE: "is too small to be of use"}
+_NO_COST = "No single choice costs anything once all else is tuned."
+_TOO_FEW = "Too few choices have an error to say what matters. Complete the grid first."
 _IN_METRIC_UNITS = r"^(ec(_.*)?|noise_floor|delta_e.*|e_(direct|propagation).*)$"
 _SCALES = """
 SELECT dataset, abs(median(error)) AS size, nullif(avg(error) - min(error), 0) AS spread
@@ -144,24 +146,29 @@ def ranking_sentences(figures: pl.DataFrame) -> list[str]:
 
 def _ranking(means: pl.DataFrame) -> list[str]:
     ranked = means.sort("ec", descending=True, maintain_order=True).to_dicts()
-    sentences = []
-    if leading := [row for row in ranked if row["verdict"] in (MATTERS, None) and row["ec"] > 0]:
-        first, *others = leading
-        is_settled = first["verdict"] and all(first["ec_low"] > row["ec_high"] for row in others)
-        claim = "matters most" if is_settled else "has the largest effect"
-        sentences.append(
-            f"{component_name(first)} {claim if first is ranked[0] else 'matters'}: picking it at random, with all "
-            f"else tuned, costs {first['ec']:.3g}."
-        )
-        if names := [f"{component_name(row)} ({row['ec']:.3g})" for row in others]:
-            doubt = "; the order may be chance" if first["verdict"] and not is_settled else ""
-            sentences.append(f"Then {'come' if len(names) > 1 else 'comes'} {listed(names)}{doubt}.")
+    sentences = _leading(ranked)
     for verdict, words in _LESSER.items():
         if names := [component_name(row) for row in ranked if row["verdict"] == verdict]:
             sentences.append(f"The effect of {listed(names)} {words}.")
-    if not sentences and (means["coverage"] < 1).any():
-        return ["Too few choices have an error to say what matters. Complete the grid first."]
-    return sentences or ["No single choice costs anything once all else is tuned."]
+    return sentences or [_NO_COST if (means["coverage"] == 1).all() else _TOO_FEW]
+
+
+def _leading(ranked: list[dict[str, Any]]) -> list[str]:
+    """On the components whose EC is more than noise, as far as is known."""
+    leading = [row for row in ranked if row["verdict"] in (MATTERS, None) and row["ec"] > 0]
+    if not leading:
+        return []
+    first, *others = leading
+    is_settled = first["verdict"] and all(first["ec_low"] > row["ec_high"] for row in others)
+    claim = "matters most" if is_settled else "has the largest effect"
+    sentences = [
+        f"{component_name(first)} {claim if first is ranked[0] else 'matters'}: picking it at random, with all "
+        f"else tuned, costs {first['ec']:.3g}."
+    ]
+    if names := [f"{component_name(row)} ({row['ec']:.3g})" for row in others]:
+        doubt = "; the order may be chance" if first["verdict"] and not is_settled else ""
+        sentences.append(f"Then {'come' if len(names) > 1 else 'comes'} {listed(names)}{doubt}.")
+    return sentences
 
 
 def _ranking_by_counts(figures: pl.DataFrame) -> list[str]:

@@ -33,7 +33,7 @@ def _compare(args: argparse.Namespace) -> None:
     from pipequant.cli import compare_text as text
 
     table = opened(args)
-    other = args.other and open_other(table, args.other, table_options(args) | {"where": args.where})
+    other = args.other and open_other(table, args.other, where=args.where, **table_options(args))
     asked = keywords(args, "a", "b", "cost", "by", "examples", "ensemble", "threshold")
     found = pq.compare(table, other=other, **asked)
 

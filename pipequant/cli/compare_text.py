@@ -76,8 +76,13 @@ def pair(table: Table, found: pl.DataFrame, a: str, b: str) -> str:
     if len(found) > 1:
         parts = found.drop_nulls("dataset").rename({"low": "difference_low", "high": "difference_high"})
         keys = [name for name in ("dataset", "slice") if name in row and found[name].n_unique() > 1]
-        columns = {"A": "score_a", "B": "score_b", "A − B": with_interval(parts, "difference")}
-        shown = parts.select(*keys, **columns, better=pl.col("winner").str.to_uppercase())
+        shown = parts.select(
+            *keys,
+            pl.col("score_a").alias("A"),
+            pl.col("score_b").alias("B"),
+            with_interval(parts, "difference").alias("A − B"),
+            better=pl.col("winner").str.to_uppercase(),
+        )
         blocks.append(titled(f"By {_direction(table)}:", shown, 4, 3 * _SHOWN))
         if "slice" in row:
             return page(*blocks, _SLICES)

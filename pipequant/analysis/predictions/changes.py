@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Unpack
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 
-def open_other(table: Table, other: Source, options: TableOptions) -> Table:
+def open_other(table: Table, other: Source, **options: Unpack[TableOptions]) -> Table:
     """The second table has its own steps, and is read by the first one's metric."""
     metric = options.get("metric") or table.metric
     return open_table(other, **(options | TableOptions(naive=None, metric=metric, maximize=table.maximize)))

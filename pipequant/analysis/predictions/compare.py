@@ -64,7 +64,7 @@ def compare(
         raise PipequantError(f"{' and '.join(sorted(asked))} ask different questions. Ask one at a time.")
     opened = open_table(table, **options)
     if other is not None:
-        return Figures(changes(opened, open_other(opened, other, options)))
+        return Figures(changes(opened, open_other(opened, other, **options)))
     if a is not None:
         return differing_examples(opened, a, b) if examples else Figures(a_against_b(opened, a, b, by))
     if threshold is not None:

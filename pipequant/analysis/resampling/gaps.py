@@ -92,6 +92,6 @@ def _typical_margins(
     examined = np.isin(settings, np.unique(settings[firsts])[:_SETTINGS_FOR_LUCK])
     cells, codes = np.unique(settings[examined] * len(gaps) + choices[examined], return_inverse=True)
     owners = cells % len(gaps)
-    luck = np.bincount(owners, noise.luck(rows[examined], codes), len(gaps))
-    luck /= np.bincount(owners, minlength=len(gaps)).clip(1)
+    total = np.bincount(owners, noise.luck(rows[examined], codes), len(gaps))
+    luck = total / np.bincount(owners, minlength=len(gaps)).clip(1)
     return np.column_stack([below + luck[order[0]] * (below > 0), above + luck * (above > 0)])
