@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -270,17 +271,18 @@ class Space:
 
     def on_path(self, path: str) -> Space:
         """The space of one path such as `haralick/isomap/svm`. Names may hold slashes themselves."""
-        chosen = _split_path(f"{path}/", self.steps)
-        if chosen is None:
-            names = path.split("/")
-            if len(names) != len(self.steps):
-                example = "/".join(step.algorithms[0].name for step in self.steps)
-                raise PipequantError(
-                    f"The path {path!r} must name one algorithm for each of {', '.join(self.step_names)}, "
-                    f"as in {example}."
-                )
-            chosen = [step.algorithm(name) for step, name in zip(self.steps, names, strict=True)]
-        return self._keeping([[algorithm] for algorithm in chosen])
+        choices = (
+            "|".join(re.escape(algorithm.name) for algorithm in step.algorithms) for step in self.steps
+        )
+        found = re.fullmatch("/".join(f"({pattern})" for pattern in choices), path)
+        names = found.groups() if found else path.split("/")
+        if len(names) != len(self.steps):
+            example = "/".join(step.algorithms[0].name for step in self.steps)
+            raise PipequantError(
+                f"The path {path!r} must name one algorithm for each of {', '.join(self.step_names)}, "
+                f"as in {example}."
+            )
+        return self._keeping([[step.algorithm(name)] for step, name in zip(self.steps, names, strict=True)])
 
     def searched(self, path: str | None = None) -> Space:
         """What a search covers: all regular configurations (CASH), or those of one regular path (HPO)."""
@@ -332,28 +334,3 @@ class Space:
 
     def to_json(self) -> list[dict[str, Any]]:
         return [asdict(step) for step in self.steps]
-
-    @classmethod
-    def from_json(cls, steps: Sequence[Mapping[str, Any]]) -> Space:
-        def hyperparameter(stored: Mapping[str, Any]) -> Hyperparameter:
-            return Hyperparameter(
-                stored["name"], tuple(stored["values"]), stored["range"] and Range(**stored["range"])
-            )
-
-        def algorithm(stored: Mapping[str, Any]) -> Algorithm:
-            return Algorithm(
-                stored["name"], tuple(map(hyperparameter, stored["hyperparameters"])), stored["naive"]
-            )
-
-        return cls(tuple(Step(step["name"], tuple(map(algorithm, step["algorithms"]))) for step in steps))
-
-
-def _split_path(path: str, steps: Sequence[Step]) -> list[Algorithm] | None:
-    """`path` has a slash after each name."""
-    if not steps:
-        return None if path else []
-    for algorithm in steps[0].algorithms:
-        after = path.removeprefix(f"{algorithm.name}/")
-        if after != path and (rest := _split_path(after, steps[1:])) is not None:
-            return [algorithm, *rest]
-    return None

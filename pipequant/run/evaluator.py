@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from pipequant.errors import PipequantError
 from pipequant.run.backlog import Backlog
-from pipequant.space import Configuration, Space, Value
+from pipequant.space import Configuration, Space
 from pipequant.table.metadata import Metadata
 from pipequant.table.predictions.examples import Examples
 from pipequant.table.predictions.outputs import Outputs
@@ -132,9 +132,6 @@ class Evaluator(Protocol):
         Stored rows hold while the seed, `scores`, their algorithms' `definitions` and their dataset's
         `fingerprint` and `splits` stay equal.
         """
-
-    def fingerprint_with(self, step: str, algorithm: str, fixed: Mapping[str, Value]) -> str:
-        """An algorithm's entry in `definitions`, if these hyperparameters were fixed and not searched."""
 
     def unvouched(self) -> Collection[tuple[str, str]]:
         """Each step and algorithm whose rows depend on the user's code, and so are checked before reuse."""

@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, zip_longest
+from operator import itemgetter
 from typing import Any
 
 from pipequant.run.backlog import Backlog
@@ -19,7 +20,7 @@ from pipequant.workers.jobs import Workers
 SAMPLE_SECONDS = 10.0
 _PIECES_PER_PATH = 3
 
-PathOf = Callable[[Configuration], tuple[Any, ...]]
+PathOf = Callable[[Configuration], Any]
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,7 @@ def duration(seconds: float) -> str:
 
 def worker_seconds(evaluator: Evaluator, backlog: Backlog, workers: Workers) -> tuple[float, bool]:
     """The backlog's time on one worker, and whether that is only a lower bound."""
-    steps = evaluator.space.step_names
-
-    def path_of(configuration: Configuration) -> tuple[Any, ...]:
-        return tuple(configuration[step] for step in steps)
-
+    path_of = itemgetter(*evaluator.space.step_names)
     rows = Counter[Any]()
     for configuration, folds in backlog:
         rows[path_of(configuration)] += len(folds)
@@ -102,11 +99,8 @@ def _timed(stage: Stage, workers: Workers, path_of: PathOf) -> tuple[dict[Any, f
     with closing(run_stage(stage, workers, retry=False)) as outcomes:
         for _, _, outcome in outcomes:
             path = path_of(outcome.configuration)
-            if "clock" in outcome.columns:
-                spent[path] += outcome.columns["clock"]
-                done[path] += 1
-            else:
-                spent[path] += SAMPLE_SECONDS
+            spent[path] += outcome.columns.get("clock", SAMPLE_SECONDS)
+            done[path] += "clock" in outcome.columns
             if time.monotonic() > deadline:
                 break
     return spent, done

@@ -62,8 +62,8 @@ class JournaledTable:
     def __init__(self, path: Path, force: bool = False) -> None:
         """With `force`, metadata that can't be understood counts as none."""
         self.path = path
-        self.metadata: Metadata | None = None
-        """None until there is a table, or if the file is none of ours."""
+        self.metadata = Metadata()
+        """Empty until there is a table, or if the file is none of ours."""
         self.schema = pl.Schema()
         self._journal_path = path.with_name(f"{path.name}.journal")
         self._journal: IO[bytes] | None = None
@@ -74,18 +74,12 @@ class JournaledTable:
         self._changed = False
         self._next_merge = self._next_sync = 0.0
         with suppress(OSError, KeyError, pl.exceptions.PolarsError, *([PipequantError] if force else [])):
-            stored = pl.read_parquet_metadata(path)[KEY]
+            stored = Metadata.from_json(pl.read_parquet_metadata(path)[KEY], str(path))
             self._start_from(pl.scan_parquet(path, glob=False))
-            self.metadata = Metadata.from_json(stored, str(path))
-        if self.metadata:
+            self.metadata = stored
+        if self.schema:
             for entry in self._read_journal():
                 self._hold(entry)
-
-    @property
-    def described(self) -> Metadata:
-        """The metadata, once there is some."""
-        assert self.metadata
-        return self.metadata
 
     def check_readable(self) -> None:
         try:
@@ -131,20 +125,19 @@ class JournaledTable:
                 os.fsync(self._journal.fileno())
                 self._next_sync = now + _SYNC_SECONDS
 
-    def save(self) -> bool:
-        """Merge the journal into the table, and say whether that changed the file."""
+    def save(self) -> None:
+        """Merge the journal into the table."""
         self.close()
-        if changed := self._changed:
+        if self._changed:
             before = _identity(self.path)
             try:
                 with disk_errors(self.path):
-                    write_table(self.ordered(), self.described, self.path)
+                    write_table(self.ordered(), self.metadata, self.path)
             finally:  # Ctrl-C may come just after the file was replaced
                 if _identity(self.path) != before:
                     self._start_from(pl.scan_parquet(self.path, glob=False))
                     self._changed = False
                     self._journal_path.unlink(missing_ok=True)
-        return changed
 
     def close(self) -> None:
         journal, self._journal = self._journal, None

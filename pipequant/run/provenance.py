@@ -18,7 +18,7 @@ _IF_IMPORTED = ("xgboost", "lightgbm", "catboost", "imblearn")
 
 
 def with_origin(metadata: Metadata, **changes: Any) -> Metadata:
-    return replace(metadata, origin=replace(evaluated(metadata), **changes))
+    return replace(metadata, origin=replace(metadata.evaluated, **changes))
 
 
 def with_versions(metadata: Metadata, now: dict[str, str]) -> Metadata:
@@ -28,20 +28,13 @@ def with_versions(metadata: Metadata, now: dict[str, str]) -> Metadata:
         note(
             f"The stored rows come from another version of {', '.join(changed)}. --force computes them again."
         )
-    earlier = (*evaluated(metadata).earlier_versions, before)
+    earlier = (*metadata.evaluated.earlier_versions, before)
     return with_origin(replace(metadata, versions=now), earlier_versions=earlier)
 
 
-def evaluated(metadata: Metadata) -> Evaluated:
-    assert isinstance(metadata.origin, Evaluated)
-    return metadata.origin
-
-
-def is_resumable(metadata: Metadata | None) -> bool:
+def is_resumable(metadata: Metadata) -> bool:
     """Whether a table was made by evaluating a pipeline, so that it can be told which of its rows still hold."""
-    return (
-        metadata is not None and isinstance(metadata.origin, Evaluated) and bool(metadata.origin.definitions)
-    )
+    return isinstance(metadata.origin, Evaluated) and bool(metadata.origin.definitions)
 
 
 def versions() -> dict[str, str]:

@@ -13,7 +13,7 @@ from pipequant.run.layout import as_entry, fold_numbers, new_columns, result_col
 from pipequant.run.verifying import agree, comparable_scores
 from pipequant.table.outputs import Texts, failure_kind
 from pipequant.table.predictions.store import ROW, Store
-from pipequant.table.predictions.writer import PredictionWriter, refresh_examples
+from pipequant.table.predictions.writer import PredictionWriter
 
 
 class Recorder:
@@ -52,7 +52,7 @@ class Recorder:
 
     def has_folds(self, dataset: str) -> bool:
         """Whether a configuration's folds are computed apart. If not, one outcome has all its rows."""
-        return bool(self._folds[dataset]) and not self._table.described.facts(dataset).seeds
+        return bool(self._folds[dataset]) and not self._table.metadata.facts(dataset).seeds
 
     def add(self, dataset: str, key: str, fold: int, outcome: Outcome) -> None:
         entry = as_entry(dataset, key, fold, outcome, self._numbers[dataset], "cost" in self._table.schema)
@@ -77,8 +77,6 @@ class Recorder:
 
     def with_messages(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows with the whole text in `failure`, for the terminal."""
-        if not rows["failure"].count():
-            return rows
         texts = [
             row[3] and self._messages.get(row[:3], row[3]) for row in rows.select(*ROW, "failure").rows()
         ]
@@ -89,7 +87,7 @@ class Recorder:
         if self._replacements:
             new, self._replacements = pl.LazyFrame(self._replacements, self._table.schema, strict=False), []
             kept = self._table.rows().join(new, ROW, how="anti", maintain_order="left")
-            self._table.restate(self._table.described, pl.concat([kept, new]))
+            self._table.restate(self._table.metadata, pl.concat([kept, new]))
             self._table.save()
             if self._writer:
                 self._writer.keep(self._table.rows())
@@ -99,21 +97,19 @@ class Recorder:
         self._outputs.merge(self._table.rows())
         self._failures.merge(self._table.rows().filter(pl.col("failure").is_not_null()))
 
-    def flush(self, tidy: bool = False) -> None:
-        """Make the predictions readable. `tidy` also deletes those of rows that the table no longer has."""
+    def flush(self) -> None:
+        """Make the predictions readable, and delete those of rows that the table no longer has."""
         if self._disagreeing:
             note(
                 f"{self._disagreeing:,} stored rows gave other scores when computed again, and were replaced."
             )
             self._disagreeing = 0
         self.merge_texts()
-        if self._writer or (tidy and self._store.folder.exists()):
+        if self._writer or self._store.folder.exists():
             self._started().flush()
             if not any(self._store.files("predictions")) and self._store.dropped().is_empty():
                 self._store.remove()
                 self._writer = None
-        elif self._table.metadata:
-            refresh_examples(self._store, self._table.metadata, self._examples)
 
     def _kept_of(self, before: Entry, now: Entry) -> Entry:
         scores = [
@@ -135,7 +131,7 @@ class Recorder:
     def _started(self) -> PredictionWriter:
         if self._writer is None:
             self._writer = PredictionWriter(self._store, self._budget)
-            self._writer.start(self._table.described, self._table.rows(), self._examples)
+            self._writer.start(self._table.metadata, self._table.rows(), self._examples)
         return self._writer
 
     def _find_incomplete(self) -> pl.DataFrame:
@@ -145,13 +141,13 @@ class Recorder:
         found = [rows.clear(), *(rows.filter(pl.col(name).is_null()) for name in self._evaluator.required())]
         if self._examples:
             predicting = rows.filter(pl.col("dataset").is_in(list(self._examples)))
-            found.append(self._store.lacking(self._table.described, predicting, self._budget))
+            found.append(self._store.lacking(self._table.metadata, predicting, self._budget))
         return pl.concat(found).unique(ROW).collect()
 
     def _make_room(self, entry: Entry, is_spent: bool) -> None:
         """Add the entry's new columns to the table. If `cost` is what was spent, earlier rows were free."""
         if added := new_columns(entry, self._table.schema):
-            before, results = self._table.described, result_columns(self._table.schema) | added
+            before, results = self._table.metadata, result_columns(self._table.schema) | added
             schema = table_schema(self._evaluator.space, results)
             rows = self._table.rows().with_columns(
                 pl.lit(None, kind).alias(name) for name, kind in added.items()

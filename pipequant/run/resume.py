@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
-from itertools import islice, product
-from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -12,79 +9,39 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.notes import note
-from pipequant.run.evaluator import IN_BFLOAT16, Evaluator
+from pipequant.run.evaluator import IN_BFLOAT16
 from pipequant.run.journal import JournaledTable, count
-from pipequant.run.provenance import evaluated
-from pipequant.space import (
-    Algorithm,
-    Configuration,
-    Hyperparameter,
-    Space,
-    Value,
-    column_name,
-    configuration_id,
-    split_column,
-)
+from pipequant.space import Hyperparameter, Value, split_column
 from pipequant.table.metadata import Metadata
 
 Misfit = tuple[str, pl.Expr]
 """What has changed, and the rows that it makes void."""
 
 _REASONS_SHOWN = 5
-_GUESSES = 1000
 
 
-def carry_over(
-    table: JournaledTable, new: Metadata, schema: pl.Schema, evaluator: Evaluator, *, prune: bool
-) -> dict[str, str] | None:
-    """Restate the table as the rows that still hold, in the new layout.
-
-    Returns the new id of each configuration whose id has changed, or None if no row can hold.
-    """
+def carry_over(table: JournaledTable, new: Metadata, schema: pl.Schema, *, fits: bool, prune: bool) -> bool:
+    """Restate the table as the rows that still hold, in the new layout. False if no row can hold."""
     rows, old, present = table.rows(), table.metadata, table.schema
-    assert old and old.space and new.space
-    if reason := _whole_change(old, new, evaluator.fits):
-        drop(rows, [(reason, pl.repeat(True, pl.len()))], table.path, prune)
-        return None
-    translations = {
-        column: _translation(rows, column, now)
-        for column, now in new.space.hyperparameters.items()
-        if old.space.hyperparameters.get(column, now) != now
+    assert old.space and new.space
+    if reason := _whole_change(old, new, fits):
+        drop(rows, [(reason, pl.lit(True))], table.path, prune)
+        return False
+    misfits = [*_changed_datasets(old, new), *_changed_algorithms(old, new)]
+    converted = {
+        name: (pl.col(name) if name in present else pl.lit(None)).cast(kind, strict=False)
+        for name, kind in schema.items()
     }
-    changed, formerly_fixed = _compare_algorithms(old, new, evaluator)
-    misfits = [*_changed_datasets(old, new), *changed, *_removed_values(rows, new.space, translations)]
-    if not misfits and present == schema and not translations:
-        table.restate(_merged(old, new))
-        return {}
-
-    def converted(name: str, kind: pl.DataType) -> pl.Expr:
-        if name in formerly_fixed:
-            step, algorithm, _ = split_column(name)
-            return pl.when(pl.col(step) == algorithm).then(pl.lit(formerly_fixed[name], kind)).alias(name)
-        if name not in present or (name in translations and not translations[name]):
-            return pl.lit(None, kind).alias(name)
-        if name in translations and present[name] != kind:
-            return pl.col(name).replace_strict(translations[name], default=None, return_dtype=kind)
-        return pl.col(name).cast(kind, strict=False)
-
-    rows = drop(rows, misfits, table.path, prune).with_columns(
-        converted(*column) for column in schema.items()
+    for column, now in new.space.hyperparameters.items():
+        if old.space.hyperparameters.get(column, now) != now:
+            converted[column], removed = _translated(rows, column, now, schema[column])
+            misfits += removed
+    is_unchanged = not misfits and present == schema
+    table.restate(
+        _merged(old, new),
+        None if is_unchanged else drop(rows, misfits, table.path, prune).select(**converted),
     )
-    renamed = {}
-    if formerly_fixed:
-        ids = _new_ids(rows, new.space)
-        renamed = dict(ids.select("__before", "configuration").rows())
-        rows = rows.drop("configuration").join(
-            ids.lazy(), new.space.columns, nulls_equal=True, maintain_order="left"
-        )
-    table.restate(_merged(old, new), rows.select(schema.names()))
-    return renamed
-
-
-def _new_ids(rows: pl.LazyFrame, space: Space) -> pl.DataFrame:
-    distinct = rows.select(*space.columns, __before="configuration").unique().collect(engine="streaming")
-    keys = [configuration_id(space.configuration(row)) for row in distinct.iter_rows(named=True)]
-    return distinct.with_columns(configuration=pl.Series(keys, dtype=pl.String))
+    return True
 
 
 def _whole_change(old: Metadata, new: Metadata, fits: bool) -> str | None:
@@ -93,7 +50,7 @@ def _whole_change(old: Metadata, new: Metadata, fits: bool) -> str | None:
         return f"the seed was {old.seed} and is now {new.seed}"
     if old.space.step_names != new.space.step_names:
         return f"the steps were {', '.join(old.space.step_names)}"
-    if evaluated(old).scores != evaluated(new).scores:
+    if old.evaluated.scores != new.evaluated.scores:
         kept = "the objective has changed (only --prune uses the steps' kept outputs again)"
         return "the task or the scoring has changed" if fits else kept
     return None
@@ -112,34 +69,24 @@ def _changed_datasets(old: Metadata, new: Metadata) -> Iterator[Misfit]:
             yield f"the scores of {name!r} are means over {before.seeds} seeds", rows
 
 
-def _compare_algorithms(
-    old: Metadata, new: Metadata, evaluator: Evaluator
-) -> tuple[list[Misfit], Configuration]:
-    """The algorithms that are gone or changed, and by column the old values of what is newly searched."""
-    assert old.space
-    misfits: list[Misfit] = []
-    formerly_fixed: Configuration = {}
-    for step, definitions in evaluated(old).definitions.items():
+def _changed_algorithms(old: Metadata, new: Metadata) -> Iterator[Misfit]:
+    for step, definitions in old.evaluated.definitions.items():
         for name, definition in definitions.items():
-            now, rows = evaluated(new).definitions[step].get(name), pl.col(step) == name
+            now, rows = new.evaluated.definitions[step].get(name), pl.col(step) == name
             if now is None:
-                misfits.append((f"{step}.{name} is no longer in the pipeline", rows))
+                yield f"{step}.{name} is no longer in the pipeline", rows
             elif (tag := _tag(old, step, name)) not in (None, _tag(new, step, name) or tag):
-                misfits.append((f"the version of {step}.{name} was {tag!r}", rows))
+                yield f"the version of {step}.{name} was {tag!r}", rows
             elif now.endswith(IN_BFLOAT16) != definition.endswith(IN_BFLOAT16):
                 stored = "bfloat16" if definition.endswith(IN_BFLOAT16) else "float32"
                 remedy = f"PIPEQUANT_PRECISION={stored} continues rows that ran in {stored}"
-                misfits.append((f"{step}.{name} would run in another precision here ({remedy})", rows))
+                yield f"{step}.{name} would run in another precision here ({remedy})", rows
             elif now != definition and not _differs_only_in_code(old, new, step, name):
-                fixed = _formerly_fixed(old.space.step(step).algorithm(name), definition, evaluator, step)
-                formerly_fixed |= {column_name(step, name, key): value for key, value in fixed.items()}
-                if not fixed:
-                    misfits.append((f"the definition of {step}.{name} has changed", rows))
-    return misfits, formerly_fixed
+                yield f"the definition of {step}.{name} has changed", rows
 
 
 def _tag(metadata: Metadata, step: str, algorithm: str) -> str | None:
-    return evaluated(metadata).vouched.get(step, {}).get(algorithm)
+    return metadata.evaluated.vouched.get(step, {}).get(algorithm)
 
 
 def _differs_only_in_code(old: Metadata, new: Metadata, step: str, algorithm: str) -> bool:
@@ -162,67 +109,50 @@ def _differs_only_in_code(old: Metadata, new: Metadata, step: str, algorithm: st
     return bool(_tag(new, step, algorithm) and entries(old)) and entries(old) == entries(new)
 
 
-def _formerly_fixed(old: Algorithm, definition: str, evaluator: Evaluator, step: str) -> dict[str, Value]:
-    """The values at which the newly searched hyperparameters give the old definition, if there are any."""
-    known = {searched.name for searched in old.hyperparameters}
-    now = evaluator.space.step(step).algorithm(old.name).hyperparameters
-    added = {searched.name: searched.values for searched in now if searched.name not in known}
-    for values in islice(product(*added.values()), _GUESSES):
-        fixed = dict(zip(added, values, strict=True))
-        if evaluator.fingerprint_with(step, old.name, fixed) == definition:
-            return fixed
-    return {}
+def _translated(
+    rows: pl.LazyFrame, column: str, now: Hyperparameter, kind: pl.DataType
+) -> tuple[pl.Expr, list[Misfit]]:
+    """The column's new cells, and the values that are no longer searched. Adding 0.5 to [1, 10] turns 1 into "1"."""
+    step, algorithm, name = split_column(column)
+    chosen = pl.col(step) == algorithm
+    stored = rows.filter(chosen).select(pl.col(column).unique().sort()).collect(engine="streaming")[column]
+    kept = _still_searched(stored, now)
+    gone = pl.Series([cell for cell in stored if cell not in kept], dtype=stored.dtype)
+    cells = pl.col(column).replace_strict(
+        pl.Series(list(kept), dtype=stored.dtype), pl.Series(list(kept.values()), dtype=kind), default=None
+    )
+    reason = f"{step}.{algorithm} no longer searches {name} = {', '.join(map(str, gone[:_REASONS_SHOWN]))}"
+    void = chosen & pl.col(column).is_in(gone.implode(), nulls_equal=True)
+    return cells.cast(kind), [(reason, void)] if len(gone) else []
 
 
-def _translation(rows: pl.LazyFrame, column: str, now: Hyperparameter) -> dict[Value, Value]:
-    """The new cell of each stored value that is still searched. Adding 0.5 to [1, 10] turns 1 into "1"."""
-    stored = rows.select(pl.col(column).drop_nulls().unique()).collect(engine="streaming").to_series()
+def _still_searched(stored: pl.Series, now: Hyperparameter) -> dict[Value, Value]:
+    """The new cell of each stored value that has one."""
     if now.range:
         kind, low, high = int if now.range.integer else float, now.range.low, now.range.high
         return {cell: cell for cell in stored if type(cell) is kind and low <= cell <= high}
-    cells = {str(cell): cell for cell in now.values if cell is not None}
-    return {cell: cells[str(cell)] for cell in stored if str(cell) in cells}
-
-
-def _removed_values(
-    rows: pl.LazyFrame, space: Space, translations: dict[str, dict[Value, Value]]
-) -> Iterator[Misfit]:
-    for column, kept in translations.items():
-        step, algorithm, name = split_column(column)
-        chosen = pl.col(step) == algorithm
-        stored = rows.filter(chosen).select(pl.col(column).unique().sort()).collect(engine="streaming")
-        allowed = {*kept, None} if None in space.hyperparameters[column].values else set(kept)
-        if gone := [cell for cell in stored.to_series() if cell not in allowed]:
-            values = pl.Series(gone, dtype=stored.dtypes[0]).implode()
-            shown = ", ".join(map(str, gone[:_REASONS_SHOWN]))
-            void = chosen & pl.col(column).is_in(values, nulls_equal=True)
-            yield f"{step}.{algorithm} no longer searches {name} = {shown}", void
+    cells = {(cell is None, str(cell)): cell for cell in now.values}
+    return {cell: cells[cell is None, str(cell)] for cell in stored if (cell is None, str(cell)) in cells}
 
 
 def drop(rows: pl.LazyFrame, misfits: list[Misfit], path: Path, prune: bool) -> pl.LazyFrame:
     """The other rows. It refuses to drop scores that the user has not asked to have dropped."""
-    if not misfits:
+    counts = {reason: count(rows.filter(void)) for reason, void in misfits}
+    if not (reasons := "; ".join([reason for reason in counts if counts[reason]][:_REASONS_SHOWN])):
         return rows
-    voids = [void.fill_null(False) for _, void in misfits]
-    sums = (void.sum().alias(str(number)) for number, void in enumerate([reduce(or_, voids), *voids]))
-    total, *counts = rows.select(sums).collect(engine="streaming").row(0)
-    if not total:
-        return rows
-    reasons = "; ".join(
-        [reason for (reason, _), n in zip(misfits, counts, strict=True) if n][:_REASONS_SHOWN]
-    )
-    scored = rows.filter(reduce(or_, voids), pl.col("failure").is_null())
-    if not prune and count(scored):
+    is_void = pl.any_horizontal(void for _, void in misfits).fill_null(False)
+    total = count(rows.filter(is_void))
+    if not prune and count(rows.filter(is_void, pl.col("failure").is_null())):
         raise PipequantError(
             f"{total:,} rows of {path} don't fit this run: {reasons}. Name another file, "
             "drop only those rows with --prune, or replace the whole table with --force."
         )
     note(f"Dropping {total:,} rows of {path}: {reasons}.")
-    return rows.filter(~reduce(or_, voids))
+    return rows.filter(~is_void)
 
 
 def _merged(old: Metadata, new: Metadata) -> Metadata:
-    before, now = evaluated(old), evaluated(new)
+    before, now = old.evaluated, new.evaluated
     tags = {
         step: before.vouched.get(step, {}) | now.vouched.get(step, {})
         for step in before.vouched | now.vouched

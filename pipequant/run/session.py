@@ -19,14 +19,13 @@ from pipequant.run.evaluator import BudgetSpent, Clash, Evaluator
 from pipequant.run.journal import JournaledTable, count, locked
 from pipequant.run.kept_steps import KeptSteps
 from pipequant.run.layout import result_columns, table_schema
-from pipequant.run.provenance import evaluated, is_resumable, versions, with_origin, with_versions
+from pipequant.run.provenance import is_resumable, versions, with_origin, with_versions
 from pipequant.run.recorder import Recorder
 from pipequant.run.resume import carry_over, drop
 from pipequant.run.settings import PipelineOptions, vouched
 from pipequant.run.verifying import Named, Verifier
 from pipequant.space import Configuration, configuration_id
 from pipequant.table.metadata import DatasetFacts, Metadata
-from pipequant.table.outputs import Texts
 from pipequant.table.predictions.store import Store
 from pipequant.table.predictions.writer import PredictionWriter
 from pipequant.table.reading import open_file, open_stored
@@ -60,6 +59,7 @@ class Session:
             self._versions = versions()
             stored = self._resumed()
             self._folds = evaluator.load(stored)
+            self.datasets = list(self._folds)
             self._store = self._open_store()
             self._steps = KeptSteps(self._store.folder.absolute() / "steps", stored is not None, self._force)
             self._folder = None if read_only else self._steps.folder
@@ -86,12 +86,8 @@ class Session:
                     self._save()
 
     @property
-    def datasets(self) -> list[str]:
-        return list(self._folds)
-
-    @property
     def metadata(self) -> Metadata:
-        return self._table.described
+        return self._table.metadata
 
     @property
     def unit(self) -> str:
@@ -214,8 +210,8 @@ class Session:
 
     def _save(self) -> None:
         self.recorder.replace_rows()
-        changed = self._table.save()
-        self.recorder.flush(tidy=changed)
+        self._table.save()
+        self.recorder.flush()
 
     def _start_workers(self) -> Workers:
         jobs, timeout = self.options["jobs"] or 1, self.options.get("timeout")
@@ -252,7 +248,7 @@ class Session:
     def _resumed(self) -> Metadata | None:
         """The metadata of the stored table, unless that is to be replaced."""
         old, is_format_1 = self._table.metadata, "configuration" not in self._table.schema
-        if not (old and is_resumable(old)) or (self._force and (is_format_1 or not evaluated(old).replacing)):
+        if not is_resumable(old) or (self._force and (is_format_1 or not old.evaluated.replacing)):
             return None
         if is_format_1:
             raise PipequantError(
@@ -287,16 +283,10 @@ class Session:
         """Keep the rows that fit this run, by their digests and by a check of the user's code. False if none do."""
         table, prune = self._table, self._force or bool(self.options.get("prune"))
         schema = table_schema(self.space, results)
-        renamed = carry_over(table, self._describe(results), schema, self.evaluator, prune=prune)
-        if renamed is None:
+        if not carry_over(table, self._describe(results), schema, fits=self.evaluator.fits, prune=prune):
             return False
         if self.evaluator.fits or not self._read_only:
             self._verify(prune)
-        if renamed and not self._read_only:
-            table.save()
-            PredictionWriter(self._store, self.options["predictions"] or 0).rename(renamed)
-            for kind in ("outputs", "failures"):
-                Texts(self._store, kind).rename(renamed)
         return count(table.rows()) > 0
 
     def _suspects(self) -> list[Named]:

@@ -4,8 +4,6 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
-from pathlib import Path
-from types import NoneType
 from typing import Any, TypedDict
 
 from joblib import cpu_count
@@ -54,7 +52,7 @@ class RunOptions(_Keywords, total=False):
     """`grid` describes each. `search` and `estimate` name `maximize` themselves."""
 
     cv: Any
-    test_size: float
+    test_size: float | None
     groups: Any
     scoring: Any
     naive: dict[str, Any] | None
@@ -67,30 +65,11 @@ class PipelineOptions(RunOptions, GridKeywords, total=False):
     """All options of a run."""
 
 
-class _DefaultInteger(int):
-    pass
-
-
-class _DefaultFloat(float):
-    pass
-
-
-# Defaults that a signature shows, and that can be told from the same numbers given by the caller.
-FOLDS, TEST_SIZE = _DefaultInteger(5), _DefaultFloat(0.2)
-
-
 def checked(options: PipelineOptions) -> PipelineOptions:
     """The options that were given, and `seed`, `jobs` and `predictions`. None is no value."""
     for name in options.keys() - PipelineOptions.__annotations__.keys():
         raise unknown("keyword", name, PipelineOptions.__annotations__)
-    given: Any = {"seed": 0, "jobs": -1}
-    given |= {
-        k: v for k, v in options.items() if not isinstance(v, NoneType | _DefaultInteger | _DefaultFloat)
-    }
-    if Path(given.get("out", "")).suffix.lower() in (".csv", ".tsv", ".json", ".xlsx", ".py", ".toml"):
-        raise PipequantError(
-            f"A table is a Parquet file, so {given['out']} would mislead. End it in .parquet."
-        )
+    given: Any = {"seed": 0, "jobs": -1} | {k: v for k, v in options.items() if v is not None}
     given["seed"] = whole_number("seed", given["seed"], 0, 2**32 - 1)
     jobs, timeout, budget = given["jobs"], given.get("timeout", 1), given.get("predictions", True)
     if not isinstance(jobs, Integral) or jobs == 0 or int(jobs) > MAX_JOBS:

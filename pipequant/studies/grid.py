@@ -13,7 +13,7 @@ from pipequant.run.evaluator import BudgetSpent
 from pipequant.run.forecast import Forecast, duration, worker_seconds
 from pipequant.run.journal import count
 from pipequant.run.session import Session
-from pipequant.run.settings import FOLDS, TEST_SIZE, GridKeywords, PipelineOptions
+from pipequant.run.settings import GridKeywords, PipelineOptions
 from pipequant.studies.sessions import open_session
 from pipequant.table.predictions.store import ROW
 from pipequant.table.table import Table
@@ -39,8 +39,8 @@ def grid(
     X: Any = None,
     y: Any = None,
     *,
-    cv: Any = FOLDS,
-    test_size: float = TEST_SIZE,
+    cv: Any = None,
+    test_size: float | None = None,
     groups: Any = None,
     scoring: Any = None,
     naive: dict[str, Any] | None = None,
@@ -56,8 +56,8 @@ def grid(
                 With `objective`, a dict of steps that are plain functions, or of hyperparameters' values.
     X, y        Features and labels; or, without `y`, a folder, a file or a frame. For several datasets,
                 a list of folders and files, or a dict from names to any of these or to `(X, y)`.
-    cv          A number of folds, a scikit-learn splitter, or pairs of training and validation rows.
-    test_size   The share set aside before the folds are made. With 0 the folds are exactly those of `cv`.
+    cv          A number of folds (5 by default), a scikit-learn splitter, or pairs of training and validation rows.
+    test_size   The share set aside before the folds are made, 0.2 by default. With 0 they are exactly those of `cv`.
     groups      A column's name, a value per row, or a pattern for file names. A group stays on one side of every split.
     scoring     Further scikit-learn scorers: a name, a callable, or a list or dict of them.
     naive       Each step's naive algorithm, for `propagation`.

@@ -175,6 +175,12 @@ class Metadata:
         assert isinstance(self.origin, Runs)
         return self.origin
 
+    @property
+    def evaluated(self) -> Evaluated:
+        """The origin of a table that a pipeline has filled."""
+        assert isinstance(self.origin, Evaluated)
+        return self.origin
+
     def facts(self, dataset: str) -> DatasetFacts:
         return self.datasets.get(dataset, DatasetFacts())
 

@@ -6,7 +6,7 @@ They may quote the user's data or keys, so they lie with the predictions and nev
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import duckdb
@@ -87,10 +87,6 @@ class Texts:
         )
         if has_strays or self._journal.exists():
             self.replace(self._with_journal().join(keys, ROW, how="semi"))
-
-    def rename(self, ids: Mapping[str, str]) -> None:
-        """Follow the table's configurations to their new ids."""
-        self.replace(self._with_journal().with_columns(pl.col("configuration").replace(ids)))
 
     def replace(self, texts: pl.LazyFrame | None) -> None:
         with disk_errors(self._folder):

@@ -64,7 +64,7 @@ def check_output(
     if target.is_dir():
         raise PipequantError(f"{target} is a folder. Name a file to write.")
     if force or not target.exists():
-        if target.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+        if target.suffix.lower() in (".csv", ".tsv", ".xlsx", ".json", ".py", ".toml"):
             raise PipequantError(
                 f"{target} would not hold what its name says. Tables are Parquet: name it {target.stem}.parquet. "
                 'For CSV, run: pipequant sql TABLE "FROM results" --format csv'
@@ -82,14 +82,14 @@ def _stored_metadata(path: Path) -> str | None:
 
 
 @contextmanager
-def disk_errors(place: Path, alternative: str = "") -> Iterator[None]:
-    """Turn a failure to write during a run into a message. `alternative` continues its remedy."""
+def disk_errors(place: Path) -> Iterator[None]:
+    """Turn a failure to write during a run into a message."""
     try:
         yield
     except (OSError, sqlite3.Error, pl.exceptions.PolarsError) as problem:
         raise PipequantError(
             f"Could not write {place}: {problem}. The rows saved so far are safe. "
-            f"Make room on the disk and run the same command again{alternative}."
+            "Make room on the disk and run the same command again."
         ) from problem
 
 

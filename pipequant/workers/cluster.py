@@ -7,7 +7,6 @@ A job's results come when it has ended.
 
 import pickle
 import threading
-import time
 import uuid
 import warnings
 from collections.abc import Generator, Iterable
@@ -53,15 +52,12 @@ class ClusterWorkers(Workers):
                 "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
             ) from problem
         self._parcels: dict[str, Future] = {}
-        self._threads, self._counted = 0, 0.0
         if not self._client.nthreads():
             note("The scheduler has no workers yet. The run starts when the first one joins.")
 
     @property
     def size(self) -> int:
-        if time.monotonic() - self._counted > _CHECK_SECONDS:
-            self._threads, self._counted = sum(self._client.nthreads().values()), time.monotonic()
-        return max(self._threads, 1)
+        return max(sum(self._client.nthreads().values()), 1)
 
     def run(self, jobs: Iterable[Job | None]) -> Generator[tuple[Job, Any]]:
         jobs, running = iter(jobs), dict[Future, Job]()

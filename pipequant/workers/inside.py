@@ -75,8 +75,7 @@ def _portable(problem: Exception) -> Exception:
         copy = pickle.loads(pickle.dumps(problem))
     except Exception:
         copy = RuntimeError(f"{type(problem).__name__}: {problem}")
-    if not isinstance(problem, PipequantError):
-        copy.add_note("".join(traceback.format_exception(problem)))
+    copy.add_note("".join(traceback.format_exception(problem)))
     return copy
 
 

@@ -1,12 +1,12 @@
 """What workers run, and what they offer, on this machine or on a cluster."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
 from itertools import islice
 from queue import Empty, SimpleQueue
-from typing import Any, Self
+from typing import Any
 
 from pipequant.workers.parcels import Parcel, pack
 
@@ -29,9 +29,7 @@ class Job:
     """Jobs that share it are cheaper on the same worker."""
 
 
-class Workers(ABC):
-    """A context manager."""
-
+class Workers(AbstractContextManager["Workers"]):
     remote = False
     """Whether the workers may lack this machine's files."""
     timeout: float | None = None
@@ -53,29 +51,16 @@ class Workers(ABC):
     def pack(self, value: object) -> Parcel:
         return pack(value, remote=self.remote)
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """End the workers, if there are any to end."""
 
     def map(self, function: Callable[..., Any], items: Iterable[Any], *parcels: Parcel) -> Iterator[Any]:
-        """`function(*unpacked parcels, item)` for each item, in any order.
-
-        An item whose worker is lost gets a second attempt, and then `WorkerLost` is raised.
-        """
-        fresh = (Job(_once, (function, value), parcels) for value in items)
-        again: list[Job] = []
-        repeated: set[Job] = set()
-        with closing(self.run(iter(lambda: again.pop() if again else next(fresh, None), ...))) as results:
-            for job, result in results:
-                if not isinstance(result, WorkerLost):
-                    yield result
-                elif job in repeated:
+        """`function(*unpacked parcels, item)` for each item, in any order. Raises `WorkerLost` if one is."""
+        with closing(self.run(Job(_once, (function, value), parcels) for value in items)) as results:
+            for _, result in results:
+                if isinstance(result, WorkerLost):
                     raise result
-                else:
-                    repeated.add(job)
-                    again.append(job)
-
-    def __enter__(self) -> Self:
-        return self
+                yield result
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -77,17 +77,15 @@ class LocalWorkers(Workers):
             worker.stop()
 
     def _fork(self) -> bool:
-        first, *others = self._workers
         if not starting.may_fork():
             return False
         # Python warns of any other thread, also of one that is harmless.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            first.start("fork")
-            if starting.has_native_threads():
-                first.stop()
-                return False
-            for worker in others:
+            for worker in self._workers:
                 worker.start("fork")
+                if starting.has_native_threads():
+                    worker.stop()
+                    return False
         return True
 
     def _take(self, waiting: list[Job], worker: Worker) -> Job | None:

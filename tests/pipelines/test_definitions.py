@@ -183,15 +183,6 @@ def test_fingerprints_follow_the_definition_and_not_the_values(load, tmp_path, m
     assert (before["first"] == after["first"], before["learner"] == after["learner"]) == (is_same, True)
 
 
-def test_a_value_that_was_fixed_can_be_recognised_among_those_now_searched(load):
-    before, after = load(SVM + "C = 2.0\ntol = [0.1]"), load(SVM + "C = [1.0, 2.0]\ntol = [0.1]")
-    same = [
-        after.steps["learner"]["svm"].fixing({"C": C}).fingerprint() == before.fingerprints["learner"]["svm"]
-        for C in (1.0, 2.0)
-    ]
-    assert same == [False, True]
-
-
 def test_a_class_of_ones_own_has_the_same_fingerprint_in_another_process(load, tmp_path):
     (tmp_path / "mine.py").write_text(
         "from sklearn.naive_bayes import GaussianNB\n"

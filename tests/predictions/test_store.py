@@ -119,12 +119,11 @@ def test_past_the_budget_the_best_are_kept_and_the_others_not_asked_for_again(st
     assert capsys.readouterr().err.count("budget of 0.4 MB") == 1
 
 
-def test_predictions_follow_a_row_that_is_renamed_or_computed_again(store):
+def test_predictions_follow_a_row_that_is_computed_again(store):
     writer = started(store)
-    for each in (row("a", 0), row("b", 0)):
+    for each in (row("c", 0), row("b", 0)):
         writer.add(each, guess())
     writer.flush()
-    writer.rename({"a": "c"})
     rows = [row("c", 0), row("b", 0, seconds=0.7)]
     writer.add(rows[1], guess())
     writer.keep(frame(rows).lazy())

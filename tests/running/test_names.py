@@ -57,6 +57,6 @@ def test_no_input_is_replaced_by_the_table(tmp_path):
         (project.data, tmp_path / "probes.py"),
     ):
         before = out.read_bytes()
-        with pytest.raises(pq.PipequantError, match=r"is an input|would mislead"):
+        with pytest.raises(pq.PipequantError, match=r"is an input|would not hold"):
             project.grid(data, out=out, force=True)
         assert out.read_bytes() == before

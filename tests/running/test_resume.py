@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from running_kit import Project, agrees_with_predictions, scores, write_rows
+from running_kit import Project, scores, write_rows
 
 import pipequant as pq
 from pipequant.studies.sessions import open_session
@@ -58,14 +58,6 @@ def test_an_added_value_costs_only_its_rows(finished, levels, new, kind):
     assert scores(table) == finished.unbroken()
 
 
-def test_a_fixed_parameter_that_becomes_searched_keeps_its_rows(finished):
-    finished.define(offset=[0.5, 0.0], more=NEIGHBOURS)
-    table = finished.grid()
-    assert finished.fits() == list("112233")
-    assert len(table) == 16 and agrees_with_predictions(table)
-    assert scores(table) == finished.unbroken()
-
-
 def test_an_added_algorithm_and_dataset_cost_only_their_rows(finished):
     finished.define(more=NEIGHBOURS)
     other = write_rows(finished.folder / "other.csv", seed=1)
@@ -100,7 +92,7 @@ def edit_code(project):
     [
         (lambda project: write_rows(project.data, seed=1), {}, "the data of 'flowers' has changed"),
         (lambda project: project.define(offset=0.5), {}, "definition of learner.probe has changed"),
-        (lambda project: project.define(offset=[0.5, 1.0]), {}, "definition of learner.probe has changed"),
+        (lambda project: project.define(offset=[0.5, 0.0]), {}, "definition of learner.probe has changed"),
         (edit_code, {"version": None}, "definition of learner.probe has changed"),
         (None, {"cv": 3}, "the splits of 'flowers' have changed"),
         (None, {"test_size": 0.3}, "the splits of 'flowers' have changed"),

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain, zip_longest
@@ -22,9 +22,8 @@ from pipequant.hashing import code_digest
 from pipequant.run.backlog import Backlog, chunks
 from pipequant.run.batches import run_stage
 from pipequant.run.evaluator import Batch, Evaluator, Scored, Stage
-from pipequant.run.provenance import evaluated
 from pipequant.run.settings import PipelineOptions, tag_of, vouched, whole_number
-from pipequant.space import Configuration, Space, Value
+from pipequant.space import Configuration, Space
 from pipequant.table.direction import direction, higher_is_better
 from pipequant.table.metadata import DatasetFacts, Evaluated, FoldKind, Metadata
 from pipequant.table.step_store import StepStore
@@ -105,10 +104,6 @@ class FunctionEvaluator(Evaluator):
             seed=self.options["seed"],
         )
 
-    def fingerprint_with(self, step: str, algorithm: str, fixed: Mapping[str, Value]) -> str:
-        function = self.pipeline.steps[step][algorithm]
-        return function.fingerprint(function.values(fixed))
-
     def unvouched(self) -> list[tuple[str, str]]:
         return [(step, name) for step, own in self.pipeline.steps.items() for name in own]
 
@@ -132,7 +127,7 @@ class FunctionEvaluator(Evaluator):
             step: {name: own[name].fingerprint({}) for name in own}
             for step, own in self.pipeline.steps.items()
         }
-        if stored and stored.metric and evaluated(stored).scores == self._scores:
+        if stored and stored.metric and stored.evaluated.scores == self._scores:
             self._unnamed = stored.metric if stored.metric in ("loss", "score") else self._unnamed
             self._maximize = stored.metric in stored.maximized if self._maximize is None else self._maximize
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -31,7 +31,7 @@ from pipequant.run.backlog import Backlog, chunks
 from pipequant.run.batches import failing, run_stage
 from pipequant.run.evaluator import Batch, Outcome, Scored, Stage
 from pipequant.run.settings import PipelineOptions, vouched
-from pipequant.space import Configuration, Value
+from pipequant.space import Configuration
 from pipequant.table.metadata import DatasetFacts, Evaluated, Metadata
 from pipequant.table.predictions.examples import Examples
 from pipequant.workers.jobs import Workers
@@ -130,9 +130,6 @@ class SklearnEvaluator:
             datasets=self._facts,
             seed=self._seed,
         )
-
-    def fingerprint_with(self, step: str, algorithm: str, fixed: Mapping[str, Value]) -> str:
-        return self.pipeline.steps[step][algorithm].fixing(fixed).fingerprint()
 
     def unvouched(self) -> list[tuple[str, str]]:
         scoring = encode([self._options.get("scoring"), self._options.get("fit_params")])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -49,20 +48,14 @@ def write_file(rows: pl.DataFrame, contents: Contents, file: Path) -> None:
         )
 
 
-def keep_rows(
-    file: Path, contents: Contents, rows: pl.DataFrame, ids: Mapping[str, str] | None = None
-) -> None:
-    """Drop from a file the predictions of all but these rows of the table, which match on the columns given.
-
-    `ids` gives configurations new ids.
-    """
+def keep_rows(file: Path, contents: Contents, rows: pl.DataFrame) -> None:
+    """Drop from a file the predictions of all but these rows of the table, which match on the columns given."""
     kept = contents.rows().join(rows, on=rows.columns, how="semi", maintain_order="left")
-    renamed = pl.col("configuration").replace(ids or {})
-    entries = [Entry(*entry) for entry in kept.with_columns(renamed).drop("dataset").rows()]
+    entries = [Entry(*entry) for entry in kept.drop("dataset").rows()]
     if not entries:
         file.unlink()
     elif entries != contents.entries:
         stored = pl.read_parquet(file, glob=False)
         wanted = kept.cast({"fold": pl.Int32})
         stored = stored.join(wanted, on=["configuration", "fold"], how="semi", maintain_order="left")
-        write_file(stored.with_columns(renamed), msgspec.structs.replace(contents, entries=entries), file)
+        write_file(stored, msgspec.structs.replace(contents, entries=entries), file)

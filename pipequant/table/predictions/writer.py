@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -35,7 +35,7 @@ class PredictionWriter:
         self._journal: IO[bytes] | None = None
         self._dataset, self._metadata = "", Metadata()
         self._dropped = set(store.dropped(budget_mb).rows())
-        with self._writing():
+        with disk_errors(self.store.folder):
             for scratch in store.folder.glob(".*.parquet.*.tmp"):
                 scratch.unlink()
             for journal in store.folder.glob("predictions-*.journal"):
@@ -45,7 +45,7 @@ class PredictionWriter:
         """Drop all that does not belong to the table's `rows`, and store the examples of this run's datasets."""
         self._metadata = metadata
         self.keep(rows)
-        with self._writing():
+        with disk_errors(self.store.folder):
             for dataset, own in examples.items():
                 contents = Contents(dataset, data_digest(metadata.facts(dataset)), own.classes)
                 self._headers[dataset] = Header.of(contents, own)
@@ -56,7 +56,7 @@ class PredictionWriter:
         """Drop the predictions of all but these rows, as they were computed."""
         self.flush()
         kept = rows.select(STAMPED).cast({"fold": pl.Int64, "seconds": pl.Float64}).collect()
-        with self._writing():
+        with disk_errors(self.store.folder):
             for kind in ("predictions", "examples"):
                 own = self.store.own(kind, self._metadata)
                 for file in list(self.store.folder.glob(f"{kind}-*.parquet")):
@@ -65,13 +65,6 @@ class PredictionWriter:
                     elif kind == "predictions":
                         keep_rows(file, own[file], kept)
             self._drop(self._dropped.intersection(kept.select(CONFIGURATION).unique().rows()))
-
-    def rename(self, ids: Mapping[str, str]) -> None:
-        """Follow the table's configurations to their new ids, which a new hyperparameter gives them."""
-        with self._writing():
-            for file, contents in self.store.files("predictions"):
-                keep_rows(file, contents, pl.DataFrame({"dataset": [contents.dataset]}), ids)
-            self._drop({(dataset, ids.get(name, name)) for dataset, name in self._dropped})
 
     def add(self, row: Mapping[str, Any], outputs: Outputs) -> None:
         """Call this before the row joins the table: a kill in between then loses nothing."""
@@ -84,7 +77,7 @@ class PredictionWriter:
         path = "/".join(row[step] for step in metadata.space.step_names) if metadata.space else ""
         if dataset != self._dataset:
             self.flush()
-        with self._writing():
+        with disk_errors(self.store.folder):
             if self._journal is None:
                 file = (
                     self.store.folder / f"predictions-{dataset_tag(dataset)}-{uuid.uuid4().hex[:12]}.journal"
@@ -102,7 +95,7 @@ class PredictionWriter:
             journal, self._journal = self._journal, None
             with suppress(OSError):
                 journal.close()
-            with self._writing():
+            with disk_errors(self.store.folder):
                 convert(Path(journal.name))
                 files = self.store.folder.glob(f"predictions-{dataset_tag(self._dataset)}-*.parquet")
                 if (megabytes := sum(file.stat().st_size for file in files) / 1e6) > self._budget_mb:
@@ -132,18 +125,6 @@ class PredictionWriter:
         rows = pl.DataFrame(list(configurations), CONFIGURATION, orient="row")
         with replacing(file) as scratch:
             rows.with_columns(budget_mb=self._budget_mb).write_parquet(scratch)
-
-    def _writing(self) -> AbstractContextManager[None]:
-        return disk_errors(self.store.folder, ", or add --predictions 0 to keep none")
-
-
-def refresh_examples(store: Store, metadata: Metadata, examples: Mapping[str, Examples]) -> None:
-    """Follow changes in what no fit reads, such as names and slicing columns. They leave every row valid."""
-    for file, contents in store.own("examples", metadata, examples).items():
-        current = examples[contents.dataset].frame(contents.dataset)
-        with disk_errors(store.folder):
-            if not current.equals(pl.read_parquet(file, glob=False)):
-                write_file(current, contents, file)
 
 
 def _by_promise(rows: pl.DataFrame) -> pl.DataFrame:

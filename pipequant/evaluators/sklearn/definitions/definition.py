@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from sklearn.base import BaseEstimator, clone
@@ -56,12 +56,6 @@ class Definition:
         for path in sorted(values, key=lambda path: path.count("__")):
             assign(estimator, path, clone(values[path], safe=False))
         return estimator
-
-    def fixing(self, chosen: Mapping[str, Value]) -> Definition:
-        """The algorithm with these hyperparameters no longer searched, but set to these cells' values."""
-        values = {self.searched[name].path: self.searched[name].value(cell) for name, cell in chosen.items()}
-        searched = {name: each for name, each in self.searched.items() if name not in chosen}
-        return replace(self, template=self._with(values), searched=searched)
 
     def fingerprint(self) -> str:
         """Changes with the estimator, its fixed parameters or its code, but not with the values searched."""
