@@ -85,7 +85,7 @@ class SklearnEvaluator:
             )
             splits = make_splits(given, task, options["cv"], options["test_size"], self._seed, kept)
             self._add(for_task(given, task), splits, before.splits if kept == splits else None)
-            if kept == splits:
+            if kept == splits and not options.get("prune"):  # pruning may redefine the best configuration
                 self._facts[given.name] = replace(self._facts[given.name], importance=before.importance)
         return {name: len(splits.folds) for name, (_, splits) in self._data.items()}
 

@@ -27,13 +27,15 @@ def store_importance(session: Session, datasets: Sequence[Dataset]) -> None:
     """That of a finished grid's best configurations, with a note where few columns carry the score."""
     table = session.table()
     for dataset in datasets:
+        facts = session.metadata.facts(dataset.name)
         try:
             training = Training.of(table, dataset, None, session.options)
-            importance = column_importance(training, configuration_of(training.table, choose(training.table)))
+            best = configuration_of(training.table, choose(training.table))
+            if not facts.importance or facts.importance.configuration != configuration_id(best):
+                facts = replace(facts, importance=column_importance(training, best))
         except PipequantError as problem:  # the grid stands without it
             note(f"{dataset.name}: the importance of its columns is not known. {problem}")
             continue
-        facts = replace(session.metadata.facts(dataset.name), importance=importance)
         session.restate_facts(dataset.name, facts)
         for sentence in carrier_sentences(facts):
             note(f"{dataset.name}: {sentence}")
