@@ -182,7 +182,7 @@ def _ids(sheets: Sequence[Sheet], named: str | None, like: Dataset) -> dict[str,
     for name in [named] if named else numbering:
         if sheets and all(sheet.has(name) for sheet in sheets):
             is_taken = name == "name" or name.startswith(("prediction", "probability"))
-            parts = [pl.from_pandas(sheet.column(name)).to_frame("id") for sheet in sheets]
+            parts = [pl.from_pandas(sheet.column(name).to_frame("id")) for sheet in sheets]
             ids[f"{name}_" if is_taken else name] = pl.concat(parts, how="vertical_relaxed")["id"]
         elif named:
             raise PipequantError(f"The new rows have no column {named!r}. Name an id column that they have.")

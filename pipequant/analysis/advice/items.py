@@ -60,11 +60,13 @@ def read_tried(table: Table) -> Tried:
     space, facts = table.space_of(table.datasets[0]), table.metadata.facts(table.datasets[0])
     least = table.query(f"SELECT min(error) FROM {table.scored}").item()
     searched = {name for name, hyperparameter in space.hyperparameters.items() if hyperparameter.values}
-    scale, gaps = math.inf if least is None else distance(table, least), {}
+    scale = math.inf if least is None else distance(table, least)
+    gaps: dict[tuple[str, Any], float] = {}
     for step in table.steps:
         if own := [name for name in table.columns_of(step) if name in searched]:
-            columns = ", ".join(map(quoted, own))
-            rows = table.query(f"SELECT {columns}, min(error) AS error FROM {table.scored} GROUP BY ALL")
+            rows = table.query(
+                f"SELECT {', '.join(map(quoted, own))}, min(error) AS error FROM {table.scored} GROUP BY ALL"
+            )
             for name in own:
                 minima = rows.group_by(name).agg(pl.min("error")).drop_nulls().rows()
                 gaps |= {(name, value): math.log1p((error - least) / scale) for value, error in minima}
@@ -94,7 +96,7 @@ def grid_items(table: Table, tried: Tried, fitted: Mapping[str, float]) -> list[
         items.append(BACKBONE)
     for new in advised(tried, gains)[:MOST_ADVISED]:
         why, gain = new.why, gains.get(str(new.kind))
-        if new.kind in fitted:
+        if new.kind and new.kind in fitted:
             score = table.sign * fitted[new.kind]
             why = f"fitted on the same folds, it has {table.metric} {score:.4g} against {table.sign * least:.4g}"
         action, name = ("add learner", None) if new.kind else ("extend range", next(iter(new.values)))

@@ -126,7 +126,7 @@ def _of_classes(
 
 def _metrics(table: Table, classes: Classes, own: Scoring | None) -> dict[str, Any]:
     """The usual ones, after the table's own if that is none of them."""
-    names = (*_FOR_CLASSES, *_FOR_PROBABILITIES) if classes else _FOR_VALUES
+    names: tuple[str, ...] = (*_FOR_CLASSES, *_FOR_PROBABILITIES) if classes else _FOR_VALUES
     metrics: dict[str, Any] = {}
     if len(classes) > 1:
         names, metrics = _FOR_PROBABILITIES, {"accuracy_per_target": formula_named("accuracy", classes[:1])}

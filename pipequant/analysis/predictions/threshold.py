@@ -18,7 +18,7 @@ from pipequant.table.predictions.outputs import Classes
 from pipequant.table.predictions.scoring import labelled, metric_for, name_of, required, score
 from pipequant.table.table import Table
 
-Goal = str | Callable[..., float] | Mapping[Any, float]
+Goal = str | Callable[..., float] | Mapping[Any, float | str]
 """A metric of predicted labels, or by class the cost of missing one of its examples, also as `no=1,yes=5`."""
 
 _PARTS, _QUANTILES, _USUAL = 5, 100, 0.5

@@ -70,11 +70,12 @@ def diagnose(
     diagnosed, importance = configuration_of(opened, row), tried.facts.importance
     if importance and importance.configuration != configuration_id(diagnosed):
         importance = None
-    frames, curve, fitted = {}, None, {}
     if data is not None:
         frames, curve, fitted = refit(training, diagnosed, configuration_of(opened, winner), tried, jobs)
         importance = importance or column_importance(training, diagnosed)
         tried = replace(tried, facts=replace(tried.facts, importance=importance))
+    else:
+        frames, curve, fitted = {}, None, {}
     folds = winners.rows_of(opened, row)
     errors, curves = _errors(opened, folds, tried.facts.constant), _curves(opened, row)
     if importance:

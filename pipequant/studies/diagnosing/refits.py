@@ -55,7 +55,7 @@ def _added_learners(training: Training, best: Configuration, tried: Tried, jobs:
         return {}
     pipeline = training.pipeline_for(best)
     steps = {step: {"best": pipeline.build_step(step, best, training.seed)} for step in earlier}
-    asked: list[Configuration] = [dict.fromkeys(earlier, "best") | {last: kind} for kind in learners]
+    asked: list[Configuration] = [{**dict.fromkeys(earlier, "best"), last: kind} for kind in learners]
     rows = _evaluated(training, {**steps, last: learners}, asked, training.splits.folds, jobs).frame()
     error = (table.sign * pl.col(table.metric)).fill_nan(None).fill_null(np.inf)
     return dict(rows.group_by(last, maintain_order=True).agg(error.mean()).rows())
