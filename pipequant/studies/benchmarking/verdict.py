@@ -81,11 +81,9 @@ def _across_runs(summary: pl.DataFrame, outcomes: pl.DataFrame, measure: str, un
         .to_numpy()[0]
         for name, _ in means
     }
+    first = moments.pop(means[0][0])
     with np.errstate(all="ignore"):
-        tests = {
-            name: ttest_ind_from_stats(*moments[means[0][0]], *moments[name], equal_var=False)
-            for name, _ in means[1:]
-        }
+        tests = {name: ttest_ind_from_stats(*first, *own, equal_var=False) for name, own in moments.items()}
     close = [name for name, test in tests.items() if not test.pvalue * len(tests) < ALPHA]
     return f"{_lead(means[0][0], close)} ({figures})"
 
