@@ -24,7 +24,7 @@ class Paused:
         if until >= last and not self._points:
             return None
         points = self._points[tuple(configuration.values())]
-        start = max((each for each in points if each < until), default=None)
+        start = max((point for point in points if point < until), default=None)
         if start is not None:
             points.remove(start)
         if until < last:
@@ -61,8 +61,8 @@ class AskChecker:
         self.steps = {
             step.name: {
                 algorithm.name: [
-                    (column, each, {value: value for value in each.values})
-                    for column, each in step.columns(algorithm).items()
+                    (column, searched, {value: value for value in searched.values})
+                    for column, searched in step.columns(algorithm).items()
                 ]
                 for algorithm in step.algorithms
             }
@@ -77,9 +77,9 @@ class AskChecker:
                 column = step
                 hyperparameters = algorithms[asked[step]]
                 configuration[step] = str(asked[step])
-                for column, each, values in hyperparameters:
+                for column, searched, values in hyperparameters:
                     value = asked[column]
-                    configuration[column] = _within(each, value) if each.range else values[value]
+                    configuration[column] = _within(searched, value) if searched.range else values[value]
         except (LookupError, TypeError):
             raise PipequantError(f"{self.name}.ask() left the space. {self._fault(asked, column)}") from None
         return configuration
@@ -91,8 +91,8 @@ class AskChecker:
             return f"It gave no value for {column!r}. Give each step's algorithm and its hyperparameters."
         if column in self.steps:
             return str(unknown(f"algorithm of step {column!r}:", asked[column], self.steps[column]))
-        each = self.space.hyperparameters[column]
-        return f"It set {column} to {asked[column]!r}. Choose from: {each.range or each.values}."
+        searched = self.space.hyperparameters[column]
+        return f"It set {column} to {asked[column]!r}. Choose from: {searched.range or searched.values}."
 
 
 def _within(hyperparameter: Hyperparameter, value: Any) -> Value:

@@ -62,7 +62,7 @@ class RandomSearcher(PlannedSearcher):
         shares = _shares(seeds, trials)
         numbers = np.zeros(shares.shape, np.int64)
         for step in space.steps:
-            sizes = np.array([each.size for each in step.algorithms])
+            sizes = np.array([choice.size for choice in step.algorithms])
             shares *= len(sizes)
             algorithm = shares.astype(np.int64)
             shares -= algorithm
@@ -89,7 +89,7 @@ def _shares(seeds: range, trials: int, block: int = 64) -> np.ndarray:
     streams = (
         np.random.Philox(key=index, counter=seeds.start * block // 4) for index in range(-(-trials // block))
     )
-    blocks = [np.random.Generator(each).random((len(seeds), block)) for each in streams]
+    blocks = [np.random.Generator(stream).random((len(seeds), block)) for stream in streams]
     blocks[-1] = blocks[-1][:, : (trials - 1) % block + 1]
     return np.hstack(blocks)
 

@@ -25,8 +25,8 @@ class _Places:
             self.algorithms[algorithm.name] = (
                 self.size,
                 [
-                    (column, each.values, {value: index for index, value in enumerate(each.values)})
-                    for column, each in step.columns(algorithm).items()
+                    (column, searched.values, {value: index for index, value in enumerate(searched.values)})
+                    for column, searched in step.columns(algorithm).items()
                 ],
             )
             self.size += algorithm.size

@@ -27,7 +27,7 @@ def play_all(batches: Sequence[Batch], jobs: int) -> list[Trials]:
     with ThreadPoolExecutor(threads) as pool:
         done = dict(zip(planned, pool.map(lambda index: batches[index].play(), planned), strict=True))
     if waiting := {index: batch for index, batch in enumerate(batches) if index not in done}:
-        with progress(sum(len(each.runs) for each in waiting.values()), "Replaying", "run") as bar:
+        with progress(sum(len(batch.runs) for batch in waiting.values()), "Replaying", "run") as bar:
             for index, trials in _played(waiting, jobs):
                 done[index] = trials
                 bar.update(len(batches[index].runs))

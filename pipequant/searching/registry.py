@@ -158,6 +158,6 @@ def _imported(name: str) -> Any:
     if file.suffix == ".py" and file.exists() and not file.samefile(getattr(module, "__file__", None) or "."):
         raise PipequantError(f"Another module is called {module_name} already. Rename {file}.")
     if not hasattr(module, attribute):
-        classes = (each for each in dir(module) if isinstance(getattr(module, each), type))
+        classes = (member for member in dir(module) if isinstance(getattr(module, member), type))
         raise unknown(f"class in {module_name}:", attribute, classes)
     return getattr(module, attribute)

@@ -78,9 +78,9 @@ def _catalogue(
             distinct = np.arange(numbering.size)
         else:
             distinct = np.unique(np.concatenate(parts))
-            parts = [distinct.searchsorted(each) for each in parts]
+            parts = [distinct.searchsorted(part) for part in parts]
         frames.append(numbering.frame(distinct))
-        places.update(zip(indices, (each.astype(np.uint32) + listed for each in parts), strict=True))
+        places.update(zip(indices, (part.astype(np.uint32) + listed for part in parts), strict=True))
         listed += len(distinct)
     return pl.concat(frames, how="diagonal", rechunk=True), [places[index] for index in range(len(batches))]
 

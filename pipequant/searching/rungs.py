@@ -23,8 +23,8 @@ class Resource:
                 "to stop at. Use another searcher, or replay a table with learning curves "
                 "(`pipequant import FILE --fidelity COLUMN`, or the grid of an objective that yields)."
             )
-        self.amounts = [each - origin(self.levels) for each in self.levels]
-        self._shares = task.shares or [each / self.amounts[-1] for each in self.amounts]
+        self.amounts = [level - origin(self.levels) for level in self.levels]
+        self._shares = task.shares or [amount / self.amounts[-1] for amount in self.amounts]
 
     def rungs(self, factor: float, most: int | None = None) -> list[int]:
         """Positions among the levels: each takes `factor` times as much as the one before, the last takes all.
@@ -48,7 +48,7 @@ class Resource:
         `paid` is the position that they have reached already.
         """
         total, before = 0.0, 0.0 if paid is None else self._shares[paid]
-        for share in (self._shares[each] for each in rungs):
+        for share in (self._shares[rung] for rung in rungs):
             total, before, size = total + size * (share - before), share, survivors(size)
         return total
 

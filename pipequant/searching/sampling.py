@@ -22,7 +22,9 @@ def value_at(hyperparameter: Hyperparameter, share: float) -> Value:
 
 def random_setting(step: Step, algorithm: Algorithm, rng: np.random.Generator) -> Configuration:
     """The algorithm with each of its hyperparameters drawn uniformly."""
-    values = {column: value_at(each, rng.random()) for column, each in step.columns(algorithm).items()}
+    values = {
+        column: value_at(searched, rng.random()) for column, searched in step.columns(algorithm).items()
+    }
     return {step.name: algorithm.name, **values}
 
 
@@ -35,11 +37,11 @@ def ordered_values(hyperparameter: Hyperparameter) -> list[Value]:
 def distinct_configurations(space: Space) -> float:
     """How many there are, counting the values of ranges: infinite if one is not of integers."""
 
-    def values(each: Hyperparameter) -> float:
-        if each.range is None:
-            return len(each.values)
-        width = each.range.high - each.range.low
-        return width + 1 if each.range.integer or not width else math.inf
+    def values(searched: Hyperparameter) -> float:
+        if searched.range is None:
+            return len(searched.values)
+        width = searched.range.high - searched.range.low
+        return width + 1 if searched.range.integer or not width else math.inf
 
     return math.prod(
         sum(math.prod(map(values, algorithm.hyperparameters)) for algorithm in step.algorithms)

@@ -29,25 +29,25 @@ def configuration_space(space: Space) -> ConfigurationSpace:
     for step in space.steps:
         parent = None
         if len(step.algorithms) > 1:
-            parent = CategoricalHyperparameter(step.name, [each.name for each in step.algorithms])
+            parent = CategoricalHyperparameter(step.name, [algorithm.name for algorithm in step.algorithms])
             converted.add(parent)
         for algorithm in step.algorithms:
-            for column, each in step.columns(algorithm).items():
-                if len(each.values) > 1 or (each.range and each.range.low < each.range.high):
-                    converted.add(child := _converted(column, each))
+            for column, searched in step.columns(algorithm).items():
+                if len(searched.values) > 1 or (searched.range and searched.range.low < searched.range.high):
+                    converted.add(child := _converted(column, searched))
                     if parent is not None:
                         converted.add(EqualsCondition(child, parent, algorithm.name))
     return converted
 
 
-def _converted(column: str, each: Hyperparameter) -> Any:
+def _converted(column: str, searched: Hyperparameter) -> Any:
     import ConfigSpace as cs
 
-    if each.range is None:
-        kind = cs.OrdinalHyperparameter if each.numbers else cs.CategoricalHyperparameter
-        return kind(column, ordered_values(each))
-    low, high, log = each.range.low, each.range.high, each.range.log
-    if each.range.integer:
+    if searched.range is None:
+        kind = cs.OrdinalHyperparameter if searched.numbers else cs.CategoricalHyperparameter
+        return kind(column, ordered_values(searched))
+    low, high, log = searched.range.low, searched.range.high, searched.range.log
+    if searched.range.integer:
         return cs.UniformIntegerHyperparameter(column, int(low), int(high), log=log)
     return cs.UniformFloatHyperparameter(column, low, high, log=log)
 
@@ -121,12 +121,14 @@ class SmacSearcher(Searcher):
         for step in self.space.steps:
             algorithm = step.algorithm(config.get(step.name, step.algorithms[0].name))
             configuration[step.name] = algorithm.name
-            for column, each in step.columns(algorithm).items():
-                if each.range:  # SMAC rounds, which can overstep a bound
-                    value = min(max(config.get(column, each.range.low), each.range.low), each.range.high)
+            for column, searched in step.columns(algorithm).items():
+                if searched.range:  # SMAC rounds, which can overstep a bound
+                    value = min(
+                        max(config.get(column, searched.range.low), searched.range.low), searched.range.high
+                    )
                     configuration[column] = value
                 else:
-                    configuration[column] = config.get(column, each.values[0])
+                    configuration[column] = config.get(column, searched.values[0])
         return configuration
 
     def tell(self, configuration: Configuration, error: float | None) -> None:

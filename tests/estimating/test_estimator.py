@@ -11,7 +11,7 @@ from pipequant.searching.estimating import model
 from pipequant.searching.estimating.candidates import Candidates, Choices
 from pipequant.searching.estimating.estimator import EstimateSearcher
 from pipequant.searching.estimating.model import Observed, Process
-from pipequant.searching.runner import run_search
+from pipequant.searching.runner import Hooks, run_search
 from pipequant.searching.searcher import Task
 from pipequant.space import Algorithm, Hyperparameter, Space, Step
 
@@ -141,3 +141,14 @@ def test_any_errors_give_draws_that_keep_the_best_seen(values, path):
     assert len({tuple(each.configuration.values()) for each in trials}) == 20
     if searcher.has_model:
         assert (searcher.plausible_tables(20).min(axis=1) <= trials[-1].best).all()
+
+
+def test_every_sibling_that_enters_is_scored():
+    def siblings(configuration):
+        return (other for other in SPACE.on_path(PATH).configurations() if other != configuration)
+
+    space = SPACE.on_path(PATH)
+    searcher = EstimateSearcher(Task(space, space.size, folds=5, path=PATH, siblings=siblings), limit=12)
+    hooks = Hooks(by_fold=lambda configuration, folds: np.full(folds, bowl(configuration)))
+    list(run_search(searcher, lambda configuration, _: (bowl(configuration), None), hooks=hooks))
+    assert searcher.reached.all() and searcher.spent == 60 and len(searcher.entrants) > len(searcher.chosen)

@@ -48,7 +48,7 @@ class Column:
             if count <= _INDICATORS:
                 rows = np.eye(count)[:, 1:] if count <= 2 else np.eye(count)
             else:
-                rows = np.random.default_rng(0).integers(2, size=(count, _INDICATORS))
+                rows = np.random.default_rng(0).integers(2, size=(count, _INDICATORS)).astype(float)
             weights = np.full(rows.shape[1], 1 / max(np.abs(rows[-1] - rows[0]).sum(), 1))
         return np.vstack([rows - 0.5, np.zeros(len(weights))]), weights
 

@@ -22,16 +22,12 @@ _AT_ONCE, _ROUND_GROWTH, _REFIT_GROWTH = 6, 0.04, 1.15
 _SHIFT = 0.2  # of the errors' median excess over the least: added to each excess before its logarithm
 _PLANNING_DRAWS, _SHORTLIST = 64, 200
 _CURIOSITY = 1.1  # fitted parameters make a process too sure of itself
-_DOUBT = (
-    0.5  # the spread of the logarithm of a factor on each final draw, and of one for each algorithm in it
-)
-_DOUBT_FADING = 200  # the factor stays below 1 + this / trials, as each tests the model
+_DOUBT = 0.5  # the log-normal spread of a factor on each final draw, and of one on each algorithm in it
+_DOUBT_FADING = 200  # the factor stays below 1 + this / trials, as each trial tests the model
 _NEWCOMER = 0.6  # an improvement that is expected of an untried configuration counts for this much
 _HOPELESS = 2  # failures without one success, after which a choice is taken to have no error
-_NEGLIGIBLE = (
-    0.25  # seconds below which all evaluations count alike, so that the clock steers no quick pipeline
-)
-_ONE_THREAD = ThreadpoolController().wrap(limits=1, user_api="blas")  # so that no ask depends on the machine
+_NEGLIGIBLE = 0.25  # seconds: quicker evaluations count alike, so the clock steers no quick pipeline
+_ONE_THREAD = ThreadpoolController().wrap(limits=1, user_api="blas")  # no ask may depend on the machine
 
 
 class EstimateSearcher(RoundSearcher):
@@ -66,7 +62,7 @@ class EstimateSearcher(RoundSearcher):
     @property
     def has_model(self) -> bool:
         errors = self.means[np.isfinite(self.means)]
-        return len(errors) >= _LEAST_SCORED and errors.min() < errors.max() and self.finished.any()
+        return len(errors) >= _LEAST_SCORED and errors.min() < errors.max() and bool(self.finished.any())
 
     @_ONE_THREAD
     def next_round(self) -> dict[int, int]:
@@ -83,9 +79,8 @@ class EstimateSearcher(RoundSearcher):
         for configuration, target in wanted:
             row = self.row(configuration)
             if (cost := int(target - (0 if row is None else self.reached[row]))) <= left:
-                planned[
-                    self.enter([configuration, *islice(self.siblings(configuration), _MOST_SIBLINGS)])[0]
-                ] = target
+                served = islice(self.siblings(configuration), _MOST_SIBLINGS if row is None else 0)
+                planned[self.enter([configuration, *served])[0]] = target
                 left, self.spent = left - cost, self.spent + cost
         self.chosen.update(planned)
         return planned
@@ -120,7 +115,7 @@ class EstimateSearcher(RoundSearcher):
         )
         components = [choices for step, choices in candidates.components if step in self._steps]
         # The overall minimum is a term of every component's EC.
-        terms = [(max(len(components), 1), Choices(np.zeros((len(candidates), 1))))]
+        terms = [(max(len(components), 1.0), Choices(np.zeros((len(candidates), 1))))]
         terms += [(1 / len(choices), choices) for choices in components]
         bars = [np.tile(choices.minima(known), (len(drawn), 1)) for _, choices in terms]
         # In replays the square of the time saved more of it than the time itself, at the same accuracy.
