@@ -102,7 +102,7 @@ def random_search(scratch: Path) -> None:
 
 
 def smac(scratch: Path) -> None:
-    peer = _peer("smac", 2)
+    peer = _peer("smac", 1)
     ours = measure(_replay("smac", 32, 100, scratch / "runs.parquet"))
     show("replay smac, 32 runs of 100, CLI", ours, peer(32), "stock SMAC3")
 

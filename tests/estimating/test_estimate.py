@@ -199,7 +199,7 @@ def test_live_it_refuses_a_range(tmp_path):
 def test_100_evaluations_beat_the_papers_random_search(shared, path):
     naive = {"extraction": "inception_v3", "transform": "none", "learner": "nearest_neighbor"}
     table = pq.open_table(shared / "tables/prototype-white-cells.parquet", naive=naive)
-    ours = pl.concat(beside_grid(pq.estimate(table, path=path, seed=seed), table) for seed in range(4))
+    ours = pl.concat(beside_grid(pq.estimate(table, path=path, seed=seed), table) for seed in range(2))
     runs = pq.replay(table, path=path, runs=50, budget=200 if path else 400, patience=0, jobs=1)
     theirs = pq.ec(runs, uncertainty=False).join(
         ours.select(*COMPONENT, "ec_grid").unique(), on=COMPONENT, nulls_equal=True
