@@ -5,6 +5,7 @@ runs are kept there, and only searchers that it lacks are replayed. JOBS sets th
 """
 
 import os
+import shutil
 from pathlib import Path
 
 import polars as pl
@@ -21,18 +22,17 @@ SAVED = os.environ.get("SAVED")
 JOBS = int(os.environ.get("JOBS", "-1"))
 
 
-def _each_saved(
-    name: str, searchers: list[str], scratch: Path, table: object, **options: object
-) -> Benchmark:
-    files = [Path(SAVED or scratch, f"{name}-{each}.parquet") for each in searchers]
-    for searcher, file in zip(searchers, files, strict=True):
-        if not file.exists():
-            pq.benchmark(table, searcher, runs=RUNS, jobs=JOBS, out=file, **options)
-    return pq.benchmark(files)
+def _saved(name: str, searchers: list[str], scratch: Path, table: object, **options: object) -> Benchmark:
+    file, further = Path(SAVED or scratch, f"{name}.parquet"), scratch / "further.parquet"
+    if not file.exists():
+        pq.benchmark(table, searchers[0], runs=RUNS, jobs=JOBS, out=file, **options)
+    result = pq.benchmark(file, searchers, jobs=JOBS, out=further)
+    shutil.move(further, file)
+    return result
 
 
 def ranking(scratch: Path) -> None:
-    result = _each_saved("ranking", list(BUILT_IN), scratch, "suite")
+    result = _saved("ranking", list(BUILT_IN), scratch, "suite")
     ranks = result.ranks.pivot("measure", index=["mode", "searcher"], values="mean_rank")
     shown = result.summary.select("mode", "searcher", "found", "relative_ec_error")
     print(result, as_text(ranks.join(shown, on=["mode", "searcher"]).sort("mode", "regret"), 3), sep="\n\n")
@@ -40,7 +40,7 @@ def ranking(scratch: Path) -> None:
 
 def claim(scratch: Path) -> None:
     """The paper's protocol: a run ends after 50 trials without a better error."""
-    result = _each_saved("claim", ["random", "smac"], scratch, "suite", mode="cash", budget=10_000)
+    result = _saved("claim", ["random", "smac"], scratch, "suite", mode="cash", budget=10_000)
     print(result, as_text(result.overview, 3), sep="\n\n")
     means = result.outcomes.group_by("dataset", "searcher").agg(pl.mean("ec_error", "regret"))
     for measure in ("ec_error", "regret"):

@@ -17,7 +17,7 @@ from pipequant.searching.registry import Factory
 from pipequant.searching.replay import Searchers, Settings, factories_of, listed, searcher_files
 from pipequant.studies.benchmarking.judging import judged
 from pipequant.studies.benchmarking.parts import Part, is_suite, open_tables, planned, played
-from pipequant.studies.benchmarking.saved import merged, restored, save, saved_runs, settings_of
+from pipequant.studies.benchmarking.saved import restored, save, saved_runs, settings_of
 from pipequant.studies.benchmarking.verdict import verdict
 from pipequant.table.metadata import Runs
 from pipequant.table.reading import TableOptions
@@ -138,7 +138,7 @@ def _opened(sources: Sequence[Source | Benchmark], options: TableOptions) -> tup
         else:
             grids.append(source)
     tables = open_tables(grids, options)
-    return tables, merged([*earlier, *restored(saved, tables)])
+    return tables, [*earlier, *restored(saved, tables)]
 
 
 def _check_unchanged(

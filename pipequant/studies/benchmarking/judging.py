@@ -26,7 +26,9 @@ def judged(parts: Sequence[Part]) -> dict[str, pl.DataFrame]:
     """The frames that `Benchmark` describes."""
     first = parts[0].metadata.runs
     if any(set(part.metadata.runs.searchers) != set(first.searchers) for part in parts):
-        raise PipequantError("The tables were not all searched by the same searchers. Judge them one by one.")
+        raise PipequantError(
+            "These runs are of different searchers. Name one file, and add searchers with --searcher."
+        )
     trials, grids = [run_trials(part.runs) for part in parts], [grid_facts(part.lookups) for part in parts]
     points = checkpoints(trials, grids, first.workers)
     states, figures, front = (

@@ -13,7 +13,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
-from pipequant.searching.lookup import Lookup, lookups
+from pipequant.searching.lookup import lookups
 from pipequant.searching.replay import RECORDED, Settings
 from pipequant.searching.run_rows import write_runs
 from pipequant.studies.benchmarking.parts import Part
@@ -83,15 +83,10 @@ def settings_of(metadata: Metadata) -> Settings:
 
 def restored(saved: Sequence[Saved], tables: Sequence[Table]) -> Iterator[Part]:
     """Each saved part with its table: one of those given, or else the one that it names."""
-    opened: dict[str, tuple[Table, list[Lookup]]] = {}
     for rows, metadata in saved:
-        origin = metadata.runs
-        key = replace(metadata, origin=replace(origin, searchers=())).to_json()
-        if key not in opened:
-            table = _table_of(metadata, tables)
-            found = lookups(table, origin.path, propagation=origin.propagation, objectives=origin.objectives)
-            opened[key] = table, found
-        part = Part(*opened[key], rows, metadata)
+        origin, table = metadata.runs, _table_of(metadata, tables)
+        found = lookups(table, origin.path, propagation=origin.propagation, objectives=origin.objectives)
+        part = Part(table, found, rows, metadata)
         if not _agrees(part):
             raise PipequantError(
                 f"{part.table.stored.name} no longer holds the errors that the runs of {', '.join(origin.searchers)} "
@@ -127,20 +122,3 @@ def _agrees(part: Part) -> bool:
         if (numbers < 0).any() or not np.allclose(lookup.errors[lookup.rows(numbers)], rows["loss"], atol=0):
             return False
     return {lookup.dataset for lookup in part.lookups} == part.metadata.runs.first_seeds.keys()
-
-
-def merged(parts: Sequence[Part]) -> list[Part]:
-    """Parts that searched the same datasets in the same way become one, with all their searchers."""
-    found: dict[tuple, Part] = {}
-    for part in parts:
-        origin = part.metadata.runs
-        key = (tuple(part.table.steps), tuple(origin.first_seeds), part.mode, origin.sources)
-        if earlier := found.get(key):
-            made = [(settings_of(runs.metadata), runs.table.metric) for runs in (earlier, part)]
-            if made[0] != made[1] or set(earlier.metadata.runs.searchers) & set(origin.searchers):
-                raise PipequantError(
-                    f"Two files of runs on {origin.table} differ in their settings, or hold the same searcher. "
-                    "Name one of them, and add the other searchers to it with --searcher."
-                )
-        found[key] = earlier.joined(part) if earlier else part
-    return list(found.values())
