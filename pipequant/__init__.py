@@ -7,6 +7,6 @@ import lazy_loader
 
 from pipequant.garbage import collector_paused
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 __getattr__ = collector_paused()(_load)
