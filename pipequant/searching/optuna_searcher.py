@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from pipequant.errors import PipequantError
 from pipequant.searching.rungs import Resource
 from pipequant.searching.sampling import ordered_values
 from pipequant.searching.searcher import Partial, Searcher, Task
@@ -43,6 +44,13 @@ def _built(kind: Callable[..., Any], **defaults: Any) -> Any:
         for name, value in defaults.items()
         if name in signature.parameters and (name == "seed" or name not in given)
     }
+    try:
+        signature.bind(**options)
+    except TypeError as problem:
+        name = (kind.func if isinstance(kind, partial) else kind).__name__
+        raise PipequantError(
+            f"Optuna's {name} is {problem}. Give it from Python, as functools.partial({name}, ...)."
+        ) from problem
     return kind(**options)
 
 

@@ -98,6 +98,10 @@ def called(function: Callable[..., Any], *arguments: object) -> Any:
         return function(*arguments)
     except PipequantError:
         raise
+    except ModuleNotFoundError as problem:
+        raise PipequantError(
+            f"The searcher needs a module that is missing: {problem}. Install it."
+        ) from problem
     except Exception as problem:
         owner = getattr(function, "__self__", None)
         name = (
