@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 from dataclasses import replace
 from typing import Any, TypeAlias, Unpack, cast
@@ -13,7 +12,7 @@ from pipequant.errors import Question, unknown
 from pipequant.importers.recognition import stored_rows
 from pipequant.notes import note
 from pipequant.table.predictions.scoring import Rescored, needs_scoring, rescored
-from pipequant.table.reading import TableOptions, open_stored, reopen
+from pipequant.table.reading import TableOptions, open_stored
 from pipequant.table.sources import PLAIN
 from pipequant.table.table import Stored, Table
 
@@ -47,7 +46,10 @@ def open_table(source: Source, **options: Unpack[TableOptions]) -> Table:
         return _reopened(open_stored(rows, {}), given)
     table = open_stored(rows, given)
     if rows.metadata == PLAIN and not table.has_folds and table.configuration_columns == table.steps:
-        _announce(table)
+        note(  # only the order of its columns declares how a sheet is read
+            f"Steps: {', '.join(table.steps)}. Score: {table.metric} ({'higher' if table.maximize else 'lower'} is "
+            "better). No other column is used. For repeats or datasets, use pipequant import with --fold or --dataset."
+        )
     return table
 
 
@@ -63,22 +65,6 @@ def _imported(log: Any, name: str | None, given: dict[str, Any]) -> Table:
     return open_table(table, **given)
 
 
-def _announce(table: Table) -> None:
-    """Says how a sheet's columns were read, since only their order declares that."""
-    unused = [name for name in table.columns if name not in ("dataset", table.metric, *table.steps)]
-    text = (
-        f"Read {', '.join(table.steps)} as {'steps' if len(table.steps) > 1 else 'the step'}, no column as repeats, "
-        f"and {table.metric} as the score ({'higher' if table.maximize else 'lower'} is better)."
-    )
-    if unused:
-        text += f" Not used: {', '.join(unused[:12])}{' and more' if len(unused) > 12 else ''}."
-    if len(table.steps) > 1:
-        text += (
-            "\nIf a step only labels repeats or datasets, say so: pipequant import, with --fold or --dataset."
-        )
-    note(text)
-
-
 def _reopened(table: Table, given: dict[str, Any]) -> Table:
     """The table read in another way. A metric that is no column of it is computed from its predictions."""
     stored, wanted = table.stored, given.get("metric")
@@ -88,6 +74,11 @@ def _reopened(table: Table, given: dict[str, Any]) -> Table:
         whole = table if stored is table.stored and not table.options else open_stored(stored, {})
         stored = rescored(whole, wanted, given.get("maximize"))
         given = given | {"metric": stored.metadata.metric}
-    table = copy.copy(table)
-    table.stored = stored
-    return reopen(table, given)
+    options = table.options | given
+    if "maximize" not in given and given.get("metric", table.metric) != table.metric:
+        options.pop("maximize", None)
+    if "where" in given and "where" in table.options:
+        options["where"] = f"({table.options['where']}) AND ({given['where']})"
+    reopened = open_stored(stored, options)
+    reopened.live_pipeline = table.live_pipeline
+    return reopened

@@ -26,6 +26,11 @@ RESERVED = frozenset({"dataset", "fold", "loss", "error", "replicate", "seconds"
 """Columns that tables and macros use themselves, so that no step can bear their names."""
 
 
+def own_spelling(name: str) -> str:
+    """The columns with a meaning of their own may be named in any letter case."""
+    return name.lower() if name.lower() in ("dataset", "fold", "loss") else name
+
+
 def column_name(step: str, algorithm: str, hyperparameter: str) -> str:
     return f"{step}__{algorithm}__{hyperparameter}"
 

@@ -11,7 +11,7 @@ from pipequant.analysis.frames import COMPONENT, Figures
 from pipequant.analysis.parts import PART, rejoined, split
 from pipequant.analysis.verdicts import least_useful
 from pipequant.errors import PipequantError
-from pipequant.table.binned import binned
+from pipequant.table.bins import binned
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
 

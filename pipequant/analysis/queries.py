@@ -37,8 +37,7 @@ def sql(table: Source, query: str, **options: Unpack[TableOptions]) -> pl.DataFr
         raise PipequantError('The query is empty. Try "SELECT count(*) FROM results".')
     opened = open_table(table, **options)
     with explained():
-        opened.macros.load_for(query)
-        opened.show_texts(query)
+        opened.prepare(query)
         try:
             answer = opened.connection.sql(query)
         except duckdb.CatalogException as problem:

@@ -15,7 +15,7 @@ from pipequant.analysis.predictions.selection import key_of, matching, refuse_ru
 from pipequant.analysis.resampling.samples import NOISY, Sample, fold_kind, of_examples, samples
 from pipequant.analysis.verdicts import MATTERS
 from pipequant.errors import PipequantError, unknown
-from pipequant.table.binned import binned
+from pipequant.table.bins import binned
 from pipequant.table.database import quoted
 from pipequant.table.predictions.scoring import note_lacking, own_metric
 from pipequant.table.table import Table

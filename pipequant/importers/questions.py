@@ -8,7 +8,7 @@ import polars as pl
 from pipequant.errors import Blank, PipequantError, Question
 from pipequant.importers import columns
 from pipequant.importers.log import ImportOptions, Log
-from pipequant.table.direction import higher_is_better
+from pipequant.table.metrics import higher_is_better
 
 DIRECTION = Blank("maximize", "Is a higher or a lower result better?")
 

@@ -9,7 +9,7 @@ from pipequant.errors import PipequantError
 from pipequant.importers import columns, questions
 from pipequant.importers.log import ImportOptions, Log, given_roles
 from pipequant.importers.repeats import set_folds
-from pipequant.table.direction import higher_is_better
+from pipequant.table.metrics import higher_is_better
 
 _RESERVED = {
     "dataset": "dataset",

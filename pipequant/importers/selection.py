@@ -6,7 +6,7 @@ from pipequant.errors import PipequantError, Question
 from pipequant.importers import columns, questions
 from pipequant.importers.log import ImportOptions, Log, budget_option
 from pipequant.importers.summary import trial_line
-from pipequant.table.direction import higher_is_better
+from pipequant.table.metrics import higher_is_better
 
 _EXCEPTIONS = {"error", "errors", "exception", "fail", "failure", "stderr", "traceback"}
 _SUMMARY = r"(?i)^((macro|micro|weighted) )?(mean|average|avg|overall|std|sd)\.?$"

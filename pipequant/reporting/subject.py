@@ -22,7 +22,7 @@ from pipequant.searching.replay import Searchers
 from pipequant.searching.runner import check_count
 from pipequant.studies.diagnosing.diagnosis import diagnose
 from pipequant.studies.diagnosing.result import Diagnosis
-from pipequant.table.binned import binned
+from pipequant.table.bins import binned
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 

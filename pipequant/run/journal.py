@@ -21,10 +21,14 @@ from filelock import FileLock, Timeout
 
 from pipequant.errors import PipequantError
 from pipequant.table.metadata import KEY, Metadata
+from pipequant.table.predictions.store import ROW
 from pipequant.table.writing import disk_errors, write_table
 
 Entry = dict[str, Any]
 """One row's values. If `fold` is an array, that many rows: any column may then be an array or a list."""
+
+REPLACES = "__replaces"
+"""Marks an entry that takes the place of an earlier run's row."""
 
 _LOOSE_ROWS = 1000
 _MERGE_ROWS, _MERGE_SECONDS, _SYNC_SECONDS = 3_000_000, 60.0, 2.0
@@ -64,13 +68,9 @@ class JournaledTable:
         self.path = path
         self.metadata = Metadata()
         """Empty until there is a table, or if the file is none of ours."""
-        self.schema = pl.Schema()
         self._journal_path = path.with_name(f"{path.name}.journal")
         self._journal: IO[bytes] | None = None
-        self._on_disk = pl.LazyFrame()
-        self._held: list[pl.DataFrame] = []
-        self._loose: list[Entry] = []
-        self._held_rows = 0
+        self._start_from(pl.LazyFrame())
         self._changed = False
         self._next_merge = self._next_sync = 0.0
         with suppress(OSError, KeyError, pl.exceptions.PolarsError, *([PipequantError] if force else [])):
@@ -92,7 +92,11 @@ class JournaledTable:
     def rows(self) -> pl.LazyFrame:
         """Every row so far."""
         self._pack_loose()
-        return pl.concat([self._on_disk, *(frame.lazy() for frame in self._held)])
+        earlier = self._on_disk
+        if self._replaced:
+            keys = pl.LazyFrame(self._replaced, {name: self.schema[name] for name in ROW})
+            earlier = earlier.join(keys, ROW, how="anti", maintain_order="left")
+        return pl.concat([earlier, *(frame.lazy() for frame in self._held)])
 
     def ordered(self) -> pl.LazyFrame:
         """The rows by dataset, configuration and fold or, in a very large table, as they came."""
@@ -146,11 +150,16 @@ class JournaledTable:
                 journal.close()
 
     def _start_from(self, rows: pl.LazyFrame) -> None:
-        self.schema = rows.collect_schema()
-        self._on_disk, self._held, self._loose, self._held_rows = rows, [], [], 0
+        self.schema: pl.Schema = rows.collect_schema()
+        self._on_disk, self._held_rows = rows, 0
+        self._held: list[pl.DataFrame] = []
+        self._loose: list[Entry] = []
+        self._replaced: list[Entry] = []
 
     def _hold(self, entry: Entry) -> None:
         self._changed = True
+        if REPLACES in entry:
+            self._replaced.append({name: entry[name] for name in ROW})
         if isinstance(entry["fold"], np.ndarray):
             self._held.append(as_frame(entry, self.schema))
             self._held_rows += len(entry["fold"])

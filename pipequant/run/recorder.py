@@ -5,22 +5,19 @@ from dataclasses import replace
 
 import polars as pl
 
-from pipequant.notes import note
 from pipequant.run.backlog import StoredFolds
 from pipequant.run.evaluator import Evaluator, Outcome
-from pipequant.run.journal import Entry, JournaledTable
+from pipequant.run.journal import REPLACES, Entry, JournaledTable
 from pipequant.run.layout import as_entry, fold_numbers, new_columns, result_columns, table_schema
-from pipequant.run.verifying import agree, comparable_scores
 from pipequant.table.outputs import Texts, failure_kind
 from pipequant.table.predictions.store import ROW, Store
 from pipequant.table.predictions.writer import PredictionWriter
 
 
 class Recorder:
-    """A stored row is incomplete if it lacks its predictions or a required score.
+    """A stored row that lacks its predictions or a required score is `incomplete`.
 
-    When it is computed again and its scores agree, it stays as it is and gains the predictions.
-    Otherwise the new row takes its place, so that predictions never belong to other scores.
+    It stays until it has been computed again without failing.
     """
 
     def __init__(
@@ -37,16 +34,12 @@ class Recorder:
         self._writer: PredictionWriter | None = None
         self._outputs, self._failures = Texts(store, "outputs"), Texts(store, "failures")
         self._messages = {row[:3]: row[3] for row in self._failures.read().collect().iter_rows()}
-        self._replacements: list[Entry] = []
-        self._disagreeing = 0
-        self.incomplete = self._find_incomplete()
-        self._places = {row: place for place, row in enumerate(self.incomplete.select(ROW).iter_rows())}
+        lacking = self._find_incomplete()
+        self.incomplete = set(lacking.rows())
         rows = {name: table.rows().filter(pl.col("dataset") == name) for name in folds}
         self._numbers = {name: fold_numbers(rows[name]) for name in folds}
         self.complete = {
-            name: StoredFolds(
-                rows[name].join(self.incomplete.lazy(), ROW, how="anti"), not self.has_folds(name)
-            )
+            name: StoredFolds(rows[name].join(lacking.lazy(), ROW, how="anti"), not self.has_folds(name))
             for name in folds
         }
 
@@ -66,12 +59,12 @@ class Recorder:
             self._outputs.add(
                 dataset, key, fold, step=list(outcome.outputs), output=list(outcome.outputs.values())
             )
-        place = self._places.pop((dataset, key, fold), None)
-        if place is None:
-            self._add_predictions(entry, outcome)
+        if outcome.predictions and dataset in self._examples:
+            self._started().add(entry, outcome.predictions)
+        if (dataset, key, fold) not in self.incomplete:
             self._table.add(entry)
         elif not message:
-            self._add_predictions(self._kept_of(self.incomplete.row(place, named=True), entry), outcome)
+            self._table.add(entry | {REPLACES: True})
         self.complete[dataset].add(key, fold)
         self.complete[dataset].is_whole = not self.has_folds(dataset)
 
@@ -82,16 +75,6 @@ class Recorder:
         ]
         return rows.with_columns(failure=pl.Series(texts, dtype=pl.String))
 
-    def replace_rows(self) -> None:
-        """Put the rows that were computed again in place of the stored ones, all in one step."""
-        if self._replacements:
-            new, self._replacements = pl.LazyFrame(self._replacements, self._table.schema, strict=False), []
-            kept = self._table.rows().join(new, ROW, how="anti", maintain_order="left")
-            self._table.restate(self._table.metadata, pl.concat([kept, new]))
-            self._table.save()
-            if self._writer:
-                self._writer.keep(self._table.rows())
-
     def merge_texts(self) -> None:
         """Make the texts readable, and delete those of rows that the table no longer has."""
         self._outputs.merge(self._table.rows())
@@ -99,34 +82,14 @@ class Recorder:
 
     def flush(self) -> None:
         """Make the predictions readable, and delete those of rows that the table no longer has."""
-        if self._disagreeing:
-            note(
-                f"{self._disagreeing:,} stored rows gave other scores when computed again, and were replaced."
-            )
-            self._disagreeing = 0
         self.merge_texts()
+        if self._writer and self.incomplete:
+            self._writer.keep(self._table.rows())
         if self._writer or self._store.folder.exists():
             self._started().flush()
             if not any(self._store.files("predictions")) and self._store.dropped().is_empty():
                 self._store.remove()
                 self._writer = None
-
-    def _kept_of(self, before: Entry, now: Entry) -> Entry:
-        scores = [
-            name
-            for name in comparable_scores(self._table.schema, self._evaluator)
-            if now.get(name) is not None
-        ]
-        old = [before.get(name) for name in scores]
-        if None not in old and agree(old, [now[name] for name in scores]):
-            return before
-        self._replacements.append(now)
-        self._disagreeing += None not in old
-        return now
-
-    def _add_predictions(self, entry: Entry, outcome: Outcome) -> None:
-        if outcome.predictions and entry["dataset"] in self._examples:
-            self._started().add(entry, outcome.predictions)
 
     def _started(self) -> PredictionWriter:
         if self._writer is None:
@@ -142,7 +105,7 @@ class Recorder:
         if self._examples:
             predicting = rows.filter(pl.col("dataset").is_in(list(self._examples)))
             found.append(self._store.lacking(self._table.metadata, predicting, self._budget))
-        return pl.concat(found).unique(ROW).collect()
+        return pl.concat(found).select(ROW).collect()
 
     def _make_room(self, entry: Entry, is_spent: bool) -> None:
         """Add the entry's new columns to the table. If `cost` is what was spent, earlier rows were free."""

@@ -17,20 +17,20 @@ from pipequant.notes import note
 from pipequant.run.backlog import Backlog
 from pipequant.run.evaluator import BudgetSpent, Clash, Evaluator
 from pipequant.run.journal import JournaledTable, count, locked
-from pipequant.run.kept_steps import KeptSteps
 from pipequant.run.layout import result_columns, table_schema
 from pipequant.run.provenance import is_resumable, versions, with_origin, with_versions
 from pipequant.run.recorder import Recorder
 from pipequant.run.resume import carry_over, drop
 from pipequant.run.settings import PipelineOptions, vouched
-from pipequant.run.verifying import Named, Verifier
+from pipequant.run.verifying import QUICK_SECONDS, Named, Verifier, warn_unchecked
 from pipequant.space import Configuration, configuration_id
 from pipequant.table.metadata import DatasetFacts, Metadata
 from pipequant.table.predictions.store import Store
 from pipequant.table.predictions.writer import PredictionWriter
 from pipequant.table.reading import open_file, open_stored
+from pipequant.table.step_store import StepStore
 from pipequant.table.table import Stored, Table
-from pipequant.table.writing import check_output
+from pipequant.table.writing import check_output, disk_errors
 from pipequant.workers.in_process import InProcess
 from pipequant.workers.jobs import Workers
 from pipequant.workers.local import LocalWorkers
@@ -61,10 +61,8 @@ class Session:
             self._folds = evaluator.load(stored)
             self.datasets = list(self._folds)
             self._store = self._open_store()
-            self._steps = KeptSteps(self._store.folder.absolute() / "steps", stored is not None, self._force)
-            self._folder = None if read_only else self._steps.folder
-            if not read_only:
-                stack.callback(self._steps.tidy)
+            self._is_new, self._steps = stored is None, self._store.folder.absolute() / "steps"
+            self._folder = None if read_only else self._steps
             stack.callback(evaluator.close)
             self._continue(stored)
             self.recorder = Recorder(
@@ -139,8 +137,9 @@ class Session:
         """Compute and store a backlog. `on_outcome` is told how many of its folds each outcome covers."""
         if not backlog:
             return
+        if self._is_new:
+            self._begin()
         if not self.computed:
-            self._steps.start()
             self.recorder.merge_texts()
         if self.metadata.versions != self._versions:
             self._table.restate(with_versions(self.metadata, self._versions))
@@ -150,8 +149,6 @@ class Session:
                 for key, fold, outcome in outcomes:
                     self.computed += 1
                     self.recorder.add(dataset, key, fold, outcome)
-                    if self.computed == 1:
-                        self._steps.first_row_stored()
                     added.add(key)
                     on_outcome(1 if self.recorder.has_folds(dataset) else self.folds(dataset))
         except BudgetSpent:
@@ -162,7 +159,6 @@ class Session:
                 clash.args[1:], (pl.col("dataset") == dataset) & pl.col("configuration").is_in(list(added))
             )
             raise
-        self.recorder.replace_rows()
 
     def predictions(self) -> Store:
         """The store, with all predictions so far readable."""
@@ -192,12 +188,31 @@ class Session:
         table.live_pipeline = self.evaluator.pipeline
         return table
 
+    def _begin(self) -> None:
+        """A new table starts from no other's outputs of steps. Its file shows that the next ones are its own."""
+        self._is_new = False
+        if self._steps.exists():
+            with disk_errors(self._steps):
+                shutil.rmtree(self._steps)
+        if not self._table.path.exists():
+            self._table.save()
+            self._cleanup.callback(self._remove_if_empty)
+
+    def _remove_if_empty(self) -> None:
+        if not (self.computed or self._steps.exists()):
+            self._table.path.unlink(missing_ok=True)
+
+    def _forget(self, algorithms: Iterable[Named], quicker_than: float | None = None) -> list[Named]:
+        """Drop these algorithms' outputs, or only the quick ones. Returns those that still have some."""
+        with disk_errors(self._steps), closing(StepStore(self._steps)) as store:
+            return [named for named in algorithms if store.forget(".".join(named), quicker_than)]
+
     def _undo(self, writers: Collection[str], recent: pl.Expr) -> None:
         """Drop the recent rows of algorithms that wrote over each other's file, and all that may have read it."""
         every = [(step.name, algorithm.name) for step in self.space.steps for algorithm in step.algorithms]
         guilty = [named for named in every if ".".join(named) in writers]
         later = self.space.step_names[self.space.step_names.index(guilty[0][0]) + 1 :]
-        self._steps.forget([*guilty, *(named for named in every if named[0] in later)])
+        self._forget([*guilty, *(named for named in every if named[0] in later)])
         uses = pl.any_horizontal(pl.col(step) == algorithm for step, algorithm in guilty)
         self._table.restate(self.metadata, self.rows().filter(~(uses & recent)))
 
@@ -209,7 +224,6 @@ class Session:
             self._save()
 
     def _save(self) -> None:
-        self.recorder.replace_rows()
         self._table.save()
         self.recorder.flush()
 
@@ -271,10 +285,11 @@ class Session:
         table, known = self._table, dict.fromkeys(self.evaluator.columns(), pl.Float64)
         if old is None or not self._carry_over(result_columns(table.schema) | known):
             table.restate(self._describe(known), pl.LazyFrame(schema=table_schema(self.space, known)))
-        if not self._read_only:
+        if old and not self._read_only:  # an algorithm without rows can't be checked by them
             scored = table.rows().filter(pl.col("failure").is_null())
             used = scored.select(self.space.step_names).unique().collect()
-            self._steps.forget_quick([named for named in self._suspects() if named[1] not in used[named[0]]])
+            unused = [(step, name) for step, name in self._suspects() if name not in used[step]]
+            warn_unchecked(self._forget(unused, QUICK_SECONDS), "is too costly to check")
         failed = pl.col("failure").is_not_null() & pl.col("dataset").is_in(self.datasets)
         if self.options.get("retry") and count(table.rows().filter(failed)):
             table.restate(self.metadata, table.rows().filter(~failed))
@@ -311,4 +326,4 @@ class Session:
         if misfits:
             self._table.restate(self.metadata, drop(self.rows(), misfits, self._table.path, prune))
             if not self._read_only:
-                self._steps.forget(changed)
+                self._forget(changed)

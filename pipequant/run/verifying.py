@@ -1,7 +1,7 @@
 """Checks stored rows against the user's code as it is now, by computing a few of them again from scratch."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import product
 
@@ -160,19 +160,15 @@ class Verifier:
             return set() if rows[NEW_INPUT].equals(fresh[NEW_INPUT]) else {NEW_INPUT}
         order = ["fold", *filter(None, [self.metadata.fidelity])]
         rows, fresh = rows.sort(order), fresh.sort(order)
-        scores = comparable_scores(rows.schema, self.evaluator)
-        return {name for name in scores if not agree(rows[name].to_numpy(), fresh[name].to_numpy())}
+        scores = [name for name, kind in result_columns(rows.schema).items() if kind.is_numeric()]
+        if self.evaluator.fits:  # training scores come from a sample, which may differ between releases
+            scores = [name for name in scores if not name.startswith("train_")]
+        return {name for name in scores if not _agree(rows[name], fresh[name])}
 
 
-def comparable_scores(schema: pl.Schema, evaluator: Evaluator) -> list[str]:
-    """An estimator's training scores come from a sample of the rows, which need not be the same in every release."""
-    numeric = [name for name, kind in result_columns(schema).items() if kind.is_numeric()]
-    return [name for name in numeric if not (evaluator.fits and name.startswith("train_"))]
-
-
-def agree(stored: Sequence[float | None] | np.ndarray, fresh: Sequence[float | None] | np.ndarray) -> bool:
+def _agree(stored: pl.Series, fresh: pl.Series) -> bool:
     """Whether scores are equal but for rounding, wherever both are known."""
-    before, now = np.asarray(stored, float), np.asarray(fresh, float)
+    before, now = stored.cast(pl.Float64).to_numpy(), fresh.cast(pl.Float64).to_numpy()
     return bool(np.all(np.isclose(now, before, _RELATIVE, _ABSOLUTE) | np.isnan(before) | np.isnan(now)))
 
 

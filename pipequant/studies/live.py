@@ -20,8 +20,7 @@ from pipequant.searching.runner import Hooks, run_seed
 from pipequant.searching.searcher import Task
 from pipequant.seeding import unchanged_globals
 from pipequant.space import Configuration, Space, configuration_id
-from pipequant.table.direction import direction, is_undeclared
-from pipequant.table.metrics import sign_of
+from pipequant.table.metrics import direction, is_undeclared, sign_of
 
 
 class Result(NamedTuple):

@@ -46,18 +46,13 @@ def _called(sql: str) -> set[int]:
     return {_defined()[word] for word in re.findall(r'(\w+)"?\s*\(', sql.lower()) if word in _defined()}
 
 
-class Macros:
-    """Loads into a connection the macros that a query names. All of them would take longer than most queries."""
-
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self._connection, self._loaded = connection, set[int]()
-
-    def load_for(self, sql: str) -> None:
-        for at in sorted(_called(sql)):
-            if at not in self._loaded:
-                self._loaded.add(at)
-                self.load_for(re.sub(r"(?m)^\s*--.*", "", _files()[at]))  # what it calls, comments aside
-                self._connection.execute(_files()[at])
+def load_macros(connection: duckdb.DuckDBPyConnection, sql: str, loaded: set[int]) -> None:
+    """Load the macros that a query names, and add their files to `loaded`. All would take longer than most queries."""
+    for at in sorted(_called(sql)):
+        if at not in loaded:
+            loaded.add(at)
+            load_macros(connection, re.sub(r"(?m)^\s*--.*", "", _files()[at]), loaded)  # comments aside
+            connection.execute(_files()[at])
 
 
 def connect() -> duckdb.DuckDBPyConnection:

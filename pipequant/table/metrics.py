@@ -1,4 +1,4 @@
-"""What is known of a metric: its direction and its range. Every list of such facts is this one."""
+"""What is known of a metric: its range, and the one rule for whether higher or lower is better."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+
+from pipequant.errors import PipequantError
+from pipequant.table.metadata import Imported, Metadata, Plain
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,6 @@ class Metric:
         return cls(name, maximize)
 
     @property
-    def sign(self) -> int:
-        """Turns a score into an error, in which lower is better, and back."""
-        return sign_of(self.maximize)
-
-    @property
     def perfect(self) -> float | None:
         """The score that can't be beaten, if it is known."""
         end = self.high if self.maximize else self.low
@@ -36,6 +34,7 @@ class Metric:
 
 
 def sign_of(maximize: bool) -> int:
+    """Turns a score into an error, in which lower is better, and back."""
     return -1 if maximize else 1
 
 
@@ -78,3 +77,38 @@ def standard_metric(name: str) -> Metric | None:
             return Metric(name, not metric.maximize, -metric.high, 0 - metric.low)
         return Metric(name, metric.maximize, metric.low, metric.high)
     return None
+
+
+def higher_is_better(metric: str, *, negative: bool = False) -> bool | None:
+    """The direction of a metric that has a standard name, or an arrow in its name; else None.
+
+    `negative` says that no value is above zero. An error like that may have been negated, and is in doubt.
+    """
+    if ("↑" in metric) != ("↓" in metric):
+        return "↑" in metric
+    known = standard_metric(metric)
+    if known is None:
+        return None
+    may_be_negative = known.high <= 0 or re.search("(?i)(?<!log)(?<!log.)loss|nll", metric)
+    return None if negative and not may_be_negative else known.maximize
+
+
+def is_undeclared(column: str, metadata: Metadata) -> bool:
+    """Whether a score is a log's, a sheet's or an objective's own, with a direction that nothing records."""
+    if column in (metadata.metric, *metadata.maximized, *metadata.minimized):
+        return False
+    from_objective = "functions" in metadata.pipeline and not column.startswith("seconds")
+    return from_objective or isinstance(metadata.origin, Imported | Plain)
+
+
+def direction(
+    metric: str, given: bool | None, declared: bool | None = None, *, negative: bool = False
+) -> bool:
+    """Whether to maximise: as the user's option says, else the table or log, else the name. Otherwise ask."""
+    for answer in (given, declared, higher_is_better(metric, negative=negative)):
+        if answer is not None:
+            return answer
+    raise PipequantError(
+        f"Nothing says whether a higher or a lower {metric!r} is better. "
+        "Add --maximize or --minimize (in Python, maximize=True or maximize=False)."
+    )

@@ -11,11 +11,10 @@ import duckdb
 import polars as pl
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.space import Space, Step
-from pipequant.table.database import connect, explained, quoted
-from pipequant.table.direction import direction, is_undeclared
+from pipequant.space import Space, Step, own_spelling
+from pipequant.table.database import connect, explained, parquet_source, quoted
 from pipequant.table.metadata import FoldKind, Metadata
-from pipequant.table.relation import column_types, rows_of
+from pipequant.table.metrics import direction, is_undeclared
 from pipequant.table.sources import PLAIN, locate
 from pipequant.table.table import Stored, Table
 
@@ -53,17 +52,6 @@ def open_file(path: str | os.PathLike[str]) -> Table:
     return open_stored(locate([os.fspath(path)]), {})
 
 
-def reopen(table: Table, given: dict[str, Any]) -> Table:
-    options = {**table.options, **given}
-    if "metric" in given and "maximize" not in given and given["metric"] != table.metric:
-        options.pop("maximize", None)
-    if "where" in given and "where" in table.options:
-        options["where"] = f"({table.options['where']}) AND ({given['where']})"
-    reopened = open_stored(table.stored, options)
-    reopened.live_pipeline = table.live_pipeline
-    return reopened
-
-
 def open_stored(stored: Stored, options: dict[str, Any]) -> Table:
     connection, metadata = connect(), stored.metadata
     if metadata.is_runs and metadata.runs.parts:
@@ -73,11 +61,15 @@ def open_stored(stored: Stored, options: dict[str, Any]) -> Table:
         )
     if options.get("fold_kind") not in (None, *get_args(FoldKind)):
         raise unknown("kind of fold", options["fold_kind"], get_args(FoldKind))
-    rows = rows_of(connection, stored)
-    columns = column_types(rows)
+    rows = _rows_of(connection, stored)
+    columns = _column_types(rows)
     if not metadata.metric and "failure" in columns:
         why = rows.aggregate("mode(failure)").fetchall()[0][0]
-        raise PipequantError(f"Every configuration of {stored.name} failed, so there are no scores: {why}")
+        raise PipequantError(
+            f"Every configuration of {stored.name} failed, so there are no scores: {why}"
+            if why
+            else f"{stored.name} has no rows yet. Run the same command again to go on."
+        )
     metric = _metric(options.get("metric", metadata.metric), rows, stored.name)
     steps = _steps(stored, columns, metric)
     _check_files(stored, steps, metric)
@@ -100,8 +92,37 @@ def open_stored(stored: Stored, options: dict[str, Any]) -> Table:
     return table
 
 
+def _rows_of(connection: duckdb.DuckDBPyConnection, stored: Stored) -> duckdb.DuckDBPyRelation:
+    """The rows with `dataset` as text, named after the file where it is absent, and with numbered folds."""
+    with explained(f"Can't read {stored.name}:"):
+        if isinstance(stored.rows, pl.DataFrame):
+            connection.register("_frame", stored.rows)
+            rows, stem = connection.table("_frame"), "'data'"
+        else:
+            rows = connection.sql(f"FROM {parquet_source(stored.rows, len(stored.rows) > 1, '_file')}")
+            stem = "parse_filename(_file, true)"
+        kinds = {name: kind for name, kind in _column_types(rows).items() if name != "_file"}
+        present = {name.lower() for name in kinds}
+        selected = [] if "dataset" in present else [f"{stem} AS dataset"]
+        for name, kind in kinds.items():
+            column = f"{quoted(name)}::VARCHAR" if kind.startswith("ENUM") else quoted(name)
+            if name.lower() == "fold" and "INT" not in kind:
+                selected.append("dense_rank() OVER (ORDER BY fold) - 1 AS fold")
+                if "fold_name" not in present:
+                    selected.append(f"{column}::VARCHAR AS fold_name")
+            elif name.lower() == "dataset" and (len(stored.files) > 1 or kind != "VARCHAR"):
+                selected.append(f"coalesce({column}::VARCHAR, {stem}) AS dataset")
+            else:
+                selected.append(f"{column} AS {quoted(own_spelling(name))}")
+        return rows.select(", ".join(selected))
+
+
+def _column_types(rows: duckdb.DuckDBPyRelation) -> dict[str, str]:
+    return {name: str(kind) for name, kind in zip(rows.columns, rows.types, strict=True)}
+
+
 def _metric(wanted: str, rows: duckdb.DuckDBPyRelation, source: str) -> str:
-    columns = column_types(rows)
+    columns = _column_types(rows)
     numeric = [name for name, kind in columns.items() if _NUMERIC.fullmatch(kind)]
     metric = next((name for name in columns if name.lower() == wanted.lower()), None)
     if metric in numeric:

@@ -7,9 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from pipequant.notes import note
-from pipequant.space import column_name, split_column
+from pipequant.space import column_name, own_spelling, split_column
 from pipequant.table.cells import MISSING, one_spelling, respelled, typed
-from pipequant.table.relation import own_spelling
 from pipequant.table.sheets import Sheet
 
 

@@ -34,7 +34,11 @@ def locate(names: Sequence[str]) -> Stored:
     name, metadata = ", ".join(names), _merged({file: _metadata(file) for file in files})
     if all(map(is_parquet, files)):
         paths = tuple(file.resolve() for file in files)
-        schemas = {file: _schema(file) for file in paths} if len(paths) > 1 else {}
+        schemas = (
+            {file: pl.scan_parquet(file, glob=False).collect_schema() for file in paths}
+            if len(paths) > 1
+            else {}
+        )
         return Stored(name, paths, metadata, schemas)
     from pipequant.table.result_sheets import in_layout
     from pipequant.table.sheets import read_cells
@@ -55,11 +59,6 @@ def _tables_in(folder: Path) -> list[Path]:
             f"Reading only the Parquet files of {folder}, and not {', '.join(file.name for file in sheets[:3])}."
         )
     return tables or sheets
-
-
-def _schema(file: Path) -> Mapping[str, pl.DataType]:
-    with file.open("rb") as opened:
-        return pl.read_parquet_schema(opened)
 
 
 def _files(name: str) -> list[Path]:

@@ -6,7 +6,6 @@ import json
 import math
 import sqlite3
 import threading
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,17 +58,14 @@ class StepStore:
             values = (key, *call[:4], json.dumps(call.files), call.content)
             self._run("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?, ?)", values)
 
-    def forget(self, algorithms: Iterable[str], quicker_than: float | None = None) -> list[str]:
-        """Drop these algorithms' outputs, or only the unpaid and quick ones. Returns those that still have some."""
-        left = []
-        for algorithm in algorithms if self.file.exists() else ():
+    def forget(self, algorithm: str, quicker_than: float | None = None) -> bool:
+        """Drop an algorithm's outputs, or only the unpaid and quick ones. Says whether it still has some."""
+        if self.file.exists():
             self._run(
                 "DELETE FROM outputs WHERE algorithm = :name AND (:limit IS NULL OR seconds < :limit AND NOT cost)",
                 {"name": algorithm, "limit": quicker_than},
             )
-            if self._read("outputs WHERE algorithm = ? LIMIT 1", algorithm):
-                left.append(algorithm)
-        return left
+        return bool(self._read("outputs WHERE algorithm = ? LIMIT 1", algorithm))
 
     def clear_claims(self) -> None:
         if self._read("writers LIMIT 1"):

@@ -17,10 +17,9 @@ import polars as pl
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.space import Algorithm, Hyperparameter, Space, Step, cells, column_name
-from pipequant.table.database import Macros, explained, quoted, spilling_early
-from pipequant.table.direction import higher_is_better, is_undeclared
+from pipequant.table.database import explained, load_macros, quoted, spilling_early
 from pipequant.table.metadata import Evaluated, Metadata, Plain, Runs
-from pipequant.table.metrics import Metric, sign_of
+from pipequant.table.metrics import Metric, higher_is_better, is_undeclared, sign_of
 from pipequant.table.outputs import copy_texts, create_text_views
 from pipequant.table.predictions.store import ROW, STAMPED, Held, Store, copy_to, create_views, held_for
 from pipequant.table.writing import check_output, write_table
@@ -73,7 +72,7 @@ class Table:
         naive: dict[str, str],
     ) -> None:
         self.stored, self.connection, self.options = stored, connection, options
-        self.metadata, self.files, self.macros = stored.metadata, stored.files, Macros(connection)
+        self.metadata, self.files, self._macros = stored.metadata, stored.files, set[int]()
         self.columns, self.steps, self.naive = columns, steps, naive
         self.metric, self.maximize = metric, maximize
         self.at: float | None = options.get("at")
@@ -221,14 +220,14 @@ class Table:
         if re.search(r"(?i)\b(from|join)\s+(predictions|examples)\b", sql):
             _ = self.predictions
         with explained():
-            self.show_texts(sql)
-            self.macros.load_for(sql)
+            self.prepare(sql)
             relation = self.connection.sql(sql, params=values or None)
             # The Arrow stream spares the import of pyarrow, which takes longer than most analyses.
             return pl.DataFrame() if relation is None else pl.DataFrame(relation)
 
-    def show_texts(self, sql: str) -> None:
-        """Make the views `outputs` and `failures`, if a query may name them."""
+    def prepare(self, sql: str) -> None:
+        """Make the macros, and the views `outputs` and `failures`, that a query may name."""
+        load_macros(self.connection, sql, self._macros)
         if re.search(r"(?i)\b(outputs|failures)\b", sql) and set(ROW) <= self.columns.keys():
             create_text_views(self.connection, self.stored.stores)
 
@@ -256,9 +255,6 @@ class Table:
 
     def __len__(self) -> int:
         return int(self.query("SELECT count(*) FROM results").item())
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.frame().__arrow_c_stream__(requested_schema)
 
     def __repr__(self) -> str:
         return (

@@ -77,13 +77,11 @@ class _Pickler(cloudpickle.Pickler):
         if isinstance(thing, FunctionType | type | ModuleType | _CACHED_FUNCTION) and is_users(thing):
             self.code.append(thing)
             # cloudpickle would only name it, and a worker has not run the notebook that defined it.
-            if isinstance(thing, _CACHED_FUNCTION) and not _is_found_by_name(thing):
+            if isinstance(thing, _CACHED_FUNCTION) and (
+                "<locals>" in thing.__qualname__ or not is_importable(thing.__module__)
+            ):
                 return _cached, (thing.__wrapped__, thing.cache_parameters())
         return super().reducer_override(thing)
-
-
-def _is_found_by_name(function: Any) -> bool:
-    return "<locals>" not in function.__qualname__ and is_importable(function.__module__)
 
 
 def _cached(function: FunctionType, parameters: dict[str, Any]) -> Any:

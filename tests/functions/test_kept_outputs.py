@@ -24,7 +24,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def too_costly(monkeypatch):
-    for module in ("verifying", "kept_steps"):
+    for module in ("verifying", "session"):
         monkeypatch.setattr(f"pipequant.run.{module}.QUICK_SECONDS", 0.01)
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from logs import ec, imported, outline, said, shape
 
 import pipequant as pq
-from pipequant.table.direction import higher_is_better
+from pipequant.table.metrics import higher_is_better
 
 ROWS = list(product(["water", "DMSO"], [0.5, 1.5], [20, 40]))
 TABLE = "entry,solvent,dose,heat,purity\n" + "".join(

@@ -85,6 +85,21 @@ def test_a_second_run_is_refused_and_kill_9_loses_nothing(project, cli):
     assert agrees_with_predictions(pq.open_table(project.out))
 
 
+def test_a_kill_while_rows_gain_their_predictions_loses_neither(project):
+    before = scores(project.grid(predictions=0))
+    project.fits()
+    project.fault("hang-3")
+    run = project.start("--jobs", 1)
+    wait_for(project.waiting)
+    run.kill()
+    run.communicate(timeout=60)
+    done = len(project.fits()) - 1
+    assert done > 0 and scores(project.out) == before
+    project.mend()
+    assert agrees_with_predictions(project.grid())
+    assert len(project.fits()) == 6 - done and scores(project.out) == before
+
+
 @pytest.mark.parametrize(("levels", "limit"), [(60, 24_000), (3, 1_000)])
 def test_a_full_disk_stops_the_run_and_loses_nothing(project, cli, levels, limit):
     """The journal fills the disk in one case, and the table's new copy in the other."""

@@ -120,11 +120,12 @@ def test_a_script_with_no_main_guard_runs_before_and_after_threads_have_started(
     assert first == second and first.count(",") == 1
 
 
-def test_what_cannot_reach_a_worker_is_named():
+def test_what_cannot_reach_a_worker_is_named_and_leaves_no_file(tmp_path):
     lock = threading.Lock()
     pipeline = {"change": {"locked": lambda X: lock and X}, "learner": {"linear": LogisticRegression()}}
     with pytest.raises(pq.PipequantError, match="lock"):
-        pq.grid(pipeline, *make_classification(40, random_state=0), jobs=2)
+        pq.grid(pipeline, *make_classification(40, random_state=0), jobs=2, out=tmp_path / "t.parquet")
+    assert not list(tmp_path.glob("*t.parquet*"))
 
 
 def test_one_job_runs_in_the_calling_process_and_what_it_changes_there_is_no_edit(tmp_path):

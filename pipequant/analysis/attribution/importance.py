@@ -14,7 +14,7 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.opening import Source, open_table
 from pipequant.space import Space
-from pipequant.table.binned import binned
+from pipequant.table.bins import binned
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 

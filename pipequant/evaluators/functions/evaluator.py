@@ -24,8 +24,8 @@ from pipequant.run.batches import run_stage
 from pipequant.run.evaluator import Batch, Evaluator, Scored, Stage
 from pipequant.run.settings import PipelineOptions, tag_of, vouched, whole_number
 from pipequant.space import Configuration, Space
-from pipequant.table.direction import direction, higher_is_better
 from pipequant.table.metadata import DatasetFacts, Evaluated, FoldKind, Metadata
+from pipequant.table.metrics import direction, higher_is_better
 from pipequant.table.step_store import StepStore
 from pipequant.table.writing import disk_errors
 from pipequant.workers.in_process import InProcess

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import polars as pl
 
-from pipequant.table.metrics import Metric
+from pipequant.table.metrics import Metric, sign_of
 
 _FAMILIAR = {"misclassification": "The share of wrong labels", "rmse": "RMSE", "r2": "R²"}
 _MEMORISED = 0.25
@@ -20,7 +20,7 @@ _MEANINGS = {
 def judge(errors: pl.DataFrame, scale: Metric, target: float | None) -> tuple[str, list[str]]:
     """The verdict on the first metric of `Diagnosis.errors`, and the sentences that lead to it."""
     metric, train, validation = errors.select("metric", "train", "validation").row(0)
-    goal, sign, scores = scale.perfect if target is None else target, scale.sign, _scores(errors)
+    goal, sign, scores = scale.perfect if target is None else target, sign_of(scale.maximize), _scores(errors)
     if goal is None:
         return "unknown", [*scores, f"A perfect {metric} is not known. Name a good one with --target-error."]
     stated = f"a perfect {goal:g}" if target is None else f"your target of {goal:g}"

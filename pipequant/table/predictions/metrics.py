@@ -110,10 +110,7 @@ NAMES = (*_CLASSIFICATION, *_REGRESSION, *_OF_A_CLASS, *_OF_TWO_CLASSES)
 def formula_named(name: str, classes: Classes) -> Formula | None:
     """The metric for a dataset with these classes, if SQL has it. `recall:CLASS` and the like pick a class."""
     formula, metric = _formula(name, classes), standard_metric(name)
-    if formula is None:
-        return None
-    assert metric, f"{name} is missing from the standard metrics"
-    return replace(formula, maximize=metric.maximize)
+    return replace(formula, maximize=metric.maximize) if formula and metric else None
 
 
 def _formula(name: str, classes: Classes) -> Formula | None:

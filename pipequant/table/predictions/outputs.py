@@ -75,8 +75,6 @@ def classification_output(
 
 def plain_labels(classes: Any) -> tuple[Label, ...]:
     """Classes as Python's own values. Dates and the like become text."""
-    if isinstance(classes, np.ndarray) and classes.dtype.kind in "biufU":
-        return tuple(classes.tolist())
     listed = (
         label.item() if isinstance(label, np.generic) else label for label in np.asarray(classes).tolist()
     )

@@ -13,11 +13,9 @@ import polars as pl
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.table.database import quoted
-from pipequant.table.metadata import Evaluated
-from pipequant.table.predictions.answers import scores_by
 from pipequant.table.predictions.metrics import NAMES, Formula, Scoring, formula_named
 from pipequant.table.predictions.outputs import Classes, Part
-from pipequant.table.predictions.scorers import scorer_named, scorer_of
+from pipequant.table.predictions.scorers import scorer_named, scorer_of, scores_by
 from pipequant.table.predictions.store import ROW, Held, create_views
 from pipequant.table.table import Stored, Table
 
@@ -33,19 +31,12 @@ class Rescored(Stored):
 
 def required(table: Table, purpose: str) -> Held:
     """The table's predictions, or an error that says how to get them."""
-    if table.predictions is not None:
-        return table.predictions
-    origin = table.metadata.origin
-    if isinstance(origin, Evaluated) and any(
-        facts.splits and facts.task != "unsupervised" for facts in table.metadata.datasets.values()
-    ):
-        remedy = (
-            f"Run the same `pipequant {origin.kind} PIPELINE DATA -o TABLE` again to add them, or copy the "
-            "folder TABLE.predictions along with the table."
+    if table.predictions is None:
+        raise PipequantError(
+            f"{purpose} needs predictions, and the table {table.stored.name} has none. `pipequant grid` keeps them "
+            "for classifiers and regressors: run it again, or copy the folder TABLE.predictions along with the table."
         )
-    else:
-        remedy = "`pipequant grid PIPELINE DATA -o TABLE` keeps them for classifiers and regressors."
-    raise PipequantError(f"{purpose} needs predictions, and the table {table.stored.name} has none. {remedy}")
+    return table.predictions
 
 
 def metric_for(wanted: Any, classes: Classes, maximize: bool | None = None) -> Scoring | None:
@@ -158,11 +149,14 @@ def rescored(table: Table, wanted: Any, maximize: bool | None) -> Rescored:
     part: Part = "validation"
     if isinstance(wanted, str) and wanted.startswith("test_"):
         wanted, part = wanted.removeprefix("test_"), "test"
+    columns = [column for column, kind in table.columns.items() if kind == "DOUBLE" and "__" not in column]
     frames, problems, higher = [], [], False
     for dataset in held.datasets:
         try:
             if (metric := metric_for(wanted, held.classes(dataset), maximize)) is None:
-                raise _unknown_metric(table, name)
+                raise unknown(
+                    "metric", name, dict.fromkeys(["roc_auc", "average_precision", "mcc", *columns, *NAMES])
+                )
             frames.append(score(table, labelled(table, dataset, part=part), metric, held.classes(dataset)))
         except PipequantError as problem:
             problems.append((dataset, problem))
@@ -222,11 +216,3 @@ def _where_defined(rows: pl.DataFrame, scores: pl.DataFrame, name: str) -> pl.Da
     if gone := len(undefined):
         note(f"Leaving out {gone} {'folds' if gone > 1 else 'fold'} on which {name} is undefined.")
     return rows.join(undefined, on=["dataset", "fold"], how="anti", maintain_order="left")
-
-
-def _unknown_metric(table: Table, name: str) -> PipequantError:
-    columns = [column for column, kind in table.columns.items() if kind == "DOUBLE" and "__" not in column]
-    problem = unknown(
-        "metric", name, dict.fromkeys(["roc_auc", "average_precision", "mcc", *columns, *NAMES])
-    )
-    return PipequantError(f"{problem} Any scorer of scikit-learn will do, or MODULE.FUNCTION.")
