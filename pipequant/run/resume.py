@@ -29,7 +29,7 @@ def carry_over(table: JournaledTable, new: Metadata, schema: pl.Schema, *, fits:
         return False
     misfits = [*_changed_datasets(old, new), *_changed_algorithms(old, new)]
     converted = {
-        name: (pl.col(name) if name in present else pl.lit(None)).cast(kind, strict=False)
+        name: (pl.col(name) if name in present else pl.lit(None)).cast(kind, strict=False).alias(name)
         for name, kind in schema.items()
     }
     for column, now in new.space.hyperparameters.items():
@@ -39,7 +39,7 @@ def carry_over(table: JournaledTable, new: Metadata, schema: pl.Schema, *, fits:
     is_unchanged = not misfits and present == schema
     table.restate(
         _merged(old, new),
-        None if is_unchanged else drop(rows, misfits, table.path, prune).select(**converted),
+        None if is_unchanged else drop(rows, misfits, table.path, prune).select(converted.values()),
     )
     return True
 

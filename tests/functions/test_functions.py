@@ -106,7 +106,7 @@ def test_a_flat_space(cli):
         {"rate": 0.02, "optimizer": 0.125}
     )
     assert "optimizer" in "".join(cli("ec", "t.parquet").out.splitlines()[:6])
-    wider = pq.grid(space | {"width": [4, 8]}, objective=train, jobs=1, out="t.parquet")
+    wider = pq.grid(space | {"width": [4, 8]}, objective=train, jobs=1, out="t.parquet", prune=True)
     assert (len(wider), wider.frame()["loss"].max()) == (8, pytest.approx(0.29))
 
 

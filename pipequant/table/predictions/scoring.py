@@ -33,8 +33,9 @@ def required(table: Table, purpose: str) -> Held:
     """The table's predictions, or an error that says how to get them."""
     if table.predictions is None:
         raise PipequantError(
-            f"{purpose} needs predictions, and the table {table.stored.name} has none. `pipequant grid` keeps them "
-            "for classifiers and regressors: run it again, or copy the folder TABLE.predictions along with the table."
+            f"{purpose} needs predictions, and the table {table.stored.name} has none. "
+            "`pipequant grid PIPELINE DATA -o TABLE` keeps them for classifiers and regressors: run it again, "
+            "or copy the folder TABLE.predictions along with the table."
         )
     return table.predictions
 
