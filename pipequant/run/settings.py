@@ -52,7 +52,7 @@ class RunOptions(_Keywords, total=False):
     """`grid` describes each. `search` and `estimate` name `maximize` themselves."""
 
     cv: Any
-    test_size: float | None
+    test_size: float
     groups: Any
     scoring: Any
     naive: dict[str, Any] | None

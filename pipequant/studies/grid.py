@@ -91,9 +91,9 @@ def grid(
     force       Replace `out`.
     """
     started = time.monotonic()
-    named = PipelineOptions(
-        cv=cv, test_size=test_size, groups=groups, scoring=scoring, naive=naive, seed=seed, jobs=jobs, out=out
-    )
+    named = PipelineOptions(cv=cv, groups=groups, scoring=scoring, naive=naive, seed=seed, jobs=jobs, out=out)
+    if test_size is not None:
+        named["test_size"] = test_size
     with open_session(pipeline, X, y, {**named, **options}, read_only=dry_run) as session:
         configurations = session.evaluator.configurations
         backlogs = [

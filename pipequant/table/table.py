@@ -15,7 +15,7 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError
 from pipequant.space import Algorithm, Hyperparameter, Space, Step, cells, column_name
 from pipequant.table.database import explained, load_macros, quoted, spilling_early
 from pipequant.table.metadata import Evaluated, Metadata, Plain, Runs
@@ -148,8 +148,6 @@ class Table:
 
     def space_of(self, dataset: str) -> Space:
         """What is possible in one dataset: its own stored space, else the table's, else what its rows hold."""
-        if dataset not in self.datasets:
-            raise unknown("dataset", dataset, self.datasets)
         if own := self.metadata.facts(dataset).steps:
             return self._with_naive(Space(own))
         if self.metadata.space or len(self.datasets) == 1:

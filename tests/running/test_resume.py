@@ -218,6 +218,20 @@ def test_values_from_a_range_are_stored_and_found_again(project):
         assert len(project.fits()) == expected
 
 
+def test_a_narrower_range_keeps_the_values_inside_it(project):
+    text, options = project.pipeline.read_text(), {"out": project.out, "cv": 2, "jobs": 1, "target": "kind"}
+    for high, levels in ((2.0, [0.5, 1.5]), (1.0, [])):
+        project.pipeline.write_text(text.replace("[1, 2, 3]", f"{{ low = 0.1, high = {high} }}"))
+        with open_session(
+            project.pipeline, project.data, None, options | {"prune": True}, searcher="mine"
+        ) as session:
+            asked = [
+                {"scale": "standard", "learner": "probe", "learner__probe__level": level} for level in levels
+            ]
+            session.evaluate(asked, "flowers")
+    assert pl.read_parquet(project.out)["learner__probe__level"].to_list() == [0.5, 0.5]
+
+
 def test_the_metadata_repeats_the_run_and_names_no_place(project):
     project.pipeline.write_text(project.pipeline.read_text().replace(project.control.as_posix(), "control"))
     with pytest.MonkeyPatch.context() as patch:

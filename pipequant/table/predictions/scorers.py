@@ -127,8 +127,6 @@ def scorer_named(name: str, maximize: bool | None) -> Scorer | None:
 
 def scorer_of(function: Any, name: str, maximize: bool | None) -> Scorer:
     """`function` is a scorer, or takes the labels and then the predictions, which its second parameter names."""
-    if not callable(function):
-        raise PipequantError(f"The metric {name!r} is no function. Give a name, a scorer or a function.")
     parameters = inspect.signature(function).parameters
     required = [p for p in parameters.values() if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
     takes_weights = (
