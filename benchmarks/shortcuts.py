@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import grids
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
-from pipequant.evaluators.sklearn.folds import Fold
+from pipequant.evaluators.sklearn.folds import VALIDATION, Fold, Subset
 from pipequant.evaluators.sklearn.planner import Planner
 from pipequant.evaluators.sklearn.scores import Scores
 
@@ -33,11 +33,12 @@ def cpu_seconds(grid: grids.Grid, shortcuts: bool) -> float:
     scores = Scores(pipeline.task, "accuracy" if pipeline.task == "classification" else "r2")
     planner = Planner(pipeline, scores, shortcuts=shortcuts)
     rows = np.random.default_rng(0).permutation(len(grid.data[1]))[:ROWS]
-    fold = Fold.cut(*grid.data, rows[ROWS // 5 :], rows[: ROWS // 5])
+    fold = Fold.cut(Subset(*grid.data), rows[ROWS // 5 :], {VALIDATION: rows[: ROWS // 5]})
     start = time.process_time()
     for batch in planner.batches(pipeline.configurations()):
-        if failures := [row["failure"] for row in planner.evaluate(batch, fold) if row["failure"]]:
-            raise RuntimeError(failures[0])
+        for outcome in planner.evaluate(batch, fold):
+            if outcome.columns["failure"]:
+                raise RuntimeError(outcome.columns["failure"])
     return time.process_time() - start
 
 

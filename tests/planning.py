@@ -1,21 +1,49 @@
 """What the tests of pipelines, the planner and its shortcuts have in common."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from sklearn.datasets import make_classification, make_regression
 from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.pipeline import Pipeline
 
+from pipequant.evaluators.sklearn.arguments import FitArguments
 from pipequant.evaluators.sklearn.calibration import WithProbabilities
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
-from pipequant.evaluators.sklearn.folds import Fold
+from pipequant.evaluators.sklearn.folds import Fold, Subset
 from pipequant.evaluators.sklearn.learners import lacks_probabilities
 from pipequant.evaluators.sklearn.planner import Planner
 from pipequant.evaluators.sklearn.scores import Scores
 
 
+@dataclass
+class Parts:
+    """Pairs (X, y), and the training rows' weights."""
+
+    train: tuple
+    validation: tuple
+    test: tuple
+    weights: np.ndarray | None = None
+
+    @cached_property
+    def fold(self):
+        train = Subset(*self.train, FitArguments(self.weights))
+        return Fold(
+            train, {"validation": Subset(*self.validation), "train": train, "test": Subset(*self.test)}
+        )
+
+
+def planned_rows(planner, batch, fold):
+    return [
+        {**outcome.configuration, **outcome.columns, "predictions": outcome.predictions}
+        for outcome in planner.evaluate(batch, fold)
+    ]
+
+
 def fold_of(X, y):
     train, validation = int(0.6 * len(y)), int(0.8 * len(y))
-    return Fold(
+    return Parts(
         (X[:train], y[:train]), (X[train:validation], y[train:validation]), (X[validation:], y[validation:])
     )
 
@@ -37,7 +65,9 @@ def evaluated(source, fold, scoring=None, shortcuts=True, seed=0, predictions=Fa
     pipeline = load_pipeline(source)
     planner = Planner(pipeline, Scores(pipeline.task, scoring), seed, shortcuts, predictions)
     configurations = list(pipeline.configurations())
-    rows = [row for batch in planner.batches(configurations) for row in planner.evaluate(batch, fold)]
+    rows = [
+        row for batch in planner.batches(configurations) for row in planned_rows(planner, batch, fold.fold)
+    ]
     assert len(rows) == len(configurations)
     return pipeline, sorted(rows, key=lambda row: configurations.index(pipeline.space.configuration(row)))
 

@@ -1,14 +1,22 @@
-"""Finds and reads pipeline files."""
+"""Finds and reads pipeline files, with the modules beside them."""
 
+import importlib
+import sys
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from pipequant.errors import PipequantError, unknown
+from pipequant.evaluators.values import located
 from pipequant.resources import shipped
 from pipequant.table.text import as_utf8
 
-MAX_BYTES = 2**20
+_beside: set[str] = set()
+"""The modules that were imported from the folder of a pipeline file."""
 
 
 def find_file(source: str | Path) -> Path:
@@ -19,26 +27,42 @@ def find_file(source: str | Path) -> Path:
         return path.resolve()
     if str(source).casefold() in built_in:
         return built_in[str(source).casefold()]
-    if path.is_dir():
-        raise PipequantError(f"{path} is a folder. Name the pipeline first and the data second.")
-    beside = map(str, sorted(path.parent.glob("*.toml")))
-    raise unknown("pipeline file or built-in pipeline", str(source), [*built_in, *beside])
+    raise unknown("pipeline file or built-in pipeline", str(source), built_in)
 
 
-def read_file(path: Path) -> dict[str, Any]:
+@contextmanager
+def read_file(path: Path) -> Iterator[dict[str, Any]]:
+    """Its tables. Meanwhile, names may refer to the modules beside it, and errors name the file."""
+    raw = path.read_bytes()
     try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as problem:
-        raise PipequantError(f"Can't read {path}: {problem.strerror}. Check its permissions.") from problem
-    if len(raw) > MAX_BYTES:
-        raise PipequantError(f"{path} is over 1 MB, the limit for a pipeline file. Name the pipeline first.")
-    if (content := as_utf8(raw)) is None:
-        raise PipequantError(f"{path} is not text. A pipeline file is TOML: save it as UTF-8.")
+        tables = tomllib.loads("\n".join((as_utf8(raw) or raw).decode("utf-8-sig").splitlines()))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as problem:
+        raise PipequantError(
+            f'{path} is not valid TOML: {problem}. Text and "None" stand in straight quotes, true and false are '
+            "in lower case, and no-break spaces must be retyped. Name the pipeline first and the data second."
+        ) from problem
+    with located(path.name), _modules_in(path.parent):
+        yield tables
+
+
+@contextmanager
+def _modules_in(folder: Path) -> Iterator[None]:
+    """They are read afresh, and travel to workers by value."""
+    for name in _beside:
+        sys.modules.pop(name, None)
+    _beside.clear()
+    known, cached = set(sys.modules), sys.dont_write_bytecode
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True  # bytecode goes stale when a file is edited within the second
+    importlib.invalidate_caches()
     try:
-        return tomllib.loads("\n".join(content.decode("utf-8-sig").splitlines()))
-    except (tomllib.TOMLDecodeError, RecursionError) as problem:
-        hint = 'Text and "None" stand in straight quotes; true and false are in lower case.'
-        if "\N{NO-BREAK SPACE}" in content.decode():
-            hint = "It holds no-break spaces, as text copied from a page often does: retype them."
-        raise PipequantError(f"{path} is not valid TOML: {problem}. {hint}") from problem
+        yield
+    finally:
+        sys.dont_write_bytecode = cached
+        sys.path.remove(str(folder))
+        for name in set(sys.modules) - known:
+            file = Path(getattr(sys.modules[name], "__file__", None) or "")
+            top = folder / name.partition(".")[0]
+            if top.name != "pipequant" and (file == top.with_suffix(".py") or file.is_relative_to(top)):
+                _beside.add(name)
+                cloudpickle.register_pickle_by_value(sys.modules[name])

@@ -4,35 +4,38 @@ Each evaluator brings a function `define`, which turns what is written for one a
 """
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from itertools import chain, count
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.imports import find
 from pipequant.evaluators.values import Searched, located
 from pipequant.notes import note
-from pipequant.space import Algorithm, Space, Step
+from pipequant.space import Algorithm, Hyperparameter, Space, Step
 
 PASSTHROUGH = "passthrough"
 KEYS = ("use", "naive", "before", "then")
 _NOTHING = (PASSTHROUGH, "none")
 
 
-class Defined(Protocol):
-    """One algorithm, as a frozen dataclass."""
+@dataclass(frozen=True, kw_only=True)
+class Defined(ABC):
+    """One algorithm."""
+
+    searched: dict[str, Searched] = field(default_factory=dict)
+    naive: bool = False
 
     @property
-    def searched(self) -> Mapping[str, Searched]: ...
-    @property
-    def naive(self) -> bool: ...
-    @property
+    @abstractmethod
     def stem(self) -> str:
         """What to call it if the user gave no name."""
 
     @property
+    @abstractmethod
     def identity(self) -> Hashable:
         """Equal for the same code with the same fixed values."""
 
@@ -40,32 +43,24 @@ class Defined(Protocol):
 D = TypeVar("D", bound=Defined)
 
 
-class Entry(NamedTuple):
-    use: Any
-    """A class, an estimator or a function; None for "passthrough"."""
-    parameters: dict[str, Any]
-    naive: bool
+def read_entry(spec: Any) -> tuple[Any, dict[str, Any], bool]:
+    """What to use (None for "passthrough"), its parameters, and whether it is naive.
 
-
-def read_entry(spec: object) -> Entry:
-    """From a table with `use`, a pair of something to use and its values, or that thing alone."""
-    match spec:
-        case Mapping():
-            table = {key.lower() if key.lower() in KEYS else key: value for key, value in spec.items()}
-        case tuple((use, Mapping() as values)):
-            return read_entry({"use": use, **values})
-        case _:
-            table = {"use": spec}
+    From a table with `use`, a pair of something to use and its values, or that thing alone.
+    """
+    if isinstance(spec, tuple) and len(spec) == 2 and isinstance(spec[1], Mapping):
+        spec = {"use": spec[0], **spec[1]}
+    table = dict(spec) if isinstance(spec, Mapping) else {"use": spec}
     if "use" not in table:
         raise PipequantError('`use` is missing. Name a class or function, as in use = "sklearn.svm.SVC".')
     use, naive = table.pop("use"), table.pop("naive", False)
     if not isinstance(naive, bool):
         raise PipequantError(f"`naive` is {naive!r}. Write true or false, without quotes.")
     if isinstance(use, str):
-        use = None if use.strip().lower() in _NOTHING else find(use)
+        use = None if use.lower() in _NOTHING else find(use)
     if use is None and (strays := [name for name in table if name not in KEYS]):
         raise PipequantError(f"'passthrough' has no parameters, but {strays[0]!r} is given. Remove it.")
-    return Entry(use, table, naive)
+    return use, table, naive
 
 
 def read_steps(source: Mapping[str, Any], define: Callable[[Any], D]) -> dict[str, dict[str, D]]:
@@ -103,17 +98,15 @@ def with_naive(
         with located(f"The naive algorithm of step {step!r}"):
             chosen = _found_or_added(wanted, marked[step], define)
         for name, algorithm in marked[step].items():
-            marked[step][name] = replace(algorithm, naive=name == chosen)  # type: ignore[type-var]
+            marked[step][name] = replace(algorithm, naive=name == chosen)
     return marked
 
 
 def _found_or_added(wanted: object, algorithms: dict[str, D], define: Callable[[Any], D]) -> str:
-    if isinstance(wanted, str):
-        for name in (wanted, *algorithms):
-            if name in algorithms and name.replace("_", "").casefold() == wanted.replace("_", "").casefold():
-                return name
-        if wanted.lower() not in _NOTHING:
-            raise unknown("algorithm", wanted, algorithms)
+    if isinstance(wanted, str) and wanted in algorithms:
+        return wanted
+    if isinstance(wanted, str) and wanted.lower() not in _NOTHING:
+        raise unknown("algorithm", wanted, algorithms)
     new = define(wanted)
     for name, old in algorithms.items():
         # A step's only algorithm stays regular: its untuned form is added as the baseline.
@@ -132,7 +125,9 @@ def new_name(stem: str, taken: Collection[str]) -> str:
 
 def space_of(steps: Mapping[str, Mapping[str, Defined]]) -> Space:
     def algorithm(name: str, defined: Defined) -> Algorithm:
-        hyperparameters = (searched.hyperparameter(key) for key, searched in defined.searched.items())
+        hyperparameters = (
+            Hyperparameter(key, tuple(own.by_cell), own.range) for key, own in defined.searched.items()
+        )
         return Algorithm(name, tuple(hyperparameters), defined.naive)
 
     if not steps:

@@ -14,14 +14,13 @@ import numpy as np
 from pipequant.errors import PipequantError
 from pipequant.evaluators.imports import find, name_of
 from pipequant.hashing import code_digest, is_users
-from pipequant.notes import note
 
 _LARGEST_ARRAY = 10_000
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _signature: Callable[[Any], inspect.Signature] = lru_cache(inspect.signature)
 
 _unnamed: dict[str, Any] = {}
-"""What this process has encoded but JSON can't rebuild (lambdas, local classes), by digest."""
+"""The user's code and objects that this process has encoded, by digest."""
 _digest_before_run: dict[str, str] = {}
 
 
@@ -109,26 +108,16 @@ def excuse_changes(encoded: Any) -> None:
 
 
 def decode(stored: Any) -> Any:
-    """The inverse of `encode`. It imports the modules that `stored` names."""
-    if isinstance(stored, list):
-        return [decode(value) for value in stored]
-    if not isinstance(stored, dict):
-        return stored
+    """The inverse of `encode`, where that has met none of the user's code. It imports what `stored` names."""
     match stored:
+        case None | int() | float() | str():
+            return stored
+        case list():
+            return [decode(value) for value in stored]
         case {"use": kind, "parameters": parameters}:
             return _instance(decode(kind), parameters, stored.get("output"))
-        case {"code": code} if code in _unnamed:
-            return _unnamed[code]
-        case {"ref": name} if not name.startswith("__main__."):
-            found = find(name)
-            if "code" in stored and code_digest(found) != stored["code"]:
-                note(f"The code of {name} has changed since the table was filled; the present code is used.")
-            return found
-        case {"ref": name} | {"unnamed": name}:
-            raise PipequantError(
-                f"The table's pipeline uses {name}, which existed only in the process that filled the table. "
-                "Pass the pipeline itself, or move that code into a module."
-            )
+        case {"ref": name}:
+            return find(name)
         case {"float": text}:
             return float(text)
         case {"array": values, "dtype": dtype}:

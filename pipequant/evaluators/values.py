@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.evaluators.distributions import is_distribution, range_of
 from pipequant.evaluators.imports import find
 from pipequant.evaluators.serialization import digest, label
-from pipequant.space import Hyperparameter, Range, Value, cell_for, cells
+from pipequant.notes import note
+from pipequant.space import Range, Value, cell_for, cells
 
 MAX_VALUES = 100_000
 _RANGE_KEYS = ("low", "high", "log", "count")
+_TAIL = 0.005
+"""The share that is cut off a distribution's unbounded side."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,9 @@ class Searched:
     def inside(self, name: str) -> Searched:
         return replace(self, path=f"{name}__{self.path}")
 
-    def hyperparameter(self, name: str) -> Hyperparameter:
-        return Hyperparameter(name, tuple(self.by_cell), self.range)
+    @property
+    def first(self) -> Any:
+        return self.range.low if self.range else self.values[0]
 
 
 @contextmanager
@@ -93,7 +97,7 @@ def searched_values(
     as_tuple = isinstance(default, tuple)
     if isinstance(value, Range):
         return Searched(name, range=value)
-    if is_distribution(value):
+    if hasattr(value, "rvs"):
         return Searched(name, range=range_of(name, value))
     if isinstance(value, Mapping):
         return _range(name, value) if "low" in value or "high" in value else None
@@ -111,9 +115,8 @@ def _range(name: str, table: Mapping[str, Any]) -> Searched:
         if key not in _RANGE_KEYS:
             raise unknown("key of a range:", key, _RANGE_KEYS)
     low, high, log, count = (table.get(key) for key in _RANGE_KEYS)
-    if not (_is_number(low) and _is_number(high) and low < high):  # type: ignore[operator]
+    if not (_is_number(low) and _is_number(high) and low < high):
         raise PipequantError("A range needs two finite numbers, `low` below `high`.")
-    assert low is not None and high is not None
     if not isinstance(log, bool | None) or (log and low <= 0):
         raise PipequantError("`log` is true or false, and a logarithmic range needs `low` above 0.")
     integer = isinstance(low, int) and isinstance(high, int)
@@ -125,5 +128,39 @@ def _range(name: str, table: Mapping[str, Any]) -> Searched:
     return Searched(name, tuple(round(value) if integer else float(f"{value:.12g}") for value in points))
 
 
-def _is_number(value: Any) -> bool:
+def range_of(name: str, distribution: Any) -> Range:
+    """For one of SciPy's distributions, as RandomizedSearchCV takes them, a range that every searcher can draw from.
+
+    Exact for uniform, loguniform and randint. Others keep their bulk, on the scale that centres their median.
+    """
+    ends = zip(distribution.support(), distribution.ppf([_TAIL, 1 - _TAIL]), strict=True)
+    low, high = (float(end if math.isfinite(end) else inner) for end, inner in ends)
+    if not (math.isfinite(low) and math.isfinite(high)):
+        raise PipequantError(f"The distribution of {name!r} is not valid. Check its parameters.")
+    family = getattr(distribution, "dist", distribution).name
+    is_whole = hasattr(distribution, "pmf")
+    if family in ("uniform", "randint", "loguniform", "reciprocal"):
+        log = family in ("loguniform", "reciprocal")
+    else:
+        low = low if is_whole or low else float(distribution.ppf(_TAIL))
+        geometric, arithmetic = distribution.cdf([math.sqrt(abs(low * high)), (low + high) / 2])
+        log = bool(low > 0 and abs(geometric - 0.5) < abs(arithmetic - 0.5))
+        scale = "a logarithmic" if log else "an even"
+        note(f"{name} is searched from {low:.3g} to {high:.3g} on {scale} scale, in place of {family}.")
+    return Range(int(low), int(high), log, True) if is_whole else Range(low, high, log)
+
+
+def spanning(name: str, given: Sequence[Range | list[Any]]) -> Range:
+    """One range for a parameter that several dictionaries give ranges or numbers."""
+    ranges = [part for part in given if isinstance(part, Range)]
+    ends = [end for part in given for end in ((part.low, part.high) if isinstance(part, Range) else part)]
+    if not all(isinstance(end, Real) for end in ends):
+        raise PipequantError(
+            f"{name!r} is a distribution in one dictionary and no number in another. List its values."
+        )
+    integer = all(span.integer for span in ranges) and all(isinstance(end, Integral) for end in ends)
+    return Range(min(ends), max(ends), all(span.log for span in ranges) and min(ends) > 0, integer)
+
+
+def _is_number(value: Any) -> TypeGuard[float]:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)

@@ -96,21 +96,16 @@ class Evaluator(Protocol):
     """Whether it fits estimators. If not, it calls functions, which may cost money, and keeps their outputs."""
     pipeline: Any
     """What a table that stays in memory keeps, to build its configurations."""
+    space: Space
+    configurations: Callable[[], Iterator[Configuration]]
+    """The grid: the space's configurations, or a part of them."""
+    size: int
+    """The number of `configurations`."""
 
     @property
     def spent(self) -> float:
         """The money that this run has really paid, if the evaluator counts it."""
         return 0.0
-
-    @property
-    def space(self) -> Space: ...
-
-    @property
-    def size(self) -> int:
-        """The number of `configurations`."""
-
-    def configurations(self) -> Iterator[Configuration]:
-        """The grid: the space's configurations, or a part of them."""
 
     def siblings(self, configuration: Configuration) -> Iterable[Configuration]:
         """Those that cost next to nothing more when they are evaluated together with this one."""

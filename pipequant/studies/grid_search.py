@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from typing import Any, Self
 
@@ -100,34 +99,25 @@ class GridSearchCV(model_selection.GridSearchCV):
         cv = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         self.n_splits_ = cv.get_n_splits(X, y, **routed.splitter.split)
         splits = list(cv.split(X, y, **routed.splitter.split))
-        if len(splits) != self.n_splits_:
-            raise ValueError(
-                "cv.split and cv.get_n_splits return inconsistent results. "
-                f"Expected {self.n_splits_} splits, got {len(splits)}"
-            )
-        if not (candidates and splits):
-            raise ValueError("No fits were performed. Was the CV iterator empty? Were there no candidates?")
-
-        fit_and_score = partial(
-            _validation._fit_and_score,
-            scorer=scorers,
-            verbose=0,
-            fit_params=routed.estimator.fit,
-            score_params=routed.scorer.score,
-            return_train_score=self.return_train_score,
-            return_times=True,
-            error_score=self.error_score,
-        )
+        if not (candidates and splits) or len(splits) != self.n_splits_:
+            return super().fit(X, y, **params)  # which raises, in the words that users know
 
         def by_scikit_learn(pairs: list[Pair]) -> Results:
             calls = (
-                delayed(fit_and_score)(
+                delayed(_validation._fit_and_score)(
                     clone(self.estimator),
                     X,
                     y,
                     train=splits[n][0],
                     test=splits[n][1],
                     parameters=candidates[at],
+                    scorer=scorers,
+                    verbose=0,
+                    fit_params=routed.estimator.fit,
+                    score_params=routed.scorer.score,
+                    return_train_score=self.return_train_score,
+                    return_times=True,
+                    error_score=self.error_score,
                 )
                 for at, n in pairs
             )

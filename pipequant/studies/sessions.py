@@ -1,10 +1,14 @@
 """Opens the session of `grid`, `search` or `estimate`, with the evaluator that suits the pipeline."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from pipequant.errors import PipequantError
-from pipequant.evaluators.functions.loading import PER_EXAMPLE_OPTIONS, function_evaluator
+from pipequant.evaluators.files import find_file, read_file
+from pipequant.evaluators.functions.evaluator import FunctionEvaluator
+from pipequant.evaluators.functions.per_example import PerExampleEvaluator
+from pipequant.evaluators.functions.pipeline import read_pipeline
 from pipequant.garbage import collector_paused
 from pipequant.run.evaluator import Evaluator
 from pipequant.run.session import Session
@@ -12,6 +16,9 @@ from pipequant.run.settings import PipelineOptions, checked
 from pipequant.table.writing import check_output
 
 MAX_CONFIGURATIONS = 1_000_000
+_PER_EXAMPLE_OPTIONS = ("concurrency", "retries", "max_cost")
+_FUNCTION_OPTIONS = ("repeats", "per_example", *_PER_EXAMPLE_OPTIONS)
+_FILE_OPTIONS = ("objective", "maximize", "version", *_FUNCTION_OPTIONS)
 
 
 def open_session(
@@ -27,25 +34,46 @@ def open_session(
     options = checked(options)
     if out := options.get("out"):
         check_output(out, force=True, inputs=[pipeline, *_sources(X), *_sources(options.get("test"))])
-    evaluator: Evaluator
-    if functions := function_evaluator(pipeline, X, y, options):
-        evaluator, options = functions, functions.options
-    else:
-        evaluator = _estimator_evaluator(pipeline, X, y, options)
+    evaluator, options = _evaluator(pipeline, X, y, options)
     if searcher is None:
         _check_grid(evaluator)
     return Session(evaluator, options, searcher, read_only)
 
 
-def _estimator_evaluator(pipeline: Any, X: Any, y: Any, options: PipelineOptions) -> Evaluator:
-    for name in filter(options.get, PER_EXAMPLE_OPTIONS):
-        raise PipequantError(f"{name} is for pipelines of functions. Give an objective, or leave it out.")
-    if "repeats" in options:
-        raise PipequantError("repeats goes with an objective. To repeat folds, pass cv=RepeatedKFold(...).")
+def _evaluator(pipeline: Any, X: Any, y: Any, options: Any) -> tuple[Evaluator, PipelineOptions]:
+    """A pipeline of functions has an objective. The options of its file give way to those of the call."""
+    if isinstance(pipeline, str | os.PathLike):
+        with read_file(find_file(os.fspath(pipeline))) as tables:
+            if isinstance(tables.get("objective"), str) or "objective" in options:
+                options = {name: tables.pop(name) for name in _FILE_OPTIONS if name in tables} | options
+                return _evaluator(tables, X, y, options)
+    if "objective" in options:
+        evaluator = _of_functions(pipeline, X, y, options)
+        return evaluator, evaluator.options
+    for name in filter(options.get, _FUNCTION_OPTIONS):
+        raise PipequantError(
+            f"{name} is for pipelines of functions, and goes with an objective. "
+            "For estimators, leave it out; cv=RepeatedKFold(...) repeats their folds."
+        )
     with collector_paused():
         from pipequant.evaluators.sklearn.evaluator import SklearnEvaluator
 
-    return SklearnEvaluator(pipeline, X, y, options)
+    return SklearnEvaluator(pipeline, X, y, options), options
+
+
+def _of_functions(steps: Any, data: Any, y: Any, options: PipelineOptions) -> FunctionEvaluator:
+    if y is not None:
+        raise PipequantError("With an objective, the data is one object. Pass (X, y) as a pair.")
+    if not isinstance(per_example := options.get("per_example", False), bool):
+        raise PipequantError(f"per_example is {per_example!r}. Write true or false, without quotes.")
+    if not per_example and (strays := [name for name in _PER_EXAMPLE_OPTIONS if name in options]):
+        raise PipequantError(
+            f"{strays[0]} goes with per_example=True, where a step gets one example at a time."
+        )
+    read = read_pipeline(
+        steps, options["objective"], options.get("naive") or {}, data is not None, per_example
+    )
+    return (PerExampleEvaluator if per_example else FunctionEvaluator)(read, data, options)
 
 
 def _sources(data: Any) -> list[Any]:

@@ -332,7 +332,7 @@ def test_on_dask():
 @pytest.mark.parametrize(
     ("pipeline", "options", "message"),
     [
-        ({"rte": [1], "optimizer": ["sgd"]}, {}, "Did you mean 'rate'"),
+        ({"rte": [1], "optimizer": ["sgd"]}, {}, "takes .rate, optimizer.*called with .rte="),
         ({"rate": [1]}, {}, "missing a required argument: 'optimizer'"),
         ({"rate": [1], "optimizer": "sgd"}, {"cv": 3}, "nothing is split"),
         ({"rate": [1], "optimizer": "sgd"}, {"repeats": 0}, "whole number"),

@@ -18,7 +18,6 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import all_estimators
 
 from pipequant.evaluators.sklearn import planner, private
-from pipequant.evaluators.sklearn.arguments import FitArguments
 from pipequant.evaluators.sklearn.shortcuts import family_of
 from pipequant.evaluators.sklearn.shortcuts.covered import COVERED
 
@@ -164,7 +163,7 @@ def drawn_fold(name, draw):
         y = np.unique(y, return_inverse=True)[1]
     fold = fold_of(draw.choice([X, X.round().clip(0), (X > 0).astype(float)]), y)
     if draw.random() < 0.2:
-        return replace(fold, arguments={"train": FitArguments(1.0 + np.arange(len(fold.train[1])) % 3)})
+        return replace(fold, weights=1.0 + np.arange(len(fold.train[1])) % 3)
     return fold
 
 

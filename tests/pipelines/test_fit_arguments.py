@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import sklearn
 from material import needs
-from planning import classes, numbers, scores_in
+from planning import classes, numbers, planned_rows, scores_in
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.cluster import DBSCAN, KMeans
 from sklearn.datasets import make_multilabel_classification
@@ -26,7 +26,7 @@ from sklearn.svm import SVC, LinearSVC
 import pipequant as pq
 from pipequant.evaluators.sklearn.arguments import FitArguments
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
-from pipequant.evaluators.sklearn.folds import Fold
+from pipequant.evaluators.sklearn.folds import Fold, Subset
 from pipequant.evaluators.sklearn.planner import Planner
 from pipequant.evaluators.sklearn.scores import Scores
 
@@ -58,10 +58,12 @@ class NoMixin(BaseEstimator):
 def rows_of(source, X, y, scoring=None, **fit_params):
     pipeline = load_pipeline(source)
     planner = Planner(pipeline, Scores(pipeline.task, scoring), predictions=True)
-    fold = Fold.cut(X, y, TRAIN, VALIDATION, arguments=FitArguments(None, fit_params))
+    fold = Fold.cut(
+        Subset(X, y, FitArguments(None, fit_params)), TRAIN, {"validation": VALIDATION, "train": TRAIN}
+    )
     configurations = list(pipeline.configurations())
     rows = sorted(
-        planner.evaluate(configurations, fold),
+        planned_rows(planner, configurations, fold),
         key=lambda row: configurations.index(pipeline.space.configuration(row)),
     )
     assert [row["failure"] for row in rows] == [None] * len(rows)
@@ -263,7 +265,7 @@ def test_a_grid_with_weights_and_a_scorer_that_returns_a_dict(tmp_path):
         ),
         (GridSearchCV(SVC(), {"C": [1, 2]}, refit=lambda results: 0), {}, "refit is a function"),
         (Pipeline(SCALED.steps, transform_input=["X_val"]), {}, "Leave transform_input out"),
-        (DBSCAN(), {}, "scores don't fit it"),
+        (DBSCAN(), {}, "lacks the method that the scoring calls"),
     ],
 )
 def test_what_cannot_work_is_refused_at_once(model, options, message):

@@ -12,12 +12,13 @@ from planning import classes, numbers
 from sklearn import model_selection
 from sklearn.base import clone
 from sklearn.cluster import KMeans
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge, SGDClassifier
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -93,6 +94,23 @@ def test_results_are_scikit_learns_and_come_from_the_table(estimator, values, da
 def test_groups_and_weights():
     fit_params = {"groups": np.arange(120) % 9, "sample_weight": 1.0 + np.arange(120) % 4}
     assert_same(LogisticRegression(), {"C": [0.01, 1.0]}, X, Y, fit_params, cv=model_selection.GroupKFold(3))
+
+
+def test_weights_reach_an_estimators_own_score():
+    weights = {"sample_weight": 1.0 + np.arange(120) % 4}
+    assert_same(PoissonRegressor(), {"alpha": [0.01, 1.0]}, X, np.exp(X[:, 0]).round(), weights)
+
+
+def test_arguments_that_no_step_takes_are_left_to_scikit_learn():
+    weights = 1.0 + np.arange(120) % 4 * 9
+    wrapped = TransformedTargetRegressor(make_pipeline(Ridge()))
+    assert_same(wrapped, {"regressor__ridge__alpha": [1, 99]}, *numbers(), {"ridge__sample_weight": weights})
+    with pytest.raises(ValueError, match="fits failed"):
+        pq.GridSearchCV(KNeighborsClassifier(), {"p": [1]}, refit=False).fit(X, Y, sample_weight=weights)
+
+
+def test_a_step_may_have_the_name_of_a_score():
+    assert_same(Pipeline([("accuracy", GaussianNB())]), {}, X, Y)
 
 
 @settings(max_examples=8)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from planning import classes, evaluated, fold_of, plain_losses, scores_in, unfitted
+from planning import Parts, classes, evaluated, fold_of, plain_losses, planned_rows, scores_in, unfitted
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
@@ -24,10 +24,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.svm import SVC
 
-from pipequant import PipequantError
+from pipequant import PipequantError, grid
 from pipequant.evaluators.sklearn import planner as planner_module
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
-from pipequant.evaluators.sklearn.folds import Fold
 from pipequant.evaluators.sklearn.planner import Planner
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.resources import shipped
@@ -119,7 +118,7 @@ def test_a_row_does_not_depend_on_its_batch(paper, data):
     pipeline, rows, fold = paper
     some = data.draw(st.permutations(rows))[: data.draw(st.integers(1, 8))]
     planner = Planner(pipeline, Scores(pipeline.task), seed=3)
-    again = list(planner.evaluate(map(pipeline.space.configuration, some), fold))
+    again = planned_rows(planner, map(pipeline.space.configuration, some), fold.fold)
     assert sorted(str(scores_in(row)) for row in again) == sorted(str(scores_in(row)) for row in some)
 
 
@@ -127,7 +126,7 @@ def test_a_row_does_not_depend_on_its_batch(paper, data):
 def test_test_rows_influence_no_other_score(paper, spoil):
     pipeline, rows, fold = paper
     X, y = fold.test
-    _, again = evaluated(pipeline, Fold(fold.train, fold.validation, (spoil(X), y[::-1])), seed=3)
+    _, again = evaluated(pipeline, Parts(fold.train, fold.validation, (spoil(X), y[::-1])), seed=3)
     for row, other in zip(rows, again, strict=True):
         assert row["test_loss"] != other["test_loss"] or row["learner"] == "nearest_neighbor"
         assert all(other[name] == value for name, value in scores_in(row).items() if "test_" not in name)
@@ -161,7 +160,7 @@ def test_a_sampler_changes_the_training_rows_only():
     fold = fold_of(*classes())
     pipeline, (row,) = evaluated({"sample": EverySecond(), "learner": GaussianNB()}, fold)
     X, y = fold.train
-    expected = plain_losses(GaussianNB(), Fold((X[::2], y[::2]), fold.validation, fold.test))
+    expected = plain_losses(GaussianNB(), Parts((X[::2], y[::2]), fold.validation, fold.test))
     assert (row["loss"], row["test_loss"]) == pytest.approx((expected["loss"], expected["test_loss"]))
     assert pipeline.fit(row, X, y).score(X, y) == pytest.approx(1 - row["train_misclassification"])
 
@@ -220,7 +219,7 @@ def test_folds_share_nothing():
     pipeline = load_pipeline({"scale": StandardScaler(), "learner": GaussianNB()})
     planner = Planner(pipeline, Scores(pipeline.task))
     for fold in (fold_of(*classes(seed=1)), fold_of(*classes(seed=2))):
-        (row,) = planner.evaluate(pipeline.configurations(), fold)
+        (row,) = planned_rows(planner, pipeline.configurations(), fold.fold)
         assert row["loss"] == pytest.approx(plain_losses(unfitted(pipeline, row), fold)["loss"])
 
 
@@ -303,6 +302,5 @@ def test_global_generators_are_seeded_for_each_fit_and_handed_back():
 
 
 def test_a_step_named_like_a_score_is_refused():
-    pipeline = load_pipeline({"brier": GaussianNB()})
-    with pytest.raises(PipequantError, match="Rename it"):
-        Planner(pipeline, Scores(pipeline.task))
+    with pytest.raises(PipequantError, match="two columns named 'brier'"):
+        grid({"brier": GaussianNB()}, *classes(), jobs=1)

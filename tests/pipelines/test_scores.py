@@ -14,10 +14,9 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
-from pipequant import PipequantError
 from pipequant.evaluators.sklearn.answers import Answers
 from pipequant.evaluators.sklearn.arguments import FitArguments
-from pipequant.evaluators.sklearn.folds import Truth
+from pipequant.evaluators.sklearn.folds import Subset
 from pipequant.evaluators.sklearn.metrics import built_in_scores
 from pipequant.evaluators.sklearn.scores import Scores
 
@@ -37,7 +36,7 @@ def test_classification_scores(seed, count, rows, is_certain, lacks_a_class, is_
         probabilities = np.eye(len(known))[probabilities.argmax(axis=1)]
     weights = generator.permutation(rows) % 4 + (rows == 1) if is_weighted else None
     weighted = {"sample_weight": weights}
-    scores = built_in_scores(Truth(y, FitArguments(weights)), Answers(probabilities, known))
+    scores = built_in_scores(Subset(None, y, FitArguments(weights)), Answers(probabilities, known))
     labels = np.union1d(known, y)
     if len(labels) == 1:
         labels = names
@@ -69,7 +68,7 @@ def test_regression_scores(seed, shape, is_constant, is_weighted):
     predictions = np.stack([y, generator.normal(size=shape)])
     weights = generator.permutation(20) % 4 if is_weighted else None
     for predicted in predictions:
-        assert built_in_scores(Truth(y, FitArguments(weights)), Answers(predicted)) == pytest.approx(
+        assert built_in_scores(Subset(None, y, FitArguments(weights)), Answers(predicted)) == pytest.approx(
             {
                 "loss": metrics.mean_squared_error(y, predicted, sample_weight=weights),
                 "rmse": metrics.root_mean_squared_error(y, predicted, sample_weight=weights),
@@ -185,9 +184,9 @@ def test_scorers_become_maximised_columns_and_the_first_is_the_metric():
     [
         ("acuracy", "Did you mean 'accuracy'"),
         (metrics.accuracy_score, "make_scorer"),
-        (3, "no scorer"),
+        (3, "Got 3"),
     ],
 )
 def test_bad_scoring_is_refused(scoring, message):
-    with pytest.raises(PipequantError, match=message):
+    with pytest.raises(ValueError, match=message):
         Scores("classification", scoring)

@@ -41,7 +41,6 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pipequant.evaluators.sklearn import planner, private
-from pipequant.evaluators.sklearn.arguments import FitArguments
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.evaluators.sklearn.shortcuts import boosting_libraries, ensembles, kernels, trees
@@ -56,7 +55,7 @@ def check(steps, X, y, *, within=1e-12, plain=(), scoring=None, weights=None):
     """Compare with the plain path. `plain` names the plain functions that the shortcuts may still call."""
     fold = fold_of(X, y)
     if weights is not None:
-        fold = replace(fold, arguments={"train": FitArguments(weights[: len(fold.train[1])])})
+        fold = replace(fold, weights=weights[: len(fold.train[1])])
     pipeline, expected = evaluated(steps, fold, scoring, shortcuts=False, predictions=True)
     with pytest.MonkeyPatch.context() as patch:
         for name in {"predict_plainly", "transform_plainly"} - set(plain):
@@ -407,7 +406,7 @@ def test_texts_are_tokenised_once_for_all_folds_of_a_run_and_afresh_in_the_next(
         SEEN.clear()
         run = planner.Planner(pipeline, Scores(pipeline.task))
         for fold in (fold_of(X, y), fold_of(X[::-1], y[::-1])):
-            assert next(run.evaluate(pipeline.configurations(), fold))["failure"] is None
+            assert next(run.evaluate(pipeline.configurations(), fold.fold)).columns["failure"] is None
         assert sorted(SEEN) == sorted(X)
 
 

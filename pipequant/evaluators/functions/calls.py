@@ -73,14 +73,11 @@ class Plan:
     """The table's own, if the workers can reach it."""
     shared_store: StepStore
     """Serves all tables, and holds only the outputs of steps that have a version."""
+    per_example: bool
     afresh: bool
     force: bool
     retried: Callable[[Call, Attempt], tuple[Kept, Any]] | None
     """Only where a call gets one example: makes the attempt in its turn, and again if it fails."""
-
-    @property
-    def per_example(self) -> bool:
-        return self.retried is not None
 
 
 class Call:

@@ -17,13 +17,14 @@ from pipequant.evaluators.functions.gathering import Gatherer
 from pipequant.evaluators.functions.pipeline import DATA, OBJECTIVE, FunctionPipeline
 from pipequant.evaluators.functions.results import EPOCH
 from pipequant.evaluators.functions.retrying import Retrier
+from pipequant.evaluators.grammar import space_of
 from pipequant.evaluators.serialization import encode, excuse_changes
 from pipequant.hashing import code_digest
 from pipequant.run.backlog import Backlog, chunks
 from pipequant.run.batches import run_stage
 from pipequant.run.evaluator import Batch, Evaluator, Scored, Stage
 from pipequant.run.settings import PipelineOptions, tag_of, vouched, whole_number
-from pipequant.space import Configuration, Space
+from pipequant.space import Configuration
 from pipequant.table.metadata import DatasetFacts, Evaluated, FoldKind, Metadata
 from pipequant.table.metrics import direction, higher_is_better
 from pipequant.table.step_store import StepStore
@@ -48,6 +49,8 @@ class FunctionEvaluator(Evaluator):
                 f"{name} is for scikit-learn pipelines. With an objective nothing is split or fitted: leave it out."
             )
         self.pipeline, self.options, self._data = pipeline, options, _named(data, options.get("name"))
+        self.space = space_of(pipeline.steps)
+        self.size, self.configurations = self.space.size, self.space.configurations
         self._seeds = whole_number("repeats", options.get("repeats", 1), 1, MAX_REPEATS)
         functions = pipeline.functions.values()
         values = [
@@ -55,7 +58,7 @@ class FunctionEvaluator(Evaluator):
         ]
         objects = [value for value in values if not isinstance(value, DATA)]
         self._encoded = encode([*(own.function for own in functions), *objects])
-        tags = vouched(options, pipeline.space)
+        tags = vouched(options, self.space)
         self._versions = {f"{step}.{name}": tag for step in tags for name, tag in tags[step].items()}
         if (version := tag_of(options, OBJECTIVE)) is not None:
             self._versions[OBJECTIVE] = version
@@ -66,17 +69,6 @@ class FunctionEvaluator(Evaluator):
         self._plans: dict[bool, tuple[Plan, Parcel]] = {}
         """By whether it serves a check."""
         self._gatherers: dict[str, Gatherer] = {}
-
-    @property
-    def space(self) -> Space:
-        return self.pipeline.space
-
-    @property
-    def size(self) -> int:
-        return self.space.size
-
-    def configurations(self) -> Iterator[Configuration]:
-        return self.space.configurations()
 
     def load(self, stored: Metadata | None) -> dict[str, int | None]:
         self._continue(stored)
@@ -142,6 +134,7 @@ class FunctionEvaluator(Evaluator):
                 is_depth_first=type(workers) is InProcess,
                 store=None if workers.remote or backlog.folder is None else StepStore(backlog.folder),
                 shared_store=StepStore(cache_file().parent),
+                per_example=self.retrier is not None,
                 afresh=backlog.afresh,
                 force=bool(self.options.get("force")),
                 retried=self.retrier.retried if self.retrier else None,

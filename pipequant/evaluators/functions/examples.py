@@ -32,12 +32,7 @@ def read_examples(data: Any, stored: DatasetFacts) -> tuple[list[Example], Datas
     for name, value in _by_name(data).items():
         digest = code_digest(value, with_state=True)
         copies[digest] += 1
-        try:
-            example = Example(name, key_of(digest, copies[digest]), cloudpickle.dumps(value))
-        except Exception as problem:
-            raise PipequantError(
-                f"Example {name!r} can't be pickled ({problem}). Give plain data."
-            ) from problem
+        example = Example(name, key_of(digest, copies[digest]), cloudpickle.dumps(value))
         by_mark[key_of(name, example.key)[:_MARK_LENGTH]] = example
     if not by_mark:
         raise PipequantError("There are no examples. Give at least one.")

@@ -197,9 +197,13 @@ def _with_costs(call: Call, columns: Columns) -> Columns:
 
 
 def _text_of(output: object) -> str:
-    """Text as it is, and other data as JSON if it can be."""
+    """Dicts and lists as JSON if they can be, and all else as it prints."""
     try:
-        text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False, default=repr)
+        text = (
+            json.dumps(output, ensure_ascii=False, default=repr)
+            if isinstance(output, dict | list | tuple)
+            else str(output)
+        )
     except (TypeError, ValueError):
         text = repr(output)
     return text[:_LONGEST_TEXT].encode(errors="backslashreplace").decode()

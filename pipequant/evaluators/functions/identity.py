@@ -35,7 +35,8 @@ class Identity:
     def of(cls, function: Callable[..., Any]) -> Identity:
         code = digest(function)
         texts = sorted(_texts_named_by(function) - _texts_from_runs)
-        return cls(name_of(function), code, tuple(texts), code)
+        inner = function.func if isinstance(function, partial) else function
+        return cls(getattr(inner, "__name__", type(inner).__name__), code, tuple(texts), code)
 
     def is_edit_of(self, stored: Identity) -> bool:
         """A further text is no edit, so that a further prompt costs only its own rows."""
@@ -52,11 +53,6 @@ class Identity:
     def excuse_new_texts(self, function: Callable[..., Any]) -> None:
         """Call this when the run has ended."""
         _texts_from_runs.update(_texts_named_by(function) - set(self.texts))
-
-
-def name_of(function: Callable[..., Any]) -> str:
-    inner = function.func if isinstance(function, partial) else function
-    return getattr(inner, "__name__", type(inner).__name__)
 
 
 def _texts_named_by(function: Callable[..., Any]) -> set[str]:

@@ -9,14 +9,21 @@ from functools import cached_property, partial
 from pathlib import PurePath
 from typing import Any
 
-from pipequant.errors import PipequantError, unknown
-from pipequant.evaluators.functions.identity import Identity, name_of
-from pipequant.evaluators.grammar import PASSTHROUGH, new_name, read_entry, read_steps, space_of, with_naive
+from pipequant.errors import PipequantError
+from pipequant.evaluators.functions.identity import Identity
+from pipequant.evaluators.grammar import (
+    PASSTHROUGH,
+    Defined,
+    new_name,
+    read_entry,
+    read_steps,
+    with_naive,
+)
 from pipequant.evaluators.imports import find
 from pipequant.evaluators.serialization import digest
-from pipequant.evaluators.values import Searched, located, plain_value, searched_values
+from pipequant.evaluators.values import located, plain_value, searched_values
 from pipequant.notes import note
-from pipequant.space import Configuration, Space, Value, column_name
+from pipequant.space import Configuration, Value, column_name
 
 OBJECTIVE = "objective"
 """Also the name of a flat space's one step."""
@@ -25,16 +32,14 @@ DATA = int | float | str | list | tuple | dict | set | PurePath | None
 
 
 @dataclass(frozen=True)
-class Function:
+class Function(Defined):
     """One algorithm: a function, and its fixed and searched keywords. Without a function, it passes its input on."""
 
     function: Callable[..., Any] | None
     fixed: dict[str, Any] = field(default_factory=dict)
-    searched: dict[str, Searched] = field(default_factory=dict)
     seeded: tuple[str, ...] = ()
     """The parameters that get the run's seed."""
     takes_example: bool = False
-    naive: bool = False
     source: Identity | None = None
 
     @property
@@ -68,10 +73,6 @@ class FunctionPipeline:
     steps: dict[str, dict[str, Function]]
     objective: Function | None
     """None in a flat space, whose one step is the objective."""
-
-    @cached_property
-    def space(self) -> Space:
-        return space_of(self.steps)
 
     @property
     def functions(self) -> dict[str, Function]:
@@ -115,17 +116,13 @@ class FunctionPipeline:
         return step, f"{step}.{name}", function, cells
 
     def to_json(self) -> dict[str, Any]:
-        """For people: no code is ever run from a table's names."""
-        steps = [
-            {"name": step, "algorithms": [{"name": name, "function": own[name].stem} for name in own]}
-            for step, own in self.steps.items()
-        ]
+        """No code is ever run from a table's names."""
         identities = {
             name: asdict(function.source) for name, function in self.functions.items() if function.source
         }
         return {
             "objective": self.objective and self.objective.stem,
-            "functions": steps,
+            "functions": list(self.steps),
             "identities": identities,
         }
 
@@ -139,8 +136,6 @@ def read_pipeline(
             "To score a scikit-learn pipeline in a way of your own, pass scoring=."
         )
     objective = find(objective) if isinstance(objective, str) else objective
-    if not callable(objective):
-        raise PipequantError(f"The objective is {objective!r}. Give a function.")
     is_steps = all(map(_is_step, source.values())) and not source.keys() <= _defaults(objective).keys()
     with located("The objective"):
         judge = _function(
@@ -195,23 +190,19 @@ def _function(
         objects := {name: fixed.pop(name) for name in list(fixed) if not isinstance(fixed[name], DATA)}
     ):
         function = partial(function, **objects)
-    return Function(function, fixed, searched, seeded, takes_example, source=Identity.of(function))
+    return Function(function, fixed, seeded, takes_example, Identity.of(function), searched=searched)
 
 
 def _check_call(function: Callable[..., Any], has_input: bool, keywords: list[str]) -> None:
     if (signature := _signature(function)) is None:
         return
-    name, parameters = name_of(function), signature.parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for keyword in set(keywords) - parameters.keys():
-            raise unknown(f"parameter of {name}:", keyword, list(parameters)[has_input:])
     inputs = ["input"] if has_input else []
     try:
         signature.bind(*inputs, **dict.fromkeys(keywords))
     except TypeError as problem:
         call = ", ".join([*inputs, *(f"{keyword}=..." for keyword in keywords)])
         raise PipequantError(
-            f"It is called as {name}({call}): {problem}. Mend the function or its values."
+            f"It takes {signature} and is called with ({call}): {problem}. Mend the function or its values."
         ) from problem
 
 

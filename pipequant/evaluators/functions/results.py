@@ -28,7 +28,7 @@ def read_result(value: Any, metric: str) -> dict[str, Any]:
                 f"A result can't be named {name!r}. Put scores per example under a name: {{'score': scores}}."
             )
         columns[name], keys[name] = _entry(name, entry)
-    if not _is_numeric(next((columns[name] for name in columns if name != EPOCH), None)):
+    if not isinstance(next((columns[name] for name in columns if name != EPOCH), None), float | np.ndarray):
         raise PipequantError(
             f"It gave {' '.join(str(value).split())[:80]!r}. "
             "Return a number, or a dict whose first entry is the metric."
@@ -44,7 +44,7 @@ def _aligned(columns: dict[str, Any], keys: dict[str, list[str] | None]) -> dict
     for name, own in keys.items():
         if own and own != examples:
             aligned = list(map(dict(zip(own, columns[name], strict=True)).get, examples))
-            columns[name] = np.array(aligned, float) if _is_numeric(columns[name]) else aligned
+            columns[name] = np.array(aligned, float) if isinstance(columns[name], np.ndarray) else aligned
         elif len(columns[name]) != len(examples):
             raise PipequantError(
                 f"{name!r} has {len(columns[name]):,} values for {len(examples):,} examples. "
@@ -139,7 +139,3 @@ def _entry(name: str, value: Any) -> tuple[Any, list[str] | None]:
     except (TypeError, ValueError):
         raise PipequantError(f"{name!r} is a {type(value).__name__}. Give numbers or text.") from None
     return numbers if numbers.ndim else float(numbers), keys
-
-
-def _is_numeric(column: Any) -> bool:
-    return isinstance(column, float | np.ndarray)

@@ -25,18 +25,13 @@ class FitArguments:
     """Named as for `GridSearchCV.fit`: `step__name` is for that step, and a bare name for the learner."""
 
     def __init__(self, weights: Any = None, fit_params: Mapping[str, Any] | None = None) -> None:
-        if not isinstance(fit_params, Mapping | None):
-            raise PipequantError("fit_params must map names to values, as in fit_params={'eval_set': [...]}.")
-        self.named = {name: each for name, each in (fit_params or {}).items() if each is not None}
+        self.named = {name: value for name, value in dict(fit_params or {}).items() if value is not None}
         if "groups" in self.named and not get_config()["enable_metadata_routing"]:
             raise PipequantError("Groups decide the splits. Pass them as groups=, not in fit_params.")
         if weights is not None:
             if WEIGHT in self.named:
                 raise PipequantError("sample_weight is given twice. Take it out of fit_params.")
             self.named[WEIGHT] = weights
-
-    def __bool__(self) -> bool:
-        return bool(self.named)
 
     @property
     def weights(self) -> np.ndarray | None:
@@ -49,13 +44,11 @@ class FitArguments:
 
     def for_fit(self, estimator: Any, addresses: tuple[str, ...]) -> dict[str, Any]:
         """The arguments of an estimator that answers to these prefixes, of which "" is the learner's."""
-        if not self.named:
-            return {}
         if (requested := self._requested(estimator, "fit")) is not None:
             return requested
         mine = {}
         for key, value in self.named.items():
-            prefix = max((each for each in addresses if key.startswith(each)), key=len, default=None)
+            prefix = max((address for address in addresses if key.startswith(address)), key=len, default=None)
             if prefix is not None and (prefix or "__" not in key):
                 mine[key.removeprefix(prefix)] = value
         if WEIGHT in self.named and "" in addresses and not takes_weights(estimator):
@@ -63,13 +56,13 @@ class FitArguments:
         return mine
 
     def for_scorer(self, scorer: Any, is_weighted: bool) -> dict[str, Any]:
-        if self.named and (requested := self._requested(scorer, "score")) is not None:
+        if (requested := self._requested(scorer, "score")) is not None:
             return requested
         return {WEIGHT: self.named[WEIGHT]} if is_weighted and WEIGHT in self.named else {}
 
     def _requested(self, consumer: Any, method: str) -> dict[str, Any] | None:
         """What scikit-learn's metadata routing gives it; None if that is off, or its requests are not set."""
-        if get_config()["enable_metadata_routing"]:
+        if self.named and get_config()["enable_metadata_routing"]:
             mapping = MethodMapping().add(caller="fit", callee=method)
             router = MetadataRouter(owner="pipequant").add(it=consumer, method_mapping=mapping)
             with suppress(UnsetMetadataPassedError):
@@ -83,7 +76,7 @@ def takes_weights(estimator: Any) -> bool:
 
 def at_rows(arguments: Mapping[str, Any], rows: np.ndarray, total: int | None) -> dict[str, Any]:
     """As in scikit-learn, an argument that is as long as the data holds one value per row."""
-    return {name: taken(each, rows) if count(each) == total else each for name, each in arguments.items()}
+    return {name: taken(value, rows) if count(value) == total else value for name, value in arguments.items()}
 
 
 def taken(data: Any, rows: np.ndarray) -> Any:

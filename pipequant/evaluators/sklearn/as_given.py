@@ -20,8 +20,8 @@ from pipequant.data.fingerprints import fingerprint
 from pipequant.data.recipe import DataRecipe, Kind
 from pipequant.data.splits import Splits
 from pipequant.errors import PipequantError
-from pipequant.evaluators.sklearn.arguments import WEIGHT, count
-from pipequant.evaluators.sklearn.definitions.checks import learners_of
+from pipequant.evaluators.sklearn.arguments import WEIGHT, FitArguments, count, takes_weights
+from pipequant.evaluators.sklearn.definitions.checks import check_arguments, learners_of
 from pipequant.evaluators.sklearn.definitions.definition import is_chain
 from pipequant.evaluators.sklearn.definitions.param_grid import parts_of
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
@@ -29,6 +29,7 @@ from pipequant.evaluators.sklearn.evaluator import SklearnEvaluator
 from pipequant.evaluators.sklearn.learners import library_of
 from pipequant.evaluators.sklearn.loading import with_defaults
 from pipequant.evaluators.sklearn.scores import Scores
+from pipequant.run.layout import table_schema
 from pipequant.run.settings import PipelineOptions
 from pipequant.space import Configuration
 from pipequant.table.metadata import Metadata
@@ -58,16 +59,23 @@ class AsGivenEvaluator(SklearnEvaluator):
         if isinstance(search.estimator, Chain) and not is_chain(search.estimator):
             raise PipequantError("A subclass of Pipeline may fit its steps in a way of its own.")
         pipeline = load_pipeline(search)
-        learners = list(learners_of(pipeline.steps).values())
+        learners = learners_of(pipeline.steps)
         fit_params = {name: value for name, value in params.items() if is_routed or name != "groups"}
         options = with_defaults({**options, "fit_params": fit_params}, search)
         if search.scoring is None:
             options["scoring"] = check_scoring(search.estimator)
-            if all(map(_has_usual_score, learners)) and not (is_routed and params):
+            if all(map(_has_usual_score, learners.values())) and not (is_routed and params):
                 options["scoring"] = _SCORE_METHODS.get(pipeline.task, options["scoring"])
         scores = Scores(pipeline.task, options["scoring"], search.refit, calibrates=False)
-        if not all(map(scores.can_score, learners)):
-            raise PipequantError("A learner lacks the method that the scoring calls.")
+        scores.check_learners(learners)
+        if (
+            not is_routed
+            and fit_params.get(WEIGHT) is not None
+            and not all(map(takes_weights, learners.values()))
+        ):
+            raise PipequantError("A learner takes no sample_weight.")
+        check_arguments(pipeline.steps, FitArguments(None, fit_params))
+        table_schema(pipeline.space, dict.fromkeys(scores.columns, float))  # refuses names that clash
         self._start(pipeline, scores, options)
         self._training_rows = "all" if search.return_train_score else "none"
         self.dataset = _dataset(X, y, params.get("groups"), options["sample_weight"])
@@ -90,7 +98,7 @@ class AsGivenEvaluator(SklearnEvaluator):
 
     def score_columns(self, returned: Iterable[str] = ()) -> dict[Any, str]:
         """By each score's name its column; a lone score has None. `returned` are the keys of a function's dict."""
-        if isinstance(self._search.scoring, Mapping | list | tuple | set):
+        if isinstance(self._search.scoring, Mapping | list | tuple):
             return self._scores.column_of
         return {name: self._scores.column(name) for name in returned} or {
             None: next(iter(self._scores.column_of.values()))

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.utils.validation import check_is_fitted
 
 
 class WithProbabilities(CalibratedClassifierCV):
@@ -41,9 +40,7 @@ class WithProbabilities(CalibratedClassifierCV):
         return self
 
     def predict(self, X: Any) -> Any:
-        check_is_fitted(self)
         return self.estimator_.predict(X)
 
     def decision_function(self, X: Any) -> Any:
-        check_is_fitted(self)
         return self.estimator_.decision_function(X)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -16,20 +16,28 @@ from pipequant.data.examples import examples_of
 from pipequant.data.splits import Splits, make_splits
 from pipequant.evaluators.serialization import digest, encode, excuse_changes, has_users_code
 from pipequant.evaluators.sklearn.arguments import FitArguments
-from pipequant.evaluators.sklearn.baseline import constant_scores
-from pipequant.evaluators.sklearn.definitions.checks import check_arguments, check_scoring
+from pipequant.evaluators.sklearn.definitions.checks import check_arguments, learners_of
 from pipequant.evaluators.sklearn.definitions.param_grid import check_search
 from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.evaluators.sklearn.extraction import EXTRACTIONS_HELD, Extraction, Extractions, Prepared
-from pipequant.evaluators.sklearn.folds import Fold, TrainingRows
+from pipequant.evaluators.sklearn.folds import (
+    TEST,
+    TRAIN,
+    VALIDATION,
+    Fold,
+    Subset,
+    TrainingRows,
+    scored_training,
+)
 from pipequant.evaluators.sklearn.loading import facts_of, for_task, load_datasets, with_defaults
 from pipequant.evaluators.sklearn.planner import BATCH, Planner
 from pipequant.evaluators.sklearn.scores import Scores
+from pipequant.features.feature_cache import remembered
 from pipequant.features.preparation import check_suited
 from pipequant.run.backlog import Backlog, chunks
 from pipequant.run.batches import failing, run_stage
-from pipequant.run.evaluator import Batch, Outcome, Scored, Stage
+from pipequant.run.evaluator import Batch, Evaluator, Outcome, Scored, Stage
 from pipequant.run.settings import PipelineOptions, vouched
 from pipequant.space import Configuration
 from pipequant.table.metadata import DatasetFacts, Evaluated, Metadata
@@ -40,16 +48,16 @@ from pipequant.workers.parcels import Parcel
 _BATCHES_PER_WORKER = 6
 
 
-class SklearnEvaluator:
+class SklearnEvaluator(Evaluator):
     fits = True
-    spent = 0.0
 
     def __init__(self, pipeline: Any, X: Any, y: Any, options: PipelineOptions) -> None:
         check_search(pipeline)
         self._given, options = (X, y), with_defaults(options, pipeline)
         read = load_pipeline(pipeline, param_grid=options.get("param_grid"), naive=options.get("naive"))
         scores = Scores(read.task, options.get("scoring"), getattr(pipeline, "refit", None))
-        check_scoring(read.steps, scores)
+        if read.task == "unsupervised":
+            scores.check_learners(learners_of(read.steps))
         self._start(read, scores, options)
 
     def _start(self, pipeline: Pipeline, scores: Scores, options: PipelineOptions) -> None:
@@ -74,7 +82,7 @@ class SklearnEvaluator:
             self._scores.check_weighted()
         for first, dataset in product(self.pipeline.first_estimators(), datasets):
             check_suited(first, dataset)
-        if images := [each for each in datasets if each.kind == "images"]:
+        if images := [dataset for dataset in datasets if dataset.kind == "images"]:
             self.pipeline = self.pipeline.for_images(images[0].X[0])
         for given in datasets:
             before = stored.facts(given.name) if stored else DatasetFacts()
@@ -84,22 +92,17 @@ class SklearnEvaluator:
                 else None
             )
             splits = make_splits(given, task, options["cv"], options["test_size"], self._seed, kept)
-            self._add(for_task(given, task), splits, before.splits if kept == splits else None)
-            if kept == splits and not options.get("prune"):  # pruning may redefine the best configuration
-                self._facts[given.name] = replace(self._facts[given.name], importance=before.importance)
+            self._add(for_task(given, task), splits)
+            if kept == splits:  # pruning may redefine the best configuration, whose importance this is
+                importance = DatasetFacts().importance if options.get("prune") else before.importance
+                self._facts[given.name] = replace(
+                    self._facts[given.name], splits=before.splits, importance=importance
+                )
         return {name: len(splits.folds) for name, (_, splits) in self._data.items()}
 
-    def _add(self, dataset: Dataset, splits: Splits, as_stored: dict[str, Any] | None = None) -> None:
-        arguments = self._arguments(dataset)
+    def _add(self, dataset: Dataset, splits: Splits) -> None:
         self._data[dataset.name] = dataset, splits
-        self._facts[dataset.name] = replace(
-            facts_of(dataset, self.pipeline.task, splits),
-            fit_arguments=tuple(arguments.named),
-            splits=as_stored or splits.to_json(),
-            fold_kind="time_series" if "TimeSeriesSplit" in splits.splitter else "cross_validation",
-            validation_to_training=splits.validation_to_training,
-            constant=constant_scores(dataset, splits, self._scores, arguments),
-        )
+        self._facts[dataset.name] = facts_of(dataset, splits, self._scores, self._arguments(dataset))
 
     def examples(self, dataset: str) -> Examples | None:
         task = self.pipeline.task
@@ -126,7 +129,7 @@ class SklearnEvaluator:
             space=self.space,
             metric=metric,
             maximized=maximized,
-            pipeline=self.pipeline.to_json() | {"modules": None},
+            pipeline=self.pipeline.to_json(),
             datasets=self._facts,
             seed=self._seed,
         )
@@ -134,10 +137,11 @@ class SklearnEvaluator:
     def unvouched(self) -> list[tuple[str, str]]:
         scoring = encode([self._options.get("scoring"), self._options.get("fit_params")])
         return [
-            (step["name"], each["name"])
+            (step["name"], algorithm["name"])
             for step in self.pipeline.to_json()["steps"]
-            for each in step["algorithms"]
-            if has_users_code([each, scoring]) or not self.pipeline.is_pinned(step["name"], each["name"])
+            for algorithm in step["algorithms"]
+            if has_users_code([algorithm, scoring])
+            or not self.pipeline.is_pinned(step["name"], algorithm["name"])
         ]
 
     def outcomes(self, backlog: Backlog, workers: Workers) -> Generator[Scored]:
@@ -149,14 +153,13 @@ class SklearnEvaluator:
         if backlog.afresh or self._shared is None:  # a new planner has kept no fits
             vars(self).pop("_planner", None)
             self._shared = workers.pack((self._planner, sklearn.get_config()))
-        extractions = list(dict.fromkeys(self._extractions.of(each) for each, _ in backlog))
+        extractions = list(dict.fromkeys(self._extractions.of(configuration) for configuration, _ in backlog))
         for some in chunks(extractions, EXTRACTIONS_HELD):
             seconds = self._prepare(backlog, some, workers) * len(extractions) / len(some)
             yield Stage(self._shared, self._batches(backlog, some, workers.size), seconds)
 
     def close(self) -> None:
-        if self._shared:
-            excuse_changes(self.pipeline.to_json())
+        excuse_changes(self.pipeline.to_json())
 
     @cached_property
     def _planner(self) -> Planner:
@@ -174,22 +177,21 @@ class SklearnEvaluator:
     def _prepare(self, backlog: Backlog, extractions: Sequence[Extraction | None], workers: Workers) -> float:
         """Pack what these need, in place of older ones. Returns the seconds of extraction that went into it."""
         dataset, splits = self._data[backlog.dataset]
-        wanted = [(dataset.name, each) for each in extractions]
+        wanted = [(dataset.name, extraction) for extraction in extractions]
         older = [key for key in self._materials if key not in wanted and key[0] == dataset.name]
         kept = [*wanted, *reversed(older)][:EXTRACTIONS_HELD]
         self._materials = {key: material for key, material in self._materials.items() if key in kept}
-        lacking = [each for name, each in wanted if (name, each) not in self._materials]
-        prepared = self._extractions.prepare(
-            lacking, dataset, splits, workers, backlog.dry_run, backlog.folder
-        )
-        seconds = 0.0
-        for key, each in zip(lacking, prepared, strict=True):
-            arguments = self._arguments(dataset)
-            material = _Material(
-                dataset.name, key, each, dataset.given_y, splits, arguments, self._training_rows
+        lacking = [
+            extraction for extraction in extractions if (dataset.name, extraction) not in self._materials
+        ]
+        prepared, seconds = self._extractions.prepare(lacking, dataset, splits, workers, backlog)
+        for extraction, features in prepared.items():
+            key, data = (
+                (dataset.name, extraction),
+                Subset(features.X, dataset.given_y, self._arguments(dataset)),
             )
-            self._materials[dataset.name, key] = each.failure or workers.pack(material)
-            seconds += each.total_seconds
+            material = _Material(key, features, data, splits, self._training_rows)
+            self._materials[key] = features.failure or workers.pack(material)
         return seconds
 
     def _batches(
@@ -201,7 +203,11 @@ class SklearnEvaluator:
         """
         left = len(backlog)
         size = min(BATCH, math.ceil(left / (_BATCHES_PER_WORKER * workers)))
-        pending = (each for each, _ in backlog if self._extractions.of(each) in extractions)
+        pending = (
+            configuration
+            for configuration, _ in backlog
+            if self._extractions.of(configuration) in extractions
+        )
         for batch in self._planner.batches(pending, size):
             extraction = self._extractions.of(batch[0])
             material = self._materials[backlog.dataset, extraction]
@@ -220,36 +226,31 @@ class SklearnEvaluator:
 class _Material:
     """What a worker needs of a dataset."""
 
-    dataset: str
-    extraction: Extraction | None
+    key: Hashable
     prepared: Prepared
-    y: Any
+    data: Subset
     splits: Splits
-    arguments: FitArguments
     training_rows: TrainingRows
 
     def fold(self, number: int) -> Fold:
-        return Fold.cut(
-            self.prepared.X,
-            self.y,
-            *self.splits.folds[number],
-            self.splits.test,
-            arguments=self.arguments,
-            key=(self.dataset, self.extraction, number),
-            extracted=self.prepared.extracted,
-        ).scoring(self.training_rows)
+        train, validation = self.splits.folds[number]
+        parts = {
+            VALIDATION: validation,
+            TRAIN: scored_training(train, self.data.y, self.training_rows),
+            TEST: self.splits.test,
+        }
+        fold = Fold.cut(self.data, train, {name: rows for name, rows in parts.items() if len(rows)})
+        return replace(fold, key=(self.key, number), extracted=self.prepared.extracted)
 
 
 def _evaluate(
     planning: tuple[Planner, dict[str, Any]], material: _Material, batch: list[Configuration], fold: int
 ) -> Iterator[Outcome]:
-    """In the worker process."""
-    planner, config = planning
+    """In the worker process. A row's seconds include what its features took when they were first computed."""
+    (planner, config), prepared = planning, material.prepared
     sklearn.set_config(**config)
-    columns = set(planner.pipeline.space.columns)
-    extraction = material.prepared.seconds(fold)
-    with material.prepared.at_hand():
-        for row in planner.evaluate(batch, material.fold(fold)):
-            row |= {column: row[column] + seconds for column, seconds in extraction.items()}
-            predictions = row.pop("predictions", None)
-            yield Outcome({name: row.pop(name) for name in list(row) if name in columns}, row, predictions)
+    timed = ("seconds", f"seconds_{prepared.step}") if prepared.step else ()
+    with remembered(prepared.entries):
+        for outcome in planner.evaluate(batch, material.fold(fold)):
+            seconds = {name: outcome.columns[name] + prepared.fold_seconds[fold] for name in timed}
+            yield replace(outcome, columns={**outcome.columns, **seconds})

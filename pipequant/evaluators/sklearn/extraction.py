@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from pipequant.features.feature_cache import (
     remembered,
 )
 from pipequant.features.tasks import Entry, Input, key_of
+from pipequant.run.backlog import Backlog
 from pipequant.space import Configuration
 from pipequant.workers.jobs import WorkerLost, Workers
 from pipequant.workers.local import LocalWorkers
@@ -56,18 +57,7 @@ class Prepared:
     step: str | None = None
     fold_seconds: Sequence[float] = ()
     """What each fold's features took when they were first computed."""
-    total_seconds: float = 0.0
     failure: str | None = None
-
-    def at_hand(self) -> AbstractContextManager[None]:
-        """To be entered around the fits."""
-        return remembered(self.entries)
-
-    def seconds(self, fold: int) -> dict[str, float]:
-        """To be added to the columns of these names."""
-        return (
-            dict.fromkeys(("seconds", f"seconds_{self.step}"), self.fold_seconds[fold]) if self.step else {}
-        )
 
 
 @dataclass(frozen=True)
@@ -87,32 +77,27 @@ class Extractions:
     `versions` has, by step and algorithm, the tags by which the user vouches for their code.
     """
 
-    def __init__(
-        self, pipeline: Pipeline, seed: int, versions: Mapping[str, Mapping[str, object]] | None = None
-    ) -> None:
-        self._pipeline, self._seed, self._versions = pipeline, seed, versions or {}
+    def __init__(self, pipeline: Pipeline, seed: int, versions: Mapping[str, Mapping[str, object]]) -> None:
+        self._pipeline, self._seed, self._versions = pipeline, seed, versions
         self._chains: dict[Extraction, _Chain] = {}
-        others = [
-            each
-            for each in pipeline.first_estimators()
-            if not isinstance(each, _AHEAD) and not _extractors(each)
+        holding = [
+            count
+            for count, algorithms in enumerate(pipeline.steps.values(), 1)
+            if any(
+                isinstance(part, Extractor)
+                for definition in algorithms.values()
+                for part in definition.parts()
+            )
         ]
-        self._never_extracts = len(others) == len(pipeline.space.steps[0].algorithms)
-        self._links = lru_cache(_SETTINGS_HELD)(self._built)
+        self._steps = pipeline.space.step_names[: max(holding, default=0)]
+        """Those up to the last that holds an extractor."""
         self._named = lru_cache(_SETTINGS_HELD)(self._extraction)
 
     def of(self, configuration: Configuration) -> Extraction | None:
         """Names the features that the configuration starts from; None for the data as it is."""
-        if self._never_extracts:
-            return None
-        settings: tuple[_Setting, ...] = ()
-        for step in self._pipeline.space.step_names:
-            settings += (
-                (step, tuple(each for each in configuration.items() if each[0].partition("__")[0] == step)),
-            )
-            if not all(isinstance(each, _AHEAD) for each in self._links(settings[-1])):
-                break
-        return self._named(settings)
+        return self._named(
+            tuple((step, tuple(self._pipeline.cells(step, configuration).items())) for step in self._steps)
+        )
 
     def prepare(
         self,
@@ -120,60 +105,63 @@ class Extractions:
         dataset: Dataset,
         splits: Splits,
         workers: Workers,
-        dry_run: bool,
-        folder: Path | None = None,
-    ) -> Iterator[Prepared]:
-        """A dry run gets made-up features. `folder` is the table's own, for features of the user's code."""
-        plans = [_Plan(self._chains[each], dataset, splits) for each in wanted if each]
-        requests = [request for each in plans for request in each.requests]
-        results = iter(_made_up(requests, workers) if dry_run else _extracted(requests, workers, folder))
-        counted: set[int] = set()
-        prepared = (each.prepared([next(results) for _ in each.requests], counted) for each in plans)
-        for each in wanted:
-            if each:
-                yield next(prepared)
-            elif workers.remote and dataset.kind == "images":
-                yield Prepared(np.fromiter((image.portable() for image in dataset.X), object))
-            else:
-                yield Prepared(dataset.X)
-
-    def _built(self, setting: _Setting) -> list[Any]:
-        return links(self._pipeline.build_step(setting[0], dict(setting[1]), self._seed))
+        backlog: Backlog,
+    ) -> tuple[dict[Extraction | None, Prepared], float]:
+        """With the seconds that it takes to extract them all. A dry run gets made-up features."""
+        plans = {name: _Plan(self._chains[name], dataset, splits) for name in wanted if name}
+        requests = [request for plan in plans.values() for request in plan.requests]
+        results = (
+            _made_up(requests, workers) if backlog.dry_run else _extracted(requests, workers, backlog.folder)
+        )
+        seconds = {  # the poolings of a network share one pass
+            (request.source.identity(), *result.keys): float(result.seconds.sum())
+            for request, result in zip(requests, results, strict=True)
+            if result.keys and not result.failure
+        }
+        in_turn = iter(results)
+        prepared: dict[Extraction | None, Prepared] = {
+            name: plan.prepared([next(in_turn) for _ in plan.requests]) for name, plan in plans.items()
+        }
+        if None in wanted:
+            is_sent = workers.remote and dataset.kind == "images"
+            prepared[None] = Prepared(
+                np.fromiter((image.portable() for image in dataset.X), object) if is_sent else dataset.X
+            )
+        return prepared, sum(seconds.values())
 
     def _extraction(self, settings: tuple[_Setting, ...]) -> Extraction | None:
         ahead: list[Any] = []
         names: list[str] = []
         versions = []
-        for setting in settings:
-            step = setting[0]
-            for link in self._links(setting):
+        for step, cells in settings:
+            for link in links(self._pipeline.build_step(step, dict(cells), self._seed)):
                 extractors = _extractors(link)
                 if not extractors and not isinstance(link, _AHEAD):
                     return None
-                for each in [] if isinstance(link, Text) else extractors or [link]:
-                    each.check()
-                    if getattr(each, "needs_checking", False):
-                        versions.append(self._versions.get(step, {}).get(str(dict(setting[1])[step])))
+                for part in [] if isinstance(link, Text) else extractors or [link]:
+                    part.check()
+                    if getattr(part, "needs_checking", False):
+                        versions.append(self._versions.get(step, {}).get(str(dict(cells)[step])))
                 if extractors:
                     is_first = not ahead and isinstance(link, Extractor)
                     extraction = (
                         step,
                         str(is_first),
                         *names,
-                        *(f"{each.identity()} {each.outputs()}" for each in extractors),
+                        *(f"{part.identity()} {part.outputs()}" for part in extractors),
                     )
                     version = repr(versions) if versions and None not in versions else None
                     self._chains[extraction] = _Chain(step, ahead, extractors, is_first, version)
                     return extraction
                 ahead.append(link)
-                names.append(repr(setting))
+                names.append(repr((step, cells)))
         return None
 
 
 def _extractors(estimator: Any) -> list[Extractor]:
     is_union = isinstance(estimator, FeatureUnion)
-    parts = [each for _, each in estimator.transformer_list] if is_union else [estimator]
-    return parts if all(isinstance(each, Extractor) for each in parts) else []
+    parts = [part for _, part in estimator.transformer_list] if is_union else [estimator]
+    return parts if all(isinstance(part, Extractor) for part in parts) else []
 
 
 class _Plan:
@@ -191,7 +179,7 @@ class _Plan:
                 inputs = self._after_steps([train for train, _ in splits.folds])
             except Exception as problem:  # the user's step may raise anything
                 self._failure = f"{type(problem).__name__}: {problem}"
-        self.requests = [Request(each, inputs, chain.version) for each in chain.extractors]
+        self.requests = [Request(source, inputs, chain.version) for source in chain.extractors]
 
     def _after_steps(self, training: list[np.ndarray]) -> list[Input]:
         places: dict[str, tuple[int, Input]] = {}
@@ -207,32 +195,22 @@ class _Plan:
                         X, y = step.fit_resample(X, y)
                     else:
                         X, scored = step.fit(X, y).transform(X), step.transform(scored)
-            inputs = [each for part in (X, scored) for each in self._chain.extractors[0].inputs(part)]
+            inputs = [source for part in (X, scored) for source in self._chain.extractors[0].inputs(part)]
             self._folds[number] = np.unique(
-                [places.setdefault(key_of(each), (len(places), each))[0] for each in inputs]
+                [places.setdefault(key_of(source), (len(places), source))[0] for source in inputs]
             )
-        return [each for _, each in places.values()]
+        return [source for _, source in places.values()]
 
-    def prepared(self, results: Sequence[Extracted], counted: set[int]) -> Prepared:
-        """`counted` names the passes whose seconds another plan's total has, as poolings share one."""
-        if failure := self._failure or next((each.failure for each in results if each.failure), None):
+    def prepared(self, results: Sequence[Extracted]) -> Prepared:
+        if failure := self._failure or next((result.failure for result in results if result.failure), None):
             return Prepared(None, failure=f"{self._chain.step}: {failure}")
-        seconds, total = np.sum([each.seconds for each in results], axis=0), 0.0
-        for request, result in zip(self.requests, results, strict=True):
-            if (work := hash((request.source.identity(), *result.keys))) not in counted:
-                counted.add(work)
-                total += float(result.seconds.sum())
-        timed = partial(
-            Prepared,
-            step=self._chain.step,
-            fold_seconds=[float(seconds[each].sum()) for each in self._folds],
-            total_seconds=total,
-        )
+        by_input = np.sum([result.seconds for result in results], axis=0)
+        seconds = [float(by_input[places].sum()) for places in self._folds]
         if self._chain.is_first:
-            return timed(results[0].features, extracted=True)
-        for section, entries in (each for result in results for each in result.entries.items()):
+            return Prepared(results[0].features, extracted=True, step=self._chain.step, fold_seconds=seconds)
+        for section, entries in (pair for result in results for pair in result.entries.items()):
             self._entries.setdefault(section, {}).update(entries)
-        return timed(self._dataset.X, entries=self._entries)
+        return Prepared(self._dataset.X, entries=self._entries, step=self._chain.step, fold_seconds=seconds)
 
 
 def _extracted(requests: Sequence[Request], workers: Workers, folder: Path | None = None) -> list[Extracted]:
@@ -251,20 +229,21 @@ def _extracted(requests: Sequence[Request], workers: Workers, folder: Path | Non
     except WorkerLost as loss:
         if len(requests) == 1:
             return [Extracted([], {}, str(loss))]
-    return [_extracted([each], workers, folder)[0] for each in requests]
+    return [_extracted([request], workers, folder)[0] for request in requests]
 
 
 def _made_up(requests: Sequence[Request], workers: Workers) -> list[Extracted]:
     """Features for every input, with the mean and covariance of a few real ones."""
     samples = [
-        each._replace(inputs=each.inputs[:: len(each.inputs) // _SAMPLE_IMAGES + 1]) for each in requests
+        request._replace(inputs=request.inputs[:: len(request.inputs) // _SAMPLE_IMAGES + 1])
+        for request in requests
     ]
     made = []
     for request, sample in zip(requests, _extracted(samples, workers), strict=True):
         keys, entries = list(map(key_of, request.inputs)), {}
         for section, real in sample.entries.items() if sample.keys else ():
             rows, seconds = (
-                np.array([each.features for each in real.values()]),
+                np.array([entry.features for entry in real.values()]),
                 float(np.median(sample.seconds)),
             )
             weights = np.random.default_rng(0).standard_normal((len(keys), len(rows))) / np.sqrt(len(rows))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,6 +20,8 @@ from pipequant.evaluators.sklearn.arguments import copied
 from pipequant.evaluators.sklearn.folds import TEST
 from pipequant.evaluators.sklearn.learners import fit_learner
 from pipequant.seeding import seed_globals
+
+_OVERHEAD_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,24 @@ class Predicted(NamedTuple):
     parts: Mapping[str, Answers | None]
     seconds: float
     model: Any = None
+
+
+def bytes_held(result: Transformed | Predicted) -> int:
+    """Roughly, and without its model."""
+    arrays = result.inputs.rows if isinstance(result, Transformed) else list(result.parts.values())
+    return _nbytes(arrays) + _OVERHEAD_BYTES
+
+
+def _nbytes(X: Any) -> int:
+    if sparse.issparse(X):
+        return 16 * X.nnz
+    if hasattr(X, "memory_usage"):
+        return int(np.sum(X.memory_usage(deep=True)))
+    if hasattr(X, "estimated_size"):  # polars
+        return X.estimated_size()
+    if isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.dtype == object):
+        return sum(map(_nbytes, X))
+    return getattr(X, "nbytes", sys.getsizeof(X))
 
 
 def identity(thing: object) -> bytes:

@@ -21,11 +21,15 @@ _FEWEST_SAMPLED, _SHARE_SAMPLED = 200, 0.05
 
 
 @dataclass(frozen=True)
-class Truth:
-    """What one part's predictions are scored against."""
+class Subset:
+    """Rows of a dataset, with their targets and their share of the arguments of `fit`."""
 
+    X: Any
     y: Any
     arguments: FitArguments = field(default_factory=FitArguments)
+
+    def at(self, rows: np.ndarray) -> Subset:
+        return Subset(taken(self.X, rows), taken(self.y, rows), self.arguments.at(rows, count(self.X)))
 
     @cached_property
     def factorized(self) -> tuple[np.ndarray, np.ndarray]:
@@ -35,83 +39,22 @@ class Truth:
 
 @dataclass(frozen=True)
 class Fold:
-    """Each part is a pair (X, y)."""
-
-    train: tuple[Any, Any]
-    validation: tuple[Any, Any]
-    test: tuple[Any, Any] | None = None
+    train: Subset
+    scored: Mapping[str, Subset]
+    """By part, validation first."""
     key: Hashable = field(default_factory=object)
     """Names the dataset and the fold, so that a planner can reuse what it has fitted there."""
     extracted: bool = False
     """Whether X is already the output of the pipeline's extractor."""
-    arguments: Mapping[str, FitArguments] = field(default_factory=dict)
-    """By part."""
     training_columns: np.ndarray | None = None
     """If X was square, and so may be a kernel or distances: the columns that stand for the training rows."""
-    scored_training: np.ndarray | None = None
-    """Which of the training rows are scored; None for all."""
 
     @classmethod
-    def cut(
-        cls,
-        X: Any,
-        y: Any,
-        train: np.ndarray,
-        validation: np.ndarray,
-        test: np.ndarray | None = None,
-        *,
-        key: Hashable = None,
-        extracted: bool = False,
-        arguments: FitArguments | None = None,
-    ) -> Fold:
+    def cut(cls, data: Subset, train: np.ndarray, scored: Mapping[str, np.ndarray]) -> Fold:
         """From a whole dataset and the numbers of each part's rows."""
-        total = count(X)
-        rows = {TRAIN: train, VALIDATION: validation} | ({} if test is None else {TEST: test})
-        pairs = {name: (taken(X, each), taken(y, each)) for name, each in rows.items()}
-        return cls(
-            pairs[TRAIN],
-            pairs[VALIDATION],
-            pairs.get(TEST),
-            object() if key is None else key,
-            extracted,
-            {name: arguments.at(each, total) for name, each in rows.items()} if arguments else {},
-            train if getattr(X, "shape", None) == (total, total) else None,
-        )
-
-    def scoring(self, training_rows: TrainingRows) -> Fold:
-        """With these training rows to be scored. A sample is evenly spaced in the order of the targets."""
-        if training_rows == "none":
-            return replace(self, scored_training=np.empty(0, int))
-        X, y = self.train
-        total = count(X) or 0
-        size = max(_FEWEST_SAMPLED, round(_SHARE_SAMPLED * total))
-        if training_rows == "all" or size >= total:
-            return self
-        order = np.random.default_rng(0).permutation(total)
-        if np.ndim(y) == 1:
-            order = order[pd.factorize(np.asarray(y), sort=True)[0][order].argsort(kind="stable")]
-        middles = ((np.arange(size) + 0.5) * total / size).astype(int)
-        return replace(self, scored_training=np.sort(order[middles]))
-
-    @property
-    def fit_arguments(self) -> FitArguments:
-        return self.arguments.get(TRAIN, FitArguments())
-
-    @cached_property
-    def scored(self) -> dict[str, tuple[Any, Any]]:
-        """The parts that have rows to score."""
-        parts = {VALIDATION: self.validation, TRAIN: self.train, TEST: self.test}
-        if (rows := self.scored_training) is not None:
-            parts[TRAIN] = (taken(self.train[0], rows), taken(self.train[1], rows)) if len(rows) else None
-        return {name: part for name, part in parts.items() if part and count(part[0])}
-
-    @cached_property
-    def truths(self) -> dict[str, Truth]:
-        arguments = {
-            **self.arguments,
-            TRAIN: self.fit_arguments.at(self.scored_training, count(self.train[0])),
-        }
-        return {name: Truth(y, arguments.get(name, FitArguments())) for name, (_, y) in self.scored.items()}
+        is_square = getattr(data.X, "shape", None) == (count(data.X),) * 2
+        parts = {name: data.at(rows) for name, rows in scored.items()}
+        return cls(data.at(train), parts, training_columns=train if is_square else None)
 
     def is_kernel_for(self, first: Any) -> bool:
         """Whether a pipeline that starts with this estimator reads X as a kernel or as distances."""
@@ -120,12 +63,23 @@ class Fold:
 
     def seen_by(self, first: Any) -> Fold:
         """A kernel keeps the columns of the training rows alone."""
+
+        def narrowed(part: Subset) -> Subset:
+            return replace(part, X=getattr(part.X, "iloc", part.X)[:, self.training_columns])
+
         if not self.is_kernel_for(first):
             return self
-        given = {VALIDATION: self.validation, TRAIN: self.train, TEST: self.test}
-        parts: dict[str, Any] = {
-            name: (getattr(part[0], "iloc", part[0])[:, self.training_columns], part[1])
-            for name, part in given.items()
-            if part and count(part[0])
-        }
-        return replace(self, **parts, key=(self.key, "kernel"), training_columns=None)
+        scored = {name: narrowed(part) for name, part in self.scored.items()}
+        return Fold(narrowed(self.train), scored, (self.key, "kernel"), self.extracted)
+
+
+def scored_training(train: np.ndarray, y: Any, wanted: TrainingRows) -> np.ndarray:
+    """Those of the training rows that are scored. A sample is evenly spaced in the order of the targets."""
+    size = max(_FEWEST_SAMPLED, round(_SHARE_SAMPLED * len(train)))
+    if wanted != "sample" or size >= len(train):
+        return train[:0] if wanted == "none" else train
+    order = np.random.default_rng(0).permutation(len(train))
+    if np.ndim(y) == 1:
+        order = order[pd.factorize(np.asarray(y)[train], sort=True)[0][order].argsort(kind="stable")]
+    middles = ((np.arange(size) + 0.5) * len(train) / size).astype(int)
+    return train[np.sort(order[middles])]

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_classifier
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import has_fit_parameter
 
 from pipequant.evaluators.sklearn.arguments import WEIGHT, at_rows, taken
 
@@ -90,7 +90,7 @@ def stops_early(learner: Any, arguments: Mapping[str, Any]) -> bool:
         return False
     parameters = learner.get_params()
     callbacks = [*(parameters.get("callbacks") or ()), *(arguments.get("callbacks") or ())]
-    has_callback = any("EarlyStopping" in type(each).__name__ for each in callbacks)
+    has_callback = any("EarlyStopping" in type(callback).__name__ for callback in callbacks)
     return has_callback or any((parameters.get(name) or 0) > 0 for name in _PATIENCE)
 
 
@@ -128,18 +128,16 @@ class WithLabels(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, **arguments: object) -> Self:
         self.classes_, positions = np.unique(np.ravel(y), return_inverse=True)
         if isinstance(pairs := arguments.get("eval_set"), list):
-            position = {each: index for index, each in enumerate(self.classes_.tolist())}
+            position = {label: index for index, label in enumerate(self.classes_.tolist())}
             arguments["eval_set"] = [
-                (rows, np.array([position[each] for each in np.ravel(labels).tolist()]))
+                (rows, np.array([position[label] for label in np.ravel(labels).tolist()]))
                 for rows, labels in pairs
             ]
         self.estimator_ = clone(self.estimator).fit(X, positions, **arguments)
         return self
 
     def predict(self, X: Any, **options: object) -> np.ndarray:
-        check_is_fitted(self)
         return self.classes_[self.estimator_.predict(X, **options)]
 
     def predict_proba(self, X: Any, **options: object) -> np.ndarray:
-        check_is_fitted(self)
         return self.estimator_.predict_proba(X, **options)

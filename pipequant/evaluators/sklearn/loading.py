@@ -1,9 +1,10 @@
-"""The datasets that a run's options name."""
+"""The datasets that a run's options name, and what a table records of them."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
@@ -11,14 +12,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.model_selection import TimeSeriesSplit
 
 from pipequant.data.datasets import Dataset, load_dataset
 from pipequant.data.splits import Splits
 from pipequant.errors import PipequantError
 from pipequant.evaluators.serialization import digest
+from pipequant.evaluators.sklearn.answers import answers_of
 from pipequant.evaluators.sklearn.arguments import WEIGHT, FitArguments
 from pipequant.evaluators.sklearn.definitions.param_grid import searched_by
+from pipequant.evaluators.sklearn.folds import VALIDATION, Subset
+from pipequant.evaluators.sklearn.scores import Scores
 from pipequant.run.settings import PipelineOptions
 from pipequant.table.metadata import DatasetFacts
 
@@ -82,21 +87,21 @@ def _column_types(X: Any) -> str | None:
     if not isinstance(X, pd.DataFrame):
         return None
     described = [
-        [list(map(str, each.categories)), each.ordered]
-        if isinstance(each, pd.CategoricalDtype)
-        else str(each)
-        for each in X.dtypes
+        [list(map(str, kind.categories)), kind.ordered]
+        if isinstance(kind, pd.CategoricalDtype)
+        else str(kind)
+        for kind in X.dtypes
     ]
-    return digest(["object" if each == "str" else each for each in described])  # text, in pandas 2 and 3
+    return digest(["object" if kind == "str" else kind for kind in described])  # text, in pandas 2 and 3
 
 
-def facts_of(dataset: Dataset, task: str, splits: Splits) -> DatasetFacts:
-    """What the data is, and how it was read."""
+def facts_of(dataset: Dataset, splits: Splits, scores: Scores, arguments: FitArguments) -> DatasetFacts:
+    """What the data is, and how it was read and split."""
     return DatasetFacts(
         fingerprint=dataset.fingerprint,
         column_types=_column_types(dataset.X),
         kind=dataset.kind,
-        task=task,
+        task=scores.task,
         rows=len(dataset),
         target=dataset.target,
         targets=dataset.y.shape[1] if dataset.y.ndim > 1 else None,
@@ -108,7 +113,27 @@ def facts_of(dataset: Dataset, task: str, splits: Splits) -> DatasetFacts:
         recipe=dataset.recipe.to_json(),
         source_digest=dataset.source_digest,
         notes=(*dataset.recipe.notes, *splits.notes),
+        fit_arguments=tuple(arguments.named),
+        splits=splits.to_json(),
+        fold_kind="time_series" if "TimeSeriesSplit" in splits.splitter else "cross_validation",
+        validation_to_training=splits.validation_to_training,
+        constant=_constant_scores(dataset, splits, scores, arguments),
     )
+
+
+def _constant_scores(
+    dataset: Dataset, splits: Splits, scores: Scores, arguments: FitArguments
+) -> dict[str, float]:
+    """A diagnosis's yardstick: mean validation scores of each fold's training mean, or of its class shares."""
+    rows, dummy = [], DummyRegressor() if scores.task == "regression" else DummyClassifier()
+    data = Subset(np.arange(len(dataset)), dataset.y, arguments)
+    for train, validation in splits.folds if scores.task != "unsupervised" else ():
+        with suppress(Exception):  # a target or scorer that does not suit is reported with the table's rows
+            dummy.fit(train, dataset.y[train], data.at(train).arguments.weights)
+            answers = answers_of(dummy, validation, dataset.y[train])
+            rows.append(scores.of(answers, None, VALIDATION, data.at(validation)))
+    means = {name: np.array([row[name] for row in rows], float).mean() for name in rows[0]} if rows else {}
+    return {name: float(f"{mean:.8g}") for name, mean in means.items() if np.isfinite(mean)}
 
 
 def for_task(dataset: Dataset, task: str) -> Dataset:

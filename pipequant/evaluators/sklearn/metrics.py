@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from pipequant.evaluators.sklearn.answers import Answers
-from pipequant.evaluators.sklearn.folds import Truth
+from pipequant.evaluators.sklearn.folds import Subset
 
 _EPSILON = np.finfo(np.float64).eps
 
 
-def built_in_scores(truth: Truth, answers: Answers) -> dict[str, Any]:
+def built_in_scores(truth: Subset, answers: Answers) -> dict[str, Any]:
     """NaN where one is not defined."""
     if isinstance(answers.classes, list):
         return _of_several_targets(truth, answers)
@@ -22,7 +22,7 @@ def built_in_scores(truth: Truth, answers: Answers) -> dict[str, Any]:
     return _of_numbers(truth, answers.values) if answers.classes is None else _of_classes(truth, answers)
 
 
-def _of_classes(truth: Truth, answers: Answers) -> dict[str, Any]:
+def _of_classes(truth: Subset, answers: Answers) -> dict[str, Any]:
     """A class that the model never saw has probability 0."""
     position = {label: index for index, label in enumerate(answers.classes.tolist())}
 
@@ -67,14 +67,14 @@ def _macro_averages(hits: np.ndarray, called: np.ndarray, present: np.ndarray) -
     }
 
 
-def _of_several_targets(truth: Truth, answers: Answers) -> dict[str, Any]:
+def _of_several_targets(truth: Subset, answers: Answers) -> dict[str, Any]:
     """Means over the targets, but a row is right only if all its targets are.
 
     Targets of 0 and 1 are the labels of a multilabel problem, over which the macro averages then run.
     """
     y, labels, weights = np.asarray(truth.y), answers.labels, truth.arguments.weights
     by_target = list(
-        map(_of_classes, (Truth(column, truth.arguments) for column in y.T), answers.by_target())
+        map(_of_classes, (Subset(None, column, truth.arguments) for column in y.T), answers.by_target())
     )
     scores = {name: np.mean([target[name] for target in by_target]) for name in by_target[0]}
     accuracy = _mean((labels == y).all(axis=1), weights)
@@ -84,7 +84,7 @@ def _of_several_targets(truth: Truth, answers: Answers) -> dict[str, Any]:
     return scores
 
 
-def _of_numbers(truth: Truth, predictions: np.ndarray) -> dict[str, Any]:
+def _of_numbers(truth: Subset, predictions: np.ndarray) -> dict[str, Any]:
     """Several targets are averaged with equal weight."""
     rows, weights = len(truth.y), truth.arguments.weights
     targets = np.asarray(truth.y, float).reshape(rows, -1).T

@@ -14,15 +14,16 @@ from functools import cache, lru_cache
 from itertools import chain, product
 from typing import Any, NamedTuple
 
+from cachetools import LRUCache
 from sklearn import pipeline as sklearn_pipeline
 from sklearn.base import clone
 
-from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn.arguments import FitArguments, count
 from pipequant.evaluators.sklearn.definitions.definition import chained
 from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
 from pipequant.evaluators.sklearn.fitting import (
     Inputs,
+    bytes_held,
     identity,
     is_sampler,
     predict_plainly,
@@ -30,14 +31,14 @@ from pipequant.evaluators.sklearn.fitting import (
 )
 from pipequant.evaluators.sklearn.folds import TEST, TRAIN, Fold
 from pipequant.evaluators.sklearn.learners import lacks_probabilities
-from pipequant.evaluators.sklearn.results import Recent
 from pipequant.evaluators.sklearn.scores import Row, Scores
-from pipequant.evaluators.sklearn.shortcuts import Declined, Family, family_of
+from pipequant.evaluators.sklearn.shortcuts import Declined, Family, family_of, positions_by
 from pipequant.notes import logger
 from pipequant.run.backlog import chunks
-from pipequant.run.evaluator import failure_text
+from pipequant.run.evaluator import Outcome, failure_text
 from pipequant.seeding import unchanged_globals
 from pipequant.space import Configuration, Value
+from pipequant.table.predictions.outputs import Outputs
 
 CACHE_BYTES = 320 * 2**20
 BATCH = 128
@@ -80,7 +81,7 @@ class _Branch(NamedTuple):
 
 
 class Planner:
-    """With `predictions`, each row that has not failed holds its validation and test outputs under that key."""
+    """With `predictions`, each outcome that has not failed holds its validation and test outputs."""
 
     def __init__(
         self,
@@ -97,11 +98,7 @@ class Planner:
         self._built = lru_cache(_WINDOW)(self._build)
         self._memo: dict[str, Any] = {}
         # A fitted model's size is unknown, so where scorers need it only the present branch is held.
-        self._kept = Recent(0 if scores.needs_models else CACHE_BYTES)
-        taken = {name.casefold() for name in (*scores.columns, *(f"seconds_{step}" for step in self._steps))}
-        for step in self._steps:
-            if step.casefold() in {*taken, "predictions"}:
-                raise PipequantError(f"A step can't be named {step!r}: a result has that name. Rename it.")
+        self._kept = LRUCache(0 if scores.needs_models else CACHE_BYTES, bytes_held)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Planner, (self.pipeline, self.scores, self.seed, self._shortcuts, self._predictions)
@@ -145,8 +142,8 @@ class Planner:
             if other != configuration and _shared_fit(self._job(other)) == _shared_fit(job):
                 yield other
 
-    def evaluate(self, batch: Iterable[Configuration], fold: Fold) -> Iterator[Row]:
-        """One row for each configuration, as it finishes. An estimator that raises gives a row that says so."""
+    def evaluate(self, batch: Iterable[Configuration], fold: Fold) -> Iterator[Outcome]:
+        """One for each configuration, as it finishes. An estimator that raises gives one that says so."""
         jobs = list(map(self._job, batch))
         jobs = _advanced(jobs) if fold.extracted else jobs
         work = chain.from_iterable(
@@ -155,15 +152,22 @@ class Planner:
         )
         for _ in jobs:
             with unchanged_globals(), warnings.catch_warnings(action="ignore"):
-                row = next(work)
-            yield row
+                outcome = next(work)
+            yield outcome
 
     def _root(self, fold: Fold) -> _Branch:
-        parts, scores = {name: X for name, (X, _) in fold.scored.items()}, self.scores
+        parts, scores = {name: part.X for name, part in fold.scored.items()}, self.scores
         inputs = Inputs(
-            *fold.train, parts, self.seed, scores.needs_probabilities, scores.may_rank, {}, self._memo
+            fold.train.X,
+            fold.train.y,
+            parts,
+            self.seed,
+            scores.needs_probabilities,
+            scores.may_rank,
+            {},
+            self._memo,
         )
-        return _Branch(fold, fold.key, None, inputs, fold.fit_arguments)
+        return _Branch(fold, fold.key, None, inputs, fold.train.arguments)
 
     def _job(self, configuration: Configuration) -> _Job:
         settings = ((step, *self.pipeline.cells(step, configuration).items()) for step in self._steps)
@@ -177,7 +181,7 @@ class Planner:
             )
         ]
 
-    def _descend(self, jobs: list[_Job], branch: _Branch) -> Iterator[Row]:
+    def _descend(self, jobs: list[_Job], branch: _Branch) -> Iterator[Outcome]:
         for family in _grouped(jobs, lambda job: (len(job.links) == 1, job.links[0].group)):
             members = {
                 alike[0].links[0].key: alike for alike in _grouped(family, lambda job: job.links[0].key)
@@ -188,8 +192,8 @@ class Planner:
                 heads, branch, predict_plainly if is_last else transform_plainly
             ):
                 if is_last or isinstance(result, Exception):
-                    row = self._row(branch, head.step, result)
-                    yield from (job.configuration | row for job in members[head.key])
+                    row, outputs = self._row(branch, head.step, result)
+                    yield from (Outcome(job.configuration, row, outputs) for job in members[head.key])
                 else:
                     yield from self._descend(_advanced(members[head.key]), _after(branch, head, result))
 
@@ -208,33 +212,33 @@ class Planner:
                 missing.append(head)
         for head, result in _fit(missing, inputs, plainly):
             if not isinstance(result, Exception) and (branch.done or plainly is transform_plainly):
-                self._kept.put((place, head.key), result)
+                with suppress(ValueError):  # it is larger than the cache
+                    self._kept[place, head.key] = result._replace(model=None)
             yield head, result
 
-    def _row(self, branch: _Branch, last: str, result: Any) -> Row:
-        """A row's columns, but for those of its configuration."""
+    def _row(self, branch: _Branch, last: str, result: Any) -> tuple[Row, Outputs | None]:
+        """A row's columns, but for those of its configuration, and its predictions."""
         done = [*branch.done, (last, getattr(result, "seconds", 0.0), getattr(result, "model", None))]
-        seconds = {f"seconds_{step}": 0.0 for step in self._steps}
-        for step, spent, _ in done:
-            seconds[f"seconds_{step}"] += spent
+        seconds = {
+            f"seconds_{step}": sum((spent for own, spent, _ in done if own == step), 0.0)
+            for step in self._steps
+        }
         row: Row = {**dict.fromkeys(self.scores.columns), "seconds": sum(seconds.values()), **seconds}
+        if isinstance(result, Exception):
+            return row | {"failure": failure_text(last, result)}, None
+        scores: Row = {}
+        outputs: Outputs = ()
         try:
-            if isinstance(result, Exception):
-                raise result
             model = self._model(done) if self.scores.needs_models else None
-            return row | self._scored(result.parts, model, branch.fold) | {"failure": None}
+            for part, answers in result.parts.items():
+                # Test rows that can't be scored spoil nothing else.
+                with suppress(Exception) if part == TEST else nullcontext():
+                    scores |= self.scores.of(answers, model, part, branch.fold.scored[part])
+                    if self._predictions and part != TRAIN:
+                        outputs += answers.outputs(part)
         except Exception as problem:
-            return row | {"failure": failure_text(last, problem)}
-
-    def _scored(self, parts: dict[Any, Any], model: Any, fold: Fold) -> Row:
-        """Test rows that can't be scored spoil nothing else."""
-        row: Row = {"predictions": ()} if self._predictions else {}
-        for part, answers in parts.items():
-            with suppress(Exception) if part == TEST else nullcontext():
-                row |= self.scores.of(answers, model, fold.scored[part][0], part, fold.truths[part])
-                if self._predictions and part != TRAIN:
-                    row["predictions"] += answers.outputs(part)
-        return row
+            return row | {"failure": failure_text(last, problem)}, None
+        return row | scores | {"failure": None}, outputs or None
 
     def _model(self, done: Sequence[tuple[str, float, Any]]) -> Any:
         """The fitted Pipeline under the user's own step names, which a scorer may look up."""
@@ -248,7 +252,7 @@ class Planner:
 
 
 def _after(branch: _Branch, head: _Link, result: Any) -> _Branch:
-    way = branch.key, head.key, head.addresses if branch.fold.arguments else ()
+    way = branch.key, head.key, head.addresses if branch.fold.train.arguments.named else ()
     return _Branch(
         branch.fold,
         (branch.rows, way) if is_sampler(head.estimator) else branch.rows,
@@ -290,11 +294,8 @@ def _report(estimator: str, fault: str) -> None:
     )
 
 
-def _grouped(jobs: Iterable[_Job], key: Callable[[_Job], Hashable]) -> list[list[_Job]]:
-    groups: dict[Hashable, list[_Job]] = {}
-    for job in jobs:
-        groups.setdefault(key(job), []).append(job)
-    return list(groups.values())
+def _grouped(jobs: Sequence[_Job], key: Callable[[_Job], Hashable]) -> list[list[_Job]]:
+    return [[jobs[at] for at in places] for places in positions_by(map(key, jobs)).values()]
 
 
 def _advanced(jobs: list[_Job]) -> list[_Job]:

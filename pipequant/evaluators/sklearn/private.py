@@ -1,6 +1,7 @@
 """The private names of scikit-learn that grids use. What could give wrong results is called only if `TESTED`."""
 
 import copy
+import inspect
 import math
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -12,7 +13,7 @@ import numpy as np
 import sklearn
 from sklearn.base import clone
 
-_VERSION = tuple(int(each) for each in sklearn.__version__.split(".")[:2])
+_VERSION = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
 TESTED = (1, 7) <= _VERSION <= (1, 10)
 HISTOGRAM_TREES = "_predictors"
 """Where histogram boosting keeps its trees, by round."""
@@ -24,10 +25,17 @@ _LARGEST_SEED = np.iinfo(np.int32).max
 _SVM_PARAMETERS = ("C", "nu", "epsilon", "tol", "shrinking", "cache_size", "max_iter", "degree", "coef0")
 
 
-def parts_of_scorer(scorer: Any) -> tuple[Any, tuple[str, ...]]:
-    """The metric inside a scorer from `make_scorer`, and the model's methods that it tries, if known."""
+def methods_of(scorer: Any) -> tuple[str, ...]:
+    """The model's methods that a scorer from `make_scorer` tries, if known."""
     methods = getattr(scorer, "_response_method", ())
-    return getattr(scorer, "_score_func", scorer), (methods,) if isinstance(methods, str) else tuple(methods)
+    return (methods,) if isinstance(methods, str) else tuple(methods)
+
+
+def takes_weights(scorer: Any) -> bool:
+    """As GridSearchCV decides it. scikit-learn's own scorers answer for the metric or `score` behind them."""
+    if hasattr(scorer, "_accept_sample_weight"):
+        return scorer._accept_sample_weight()
+    return "sample_weight" in inspect.signature(scorer).parameters
 
 
 def has_valid_parameters(estimator: Any) -> bool:

@@ -1,6 +1,5 @@
 """The scores of a row, on the validation, training and test rows: the built-in ones and the user's scorers."""
 
-import inspect
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +15,7 @@ from pipequant.evaluators.sklearn import private
 from pipequant.evaluators.sklearn.answers import Answers
 from pipequant.evaluators.sklearn.arguments import WEIGHT, copied
 from pipequant.evaluators.sklearn.definitions.definition import links
-from pipequant.evaluators.sklearn.folds import TEST, TRAIN, VALIDATION, Truth
+from pipequant.evaluators.sklearn.folds import TEST, TRAIN, VALIDATION, Subset
 from pipequant.evaluators.sklearn.metrics import built_in_scores
 from pipequant.notes import note
 from pipequant.space import RESERVED
@@ -119,11 +118,15 @@ class Scores:
                 )
             note(f"scikit-learn has no weighted form of {name}, so it counts every row alike.")
 
-    def can_score(self, learner: Any) -> bool:
-        """Whether an unsupervised learner has the methods that the scores call."""
-        if self.metric == "loss" and not hasattr(learner, "score"):
-            return False
-        return all(any(hasattr(learner, name) for name in methods) for methods in self._methods)
+    def check_learners(self, learners: Mapping[str, Any]) -> None:
+        """For learners that are scored as they are: each must have the methods that the scores call."""
+        methods = [*self._methods, ("score",)] if self.metric == "loss" else self._methods
+        for name, learner in learners.items():
+            if not all(any(hasattr(learner, method) for method in tried) for tried in methods):
+                raise PipequantError(
+                    f"{name} lacks the method that the scoring calls. Put the learners last, derive a class of your "
+                    "own from ClassifierMixin or RegressorMixin, or give scoring=, a function of (model, X[, y])."
+                )
 
     def among(self, columns: Sequence[str]) -> tuple[str, tuple[str, ...]]:
         """The default metric of a table that has these columns, and the columns in which higher is better."""
@@ -139,9 +142,9 @@ class Scores:
         is_taken = name.casefold() in (*RESERVED, *self._own) or re.match("(train|test|seconds)_|$", name)
         return f"score_{name}" if is_taken else name
 
-    def of(self, answers: Answers | None, model: Any, X: Any, part: str, truth: Truth) -> Row:
+    def of(self, answers: Answers | None, model: Any, part: str, truth: Subset) -> Row:
         """The scores on one part. Those that need the model are left out without it."""
-        scores = self._by_scorers(answers, model, X, part, truth)
+        scores = self._by_scorers(answers, model, part, truth)
         row = dict.fromkeys(_columns(scores)) if part == VALIDATION else {}
         if answers:
             computed = built_in_scores(truth, answers)
@@ -149,22 +152,24 @@ class Scores:
             scores |= {name: sign * computed[source] for name, (source, sign) in self._known.items()}
         return row | {_PREFIXES[part] + k: None if math.isnan(v) else float(v) for k, v in scores.items()}
 
-    def _by_scorers(self, answers: Answers | None, model: Any, X: Any, part: str, truth: Truth) -> Row:
+    def _by_scorers(self, answers: Answers | None, model: Any, part: str, truth: Subset) -> Row:
         scorers, scores = self._scorers, dict[str, float]()
         if self.task == "unsupervised" and hasattr(model, "score"):
-            scorers = {"loss": _Scorer(_own_loss, (), _takes_weights(links(model)[-1].score)), **scorers}
+            scorers = {
+                "loss": _Scorer(_own_loss, (), private.takes_weights(links(model)[-1].score)),
+                **scorers,
+            }
         for name, scorer in scorers.items():
             if answers and scorer.methods:
-                given = [stand_in(answers.of, answers.classes), X]
+                given = [stand_in(answers.of, answers.classes), truth.X]
             elif model is not None:
-                given = [model, copied(X)]
+                given = [model, copied(truth.X)]
             else:
                 continue
             if truth.y is not None:
                 given.append(copied(truth.y))
-            with (
-                nullcontext() if part == VALIDATION else suppress(Exception)
-            ):  # no choice rests on the other parts
+            # No choice rests on the other parts.
+            with nullcontext() if part == VALIDATION else suppress(Exception):
                 result = scorer.function(
                     *given, **truth.arguments.for_scorer(scorer.function, scorer.is_weighted)
                 )
@@ -186,8 +191,6 @@ def _columns(metrics: Sequence[str] | Mapping[str, Any]) -> list[str]:
 def _named(scoring: Any) -> dict[str, Any]:
     if isinstance(scoring, Mapping | None):
         return dict(scoring or {})
-    if isinstance(scoring, set):
-        scoring = sorted(scoring, key=str)
     listed = scoring if isinstance(scoring, list | tuple) else [scoring]
     if sum(not isinstance(scorer, str) for scorer in listed) > 1:
         raise PipequantError("Several scorers need names. Pass scoring={'name': scorer, ...}.")
@@ -197,16 +200,8 @@ def _named(scoring: Any) -> dict[str, Any]:
 def _scorer(name: str, scorer: Any) -> _Scorer:
     if isinstance(scorer, str) and scorer not in get_scorer_names():
         raise unknown("scorer", scorer, get_scorer_names())
-    try:
-        function = check_scoring(scoring=scorer)
-    except ValueError as problem:
-        raise PipequantError(
-            f"{name} is no scorer. Give a name, or one from make_scorer. {problem}"
-        ) from problem
-    is_standard = type(function) is _STANDARD_SCORER
-    metric, methods = private.parts_of_scorer(function) if is_standard else (function, ())
-    return _Scorer(function, () if "predict_log_proba" in methods else methods, _takes_weights(metric))
-
-
-def _takes_weights(function: Callable[..., Any]) -> bool:
-    return WEIGHT in inspect.signature(function).parameters
+    function = check_scoring(scoring=scorer)
+    methods = private.methods_of(function) if type(function) is _STANDARD_SCORER else ()
+    return _Scorer(
+        function, () if "predict_log_proba" in methods else methods, private.takes_weights(function)
+    )

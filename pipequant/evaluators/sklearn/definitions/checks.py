@@ -1,4 +1,4 @@
-"""Checks, before any fit, that a pipeline's steps fit together, and suit the scores and arguments of the run."""
+"""Checks, before any fit, that a pipeline's steps fit together, and suit the arguments of the run."""
 
 from typing import Any
 
@@ -8,16 +8,9 @@ from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.sklearn.arguments import FitArguments, takes_weights
 from pipequant.evaluators.sklearn.definitions.definition import Steps, links
 from pipequant.evaluators.sklearn.fitting import is_sampler
-from pipequant.evaluators.sklearn.learners import lacks_probabilities, task_of
-from pipequant.evaluators.sklearn.scores import Scores
+from pipequant.evaluators.sklearn.learners import task_of
 from pipequant.evaluators.values import located
 from pipequant.notes import note
-
-_KINDS = {
-    "classification": "a classifier",
-    "regression": "a regressor",
-    "unsupervised": "an estimator that is neither",
-}
 
 
 def checked_task(steps: Steps) -> str:
@@ -38,30 +31,11 @@ def checked_task(steps: Steps) -> str:
                             "Steps run in the order in which they first appear: put the learners last."
                         )
     if len(tasks) > 1:
-        (one, first), (other, second) = list(tasks.items())[:2]
         raise PipequantError(
-            f"The last step mixes {_KINDS[one]} ({first}) and {_KINDS[other]} ({second}). "
+            f"The last step mixes {' and '.join(f'{task} ({name})' for task, name in tasks.items())}. "
             "Keep one kind, and derive a class of your own from ClassifierMixin or RegressorMixin."
         )
     return next(iter(tasks))
-
-
-def check_scoring(steps: Steps, scores: Scores) -> None:
-    """Refuse a learner that nothing would score, and name those whose `loss` stays empty."""
-    learners = learners_of(steps)
-    for name, learner in learners.items():
-        if scores.task == "unsupervised" and not scores.can_score(learner):
-            raise PipequantError(
-                f"{name} is no classifier or regressor, and these scores don't fit it. Put the learners last, "
-                "derive a class of your own from ClassifierMixin or RegressorMixin, or give scoring=, "
-                "a function of (model, X) or (model, X, y)."
-            )
-    lacking = [name for name, learner in learners.items() if lacks_probabilities(learner)]
-    if scores.task == "classification" and lacking and not scores.needs_probabilities:
-        note(
-            f"loss and brier stay empty for {', '.join(lacking)}: probabilities would take six fits in place "
-            "of one. To have them, add loss to the scoring."
-        )
 
 
 def check_arguments(steps: Steps, arguments: FitArguments) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from sklearn.base import BaseEstimator, clone
@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from pipequant.errors import unknown
-from pipequant.evaluators.grammar import PASSTHROUGH
+from pipequant.evaluators.grammar import PASSTHROUGH, Defined
 from pipequant.evaluators.serialization import decode, digest, encode
 from pipequant.evaluators.values import Searched
 from pipequant.run.evaluator import IN_BFLOAT16
@@ -23,11 +23,9 @@ KEYWORDS = "kw_args__"
 
 
 @dataclass(frozen=True)
-class Definition:
+class Definition(Defined):
     template: Any
     """An unfitted estimator, or "passthrough"."""
-    searched: dict[str, Searched] = field(default_factory=dict)
-    naive: bool = False
     leads_with_function: bool = False
     """Whether the first estimator was given as a plain function."""
 
@@ -39,30 +37,23 @@ class Definition:
     def identity(self) -> str:
         return digest(self.template)
 
-    def build(self, chosen: Mapping[str, Value]) -> Any:
-        """A fresh estimator with these cells' values, by hyperparameter name."""
-        return self._with({each.path: each.value(chosen[name]) for name, each in self.searched.items()})
-
     def example(self) -> Any:
         """The estimator with each hyperparameter's first value."""
-        return self.build(
-            {k: v.range.low if v.range else next(iter(v.by_cell)) for k, v in self.searched.items()}
-        )
+        return with_values(self.template, {own.path: own.first for own in self.searched.values()})
 
-    def _with(self, values: Mapping[str, Any]) -> Any:
-        if is_passthrough(self.template):
-            return PASSTHROUGH
-        estimator = clone(self.template)
-        for path in sorted(values, key=lambda path: path.count("__")):
-            assign(estimator, path, clone(values[path], safe=False))
-        return estimator
+    def build(self, cells: Iterable[Value]) -> Any:
+        """A fresh estimator with the value of a cell for each hyperparameter."""
+        pairs = zip(self.searched.values(), cells, strict=True)
+        return with_values(self.template, {own.path: own.value(cell) for own, cell in pairs})
 
     def fingerprint(self) -> str:
         """Changes with the estimator, its fixed parameters or its code, but not with the values searched."""
-        paths = {name: each.path for name, each in self.searched.items()}
+        paths = {name: own.path for name, own in self.searched.items()}
         blank = encode(self.template)
         if paths:
-            blank = encode(self._with(dict.fromkeys(_plain_paths(self.template, paths.values()))))
+            blank = encode(
+                with_values(self.template, dict.fromkeys(_plain_paths(self.template, paths.values())))
+            )
         is_rough = any(getattr(part, "chooses_bfloat16", False) for part in self.parts())
         return digest([blank, sorted(paths.items())]) + (IN_BFLOAT16 if is_rough else "")
 
@@ -86,7 +77,7 @@ class Definition:
             name: Searched(v["path"], tuple(decode(v["values"])), v["range"] and Range(**v["range"]))
             for name, v in stored["searched"].items()
         }
-        return cls(decode(stored["estimator"]), searched, stored["naive"])
+        return cls(decode(stored["estimator"]), searched=searched, naive=stored["naive"])
 
 
 Steps = dict[str, dict[str, Definition]]
@@ -108,7 +99,7 @@ def links(estimator: Any) -> list[Any]:
 def named_links(estimator: Any, prefix: str = "") -> list[tuple[str, Any]]:
     """The same, each after the prefix that its parameters have."""
     if is_chain(estimator):
-        return [link for name, each in estimator.steps for link in named_links(each, f"{prefix}{name}__")]
+        return [link for name, step in estimator.steps for link in named_links(step, f"{prefix}{name}__")]
     return [] if is_passthrough(estimator) else [(prefix, estimator)]
 
 
@@ -142,12 +133,18 @@ def is_passthrough(estimator: Any) -> bool:
     return estimator is None or (isinstance(estimator, str) and estimator == PASSTHROUGH)
 
 
-def assign(estimator: Any, path: str, value: Any) -> None:
-    owner, is_keyword, keyword = path.partition(KEYWORDS)
-    if is_keyword:
-        path = f"{owner}kw_args"
-        value = dict(sorted({**(estimator.get_params()[path] or {}), keyword: value}.items()))
-    estimator.set_params(**{path: value})
+def with_values(template: Any, values: Mapping[str, Any]) -> Any:
+    """A fresh estimator with copies of these values, by path."""
+    if is_passthrough(template):
+        return PASSTHROUGH
+    estimator = clone(template)
+    for path in sorted(values, key=lambda path: path.count("__")):
+        value, (owner, is_keyword, keyword) = clone(values[path], safe=False), path.partition(KEYWORDS)
+        if is_keyword:
+            path = f"{owner}kw_args"
+            value = dict(sorted({**(estimator.get_params()[path] or {}), keyword: value}.items()))
+        estimator.set_params(**{path: value})
+    return estimator
 
 
 def path_to(estimator: Any, name: str) -> str:
@@ -171,4 +168,4 @@ def takes_any_keyword(function: Any) -> bool:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # compiled functions may not say
         return True
-    return any(each.kind is each.VAR_KEYWORD for each in parameters)
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)

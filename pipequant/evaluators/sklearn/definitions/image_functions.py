@@ -12,6 +12,9 @@ from pipequant.data.images import ImageRef
 from pipequant.evaluators.sklearn.definitions.definition import Definition, Steps, links
 from pipequant.features import Augment, Extractor, ImageFunction, ImageStep, PerImage
 
+_GIVES_IMAGES = ImageStep | Augment
+_TAKES_IMAGES = _GIVES_IMAGES | Extractor
+
 
 def per_image(steps: Steps, example: ImageRef | None) -> Steps:
     """The steps with their functions wrapped, as far as images reach.
@@ -21,12 +24,15 @@ def per_image(steps: Steps, example: ImageRef | None) -> Steps:
     """
     wrapped, names = dict(steps), list(steps)
     for index, step in enumerate(names):
-        later = [each for name in names[index + 1 :] for each in steps[name].values()]
-        is_followed = any(_takes_images(link) for each in later for link in links(each.template))
+        later = [own for name in names[index + 1 :] for own in steps[name].values()]
+        is_followed = any(isinstance(link, _TAKES_IMAGES) for own in later for link in links(own.template))
         following = steps[names[index + 1]].values() if later else ()
-        probe = example if any(each.leads_with_function for each in following) else None
-        wrapped[step] = {name: _wrapped(each, is_followed, probe) for name, each in steps[step].items()}
-        if not any(all(map(_gives_images, links(each.template))) for each in wrapped[step].values()):
+        probe = example if any(own.leads_with_function for own in following) else None
+        wrapped[step] = {name: _wrapped(own, is_followed, probe) for name, own in steps[step].items()}
+        if not any(
+            all(isinstance(link, _GIVES_IMAGES) for link in links(own.template))
+            for own in wrapped[step].values()
+        ):
             break
     return wrapped
 
@@ -35,16 +41,16 @@ def _wrapped(definition: Definition, is_followed: bool, probe: ImageRef | None) 
     chain, swaps = links(definition.template), {}
     for place, link in enumerate(chain):
         if type(link) is FunctionTransformer and (place or definition.leads_with_function):
-            gives_image = is_followed or any(map(_takes_images, chain[place + 1 :]))
+            gives_image = is_followed or any(isinstance(later, _TAKES_IMAGES) for later in chain[place + 1 :])
             if not gives_image and probe and len(chain) == 1:
                 gives_image = _returns_an_image(definition.example(), probe)
             swaps[id(link)] = (ImageFunction if gives_image else PerImage)(link.func, link.kw_args)
-        if not _gives_images(swaps.get(id(link), link)):
+        if not isinstance(swaps.get(id(link), link), _GIVES_IMAGES):
             break
 
     def swapped(estimator: Any) -> Any:
         if isinstance(estimator, Pipeline):
-            return type(estimator)([(name, swapped(each)) for name, each in estimator.steps])
+            return type(estimator)([(name, swapped(step)) for name, step in estimator.steps])
         return swaps.get(id(estimator), estimator)
 
     return (
@@ -52,14 +58,6 @@ def _wrapped(definition: Definition, is_followed: bool, probe: ImageRef | None) 
         if swaps
         else definition
     )
-
-
-def _gives_images(estimator: Any) -> bool:
-    return isinstance(estimator, ImageStep | Augment)
-
-
-def _takes_images(estimator: Any) -> bool:
-    return _gives_images(estimator) or isinstance(estimator, Extractor)
 
 
 def _returns_an_image(transformer: FunctionTransformer, image: ImageRef) -> bool:

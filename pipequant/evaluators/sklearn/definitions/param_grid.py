@@ -5,16 +5,21 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from pipequant.errors import PipequantError, unknown
-from pipequant.evaluators.distributions import is_distribution, range_of, spanning
 from pipequant.evaluators.grammar import new_name
 from pipequant.evaluators.serialization import digest
-from pipequant.evaluators.sklearn.definitions.definition import Definition, Steps, class_name, is_passthrough
+from pipequant.evaluators.sklearn.definitions.definition import (
+    Definition,
+    Steps,
+    class_name,
+    is_passthrough,
+    path_to,
+    with_values,
+)
 from pipequant.evaluators.sklearn.definitions.syntax import define
-from pipequant.evaluators.values import Searched, located
+from pipequant.evaluators.values import Searched, located, range_of, spanning
 from pipequant.notes import note
 from pipequant.space import Configuration, Range, column_name
 
@@ -117,7 +122,7 @@ def _algorithms(
         }
         asked.append({})
         for option, *nested in product(options, *swapped.values()):
-            found = Definition(_with(define(option).template, dict(zip(swapped, nested, strict=True))))
+            found = Definition(with_values(define(option).template, dict(zip(swapped, nested, strict=True))))
             stem = "_".join([found.stem, *map(class_name, nested)])
             name = names.setdefault(found.identity, new_name(stem, templates))
             templates[name], asked[-1][name] = found.template, own
@@ -127,42 +132,30 @@ def _algorithms(
 def _defined(name: str, template: Any, asked: Sequence[_Asked]) -> Definition:
     """One algorithm, with the values of all dictionaries that use it."""
     users = [algorithms[name] for algorithms in asked if name in algorithms]
-    for own in users:  # to name a parameter that does not exist
-        _with(template, {path: v.low if isinstance(v, Range) else v[0] for path, v in own.items()})
     searched = {}
     for path in dict.fromkeys(path for own in users for path in own):
+        if is_passthrough(template):
+            raise PipequantError(
+                f"'passthrough' has no parameter {path!r}. Give it a dictionary of its own in param_grid."
+            )
+        path_to(template, path.partition("__")[0])  # names a parameter that does not exist
         given = [_given(own, path, template) for own in users]
         if any(isinstance(values, Range) for values in given):
             searched[path] = Searched(path, range=spanning(path, given))
         else:
             distinct = {digest(value): value for values in given for value in values}
             searched[path] = Searched(path, tuple(distinct.values()))
-    return Definition(template, searched)
+    return Definition(template, searched=searched)
 
 
 def _values(key: str, values: Any) -> list[Any] | Range:
-    return range_of(key, values) if is_distribution(values) else _listed(key, values)
+    return range_of(key, values) if hasattr(values, "rvs") else _listed(key, values)
 
 
 def _listed(key: str, values: Any) -> list[Any]:
     if isinstance(values, str) or not isinstance(values, Sequence | np.ndarray) or not len(values):
         raise PipequantError(f"param_grid's {key!r} is {values!r}. Give a list of one or more values.")
     return list(values)
-
-
-def _with(template: Any, values: Mapping[str, Any]) -> Any:
-    """A copy with these parameters, or an error that names the nearest valid one."""
-    if values and is_passthrough(template):
-        raise PipequantError(
-            f"'passthrough' has no parameter {next(iter(values))!r}. Give it a dictionary of its own in param_grid."
-        )
-    trial = clone(template) if values else template
-    for path in sorted(values, key=lambda path: path.count("__")):
-        try:
-            trial.set_params(**{path: clone(values[path], safe=False)})
-        except (ValueError, AttributeError):
-            raise unknown(f"parameter of {type(template).__name__}:", path, trial.get_params()) from None
-    return trial
 
 
 def _given(asked: Mapping[str, Any], path: str, template: Any) -> Any:

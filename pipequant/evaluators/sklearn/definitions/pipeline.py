@@ -8,16 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, product
-from pathlib import Path
 from typing import Any
 
 from sklearn import pipeline as sklearn_pipeline
 
 from pipequant.data.images import ImageRef
-from pipequant.errors import PipequantError
 from pipequant.evaluators.grammar import space_of
-from pipequant.evaluators.imports import modules_in
-from pipequant.evaluators.serialization import has_users_code
 from pipequant.evaluators.sklearn.arguments import FitArguments, count
 from pipequant.evaluators.sklearn.definitions.checks import checked_task
 from pipequant.evaluators.sklearn.definitions.definition import Definition, Steps, chained, links, named_links
@@ -39,7 +35,6 @@ class Pipeline:
     name: str = "pipeline"
     parts: Sequence[Part] = ()
     """The dictionaries of a list of param_grids, if there are several."""
-    folder: Path | None = None
     form: str = "dictionary"
     """How the user wrote it: as a `file`, `built-in`, `dictionary`, `param_grid` or lone `estimator`."""
 
@@ -89,8 +84,7 @@ class Pipeline:
     def build_step(self, step: str, configuration: Mapping[str, Value], seed: int = 0) -> Any:
         """One step's unfitted estimator, seeded."""
         algorithm, *cells = self.cells(step, configuration).values()
-        definition = self.steps[step][str(algorithm)]
-        return seeded(definition.build(dict(zip(definition.searched, cells, strict=True))), seed)
+        return seeded(self.steps[step][str(algorithm)].build(cells), seed)
 
     def addressed(self, step: str, estimator: Any) -> list[tuple[Any, tuple[str, ...]]]:
         """A built step's links, each with the prefixes of its arguments in `fit_params`. "" is the learner's."""
@@ -120,8 +114,9 @@ class Pipeline:
                 result = transform_plainly(link[0], replace(inputs, arguments=arguments.for_fit(*link)))
                 inputs, arguments = result.inputs, arguments.at(result.sources, count(inputs.X))
             learner = fitted(last[0], replace(inputs, arguments=arguments.for_fit(*last)))
-        steps[-1] = steps[-1][0], _ending_in(steps[-1][1], learner)
-        return sklearn_pipeline.Pipeline([(step, _without_samplers(built)) for step, built in steps])
+        return sklearn_pipeline.Pipeline(
+            [(step, _as_fitted(built, last[0], learner)) for step, built in steps]
+        )
 
     def is_pinned(self, step: str, algorithm: str) -> bool:
         """Whether it loads no weights that can change while its definition stays the same."""
@@ -130,7 +125,7 @@ class Pipeline:
     def first_estimators(self) -> list[Any]:
         """What the data meets first, for each algorithm of the first step that does anything."""
         return [
-            first for each in next(iter(self.steps.values())).values() for first in links(each.example())[:1]
+            first for own in next(iter(self.steps.values())).values() for first in links(own.example())[:1]
         ]
 
     def for_images(self, example: ImageRef | None = None) -> Pipeline:
@@ -138,36 +133,20 @@ class Pipeline:
         return replace(self, steps=per_image(self.steps, example))
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "steps": self._stored,
-            "modules": str(self.folder) if self.folder and has_users_code(self._stored) else None,
-            "form": self.form,
-        }
+        return {"name": self.name, "steps": self._stored, "form": self.form}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Pipeline:
         """Imports the classes and functions that the pipeline names."""
-        if not stored.get("steps"):
-            raise PipequantError("The table does not say how its pipeline is built. Pass the pipeline too.")
-        folder = Path(stored["modules"]) if stored["modules"] else None
-        with modules_in(folder):
-            steps = {
-                step["name"]: {each["name"]: Definition.from_json(each) for each in step["algorithms"]}
+        return cls(
+            {
+                step["name"]: {own["name"]: Definition.from_json(own) for own in step["algorithms"]}
                 for step in stored["steps"]
             }
-            return cls(steps, stored["name"], folder=folder)
+        )
 
 
-def _ending_in(step: Any, learner: Any) -> Any:
-    """The last step, with this in place of its learner."""
-    if links(step)[-1] is step:
-        return learner
-    name, last = step.steps[-1]
-    step.steps[-1] = name, _ending_in(last, learner)
-    return step
-
-
-def _without_samplers(estimator: Any) -> Any:
-    kept = [each for each in links(estimator) if not is_sampler(each)]
-    return estimator if len(kept) == len(links(estimator)) else chained(kept)
+def _as_fitted(step: Any, learner: Any, wrapped: Any) -> Any:
+    """The step without samplers, and with the learner in its wrapper if it has got one."""
+    kept = [wrapped if link is learner else link for link in links(step) if not is_sampler(link)]
+    return step if list(map(id, kept)) == list(map(id, links(step))) else chained(kept)

@@ -10,11 +10,9 @@ from sklearn import pipeline as sklearn_pipeline
 from pipequant.errors import PipequantError
 from pipequant.evaluators.files import find_file, read_file
 from pipequant.evaluators.grammar import read_steps, with_naive
-from pipequant.evaluators.imports import modules_in
 from pipequant.evaluators.sklearn.definitions.param_grid import from_param_grid, parts_of, searched_by
 from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
 from pipequant.evaluators.sklearn.definitions.syntax import define
-from pipequant.evaluators.values import located
 from pipequant.resources import shipped
 
 
@@ -44,9 +42,6 @@ def load_pipeline(source: Any, *, param_grid: Any = None, naive: Mapping[str, An
             "or a scikit-learn Pipeline with its param_grid."
         )
     path = find_file(source)
-    tables = read_file(path)
-    with located(path.name):
-        with modules_in(path.parent):
-            steps = with_naive(read_steps(tables, define), naive, define)
-        form = "built-in" if path.parent == shipped("data") else "file"
-        return Pipeline(steps, path.stem, folder=path.parent, form=form)
+    with read_file(path) as tables:
+        steps = with_naive(read_steps(tables, define), naive, define)
+        return Pipeline(steps, path.stem, form="built-in" if path.parent == shipped("data") else "file")

@@ -5,18 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.evaluators.grammar import KEYS, PASSTHROUGH, read_entry
 from pipequant.evaluators.sklearn.definitions.definition import (
-    KEYWORDS,
     Definition,
-    assign,
     path_to,
     takes_any_keyword,
+    with_values,
 )
 from pipequant.evaluators.values import Searched, located, plain_value, searched_values
 
@@ -45,70 +43,49 @@ def _chain(links: Sequence[Definition], main: int | None) -> Definition:
         return links[0]
     template = make_pipeline(*(link.template for link in links))
     searched = {
-        (name if index == main else f"{link_name}__{name}"): each.inside(link_name)
+        (name if index == main else f"{link_name}__{name}"): own.inside(link_name)
         for index, (link, (link_name, _)) in enumerate(zip(links, template.steps, strict=True))
-        for name, each in link.searched.items()
+        for name, own in link.searched.items()
     }
-    return Definition(template, searched, leads_with_function=links[0].leads_with_function)
+    return Definition(template, searched=searched, leads_with_function=links[0].leads_with_function)
 
 
 def _configured(use: Any, given: Mapping[str, Any]) -> Definition:
-    if isinstance(use, list):
-        raise PipequantError(
-            "`use` takes one estimator. Give each alternative a table of its own; chain with `before` or `then`."
-        )
     if use is None:
         return Definition(PASSTHROUGH)
     if isinstance(use, type):
         return _from_class(use, given)
-    if hasattr(use, "fit"):
-        _require_estimator(type(use))
-        template = clone(use)
-    elif callable(use):
-        template = FunctionTransformer(use)
-    else:
-        raise PipequantError(f"{use!r} is not an estimator or a function. Name one, or write 'passthrough'.")
+    if not (hasattr(use, "fit") or callable(use)):
+        raise PipequantError(
+            f"{use!r} is not an estimator or a function. Name one, or write 'passthrough'. "
+            "Give each alternative a table of its own, and chain with `before` or `then`."
+        )
+    template = use if hasattr(use, "fit") else FunctionTransformer(use)
     paths = {name: path_to(template, name) for name in given}
-    defaults = template.get_params()
-    fixed, searched = _split(given, defaults)
-    for name, value in fixed.items():
-        assign(template, paths[name], value)
-    for name, each in searched.items():
-        if paths.get(name, "").startswith(KEYWORDS):
-            searched[name] = replace(each, path=paths[name])
-    return Definition(template, searched, leads_with_function=callable(use) and not hasattr(use, "fit"))
+    fixed, searched = _split(given, template.get_params())
+    return Definition(
+        with_values(template, {paths[name]: value for name, value in fixed.items()}),
+        searched={
+            name: replace(own, path=paths[name]) if name in paths else own for name, own in searched.items()
+        },
+        leads_with_function=template is not use,
+    )
 
 
 def _from_class(kind: type, given: Mapping[str, Any]) -> Definition:
-    _require_estimator(kind)
     declared = inspect.signature(kind).parameters
     wraps_function = "func" in given and "kw_args" in declared  # further names are that function's keywords
     direct = {k: v for k, v in given.items() if "__" not in k and (k in declared or not wraps_function)}
     for name in direct:
         if name not in declared and not takes_any_keyword(kind):
             raise unknown(f"parameter of {kind.__name__}:", name, [*declared, *KEYS])
-    fixed, searched = _split(direct, {name: each.default for name, each in declared.items()})
-    for name, each in searched.items():
+    fixed, searched = _split(direct, {name: parameter.default for name, parameter in declared.items()})
+    for name, own in searched.items():
         is_required = name in declared and declared[name].default is inspect.Parameter.empty
-        if is_required or (name in direct and hasattr(_first(each), "get_params")):
-            fixed[name] = _first(each)
-    try:
-        template = kind(**fixed)
-    except Exception as problem:
-        raise PipequantError(f"{kind.__name__} can't be made: {problem}. Mend its parameters.") from problem
-    nested = _configured(template, {name: value for name, value in given.items() if name not in direct})
-    return Definition(nested.template, searched | nested.searched)
-
-
-def _first(searched: Searched) -> Any:
-    return searched.range.low if searched.range else searched.values[0]
-
-
-def _require_estimator(kind: type) -> None:
-    if not (hasattr(kind, "get_params") and hasattr(kind, "fit")):
-        raise PipequantError(
-            f"{kind.__name__} is not an estimator. Derive it from sklearn.base.BaseEstimator and give it `fit`."
-        )
+        if is_required or (name in direct and hasattr(own.first, "get_params")):
+            fixed[name] = own.first
+    nested = _configured(kind(**fixed), {name: value for name, value in given.items() if name not in direct})
+    return Definition(nested.template, searched=searched | nested.searched)
 
 
 def _split(
@@ -124,7 +101,7 @@ def _split(
             elif isinstance(value, Mapping) and "use" in value:
                 inner = define(value)
                 fixed[name] = inner.template
-                searched |= {f"{name}__{k}": each.inside(name) for k, each in inner.searched.items()}
+                searched |= {f"{name}__{k}": own.inside(name) for k, own in inner.searched.items()}
             elif isinstance(value, Mapping) and name in _NAMED_PARTS and "value" not in value:
                 fixed[name], inside = _named_parts(value, with_columns=name == "transformers")
                 searched |= inside
@@ -153,7 +130,7 @@ def _named_parts(tables: Mapping[str, Any], with_columns: bool) -> tuple[list[An
             columns = [_columns(table.pop("columns", None))] if with_columns else []
             inner = Definition("drop") if table.get("use") == "drop" else define(table)
         parts.append((name, inner.template, *columns))
-        searched |= {f"{name}__{key}": each.inside(name) for key, each in inner.searched.items()}
+        searched |= {f"{name}__{key}": own.inside(name) for key, own in inner.searched.items()}
     return parts, searched
 
 
@@ -166,8 +143,4 @@ def _columns(spec: Any) -> Any:
         )
     if not isinstance(spec, Mapping) or "ref" in spec:
         return plain_value(spec)
-    valid = inspect.signature(make_column_selector).parameters
-    for key in spec:
-        if key not in valid:
-            raise unknown("rule for columns:", key, valid)
     return make_column_selector(**spec)

@@ -80,7 +80,7 @@ def _stored(table: Table, configuration: Configuration) -> Pipeline:
                 f"The pipeline in {table.stored.name} uses {doubtful}. From a table, pipequant builds only "
                 f"scikit-learn's estimators and its own, so that no table can run code. {remedy}"
             )
-        return Pipeline.from_json({"name": "pipeline", "steps": steps, "modules": None})
+        return Pipeline.from_json({"steps": steps})
     except PipequantError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as problem:

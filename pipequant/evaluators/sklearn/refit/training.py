@@ -16,7 +16,7 @@ from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn.arguments import WEIGHT, FitArguments
 from pipequant.evaluators.sklearn.definitions.definition import links
 from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline as Definitions
-from pipequant.evaluators.sklearn.folds import Fold
+from pipequant.evaluators.sklearn.folds import VALIDATION, Fold, Subset
 from pipequant.evaluators.sklearn.loading import for_task
 from pipequant.evaluators.sklearn.refit.stored_pipeline import pipeline_for
 from pipequant.notes import note
@@ -83,15 +83,15 @@ class Training:
         """The model, fitted on all rows or on the first of `rows`, and the features of the second as it takes them."""
         pipeline = self.pipeline_for(configuration)
         dataset, seed = for_task(self.dataset, pipeline.task), self.seed
-        (X, y), arguments, held = (dataset.X, dataset.given_y), self.arguments, None
+        data, held = Subset(dataset.X, dataset.given_y, self.arguments), None
         if rows is not None:
-            fold = Fold.cut(X, y, *rows, arguments=arguments)
+            fold = Fold.cut(data, rows[0], {VALIDATION: rows[1]})
             built = (pipeline.build_step(step, configuration, seed) for step in self.table.steps)
             fold = fold.seen_by(next(link for step in built for link in links(step)))
-            (X, y), arguments, held = fold.train, fold.fit_arguments, fold.validation[0]
+            data, held = fold.train, fold.scored[VALIDATION].X
         calibrated = self._was_calibrated(configuration)
         with explained("Fitting"):
-            return pipeline.fit(configuration, X, y, seed, arguments, calibrated), held
+            return pipeline.fit(configuration, data.X, data.y, seed, data.arguments, calibrated), held
 
     def _was_calibrated(self, configuration: Configuration) -> bool:
         """A grid gives a classifier probabilities only if a score needs them, and else leaves its loss NULL."""
