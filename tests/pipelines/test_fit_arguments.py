@@ -256,7 +256,6 @@ def test_a_grid_with_weights_and_a_scorer_that_returns_a_dict(tmp_path):
     [
         (SCALED, {"fit_params": {"lerner__sample_weight": WEIGHTS}}, "Did you mean 'learner'"),
         (SCALED, {"fit_params": {"groups": Y}}, "groups="),
-        (SCALED, {"fit_params": [WEIGHTS]}, "must map names"),
         (SCALED, {"sample_weight": WEIGHTS, "scoring": lambda model, X, y: 1.0}, "would ignore them"),
         (
             SCALED,

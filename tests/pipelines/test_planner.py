@@ -18,6 +18,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.manifold import Isomap
+from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -163,6 +164,13 @@ def test_a_sampler_changes_the_training_rows_only():
     expected = plain_losses(GaussianNB(), Parts((X[::2], y[::2]), fold.validation, fold.test))
     assert (row["loss"], row["test_loss"]) == pytest.approx((expected["loss"], expected["test_loss"]))
     assert pipeline.fit(row, X, y).score(X, y) == pytest.approx(1 - row["train_misclassification"])
+
+
+def test_a_refitted_chain_keeps_its_calibrated_learner_and_drops_its_sampler():
+    fold = fold_of(*classes())
+    pipeline, (row,) = evaluated({"learner": {"svm": [EverySecond(), StandardScaler(), SVC()]}}, fold)
+    model, (X, y) = pipeline.fit(row, *fold.train), fold.validation
+    assert len(model["learner"]) == 2 and log_loss(y, model.predict_proba(X)) == pytest.approx(row["loss"])
 
 
 def counted_steps():

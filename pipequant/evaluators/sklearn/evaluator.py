@@ -94,7 +94,7 @@ class SklearnEvaluator(Evaluator):
             splits = make_splits(given, task, options["cv"], options["test_size"], self._seed, kept)
             self._add(for_task(given, task), splits)
             if kept == splits:  # pruning may redefine the best configuration, whose importance this is
-                importance = DatasetFacts().importance if options.get("prune") else before.importance
+                importance = None if options.get("prune") else before.importance
                 self._facts[given.name] = replace(
                     self._facts[given.name], splits=before.splits, importance=importance
                 )
