@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -34,6 +35,18 @@ def component_name(row: Mapping[str, Any]) -> str:
     return str(row[row["level"]])
 
 
+def labelled(table: Table, figures: pl.DataFrame) -> pl.DataFrame:
+    """With each component's `label`, which names the step too where two steps have an algorithm of one name."""
+    uses = Counter(algorithm.name for step in table.space.regular().steps for algorithm in step.algorithms)
+    components = figures.select(COMPONENT).unique()
+    labels = [
+        (f"{row['step']}: " if uses[row["algorithm"]] > 1 else "") + component_name(row)
+        for row in components.iter_rows(named=True)
+    ]
+    named = components.with_columns(label=pl.Series(labels, dtype=pl.String))
+    return figures.join(named, on=COMPONENT, nulls_equal=True, maintain_order="left")
+
+
 def terms(table: Table) -> tuple[str, str]:
     """The words for a step and an algorithm. An imported experiment has factors and levels."""
     if isinstance(table.metadata.origin, Imported) and table.configuration_columns == table.steps:
@@ -63,17 +76,11 @@ def command(table: Table, name: str, *arguments: str) -> str:
     return shlex.join(words)
 
 
-def alike_scales(table: Table) -> bool:
-    """Whether figures in the metric's units may be averaged over the datasets."""
-    sizes = table.query(_SCALES, errors=table.scored)["size"].to_list() if len(table.datasets) > 1 else []
-    return not sizes or max(sizes) <= _ALIKE * min(sizes)
-
-
 def common_unit(table: Table) -> tuple[pl.Expr, str]:
     """For rows with a `dataset`, what to divide a figure by before taking a mean; and a sentence, unless that is 1."""
-    if alike_scales(table):
-        return pl.lit(1.0), ""
     scales = table.query(_SCALES, errors=table.scored)
+    if max(scales["size"], default=0) <= _ALIKE * min(scales["size"], default=0):
+        return pl.lit(1.0), ""
     return pl.col("dataset").replace_strict(scales["dataset"], scales["spread"], default=None), (
         f"The datasets' {table.metric} differs in scale, so each counts in units of the distance from its best "
         "configuration to its average one."

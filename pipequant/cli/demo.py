@@ -30,8 +30,8 @@ def _demo(args: argparse.Namespace) -> None:
     made = pq.demo(args.out, jobs=args.jobs, force=args.force)
     table, images = (shlex.quote(str(path)) for path in (made.table.stored.name, made.images))
     paragraphs = [
-        [*winners.best_sentences(made.table), *wording.ranking_sentences(made.ec)],
-        wording.propagation_sentences(made.propagation),
+        [*winners.best_sentences(made.table), *wording.ranking_sentences(pq.ec(made.table, level="step"))],
+        wording.propagation_sentences(pq.propagation(made.table, level="step")),
         [
             "The same from searches that see only part of the grid:",
             *wording.ranking_sentences(pq.ec(made.runs)),

@@ -49,7 +49,7 @@ def _contributions(
     scaled, legend = wording.on_one_scale(table, figures)
     if len(table.datasets) > 1:  # a mean of intervals is none
         scaled = scaled.drop("^.*_(low|high)$")
-    if not (rankings := _rankings(table, wording.judged(scaled))):
+    if not (rankings := _rankings(table, wording.labelled(table, wording.judged(scaled)))):
         best = [] if table.metadata.is_runs else winners.best_sentences(table, asked["path"])
         return (
             wrapped(*best, "There are no hyperparameters to compare here. --level step compares the steps."),
@@ -109,13 +109,6 @@ def _rankings(table: Table, means: pl.DataFrame) -> dict[str, pl.DataFrame]:
     return rankings | {f"Path {rows['path'][0]}": rows for rows in ranked}
 
 
-def _names(rows: pl.DataFrame) -> pl.Expr:
-    """With the step too, where a short name would stand for two components."""
-    name = pl.lit(pl.Series(map(wording.component_name, rows.to_dicts())))
-    is_shared = pl.col("step").n_unique().over(name) > 1
-    return pl.when(is_shared).then(pl.format("{}: {}", "step", name)).otherwise(name).alias("component")
-
-
 def _listing(rows: pl.DataFrame, columns: list[str], by: str | None) -> pl.DataFrame:
     groups = [name for name in ("searcher", "slice") if name in rows.columns]
     rows = rows.sort(*groups, -pl.col(columns[0]), nulls_last=True, maintain_order=True)
@@ -124,7 +117,7 @@ def _listing(rows: pl.DataFrame, columns: list[str], by: str | None) -> pl.DataF
     return rows.select(
         *(pl.col(name).alias(f"by {by}" if name == "slice" else name) for name in groups),
         pl.col("^examples$"),
-        _names(rows),
+        pl.col("label").alias("component"),
         *(with_interval(rows, name) for name in columns),
         pl.when((pl.col("coverage") < 1).any()).then("coverage"),
         "verdict",
@@ -134,7 +127,7 @@ def _listing(rows: pl.DataFrame, columns: list[str], by: str | None) -> pl.DataF
 
 def _curve(table: Table, title: str, rows: pl.DataFrame) -> str:
     """Early epochs change most, so they are shown more densely."""
-    wide = rows.with_columns(_names(rows)).pivot("component", index="fidelity", values="ec").sort("fidelity")
+    wide = rows.pivot("label", index="fidelity", values="ec").sort("fidelity")
     shown = np.unique(np.geomspace(1, len(wide), _POINTS_SHOWN).round().astype(int)) - 1
     return titled(title, wide[shown].rename({"fidelity": f"at {table.fidelity}"}))
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.notes import note
-from pipequant.reporting import benchmark_drawings as drawings
+from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Facts, Figure, Listing, Section, Text
 from pipequant.reporting.page import File, check_page, write_page
 from pipequant.studies.benchmarking.benchmark import Benchmark
@@ -48,8 +48,7 @@ def benchmark_figures(result: Benchmark) -> dict[str, Figure]:
             if measure in result.summary and result.summary.filter(mode=mode)[measure].count():
                 figures += _curves(result, mode, measure)
                 figures += _critical_difference(result, mode, measure)
-        figures += _front(result, mode)
-    return {each.name: each for each in figures}
+    return {figure.name: figure for figure in figures}
 
 
 def _scope(result: Benchmark, mode: str) -> tuple[str, int]:
@@ -63,28 +62,16 @@ def _curves(result: Benchmark, mode: str, measure: str) -> Iterator[Figure]:
     searchers = result.summary.filter(mode=mode)["searcher"].to_list()
     for axis, name in _AXES.items():
         rows = result.curves.filter(mode=mode, axis=axis)
-        if rows.is_empty():
-            continue
         along = axis if axis == "trials" or datasets == 1 else "seconds (mean over datasets)"
-        query = f"result.curves.filter(mode={mode!r}, axis={axis!r})"
         if rows[shown].count():
             yield Figure(
                 f"{mode.lower()}_{measure}_by_{name}",
                 f"{words[0].upper()}{words[1:]} by {name}, {scope}",
                 f"Lower is better. Bands are 95% intervals over the {'datasets' if datasets > 1 else 'runs'}, "
                 "and the vertical scale is a square root.",
-                query,
+                f"result.curves.filter(mode={mode!r}, axis={axis!r})",
                 rows.select("searcher", "at", value=shown, low=f"{shown}_low", high=f"{shown}_high"),
                 drawings.curves(along, title, searchers),
-            )
-        if len(searchers) > 1:
-            yield Figure(
-                f"{mode.lower()}_{measure}_rank_by_{name}",
-                f"Mean rank in {words} by {name}, {scope}",
-                "Searchers are ranked on each dataset by their mean over the runs. 1 is best.",
-                query,
-                rows.select("searcher", "at", value=f"{measure}_rank"),
-                drawings.curves(along, "mean rank", searchers, ranks=True),
             )
 
 
@@ -93,7 +80,7 @@ def indistinguishable(ranks: Sequence[float], critical: float) -> list[tuple[flo
     groups: list[tuple[float, float]] = []
     reached = 0
     for first, rank in enumerate(ranks):
-        last = max(index for index, each in enumerate(ranks) if each - rank <= critical)
+        last = max(index for index, other in enumerate(ranks) if other - rank <= critical)
         if last > max(first, reached):
             groups.append((rank, ranks[last]))
             reached = last
@@ -134,24 +121,6 @@ def _critical_difference(result: Benchmark, mode: str, measure: str) -> Iterator
     )
 
 
-def _front(result: Benchmark, mode: str) -> Iterator[Figure]:
-    rows, (scope, datasets) = result.front.filter(mode=mode), _scope(result, mode)
-    if datasets == 1 and len(rows):
-        first, second, *_ = rows.drop("dataset", "configuration", "mode").columns
-        yield Figure(
-            f"{mode.lower()}_front",
-            f"The grid's Pareto front, {scope}",
-            "No configuration beats one of these in one objective and matches it in the others.",
-            f"result.front.filter(mode={mode!r})",
-            rows.select(
-                label="configuration",
-                x=pl.nth(rows.columns.index(second)),
-                y=pl.nth(rows.columns.index(first)),
-            ),
-            drawings.front(first, second),
-        )
-
-
 def check_targets(
     report: File | None, folder: File | None, force: bool = False, inputs: Sequence[object] = ()
 ) -> None:
@@ -172,7 +141,7 @@ def write_figures(result: Benchmark, folder: File) -> None:
 def write_report(result: Benchmark, out: File, *, title: str | None = None, force: bool = False) -> Path:
     """One HTML file without scripts."""
     check_page(out, force, [file for part in result.parts for file in part.table.files])
-    verdicts = [each.splitlines() for each in result.verdict.split("\n\n")]
+    verdicts = [verdict.splitlines() for verdict in result.verdict.split("\n\n")]
     answer = [Text(lines, heading.removesuffix("."), "points") for heading, *lines in verdicts]
     frames = {
         "At the end of the runs": result.overview,

@@ -15,6 +15,10 @@ from pipequant.errors import PipequantError
 from pipequant.reporting.drawings import LINE_HEIGHT, ROWS, WIDE_LABELS, Drawing, row_height, styled, wrap
 from pipequant.table.writing import replacing
 
+PATH = "⟨path⟩"
+"""In a figure's query, this stands for the picked path."""
+VIEW = "⟨view⟩"
+"""And this for what the figure's own picker names."""
 _FORMATS = ("svg", "png", "pdf")
 _WIDTH = 720
 
@@ -50,8 +54,8 @@ class Figure:
         """The labels of its rows that are longer than this, each in several lines."""
         if "label" not in self.frame.columns or not row_height(self.drawing):
             return {}
-        longer = (each for each in self.frame["label"].unique().drop_nulls() if len(each) > columns)
-        return {each: wrap(each, columns) for each in longer}
+        longer = (label for label in self.frame["label"].unique().drop_nulls() if len(label) > columns)
+        return {label: wrap(label, columns) for label in longer}
 
     @property
     def chart(self) -> Any:
@@ -59,7 +63,7 @@ class Figure:
         size: dict[str, Any] = {"width": min(max(_WIDTH, self.least_width), self.most_width)}
         frame = self.frame
         if wrapped := self.wrapped(WIDE_LABELS):
-            lines = max(each.count("\n") + 1 for each in wrapped.values())
+            lines = max(label.count("\n") + 1 for label in wrapped.values())
             size["height"] = {
                 "step": max(row_height(self.drawing), LINE_HEIGHT * (lines + 1)),
                 "for": "position",
@@ -137,3 +141,12 @@ class Section:
     """Blocks that show, ahead of the others, only while their dataset is picked. None stands for the mean."""
     covers: Sequence[str | None] | None = None
     """The picks that it has anything for, if not all. For any other it says so."""
+
+    @property
+    def all_blocks(self) -> list[Block]:
+        return [*self.blocks, *(block for own in self.by_dataset.values() for block in own)]
+
+
+def path_literals(path: str) -> dict[str, str]:
+    """What stands for `PATH`, in each language."""
+    return {"python": repr(path), "sql": "'" + path.replace("'", "''") + "'"}

@@ -11,8 +11,7 @@ import polars as pl
 from pipequant.errors import unknown
 from pipequant.opening import Source
 from pipequant.reporting.benchmark_report import benchmark_figures
-from pipequant.reporting.blocks import Figure, Section, Text
-from pipequant.reporting.queries import PATH, VIEW, path_literals
+from pipequant.reporting.blocks import PATH, VIEW, Figure, Section, path_literals
 from pipequant.reporting.sections import (
     choices,
     contribution,
@@ -42,12 +41,13 @@ class Figures(Mapping[str, Figure]):
             searchers.searchers,
         ]
         self._found: dict[str, Figure] = {}
-        self._needs: list[str] = []
 
     def __getitem__(self, name: str) -> Figure:
         self._look_for(name)
         if name not in self._found:
-            raise KeyError(" ".join([str(unknown("figure", name, self._found)), *dict.fromkeys(self._needs)]))
+            raise KeyError(
+                f"{unknown('figure', name, self._found)} The report says what a missing one needs."
+            )
         return self._found[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -62,18 +62,12 @@ class Figures(Mapping[str, Figure]):
 
     def _look_for(self, name: str | None) -> None:
         while self._pending and name not in self._found:
-            for section in self._pending[0](self._subject):
-                self._add(section)
+            section = self._pending[0](self._subject)
+            for block in [*section.blocks, *next(iter(section.by_dataset.values()), ())]:
+                if isinstance(block, Figure):
+                    views = _views(self._narrowed(block, section))
+                    self._found |= {figure.name: figure for figure in views if len(figure.frame)}
             del self._pending[0]
-
-    def _add(self, section: Section) -> None:
-        for block in [*section.blocks, *next(iter(section.by_dataset.values()), ())]:
-            if isinstance(block, Figure):
-                for figure in _views(self._narrowed(block, section)):
-                    if len(figure.frame):
-                        self._found[figure.name] = figure
-            elif isinstance(block, Text) and block.style == "needs":
-                self._needs += block.sentences
 
     def _narrowed(self, figure: Figure, section: Section) -> Figure:
         """For the dataset and path that the report opens with or, in a section without a mean, its first dataset."""
@@ -115,7 +109,7 @@ def figures(
     """The report's figures by name, such as `choices`, `pipeline` and `ec_steps`. The arguments are those of `report`.
 
     They show the best path unless `path` names another, and all datasets together unless `dataset` names one.
-    Given the result of `benchmark`, they are its curves, ranks and critical-difference diagrams.
+    Given the result of `benchmark`, they are its curves and critical-difference diagrams.
     """
     if isinstance(table, Benchmark):
         return benchmark_figures(table)

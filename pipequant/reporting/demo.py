@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from pipequant.analysis.contribution import ec, propagation
 from pipequant.notes import note
 from pipequant.reporting.report import report
 from pipequant.searching.replay import replay
@@ -28,31 +26,27 @@ class Demo:
 
     images: Path
     table: Table
-    ec: pl.DataFrame
-    propagation: pl.DataFrame
     runs: Table
     """Random search and SMAC, replayed on the table."""
     report: Path
 
 
 def demo(out: str | os.PathLike[str] = "pipequant-demo", *, jobs: int = -1, force: bool = False) -> Demo:
-    """Run a small pipeline on handwritten digits through grid, EC, propagation, both replays and a report.
+    """Run a small pipeline on handwritten digits through a grid, two replayed searches and a report.
 
     All files go to the folder `out`. A second run keeps the table, unless `force` starts it afresh.
     """
     folder = Path(out)
     images = _write_digits(folder / "digits")
-    note(f"1/4 Filling the grid on {10 * _IMAGES_PER_DIGIT} handwritten digits.")
+    note(f"1/3 Filling the grid on {10 * _IMAGES_PER_DIGIT} handwritten digits.")
     table = grid("demo", images, jobs=jobs, out=folder / "digits.parquet", force=force)
-    note("2/4 Computing error contribution and propagation.")
-    contributions, propagated = ec(table, level="step"), propagation(table, level="step")
-    note("3/4 Replaying random search and SMAC.")
+    note("2/3 Replaying random search and SMAC.")
     runs = replay(table, ["random", "smac"], jobs=jobs, out=folder / "runs.parquet", force=force)
-    note("4/4 Writing the report.")
+    note("3/3 Writing the report.")
     page = report(
         table, images, out=folder / "report.html", searchers=["random", "smac"], jobs=jobs, force=force
     )
-    return Demo(images, table, contributions, propagated, runs, page)
+    return Demo(images, table, runs, page)
 
 
 def _write_digits(folder: Path) -> Path:

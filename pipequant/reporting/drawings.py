@@ -8,7 +8,8 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from itertools import cycle, islice
+from typing import Any, Literal, TypeAlias
 
 import altair as alt
 
@@ -27,9 +28,10 @@ _TIP_TITLES = {
 }
 INK, MUTED, FAINT = "#1f2933", "#616e7c", "#e4e7eb"
 BLUE, ORANGE, GREY, _SLATE = "#5794d7", "#f0913f", "#c3cad2", "#8793a1"
-_SEARCHERS = (BLUE, ORANGE, "#2a9d78", "#a455b8", "#c2a000", "#c8485a", "#4fb3d9", "#8a6a4f")
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#444444")  # Okabe and Ito's
+_DASHES = ([1, 0], [8, 4], [2, 3], [10, 3, 2, 3], [4, 6], [14, 4], [8, 3, 2, 3, 2, 3], [1, 7])
 _FONT = "system-ui, -apple-system, Segoe UI, Helvetica, Arial, sans-serif"
-TICKS: dict[str, Any] = {"tickCount": 5, "labelExpr": "format(datum.value, ',.6~g')"}
+_TICKS: dict[str, Any] = {"tickCount": 5, "labelExpr": "format(datum.value, ',.6~g')"}
 
 
 def styled(drawing: Drawing) -> Drawing:
@@ -91,12 +93,12 @@ def _listed(grid: bool = False) -> alt.Chart:
 
 
 def _along(field: str, title: str, **scale: Any) -> alt.X:
-    return alt.X(f"{field}:Q", title=title, axis=alt.Axis(**TICKS), scale=alt.Scale(**scale))
+    return alt.X(f"{field}:Q", title=title, axis=alt.Axis(**_TICKS), scale=alt.Scale(**scale))
 
 
-def _logarithmic(field: str, title: str) -> alt.X:
-    ticks = [first * 10**power for power in range(8) for first in (1, 2, 5)]
-    axis = alt.Axis(values=ticks, labelExpr=TICKS["labelExpr"], labelFlush=False)
+def _logarithmic(field: str, title: str, firsts: Sequence[int]) -> alt.X:
+    ticks = [first * 10.0**power for power in range(-6, 10) for first in firsts]
+    axis = alt.Axis(values=ticks, labelExpr=_TICKS["labelExpr"], labelFlush=False)
     return alt.X(f"{field}:Q", title=title, axis=axis, scale=alt.Scale(type="log", nice=False, padding=10))
 
 
@@ -121,7 +123,7 @@ def _remarks(base: alt.Chart, absent: str) -> alt.Chart:
 def contributions(metric: str, *, judged: bool) -> Drawing:
     """Bars of `ec` with `ec_low` to `ec_high`, and `noise_floor`. If `judged`, colour says which clear it."""
     base = _listed()
-    standings = {"matters": BLUE, "slight, or within noise": GREY}
+    standings = {"matters": BLUE, "not shown to matter": GREY}
     bars = base.mark_bar(size=18, color=BLUE, cornerRadiusEnd=2).encode(
         x=_along("ec", f"error contribution ({metric})"),
         tooltip=tips("ec", *(("ec_low", "ec_high", "noise_floor") if judged else ()), "coverage"),
@@ -227,19 +229,81 @@ def lines(along: str, title: str, curves: Sequence[str]) -> Drawing:
         .mark_line()
         .encode(
             x=_along("at", along, zero=False, nice=False),
-            y=alt.Y("value:Q", title=title, axis=alt.Axis(**TICKS), scale=alt.Scale(zero=False)),
-            color=_by_searcher(curves, field="curve").legend(columns=2),
+            y=alt.Y("value:Q", title=title, axis=alt.Axis(**_TICKS), scale=alt.Scale(zero=False)),
             tooltip=tips("at", "value", texts=("curve",)),
+            **_strokes("curve", curves, columns=2),
         )
         .properties(height=240)
     )
 
 
-def _by_searcher(
-    searchers: Sequence[str], reference: str | None = None, field: str = "searcher"
-) -> alt.Color:
-    colours = {name: _SEARCHERS[index % len(_SEARCHERS)] for index, name in enumerate(searchers)}
-    return _keyed(field, ({reference: _SLATE} if reference else {}) | colours)
+def _strokes(field: str, names: Sequence[str], columns: int) -> dict[str, Any]:
+    """A colour and a dash for each name, so that lines differ in greyscale too."""
+    colours, dashes = (
+        alt.Scale(domain=list(names), range=list(islice(cycle(looks), len(names))))
+        for looks in (_COLOURS, _DASHES)
+    )
+    legend = alt.Legend(title=None, columns=columns, symbolType="stroke", symbolSize=900, labelLimit=260)
+    return {
+        "color": alt.Color(f"{field}:N", scale=colours, legend=legend),
+        "strokeDash": alt.StrokeDash(f"{field}:N", scale=dashes, legend=legend),
+    }
+
+
+def curves(along: str, title: str, searchers: Sequence[str]) -> Drawing:
+    """A line of `value` by `at` for each `searcher`, in a band from `low` to `high`."""
+    base, looks = (
+        rows().encode(x=_logarithmic("at", along, (1, 3))),
+        _strokes("searcher", searchers, columns=5),
+    )
+    axis = alt.Axis(title=[title, "(square-root scale)"], **_TICKS)
+    line = base.mark_line().encode(
+        y=alt.Y("value:Q", title=title, axis=axis, scale=alt.Scale(type="sqrt")),
+        tooltip=tips("at", "value", texts=("searcher",)),
+        **looks,
+    )
+    fill = alt.Fill("searcher:N", scale=looks["color"].to_dict()["scale"], legend=None)
+    band = base.mark_area(opacity=0.1).encode(y="low:Q", y2="high:Q", fill=fill)
+    return (
+        alt.layer(band, line)
+        .resolve_scale(color="independent", fill="independent", strokeDash="independent")
+        .properties(height=260)
+    )
+
+
+def critical_difference(searchers: int, lines: int) -> Drawing:
+    """Demšar's diagram (2006). Each row is a stroke from `x`, `y` to `x2`, `y2`, or a `text` at its end.
+
+    The `kind` is `line`, `group` (searchers that the test can't tell apart), `left`, `right` or `center`.
+    """
+    margin = 0.42 * (searchers - 1)
+    axis = alt.Axis(orient="top", values=list(range(1, searchers + 1)), format="d", grid=False, ticks=True)
+    base = rows().encode(
+        x=alt.X(
+            "x:Q",
+            title="mean rank",
+            axis=axis,
+            scale=alt.Scale(domain=[1 - margin, searchers + margin], nice=False),
+        ),
+        y=alt.Y("y:Q", axis=None, scale=alt.Scale(domain=[lines, 0], nice=False)),
+    )
+
+    def of(kind: str) -> alt.Chart:
+        return base.transform_filter(alt.FieldEqualPredicate(field="kind", equal=kind))
+
+    labels: dict[str, tuple[Literal["left", "center", "right"], int]] = {
+        "left": ("right", -5),
+        "right": ("left", 5),
+        "center": ("center", 0),
+    }
+    return alt.layer(
+        of("line").mark_rule(color=MUTED).encode(x2="x2:Q", y2="y2:Q"),
+        of("group").mark_rule(color=INK, strokeWidth=4, strokeCap="round").encode(x2="x2:Q", y2="y2:Q"),
+        *(
+            of(kind).mark_text(align=align, dx=shift, fontSize=12, color=INK).encode(text="text:N")
+            for kind, (align, shift) in labels.items()
+        ),
+    ).properties(height=18 * lines)
 
 
 def compared(title: str, reference: str, searchers: Sequence[str]) -> Drawing:
@@ -249,7 +313,7 @@ def compared(title: str, reference: str, searchers: Sequence[str]) -> Drawing:
     )
     bars = base.mark_bar().encode(
         x=_along("value", title),
-        color=_by_searcher(searchers, reference),
+        color=_keyed("searcher", {reference: _SLATE} | dict(zip(searchers, cycle(_COLOURS)))),
         tooltip=tips("value", "low", "high", texts=("label", "searcher")),
     )
     return alt.layer(bars, _whiskers(base, "low", "high")).properties(
@@ -260,7 +324,7 @@ def compared(title: str, reference: str, searchers: Sequence[str]) -> Drawing:
 def _fit_lines(base: alt.Chart, metric: str) -> list[Drawing]:
     """`value` for each `part`, training and validation, in a band from `low` to `high`."""
     base = base.encode(color=_keyed("part", {"train": ORANGE, "validation": BLUE}))
-    score = alt.Y("value:Q", title=metric, axis=alt.Axis(**TICKS), scale=alt.Scale(zero=False))
+    score = alt.Y("value:Q", title=metric, axis=alt.Axis(**_TICKS), scale=alt.Scale(zero=False))
     return [
         base.mark_area(opacity=0.15).encode(y="low:Q", y2="high:Q"),
         base.mark_line().encode(y=score),
@@ -292,25 +356,8 @@ def validation_curves(metric: str) -> Drawing:
 
 def learning_curve(metric: str) -> Drawing:
     """The two scores by training `rows`."""
-    base = rows().encode(x=_logarithmic("rows", "training rows"))
+    base = rows().encode(x=_logarithmic("rows", "training rows", (1, 2, 5)))
     return alt.layer(*_fit_lines(base, metric)).properties(height=240)
-
-
-def roc(curves: Sequence[str]) -> Drawing:
-    """A line for each `curve`, through its `false_positive_rate` and `true_positive_rate`."""
-    unit = alt.Scale(domain=[0, 1])
-    return (
-        rows()
-        .mark_line()
-        .encode(
-            x=alt.X("false_positive_rate:Q", title="false positive rate", scale=unit),
-            y=alt.Y("true_positive_rate:Q", title="true positive rate", scale=unit),
-            order="true_positive_rate:Q",
-            color=_by_searcher(curves, field="curve").legend(columns=2),
-            tooltip=tips("false_positive_rate", "true_positive_rate", "threshold", texts=("curve",)),
-        )
-        .properties(height=280)
-    )
 
 
 def confusion(classes: int) -> Drawing:

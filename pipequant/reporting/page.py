@@ -11,7 +11,6 @@ import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pipequant import __version__
-from pipequant.errors import PipequantError
 from pipequant.table.writing import check_output, replacing
 
 File = str | os.PathLike[str]
@@ -21,14 +20,10 @@ _SIGNATURE = b'<meta name="generator" content="pipequant'
 
 def check_page(out: File, force: bool, inputs: Sequence[object]) -> None:
     """An earlier report may be replaced, and any other file only with `force`."""
-    if any(
-        isinstance(each, str | os.PathLike) and Path(each).resolve() == Path(out).resolve() for each in inputs
-    ):
-        raise PipequantError(f"{out} is also a table or the runs of this command. Name another file.")
     if Path(out).is_file():
         with Path(out).open("rb") as opened:
             force = force or _SIGNATURE in opened.read(512)
-    check_output(out, force=force)
+    check_output(out, force=force, inputs=inputs)
 
 
 def write_page(template: str, out: File, **values: object) -> Path:
@@ -39,18 +34,18 @@ def write_page(template: str, out: File, **values: object) -> Path:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"cell": cell, "base64": _base64, "filled": _filled}
+    environment.filters |= {
+        "cell": cell,
+        "base64": lambda content: base64.b64encode(content).decode(),
+        "filled": filled,
+    }
     page = environment.get_template(template).render(version=__version__, **values)
     with replacing(out) as scratch:
         scratch.write_text(page, encoding="utf-8")
     return Path(out)
 
 
-def _base64(content: bytes) -> str:
-    return base64.b64encode(content).decode()
-
-
-def _filled(frame: pl.DataFrame) -> pl.DataFrame:
+def filled(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.select(column for column in frame if column.count())
 
 

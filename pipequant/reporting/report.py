@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import json
 import os
+import shlex
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Unpack
@@ -13,13 +14,13 @@ import polars as pl
 from vl_convert import javascript_bundle
 
 from pipequant import cache
+from pipequant.errors import option_words
 from pipequant.notes import each_note_once, progress
 from pipequant.opening import Source
 from pipequant.reporting.benchmark_report import write_report
-from pipequant.reporting.blocks import Figure, Listing, Section
+from pipequant.reporting.blocks import PATH, VIEW, Figure, Listing, Section, path_literals
 from pipequant.reporting.drawings import LINE_HEIGHT, NARROW_LABELS, WIDE_LABELS, styled
 from pipequant.reporting.page import cell, check_page, write_page
-from pipequant.reporting.queries import PATH, VIEW, openings, path_literals
 from pipequant.reporting.sections import SECTIONS
 from pipequant.reporting.subject import ReportOptions, Subject, subject_of
 from pipequant.studies.benchmarking.benchmark import Benchmark
@@ -57,10 +58,9 @@ def report(
     sections: list[Section] = []
     with progress(len(SECTIONS), "report", "section") as bar:
         for build in SECTIONS:
-            sections += build(subject)
+            sections.append(build(subject))
             bar.update()
-    groups = [group for section in sections for group in (section.blocks, *section.by_dataset.values())]
-    blocks = [block for group in groups for block in group]
+    blocks = [block for section in sections for block in section.all_blocks]
     figures = [block for block in blocks if isinstance(block, Figure)]
     boards = [block for block in blocks if isinstance(block, Listing) and block.searchable]
     numbers = {id(block): number for some in (figures, boards) for number, block in enumerate(some)}
@@ -75,7 +75,7 @@ def report(
         title=title,
         fallback=subject.opening or f"{len(subject.table.datasets):,} datasets",
         subject=subject,
-        sections=sections,
+        sections=[section for section in sections if section.all_blocks],
         number_of=lambda block: numbers[id(block)],
         # Compressed, which also keeps markup in names inert.
         payload=gzip.compress(json.dumps(payload).encode(), 6, mtime=0),
@@ -98,7 +98,6 @@ def _picks(subject: Subject) -> dict[str, object]:
     ranked = subject.path_errors.select("dataset", "path")
     best = dict(ranked.unique("dataset", keep="first").rows())
     tuned = dict(ranked.filter(pl.col("path").is_in(subject.paths)).unique("dataset", keep="first").rows())
-    detailed = subject.detailed if subject.detailed != subject.table.datasets else None
     return {
         "datasets": [
             {
@@ -106,15 +105,35 @@ def _picks(subject: Subject) -> dict[str, object]:
                 "scope": subject.scope(name),
                 "bestPath": best.get(name),
                 "openingPath": subject.wanted_path or tuned.get(name),
-                **openings(subject, name),
+                **_openings(subject, name if subject.several else None),
             }
             for name in subject.scopes
         ],
-        "detailed": {"scope": subject.scope(None, len(subject.detailed)), **openings(subject, detailed)},
+        "detailed": {
+            "scope": subject.scope(None, len(subject.detailed)),
+            **_openings(subject, subject.narrowing.get("dataset")),
+        },
         "paths": [{"name": path, **path_literals(path)} for path in subject.offered_paths],
         "pathMark": PATH,
         "viewMark": VIEW,
         "lineHeight": LINE_HEIGHT,
+    }
+
+
+def _openings(subject: Subject, dataset: object) -> dict[str, str]:
+    """The lines that open the table again ahead of a query, in Python and in SQL."""
+    options: dict[str, Any] = {**subject.table.options}
+    options |= {"metric": subject.table.metric} if "metric" in options else {}
+    options |= {"dataset": dataset} if dataset else {}
+    keywords = "".join(f", {name}={value!r}" for name, value in options.items())
+    flags = options | {
+        "naive": list(map("=".join, options.get("naive", {}).items())),
+        "at": str(options["at"]) if "at" in options else [],
+    }
+    command = shlex.join(["pipequant", "sql", subject.name, *option_words(flags)])
+    return {
+        "python": f"import pipequant as pq, polars as pl\ntable = pq.open_table({subject.name!r}{keywords})",
+        "sql": "\n-- ".join(f"-- {command} QUERY".splitlines()),
     }
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,11 +13,12 @@ import polars as pl
 from pipequant.analysis import wording
 from pipequant.analysis.choice_wording import tallies
 from pipequant.analysis.choices import choices
-from pipequant.analysis.contribution import COMPONENT, ec
+from pipequant.analysis.contribution import ec
 from pipequant.analysis.overview import best_configurations
 from pipequant.analysis.resampling.uncertainty import with_uncertainty
 from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
+from pipequant.reporting.blocks import Block, Section
 from pipequant.searching.replay import Searchers
 from pipequant.searching.runner import check_count
 from pipequant.studies.diagnosing.diagnosis import diagnose
@@ -99,6 +100,10 @@ class Subject:
             )
         check_count("runs", self.runs, 0)
         check_count("seed", self.seed, 0)
+        if self.winners.is_empty():
+            raise PipequantError(
+                f"No configuration of {name} has an error. `pipequant info` lists what failed."
+            )
         if self.data is not None and self.several:
             raise PipequantError(f"{name} has several datasets. Name the data's own with --dataset.")
         if self.wanted_path:
@@ -109,11 +114,6 @@ class Subject:
     @property
     def several(self) -> bool:
         return len(self.table.datasets) > 1
-
-    @cached_property
-    def is_averaged(self) -> bool:
-        """Whether there are several datasets, and a mean over them makes sense."""
-        return self.several and wording.alike_scales(self.table)
 
     @property
     def opening(self) -> str | None:
@@ -135,8 +135,14 @@ class Subject:
             else "TABLE"
         )
 
-    def table_of(self, dataset: str | None) -> Table:
-        return open_table(self.table, dataset=dataset if self.several else None)
+    def detailed_section(
+        self, name: str, title: str, blocks: Callable[[Subject, Table], Iterable[Block]]
+    ) -> Section:
+        """A section with the blocks of each `detailed` dataset."""
+        by_dataset: dict[str | None, list[Block]] = {
+            dataset: list(blocks(self, table)) for dataset, table in self.detailed.items()
+        }
+        return Section(name, title, by_dataset=by_dataset, covers=list(self.detailed))
 
     def scope(self, dataset: str | None, count: int | None = None) -> str:
         """What figures are about, in words. No dataset stands for `count` of them, or for all."""
@@ -153,14 +159,14 @@ class Subject:
     def diagnoses(self) -> dict[str, Diagnosis]:
         return {
             name: diagnose(
-                self.table_of(name),
+                table,
                 self.data,
                 self.y,
                 target_error=self.target_error,
                 pipeline=self.pipeline,
                 jobs=self.jobs,
             )
-            for name in self.detailed
+            for name, table in self.detailed.items()
         }
 
     @cached_property
@@ -168,26 +174,28 @@ class Subject:
         return self.shown(self.ec)
 
     @cached_property
-    def detailed(self) -> list[str]:
+    def detailed(self) -> dict[str, Table]:
         """The datasets to search and diagnose: all that have a result, or a few spread evenly over them."""
         names = self.winners["dataset"].to_list()
         count = min(len(names), MOST_DETAILED)
-        return [names[index * len(names) // count] for index in range(count)]
+        picked = [names[index * len(names) // count] for index in range(count)]
+        return {name: open_table(self.table, dataset=name if self.several else None) for name in picked}
 
-    @cached_property
-    def tunable(self) -> bool:
-        return bool(self.table.space.regular().hyperparameters)
+    @property
+    def narrowing(self) -> TableOptions:
+        """What opens the `detailed` datasets together."""
+        return {"dataset": list(self.detailed)} if list(self.detailed) != self.table.datasets else {}
 
     @cached_property
     def ec(self) -> pl.DataFrame:
         """Of all components, and so without intervals."""
-        return ec(self.table, level=None if self.tunable else "step", uncertainty=False)
+        level = None if self.table.space.regular().hyperparameters else "step"
+        return ec(self.table, level=level, uncertainty=False)
 
     @property
     def level(self) -> str:
         """The highest level at which there is a choice."""
-        has_paths = self.path_errors["path"].n_unique() > 1
-        return "step" if has_paths or not self.tunable else "hyperparameter"
+        return "step" if self.path_errors["path"].n_unique() > 1 or not self.paths else "hyperparameter"
 
     @cached_property
     def choices(self) -> pl.DataFrame:
@@ -211,7 +219,7 @@ class Subject:
 
         Over several datasets the path that wins most often comes first, and `rank` is the mean rank.
         """
-        each = (
+        ranked = (
             self.table.query(_PATH_ERRORS.format(errors=self.table.scored))
             .join(
                 self.winners.with_columns(wins=1), on=["dataset", "path"], how="left", maintain_order="left"
@@ -220,9 +228,9 @@ class Subject:
             .sort("dataset", "rank", -pl.col("wins"), maintain_order=True)
         )
         if not self.several:
-            return each
-        overall = each.group_by("path").agg(pl.first("algorithms"), pl.sum("wins"), pl.mean("rank"))
-        return pl.concat([overall.sort(-pl.col("wins"), "rank", "path"), each], how="diagonal_relaxed")
+            return ranked
+        overall = ranked.group_by("path").agg(pl.first("algorithms"), pl.sum("wins"), pl.mean("rank"))
+        return pl.concat([overall.sort(-pl.col("wins"), "rank", "path"), ranked], how="diagonal_relaxed")
 
     @cached_property
     def all_paths(self) -> list[str]:
@@ -241,32 +249,20 @@ class Subject:
     @cached_property
     def offered_paths(self) -> list[str]:
         """`paths`, after the best one, which may have a naive algorithm or no hyperparameter."""
-        if not self.paths:
-            return []
-        best = self.winners.filter(pl.col("dataset").is_in(self.detailed))["path"]
-        return list(dict.fromkeys([*best, *self.paths]))
+        best = self.winners.filter(pl.col("dataset").is_in(list(self.detailed)))["path"]
+        return list(dict.fromkeys([*best, *self.paths])) if self.paths else []
 
     @property
     def path(self) -> str | None:
         return self.paths[0] if self.paths else None
 
     def with_mean(self, figures: pl.DataFrame) -> pl.DataFrame:
-        """EC or propagation, with the mean over datasets added where it makes sense."""
-        if not self.is_averaged:
+        """EC or propagation, with the mean over datasets of one scale added. A mean of intervals is none."""
+        if not self.several or wording.common_unit(self.table)[1]:
             return figures
-        mean = wording.averaged(figures).with_columns(dataset=pl.lit(None, pl.String))
+        mean = wording.averaged(figures.drop("^(.*_(low|high)|noise_floor)$"))
+        mean = mean.with_columns(dataset=pl.lit(None, pl.String))
         return pl.concat([mean, figures], how="diagonal_relaxed")
-
-    def labelled(self, figures: pl.DataFrame) -> pl.DataFrame:
-        """With each component's `label`, which names the step too where two steps have an algorithm alike."""
-        uses = Counter(each.name for step in self.table.space.regular().steps for each in step.algorithms)
-        components = figures.select(COMPONENT).unique()
-        labels = [
-            (f"{row['step']}: " if uses[row["algorithm"]] > 1 else "") + wording.component_name(row)
-            for row in components.iter_rows(named=True)
-        ]
-        named = components.with_columns(label=pl.Series(labels, dtype=pl.String))
-        return figures.join(named, on=COMPONENT, nulls_equal=True, maintain_order="left")
 
     def shown(self, figures: pl.DataFrame) -> pl.DataFrame:
         """EC or propagation of the steps and of the paths to pick from, with intervals."""
@@ -275,7 +271,7 @@ class Subject:
 
     def by_level(self, figures: pl.DataFrame) -> dict[str, pl.DataFrame]:
         """EC or propagation as the rows to draw at each level that has any."""
-        levels = self.labelled(self.with_mean(figures)).partition_by("level", as_dict=True)
+        levels = wording.labelled(self.table, self.with_mean(figures)).partition_by("level", as_dict=True)
         return {
             str(level): rows.drop("path") if level == "step" else rows for (level,), rows in levels.items()
         }

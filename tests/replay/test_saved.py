@@ -72,13 +72,13 @@ def test_the_suite_covers_every_shipped_dataset_with_one_budget():
 def test_the_figures_hold_the_frames_and_the_command_writes_them(cli, saved, tmp_path):
     result, out = saved
     figures = benchmark_figures(result)
-    drawn = figures["cash_regret_rank_by_time"].frame
-    assert drawn["value"].equals(result.curves.filter(mode="CASH", axis="seconds")["regret_rank"])
+    drawn = figures["cash_regret_by_time"].frame
+    assert drawn["value"].equals(result.curves.filter(mode="CASH", axis="seconds")["scaled_regret"])
     labels = figures["hpo_ec_error_critical_difference"].frame.filter(pl.col("kind").is_in(["left", "right"]))
     ranks = result.ranks.filter(mode="HPO", measure="ec_error").select("searcher", "mean_rank")
     assert set(labels["text"]) == {f"{name} ({rank:.2f})" for name, rank in ranks.rows()}
     assert cli("benchmark", out, "--report", tmp_path / "page.html").status == 0
-    assert (tmp_path / "page.html").read_text(encoding="utf-8").count("<img ") == len(figures) == 20
+    assert (tmp_path / "page.html").read_text(encoding="utf-8").count("<img ") == len(figures) == 12
     assert "Name another file" in cli("benchmark", out, "--report", out, "--force").err
 
 

@@ -112,6 +112,7 @@ def test_path_and_dataset_narrow_the_figures():
     table = pq.open_table(planted(["one", "other"]), naive=NAIVE)
     mean = pq.ec(table, level="step", uncertainty=False).group_by("step").agg(pl.mean("ec"))
     assert pairs(pq.figures(table)["ec_steps"], "ec") == pytest.approx(dict(mean.rows()))
+    assert pq.figures(table)["ec_steps"].frame["ec_low"].count() == 0  # a mean of intervals is none
     assert list(pairs(pq.figures(table, dataset="other")["pipeline"], "ec", best=True)) == [
         "texture",
         "linear",
@@ -144,10 +145,8 @@ def test_all_charts_are_valid_vega_lite(figures):
         assert figures[name].chart.to_dict(validate=True)["datasets"]["rows"]
 
 
-def test_a_missing_figure_says_what_it_needs():
+def test_a_missing_figure_is_refused_with_the_nearest_name():
     figures = pq.figures(planted(), runs=0)
-    with pytest.raises(KeyError, match="--naive"):
-        figures["propagation_steps"]
     with pytest.raises(KeyError, match="Did you mean 'ec_steps'"):
         figures["ec_step"]
 

@@ -49,6 +49,7 @@ def page(tmp_path_factory):
     rows = planted(["one", "other"]).with_columns(score=3 - pl.col("loss"))
     rows.remove(dataset="other", features="colour", model="forest").write_parquet(folder / "t.parquet")
     options = {"metric": "score", "maximize": True, "where": "fold <> 3", "naive": NAIVE}
+    options["fold_kind"] = "repeats"
     return pq.report(folder / "t.parquet", out=folder / "report.html", **options, **QUICK)
 
 
@@ -173,7 +174,7 @@ def test_no_line_breaks_inside_a_number(browser, page):
 
 
 def test_tooltips_are_in_words_and_pickers_do_not_scroll(either, page):
-    either.open(page)
+    either.open(page, ending="?dataset=one")
     tip = either.hover("[data-name=pipeline] .mark-text text:last-child")
     assert "name" in tip and "null" not in tip and "NaN" not in tip
     interval = "document.querySelector('[data-name=ec_steps] .mark-rule.role-mark line')"
@@ -306,10 +307,6 @@ def test_many_datasets_and_paths_make_a_small_page(browser, tmp_path):
             lambda rows: rows.filter(features="colour", model="linear")["model", "fold", "loss"],
             ["two steps", "two regular"],
         ),
-        (
-            lambda rows: rows.with_columns(loss=pl.when(pl.col("fold") > 0).then("loss")),
-            ["none has", "20 of 20"],
-        ),
     ],
 )
 def test_a_section_says_what_it_needs(tmp_path, change, said):
@@ -344,6 +341,12 @@ def test_bad_options_are_named_and_leave_no_file(tmp_path, options, message):
     with pytest.raises(pq.PipequantError, match=message):
         pq.report(planted(folds=1), out=tmp_path / "report.html", naive=NAIVE, **options)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_table_without_any_error_is_refused(tmp_path):
+    rows = planted().with_columns(loss=pl.when(pl.col("fold") > 0).then("loss"))
+    with pytest.raises(pq.PipequantError, match="No configuration"):
+        pq.report(rows, out=tmp_path / "report.html")
 
 
 def test_runs_are_sent_to_their_table(tmp_path):

@@ -1,4 +1,4 @@
-"""The sections of a table's report. Each builder yields its section, unless the table has nothing for it."""
+"""The sections of a table's report. One without blocks is left out."""
 
 from pipequant.reporting.sections import (
     answer,
@@ -9,7 +9,6 @@ from pipequant.reporting.sections import (
     examples,
     leaderboard,
     methods,
-    origin,
     pipeline,
     searchers,
 )
@@ -26,5 +25,5 @@ SECTIONS = (
     contribution.propagation,
     searchers.searchers,
     methods.methods,
-    origin.origin,
+    methods.origin,
 )

@@ -13,19 +13,19 @@ from pipequant.reporting.blocks import Block, Section, Text
 from pipequant.reporting.subject import Subject
 
 
-def answer(subject: Subject) -> Iterator[Section]:
+def answer(subject: Subject) -> Section:
     answers = {name: list(_blocks(_summary(subject, name))) for name in subject.scopes}
-    yield Section("answer", "The answer", by_dataset=answers)
+    return Section("answer", "The answer", by_dataset=answers)
 
 
 def _summary(subject: Subject, dataset: str | None) -> Summary:
     figures = subject.judged_ec.filter(True if dataset is None else pl.col("dataset") == dataset)
-    if dataset is not None and dataset not in subject.detailed and subject.several:
+    if dataset is not None and dataset not in subject.detailed:
         best = [f"The best path is {path}." for path in subject.winners.filter(dataset=dataset)["path"]]
         more = "For the best score and for advice, make the report with --dataset."
         return Summary([], best, [], wording.ranking_sentences(figures), [more])
-    found = summary(subject.table_of(dataset), figures)
-    if dataset in subject.diagnoses and subject.data is not None:
+    found = summary(subject.table if dataset is None else subject.detailed[dataset], figures)
+    if subject.data is not None and dataset in subject.diagnoses:
         return replace(found, next=[subject.diagnoses[dataset].advice["advice"][0]])
     return found
 

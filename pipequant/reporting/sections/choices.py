@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import combinations
 
 import polars as pl
@@ -10,8 +9,7 @@ import polars as pl
 from pipequant.analysis import wording
 from pipequant.analysis.choices import choices as choices_of
 from pipequant.reporting import drawings
-from pipequant.reporting.blocks import Block, Figure, Section, Text
-from pipequant.reporting.queries import PATH, VIEW
+from pipequant.reporting.blocks import PATH, VIEW, Block, Figure, Section, Text
 from pipequant.reporting.subject import MOST_CHOICES, Subject
 
 _MEASURES = {"gap": "with all else tuned", "typical_gap": "typically"}
@@ -19,25 +17,32 @@ _LABEL = pl.format("{}: {}", "step", "choice")
 _MOST_CELLS = 50_000
 
 
-def choices(subject: Subject) -> Iterator[Section]:
+def choices(subject: Subject) -> Section:
     steps = subject.choices.filter(pl.len().over("dataset", "step") > 1)
     blocks: list[Block] = []
     if len(steps):
-        rows = steps.with_columns(label=_LABEL)
         if subject.several:
             blocks.append(_ranks(subject))
         step = wording.terms(subject.table)[0]
         query = "pq.choices(table, level='step')"
-        blocks.append(_gaps(subject, rows, "choices", f"The choices of each {step}", query, "level = 'step'"))
-        if steps.group_by("dataset", "step").len()["len"].max() > MOST_CHOICES:  # type: ignore[operator]
+        blocks.append(
+            _gaps(
+                subject,
+                steps.with_columns(label=_LABEL),
+                "choices",
+                f"The choices of each {step}",
+                query,
+                "level = 'step'",
+            )
+        )
+        if max(steps.group_by("dataset", "step").len()["len"]) > MOST_CHOICES:
             blocks.append(Text([f"The figures show the best {MOST_CHOICES} choices of each {step}."]))
     varied = [step for step in subject.table.steps if step in steps["step"]]
     if len(varied) > 1:
         blocks.append(_pairs(subject, varied))
     if subject.paths:
         blocks.append(_values(subject))
-    if blocks:
-        yield Section("choices", "Choices", blocks)
+    return Section("choices", "Choices", blocks)
 
 
 def _gaps(subject: Subject, rows: pl.DataFrame, name: str, title: str, query: str, condition: str) -> Figure:
@@ -82,7 +87,7 @@ def _values(subject: Subject) -> Figure:
     is_one = len(subject.offered_paths) == 1
     path = subject.path if is_one else None
     rows = choices_of(subject.table, level="hyperparameter", path=path, uncertainty=is_one)
-    rows = subject.labelled(rows.filter(pl.col("path").is_in(subject.offered_paths)))
+    rows = wording.labelled(subject.table, rows.filter(pl.col("path").is_in(subject.offered_paths)))
     return _gaps(
         subject,
         rows.with_columns(label=pl.format("{} = {}", "label", "choice")),
@@ -134,7 +139,7 @@ def _pairs(subject: Subject, steps: list[str]) -> Figure:
         )
     frame = pl.concat(frames)
     if len(frame) > _MOST_CELLS:
-        frame = frame.filter(pl.col("dataset").is_in(subject.detailed))
+        frame = frame.filter(pl.col("dataset").is_in(list(subject.detailed)))
     return Figure(
         "pairs",
         "Two steps together",

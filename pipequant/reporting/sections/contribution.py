@@ -2,47 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import polars as pl
 
 from pipequant.analysis import contribution as analysis
 from pipequant.analysis import wording
+from pipequant.analysis.verdicts import MATTERS
 from pipequant.reporting import drawings
-from pipequant.reporting.blocks import Block, Figure, Section, Text, needs
-from pipequant.reporting.queries import MEAN, PATH
+from pipequant.reporting.blocks import PATH, Block, Figure, Section, Text, needs
 from pipequant.reporting.subject import Subject
 
 _CHOICES = {
     "algorithm": "leaving all of that algorithm's hyperparameters to chance",
     "hyperparameter": "picking that hyperparameter's value at random",
 }
+_MEAN = '.group_by("step", "algorithm", "hyperparameter", maintain_order=True).agg(pl.col(pl.Float64).mean())'
 _ONE_STEP = "This needs two steps or more: with one, all error is direct."
 _NO_NAIVE = (
     "This needs a naive algorithm in each step to compare with. "
     "Name them with --naive STEP=ALGORITHM, or set `naive = true` in the pipeline file."
 )
 _EC = "A part's error contribution (EC) is what choosing it at random would cost, with everything else tuned."
+_DOUBT = " For one dataset, a black line is its 95% interval, and noise passes the orange mark one time in twenty."
 _NO_PATH = (
     "There is no figure for this pick. EC leaves out paths with a naive algorithm, and is not averaged over "
     "datasets whose scores differ in scale."
 )
 
 
-def contribution(subject: Subject) -> Iterator[Section]:
+def contribution(subject: Subject) -> Section:
     table, figures = subject.table, subject.judged_ec
     judged = bool(figures["noise_floor"].count())
-    doubt = ""
-    if judged:
-        doubt = " The black line is its 95% interval. Noise alone passes the orange mark one time in twenty."
     blocks: list[Block] = []
     for level, rows in subject.by_level(figures).items():
-        clear = wording.passes_floor(rows)
         rows = rows.select(
             pl.col("^(dataset|path)$"),
             *("label", "ec", "coverage", "reason"),
             *(("ec_low", "ec_high", "noise_floor") if judged else ()),
-            standing=pl.when(clear).then(pl.lit("matters")).otherwise(pl.lit("slight, or within noise")),
+            standing=pl.when(verdict=MATTERS)
+            .then(pl.lit("matters"))
+            .otherwise(pl.lit("not shown to matter")),
         )
         query, sql = _queries(subject, "ec", level, "'ec'")
         step, algorithm = wording.terms(table)
@@ -51,12 +51,12 @@ def contribution(subject: Subject) -> Iterator[Section]:
             Figure(
                 f"ec_{level}s",
                 f"EC of the {step if level == 'step' else level}s",
-                f"A bar is the cost, in {table.metric}, of {choice}, with all else tuned.{doubt}",
+                f"A bar is the cost, in {table.metric}, of {choice}, with all else tuned.{_DOUBT if judged else ''}",
                 query,
                 rows.sort("ec", descending=True, nulls_last=True, maintain_order=True),
                 drawings.contributions(table.metric, judged=judged),
                 sql=sql,
-                mean=MEAN,
+                mean=_MEAN,
                 wide=level == "step",
                 empty=_NO_PATH,
             )
@@ -67,7 +67,7 @@ def contribution(subject: Subject) -> Iterator[Section]:
         listed = f"The list of paths has the best {len(subject.paths):,} of {len(subject.all_paths):,}."
         blocks.append(Text([f"{listed} For another, make the report with --path."]))
     notes = _notes(subject, figures, lambda rows: [_EC, *wording.scope_sentences(rows)])
-    yield Section("contribution", "Error contribution", blocks, notes)
+    return Section("contribution", "Error contribution", blocks, notes)
 
 
 def _notes(
@@ -78,7 +78,7 @@ def _notes(
     notes: dict[str | None, list[Block]] = {
         str(name): [Text(say(rows))] for (name,), rows in steps.group_by("dataset")
     }
-    if subject.is_averaged:
+    if subject.with_mean(steps)["dataset"].has_nulls():
         notes[None] = [Text([*say(steps), f"Figures are means over {len(notes):,} datasets."])]
     return notes
 
@@ -93,24 +93,21 @@ def _queries(subject: Subject, name: str, level: str, columns: str) -> tuple[str
     )
 
 
-def propagation(subject: Subject) -> Iterator[Section]:
+def propagation(subject: Subject) -> Section:
     table, title = subject.table, "Propagation"
     if len(table.steps) == 1 or not table.naive:
-        yield Section("propagation", title, [needs(_ONE_STEP if len(table.steps) == 1 else _NO_NAIVE)])
-        return
+        return Section("propagation", title, [needs(_ONE_STEP if len(table.steps) == 1 else _NO_NAIVE)])
     figures = subject.shown(
         analysis.propagation(table, level=None if subject.paths else "step", uncertainty=False)
     )
-    blocks: list[Block] = []
-    for level, rows in subject.by_level(figures).items():
-        query, sql = _queries(subject, "propagation", level, "'e_direct', 'e_propagation', 'gamma'")
-        blocks.append(_split(level, rows, table.metric, query, sql))
+    blocks: list[Block] = [_split(subject, level, rows) for level, rows in subject.by_level(figures).items()]
     if reasons := figures["reason"].drop_nulls().value_counts(sort=True).head(3)["reason"].to_list():
         blocks.append(needs(*(f"Some components have no figure, as {reason}." for reason in reasons)))
-    yield Section("propagation", title, blocks, _notes(subject, figures, wording.propagation_sentences))
+    return Section("propagation", title, blocks, _notes(subject, figures, wording.propagation_sentences))
 
 
-def _split(level: str, rows: pl.DataFrame, metric: str, query: str, sql: str) -> Figure:
+def _split(subject: Subject, level: str, rows: pl.DataFrame) -> Figure:
+    query, sql = _queries(subject, "propagation", level, "'e_direct', 'e_propagation', 'gamma'")
     label = pl.when("outside_model").then(pl.col("label") + " *").otherwise("label")
     parts = [
         rows.select(
@@ -126,7 +123,7 @@ def _split(level: str, rows: pl.DataFrame, metric: str, query: str, sql: str) ->
     ]
     reading = f"The two bars add up to the EC. Direct error arises in the {level} itself, and later steps add the rest."
     if rows["e_direct_low"].count():
-        reading += " Lines are 95% intervals."
+        reading += " For one dataset, lines are 95% intervals."
     if rows["outside_model"].any():
         reading += (
             " At a star, gamma or ΔE3 is negative and the model does not hold, so don't rely on that split."
@@ -137,8 +134,8 @@ def _split(level: str, rows: pl.DataFrame, metric: str, query: str, sql: str) ->
         reading,
         query,
         pl.concat(parts),
-        drawings.split(metric),
+        drawings.split(subject.table.metric),
         sql=sql,
-        mean=MEAN,
+        mean=_MEAN,
         wide=level == "step",
     )

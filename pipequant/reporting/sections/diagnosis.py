@@ -6,26 +6,22 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from pipequant.analysis import wording
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Listing, Section, Text, needs
 from pipequant.reporting.subject import Subject
 from pipequant.studies.diagnosing.result import Diagnosis
+from pipequant.table.table import Table
 
 _MOST_CLASSES, _MOST_COLUMNS = 24, 20
-_WITH_DATA = "Learning curves and error analysis need the data: pipequant report TABLE DATA."
 
 
-def diagnosis(subject: Subject) -> Iterator[Section]:
-    if not subject.detailed:
-        yield Section("diagnosis", "Diagnosis", [needs("This needs a configuration with an error.")])
-        return
-    by_dataset: dict[str | None, list[Block]] = {
-        name: list(_blocks(subject, each)) for name, each in subject.diagnoses.items()
-    }
-    yield Section("diagnosis", "Diagnosis", by_dataset=by_dataset, covers=subject.detailed)
+def diagnosis(subject: Subject) -> Section:
+    return subject.detailed_section("diagnosis", "Diagnosis", _blocks)
 
 
-def _blocks(subject: Subject, found: Diagnosis) -> Iterator[Block]:
+def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
+    found = subject.diagnoses[table.datasets[0]]
     has_data = subject.data is not None
     query = "pq.diagnose(table, data)" if has_data else "pq.diagnose(table)"
     yield Text(found.summary, title=found.description, style="points")
@@ -58,12 +54,12 @@ def _blocks(subject: Subject, found: Diagnosis) -> Iterator[Block]:
             "Look for wrong labels, and for what these share.",
             len(found.mistakes),
         )
-    expected = found.needs.keys() - {"importance"} if has_data else {"validation_curves"}
-    lacking = [text for name, text in found.needs.items() if name in expected]
-    if not has_data and subject.table.metadata.pipeline.get("steps"):
-        lacking.append(_WITH_DATA)
-    if lacking:
-        yield needs(*dict.fromkeys(lacking))
+    if has_data:
+        yield from map(
+            needs, dict.fromkeys(text for name, text in found.needs.items() if name != "importance")
+        )
+    elif table.metadata.pipeline.get("steps"):
+        yield needs("Learning curves and error analysis need the data: pipequant report TABLE DATA.")
 
 
 def _importance(columns: pl.DataFrame, query: str) -> Figure:
@@ -91,10 +87,11 @@ def _validation_curves(subject: Subject, found: Diagnosis, query: str) -> Figure
     score, spread = pl.col("validation"), pl.col("validation_se")
     bounds = subject.table.scale.low, subject.table.scale.high
     on_path = pl.col("chosen").any().over("step", "algorithm", "hyperparameter")
-    curves = subject.labelled(
+    curves = wording.labelled(
+        subject.table,
         found.validation_curves.sort(~on_path, maintain_order=True)
         .rename({"label": "tick"})
-        .with_columns(level=pl.lit("hyperparameter"), path=pl.lit(None, pl.String))
+        .with_columns(level=pl.lit("hyperparameter"), path=pl.lit(None, pl.String)),
     ).with_columns(
         hyperparameter="label",
         label="tick",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pipequant.analysis import part_wording
+from pipequant.analysis import part_wording, wording
 from pipequant.analysis.contribution import ec
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Section, Text
@@ -19,15 +19,13 @@ FROM (SELECT {keys}, {fidelity} AS point, avg({metric}) AS score FROM results GR
 WHERE isfinite(score) GROUP BY point ORDER BY point"""
 
 
-def epochs(subject: Subject) -> Iterator[Section]:
-    if fidelity := subject.table.fidelity:
-        by_dataset: dict[str | None, list[Block]] = {
-            name: list(_blocks(subject, subject.table_of(name), fidelity)) for name in subject.detailed
-        }
-        yield Section("epochs", f"By {fidelity}", by_dataset=by_dataset, covers=subject.detailed)
+def epochs(subject: Subject) -> Section:
+    return subject.detailed_section("epochs", f"By {subject.table.fidelity}", _blocks)
 
 
-def _blocks(subject: Subject, table: Table, fidelity: str) -> Iterator[Block]:
+def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
+    if not (fidelity := table.fidelity):
+        return
     figures = ec(table, level=subject.level, curve=True, uncertainty=False)
     yield Text(part_wording.curve_sentences(table, figures))
     sql = _SCORES.format(
@@ -47,7 +45,7 @@ def _blocks(subject: Subject, table: Table, fidelity: str) -> Iterator[Block]:
         drawings.lines(fidelity, table.metric, ["best", "median"]),
         sql=sql,
     )
-    rows = subject.labelled(figures).select(at="fidelity", curve="label", value="ec")
+    rows = wording.labelled(subject.table, figures).select(at="fidelity", curve="label", value="ec")
     yield Figure(
         "ec_by_fidelity",
         f"Error contribution by {fidelity}",

@@ -6,35 +6,24 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from pipequant.analysis import part_wording
+from pipequant.analysis import part_wording, wording
 from pipequant.analysis.choices import choices
 from pipequant.analysis.contribution import ec
-from pipequant.analysis.overview import best_configurations
 from pipequant.analysis.predictions.curves import roc_curves
-from pipequant.analysis.predictions.suspects import suspect_labels
+from pipequant.analysis.predictions.suspects import hardest_examples, suspect_labels
 from pipequant.errors import PipequantError
 from pipequant.reporting import drawings
-from pipequant.reporting.blocks import Block, Figure, Listing, Section, Text, needs
-from pipequant.reporting.queries import VIEW
+from pipequant.reporting.blocks import VIEW, Block, Figure, Listing, Section, Text, needs
 from pipequant.reporting.subject import MOST_CHOICES, Subject
 from pipequant.table.database import quoted
 from pipequant.table.predictions.examples import OUR_COLUMNS
 from pipequant.table.table import Table
 
 _MOST_COLUMNS, _MOST_SLICES, _MOST_LINES, _MOST_EXAMPLES = 3, 12, 8, 20
-_WORST = """
-SELECT fold_name AS example, {metric} FILTER ({is_best}) AS best, {metric} AS mean
-FROM {scores} AS _all JOIN _winner ON _all.dataset IS NOT DISTINCT FROM _winner.dataset
-GROUP BY ALL ORDER BY best * $sign DESC NULLS LAST, mean * $sign DESC, example LIMIT {count}
-"""
 
 
-def examples(subject: Subject) -> Iterator[Section]:
-    by_dataset: dict[str | None, list[Block]] = {
-        name: list(_blocks(subject, subject.table_of(name))) for name in subject.detailed
-    }
-    if any(by_dataset.values()):
-        yield Section("examples", "Slices and examples", by_dataset=by_dataset, covers=subject.detailed)
+def examples(subject: Subject) -> Section:
+    return subject.detailed_section("examples", "Slices and examples", _blocks)
 
 
 def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
@@ -47,7 +36,8 @@ def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
         except PipequantError as obstacle:  # a metric such as ROC AUC does not exist within one class
             yield needs(str(obstacle).replace(table.stored.name, subject.name))
     if "fold_name" in table.columns and table.metadata.facts(table.datasets[0]).fold_kind == "examples":
-        yield _worst_examples(table)
+        reading = f"The good configurations' mean {table.metric}. What all get wrong may be labelled wrongly."
+        yield Listing("The worst examples", hardest_examples(table).drop("dataset"), reading, _MOST_EXAMPLES)
     if table.predictions is None:
         return
     if len(curves := roc_curves(table)):
@@ -77,7 +67,9 @@ def _slicing_columns(table: Table) -> list[str]:
 def _slices(subject: Subject, table: Table, columns: list[str]) -> Figure:
     frames = []
     for column in columns:
-        rows = subject.labelled(choices(table, level=subject.level, by=column, uncertainty=False))
+        rows = wording.labelled(
+            subject.table, choices(table, level=subject.level, by=column, uncertainty=False)
+        )
         rows = rows.filter(pl.len().over("slice", "label") > 1)
         largest = rows.sort("examples", "slice", descending=[True, False])["slice"].unique(
             maintain_order=True
@@ -108,32 +100,11 @@ def _slices(subject: Subject, table: Table, columns: list[str]) -> Figure:
     )
 
 
-def _worst_examples(table: Table) -> Listing:
-    table.register("_winner", best_configurations(table))
-    same = (
-        f"_all.{name} IS NOT DISTINCT FROM _winner.{name}"
-        for name in map(quoted, table.configuration_columns)
-    )
-    query = _WORST.format(
-        metric=f"avg(_all.{quoted(table.metric)})",
-        is_best=" AND ".join(same),
-        scores=table.scores,
-        count=_MOST_EXAMPLES,
-    )
-    return Listing(
-        "The worst examples",
-        table.query(query, sign=table.sign).rename({"best": "the_best", "mean": "all_on_average"}),
-        f"The {table.metric} of the best configuration, and of all. What all get wrong may be labelled wrongly.",
-        _MOST_EXAMPLES,
-    )
-
-
 def _roc(curves: pl.DataFrame) -> Figure:
     worst = curves.unique("class").sort("roc_auc", "class")["class"].head(_MOST_LINES).implode()
     rows = curves.filter(pl.col("class").is_in(worst)).select(
-        "false_positive_rate",
-        "true_positive_rate",
-        "threshold",
+        at="false_positive_rate",
+        value="true_positive_rate",
         curve=pl.format("{} (AUC {})", "class", pl.col("roc_auc").round(3)),
     )
     reading = "Each class against the others, on the validation rows. The nearer to the top left, the better."
@@ -144,6 +115,8 @@ def _roc(curves: pl.DataFrame) -> Figure:
         "ROC curves of the best configuration",
         reading,
         "pq.roc_curves(table)",
-        rows.with_columns(pl.when(pl.col("threshold").is_finite()).then("threshold")),
-        drawings.roc(rows["curve"].unique(maintain_order=True).to_list()),
+        rows,
+        drawings.lines(
+            "false positive rate", "true positive rate", rows["curve"].unique(maintain_order=True).to_list()
+        ),
     )

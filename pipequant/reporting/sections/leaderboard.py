@@ -10,20 +10,18 @@ from pipequant.analysis.predictions.leaderboard import cost_column
 from pipequant.analysis.predictions.leaderboard import leaderboard as ranked
 from pipequant.analysis.predictions.leaderboard_wording import leaderboard_sentences, twins_folded
 from pipequant.reporting.blocks import Block, Listing, Section
+from pipequant.reporting.page import filled
 from pipequant.reporting.subject import Subject
 from pipequant.table.table import Table
 
 _MOST_ROWS = 20_000
 
 
-def leaderboard(subject: Subject) -> Iterator[Section]:
-    boards: dict[str | None, list[Block]] = {
-        name: [_board(subject.table_of(name))] for name in subject.detailed
-    }
-    yield Section("leaderboard", "Leaderboard", by_dataset=boards, covers=subject.detailed)
+def leaderboard(subject: Subject) -> Section:
+    return subject.detailed_section("leaderboard", "Leaderboard", _blocks)
 
 
-def _board(table: Table) -> Listing:
+def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
     board = ranked(table)
     rows = twins_folded(board).head(_MOST_ROWS)
     remark = pl.when(pl.col("gap") == 0).then(pl.lit("best")).when("tied").then(pl.lit("tie"))
@@ -34,17 +32,14 @@ def _board(table: Table) -> Listing:
         behind_by="gap",
         at_least="gap_low",
         at_most="gap_high",
-        cost="cost",
+        **{f"mean {cost_column(table)}": "cost"},
         remark=pl.concat_str(
             remark, pl.when("cheapest").then(pl.lit("cheapest")), separator=", ", ignore_nulls=True
         ),
     )
-    rows = rows.select(column for column in rows if column.count())
     reading = [*leaderboard_sentences(table, board), f"The score is {table.metric}."]
-    if "cost" in rows.columns:
-        reading.append(f"The cost is the mean of the column {cost_column(table)}.")
-    if "at_least" in rows.columns:
+    if rows["at_least"].count():
         reading.append("The bounds are a paired 95% interval.")
     if len(rows) == _MOST_ROWS:
         reading.append(f"These are the first {_MOST_ROWS:,}; pipequant compare lists them all.")
-    return Listing("All configurations", rows, " ".join(reading), searchable=True)
+    yield Listing("All configurations", filled(rows), " ".join(reading), searchable=True)

@@ -1,4 +1,4 @@
-"""What a paper's methods section needs: the examples, the splits, the grid and the final score."""
+"""Where the figures come from: the examples, splits, grid and final score for a paper, and the table itself."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from pipequant.analysis.overview import info
+from pipequant.analysis.resampling.samples import fold_kind
 from pipequant.errors import PipequantError
-from pipequant.reporting.blocks import Block, Listing, Section, Text, needs
+from pipequant.reporting.blocks import Block, Facts, Listing, Section, Text, needs
 from pipequant.reporting.subject import Subject
 from pipequant.table.metadata import DatasetFacts
 from pipequant.table.table import Table
@@ -34,18 +36,36 @@ FROM examples LEFT JOIN _parts USING (example) WHERE dataset = $dataset GROUP BY
 """
 
 
-def methods(subject: Subject) -> Iterator[Section]:
-    by_dataset: dict[str | None, list[Block]] = {
-        name: list(_blocks(subject, subject.table_of(name), name)) for name in subject.detailed
-    }
-    yield Section("methods", "Methods", by_dataset=by_dataset, covers=subject.detailed)
+def methods(subject: Subject) -> Section:
+    return subject.detailed_section("methods", "Methods", _blocks)
 
 
-def _blocks(subject: Subject, table: Table, dataset: str) -> Iterator[Block]:
+def origin(subject: Subject) -> Section:
+    found = info(subject.table)
+    datasets = found.datasets.sort("completeness", maintain_order=True)
+    coverage = Listing(
+        "Coverage",
+        datasets.with_columns(pl.format("{}%", (pl.col("completeness") * 1000).floor() / 10)),
+        "Completeness is the share of the possible configurations that have an error; the lowest comes first. "
+        "Those that failed or lack a fold take no part in any figure.",
+    )
+    space = found.space.with_columns(naive=pl.when("naive").then(pl.lit("naive")))
+    listings = (
+        coverage,
+        Listing("Failures", found.failures),
+        Listing("The space searched", space, rows_shown=60),
+    )
+    filled = [listing for listing in listings if len(listing.frame)]
+    return Section("origin", "The whole table", [*filled, Facts("Origin", found.origin)])
+
+
+def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
+    (dataset,) = table.datasets
     facts = table.metadata.facts(dataset)
-    yield Text([*_data(facts), *facts.notes, *_grid(table, facts)])
+    yield Text([*_data(facts), *facts.notes, *_grid(table, dataset)])
     if table.predictions is not None and facts.task == "classification":
-        yield _counts(table, dataset)
+        reading = "The development rows are those that the folds divide."
+        yield Listing("Examples by class", table.query(_COUNTS, dataset=dataset), reading, _MOST_CLASSES)
     yield from _final_score(subject, table, facts)
 
 
@@ -59,12 +79,12 @@ def _data(facts: DatasetFacts) -> Iterator[str]:
         yield f"Examples with the same {facts.group_column} stayed on one side of every split."
 
 
-def _grid(table: Table, facts: DatasetFacts) -> Iterator[str]:
+def _grid(table: Table, dataset: str) -> Iterator[str]:
     scored = table.query(f"SELECT count(error) FROM {table.scored}").item()
     score = table.metric
     if table.has_folds:
         folds = table.query("SELECT count(DISTINCT fold) FROM results").item()
-        score = f"the mean {table.metric} over {folds:,} {_FOLDS[facts.fold_kind]}"
+        score = f"the mean {table.metric} over {folds:,} {_FOLDS[fold_kind(table, dataset)]}"
     yield f"{scored:,} configurations were compared by {score}."
     if versions := table.metadata.versions:
         software = ", ".join(f"{name} {version}" for name, version in versions.items())
@@ -89,13 +109,4 @@ def _final_score(subject: Subject, table: Table, facts: DatasetFacts) -> Iterato
         "The final score",
         scores.filter(pl.col("class").is_null()),
         "The best configuration, fitted once more without the test set and scored on it, with 95% intervals.",
-    )
-
-
-def _counts(table: Table, dataset: str) -> Listing:
-    return Listing(
-        "Examples by class",
-        table.query(_COUNTS, dataset=dataset),
-        "The development rows are those that the folds divide.",
-        _MOST_CLASSES,
     )

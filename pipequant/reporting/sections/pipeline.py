@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import pairwise, product
 from operator import attrgetter
 from typing import Any
@@ -12,37 +11,21 @@ import polars as pl
 
 from pipequant.analysis import wording
 from pipequant.reporting import drawings
-from pipequant.reporting.blocks import Block, Figure, Listing, Section, Text, needs
+from pipequant.reporting.blocks import Block, Figure, Section, Text
 from pipequant.reporting.drawings import GREY, INK, ORANGE, Drawing
 from pipequant.reporting.subject import MOST_CHOICES, Subject
 
-_NAME_LENGTH = 16
 _HALF_WIDTH, _HALF_HEIGHT = 0.4, 0.39
 _ROW_PIXELS, _STEP_PIXELS = 48, 104
 _FIRST_ROW = 1.35
 
 
-def pipeline(subject: Subject) -> Iterator[Section]:
-    if subject.path_errors.is_empty():
-        absent = needs("This needs a configuration that has an error on every fold, and none has.")
-        yield Section("pipeline", "Pipeline", [absent])
-        return
+def pipeline(subject: Subject) -> Section:
     places = _places(subject)
     blocks: list[Block] = [_graph(subject, places)]
-    if len(numbered := places.filter(pl.col("label") != pl.col("algorithm"))):
-        blocks.append(
-            Listing(
-                "Names in full",
-                numbered.select(
-                    pl.col("step").alias(wording.terms(subject.table)[0]), box="label", name="algorithm"
-                ),
-                "",
-                len(numbered),
-            )
-        )
     if left_out := sum(len(step.algorithms) for step in subject.table.space.steps) - len(places):
         blocks.append(Text([f"The graph leaves out the {left_out:,} weakest algorithms."]))
-    yield Section("pipeline", "Pipeline", blocks)
+    return Section("pipeline", "Pipeline", blocks)
 
 
 def _places(subject: Subject) -> pl.DataFrame:
@@ -53,37 +36,29 @@ def _places(subject: Subject) -> pl.DataFrame:
         kept = [algorithm for algorithm in step.algorithms if algorithm.name not in weakest]
         for row, algorithm in enumerate(sorted(kept, key=attrgetter("naive"))):
             rows.append((step.name, algorithm.name, algorithm.naive, x, _FIRST_ROW + row))
-    places = pl.DataFrame(rows, ["step", "algorithm", "naive", "x", "y"], orient="row")
-    name = pl.col("algorithm")
-    is_unclear = (name.str.len_chars() > _NAME_LENGTH) & name.str.head(
-        _NAME_LENGTH // 2
-    ).is_duplicated().over("x")
-    numbered = pl.format("{}: {}…", pl.int_range(1, pl.len() + 1).over("x"), name.str.head(_NAME_LENGTH))
-    return places.with_columns(label=pl.when(is_unclear.any().over("x")).then(numbered).otherwise(name))
+    return pl.DataFrame(rows, ["step", "label", "naive", "x", "y"], orient="row")
 
 
 def _graph(subject: Subject, places: pl.DataFrame) -> Figure:
     table, (step, algorithm) = subject.table, wording.terms(subject.table)
-    scored = subject.choices.select(
-        "dataset", "step", algorithm="choice", score="best", gap="gap", shade="gap"
-    )
+    scored = subject.choices.select("dataset", "step", label="choice", score="best", gap="gap", shade="gap")
     if subject.several:
-        overall = subject.tallies.select("step", "wins", algorithm="choice", shade=pl.col("mean_rank") - 1)
+        overall = subject.tallies.select("step", "wins", label="choice", shade=pl.col("mean_rank") - 1)
         scored = pl.concat([scored, overall], how="diagonal_relaxed")
     winners = (
         subject.path_errors.unique("dataset", keep="first")
-        .select("dataset", algorithm="algorithms", x=pl.int_ranges(len(table.steps)), best=True)
-        .explode("algorithm", "x")
+        .select("dataset", label="algorithms", x=pl.int_ranges(len(table.steps)), best=True)
+        .explode("label", "x")
     )
     datasets = winners.select("dataset").unique()
     nodes = (
         datasets.join(places, how="cross")
-        .join(scored, on=["dataset", "step", "algorithm"], how="left", nulls_equal=True)
-        .join(winners, on=["dataset", "x", "algorithm"], how="left", nulls_equal=True)
+        .join(scored, on=["dataset", "step", "label"], how="left", nulls_equal=True)
+        .join(winners, on=["dataset", "x", "label"], how="left", nulls_equal=True)
         .sort("x", "y")
         .with_columns(pl.col("best").fill_null(False))
         .with_columns(next_y=pl.col("y").shift(-1).over("dataset", "best"))
-        .drop("step", "algorithm")
+        .drop("step")
     )
     figures = subject.with_mean(subject.ec).filter(level="step")
     heads = (

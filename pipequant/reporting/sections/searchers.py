@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 import polars as pl
 
+from pipequant.analysis import wording
 from pipequant.analysis.contribution import COMPONENT
 from pipequant.opening import open_table
-from pipequant.reporting import benchmark_drawings, drawings
+from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Section, Text, needs
 from pipequant.reporting.subject import Subject
 from pipequant.studies.benchmarking.benchmark import Benchmark, benchmark
@@ -24,57 +22,27 @@ _INTRODUCTION = (
 )
 
 
-@dataclass(frozen=True)
-class _Search:
-    """A benchmark over all paths (CASH) or on one (HPO)."""
-
-    subject: Subject
-    path: str | None
-    result: Benchmark
-    query: str
-
-    @property
-    def suffix(self) -> str:
-        return "path" if self.path else "steps"
-
-    @property
-    def scope(self) -> str:
-        return f"searching {self.path}" if self.path else "searching all paths"
-
-    @property
-    def names(self) -> list[str]:
-        return self.result.summary["searcher"].to_list()
-
-
-def searchers(subject: Subject) -> Iterator[Section]:
+def searchers(subject: Subject) -> Section:
     if obstacle := _obstacle(subject):
-        yield Section("searchers", _TITLE, [needs(obstacle)])
-        return
-    searches = list(_searches(subject))
-    covers = [None, *subject.detailed] if subject.several else None
-    compared: list[Block] = []
-    verdicts: list[Block] = [Text([_INTRODUCTION])]
-    for search in searches:
-        heading, *verdict = search.result.verdict.splitlines()
-        verdicts.append(Text(verdict, title=heading.removesuffix("."), style="points"))
-        compared += [_regret(search), _estimates(search)]
-    yield Section("searchers", _TITLE, compared, {subject.opening: verdicts}, covers)
-
-
-def _searches(subject: Subject) -> Iterator[_Search]:
-    narrowing = {"dataset": subject.detailed} if subject.detailed != subject.table.datasets else {}
-    table = open_table(subject.table, **narrowing)  # type: ignore[arg-type]
+        return Section("searchers", _TITLE, [needs(obstacle)])
+    table = open_table(subject.table, **subject.narrowing)
     paths: list[str | None] = [None] if _has_paths(subject) else []
     if subject.paths:  # the largest path, as a search saves nothing on a small one
         paths.append(
-            subject.wanted_path or max(subject.paths, key=lambda each: table.space.on_path(each).size)
+            subject.wanted_path or max(subject.paths, key=lambda path: table.space.on_path(path).size)
         )
+    compared: list[Block] = []
+    verdicts: list[Block] = [Text([_INTRODUCTION])]
     for path in paths:
         settings = {"path": path, "runs": subject.runs, "seed": subject.seed, "propagation": False}
         result = benchmark(table, subject.searchers, jobs=subject.jobs, **settings)  # type: ignore[arg-type]
         keywords = ", ".join(f"{name}={value!r}" for name, value in settings.items())
         query = f"pq.benchmark(table, {result.summary['searcher'].to_list()!r}, {keywords})"
-        yield _Search(subject, path, result, query)
+        heading, *verdict = result.verdict.splitlines()
+        verdicts.append(Text(verdict, title=heading.removesuffix("."), style="points"))
+        compared += [_regret(subject, path, result, query), _estimates(subject, path, result, query)]
+    covers = [None, *subject.detailed] if subject.several else None
+    return Section("searchers", _TITLE, compared, {subject.opening: verdicts}, covers)
 
 
 def _has_paths(subject: Subject) -> bool:
@@ -84,17 +52,15 @@ def _has_paths(subject: Subject) -> bool:
 def _obstacle(subject: Subject) -> str | None:
     if not (subject.runs and subject.searchers):
         return "This needs replayed searches, which were turned off. Use --runs 1 or more."
-    if not subject.ec["ec"].count():
-        return "A search needs regular configurations that have an error."
     space = subject.table.space.regular()
-    if not _has_paths(subject) and not (subject.paths and space.size != 1):
-        return "A search needs two regular configurations or more to choose from."
+    if not subject.ec["ec"].count() or not (_has_paths(subject) or (subject.paths and space.size != 1)):
+        return "A search needs two regular configurations or more that have an error."
     if isinstance(subject.table.metadata.origin, Imported) and not space.continuous and space.size < _FEW:
         return f"A search saves little on {space.size} configurations. `pipequant benchmark` replays some anyway."
     by_lookup = "Searches are replayed by look-up, which needs a grid that is mostly filled"
     if space.continuous:
         return f"{by_lookup}. This table searched ranges; list their values and run `pipequant grid`."
-    steps = subject.ec.filter(pl.col("dataset").is_in(subject.detailed), level="step")
+    steps = subject.ec.filter(pl.col("dataset").is_in(list(subject.detailed)), level="step")
     counts = steps.select("dataset", pl.col("configurations") + pl.col("failed")).unique(maintain_order=True)
     for name, held in counts.rows():
         if held < _LEAST_FILLED * (possible := subject.table.space_of(name).regular().size):
@@ -102,40 +68,39 @@ def _obstacle(subject: Subject) -> str | None:
     return None
 
 
-def _estimates(search: _Search) -> Figure:
-    subject = search.subject
-    rows = subject.labelled(search.result.figures)
+def _estimates(subject: Subject, path: str | None, result: Benchmark, query: str) -> Figure:
+    rows = wording.labelled(subject.table, result.figures)
     grid = rows.unique(["dataset", *COMPONENT], maintain_order=True)
     runs = rows.group_by("dataset", "searcher", "label", maintain_order=True).agg(
         value=pl.mean("ec"), low=pl.min("ec"), high=pl.max("ec")
     )
     whole = grid.select("dataset", "label", searcher=pl.lit(_GRID), value="grid_ec")
     return Figure(
-        f"searched_ec_{search.suffix}",
-        f"EC, {search.scope}",
+        f"searched_ec_{'path' if path else 'steps'}",
+        f"EC, searching {path or 'all paths'}",
         "The closer a searcher's bar is to the grid's, the better it stands in for the grid. Bars are means over "
         "the runs, and lines span the runs.",
-        f"{search.query}.figures",
+        f"{query}.figures",
         pl.concat([whole, runs], how="diagonal_relaxed"),
-        drawings.compared(f"EC ({subject.table.metric})", _GRID, search.names),
+        drawings.compared(f"EC ({subject.table.metric})", _GRID, result.summary["searcher"].to_list()),
     )
 
 
-def _regret(search: _Search) -> Figure:
+def _regret(subject: Subject, path: str | None, result: Benchmark, query: str) -> Figure:
     reading = (
         "How far the best error so far lies above the grid's best. Lines are means over the runs in 95% bands, "
         "on a square-root scale."
     )
-    shown, curves = "regret", [search.result.dataset_curves]
-    if search.subject.several:
-        shown, curves = "scaled_regret", [search.result.curves, *curves]
+    shown, curves = "regret", [result.dataset_curves]
+    if subject.several:
+        shown, curves = "scaled_regret", [result.curves, *curves]
         reading += " It is a share of the span from a dataset's best error to its worst."
     rows = pl.concat(curves, how="diagonal_relaxed").filter(axis="trials")
     return Figure(
-        f"regret_{search.suffix}",
-        f"Regret, {search.scope}",
+        f"regret_{'path' if path else 'steps'}",
+        f"Regret, searching {path or 'all paths'}",
         reading,
-        f"{search.query}.dataset_curves",
+        f"{query}.dataset_curves",
         rows.select(
             "dataset",
             "searcher",
@@ -144,5 +109,5 @@ def _regret(search: _Search) -> Figure:
             low=pl.col(f"{shown}_low").clip(0),
             high=f"{shown}_high",
         ),
-        benchmark_drawings.curves("trials", shown.replace("_", " "), search.names),
+        drawings.curves("trials", shown.replace("_", " "), result.summary["searcher"].to_list()),
     )
