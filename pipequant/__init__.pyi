@@ -1,9 +1,9 @@
 # The public API. `__init__.py` reads this file, and imports each name on first use.
 
-from .analysis.attribution.importance import importance as importance
 from .analysis.choices import choices as choices
 from .analysis.contribution import ec as ec
 from .analysis.contribution import propagation as propagation
+from .analysis.importance import importance as importance
 from .analysis.overview import info as info
 from .analysis.predictions.compare import compare as compare
 from .analysis.predictions.curves import roc_curves as roc_curves

@@ -53,16 +53,18 @@ def _by_stake(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
 def _take(rows: list[dict[str, Any]]) -> str:
     """`rows` are one component's, by their gap. Where that leaves a tie, the typical gap decides."""
     tied = [row for row in rows if not row["has_gap"]]
+    risky = [row for row in tied if row["has_typical_gap"]]
     name, first = component_name(rows[0]), tied[0]["choice"]
     if len(tied) > 1:
         text = f"For {name}, {listed([str(row['choice']) for row in tied], 3)} tie"
+        text += " with all else tuned" if risky else ""
     elif rows[-1].get("gap_low") is None:
         text = f"For {name}, {first} is best"
     else:
         text = f"For {name}, take {first}"
     if beaten := [row for row in rows if row["has_gap"]]:
         text += f"{':' if len(tied) == 1 else ';'} {_losses(beaten, 'gap')}"
-    if risky := [row for row in tied if row["has_typical_gap"]]:
+    if risky:
         leader = min(rows, key=lambda row: row["typical_gap"])["choice"]
         text += f". On average over the other settings, {leader} is best and {_losses(risky, 'typical_gap')}"
     return f"{text}."

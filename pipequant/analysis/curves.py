@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+from pipequant.analysis import wording
 from pipequant.analysis.frames import COMPONENT, Figures
 from pipequant.analysis.parts import PART, rejoined, split
 from pipequant.analysis.verdicts import least_useful
@@ -69,3 +70,17 @@ def _with_settled(figures: pl.DataFrame, useful: pl.Expr) -> pl.DataFrame:
     return figures.join(
         settled, on=[*_RANKING, "fidelity"], how="left", nulls_equal=True, maintain_order="left"
     )
+
+
+def curve_sentences(table: Table, figures: pl.DataFrame) -> list[str]:
+    """From rows of `ec` with `curve`: when the order of the `headline` components settles, in every dataset."""
+    rows, name = wording.headline(figures), table.fidelity
+    starts = rows.filter("settled").group_by("dataset").agg(pl.min("fidelity"))
+    start, end = max(starts["fidelity"], default=None), max(rows["fidelity"])
+    if start is None:
+        return ["No two components end far enough apart to be ranked."]
+    last = wording.averaged(rows).filter(fidelity=end).sort("ec", descending=True, nulls_last=True)
+    when = f"still changes at the last {name}," if start == end else f"has settled by {name} {start:g} of"
+    return [
+        f"The ranking {when} {end:g}. At the end it is {', '.join(map(wording.component_name, last.to_dicts()))}."
+    ]

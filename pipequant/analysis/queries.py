@@ -33,8 +33,6 @@ _CASTS = {
 
 def sql(table: Source, query: str, **options: Unpack[TableOptions]) -> pl.DataFrame:
     """Run a query with the table as `results`, its `predictions` and `examples`, and the macros loaded."""
-    if not query.strip():
-        raise PipequantError('The query is empty. Try "SELECT count(*) FROM results".')
     opened = open_table(table, **options)
     with explained():
         opened.prepare(query)

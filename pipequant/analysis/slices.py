@@ -8,12 +8,13 @@ from statistics import NormalDist
 
 import polars as pl
 
+from pipequant.analysis import wording
 from pipequant.analysis.frames import COMPONENT, Figures
 from pipequant.analysis.parts import PART, rejoined, split
 from pipequant.analysis.predictions.examples import fold_errors, predicted, slice_labels, validation_examples
 from pipequant.analysis.predictions.selection import key_of, matching, refuse_runs
 from pipequant.analysis.resampling.samples import NOISY, Sample, fold_kind, of_examples, samples
-from pipequant.analysis.verdicts import MATTERS
+from pipequant.analysis.verdicts import MATTERS, main_figure
 from pipequant.errors import PipequantError, unknown
 from pipequant.table.bins import binned
 from pipequant.table.database import quoted
@@ -21,6 +22,7 @@ from pipequant.table.predictions.scoring import note_lacking, own_metric
 from pipequant.table.table import Table
 
 FEWEST_EXAMPLES = 10  # in a slice with an interval: fewer may all agree by chance, and show no variance
+_FINDINGS = 6
 _COMPONENT = ["dataset", *COMPONENT]
 _ROWS = """
 SELECT {columns}, {part} FROM {scores} AS _scores
@@ -152,3 +154,19 @@ def _with_differs(figures: pl.DataFrame) -> pl.DataFrame:
     return figures.join(
         differs, on=[*_COMPONENT, "slice"], how="left", nulls_equal=True, maintain_order="left"
     )
+
+
+def slice_sentences(figures: pl.DataFrame, by: str) -> list[str]:
+    """From rows of `ec` or `propagation` with `by`."""
+    figure, means = main_figure(figures), wording.averaged(figures)
+    if means["slice"].n_unique() < 2:
+        return [f"All examples have the same {by}, so there is nothing to compare."]
+    if "differs" not in means.columns or not means["differs"].count():
+        return ["Without intervals for two slices, any difference between them may be chance."]
+    others = (pl.sum(figure) - pl.col(figure)) / (pl.count(figure) - 1)
+    found = means.with_columns(others=others.over(COMPONENT)).filter("differs")
+    return [
+        f"Where {by} is {row['slice']}, {wording.component_name(row)} differs: its EC is {row[figure]:.3g}, "
+        f"against a mean of {row['others']:.3g} in the other slices."
+        for row in found.sort(pl.col("others") - pl.col(figure)).head(_FINDINGS).to_dicts()
+    ] or [f"No EC changes with {by} by more than chance, allowing for the number of slices."]

@@ -75,8 +75,8 @@ def summary(table: Table, figures: pl.DataFrame | None = None, path: str | None 
         found.append(choices(table, level="hyperparameter", path=str(own_path), uncertainty=uncertainty))
     take = take_sentences(table, pl.concat(found)) if found else []
     matters = wording.ranking_sentences(figures) if len(wording.averaged(headline)) > 1 else []
-    if matters and not own_path and winners.naive_wins(table):
-        matters.append("This leaves out the naive algorithms.")
+    if matters and not own_path and table.naive:
+        matters.append(f"This leaves out the naive algorithms ({', '.join(table.naive.values())}).")
     with spilling_early(table.connection):
         best = winners.best_sentences(table, path)
         return Summary(wording.failed_sentences(figures), best, take, matters, _next(table))

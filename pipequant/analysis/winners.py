@@ -87,11 +87,6 @@ def best_sentences(table: Table, path: str | None = None) -> list[str]:
     return sentences
 
 
-def naive_wins(table: Table) -> bool:
-    """Whether a best path has a naive algorithm, which the paper's EC leaves out."""
-    return bool(table.naive) and best_paths(table) != best_paths(table, regular=True)
-
-
 def _common_path(table: Table, datasets: int) -> str:
     [(algorithms, wins)] = best_paths(table).most_common(1)
     path = "/".join(algorithms)

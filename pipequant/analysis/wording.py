@@ -156,7 +156,7 @@ def _ranking(means: pl.DataFrame) -> list[str]:
     sentences = _leading(ranked)
     for verdict, words in _LESSER.items():
         if names := [component_name(row) for row in ranked if row["verdict"] == verdict]:
-            sentences.append(f"The effect of {listed(names)} {words}.")
+            sentences.append(f"With all else tuned, the effect of {listed(names)} {words}.")
     return sentences or [_NO_COST if (means["coverage"] == 1).all() else _TOO_FEW]
 
 
@@ -267,6 +267,5 @@ def fidelity_sentences(table: Table) -> list[str]:
         return []
     low, high = table.query(f"SELECT min({quoted(name)}), max({quoted(name)}) FROM {table.scores}").row(0)
     span = "none" if low is None else f"{low:g}" if low == high else f"{low:g} to {high:g}"
-    if table.at is None:
-        return [f"Each configuration counts at its last {name} ({span}). --at picks another."]
-    return [f"Each configuration counts at its last {name} up to {table.at:g} ({span})."]
+    limit = "" if table.at is None else f" up to {table.at:g}"
+    return [f"Each configuration counts at its last {name}{limit} ({span}). --at picks another."]

@@ -20,8 +20,6 @@ _MODULES = (
     "demo",
     "grid",
     "analysis",
-    "compare",
-    "importance",
     "importing",
     "replay",
     "estimate",

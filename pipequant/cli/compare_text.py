@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 import polars as pl
 
-from pipequant.analysis.contribution import ec
-from pipequant.analysis.predictions.leaderboard import cost_column
-from pipequant.analysis.predictions.leaderboard_wording import leaderboard_sentences, twins_folded
-from pipequant.analysis.predictions.pairs import differing_examples
+from pipequant.analysis.predictions.leaderboard import cost_column, leaderboard_sentences, twins_folded
 from pipequant.analysis.predictions.selection import descriptions, matching
 from pipequant.analysis.slices import FEWEST_EXAMPLES
 from pipequant.analysis.wording import spanned
 from pipequant.cli.output import page, titled, with_interval, wrapped
-from pipequant.errors import PipequantError
 from pipequant.table.table import Table
 
 _SHOWN = 10
@@ -26,7 +20,7 @@ _SLICES = (
 
 def leaderboard(table: Table, board: pl.DataFrame, cost: str | None) -> str:
     """Of one dataset, or of the defaults for several."""
-    first, front = board.row(0, named=True), board.filter("front")
+    first = board.row(0, named=True)
 
     def listed(title: str, rows: pl.DataFrame) -> str:
         shown = rows.select(
@@ -41,14 +35,10 @@ def leaderboard(table: Table, board: pl.DataFrame, cost: str | None) -> str:
         return titled(title, shown, 4, _SHOWN)
 
     subject = first.get("dataset") or f"Best default for {first['datasets']:,} datasets"
-    thinned = front.gather_every(len(front) // (_SHOWN + 1) + 1)
     return page(
         listed(f"{subject}: {len(board):,} configurations by {_direction(table)}", twins_folded(board)),
         wrapped(*leaderboard_sentences(table, board, cost)),
-        listed(
-            f"{'Part of the' if len(thinned) < len(front) else 'The'} front, where nothing cheaper scores as well",
-            thinned,
-        ),
+        listed("The front, where nothing cheaper scores as well", board.filter("front")),
         "--format csv gives all rows." if len(board) > _SHOWN else "",
     )
 
@@ -98,18 +88,14 @@ def pair(table: Table, found: pl.DataFrame, a: str, b: str) -> str:
     if len(found) > 1:
         gains = found["difference"][:-1] * -table.sign
         lines.append(f"A scores better on {(gains > 0).sum():,} datasets, and B on {(gains < 0).sum():,}.")
-    else:
-        with suppress(PipequantError):  # the table may know nothing of single examples
-            lines += ["", examples(differing_examples(table, a, b), 3), "--examples lists more."]
+    elif row["basis"] in ("examples", "groups"):
+        lines.append("--examples lists those on which they differ.")
     return page(*blocks, "\n".join(lines))
 
 
 def examples(rows: pl.DataFrame, most: int = _SHOWN) -> str:
     wins, losses = rows.filter(winner="a"), rows.filter(winner="b").reverse()
     text = f"Of {len(rows):,} examples, A has the better {rows['metric'][0]} on {len(wins):,} and B on {len(losses):,}."
-    if rows.schema.get("label") == pl.String:
-        right_a, right_b = (rows[f"prediction_{side}"] == rows["label"] for side in "ab")
-        text += f" Only A is right on {(right_a & ~right_b).sum():,}, and only B on {(right_b & ~right_a).sum():,}."
     lists = (
         _examples(f"Where {side} gains most:", own.head(most)) for side, own in (("A", wins), ("B", losses))
     )
@@ -134,16 +120,9 @@ def _examples(title: str, rows: pl.DataFrame) -> str:
 
 
 def changes(table: Table, other: Table, found: pl.DataFrame) -> str:
-    before, after = (
-        ec(side, level="step", uncertainty=False)
-        .group_by("step", maintain_order=True)
-        .agg(pl.mean("ec").alias(name))
-        for side, name in ((table, "before"), (other, "after"))
-    )
     return page(
         f"From {table.stored.name} to {other.stored.name}, by {_direction(table)}",
         *map(_changes_in, found.partition_by("dataset")[:_SHOWN]),
-        titled("EC", before.join(after, on="step", how="full", coalesce=True, maintain_order="left_right")),
         "Intervals are 95% ones. --format csv gives all rows.",
     )
 

@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 
 import pipequant as pq
-from pipequant.analysis import choice_wording, part_wording, winners, wording
+from pipequant.analysis import choice_wording, winners, wording
+from pipequant.analysis.curves import curve_sentences
 from pipequant.analysis.frames import COMPONENT
 from pipequant.analysis.overview import best_paths
+from pipequant.analysis.slices import slice_sentences
 from pipequant.analysis.summary import Summary, main_scope, summary, with_scores
 from pipequant.cli.output import page, titled, with_interval, wrapped
 from pipequant.space import split_column
@@ -71,12 +73,12 @@ def _contributions(
         )
     if asked.get("curve"):
         lists = [_curve(table, title, rows) for title, rows in rankings.items()]
-        return wrapped(*part_wording.curve_sentences(table, scaled)), lists, legend
+        return wrapped(*curve_sentences(table, scaled)), lists, legend
     if by:
-        lead = wrapped(*wording.failed_sentences(figures), *part_wording.slice_sentences(scaled, by))
+        lead = wrapped(*wording.failed_sentences(figures), *slice_sentences(scaled, by))
     elif "ec" in columns and not table.metadata.is_runs:
         lead = _opening(summary(table, figures, asked["path"]))
-        if "step" in figures["level"] and winners.naive_wins(table):
+        if "step" in figures["level"] and table.naive:
             columns.append("ec_all")
             legend.append("ec leaves out the naive algorithms, as the paper does; ec_all counts them too.")
     else:

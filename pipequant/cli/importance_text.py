@@ -3,7 +3,7 @@
 import polars as pl
 
 from pipequant.analysis import wording
-from pipequant.analysis.attribution.ablation import SEPARATOR
+from pipequant.analysis.importance import SEPARATOR
 from pipequant.cli.output import page, titled, wrapped
 from pipequant.space import short_name
 from pipequant.table.table import Table
@@ -41,7 +41,15 @@ def importance_text(table: Table, rows: pl.DataFrame) -> str:
         _listing("Larger sets", larger),
         _ablation(rows.filter(measure="ablation"), table.metric),
     ]
-    footer += _gaps(rows)
+    if len(incomplete := rows.filter(pl.col("coverage") < 1)):
+        footer.append(
+            "The table is incomplete, so the figures are approximate: they rest on what has an error."
+        )
+        footer += [
+            f"Variance shares need 95% of the cells, and in {row['dataset']}, {row['reason']}. "
+            "Complete the grid, or keep a complete part with --where."
+            for row in incomplete.drop_nulls("reason").head(1).to_dicts()
+        ]
     if not rows["path"][0] and table.configuration_columns != table.steps:
         footer.append("Add --path to compare the hyperparameters of one path.")
     footer += [line.format(metric=table.metric) for name, line in _LEGEND.items() if sets[name].count()]
@@ -75,20 +83,3 @@ def _ablation(moves: pl.DataFrame, metric: str) -> str:
     title = f"{moves['after'][0]}, with {metric} {moves['score'][0]:.4g}"
     listed = made.select("component", "before", "after", "score", gain="value", share="share")
     return _listing(f"From the baseline {title}", listed) or f"The baseline is the best already: {title}."
-
-
-def _gaps(rows: pl.DataFrame) -> list[str]:
-    """What an incomplete table lacks, and what that means for each measure."""
-    sentences = []
-    if (rows["coverage"] < 1).any():
-        sentences.append(
-            "The table is incomplete, so the figures are approximate: they rest on what has an error."
-        )
-    for dataset, reason in (
-        rows.filter(pl.col("coverage") < 1).drop_nulls("reason").head(1).select("dataset", "reason").rows()
-    ):
-        sentences.append(
-            f"Variance shares need 95% of the cells, and in {dataset}, {reason}. "
-            "Complete the grid, or keep a complete part with --where."
-        )
-    return sentences

@@ -21,10 +21,15 @@ def register(commands: Commands) -> None:
         metavar="TABLE",
         help="the Parquet file to write; without it, only print how the file is read",
     )
-    add("--force", action="store_true", help="replace a file that is not an earlier import")
-    add("--metric", metavar="COLUMN", help="the result to analyse")
-    add("--maximize", action="store_true", default=None, help="a higher metric is better")
-    add("--minimize", action="store_false", dest="maximize", default=None, help="a lower metric is better")
+    add_options(
+        parser,
+        "maximize",
+        "minimize",
+        "naive",
+        "fold_kind",
+        force="replace a file that is not an earlier import",
+        metric="the result to analyse",
+    )
     for flag, keyword, meaning in (
         ("--step", "steps", "a column that chooses an algorithm, in pipeline order"),
         ("--hyperparameter", "hyperparameters", "a column that is a setting, but no step"),
@@ -33,7 +38,6 @@ def register(commands: Commands) -> None:
         ("--dataset", "dataset", "a column that names datasets"),
     ):
         add(flag, action="append", dest=keyword, metavar="COLUMN", help=f"{meaning} (repeatable)")
-    add_options(parser, "naive", "fold_kind")
     add(
         "--wide",
         metavar="NAME",

@@ -18,18 +18,6 @@ def assignment(text: str) -> tuple[str, str]:
     return name, value
 
 
-class _OncePerName(argparse.Action):
-    """Collects NAME=VALUE pairs, and refuses a second value for a name."""
-
-    def __call__(
-        self, parser: argparse.ArgumentParser, namespace: Any, pair: Any, option_string: str | None = None
-    ) -> None:
-        pairs, (name, value) = getattr(namespace, self.dest), pair
-        if (earlier := dict(pairs).get(name, value)) != value:
-            raise argparse.ArgumentError(self, f"{name} is given both {earlier!r} and {value!r}. Keep one.")
-        setattr(namespace, self.dest, [*pairs, pair])
-
-
 _HELP = {
     "at": "the epoch, checkpoint or sample size to analyse (default: each run's last)",
     "by": "analyse the examples separately for each label, group or value of one of your columns",
@@ -69,7 +57,7 @@ _PARSING: dict[str, dict[str, Any]] = {
     "maximize": {"action": "store_true", "default": None},
     "metric": {"metavar": "NAME"},
     "minimize": {"action": "store_false", "dest": "maximize", "default": None},
-    "naive": {"action": _OncePerName, "type": assignment, "default": [], "metavar": "STEP=ALGORITHM"},
+    "naive": {"action": "append", "type": assignment, "default": [], "metavar": "STEP=ALGORITHM"},
     "no_uncertainty": {"action": "store_false", "dest": "uncertainty"},
     "seed": {"type": int, "default": 0, "metavar": "N"},
     "target_error": {"type": float, "metavar": "VALUE"},

@@ -33,6 +33,4 @@ def register(commands: Commands) -> None:
 def _run(args: argparse.Namespace) -> None:
     options = keywords(args, "where", "path", "by", "pipeline", "runs", "target_error", "seed", "jobs")
     options |= keywords(args, "out", "force", "title") | table_options(args)
-    if args.searcher:
-        options["searchers"] = args.searcher
-    print(pq.report(args.table, args.data, **options))
+    print(pq.report(args.table, args.data, searchers=args.searcher or ["random"], **options))

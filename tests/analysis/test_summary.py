@@ -54,6 +54,17 @@ def test_a_naive_winner_is_named_and_counted_beside_the_papers_ec(cli, tmp_path)
     assert (row["ec"], row["ec_all"]) == pytest.approx((0.1, (0.3 + 0.5) / 3), abs=1e-3)
 
 
+def test_a_step_whose_naive_choice_loses_is_not_said_to_lack_an_effect_without_saying_why():
+    found = opening(grid({"pca/svm": 0.5, "ica/svm": 0.5, "none/svm": 0.9}), naive={"reduce": "none"})
+    assert "none loses 0.4" in found.take[0]
+    assert found.matters[-1] == "This leaves out the naive algorithms (none)."
+
+
+def test_a_tie_that_holds_only_with_all_else_tuned_says_so():
+    found = opening(grid({"a/x": 0.5, "b/x": 0.5, "a/y": 0.6, "b/y": 0.9}, noise=0))
+    assert found.take[1].startswith("For reduce, a and b tie with all else tuned. On average")
+
+
 def test_a_win_too_small_to_use_is_a_tie():
     found = opening(grid({"pca/svm": 0.50006, "none/svm": 0.5}, noise=1e-9), naive={"reduce": "none"})
     assert (found.first, found.take) == ([], ["For reduce, none and pca tie."])
@@ -159,7 +170,6 @@ def test_a_flat_space_leads_with_its_hyperparameters(cli, tmp_path):
     out = cli("ec", tmp_path / "t.parquet").out
     assert "For net.rate, take 2" in out and "Try net.rate at 4" in out and "Steps" not in out
     figures = pq.ec(tmp_path / "t.parquet")
-    assert figures["level"][0] == "hyperparameter"
     assert all(f" {name} " in repr(figures).splitlines()[2] for name in ("hyperparameter", "ec", "verdict"))
 
 

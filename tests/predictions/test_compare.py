@@ -274,15 +274,15 @@ def test_scores_per_example_need_no_predictions(tmp_path, cli):
     rows = scores({("d", "a"): [0.9] * 24 + [0.1], ("d", "b"): [0.5] * 23 + [1.0, 0.2]}, "accuracy")
     rows.insert_column(3, pl.format("q{}", "fold").alias("fold_name")).write_parquet(tmp_path / "t.parquet")
     command = ["compare", tmp_path / "t.parquet", "--metric", "accuracy"]
-    assert "A beats B" in (text := cli(*command, "a", "b").out)
-    assert "A has the better accuracy on 23 and B on 2" in text
+    assert "A beats B" in cli(*command, "a", "b").out
+    assert "A has the better accuracy on 23 and B on 2" in cli(*command, "a", "b", "--examples").out
     assert cli(*command, "--examples", "--format", "csv").out.splitlines()[1].startswith("d,q24,0.15")
 
 
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        ((), "The cheapest of them is model(name=quick)"),
+        ((), "own interval is model(name=quick)"),
         (("--by", "site"), "The best overall is model(name=slow)"),
         (("--ensemble",), "on examples that picked neither"),
         (("name=slow",), "Name two configurations"),

@@ -202,7 +202,7 @@ def test_bad_input_is_named(options, message):
 
 
 def test_too_many_components_lose_only_their_shapley_shares(monkeypatch, capsys):
-    monkeypatch.setattr("pipequant.analysis.attribution.importance._MOST_GROUPS", 10)
+    monkeypatch.setattr("pipequant.analysis.importance._MOST_GROUPS", 10)
     table = factorial(lambda a, b, c: a + b + c, 2, 2, 2)
     assert column(pq.importance(table), "variance")["a"] == 0.25
     assert "Left out: Shapley shares of 3 components" in capsys.readouterr().err

@@ -98,11 +98,6 @@ def _samples(
 ) -> tuple[Sample, Sample, bool]:
     """Both sides' samples, and whether their blocks are paired."""
     facts = table.metadata.facts(old_rows["dataset"][0]), other.metadata.facts(new_rows["dataset"][0])
-    if {facts[0].task, facts[1].task} == {"classification", "regression"}:
-        raise PipequantError(
-            f"{table.stored.name} is for {facts[0].task} and {other.stored.name} for {facts[1].task}, so their "
-            "scores can't be compared. Name two tables of one task."
-        )
     if data_digest(facts[0]) == data_digest(facts[1]):
         old, new = of_predictions(table, old_rows), of_predictions(other, new_rows)
         if old and new and old.values.shape[1] == new.values.shape[1]:

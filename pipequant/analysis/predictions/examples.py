@@ -57,15 +57,13 @@ def validation_examples(table: Table, dataset: str, by: str | None = None) -> pl
 def _column(table: Table, dataset: str, by: str, examples: pl.DataFrame) -> pl.Series:
     """The user's own column of that name comes first, then `label` (also by the target's name) and `group`."""
     facts = table.metadata.facts(dataset)
-    names = {"label": "label", "class": "label", "name": "name", str(facts.target or "label"): "label"}
+    names = {"label": "label", "name": "name", str(facts.target or "label"): "label"}
     if examples["group"].count():
         names |= {"group": "group", facts.group_column or "group": "group"}
     names |= own_columns(examples.columns)
     folded = {name.casefold(): column for name, column in names.items()}
     if found := names.get(by) or folded.get(by.casefold()):
         return examples[found]
-    if by in own_columns(table.query("FROM examples LIMIT 0").columns):  # only other datasets have it
-        return examples["name"].clear(len(examples))
     raise unknown("column of the examples", by, names)
 
 

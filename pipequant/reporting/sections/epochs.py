@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pipequant.analysis import part_wording, wording
+from pipequant.analysis import wording
 from pipequant.analysis.contribution import ec
+from pipequant.analysis.curves import curve_sentences
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Section, Text
 from pipequant.reporting.subject import Subject
@@ -27,7 +28,7 @@ def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
     if not (fidelity := table.fidelity):
         return
     figures = ec(table, level=subject.level, curve=True, uncertainty=False)
-    yield Text(part_wording.curve_sentences(table, figures))
+    yield Text(curve_sentences(table, figures))
     sql = _SCORES.format(
         best="max" if table.maximize else "min",
         keys=", ".join(map(quoted, table.configuration_columns)),

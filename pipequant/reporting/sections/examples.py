@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from pipequant.analysis import part_wording, wording
+from pipequant.analysis import wording
 from pipequant.analysis.choices import choices
 from pipequant.analysis.contribution import ec
 from pipequant.analysis.predictions.curves import roc_curves
 from pipequant.analysis.predictions.suspects import hardest_examples, suspect_labels
+from pipequant.analysis.slices import slice_sentences
 from pipequant.errors import PipequantError
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import VIEW, Block, Figure, Listing, Section, Text, needs
@@ -29,7 +30,7 @@ def examples(subject: Subject) -> Section:
 def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
     if subject.by:
         yield _slices(subject, table, [subject.by])
-        yield Text(part_wording.slice_sentences(ec(table, level=subject.level, by=subject.by), subject.by))
+        yield Text(slice_sentences(ec(table, level=subject.level, by=subject.by), subject.by))
     elif columns := _slicing_columns(table):
         try:
             yield _slices(subject, table, columns)

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from pipequant.analysis.predictions.leaderboard import cost_column
+from pipequant.analysis.predictions.leaderboard import cost_column, leaderboard_sentences, twins_folded
 from pipequant.analysis.predictions.leaderboard import leaderboard as ranked
-from pipequant.analysis.predictions.leaderboard_wording import leaderboard_sentences, twins_folded
 from pipequant.reporting.blocks import Block, Listing, Section
 from pipequant.reporting.page import filled
 from pipequant.reporting.subject import Subject

@@ -7,13 +7,12 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from pipequant.analysis.attribution.ablation import SEPARATOR, ablation
 from pipequant.analysis.frames import Figures
-from pipequant.analysis.predictions.selection import algorithms_of, column_for, refuse_runs
+from pipequant.analysis.predictions.selection import algorithms_of, column_for, fixed_by, refuse_runs
 from pipequant.errors import PipequantError, unknown
 from pipequant.notes import note
 from pipequant.opening import Source, open_table
-from pipequant.space import Space
+from pipequant.space import describe
 from pipequant.table.bins import binned
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
@@ -58,6 +57,21 @@ _QUERIES = {
         ORDER BY dataset, len(components), members
     """,
 }
+SEPARATOR = " + "
+_STARTS = """
+CREATE OR REPLACE TEMP TABLE _starts AS FROM baseline_configs($errors, fixed := map($columns, $texts))
+"""
+_GOALS = """
+CREATE OR REPLACE TEMP TABLE _goals AS
+WITH _allowed AS NOT MATERIALIZED (FROM rows_on_path($errors, $path))
+FROM best_configs('_allowed')
+"""
+_MOVES: dict[str, Any] = {
+    "dataset": pl.String,
+    "components": pl.List(pl.String),
+    **dict.fromkeys(["value", "score"], pl.Float64),
+    **dict.fromkeys(["before", "after"], pl.String),
+}
 
 
 def importance(
@@ -82,14 +96,13 @@ def importance(
         raise unknown("measure", name, MEASURES)
     wanted = [name for name in MEASURES if name in asked or not asked]
     path = _only_path(opened) if path is None else path
-    planned = opened.space.searched(path)  # refuses an unknown or naive path
+    opened.space.searched(path)  # refuses an unknown or naive path
     members = [column_for(opened, name, algorithms_of(opened, path)) for name in _listed(joint)]
     parts = {}
     if shares := [name for name in wanted if name != "ablation"]:
         parts = _shares(opened, path, shares, members, insist="shapley" in asked)
-        _note_untried(opened, planned)
     if "ablation" in wanted:
-        parts["ablation"] = ablation(opened, path, baseline or {})
+        parts["ablation"] = _ablation(opened, path, baseline or {})
     frames = [
         rows.with_columns(measure=pl.lit(name), path=pl.lit(path, pl.String)) for name, rows in parts.items()
     ]
@@ -153,13 +166,41 @@ def _shares(
     return found
 
 
-def _note_untried(table: Table, planned: Space) -> None:
-    """Every cell may be there while a stored pipeline still holds settings that were never scored."""
-    datasets, scored = table.query(
-        "SELECT count(DISTINCT dataset), sum(configurations)::BIGINT FROM _cells"
-    ).row(0)
-    if table.metadata.space and (total := datasets * planned.size) > scored:
-        note(f"{total - scored:,} of {total:,} configurations failed or were not tried, and take no part.")
+def _ablation(table: Table, path: str | None, baseline: Mapping[str, Any]) -> pl.DataFrame:
+    """Per dataset, a row for the start and one for each move, with its gain and the score that it reaches."""
+    fixed = fixed_by(table, baseline, path)
+    table.query(_STARTS, errors=table.scored, columns=list(fixed), texts=list(fixed.values()))
+    table.query(_GOALS, errors=table.scored, path=path)
+    starts, goals = (table.query(f"SELECT count(*) FROM {name}").item() for name in ("_starts", "_goals"))
+    if starts < goals:
+        problem = f"No configuration with an error has {', '.join(f'{name}={text}' for name, text in fixed.items())}"
+        if not starts:
+            raise PipequantError(f"{problem}. Fix fewer values of the baseline, or others.")
+        note(f"{problem} in {goals - starts:,} of {goals:,} datasets, so they have no ablation path.")
+
+    rows, earlier = [], dict[str, Any]()
+    moves = table.query("FROM ablation_path($errors, '_starts', '_goals')", errors=table.scored)
+    for move in moves.to_dicts():
+        reached = {
+            name: text.title() if text and table.columns[name] == "BOOLEAN" else text
+            for name, text in zip(move["names"], move["choices"], strict=True)
+        }
+        before, after = (_named(side, move["components"]) for side in (earlier, reached))
+        if not move["move"]:
+            before, after = None, describe(table.steps, reached)
+        score = table.sign * move["error"]
+        rows.append((move["dataset"], move["components"], move["gain"], score, before, after))
+        earlier = reached
+    total = pl.col("value").sum().over("dataset")
+    return pl.DataFrame(rows, _MOVES, orient="row").with_columns(
+        share=pl.when(total != 0).then(pl.col("value") / total)
+    )
+
+
+def _named(configuration: Mapping[str, Any], components: list[str]) -> str | None:
+    return SEPARATOR.join(
+        str(configuration[name]) if "__" in name else describe([name], configuration) for name in components
+    )
 
 
 def _nothing(table: Table, path: str | None) -> PipequantError:

@@ -1,1 +1,0 @@
-"""Variance shares, Shapley shares and ablation."""
