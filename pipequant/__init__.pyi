@@ -13,8 +13,8 @@ from .errors import PipequantError as PipequantError
 from .evaluators.functions.spending import spend as spend
 from .importers.importing import import_results as import_results
 from .opening import open_table as open_table
-from .reporting.charts import figures as figures
 from .reporting.demo import demo as demo
+from .reporting.report import figures as figures
 from .reporting.report import report as report
 from .searching.replay import replay as replay
 from .searching.searcher import Partial as Partial

@@ -78,9 +78,7 @@ def macros(
     if table is not None and not database:
         raise PipequantError("A table can only be stored in a database. Add -o FILE.duckdb.")
     opened = None if table is None else open_table(table, **options)
-    if examples:
-        if opened is None:
-            raise PipequantError("--examples copies a table's examples. Name the table.")
+    if examples and opened is not None:
         required(opened, "--examples")
     if out is not None:
         check_output(out, force=force, inputs=opened.files if opened is not None else ())

@@ -159,10 +159,8 @@ def _with_differs(figures: pl.DataFrame) -> pl.DataFrame:
 def slice_sentences(figures: pl.DataFrame, by: str) -> list[str]:
     """From rows of `ec` or `propagation` with `by`."""
     figure, means = main_figure(figures), wording.averaged(figures)
-    if means["slice"].n_unique() < 2:
-        return [f"All examples have the same {by}, so there is nothing to compare."]
     if "differs" not in means.columns or not means["differs"].count():
-        return ["Without intervals for two slices, any difference between them may be chance."]
+        return [f"Fewer than two slices by {by} have intervals, so no difference between slices is tested."]
     others = (pl.sum(figure) - pl.col(figure)) / (pl.count(figure) - 1)
     found = means.with_columns(others=others.over(COMPONENT)).filter("differs")
     return [

@@ -19,6 +19,7 @@ _NAMED = 4
 _ALIKE = 10
 """Datasets whose median errors are within this factor count as being on one scale."""
 _LESSER = {WITHIN_NOISE: "can't be told from noise", NEGLIGIBLE: "is too small to be of use"}
+_VERDICT = pl.coalesce("^verdict$", pl.lit(None, pl.String))  # also where intervals were skipped
 _NO_COST = "No single choice costs anything once all else is tuned."
 _TOO_FEW = "Too few choices have an error to say what matters. Complete the grid first."
 _IN_METRIC_UNITS = r"^(ec(_.*)?|noise_floor|delta_e.*|e_(direct|propagation).*)$"
@@ -113,17 +114,12 @@ def averaged(figures: pl.DataFrame, *kept: str) -> pl.DataFrame:
     )
 
 
-def passes_floor(figures: pl.DataFrame) -> pl.Expr:
-    """Whether each row's EC is more than noise, and of use; NULL where there is no verdict."""
-    return pl.col("verdict") == MATTERS if "verdict" in figures.columns else pl.lit(None, pl.Boolean)
-
-
 def judged(figures: pl.DataFrame) -> pl.DataFrame:
     """`averaged`, with a `verdict` and in how many datasets a component was `tested` and `passed`."""
-    if "verdict" not in figures.columns:
-        figures = figures.with_columns(verdict=pl.lit(None, pl.String))
-    passes = passes_floor(figures).cast(pl.Int64)
-    figures = figures.with_columns(tested=passes.is_not_null().cast(pl.Int64), passed=passes.fill_null(0))
+    passes = (_VERDICT == MATTERS).cast(pl.Int64)
+    figures = figures.with_columns(
+        verdict=_VERDICT, tested=passes.is_not_null().cast(pl.Int64), passed=passes.fill_null(0)
+    )
     counts = (pl.col("tested") > 1) & ~pl.col("verdict").fill_null("").is_in([NO_EFFECT, NEGLIGIBLE])
     tally = pl.format("matters in {} of {}", "passed", "tested")
     return averaged(figures).with_columns(verdict=pl.when(counts).then(tally).otherwise("verdict"))
@@ -183,7 +179,7 @@ def _ranking_by_counts(figures: pl.DataFrame) -> list[str]:
     rows, total = averaged(figures, "dataset"), figures["dataset"].n_unique()
     is_largest = (pl.col("ec") == pl.max("ec").over("dataset")) & (pl.col("ec") > 0)
     sentences = []
-    starts = {"The largest effect is that of": is_largest, "Clear of the noise:": passes_floor(rows)}
+    starts = {"The largest effect is that of": is_largest, "Clear of the noise:": _VERDICT == MATTERS}
     for start, condition in starts.items():
         counts = rows.filter(condition).group_by(COMPONENT, maintain_order=True).len()
         counts = counts.sort("len", descending=True, maintain_order=True)

@@ -17,14 +17,13 @@ from pipequant.notes import logger
 
 # Each module has `register(commands)`, and imports nothing heavy until its command runs.
 _MODULES = (
-    "demo",
+    "report",
     "grid",
     "analysis",
     "importing",
     "replay",
     "estimate",
     "diagnose",
-    "report",
     "predict",
 )
 

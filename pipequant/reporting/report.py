@@ -1,4 +1,4 @@
-"""`report`: one HTML file that opens offline."""
+"""`report`, one HTML file that opens offline, and `figures`, its charts one by one."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import gzip
 import json
 import os
 import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Unpack
@@ -14,14 +16,14 @@ import polars as pl
 from vl_convert import javascript_bundle
 
 from pipequant import cache
-from pipequant.errors import option_words
+from pipequant.errors import option_words, unknown
 from pipequant.notes import each_note_once, progress
 from pipequant.opening import Source
-from pipequant.reporting.benchmark_report import write_report
+from pipequant.reporting.benchmark_report import benchmark_figures, write_report
 from pipequant.reporting.blocks import PATH, VIEW, Figure, Listing, Section, path_literals
 from pipequant.reporting.drawings import LINE_HEIGHT, NARROW_LABELS, WIDE_LABELS, styled
 from pipequant.reporting.page import cell, check_page, write_page
-from pipequant.reporting.sections import SECTIONS
+from pipequant.reporting.sections import SECTIONS, WITH_FIGURES
 from pipequant.reporting.subject import ReportOptions, Subject, subject_of
 from pipequant.studies.benchmarking.benchmark import Benchmark
 
@@ -53,8 +55,8 @@ def report(
     """
     if isinstance(table, Benchmark):
         return write_report(table, out, title=title, force=force)
-    subject = subject_of(table, data, y, **options)
-    check_page(out, force, [*subject.table.files, data, subject.pipeline])
+    subject = subject_of(table, data, y, options)
+    check_page(out, force, [*subject.table.files, data, subject.options["pipeline"]])
     sections: list[Section] = []
     with progress(len(SECTIONS), "report", "section") as bar:
         for build in SECTIONS:
@@ -104,7 +106,7 @@ def _picks(subject: Subject) -> dict[str, object]:
                 "name": name,
                 "scope": subject.scope(name),
                 "bestPath": best.get(name),
-                "openingPath": subject.wanted_path or tuned.get(name),
+                "openingPath": subject.options["path"] or tuned.get(name),
                 **_openings(subject, name if subject.several else None),
             }
             for name in subject.scopes
@@ -156,3 +158,85 @@ def _listed(board: Listing) -> dict[str, object]:
         "values": board.frame.select(pl.all().rank("dense")).rows(),
         "texts": [list(map(cell, row)) for row in board.frame.rows()],
     }
+
+
+class Figures(Mapping[str, Figure]):
+    """Figures by name. Each analysis runs when a figure first needs it, the slow ones last."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._pending = list(WITH_FIGURES)
+        self._found: dict[str, Figure] = {}
+
+    def __getitem__(self, name: str) -> Figure:
+        self._look_for(name)
+        if name not in self._found:
+            raise KeyError(
+                f"{unknown('figure', name, self._found)} The report says what a missing one needs."
+            )
+        return self._found[name]
+
+    def __iter__(self) -> Iterator[str]:
+        self._look_for(None)
+        return iter(self._found)
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def __repr__(self) -> str:
+        return f"<pipequant figures: {', '.join(self)}>"
+
+    def _look_for(self, name: str | None) -> None:
+        while self._pending and name not in self._found:
+            section = self._pending[0](self._subject)
+            for block in [*section.blocks, *next(iter(section.by_dataset.values()), ())]:
+                if isinstance(block, Figure):
+                    views = _views(self._narrowed(block, section))
+                    self._found |= {figure.name: figure for figure in views if len(figure.frame)}
+            del self._pending[0]
+
+    def _narrowed(self, figure: Figure, section: Section) -> Figure:
+        """For the dataset and path that the report opens with or, in a section without a mean, its first dataset."""
+        subject, covers = self._subject, section.covers or [self._subject.opening]
+        picks, path = {"dataset": covers[0], "path": subject.path}, path_literals(subject.path or "")
+        kept = [
+            pl.col(name).eq_missing(value) for name, value in picks.items() if name in figure.frame.columns
+        ]
+        query = figure.query.replace(PATH, path["python"])
+        if subject.several and covers[0] is not None:
+            query = query.replace("(table", f"(pq.open_table(table, dataset={covers[0]!r})", 1)
+        return replace(
+            figure,
+            title=f"{figure.title} on {subject.path}" if "path" in figure.frame.columns else figure.title,
+            scope=subject.scope(covers[0], len(covers) - 1),
+            frame=figure.frame.filter(True, *kept),
+            query=query + figure.mean if covers[0] is None else query,
+            sql=figure.sql and figure.sql.replace(PATH, path["sql"]),
+        )
+
+
+def _views(figure: Figure) -> Iterator[Figure]:
+    """One figure for each view. The first keeps the plain name, and the others are like `slices by site`."""
+    if not figure.views:
+        yield figure
+    for number, (view, literal) in enumerate(figure.views.items()):
+        yield replace(
+            figure,
+            name=f"{figure.name} {view}" if number else figure.name,
+            title=f"{figure.title}: {view}",
+            frame=figure.frame.filter(view=view),
+            query=figure.query.replace(VIEW, literal),
+        )
+
+
+def figures(
+    table: Source | Benchmark, data: Any = None, y: Any = None, **options: Unpack[ReportOptions]
+) -> Mapping[str, Figure]:
+    """The report's figures by name, such as `choices`, `pipeline` and `ec_steps`. The arguments are those of `report`.
+
+    They show the best path unless `path` names another, and all datasets together unless `dataset` names one.
+    Given the result of `benchmark`, they are its curves and critical-difference diagrams.
+    """
+    if isinstance(table, Benchmark):
+        return benchmark_figures(table)
+    return Figures(subject_of(table, data, y, options))

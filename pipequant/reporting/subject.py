@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import polars as pl
 
@@ -15,6 +15,7 @@ from pipequant.analysis.choice_wording import tallies
 from pipequant.analysis.choices import choices
 from pipequant.analysis.contribution import ec
 from pipequant.analysis.overview import best_configurations
+from pipequant.analysis.predictions.selection import refuse_runs
 from pipequant.analysis.resampling.uncertainty import with_uncertainty
 from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
@@ -55,24 +56,16 @@ class ReportOptions(TableOptions, total=False):
     jobs: int
 
 
-def subject_of(
-    table: Source,
-    data: Any,
-    y: Any,
-    *,
-    path: str | None = None,
-    by: str | None = None,
-    pipeline: Any = None,
-    target_error: float | None = None,
-    searchers: Searchers = ("random",),
-    runs: int = 5,
-    seed: int = 0,
-    jobs: int = -1,
-    **options: Unpack[TableOptions],
-) -> Subject:
-    return Subject(
-        open_table(table, **options), data, y, pipeline, path, by, target_error, searchers, runs, seed, jobs
-    )
+_DEFAULTS = ReportOptions(
+    path=None, by=None, pipeline=None, target_error=None, searchers=("random",), runs=5, seed=0, jobs=-1
+)
+
+
+def subject_of(table: Source, data: Any, y: Any, options: ReportOptions) -> Subject:
+    reading: dict[str, Any] = {name: value for name, value in options.items() if name not in _DEFAULTS}
+    opened = open_table(table, **reading)
+    refuse_runs(opened)
+    return Subject(opened, data, y, _DEFAULTS | options)
 
 
 @dataclass(frozen=True)
@@ -82,34 +75,21 @@ class Subject:
     table: Table
     data: Any
     y: Any
-    pipeline: Any
-    wanted_path: str | None
-    by: str | None
-    target_error: float | None
-    searchers: Searchers
-    runs: int
-    seed: int
-    jobs: int
+    options: ReportOptions
 
     def __post_init__(self) -> None:
         name = self.table.stored.name
-        if self.table.metadata.is_runs:
-            raise PipequantError(
-                f"{name} holds replayed runs. Report on the table that was replayed; "
-                "--searcher names the searchers to compare on it."
-            )
-        check_count("runs", self.runs, 0)
-        check_count("seed", self.seed, 0)
+        check_count("runs", self.options["runs"], 0)
         if self.winners.is_empty():
             raise PipequantError(
                 f"No configuration of {name} has an error. `pipequant info` lists what failed."
             )
         if self.data is not None and self.several:
             raise PipequantError(f"{name} has several datasets. Name the data's own with --dataset.")
-        if self.wanted_path:
-            self.table.space.searched(self.wanted_path)
-            if self.wanted_path not in self.path_errors["path"]:
-                raise PipequantError(f"{name} has no result on {self.wanted_path!r}. Name another path.")
+        if path := self.options["path"]:
+            self.table.space.searched(path)
+            if path not in self.path_errors["path"]:
+                raise PipequantError(f"{name} has no result on {path!r}. Name another path.")
 
     @property
     def several(self) -> bool:
@@ -162,9 +142,9 @@ class Subject:
                 table,
                 self.data,
                 self.y,
-                target_error=self.target_error,
-                pipeline=self.pipeline,
-                jobs=self.jobs,
+                target_error=self.options["target_error"],
+                pipeline=self.options["pipeline"],
+                jobs=self.options["jobs"],
             )
             for name, table in self.detailed.items()
         }
@@ -237,7 +217,7 @@ class Subject:
         """The paths that have a hyperparameter: the one asked for, then from best to worst."""
         tuned = set(self.ec.filter(level="hyperparameter")["path"])
         ranked = self.path_errors["path"].unique(maintain_order=True).to_list()
-        return [path for path in dict.fromkeys([self.wanted_path, *ranked]) if path and path in tuned]
+        return [path for path in dict.fromkeys([self.options["path"], *ranked]) if path and path in tuned]
 
     @cached_property
     def paths(self) -> list[str]:
@@ -267,7 +247,9 @@ class Subject:
     def shown(self, figures: pl.DataFrame) -> pl.DataFrame:
         """EC or propagation of the steps and of the paths to pick from, with intervals."""
         rows = figures.filter(pl.col("path").is_null() | pl.col("path").is_in(self.paths))
-        return with_uncertainty(binned(self.table), rows, propagation="gamma" in rows.columns, seed=self.seed)
+        return with_uncertainty(
+            binned(self.table), rows, propagation="gamma" in rows.columns, seed=self.options["seed"]
+        )
 
     def by_level(self, figures: pl.DataFrame) -> dict[str, pl.DataFrame]:
         """EC or propagation as the rows to draw at each level that has any."""

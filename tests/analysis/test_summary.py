@@ -56,7 +56,7 @@ def test_a_naive_winner_is_named_and_counted_beside_the_papers_ec(cli, tmp_path)
 
 def test_a_step_whose_naive_choice_loses_is_not_said_to_lack_an_effect_without_saying_why():
     found = opening(grid({"pca/svm": 0.5, "ica/svm": 0.5, "none/svm": 0.9}), naive={"reduce": "none"})
-    assert "none loses 0.4" in found.take[0]
+    assert "tie; none loses" in found.take[0]
     assert found.matters[-1] == "This leaves out the naive algorithms (none)."
 
 

@@ -117,10 +117,11 @@ def _shared(rows: pl.DataFrame) -> pl.DataFrame:
             f"No configurations have an error on half of the {total:,} datasets, so no default can be judged. "
             "Pick datasets with --dataset NAME."
         )
-    if left := len(tried) - kept["__key"].n_unique():
-        note(f"Leaving out {left:,} of {len(tried):,} configurations, scored on under {least:,} datasets.")
-    if shared < total:
-        note(f"Judging on the {shared:,} of {total:,} datasets on which all candidates have an error.")
+    if len(kept) < len(rows):
+        note(
+            f"Judging {kept['__key'].n_unique():,} of {len(tried):,} configurations, on the {shared:,} of {total:,} "
+            "datasets on which all of those have an error."
+        )
     return kept
 
 

@@ -182,9 +182,9 @@ def _by_predictions(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, boo
 def _by_folds(table: Table, pair: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
     (sample,) = of_folds(table, pair)
     if sample.basis != "examples" and "fold_name" not in table.columns:
-        required(table, "A comparison of examples")
         raise PipequantError(
-            "A or B has no stored predictions. Run the grid again, with a larger --predictions."
+            "This needs the predictions of A and B, or a score per example. `pipequant grid` stores predictions, "
+            "as far as --predictions allows."
         )
     a, b = sample.values * table.sign
     frame = pl.DataFrame(

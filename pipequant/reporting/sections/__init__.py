@@ -18,12 +18,14 @@ SECTIONS = (
     choices.choices,
     pipeline.pipeline,
     contribution.contribution,
+    contribution.propagation,
     leaderboard.leaderboard,
     examples.examples,
     epochs.epochs,
     diagnosis.diagnosis,
-    contribution.propagation,
     searchers.searchers,
     methods.methods,
     methods.origin,
 )
+_WITHOUT_FIGURES = (answer.answer, leaderboard.leaderboard, methods.methods, methods.origin)
+WITH_FIGURES = [build for build in SECTIONS if build not in _WITHOUT_FIGURES]

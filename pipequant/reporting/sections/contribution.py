@@ -24,7 +24,9 @@ _NO_NAIVE = (
     "Name them with --naive STEP=ALGORITHM, or set `naive = true` in the pipeline file."
 )
 _EC = "A part's error contribution (EC) is what choosing it at random would cost, with everything else tuned."
-_DOUBT = " For one dataset, a black line is its 95% interval, and noise passes the orange mark one time in twenty."
+_DOUBT = (
+    " For one dataset, a black line is its 95% interval, and noise passes the orange mark one time in twenty."
+)
 _NO_PATH = (
     "There is no figure for this pick. EC leaves out paths with a naive algorithm, and is not averaged over "
     "datasets whose scores differ in scale."
@@ -87,7 +89,7 @@ def _queries(subject: Subject, name: str, level: str, columns: str) -> tuple[str
     """In Python and in SQL, for the picked path."""
     keyword, condition = ("", "") if level == "step" else (f", path={PATH}", f" AND path = {PATH}")
     return (
-        f"pq.{name}(table, level={level!r}{keyword}, seed={subject.seed})",
+        f"pq.{name}(table, level={level!r}{keyword}, seed={subject.options['seed']})",
         f"SELECT step, algorithm, hyperparameter, avg(COLUMNS([{columns}]))\nFROM {name}('results')\n"
         f"WHERE level = '{level}'{condition}\nGROUP BY ALL",
     )

@@ -63,13 +63,11 @@ def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
 
 
 def _importance(columns: pl.DataFrame, query: str) -> Figure:
-    reading = "What the model rests on: its permutation importance, on validation rows."
-    if len(columns) > _MOST_COLUMNS:
-        reading += f" These are the largest {_MOST_COLUMNS} of {len(columns):,}."
     return Figure(
         "column_importance",
         "The columns that matter",
-        reading,
+        "What the model rests on: its permutation importance, on validation rows. "
+        f"This shows the largest {min(len(columns), _MOST_COLUMNS)} of {len(columns):,}.",
         f"{query}.importance",
         columns.head(_MOST_COLUMNS).rename({"column": "label"}),
         drawings.importances(),

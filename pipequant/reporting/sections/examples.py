@@ -8,13 +8,11 @@ import polars as pl
 
 from pipequant.analysis import wording
 from pipequant.analysis.choices import choices
-from pipequant.analysis.contribution import ec
 from pipequant.analysis.predictions.curves import roc_curves
 from pipequant.analysis.predictions.suspects import hardest_examples, suspect_labels
-from pipequant.analysis.slices import slice_sentences
 from pipequant.errors import PipequantError
 from pipequant.reporting import drawings
-from pipequant.reporting.blocks import VIEW, Block, Figure, Listing, Section, Text, needs
+from pipequant.reporting.blocks import VIEW, Block, Figure, Listing, Section, needs
 from pipequant.reporting.subject import MOST_CHOICES, Subject
 from pipequant.table.database import quoted
 from pipequant.table.predictions.examples import OUR_COLUMNS
@@ -28,9 +26,8 @@ def examples(subject: Subject) -> Section:
 
 
 def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
-    if subject.by:
-        yield _slices(subject, table, [subject.by])
-        yield Text(slice_sentences(ec(table, level=subject.level, by=subject.by), subject.by))
+    if subject.options["by"]:
+        yield _slices(subject, table, [subject.options["by"]])
     elif columns := _slicing_columns(table):
         try:
             yield _slices(subject, table, columns)
@@ -108,13 +105,11 @@ def _roc(curves: pl.DataFrame) -> Figure:
         value="true_positive_rate",
         curve=pl.format("{} (AUC {})", "class", pl.col("roc_auc").round(3)),
     )
-    reading = "Each class against the others, on the validation rows. The nearer to the top left, the better."
-    if curves["class"].n_unique() > _MOST_LINES:
-        reading += f" These are the {_MOST_LINES} worst classes."
     return Figure(
         "roc",
         "ROC curves of the best configuration",
-        reading,
+        "Each class against the others, on the validation rows. The nearer to the top left, the better. "
+        f"Of many classes, the worst {_MOST_LINES} are drawn.",
         "pq.roc_curves(table)",
         rows,
         drawings.lines(

@@ -101,7 +101,7 @@ def _final_score(subject: Subject, table: Table, facts: DatasetFacts) -> Iterato
     from pipequant.studies.best import predict  # loads scikit-learn
 
     try:
-        scores = predict(table, subject.data, y=subject.y, pipeline=subject.pipeline)
+        scores = predict(table, subject.data, y=subject.y, pipeline=subject.options["pipeline"])
     except PipequantError as obstacle:  # such as a test set that lies apart
         yield needs(str(obstacle))
         return

@@ -29,13 +29,18 @@ def searchers(subject: Subject) -> Section:
     paths: list[str | None] = [None] if _has_paths(subject) else []
     if subject.paths:  # the largest path, as a search saves nothing on a small one
         paths.append(
-            subject.wanted_path or max(subject.paths, key=lambda path: table.space.on_path(path).size)
+            subject.options["path"] or max(subject.paths, key=lambda path: table.space.on_path(path).size)
         )
     compared: list[Block] = []
     verdicts: list[Block] = [Text([_INTRODUCTION])]
     for path in paths:
-        settings = {"path": path, "runs": subject.runs, "seed": subject.seed, "propagation": False}
-        result = benchmark(table, subject.searchers, jobs=subject.jobs, **settings)  # type: ignore[arg-type]
+        settings = {
+            "path": path,
+            "runs": subject.options["runs"],
+            "seed": subject.options["seed"],
+            "propagation": False,
+        }
+        result = benchmark(table, subject.options["searchers"], jobs=subject.options["jobs"], **settings)  # type: ignore[arg-type]
         keywords = ", ".join(f"{name}={value!r}" for name, value in settings.items())
         query = f"pq.benchmark(table, {result.summary['searcher'].to_list()!r}, {keywords})"
         heading, *verdict = result.verdict.splitlines()
@@ -50,7 +55,7 @@ def _has_paths(subject: Subject) -> bool:
 
 
 def _obstacle(subject: Subject) -> str | None:
-    if not (subject.runs and subject.searchers):
+    if not (subject.options["runs"] and subject.options["searchers"]):
         return "This needs replayed searches, which were turned off. Use --runs 1 or more."
     space = subject.table.space.regular()
     if not subject.ec["ec"].count() or not (_has_paths(subject) or (subject.paths and space.size != 1)):
