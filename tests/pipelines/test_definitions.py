@@ -332,7 +332,7 @@ def test_naive_algorithms_by_name_or_as_estimators_join_every_param_grid(chain):
     ("param_grid", "naive", "message"),
     [
         ({"lern__C": [1]}, None, "Did you mean 'learn'"),
-        ({"learn__CC": [1]}, None, "Did you mean 'C'"),
+        ({"learn__CC": [1]}, None, "Invalid parameter 'CC'.*Valid parameters are: .'C'"),
         ({"learn__C": 1}, None, "Give a list"),
         ({"reduce__k": [1]}, None, "'passthrough' has no parameter"),
         ({"learn": [SVC(), Ridge()]}, None, "mixes"),

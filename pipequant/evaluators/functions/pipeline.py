@@ -11,14 +11,7 @@ from typing import Any
 
 from pipequant.errors import PipequantError
 from pipequant.evaluators.functions.identity import Identity
-from pipequant.evaluators.grammar import (
-    PASSTHROUGH,
-    Defined,
-    new_name,
-    read_entry,
-    read_steps,
-    with_naive,
-)
+from pipequant.evaluators.grammar import PASSTHROUGH, Defined, new_name, read_entry, read_steps, with_naive
 from pipequant.evaluators.imports import find
 from pipequant.evaluators.serialization import digest
 from pipequant.evaluators.values import located, plain_value, searched_values

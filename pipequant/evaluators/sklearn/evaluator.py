@@ -181,15 +181,11 @@ class SklearnEvaluator(Evaluator):
         older = [key for key in self._materials if key not in wanted and key[0] == dataset.name]
         kept = [*wanted, *reversed(older)][:EXTRACTIONS_HELD]
         self._materials = {key: material for key, material in self._materials.items() if key in kept}
-        lacking = [
-            extraction for extraction in extractions if (dataset.name, extraction) not in self._materials
-        ]
+        lacking = [extraction for name, extraction in wanted if (name, extraction) not in self._materials]
         prepared, seconds = self._extractions.prepare(lacking, dataset, splits, workers, backlog)
         for extraction, features in prepared.items():
-            key, data = (
-                (dataset.name, extraction),
-                Subset(features.X, dataset.given_y, self._arguments(dataset)),
-            )
+            key = dataset.name, extraction
+            data = Subset(features.X, dataset.given_y, self._arguments(dataset))
             material = _Material(key, features, data, splits, self._training_rows)
             self._materials[key] = features.failure or workers.pack(material)
         return seconds
@@ -203,11 +199,7 @@ class SklearnEvaluator(Evaluator):
         """
         left = len(backlog)
         size = min(BATCH, math.ceil(left / (_BATCHES_PER_WORKER * workers)))
-        pending = (
-            configuration
-            for configuration, _ in backlog
-            if self._extractions.of(configuration) in extractions
-        )
+        pending = (wanted for wanted, _ in backlog if self._extractions.of(wanted) in extractions)
         for batch in self._planner.batches(pending, size):
             extraction = self._extractions.of(batch[0])
             material = self._materials[backlog.dataset, extraction]

@@ -15,7 +15,6 @@ from pipequant.evaluators.sklearn.definitions.definition import (
     Steps,
     class_name,
     is_passthrough,
-    path_to,
     with_values,
 )
 from pipequant.evaluators.sklearn.definitions.syntax import define
@@ -76,13 +75,10 @@ def parts_of(estimator: Any, param_grid: Any, steps: Steps) -> list[Part]:
         }
         for part, algorithms in zip(parts, _algorithms(step, default, grids)[1], strict=True):
             for name, own in algorithms.items():
-                paths = steps[step][name].searched
+                paths, template = steps[step][name].searched, steps[step][name].template
                 columns = [step, *(column_name(step, name, path) for path in paths)]
                 lists = (
-                    [
-                        cells[name, path, digest(value)]
-                        for value in _given(own, path, steps[step][name].template)
-                    ]
+                    [cells[name, path, digest(value)] for value in _given(own, path, template)]
                     for path in paths
                 )
                 part[step] += [dict(zip(columns, row, strict=True)) for row in product([name], *lists)]
@@ -138,7 +134,6 @@ def _defined(name: str, template: Any, asked: Sequence[_Asked]) -> Definition:
             raise PipequantError(
                 f"'passthrough' has no parameter {path!r}. Give it a dictionary of its own in param_grid."
             )
-        path_to(template, path.partition("__")[0])  # names a parameter that does not exist
         given = [_given(own, path, template) for own in users]
         if any(isinstance(values, Range) for values in given):
             searched[path] = Searched(path, range=spanning(path, given))
