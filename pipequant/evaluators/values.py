@@ -95,8 +95,6 @@ def searched_values(
 ) -> Searched | None:
     """The hyperparameter that a list, a range or a distribution stands for; None for a fixed value."""
     as_tuple = isinstance(default, tuple)
-    if isinstance(value, Range):
-        return Searched(name, range=value)
     if hasattr(value, "rvs"):
         return Searched(name, range=range_of(name, value))
     if isinstance(value, Mapping):

@@ -127,7 +127,7 @@ def _named_parts(tables: Mapping[str, Any], with_columns: bool) -> tuple[list[An
     for name, spec in tables.items():
         with located(name):
             table = dict(spec) if isinstance(spec, Mapping) else {"use": spec}
-            columns = [_columns(table.pop("columns", None))] if with_columns else []
+            columns = [_columns(table.pop("columns"))] if with_columns else []
             inner = Definition("drop") if table.get("use") == "drop" else define(table)
         parts.append((name, inner.template, *columns))
         searched |= {f"{name}__{key}": own.inside(name) for key, own in inner.searched.items()}
@@ -137,10 +137,6 @@ def _named_parts(tables: Mapping[str, Any], with_columns: bool) -> tuple[list[An
 def _columns(spec: Any) -> Any:
     from sklearn.compose import make_column_selector
 
-    if spec is None:
-        raise PipequantError(
-            '`columns` is missing. Give names, or a rule such as { dtype_include = "number" }.'
-        )
     if not isinstance(spec, Mapping) or "ref" in spec:
         return plain_value(spec)
     return make_column_selector(**spec)

@@ -45,10 +45,7 @@ def run(ridges: Sequence[Any], inputs: Inputs) -> Iterator[tuple[int, Predicted]
     for index, ridge in enumerate(ridges):
         start, system = perf_counter(), gram.copy().T  # symmetric, and now in the order that LAPACK works in
         np.fill_diagonal(system, gram.diagonal() + ridge.alpha)
-        try:
-            factors = linalg.cho_factor(system, overwrite_a=True, check_finite=False)
-        except linalg.LinAlgError as problem:
-            raise Declined("a singular system takes another solver") from problem
+        factors = linalg.cho_factor(system, overwrite_a=True, check_finite=False)
         weights = linalg.cho_solve(factors, right, check_finite=False)
         weights = X.T @ weights if is_wide else weights
         answers = {name: Answers(rows @ weights + (level - offset @ weights)) for name, rows in parts.items()}
