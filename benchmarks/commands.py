@@ -71,6 +71,7 @@ def predictions(scale: int) -> Iterator[Call]:
     for words, code in {
         "ec --metric roc_auc": "ec(metric='roc_auc'",
         "ec --by label": "ec(by='label'",
+        "choices": "choices(",
         "compare": "compare(",
         "compare --ensemble": "compare(ensemble=True",
         "compare --examples": "compare(examples=True",
@@ -83,16 +84,28 @@ def predictions(scale: int) -> Iterator[Call]:
         )
 
 
+def tabular(scale: int) -> Iterator[Call]:
+    _write_rows(1000 * scale)
+    pl.read_csv("data.csv").with_columns(pl.col("label") % 2).write_csv("data.csv")
+    yield Call(
+        "grid tabular: 1,000 rows",
+        "grid tabular data.csv --target label -o t.parquet --force",
+        "grid('tabular', 'data.csv', target='label', out='t.parquet', force=True)",
+    )
+    yield Call("its threshold", "compare t.parquet --threshold f1", "compare('t.parquet', threshold='f1')")
+    yield Call(
+        "search tabular by a race: the same",
+        "search tabular data.csv --target label --searcher race -o s.parquet --force",
+        "search('tabular', 'data.csv', target='label', searcher='race')",
+    )
+
+
 def tables(scale: int) -> Iterator[Call]:
     write_grid(Path("t.parquet"), (7, 7, 7, 6) if scale == 1 else (12, 12, 12, 12))
     table, naive = f"t.parquet {' '.join(NAIVE)}", f"'t.parquet', naive={dict.fromkeys(STEPS, 'plain')}"
-    for name in ("propagation", "importance", "compare", "diagnose"):
+    for name in ("choices", "propagation", "importance", "compare", "diagnose"):
         yield Call(f"{name}: 2,058 configurations", f"{name} {table}", f"{name}({naive})")
-    yield Call(
-        "report --runs 0: the same",
-        f"report {table} --runs 0 -o r.html",
-        f"report({naive}, runs=0, out='r.html')",
-    )
+    yield Call("report: the same", f"report {table} -o r.html", f"report({naive}, out='r.html')")
 
 
 def importing(scale: int) -> Iterator[Call]:
@@ -102,8 +115,8 @@ def importing(scale: int) -> Iterator[Call]:
     texts.with_columns(shots=shots, loss=np.random.default_rng(0).random(len(shots))).write_csv("log.csv")
     yield Call(
         "import: a sheet of 20,000 scores",
-        "import log.csv --metric loss --fold question -o t.parquet --force",
-        "import_results('log.csv', metric='loss', fold='question')",
+        "import log.csv --metric loss --fold question --step model --step prompt --step shots -o t.parquet --force",
+        "import_results('log.csv', metric='loss', fold='question', steps=['model', 'prompt', 'shots'])",
     )
 
 
@@ -121,6 +134,25 @@ def functions(scale: int) -> Iterator[Call]:
         "search: 100 trials of it",
         f"search f.toml --searcher evolution --budget {100 * scale} --patience 0 -o s.parquet --force",
         f"search('f.toml', searcher='evolution', budget={100 * scale}, patience=0)",
+    )
+
+
+def per_example(scale: int) -> Iterator[Call]:
+    Path("mine.py").write_text(
+        "def ask(text, model):\n    return f'{text} {model}'\ndef judge(text):\n    return len(text) % 2\n"
+    )
+    steps = "".join(f'[{step}.llm]\nuse = "mine.ask"\nmodel = [1, 22, 333]\n' for step in ("plan", "solve"))
+    Path("f.toml").write_text(f'objective = "mine.judge"\n{steps}')
+    Path("questions.txt").write_text("".join(f"question {number}\n" for number in range(200 * scale)))
+    yield Call(
+        "grid per example: 4,200 calls",
+        "grid f.toml questions.txt --per-example -o t.parquet --force",
+        "grid('f.toml', 'questions.txt', per_example=True, out='t.parquet', force=True)",
+    )
+    yield Call(
+        "replay of a race: 10 runs",
+        f"replay agent-hotpotqa --searcher race --runs {10 * scale} -o r.parquet",
+        f"replay('agent-hotpotqa', 'race', runs={10 * scale})",
     )
 
 
@@ -171,5 +203,5 @@ def _timed(calls: Callable[[int], Iterator[Call]], scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    cases = (leaks, predictions, tables, importing, functions, searchers, demo)
+    cases = (leaks, predictions, tabular, tables, importing, functions, per_example, searchers, demo)
     run_cases({each.__name__: partial(_timed, each) for each in cases})

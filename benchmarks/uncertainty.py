@@ -75,7 +75,7 @@ def large(scratch: Path) -> None:
     for rows, sizes in (("1 million", (25, 13, 25, 25)), ("10 million", (37, 37, 37, 40))):
         file = write_grid(scratch / "grid.parquet", sizes)
         _beside_plain(f"ec, {rows} rows", "ec", file, *NAIVE)
-        _beside_plain(f"ec of every path, {rows} rows", "ec", file, *NAIVE, "--format=csv")
+        _beside_plain(f"choices, {rows} rows", "choices", file, *NAIVE)
         show(f"DuckDB's own mean over the folds, {rows} rows", measure(python(AVERAGE_FOLDS, file)))
 
 
