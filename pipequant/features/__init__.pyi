@@ -1,7 +1,7 @@
-from .base import Extractor as Extractor
 from .base import ImageStep as ImageStep
 from .cnn import VGG16 as VGG16
 from .cnn import InceptionV3 as InceptionV3
+from .feature_cache import Extractor as Extractor
 from .image_steps import CLAHE as CLAHE
 from .image_steps import Augment as Augment
 from .image_steps import CenterCrop as CenterCrop

@@ -60,9 +60,7 @@ def _mixed(x: Any, weights: Weights, block: str, depths: dict[str, int], forked:
     outputs = [_unit(x, weights, f"{prefix}1x1")]
     for branch, depth in depths.items():
         *stem, last = _numbered(prefix + branch, depth)
-        y = x
-        for name in stem:
-            y = _unit(y, weights, name)
+        y = _chain(x, weights, stem)
         outputs += [_unit(y, weights, last + end) for end in (("a", "b") if forked else ("",))]
     # Averaging and a 1×1 convolution commute, and the convolution leaves fewer channels to average.
     # Padding by hand makes the zeros count in the average, as they did in training.
@@ -73,13 +71,15 @@ def _mixed(x: Any, weights: Weights, block: str, depths: dict[str, int], forked:
 
 def _reduction(x: Any, weights: Weights, block: str, branches: list[list[str]]) -> Any:
     """Branches that each halve the grid with their last unit."""
-    outputs = []
-    for names in branches:
-        y = x
-        for name in names:
-            y = _unit(y, weights, f"Mixed_{block}.branch{name}", stride=2 if name == names[-1] else 1)
-        outputs.append(y)
+    named = [[f"Mixed_{block}.branch{name}" for name in names] for names in branches]
+    outputs = [_unit(_chain(x, weights, stem), weights, last, stride=2) for *stem, last in named]
     return tf.concat([*outputs, _shrink(x)], -1)
+
+
+def _chain(x: Any, weights: Weights, names: list[str]) -> Any:
+    for name in names:
+        x = _unit(x, weights, name)
+    return x
 
 
 def _numbered(name: str, count: int) -> list[str]:

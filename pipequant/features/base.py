@@ -1,6 +1,6 @@
 """What every extractor and every step from image to image shares."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from importlib.util import find_spec
 from typing import Any, ClassVar, Self
@@ -11,7 +11,6 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from pipequant.data.images import Edit, canonical
 from pipequant.data.scanning import references
 from pipequant.errors import PipequantError, unknown
-from pipequant.features.feature_cache import Places, Request, extract_each
 
 
 class TakesImages(BaseEstimator):
@@ -26,12 +25,14 @@ class TakesImages(BaseEstimator):
             check_limit(f"{name} of {type(self).__name__}", getattr(self, name), limit)
 
 
-class _OnImages(TransformerMixin, TakesImages):
+class OnImages(TransformerMixin, TakesImages):
     """Takes paths, arrays, Pillow images or a dataset's references, and keeps the scale of deep ones."""
+
+    _on_pixels: Callable[..., Any]
 
     def function(self) -> Any:
         """A picklable function from 8-bit pixels to features or, in an `ImageStep`, to an image."""
-        raise NotImplementedError
+        return self._on_pixels
 
     def identity(self) -> str:
         """Text that differs whenever the result would: the cache's key."""
@@ -62,29 +63,7 @@ class _OnImages(TransformerMixin, TakesImages):
         return tags
 
 
-class Extractor(_OnImages):
-    """Turns each image into one row of features, whatever the other images are.
-
-    Fitting learns nothing but the scale of images deeper than 8 bits. A subclass defines `function` and `identity`.
-    One whose parameters don't settle its weights has `is_pinned = False`, and a table's stored rows are then checked.
-    """
-
-    stateless = True
-    is_network = is_thread_safe = False
-
-    def outputs(self) -> Sequence[str]:
-        """The outputs of a network that make up the features, side by side. All of its outputs are cached."""
-        return [""]
-
-    def transform(self, X: Any) -> np.ndarray:
-        self.check()
-        [result] = extract_each([Request(self, self.inputs(X))], Places())
-        if result.failure:
-            raise PipequantError(f"{self!r} failed. {result.failure}")
-        return result.features
-
-
-class ImageStep(_OnImages):
+class ImageStep(OnImages):
     """Turns each image into another, ahead of an extractor.
 
     `transform` gives references that do the work when their `pixels()` are asked for, which is never if their

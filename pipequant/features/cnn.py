@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,8 +14,9 @@ import numpy as np
 from PIL import Image
 
 from pipequant.errors import PipequantError
-from pipequant.features.base import Extractor, require
+from pipequant.features.base import require
 from pipequant.features.checkpoints import files_digest
+from pipequant.features.feature_cache import Extractor
 from pipequant.features.tasks import Network
 
 _VERSION = 2  # part of the cache's key: raise it when the arithmetic changes
@@ -81,22 +82,19 @@ class _Convolutional(Extractor):
     def function(self) -> _Graph:
         if not (named := self.weights or os.environ.get("PIPEQUANT_WEIGHTS")):
             return self._published
-        root, architecture = Path(named).expanduser().resolve(), self._published.architecture
-        name = f"{architecture}.tv_in1k"
-        for folder in (root / name, root / "timm" / name, root / architecture, root):
-            config, weights = (folder / file for file in _FILES)
-            if config.is_file() and weights.is_file() and f'"{architecture}"' in config.read_text():
-                return _Graph(architecture, self._published.side, files_digest([config, weights]), folder)
-        raise PipequantError(
-            f"{root} has no weights for {type(self).__name__}. "
-            f"Put {' and '.join(_FILES)} of timm/{name} in {root / name}."
+        name = f"{self._published.architecture}.tv_in1k"
+        folder = Path(named, name).expanduser().resolve()
+        if not all((folder / file).is_file() for file in _FILES):
+            raise PipequantError(f"Put {' and '.join(_FILES)} of timm/{name} in {folder}.")
+        return replace(
+            self._published, revision=files_digest(folder / file for file in _FILES), folder=folder
         )
 
 
 class VGG16(_Convolutional):
     """VGG16's last max-pool, averaged over space: 512 features.
 
-    `weights` names a folder with the files of timm/vgg16.tv_in1k; by default they come from the Hub.
+    `weights` names a folder that holds timm's `vgg16.tv_in1k/`; by default that comes from the Hub.
     """
 
     _published = _Graph("vgg16", 224, "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f")
@@ -105,7 +103,7 @@ class VGG16(_Convolutional):
 class InceptionV3(_Convolutional):
     """InceptionV3's last block, averaged over space: 2,048 features.
 
-    `weights` names a folder with the files of timm/inception_v3.tv_in1k; by default they come from the Hub.
+    `weights` names a folder that holds timm's `inception_v3.tv_in1k/`; by default that comes from the Hub.
     """
 
     _published = _Graph("inception_v3", 299, "393d84cc85c467d8fbc0dc81a65c04e87a32572c")

@@ -7,6 +7,7 @@ and not at each call. Unlike `torch.compile`, this needs no compiler.
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,40 +18,19 @@ def speed_up(network: Any, trial: Callable[[], np.ndarray]) -> None:
     import torch
 
     weight = next(network.parameters())
-    if (
-        (weight.device.type, weight.dtype) != ("cpu", torch.float32)
-        or not torch.backends.cpu.get_cpu_capability().startswith("AVX")
-        or not any(type(each) is torch.nn.BatchNorm2d for each in network.modules())
-    ):
+    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    kinds = torch.nn.Conv2d, torch.nn.BatchNorm2d
+    pairs = [pair for pair in pairwise(network.modules()) if tuple(map(type, pair)) == kinds]
+    if not (pairs and is_x86 and weight.is_cpu and weight.dtype == torch.float32):
         return
     with suppress(Exception), ExitStack() as undo:  # oneDNN's operators are private to torch, and may change
-        expected, pairs = _pairs(network, trial)
+        expected = trial()
         for convolution, norm in pairs:
             for module, forward in (convolution, _folded(convolution, norm)), (norm, lambda same: same):
                 module.forward = forward
                 undo.callback(vars(module).pop, "forward", None)
         if np.abs(trial() - expected).max() <= 1e-4 * np.abs(expected).max():
             undo.pop_all()
-
-
-def _pairs(network: Any, trial: Callable[[], np.ndarray]) -> tuple[np.ndarray, list[tuple[Any, Any]]]:
-    """The trial's result, and each plain convolution whose output went straight into a batch normalisation."""
-    from torch.nn import BatchNorm2d, Conv2d
-
-    pairs, convolution, convolved = [], None, None
-
-    def seen(module: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        nonlocal convolution, convolved
-        if type(module) is Conv2d:
-            convolution, convolved = module, output
-        elif inputs[0] is convolved:
-            pairs.append((convolution, module))
-
-    with ExitStack() as hooks:
-        for each in network.modules():
-            if type(each) in (Conv2d, BatchNorm2d):
-                hooks.enter_context(each.register_forward_hook(seen))
-        return trial(), pairs
 
 
 def _folded(convolution: Any, norm: Any) -> Callable[[Any], Any]:

@@ -1,4 +1,4 @@
-"""Extracts each input's features once, in parallel, and keeps them on disk by content.
+"""`Extractor`, which computes each input's features once, in parallel, and keeps them on disk by content.
 
 Our own extractors, and code that the user has given a version, share one cache. Other code may read anything,
 so its features belong to one table, and a sample is computed again before that table reuses them.
@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -23,7 +23,9 @@ from joblib import cpu_count
 
 from pipequant import cache
 from pipequant.data.images import ImageRef
+from pipequant.errors import PipequantError
 from pipequant.features import tasks
+from pipequant.features.base import OnImages
 from pipequant.features.tasks import NETWORKS_HELD, Entry, Input, Outcome, Task
 from pipequant.notes import note, progress
 
@@ -50,17 +52,26 @@ def remembered(entries: Entries) -> Iterator[None]:
         _in_memory.reset(token)
 
 
-class Source(Protocol):
-    """What the cache needs of an `Extractor`, which describes each of these."""
+class Extractor(OnImages):
+    """Turns each image into one row of features, whatever the other images are.
 
-    is_network: bool
-    is_thread_safe: bool
+    Fitting learns nothing but the scale of images deeper than 8 bits. A subclass defines `function` and `identity`.
+    One whose parameters don't settle its weights has `is_pinned = False`, and a table's stored rows are then checked.
+    """
 
-    @property
-    def needs_checking(self) -> bool: ...
-    def identity(self) -> str: ...
-    def outputs(self) -> Sequence[str]: ...
-    def function(self) -> Any: ...
+    stateless = True
+    is_network = is_thread_safe = False
+
+    def outputs(self) -> Sequence[str]:
+        """The outputs of a network that make up the features, side by side. All of its outputs are cached."""
+        return [""]
+
+    def transform(self, X: Any) -> np.ndarray:
+        self.check()
+        [result] = extract_each([Request(self, self.inputs(X))], Places())
+        if result.failure:
+            raise PipequantError(f"{self!r} failed. {result.failure}")
+        return result.features
 
 
 class Places(NamedTuple):
@@ -81,7 +92,7 @@ class Places(NamedTuple):
 class Request(NamedTuple):
     """A `version` is the user's word that their code stays the same for as long as it does."""
 
-    source: Source
+    source: Extractor
     inputs: Sequence[Input]
     version: str | None = None
 

@@ -30,13 +30,8 @@ class ImageFunction(OwnFunction, ImageStep):
 class _Fixed(ImageStep):
     """A step that its parameters and its libraries' versions describe in full."""
 
-    _edited: Callable[..., Any]
-
     def identity(self) -> str:
         return f"{type(self).__name__} 1, {self.get_params()}, scikit-image {version('scikit-image')}"
-
-    def function(self) -> Callable[[np.ndarray], Any]:
-        return self._edited
 
 
 @dataclass(eq=False, repr=False)
@@ -48,7 +43,7 @@ class Resize(_Fixed):
     size: int = 224
     mode: str = "stretch"
 
-    def _edited(self, pixels: np.ndarray) -> Image.Image:
+    def _on_pixels(self, pixels: np.ndarray) -> Image.Image:
         return _FITS[self.mode](Image.fromarray(pixels), (int(self.size),) * 2, Image.Resampling.BICUBIC)
 
 
@@ -60,7 +55,7 @@ class CenterCrop(_Fixed):
 
     share: float = 0.8
 
-    def _edited(self, pixels: np.ndarray) -> np.ndarray:
+    def _on_pixels(self, pixels: np.ndarray) -> np.ndarray:
         top, left = (min(round(side * (1 - self.share) / 2), (side - 1) // 2) for side in pixels.shape[:2])
         return pixels[top : pixels.shape[0] - top, left : pixels.shape[1] - left]
 
@@ -77,7 +72,7 @@ class Denoise(_Fixed):
     method: str = "median"
     strength: float = 1
 
-    def _edited(self, pixels: np.ndarray) -> np.ndarray:
+    def _on_pixels(self, pixels: np.ndarray) -> np.ndarray:
         channels = np.atleast_3d(pixels)
         if self.method == "median":
             side = 2 * int(np.ceil(self.strength)) + 1
@@ -96,7 +91,7 @@ class CLAHE(_Fixed):
     clip_limit: float = 0.01
     tiles: int = 8
 
-    def _edited(self, pixels: np.ndarray) -> np.ndarray:
+    def _on_pixels(self, pixels: np.ndarray) -> np.ndarray:
         kernel = [max(1, side // self.tiles) for side in pixels.shape[:2]]
         return exposure.equalize_adapthist(pixels, kernel, self.clip_limit)
 

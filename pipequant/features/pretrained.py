@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pipequant.errors import PipequantError
-from pipequant.features.base import Extractor, check_limit, require
+from pipequant.features.base import check_limit, require
 from pipequant.features.checkpoints import commit_of, folder_digest
+from pipequant.features.feature_cache import Extractor
 from pipequant.features.torch_networks import POOLINGS, VERSION, Backbone, Model, SentenceEncoder
 
 

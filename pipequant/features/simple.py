@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from pipequant.errors import PipequantError
-from pipequant.features.base import Extractor
+from pipequant.features.feature_cache import Extractor
 from pipequant.hashing import code_digest
 
 
@@ -23,13 +23,10 @@ class Haralick(Extractor):
 
     distance: int = 1
 
-    def function(self) -> Callable[[np.ndarray], Any]:
-        return self._texture
-
     def identity(self) -> str:
         return f"haralick 1, distance {self.distance}, mahotas {version('mahotas')}"
 
-    def _texture(self, pixels: np.ndarray) -> np.ndarray:
+    def _on_pixels(self, pixels: np.ndarray) -> np.ndarray:
         from mahotas.features import haralick
 
         grey, distance = Image.fromarray(pixels).convert("L"), int(self.distance)
@@ -48,13 +45,10 @@ class Pixels(Extractor):
     size: int = 32
     colour: bool = False
 
-    def function(self) -> Callable[[np.ndarray], Any]:
-        return self._resized
-
     def identity(self) -> str:
         return f"pixels 1, size {self.size}, colour {bool(self.colour)}"
 
-    def _resized(self, pixels: np.ndarray) -> np.ndarray:
+    def _on_pixels(self, pixels: np.ndarray) -> np.ndarray:
         image = Image.fromarray(pixels).convert("RGB" if self.colour else "L")
         return np.asarray(image.resize((int(self.size),) * 2, Image.Resampling.BILINEAR)) / 255
 

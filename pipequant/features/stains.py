@@ -12,7 +12,8 @@ from skimage import color
 from sklearn.utils.validation import check_is_fitted
 
 from pipequant.errors import PipequantError
-from pipequant.features.base import Extractor, ImageStep
+from pipequant.features.base import ImageStep
+from pipequant.features.feature_cache import Extractor
 
 _SIDE = 256  # colours are measured on an image reduced to this size at most
 _STRIP, _LEAST_STAINED = 64, 100  # rows of pixels, and pixels

@@ -22,15 +22,6 @@ VERSION = 1  # part of the cache's key: raise it when the arithmetic changes
 _DEPTHS = {"early": 0.25, "middle": 0.5, "late": 0.75}
 POOLINGS = ("default", "cls", "mean", "max", *_DEPTHS)
 _MOST_SPECIAL_TOKENS = 9  # a class token and eight registers
-_REMEDIES = {  # by words of the libraries' own messages
-    "trust_remote_code": "It comes with code of its own. If you trust that, set trust_remote_code = true.",
-    "requires the timm library": "It is one of timm's models. Run: pip install timm",
-    "Can't load image processor": (
-        "It has no preprocessor_config.json. Name a model for images; for a folder, call `save_pretrained` on "
-        "the image processor too."
-    ),
-    "out of memory": 'The GPU has too little free memory. Try precision = "float16", or device = "cpu".',
-}
 _tokenising = threading.Lock()  # a fast tokenizer fails if two threads use it
 _on_gpu = threading.Lock()  # one batch at a time bounds its memory, and Apple's GPUs bear no threads
 
@@ -205,9 +196,7 @@ def _loading(model: Model) -> Iterator[None]:
     try:
         yield
     except Exception as problem:  # the libraries raise many types
-        reason = " ".join(str(problem).split())
-        reason = next((remedy for words, remedy in _REMEDIES.items() if words in reason), reason)
-        raise PipequantError(f"{model.name} can't be loaded. {reason}") from problem
+        raise PipequantError(f"{model.name} can't be loaded. {' '.join(str(problem).split())}") from problem
     finally:
         logging.set_verbosity(verbosity)
 
