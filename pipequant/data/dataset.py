@@ -90,12 +90,7 @@ class Dataset:
 
 
 def texts(values: Any) -> np.ndarray:
-    try:
-        return pd.Series(values, dtype=object).fillna("").astype(str).to_numpy(object)
-    except UnicodeEncodeError as problem:
-        raise PipequantError(
-            f"The text {problem.object[:40]!r} is not valid Unicode. Decode it again."
-        ) from problem
+    return pd.Series(values, dtype=object).fillna("").astype(str).to_numpy(object)
 
 
 def per_row(values: Any, rows: int, what: str) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Loads a dataset from a folder, a file or objects in memory: by a stored recipe, or by one that inspection finds."""
 
-import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +15,7 @@ from pipequant.data.fingerprints import fingerprint
 from pipequant.data.inspection import inspect
 from pipequant.data.new_rows import read_like, with_test_set
 from pipequant.data.recipe import DataRecipe, Options
-from pipequant.data.scanning import listed
+from pipequant.data.scanning import file_key, listed
 from pipequant.data.sources import Source
 from pipequant.errors import PipequantError
 from pipequant.notes import logger, note
@@ -44,8 +43,6 @@ def load_dataset(
     if isinstance(data, Dataset):
         return data
     target = keywords.pop("target", None)
-    if isinstance(y, str) and target is None:
-        target, y = y, None
     keywords |= {key: _words(keywords.get(key)) for key in ("drop", "keep", "missing")}
     options = Options(",".join(_words(target)) or None, **keywords)
     source = Source(data, y, as_features=not options.labelled and target is None)
@@ -105,7 +102,7 @@ def _as_stored(source: Source, options: Options, facts: DatasetFacts) -> Dataset
 
 def _loaded(recipe: DataRecipe, source: Source, options: Options) -> Dataset:
     dataset = apply(recipe, source, options.groups, options.sample_weight)
-    X, y, names, digest = dataset.X, dataset.y, dataset.row_names, None
+    X, y, names = dataset.X, dataset.y, dataset.row_names
     if X.shape[1:2] == (0,):
         raise PipequantError(
             f"{dataset.name} has no column left to predict from. Add features beside the target."
@@ -123,8 +120,6 @@ def _loaded(recipe: DataRecipe, source: Source, options: Options) -> Dataset:
             raise PipequantError(
                 f"The same image has two labels. Remove the wrong one of each:{listed(clashes)}"
             )
-    if source.sheet and source.sheet.file and dataset.kind != "images":
-        with source.sheet.file.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    digest = file_key(source.sheet.file) if source.sheet and dataset.kind != "images" else None
     parts = [X, y, dataset.groups] if dataset.weights is None else [X, y, dataset.groups, dataset.weights]
-    return replace(dataset, fingerprint=fingerprint(*parts), source_digest=digest)
+    return replace(dataset, fingerprint=fingerprint(*parts), source_digest=digest or None)

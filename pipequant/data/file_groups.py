@@ -52,8 +52,6 @@ def checked_depth(rule: str, names: Sequence[str], inner: Sequence[Path]) -> int
             raise ValueError("the classes have no subfolders")
         if "" in ids:
             raise ValueError(f"it is no column, and finds no id in {names[ids.index('')]}")
-        if len(set(ids)) < 2:
-            raise ValueError(f"it finds the same id, {ids[0]!r}, in every file name")
     except (re.error, ValueError) as problem:
         raise PipequantError(
             f"--groups {rule} gives no groups: {problem}. Name a column, `folder`, or a regular expression with "

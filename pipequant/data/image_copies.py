@@ -90,16 +90,14 @@ def _joined(links: np.ndarray, detail: np.ndarray, least: np.ndarray) -> np.ndar
     """Follows the links, strongest first. Large sets merge only if their roots are alike, so no chain grows."""
     from scipy.cluster.hierarchy import DisjointSet
 
-    sets, refused = DisjointSet(range(len(detail))), set()
+    sets = DisjointSet(range(len(detail)))
     for pair in links.tolist():
-        first, second = roots = tuple(sorted(sets[row] for row in pair))
-        if first == second or roots in refused:
+        first, second = sorted(sets[row] for row in pair)
+        if first == second:
             continue
         is_small = sets.subset_size(first) + sets.subset_size(second) <= _SMALL_SET
         if is_small or _similarity(detail[first], detail[[second]])[0] >= max(least[first], least[second]):
             sets.merge(first, second)
-        else:
-            refused.add(roots)
     labels = np.array([sets[row] for row in range(len(detail))])
     # So many images of one pattern are a kind of image, such as a drawn shape, and not one specimen.
     is_kind = np.bincount(labels)[labels] > max(_NEIGHBOURS, len(labels) / 10)

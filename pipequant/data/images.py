@@ -61,9 +61,6 @@ class ImageRef:
             raise TypeError("This image is held in memory and has no path. Read it with .pixels().")
         return self.path
 
-    def __deepcopy__(self, memo: object) -> ImageRef:
-        return self  # it never changes
-
     def __str__(self) -> str:
         return self.path or "an image in memory"
 

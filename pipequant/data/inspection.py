@@ -77,10 +77,6 @@ def _with_labels(recipe: DataRecipe, sheet: Sheet, options: Options) -> DataReci
             f"{sheet} starts with the image {paths[0]}. Add a header row, such as: file,label"
         )
     targets = find_targets(sheet, options.target) if options.labelled or options.target else ()
-    if recipe.groups in targets:
-        raise PipequantError(
-            f"The column {recipe.groups!r} can't be both the target and the groups. Name another."
-        )
     types, lacking, rows = {}, {}, np.ones(len(sheet.cells), bool)
     for name in filter(None, [*targets, recipe.groups]):
         types[name] = label_type(sheet, name, options.missing, is_target=name in targets)

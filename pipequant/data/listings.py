@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-import numpy as np
 import pandas as pd
 
 from pipequant.data.dataset import PARTS
@@ -33,8 +32,6 @@ def path_column(frame: pd.DataFrame) -> str | None:
 
 def listed_images(column: pd.Series, file: Path | None) -> list[Path]:
     """The files of a column. In a sheet, a relative path starts from the sheet's folder."""
-    if len(blank := np.flatnonzero(column.isna())):
-        raise PipequantError(f"Row {blank[0] + 1} has no image in the column {column.name!r}. Fill it in.")
     base, names = file.parent if file else Path(), _written(column)
 
     @cache

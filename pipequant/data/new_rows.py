@@ -1,8 +1,10 @@
 """Reads a test set, or rows to predict, by the recipe of the training data."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from decimal import Decimal
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from PIL import Image
 from scipy import sparse
 
 from pipequant.data import folders, listings
-from pipequant.data.applying import apply, complete
+from pipequant.data.applying import apply
 from pipequant.data.columns import Sheet, declared_type, is_text
 from pipequant.data.dataset import TEST, TRAIN, Dataset, texts
 from pipequant.data.fingerprints import fingerprint
@@ -24,10 +26,10 @@ from pipequant.data.recipe import DataRecipe
 from pipequant.data.scanning import on_training_scale
 from pipequant.data.sources import Source, existing
 from pipequant.errors import PipequantError
+from pipequant.notes import logger
 from pipequant.table.column_types import ColumnType
 
 _SHEETS = (".csv", ".tsv", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods")
-_TEXT = ColumnType("text")
 
 Codes = dict[Any, dict[str, str]]
 """By column of text, the training spelling of each value that pandas would read as a number: `7` for `007`."""
@@ -128,7 +130,7 @@ def _recipe_for(source: Source, like: Dataset, labelled: bool) -> DataRecipe:
     if like.kind == "array":
         return replace(recipe, types=types | dict.fromkeys(others, ColumnType("number")))
     content = _content(sheet, others, like)
-    return replace(recipe, kind=like.kind, content=content, types=types | {content: _TEXT})
+    return replace(recipe, kind=like.kind, content=content, types=types | {content: ColumnType("text")})
 
 
 def _with_labels(recipe: DataRecipe, sheet: Sheet, known: DataRecipe, needs_targets: bool) -> DataRecipe:
@@ -168,17 +170,24 @@ def _labels_like(new: Dataset, like: Dataset) -> np.ndarray:
         raise PipequantError(
             f"The test set's y has the shape {new.y.shape}, and the training data's {like.y.shape}."
         )
-    sheet = Sheet(pd.DataFrame({"y": new.y.ravel()}))
-    if like.y.dtype.kind != "U":
-        labels = sheet.read({"y": ColumnType("truth" if like.y.dtype.kind == "b" else "number")})["y"]
-        return labels.to_numpy().reshape(new.y.shape)
-    classes = np.unique(like.y).tolist()
-    known = _numbered(classes) | {label_key(label).casefold(): label for label in classes}
-    labels = sheet.read({"y": _TEXT})["y"]
-    labels = labels.where(
-        labels.isin(classes), labels.map(lambda label: known.get(label_key(label).casefold(), label))
-    )
-    return complete(labels.to_numpy(object).reshape(new.y.shape), new.row_names, "target")
+    if like.y.dtype.kind == "U":
+        return _spelled_like(new.y, like.y)
+    wanted = ColumnType("truth" if like.y.dtype.kind == "b" else "number")
+    return Sheet(pd.DataFrame({"y": new.y.ravel()})).read({"y": wanted}).to_numpy().reshape(new.y.shape)
+
+
+def _spelled_like(labels: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Classes or groups as text, each spelled as the known one that it stands for: `p1` as `P1`, `7.0` as `007`."""
+    words, places = np.unique(labels.astype(str), return_inverse=True)
+    exact = set(known.astype(str).tolist())
+    alike = {_meaning(word): word for word in sorted(exact)}
+    spelled = [word if word in exact else alike.get(_meaning(word), word) for word in words.tolist()]
+    return np.array(spelled)[places].reshape(labels.shape)
+
+
+def _meaning(label: str) -> Decimal | str:
+    key = label_key(label).casefold()
+    return Decimal(key) if re.fullmatch(r"-?\d+(\.\d+)?", key) else key
 
 
 def with_test_set(dataset: Dataset, test: Dataset) -> Dataset:
@@ -187,9 +196,10 @@ def with_test_set(dataset: Dataset, test: Dataset) -> Dataset:
     X, y = _stacked(dataset.X, test.X), np.concatenate([dataset.y, test.y])
     groups, weights, columns = dataset.groups, dataset.weights, dataset.columns
     if groups is not None:
-        groups = np.concatenate(
-            [groups.astype(str), np.asarray(names if test.groups is None else test.groups, str)]
-        )
+        if test.groups is None:
+            logger.warning("The test set names no groups, so its subjects are taken to be new ones.")
+        further = names if test.groups is None else _spelled_like(test.groups, groups)
+        groups = np.concatenate([groups.astype(str), further])
     if weights is not None:
         weights = np.r_[weights, np.ones(len(test)) if test.weights is None else test.weights]
     if columns is not None:
@@ -241,16 +251,15 @@ def load_unlabelled(new: Any, like: Dataset) -> tuple[Any, list[str], list[Sheet
 
 
 def _as_rows(new: Any, like: Dataset) -> Any:
-    """One path, text, image or record as a list of one, and records as a frame."""
+    """One path, text or image as a list of one, and records as a frame."""
     if isinstance(new, str) and (like.kind != "text" or os.path.exists(new)):
         return [Path(new)]
     is_pixels = isinstance(new, np.ndarray) and new.dtype.kind in "buif" and like.kind == "images"
     is_one_image = is_pixels and (new.ndim == 2 or (new.ndim == 3 and new.shape[2] <= 4))
     if is_one_image or isinstance(new, str | os.PathLike | Image.Image):
         return [new]
-    records = [dict(new)] if like.kind == "table" and isinstance(new, dict | pd.Series) else new
-    if like.kind == "table" and isinstance(records, list) and all(isinstance(row, dict) for row in records):
-        return pd.DataFrame(records)
+    if like.kind == "table" and isinstance(new, list) and all(isinstance(row, dict) for row in new):
+        return pd.DataFrame(new)
     return list(new) if isinstance(new, tuple) else new
 
 

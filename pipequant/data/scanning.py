@@ -134,7 +134,7 @@ def _scanned(sources: list[Any]) -> Iterator[ImageRef | str]:
     ):
         for start in range(0, len(sources), _BATCH):
             batch, learnt = sources[start : start + _BATCH], dict[tuple[str, str], bytes]()
-            keys = list(pool.map(_file_key, batch))
+            keys = list(pool.map(file_key, batch))
             yield from pool.map(partial(_read, cache.fetch(_SECTION, keys), learnt), batch, keys)
             cache.keep(learnt)
             bar.update(len(batch))
@@ -144,8 +144,8 @@ def _is_file(source: Any) -> bool:
     return isinstance(source, str | os.PathLike) and not isinstance(source, ImageRef)
 
 
-def _file_key(source: Any) -> str:
-    """Empty for what is no file, or can't be opened."""
+def file_key(source: Any) -> str:
+    """A digest of a file's bytes. Empty for what is no file, or can't be opened."""
     if _is_file(source):
         with suppress(OSError, ValueError), open(source, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:32]

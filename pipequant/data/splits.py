@@ -13,6 +13,7 @@ from pipequant.data.copies.finding import find_copies
 from pipequant.data.copies.neighbors import joined
 from pipequant.data.dataset import TEST, TRAIN, VALID, Dataset
 from pipequant.data.dividing import Splits, divide
+from pipequant.data.scanning import listed
 from pipequant.errors import PipequantError
 from pipequant.notes import logger, note
 from pipequant.table.metadata import Metadata
@@ -21,7 +22,6 @@ __all__ = ["Splits", "make_splits", "may_train", "stored_splits"]
 
 _FEWEST_DISTINCT = 3
 """Of a class: one each to train on, to validate and to test."""
-_CLASSES_SHOWN = 10
 _FOR_QUANTITIES = "If the target is a quantity, use regressors, as the pipeline `tabular-regression` does."
 
 
@@ -176,12 +176,10 @@ def _check_classes(dataset: Dataset, copies: np.ndarray, is_classes: bool, cv: A
     classes = pd.Series(copies).groupby(y).agg(["size", "nunique"])
     lacking = classes[(classes["size"] < least) | (classes["nunique"] < min(least, _FEWEST_DISTINCT))]
     if small := [f"{label} ({count})" for label, count in lacking["nunique"].items()]:
-        more = f" and {len(small) - _CLASSES_SHOWN:,} more" if len(small) > _CLASSES_SHOWN else ""
-        hint = f" {_FOR_QUANTITIES}" if more or y.dtype.kind in "iuf" else ""
         raise PipequantError(
-            f"In {dataset.name}, too small for {cv} folds and a test share of {test_size:g}: class "
-            f"{', '.join(small[:_CLASSES_SHOWN])}{more}. Each class needs {least} examples. "
-            f"Add some, remove or merge the class, or lower --cv.{hint}"
+            f"In {dataset.name}, each class needs {least} examples for {cv} folds and a test share of "
+            f"{test_size:g}. Too small:{listed(small)}\n"
+            f"Add some, remove or merge the class, or lower --cv. {_FOR_QUANTITIES}"
         )
 
 

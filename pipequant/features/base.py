@@ -14,7 +14,7 @@ from pipequant.errors import PipequantError, unknown
 
 
 class TakesImages(BaseEstimator):
-    """`_limits` gives, by parameter, `int` for a count, the highest value of a positive number, or the choices."""
+    """`_limits` gives, by parameter, `int` for a count, the highest value of a number from 0, or the choices."""
 
     takes_images = True
     _limits: ClassVar[Mapping[str, type[int] | float | Collection[str]]] = {}
@@ -93,8 +93,8 @@ def check_limit(what: str, value: Any, limit: type[int] | float | Collection[str
     elif isinstance(limit, type):
         if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
             raise PipequantError(f"The {what} must be a whole number, 1 or more, not {value!r}.")
-    elif not isinstance(value, int | float | np.number) or not 0 < value <= limit:
-        raise PipequantError(f"The {what} must be above 0 and at most {limit}, not {value!r}.")
+    elif not isinstance(value, int | float | np.number) or not 0 <= value <= limit:
+        raise PipequantError(f"The {what} must be from 0 to {limit}, not {value!r}.")
 
 
 def _as_pixels(function: Callable[[np.ndarray], Any], pixels: np.ndarray) -> np.ndarray:

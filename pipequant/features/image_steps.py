@@ -13,7 +13,7 @@ from skimage import exposure, filters, restoration
 
 from pipequant.data.images import Edit, canonical
 from pipequant.data.scanning import references
-from pipequant.features.base import ImageStep, TakesImages, check_limit
+from pipequant.features.base import ImageStep, TakesImages
 from pipequant.features.simple import OwnFunction
 
 _FITS: dict[str, Callable[..., Image.Image]] = {
@@ -104,17 +104,13 @@ class Augment(TakesImages):
     It keeps at least `zoom` of each side, and brightness, contrast and colour vary by up to `jitter`.
     """
 
-    _limits: ClassVar = {"copies": int, "zoom": 1}
+    _limits: ClassVar = {"copies": int, "zoom": 1, "jitter": 1}
 
     copies: int = 1
     turn: bool = True
     zoom: float = 1.0
     jitter: float = 0.0
     random_state: int | None = None
-
-    def check(self) -> None:
-        super().check()
-        check_limit("jitter of Augment", self.jitter or 1, 1)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         return self

@@ -43,7 +43,7 @@ def lay_out(log: Log, parts: Sequence[Part], *, binned: bool) -> tuple[pl.DataFr
     datasets = log.marks.get("dataset", pl.zeros(log.settings.height, eager=True))
     is_first = log.settings.hstack([datasets.alias("\0")]).to_struct().is_first_distinct()
     is_telling = is_first & datasets.eq_missing(datasets.mode().sort()[0]) & binned
-    steps, made, unused = [], [], set(log.settings.columns) - {part.name for part in parts}
+    steps, made = [], []
     step_names = _distinct([_plain(part.name) for part in parts], [*RESERVED, *_OWN])
     for part, step in zip(parts, step_names, strict=True):
         written = part.choice.unique()
@@ -60,7 +60,6 @@ def lay_out(log: Log, parts: Sequence[Part], *, binned: bool) -> tuple[pl.DataFr
                 made.append(
                     cells.clear(len(datasets)).scatter(rows, cells).alias(column_name(step, algorithm, name))
                 )
-                unused.discard(cells.name)
             algorithms.append(Algorithm(algorithm, tuple(hyperparameters)))
             if len(made) > MAX_COLUMNS:
                 raise PipequantError(
@@ -68,7 +67,6 @@ def lay_out(log: Log, parts: Sequence[Part], *, binned: bool) -> tuple[pl.DataFr
                     "algorithms. Name the steps with --step, or leave that column out with --ignore."
                 )
         steps.append(Step(step, tuple(algorithms)))
-    log.constant = [cells.name for cells in log.settings if cells.name in unused and cells.count()]
     return pl.DataFrame(made), Space(tuple(steps))
 
 

@@ -102,7 +102,6 @@ class Log:
     left_out: Counter[str] = field(default_factory=Counter)  # how many trials, by reason
     notes: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
-    constant: list[str] = field(default_factory=list)  # the settings that were not varied
 
     @property
     def columns(self) -> list[str]:

@@ -4,7 +4,6 @@ import logging
 import re
 import warnings
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -77,10 +76,6 @@ def from_study(study: Any, options: ImportOptions, form: str = "an Optuna study"
     }
     for name, kind in {name: kind for trial in stored for name, kind in trial.distributions.items()}.items():
         log.scales[name] = ("log" if kind.log else "linear") if hasattr(kind, "log") else "list"
-    if not curves and any(trial.intermediate_values for trial in stored):
-        log.notes.append(
-            "The trials have intermediate values. --fidelity keeps these, and the pruned trials."
-        )
     return log
 
 
@@ -95,13 +90,6 @@ def _rows(trial: Any, metrics: list[str], *, curves: bool) -> Iterator[Trial]:
         results = trial.user_attrs | dict(zip(metrics, values, strict=False))
         is_last = not curve or step == curve[-1][0]
         yield Trial(trial.number, trial.params, results, state, seconds if is_last else None, step)
-
-
-def _seconds(start: object, end: object) -> float | None:
-    try:
-        return (datetime.fromisoformat(str(end)) - datetime.fromisoformat(str(start))).total_seconds()
-    except (ValueError, TypeError):
-        return None
 
 
 def recognises(header: list[str]) -> bool:
@@ -128,6 +116,9 @@ def from_frame(frame: pl.DataFrame) -> Log:
         bounds = columns.as_text(column).str.extract_all(r"[+-]?(\d[\d.]*(e[+-]?\d+)?|inf)")
         log.reject(bounds.cast(pl.List(pl.Float64), strict=False).list.max() > 0, "infeasible")
     if start is not None and end is not None:
-        log.marks["seconds"] = columns.numbers("duration", map(_seconds, start, end))
+        start, end = (
+            columns.as_text(time).str.to_datetime("%F %T%.f", strict=False) for time in (start, end)
+        )
+        log.marks["seconds"] = (end - start).dt.total_microseconds() / 1e6
     log.add_unmarked(column for column in frame if not _OWN.match(column.name))
     return log

@@ -68,6 +68,7 @@ def _is_log(names: list[str]) -> bool:
 
 def _unmixed(frame: Any) -> Any:
     """A pandas frame with text in place of values of several types, such as 1 and "auto"."""
-    objects = {name: column for name, column in frame.items() if column.dtype == object}
-    mixed = {name: column for name, column in objects.items() if column.dropna().map(type).nunique() > 1}
-    return frame.assign(**{str(name): column.map(str, na_action="ignore") for name, column in mixed.items()})
+    objects = frame.select_dtypes(object)
+    return frame.astype(
+        {name: "string" for name in objects if objects[name].dropna().map(type).nunique() > 1}
+    )

@@ -1,16 +1,30 @@
 """Which column is what: as the user says, the format declares or a full factorial proves. Else a question."""
 
 import re
+from collections.abc import Iterable, Sequence
 from math import prod
+from textwrap import shorten
 
 import polars as pl
 
-from pipequant.errors import PipequantError
-from pipequant.importers import columns, questions
+from pipequant.errors import Blank, PipequantError, Question
+from pipequant.importers import columns
 from pipequant.importers.log import ImportOptions, Log, given_roles
 from pipequant.importers.repeats import set_folds
 from pipequant.table.metrics import higher_is_better
 
+DIRECTION = Blank("maximize", "Is a higher or a lower result better?")
+
+_VALUES_SHOWN, _WIDEST = 5, 60
+_LAYOUTS = (
+    "\nIf each method, seed or dataset has its own column of results, add --wide method (or fold, or dataset). "
+    "If each metric has its own row, add --long NAMES=VALUES."
+)
+_ROLES = {
+    "hyperparameters": "Which are tuned settings, such as a learning rate?",
+    "fold": "Which name repeats, folds or examples?",
+    "dataset": "Which name datasets?",
+}
 _RESERVED = {
     "dataset": "dataset",
     "fold": "fold",
@@ -55,10 +69,10 @@ def roles_of(log: Log, options: ImportOptions) -> Roles:
     if free and not (log.settings.width or is_named):
         _take_factorial(log, roles, free, options)
     elif log.settings.width and not (log.is_sheet and is_named) and (doubtful := _doubtful(log, free)):
-        raise questions.about_roles(log, options, roles.named("metric"), doubtful)
+        raise _about_roles(log, options, roles.named("metric"), doubtful)
     roles |= {name: "step" for name in log.steps if name not in roles}
     if not roles.named("metric"):
-        raise questions.about_metric(log, options, [name for name in log.objectives if name not in roles])
+        raise _about_metric(log, options, [name for name in log.objectives if name not in roles])
     for seed in roles.named("seed"):
         _place_seed(log, roles, seed)
     return roles
@@ -107,25 +121,21 @@ def _take_factorial(log: Log, roles: Roles, free: list[str], options: ImportOpti
     """Read a sheet that has one column of results, and whose other columns form a full factorial."""
     numeric = columns.numeric(log.results.select(free))
     sheet = log.results.with_columns(columns.as_numbers(log.results[name]) for name in numeric)
-    counters = [column.name for column in sheet.select(numeric) if _counts_rows(column)]
+    if len({*free, *roles.named("metric")}) > 3:  # beside two factors, a count of the rows can't be a third
+        roles |= {column.name: "ignored" for column in sheet.select(numeric) if _counts_rows(column)}
+        free = [name for name in free if name not in roles]
     sheet = sheet if log.unfinished is None else sheet.filter(log.unfinished.is_null())
     places = [name for name in roles.named("fold", "seed", "dataset", "budget") if name in sheet]
-    readings: dict[str, list[str]] = {}
-    for metric in roles.named("metric") or numeric:
-        for factors in _candidates([name for name in free if name != metric], counters, numeric):
-            if _is_design(sheet, factors, places, repeated=bool(options.get("repeats"))):
-                readings.setdefault(metric, factors)
-    if len(readings) != 1 or log.steps:
-        raise questions.about_roles(log, options, roles.named("metric"), free)
-    [(metric, factors)] = readings.items()
-    roles |= {name: "ignored" for name in counters if name not in factors} | {metric: "metric"}
+    others = {
+        metric: [name for name in free if name != metric]
+        for metric in roles.named("metric") or set(numeric) & set(free)
+    }
+    repeated = bool(options.get("repeats"))
+    metrics = [metric for metric in others if _is_design(sheet, others[metric], places, repeated=repeated)]
+    if len(metrics) != 1 or log.steps:
+        raise _about_roles(log, options, roles.named("metric"), free)
+    roles[metrics[0]], factors = "metric", others[metrics[0]]
     roles |= dict.fromkeys(factors, "hyperparameter" if set(factors) <= set(numeric) else "step")
-
-
-def _candidates(names: list[str], counters: list[str], numeric: list[str]) -> list[list[str]]:
-    """All columns, or all but counters. Beside a counter, a lone column of numbers may as well be a result."""
-    uncounted = [name for name in names if name not in counters]
-    return [names] if len(uncounted) == 1 and uncounted[0] in numeric else [names, uncounted]
 
 
 def _counts_rows(numbers: pl.Series) -> bool:
@@ -156,3 +166,45 @@ def apply_roles(log: Log, roles: Roles) -> None:
         log.marks["dataset"] = columns.joined([log.take(name) for name in datasets])
     for name in roles.named("budget"):
         log.marks["budget"] = log.take(name)
+
+
+def described(candidates: Iterable[pl.Series]) -> dict[str, str]:
+    """What each of these columns holds."""
+    texts = {}
+    for column in candidates:
+        values = columns.as_text(column).drop_nulls().unique(maintain_order=True)
+        if (numbers := columns.as_numbers(values)) is not None and numbers.count() > _VALUES_SHOWN:
+            texts[column.name] = f"{len(values):,} numbers from {numbers.min():.4g} to {numbers.max():.4g}"  # type: ignore[str-bytes-safe]
+        else:
+            shown = ", ".join(value[: _WIDEST // 3] for value in values.head(_WIDEST))
+            count = "1 value" if len(values) == 1 else f"{len(values):,} values"
+            texts[column.name] = f"{count}: {shorten(shown, _WIDEST, placeholder=' ...')}"
+    return texts
+
+
+def _about_metric(log: Log, options: ImportOptions, names: Sequence[str]) -> Question:
+    if not names:
+        raise PipequantError("No column holds numbers, so there is no result to analyse.")
+    blanks = [Blank("metric", "Which column is the result to analyse?", described(map(log.column, names)))]
+    if options.get("maximize") is None and not set(names) <= log.maximize.keys():
+        blanks.append(DIRECTION)
+    return Question("Nothing says which result counts.", blanks=blanks)
+
+
+def _about_roles(log: Log, options: ImportOptions, metrics: Sequence[str], names: Sequence[str]) -> Question:
+    """The question about a sheet's columns, or about those that a tool's log leaves open."""
+    blanks = [] if metrics else list(_about_metric(log, options, log.objectives).blanks)
+    if options.get("maximize") is None:
+        blanks += [DIRECTION for name in metrics if log.maximize.get(name, higher_is_better(name)) is None]
+    if log.settings.width:
+        doubt = f"Nothing says what these columns stand for: {', '.join(names)}. Give each a role."
+        roles = {**_ROLES, "ignore": "Which should be left out?"}
+    else:
+        doubt = "Nothing says which columns were varied. Those that you name are the only factors."
+        doubt += "" if options.get("wide") or options.get("long") else _LAYOUTS
+        besides = f" besides {', '.join(log.steps)}" if log.steps else ""
+        roles = {"steps": f"Which factors did you vary{besides}? Give them in pipeline order.", **_ROLES}
+    candidates = described(map(log.column, names))
+    blanks += [Blank(keyword, prompt, candidates, many=True) for keyword, prompt in roles.items()]
+    blanks.append(Blank("fidelity", "Which counts epochs or sample sizes?", candidates, optional=True))
+    return Question(doubt, blanks=blanks)

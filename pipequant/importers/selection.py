@@ -3,8 +3,9 @@
 import polars as pl
 
 from pipequant.errors import PipequantError, Question
-from pipequant.importers import columns, questions
+from pipequant.importers import columns
 from pipequant.importers.log import ImportOptions, Log, budget_option
+from pipequant.importers.roles import DIRECTION
 from pipequant.importers.summary import trial_line
 from pipequant.table.metrics import higher_is_better
 
@@ -34,7 +35,7 @@ def read_metric(log: Log, metric: str, given: bool | None) -> bool:
             log.notes.insert(0, f"Metric: {metric}; {'higher' if maximize else 'lower'} is better, {why}.")
             return maximize
     doubt = f"Nothing says whether a higher or a lower {metric!r} is better. Add --maximize or --minimize."
-    raise Question(doubt, blanks=[questions.DIRECTION])
+    raise Question(doubt, blanks=[DIRECTION])
 
 
 def leave_out(log: Log, metric: str, *, curves: bool) -> None:

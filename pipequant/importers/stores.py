@@ -5,7 +5,7 @@ import re
 import sqlite3
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +16,17 @@ MAX_LOG_BYTES = 1 << 30
 
 
 def read_json(file: Path, *, lines: bool = False) -> Any:
-    """A file's value or, if it has one per line, their list. A last line that is being written is skipped."""
+    """A file's value or, if it has one per line, their list."""
     content = read_text(file, MAX_LOG_BYTES)
+    if lines or re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", content):
+        content = b"[%s]" % b",\n".join(line for line in content.splitlines() if line.strip())
     try:
-        if not (lines or re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", content)):
-            return json.loads(content)
-        *whole, last = (content + b" ").splitlines()
-        records = json.loads(b"[%s]" % b",\n".join(line for line in whole if line.strip()))
+        return json.loads(content)
     except (ValueError, RecursionError) as problem:
         raise PipequantError(
-            f"{file} is damaged or cut off ({problem}). If the search is still writing it, try again."
+            f"{file} is damaged or cut off ({problem}). If the search is still writing it, try again; "
+            "if it was killed, remove its last line."
         ) from problem
-    with suppress(ValueError, RecursionError):
-        records.append(json.loads(last))
-    return records
 
 
 @contextmanager

@@ -58,8 +58,6 @@ class StepFinder:
         for name in (name for name in self.settings if name not in steps):
             if (owner := self._owner(name, steps)) in steps:
                 parts[owner].owned.append(name)
-            elif not self.log.parents and not self.numeric.issuperset(steps) and self._is_free_choice(name):
-                parts[name] = Part(name, self.settings[name])
             elif self.settings[name].n_unique() > 1 or self.log.settings.height == 1:
                 loose.append(name)
         for part in parts.values():
@@ -110,12 +108,6 @@ class StepFinder:
                 looks = (not column.has_nulls(), step not in self.numeric)
                 fits[step] = (is_whole, step in steps, looks, sum(unused), -len(groups))
         return max(fits, key=fits.__getitem__, default=None)
-
-    def _is_free_choice(self, name: str) -> bool:
-        """Beside a choice of algorithm, a choice among words that is made for every algorithm is a step too."""
-        levels = self.levels[name]
-        is_words = all(level[:1].isalpha() and level.lower() not in ("true", "false") for level in levels)
-        return is_words and name in self.candidates and "__" not in name and 1 < len(levels) <= _MOST_NUMBERED
 
     def _algorithms(self, part: Part) -> pl.Series:
         choice = part.choice.fill_null("default" if self.log.exact else "None")

@@ -38,7 +38,6 @@ def lines(log: Log, frame: pl.DataFrame, space: Space, metric: str) -> Iterator[
         metric, *(name for name in log.aliases if log.aliases[name] != name), strict=False
     )
     fates = {
-        "Not varied": log.constant,
         "Columns of datasets and folds": [
             log.marks[mark].name for mark in ("dataset", "fold") if mark in log.marks
         ],
@@ -58,8 +57,6 @@ def _row_lines(frame: pl.DataFrame, space: Space) -> Iterator[str]:
     yield f"Rows: {frame.height:,} ({_counted(count, 'configuration')}{folds}{where})."
     if lacking := counts.filter(pl.col("_scored") <= pl.col("_last").max().over("dataset")).height:
         yield f"Lacking some or all scores: {_counted(lacking, 'configuration')}."
-    if any(f"raw_{column}" in frame for column in space.hyperparameters):
-        yield "Bins: each combination keeps its best trial, which is all that a minimum needs; --bins 0 keeps them all."
 
 
 def _step_lines(step: Step, columns: Sequence[str]) -> Iterator[str]:

@@ -74,7 +74,7 @@ def test_a_missing_extra_is_named_before_any_work(monkeypatch, decoded):
 
 def test_missing_weights_are_named_before_any_work(tmp_path, monkeypatch):
     needs("tensorflow")
-    with pytest.raises(PipequantError, match=r"no weights for VGG16.*vgg16\.tv_in1k"):
+    with pytest.raises(PipequantError, match=r"Put config.json.*vgg16\.tv_in1k"):
         VGG16(str(tmp_path)).check()
 
     def offline(*_, **__):

@@ -128,7 +128,7 @@ def test_counters_and_settings_are_no_subjects(tmp_path, name):
 def test_a_pattern_names_the_id_and_must_fit_every_file(tmp_path):
     subjects(tmp_path, "exp{shot}_num_{number}", count=4)
     assert together(load_dataset(tmp_path, groups=r"EXP(\d)")) == [4] * 4
-    for pattern, cause in {"exp(": "gives no groups", "(exp1)": "no id in a/exp0", "num": "same id"}.items():
+    for pattern, cause in {"exp(": "gives no groups", "(exp1)": "no id in a/exp0"}.items():
         with pytest.raises(PipequantError, match=cause):
             load_dataset(tmp_path, groups=pattern)
 

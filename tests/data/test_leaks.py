@@ -84,11 +84,16 @@ def test_changed_copies_are_found_and_nothing_else(random, rows, how):
         lambda random: [
             f"the a{a} b{b} was really c{c} today" for a, b, c in random.integers(0, 8, (400, 3))
         ],
-        lambda random: np.corrcoef(np.tile(random.normal(size=(30, 9)), (2, 1))),
     ],
 )
-def test_rows_that_agree_by_chance_and_a_kernels_rows_are_no_copies(random, make):
+def test_rows_that_agree_by_chance_are_no_copies(random, make):
     assert pd.Series(copies_in(make(random))).is_unique
+
+
+def test_a_precomputed_kernel_shows_its_copies(random):
+    rows = random.normal(size=(40, 9))[[*range(40), *range(10)]]
+    labels = copies_in(rows @ rows.T)
+    assert (labels[:10] == labels[40:]).all() and len(set(labels)) == 40
 
 
 def test_readings_that_depend_on_each_other_meet_by_chance(random):

@@ -169,7 +169,7 @@ def test_a_models_own_code_is_not_run_unasked(tmp_path, kind):
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "modules.json").write_text('[{"idx": 0, "name": "0", "path": "", "type": "own.Model"}]')
     (folder / "own.py").write_text(f"open({str(mark)!r}, 'w').close()")
-    with pytest.raises(PipequantError, match="set trust_remote_code"):
+    with pytest.raises(PipequantError, match="trust_remote_code"):
         kind(str(folder)).transform(PATHS if kind is Pretrained else ["a text"])
     assert not mark.exists()
 
@@ -177,7 +177,7 @@ def test_a_models_own_code_is_not_run_unasked(tmp_path, kind):
 def test_bad_settings_are_named(tmp_path):
     causes = {
         "no config.json": Pretrained(str(tmp_path)),
-        "no preprocessor_config.json": Pretrained(SentenceEmbedding().model),
+        "Can't load image processor": Pretrained(SentenceEmbedding().model),
         "Did you mean 'mean'": Pretrained(pooling="cls+maen"),
     }
     for cause, extractor in causes.items():

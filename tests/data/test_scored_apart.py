@@ -65,6 +65,22 @@ def test_a_patient_on_both_sides_of_the_users_split_is_not_trained_on():
     assert table.frame()["test_misclassification"].min() > 0.25 and accuracy(pq.predict(table, visits)) < 0.75
 
 
+@pytest.mark.parametrize(("known", "new"), [("{}", "{}.0"), ("{}.0", "{}"), ("P{}", "p{}"), ("{:03}", "{}")])
+def test_a_patient_of_further_data_is_known_however_the_files_spell_the_id(tmp_path, capsys, known, new):
+    training, further = tmp_path / "training.csv", tmp_path / "further.csv"
+    NOISE[:180].assign(patient=[known.format(row // 3) for row in range(180)]).to_csv(training, index=False)
+    NOISE[180:].assign(patient=list(map(new.format, range(20)))).to_csv(further, index=False)
+    table = grid(training, groups="patient")
+    pq.predict(table, training, further, score=True)
+    assert "60 examples are left out of training" in capsys.readouterr().err
+
+
+def test_further_data_without_groups_is_warned_of(capsys):
+    visits = NOISE[:180].assign(patient=np.arange(180) // 3)
+    pq.predict(grid(visits, groups="patient"), visits, NOISE[180:], score=True)
+    assert "names no groups" in capsys.readouterr().err
+
+
 def test_an_interval_over_groups_is_never_narrower_than_over_independent_rows():
     """Each test patient has one right and one wrong prediction, so the patients agree exactly."""
     train = pd.DataFrame({"x": np.arange(40.0) - 19.5, "patient": np.arange(40), "part": "train"})

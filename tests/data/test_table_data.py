@@ -73,7 +73,6 @@ def test_labels_typed_in_another_case_are_one_class_but_short_codes_are_not():
     [
         (lambda f: load_dataset(f), "--target COLUMN.*size, city, kind"),
         (lambda f: load_dataset(f, target="knid"), "Did you mean 'kind'"),
-        (lambda f: load_dataset(f, target="kind", groups="kind"), "both the target and the groups"),
         (lambda f: load_dataset(f, target="kind", groups="city"), "group is missing"),
         (lambda f: load_dataset(f[["kind"]], target="kind"), "no column left"),
         (lambda f: load_dataset(f.assign(kind="one"), target="kind"), "at least two values"),

@@ -95,7 +95,7 @@ def test_a_splitter_that_ignores_the_groups_is_pointed_out(capsys):
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (dataset(np.repeat(["big", "rare"], [30, 6])), {}, r"class rare \(6\). Each class needs 7"),
+        (dataset(np.repeat(["big", "rare"], [30, 6])), {}, r"(?s)each class needs 7.*rare \(6\)"),
         (dataset(np.repeat(["big", "rare"], 9), None, np.minimum(np.arange(18), 10)), {}, r"rare \(2\)"),
         (
             dataset(np.repeat(["big", "rare"], [60, 9]), np.minimum(np.arange(69), 60)),

@@ -24,8 +24,6 @@ def find_copies(dataset: Dataset, is_classes: bool) -> np.ndarray:
         return near_copies(X)
     if dataset.kind == "images":
         return distinct(np.array([image.digest for image in X], object))[0]
-    if _is_kernel(X):
-        return np.arange(len(dataset))
     exact, near = _copies(X)
     if not (dataset.has_target and dataset.recipe.near_copies):  # only classes tell a cluster from copies
         near = exact
@@ -40,14 +38,6 @@ def find_copies(dataset: Dataset, is_classes: bool) -> np.ndarray:
     # Equal matrices, such as images, are copies however often they occur.
     same = [distinct(np.array(list(map(fingerprint, X)), object))[0]] if X.ndim > 2 else []
     return joined(np.where(is_usual, -1 - np.arange(len(near)), near), *same)
-
-
-def _is_kernel(X: Any) -> bool:
-    """Whether X holds similarities or distances between its own rows, and no features."""
-    if X.shape[1:] != X.shape[:1] or sparse.issparse(X):
-        return False
-    corner = np.asarray(X[:50])[:, :50]
-    return corner.dtype.kind in "fiu" and np.allclose(corner, corner.T)
 
 
 def _copies(X: Any) -> tuple[np.ndarray, np.ndarray]:
