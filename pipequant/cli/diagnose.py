@@ -15,7 +15,7 @@ from pipequant.errors import PipequantError
 if TYPE_CHECKING:
     import polars as pl
 
-    from pipequant.studies.diagnosing.result import Diagnosis
+    from pipequant.studies.diagnosing.diagnosis import Diagnosis
 
 _FRAMES = (
     "errors",

@@ -1,8 +1,6 @@
 """`pipequant replay` and `pipequant benchmark`."""
 
 import argparse
-import sys
-from contextlib import redirect_stdout
 from shlex import quote
 
 from pipequant.cli.options import (
@@ -70,12 +68,12 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _replay(args: argparse.Namespace) -> None:
-    from pipequant.searching.replay import Settings, write_replay
+    from pipequant.searching.replay import replay
 
-    settings, table = Settings(**keywords(args, *_SETTINGS)), opened(args)
-    with redirect_stdout(sys.stderr):  # for searchers that print
-        trials = write_replay(table, args.searcher, settings, args.jobs, args.out, args.force)
-    print(f"Wrote {trials:,} trials to {args.out}. For each run's estimates: pipequant ec {quote(args.out)}")
+    runs = replay(opened(args), args.searcher, **keywords(args, *_SETTINGS, "jobs", "out", "force"))
+    print(
+        f"Wrote {len(runs):,} trials to {args.out}. For each run's estimates: pipequant ec {quote(args.out)}"
+    )
 
 
 def _benchmark(args: argparse.Namespace) -> None:
@@ -86,8 +84,7 @@ def _benchmark(args: argparse.Namespace) -> None:
 
         benchmark_report.check_targets(args.report, args.figures, args.force, [*args.table, args.out])
     options = keywords(args, *_SETTINGS, "mode", "jobs") | table_options(args)
-    with redirect_stdout(sys.stderr):
-        result = benchmark(args.table, args.searcher, out=args.out, force=args.force, **options)
+    result = benchmark(args.table, args.searcher, out=args.out, force=args.force, **options)
     frame = getattr(result, args.show or "summary")
     emit(frame, args.format, None if args.show else lambda: f"{result}\n\n{as_text(result.overview, 3)}")
     if args.report:

@@ -22,8 +22,7 @@ from pipequant.opening import Source, open_table
 from pipequant.reporting.blocks import Block, Section
 from pipequant.searching.replay import Searchers
 from pipequant.searching.runner import check_count
-from pipequant.studies.diagnosing.diagnosis import diagnose
-from pipequant.studies.diagnosing.result import Diagnosis
+from pipequant.studies.diagnosing.diagnosis import Diagnosis, diagnose
 from pipequant.table.bins import binned
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table

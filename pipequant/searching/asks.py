@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError
 from pipequant.searching.searcher import Partial, Searcher, Task
-from pipequant.space import Configuration, Hyperparameter, Space, Value
+from pipequant.space import Configuration, Range, Value
 
 
 class Paused:
@@ -36,19 +36,18 @@ def extent(asked: Configuration, task: Task) -> tuple[int, float]:
     """The folds and the fidelity that were asked for. Of the fidelity, infinity is the end of the curve."""
     if not isinstance(asked, Partial):
         return task.folds, math.inf
-    if (asked.folds is None) == (asked.fidelity is None):
-        raise PipequantError("A Partial takes either folds or a fidelity. Give one of them.")
-    if asked.fidelity is None:
-        if not isinstance(asked.folds, Integral) or asked.folds < 1:
-            raise PipequantError(f"A Partial needs a whole number of folds, 1 or more, not {asked.folds!r}.")
+    if asked.fidelity is None and isinstance(asked.folds, Integral) and asked.folds >= 1:
         return min(int(asked.folds), task.folds), math.inf
+    if asked.folds is not None or not isinstance(asked.fidelity, Real) or math.isnan(asked.fidelity):
+        raise PipequantError(
+            "A Partial takes either a whole number of folds, 1 or more, or a number as its fidelity, "
+            f"not folds={asked.folds!r} and fidelity={asked.fidelity!r}."
+        )
     if not task.fidelities:
         raise PipequantError(
             "The searcher asked for a fidelity, and there are no epochs to stop at. Replay it on a table that "
             "has them, from `pipequant import FILE --fidelity COLUMN` or from an objective that yields."
         )
-    if not isinstance(asked.fidelity, Real) or math.isnan(asked.fidelity):
-        raise PipequantError(f"A Partial's fidelity must be a number, not {asked.fidelity!r}.")
     return task.folds, min(float(asked.fidelity), task.fidelities[-1])
 
 
@@ -56,17 +55,16 @@ class AskChecker:
     """Turns an ask into a configuration of the space, in column order, or says what is wrong with it."""
 
     def __init__(self, searcher: Searcher) -> None:
-        self.name = type(searcher).__name__
-        self.space: Space = searcher.task.space
+        self.searcher = searcher
         self.steps = {
             step.name: {
                 algorithm.name: [
-                    (column, searched, {value: value for value in searched.values})
+                    (column, searched.range, {value: value for value in searched.values})
                     for column, searched in step.columns(algorithm).items()
                 ]
                 for algorithm in step.algorithms
             }
-            for step in self.space.steps
+            for step in searcher.space.steps
         }
 
     def __call__(self, asked: Mapping[str, Any]) -> Configuration:
@@ -77,27 +75,20 @@ class AskChecker:
                 column = step
                 hyperparameters = algorithms[asked[step]]
                 configuration[step] = str(asked[step])
-                for column, searched, values in hyperparameters:
+                for column, bounds, values in hyperparameters:
                     value = asked[column]
-                    configuration[column] = _within(searched, value) if searched.range else values[value]
+                    configuration[column] = _within(bounds, value) if bounds else values[value]
         except (LookupError, TypeError):
-            raise PipequantError(f"{self.name}.ask() left the space. {self._fault(asked, column)}") from None
+            faulty = self.searcher.space.hyperparameters.get(column)
+            valid = (faulty.range or faulty.values) if faulty else list(self.steps[column])
+            raise PipequantError(
+                f"{type(self.searcher).__name__}.ask() left the space with {asked!r}. "
+                f"Return a dict that sets {column!r} to one of {valid}."
+            ) from None
         return configuration
 
-    def _fault(self, asked: object, column: str) -> str:
-        if not isinstance(asked, Mapping):
-            return f"It returned {asked!r}. Return a dict from column names to values, or None."
-        if column not in asked:
-            return f"It gave no value for {column!r}. Give each step's algorithm and its hyperparameters."
-        if column in self.steps:
-            return str(unknown(f"algorithm of step {column!r}:", asked[column], self.steps[column]))
-        searched = self.space.hyperparameters[column]
-        return f"It set {column} to {asked[column]!r}. Choose from: {searched.range or searched.values}."
 
-
-def _within(hyperparameter: Hyperparameter, value: Any) -> Value:
-    bounds = hyperparameter.range
-    assert bounds is not None
+def _within(bounds: Range, value: Any) -> Value:
     if not isinstance(value, Real) or not bounds.low <= float(value) <= bounds.high:
         raise LookupError(value)
     return round(float(value)) if bounds.integer else float(value)

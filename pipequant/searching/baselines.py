@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import count
 from random import Random
 
 import numpy as np
 
 from pipequant.searching.numbering import NUMBERED, Numbering
-from pipequant.searching.searcher import Searcher
+from pipequant.searching.searcher import Searcher, Task
 from pipequant.space import Configuration, Space
 
 
@@ -25,9 +24,9 @@ class PlannedSearcher(Searcher):
     def plan(space: Space, seeds: range, trials: int) -> np.ndarray:
         """Configuration numbers, one row per seed. Fewer `trials` give the start of the same rows."""
 
-    @cached_property
-    def _asks(self) -> Iterator[Configuration]:
-        return self._planned()
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self._asks = self._planned()
 
     def _planned(self) -> Iterator[Configuration]:
         numbering, seeds, done = Numbering(self.space), range(self.task.seed, self.task.seed + 1), 0

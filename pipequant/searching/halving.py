@@ -30,11 +30,10 @@ class HalvingSearcher(Searcher):
     """Brackets follow one another until the run ends. Each starts on the lowest rung and leaves one winner."""
 
     ranges = True
-    name = "halving"
 
     def __init__(self, task: Task, factor: int = 2, most_rungs: int | None = None) -> None:
         super().__init__(task)
-        self._factor, self._resource = factor, Resource(task, self.name)
+        self._factor, self._resource = factor, Resource(task)
         self._rungs = self._resource.rungs(factor, most_rungs)
         self._due: deque[Partial] = deque()
         self._paid = 0.0  # in trials, with all that the open brackets will still need
@@ -90,8 +89,6 @@ class HalvingSearcher(Searcher):
 class HyperbandSearcher(HalvingSearcher):
     """Brackets of successive halving in turn, from the one that stops earliest to one that stops nothing."""
 
-    name = "hyperband"
-
     def __init__(self, task: Task, factor: int = 3, most_rungs: int | None = MOST_RUNGS) -> None:
         super().__init__(task, factor, most_rungs)
         self._firsts = cycle(range(len(self._rungs)))
@@ -115,7 +112,7 @@ class AshaSearcher(Searcher):
 
     def __init__(self, task: Task, factor: int = 3, most_rungs: int | None = MOST_RUNGS) -> None:
         super().__init__(task)
-        self._factor, self._resource = factor, Resource(task, "asha")
+        self._factor, self._resource = factor, Resource(task)
         self._rungs = self._resource.rungs(factor, most_rungs)
         room = min(task.budget, task.patience or math.inf) / 2
         while len(self._rungs) > 2 and self._until_one_finishes() > room:

@@ -11,11 +11,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pipequant.errors import PipequantError
 from pipequant.searching.rungs import Resource
 from pipequant.searching.sampling import ordered_values
 from pipequant.searching.searcher import Partial, Searcher, Task
-from pipequant.space import Configuration, Range, Value
+from pipequant.space import Configuration, Hyperparameter, Value
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -38,20 +37,8 @@ def _quiet() -> Iterator[None]:
 
 def _built(kind: Callable[..., Any], **defaults: Any) -> Any:
     """An instance of one of Optuna's classes, with those of the defaults that it takes and was not given."""
-    signature, given = inspect.signature(kind), getattr(kind, "keywords", {})
-    options = {
-        name: value
-        for name, value in defaults.items()
-        if name in signature.parameters and (name == "seed" or name not in given)
-    }
-    try:
-        signature.bind(**options)
-    except TypeError as problem:
-        name = (kind.func if isinstance(kind, partial) else kind).__name__
-        raise PipequantError(
-            f"Optuna's {name} is {problem}. Give it from Python, as functools.partial({name}, ...)."
-        ) from problem
-    return kind(**options)
+    taken = inspect.signature(kind).parameters.keys() - (getattr(kind, "keywords", {}).keys() - {"seed"})
+    return kind(**{name: value for name, value in defaults.items() if name in taken})
 
 
 class OptunaSearcher(Searcher):
@@ -67,9 +54,9 @@ class OptunaSearcher(Searcher):
         self._running: dict[int, Trial] = {}
         self._stopped = False
         self._count = len(task.objectives) if task.objectives and self.multi_objective else 1
-        hyperparameters = self.space.hyperparameters
-        self._values = {column: ordered_values(values) for column, values in hyperparameters.items()}
-        self._ordered = {column for column, values in hyperparameters.items() if values.numbers}
+        self._values = {
+            column: ordered_values(searched) for column, searched in self.space.hyperparameters.items()
+        }
         with _quiet():
             self._study = optuna.create_study(
                 study_name=str(task.seed),  # HyperbandPruner draws its brackets from it
@@ -93,17 +80,17 @@ class OptunaSearcher(Searcher):
                 name = trial.suggest_categorical(step.name, [algorithm.name for algorithm in step.algorithms])
                 configuration[step.name] = name
                 for column, hyperparameter in step.columns(step.algorithm(name)).items():
-                    configuration[column] = self._suggested(trial, column, hyperparameter.range)
+                    configuration[column] = self._suggested(trial, column, hyperparameter)
         self._running[id(configuration)] = trial
         return configuration
 
-    def _suggested(self, trial: Trial, column: str, bounds: Range | None) -> Value:
+    def _suggested(self, trial: Trial, column: str, searched: Hyperparameter) -> Value:
+        bounds, values = searched.range, self._values[column]
         if bounds and bounds.integer:
             return trial.suggest_int(column, int(bounds.low), int(bounds.high), log=bounds.log)
         if bounds:
             return trial.suggest_float(column, bounds.low, bounds.high, log=bounds.log)
-        values = self._values[column]
-        if column in self._ordered:
+        if searched.numbers:
             return values[trial.suggest_int(column, 0, len(values) - 1)]
         return trial.suggest_categorical(column, values)
 
@@ -125,7 +112,7 @@ class PruningSearcher(OptunaSearcher):
     def __init__(self, task: Task, sampler: Callable[..., Any], pruner: Callable[..., Any]) -> None:
         from optuna.pruners import WilcoxonPruner
 
-        self._resource = Resource(task, getattr(pruner, "func", pruner).__name__)
+        self._resource = Resource(task)
         with _quiet():
             super().__init__(task, sampler, _built(pruner, max_resource=len(self._resource.levels)))
         self._is_paired = isinstance(self._study.pruner, WilcoxonPruner)

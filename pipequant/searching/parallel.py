@@ -63,16 +63,12 @@ def _in_workers(batches: dict[int, Batch], waiting: deque[int], size: int) -> It
         return
     try:
         with LocalWorkers(size) as workers:
-            yield from workers.map(_play_aside, list(waiting), parcel)
+            yield from workers.map(_play, list(waiting), parcel)
     except WorkerLost as loss:
         raise PipequantError(f"A searcher ended its process: {loss} Debug it with --jobs 1.") from loss
     waiting.clear()
 
 
 def _play(batches: dict[int, Batch], index: int) -> tuple[int, Trials]:
-    return index, batches[index].play()
-
-
-def _play_aside(batches: dict[int, Batch], index: int) -> tuple[int, Trials]:
     with redirect_stdout(sys.stderr):  # what a searcher prints is no result
-        return _play(batches, index)
+        return index, batches[index].play()

@@ -17,8 +17,8 @@ from pipequant.searching.searcher import Searcher, Task
 Factory = Callable[[Task], Searcher]
 """Builds the searcher of one run: a `Searcher` subclass, or a `functools.partial` that sets its options."""
 
-SearcherSource = str | Factory | type | tuple[Any, Any]
-"""A built-in name, `module:Class`, a factory, or Optuna's: the class of a sampler or a pruner, or a pair of them.
+SearcherSource = str | Factory | type
+"""A built-in name, `module:Class`, a factory, or the class of one of Optuna's samplers or pruners.
 By name those are `optuna:Sampler`, `optuna:Pruner` and `optuna:Sampler+Pruner`."""
 
 BUILT_IN = {
@@ -42,8 +42,6 @@ def searcher_name(source: SearcherSource) -> str:
     """What the `searcher` column calls it."""
     if isinstance(source, str):
         return source.strip().casefold() if source.strip().casefold() in BUILT_IN else source.strip()
-    if isinstance(source, tuple):
-        return "+".join(map(searcher_name, source))
     if isinstance(source, partial):
         options = ", ".join(f"{name}={value!r}" for name, value in source.keywords.items())
         return f"{searcher_name(source.func)}({options})"
@@ -52,44 +50,24 @@ def searcher_name(source: SearcherSource) -> str:
 
 def find_searcher(source: SearcherSource) -> Factory:
     """The factory behind `source`. Optuna's classes come wrapped as a searcher; a pruner alone gets TPE."""
-    found: Any = source
     if isinstance(source, str):
-        name, plus, pruner = searcher_name(source).partition("+")
-        paired = plus and name.startswith("optuna:")
-        found = (
-            (_imported(name), _imported(f"optuna:{pruner}")) if paired else _imported(name + plus + pruner)
-        )
-    if _optuna_role(found) == "pruner":
-        found = _imported("tpe"), found
-    if is_optuna_pair(found):
-        return partial(PruningSearcher, sampler=found[0], pruner=found[1])
-    if _optuna_role(found) == "sampler":
-        return partial(OptunaSearcher, sampler=found)
-    if isinstance(found, tuple):
-        raise PipequantError(f"{searcher_name(source)} is no sampler with a pruner. Name the sampler first.")
-    kind = found.func if isinstance(found, partial) else found
-    if not callable(found):
+        name = searcher_name(source)
+        if name.startswith("optuna:") and "+" in name:
+            sampler, _, pruner = name.partition("+")
+            return partial(PruningSearcher, sampler=_imported(sampler), pruner=_imported(f"optuna:{pruner}"))
+        return find_searcher(_imported(name))
+    kind, optuna = getattr(source, "func", source), sys.modules.get("optuna")
+    bases = getattr(kind, "__mro__", ())
+    if optuna and optuna.pruners.BasePruner in bases:
+        return partial(PruningSearcher, sampler=optuna.samplers.TPESampler, pruner=source)
+    if optuna and optuna.samplers.BaseSampler in bases:
+        return partial(OptunaSearcher, sampler=source)
+    if not callable(source) or (bases and Searcher not in bases):
         raise PipequantError(
-            f"The searcher {searcher_name(source)} is not a class. Each run builds its own searcher, so pass "
-            "the class itself, or functools.partial(TheClass, option=value)."
+            f"{searcher_name(source)} is no class of searchers. Derive it from pipequant.Searcher, and pass the "
+            "class itself, or functools.partial(TheClass, option=value): each run builds its own."
         )
-    if isinstance(kind, type) and (not issubclass(kind, Searcher) or kind.__abstractmethods__):
-        raise PipequantError(
-            f"{kind.__name__} is not a searcher. Derive it from pipequant.Searcher and give it an ask method."
-        )
-    return found
-
-
-def _optuna_role(found: Any) -> str | None:
-    kind, optuna = getattr(found, "func", found), sys.modules.get("optuna")
-    if not (optuna and isinstance(kind, type)):
-        return None
-    bases = {"sampler": optuna.samplers.BaseSampler, "pruner": optuna.pruners.BasePruner}
-    return next((role for role, base in bases.items() if issubclass(kind, base)), None)
-
-
-def is_optuna_pair(source: object) -> bool:
-    return isinstance(source, tuple) and list(map(_optuna_role, source)) == ["sampler", "pruner"]
+    return source
 
 
 def called(function: Callable[..., Any], *arguments: object) -> Any:
@@ -98,18 +76,9 @@ def called(function: Callable[..., Any], *arguments: object) -> Any:
         return function(*arguments)
     except PipequantError:
         raise
-    except ModuleNotFoundError as problem:
-        raise PipequantError(
-            f"The searcher needs a module that is missing: {problem}. Install it."
-        ) from problem
     except Exception as problem:
-        owner = getattr(function, "__self__", None)
-        name = (
-            f"{type(owner).__name__}.{function.__name__}()"
-            if isinstance(owner, Searcher)
-            else f"{searcher_name(function)}(task)"
-        )
-        raise _raised(name, problem, getattr(function, "func", function).__module__) from problem
+        code = getattr(function, "func", function)
+        raise _raised(getattr(code, "__qualname__", "The searcher"), problem, code.__module__) from problem
 
 
 def _raised(what: str, problem: Exception, module: str) -> PipequantError:
@@ -118,7 +87,12 @@ def _raised(what: str, problem: Exception, module: str) -> PipequantError:
         for frame, line in traceback.walk_tb(problem.__traceback__)
         if frame.f_globals.get("__name__") == module
     ]
-    return PipequantError(f"{what} raised {type(problem).__name__}{''.join(places[-1:])}: {problem}")
+    remedy = "Mend the searcher or its options."
+    if isinstance(problem, ImportError):
+        remedy = "Install it, or put it in the current folder."
+    return PipequantError(
+        f"{what} raised {type(problem).__name__}{''.join(places[-1:])}: {str(problem).rstrip('.')}. {remedy}"
+    )
 
 
 def asked_nothing(names: Iterable[str]) -> PipequantError:
@@ -138,21 +112,13 @@ def _imported(name: str) -> Any:
     file = Path(module_name)
     module_name = file.name.removesuffix(".py")
     if not (colon and module_name and attribute) or module_name.startswith("."):
-        problem = unknown("searcher", name, BUILT_IN)
-        raise PipequantError(
-            f"{problem} For others write optuna:SamplerName, optuna:PrunerName or module:Class."
-        )
+        raise unknown("searcher", name, [*BUILT_IN, "optuna:Sampler", "optuna:Pruner", "module:Class"])
     if module_name == "optuna":
         module_name = "optuna.pruners" if "Prun" in attribute else "optuna.samplers"
     if name not in BUILT_IN and (folder := str(file.parent.resolve())) not in sys.path:
         sys.path.append(folder)  # a console script, unlike `python`, does not look even in the current one
     try:
         module = import_module(module_name)
-    except (ImportError, SyntaxError) as problem:
-        raise PipequantError(
-            f"Can't import the searcher {name}: {problem}. Its module must be in the current folder, "
-            "installed, or named by its file, and all that it imports must be installed."
-        ) from problem
     except Exception as problem:
         raise _raised(f"Importing {name}", problem, module_name) from problem
     if file.suffix == ".py" and file.exists() and not file.samefile(getattr(module, "__file__", None) or "."):

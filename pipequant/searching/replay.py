@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias, Unpack
 
 import polars as pl
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
 from pipequant.searching.baselines import GridSearcher
 from pipequant.searching.batches import PLANNED, Batch
@@ -23,7 +23,6 @@ from pipequant.searching.registry import (
     asked_nothing,
     default_budget,
     find_searcher,
-    is_optuna_pair,
     searcher_name,
 )
 from pipequant.searching.run_rows import OWN_COLUMNS, run_rows, write_runs
@@ -67,12 +66,20 @@ class Settings:
 
 @dataclass(frozen=True)
 class Replayed:
-    """A replay that has been played. Its rows are spelt out only as they are written or opened."""
+    """The runs on one table. Their rows are spelt out only as they are written or opened."""
 
+    table: Table
+    lookups: list[Lookup]
     rows: pl.LazyFrame
     metadata: Metadata
-    trials: int
-    lookups: list[Lookup]
+
+    @cached_property
+    def runs(self) -> Table:
+        return open_frame(self.rows.collect(), self.metadata)
+
+    @property
+    def mode(self) -> str:
+        return "HPO" if self.metadata.runs.path else "CASH"
 
 
 def replay(
@@ -102,38 +109,26 @@ def replay(
     """
     settings = Settings(path, runs, budget, patience, seed, propagation, workers, listed(objectives))
     opened = open_table(table, **options)
-    if out is not None:
-        write_replay(opened, searcher, settings, jobs, out, force)
-        return open_table(out)
+    if out is None:
+        return replayed(opened, factories_of(searcher), settings, jobs).runs
+    check_runs_file(out, force, [opened], searcher)
     played = replayed(opened, factories_of(searcher), settings, jobs)
-    return open_frame(played.rows.collect(), played.metadata)
+    write_runs(played.rows, played.metadata, out)
+    return open_table(out)
 
 
 def listed(names: str | Sequence[str]) -> Sequence[str]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
-def write_replay(
-    table: Table,
-    searchers: Searchers,
-    settings: Settings,
-    jobs: int,
-    out: str | os.PathLike[str],
-    force: bool,
-) -> int:
-    """Write the runs, and return the number of trials."""
-    check_output(
-        out, force=force, replaces=Runs, inputs=[*table.files, table.stored.name, *searcher_files(searchers)]
-    )
-    played = replayed(table, factories_of(searchers), settings, jobs)
-    write_runs(played.rows, played.metadata, out)
-    return played.trials
-
-
-def searcher_files(searchers: Searchers) -> list[str]:
-    """The files that searchers given as `file.py:Class` or `module:Class` would be read from."""
+def check_runs_file(
+    out: str | os.PathLike[str], force: bool, tables: Sequence[Table], searchers: Searchers, *sources: Source
+) -> None:
+    """Runs may replace runs, but no table, other source or file of a searcher that they come from."""
     names = [source for source in named_searchers(searchers).values() if isinstance(source, str)]
-    return [f"{name.rpartition(':')[0].removesuffix('.py')}.py" for name in names]
+    modules = [f"{name.rpartition(':')[0].removesuffix('.py')}.py" for name in names]
+    files = [file for table in tables for file in (*table.files, table.stored.name)]
+    check_output(out, force=force, replaces=Runs, inputs=[*sources, *files, *modules])
 
 
 def replayed(table: Table, factories: dict[str, Factory], settings: Settings, jobs: int) -> Replayed:
@@ -149,7 +144,7 @@ def replayed(table: Table, factories: dict[str, Factory], settings: Settings, jo
         _batches(table, found, factories, settings, (table.metric, *objectives) if objectives else ())
     )
     played = play_all(batches, jobs)
-    if not (count := sum(len(trials["run"]) for trials in played)):
+    if not any(len(trials["run"]) for trials in played):
         raise asked_nothing(factories)
     shipped = {file.resolve(): name for name, file in shipped_tables().items()}
     origin = Runs(
@@ -166,7 +161,7 @@ def replayed(table: Table, factories: dict[str, Factory], settings: Settings, jo
     spaces = {name: table.space_of(name) for name in origin.first_seeds if table.metadata.facts(name).steps}
     own = {name: DatasetFacts(steps=space.steps) for name, space in spaces.items()}
     metadata = Metadata(origin, table.space, datasets=own, seed=settings.seed)
-    return Replayed(run_rows(table.space, batches, played, settings.propagation), metadata, count, found)
+    return Replayed(table, found, run_rows(table.space, batches, played, settings.propagation), metadata)
 
 
 def _directions(table: Table, objectives: Sequence[str]) -> dict[str, bool]:
@@ -178,26 +173,19 @@ def _directions(table: Table, objectives: Sequence[str]) -> dict[str, bool]:
         try:
             read = open_table(table, metric=name, maximize=given)
         except PipequantError as problem:
-            if name not in table.columns:
-                raise unknown("objective", name, table.columns) from problem
             raise PipequantError(
-                f"Can't take {name!r} as an objective. It must hold numbers, and have a direction: "
-                f"write {name}:max or {name}:min."
+                f"Can't take {name!r} as an objective. It must hold numbers, and have a direction: write "
+                f"COLUMN:max or COLUMN:min. The columns are {', '.join(table.columns)}."
             ) from problem
         if read.metric != table.metric:
             found[read.metric] = read.maximize
-    if objectives and not found:
-        raise PipequantError(
-            f"{table.metric} is the first objective already. Name a second, such as seconds."
-        )
     return found
 
 
 def named_searchers(searchers: Searchers) -> Mapping[str, SearcherSource]:
     if isinstance(searchers, Mapping):
         return searchers
-    is_list = isinstance(searchers, list | tuple) and not is_optuna_pair(searchers)
-    sources: Any = searchers if is_list else [searchers]
+    sources: Any = searchers if isinstance(searchers, list | tuple) else [searchers]
     names = list(map(searcher_name, sources))
     if twice := [name for name in names if names.count(name) > 1]:
         raise PipequantError(

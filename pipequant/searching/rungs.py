@@ -14,13 +14,13 @@ from pipequant.space import Configuration
 class Resource:
     """`levels` are the points at which a trial can stop, and `amounts` what it takes to reach each."""
 
-    def __init__(self, task: Task, searcher: str) -> None:
+    def __init__(self, task: Task) -> None:
         self._epochs = bool(task.fidelities)
         self.levels: tuple[float, ...] = task.fidelities or tuple(range(1, task.folds + 1))
         if len(self.levels) < 2:
             raise PipequantError(
-                f"{searcher} has nothing to halve: each configuration has one score, with no folds or epochs "
-                "to stop at. Use another searcher, or replay a table with learning curves "
+                "A searcher that stops trials early has nothing to halve: each configuration has one score, with "
+                "no folds or epochs to stop at. Use another searcher, or replay a table with learning curves "
                 "(`pipequant import FILE --fidelity COLUMN`, or the grid of an objective that yields)."
             )
         self.amounts = [level - origin(self.levels) for level in self.levels]

@@ -96,22 +96,19 @@ def new_searcher(factory: Factory, task: Task) -> Iterator[Searcher]:
 def run_search(
     searcher: Searcher, evaluate: Evaluate, workers: int = 1, hooks: Hooks | None = None
 ) -> Iterator[Trial]:
-    """Yield one run's trials as they end, until the budget, the patience or the searcher ends it.
+    """One run's trials as they end, until the budget, the patience or the searcher ends it.
 
     Every ask costs, be it a repeat or a failure. `workers` trials overlap in simulated time, so the searcher
     hears of each only when it would have ended.
     """
-    try:
-        ranged = [column for column, searched in searcher.space.hyperparameters.items() if searched.range]
-        if ranged and not searcher.ranges:
-            raise PipequantError(
-                f"{type(searcher).__name__} needs a list of values for {ranged[0]}, which is a range. "
-                "List its values, or use a searcher that takes ranges: random, smac, tpe, evolution, "
-                "or one of your own with `ranges = True`."
-            )
-        yield from _Run(searcher, evaluate, workers, hooks or Hooks()).trials()
-    finally:
-        called(searcher.close)
+    ranged = [column for column, searched in searcher.space.hyperparameters.items() if searched.range]
+    if ranged and not searcher.ranges:
+        raise PipequantError(
+            f"{type(searcher).__name__} needs a list of values for {ranged[0]}, which is a range. "
+            "List its values, or use a searcher that takes ranges: random, smac, tpe, evolution, "
+            "or one of your own with `ranges = True`."
+        )
+    return _Run(searcher, evaluate, workers, hooks or Hooks()).trials()
 
 
 class _Run:

@@ -127,6 +127,3 @@ class Searcher(ABC):
 
     def tell(self, configuration: Configuration, error: Any) -> None:  # noqa: B027
         """The error of the very object that `ask` returned: lower is better, None if failed or missing."""
-
-    def close(self) -> None:  # noqa: B027
-        """Called once, however the run ends."""

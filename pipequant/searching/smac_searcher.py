@@ -122,11 +122,8 @@ class SmacSearcher(Searcher):
             algorithm = step.algorithm(config.get(step.name, step.algorithms[0].name))
             configuration[step.name] = algorithm.name
             for column, searched in step.columns(algorithm).items():
-                if searched.range:  # SMAC rounds, which can overstep a bound
-                    value = min(
-                        max(config.get(column, searched.range.low), searched.range.low), searched.range.high
-                    )
-                    configuration[column] = value
+                if bounds := searched.range:  # SMAC rounds, which can overstep a bound
+                    configuration[column] = min(max(config.get(column, bounds.low), bounds.low), bounds.high)
                 else:
                     configuration[column] = config.get(column, searched.values[0])
         return configuration
@@ -155,7 +152,7 @@ class MultiFidelitySmacSearcher(SmacSearcher):
     """SMAC's model with its Hyperband intensifier, whose budgets are epochs or folds."""
 
     def __init__(self, task: Task) -> None:
-        self._resource = Resource(task, "smac_mf")
+        self._resource = Resource(task)
         amounts = self._resource.amounts
         # SMAC stops if it can't fill a bracket. The first takes `_ETA ** halvings`, and should leave room.
         room = min(distinct_configurations(task.space) / 2, _ETA * task.budget)

@@ -23,7 +23,7 @@ from smac.runhistory.encoder import RunHistoryLogScaledEncoder
 
 
 class _Configuration(Configuration):
-    """Compares by its vector, and words and hashes itself once."""
+    """Words and hashes itself once, and compares by those words."""
 
     @cached_property
     def _text(self) -> str:
@@ -40,8 +40,6 @@ class _Configuration(Configuration):
         return self._hash
 
     def __eq__(self, other: Any) -> bool:
-        if isinstance(other, _Configuration):
-            return self._hash == other._hash and self._text == other._text
         return isinstance(other, Configuration) and self._text == str(other)
 
 

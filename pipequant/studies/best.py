@@ -26,7 +26,7 @@ from pipequant.data.leaks import NUMBERS_THE_ROWS
 from pipequant.data.new_rows import load_unlabelled, read_like, with_test_set
 from pipequant.data.splits import may_train
 from pipequant.errors import PipequantError, unknown
-from pipequant.evaluators.sklearn.answers import Answers, answers_of
+from pipequant.evaluators.sklearn.answers import answers_of
 from pipequant.evaluators.sklearn.refit.ensembles import combined
 from pipequant.evaluators.sklearn.refit.training import Rows, Training, explained
 from pipequant.features.preparation import for_raw_rows
@@ -211,7 +211,9 @@ def _final_score(winner: _Winner, new: Dataset | None) -> pl.DataFrame:
         models, X = winner.fit((train, scored))
     else:
         (models, _), X = winner.fit((train, tied) if len(tied) else None), new.X
-    if (predicted := _predicted(winner.joined(models), X, dataset)) is None:
+    with explained("Predicting"):
+        predicted = answers_of(winner.joined(models), X, dataset.y)
+    if predicted is None:
         raise PipequantError("Only a classifier or a regressor has a final score.")
     order = np.concatenate([scored, others])  # the others are there for their classes
     units = copies[scored] if both.groups is None else joined(both.groups[scored], copies[scored])
@@ -227,16 +229,11 @@ def _final_score(winner: _Winner, new: Dataset | None) -> pl.DataFrame:
     return final_score(table, examples, predicted.outputs("validation"))
 
 
-def _predicted(model: Any, X: Any, like: Dataset) -> Answers | None:
-    with explained("Predicting"):
-        return answers_of(model, X, like.y)
-
-
 def _listed(model: Any, X: Any, like: Dataset) -> dict[str, Any]:
     """With several targets, each one's name or number follows `prediction` and `probability`."""
-    predicted = _predicted(model, X, like)
-    if predicted is None:  # a clusterer or a detector of outliers
-        with explained("Predicting"):
+    with explained("Predicting"):
+        predicted = answers_of(model, X, like.y)
+        if predicted is None:  # a clusterer or a detector of outliers
             return {"prediction": model.predict(X)}
     labels = predicted.of("predict").reshape(X.shape[0], -1).T
     targets = like.recipe.targets or range(len(labels))

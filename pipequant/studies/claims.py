@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import NamedTuple, Unpack
 
 import polars as pl
-from scipy import stats
 
 from pipequant.analysis.contribution import COMPONENT, ec, propagation
 from pipequant.analysis.wording import component_name
 from pipequant.opening import Source, open_table
 from pipequant.searching.runner import check_count
 from pipequant.studies.benchmarking.benchmark import Benchmark, benchmark
+from pipequant.studies.benchmarking.statistics import averaged
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
@@ -23,7 +22,6 @@ _PATH = "haralick/isomap/random_forest"
 _SCOPES = {"CASH": None, "HPO": _PATH}
 _SEARCHERS = ("random", "smac")
 _RUNS_AVERAGED = 5
-_MEAN = "mean"
 
 # The paper gives no number for "follows" or "far less", so these two are ours.
 _FOLLOWS, _FAR_LESS = 0.5, 0.25
@@ -114,12 +112,13 @@ def study(
     check_count("repeats", repeats, 1)
     table = open_table(list(TABLES) if tables is None else tables, **options)
     table.space.searched(_PATH)
+    rows = pl.concat([*_of_grid(table, seed), *_of_searches(table, repeats, seed, jobs)])
+    if len(table.datasets) > 1:
+        means = rows.group_by("measure").agg(pl.mean("value"), dataset=pl.lit("mean"))
+        rows = pl.concat([rows, means], how="diagonal")
     found: dict[str, dict[str, Measure]] = {name: {} for name in table.datasets}
-    for dataset, name, measure in (*_of_grid(table, seed), *_of_searches(table, repeats, seed, jobs)):
-        found[dataset][name] = measure
-    if len(found) > 1:
-        names = {name for known in found.values() for name in known}
-        found[_MEAN] = {name: _mean([known.get(name) for known in found.values()]) for name in names}
+    for dataset, name, *figures in rows.iter_rows():
+        found.setdefault(dataset, {})[name] = Measure(*figures)
     verdicts = [
         (key, claim.statement, dataset, verdict(claim, known))
         for key, claim in CLAIMS.items()
@@ -160,20 +159,23 @@ def verdict(claim: Claim, known: Mapping[str, Measure]) -> str:
     return "clearly holds" if all(above(larger.low, smaller.high) for larger, smaller in pairs) else "holds"
 
 
-def _of_grid(table: Table, seed: int) -> Iterator[tuple[str, str, Measure]]:
-    def measure(row: Mapping[str, float], name: str) -> Measure:
-        return Measure(row[name], row[f"{name}_low"], row[f"{name}_high"])
-
-    on_path = pl.col("path").is_null() | (pl.col("path") == _PATH)
-    for row in ec(table, seed=seed).filter(on_path).iter_rows(named=True):
-        yield row["dataset"], f"EC of {component_name(row)}", measure(row, "ec")
-    for row in propagation(table, level="step", seed=seed).iter_rows(named=True):
-        for name in ("e_direct", "gamma"):
-            yield row["dataset"], f"{name} of {row['step']}", measure(row, name)
-        yield row["dataset"], f"size of e_propagation of {row['step']}", _size(measure(row, "e_propagation"))
+def _measures(rows: pl.DataFrame, figure: str, names: pl.Expr | pl.Series) -> pl.DataFrame:
+    """A figure with its interval, as the columns of `Measure` after the dataset and the measure's name."""
+    return rows.select("dataset", measure=names, value=figure, low=f"{figure}_low", high=f"{figure}_high")
 
 
-def _of_searches(table: Table, repeats: int, seed: int, jobs: int) -> Iterator[tuple[str, str, Measure]]:
+def _of_grid(table: Table, seed: int) -> Iterator[pl.DataFrame]:
+    ecs = ec(table, seed=seed).filter(pl.col("path").is_null() | (pl.col("path") == _PATH))
+    yield _measures(ecs, "ec", pl.Series([f"EC of {component_name(row)}" for row in ecs.to_dicts()]))
+    steps, low, high = propagation(table, level="step", seed=seed), pl.col("low"), pl.col("high")
+    for figure in ("e_direct", "gamma"):
+        yield _measures(steps, figure, f"{figure} of " + pl.col("step"))
+    yield _measures(steps, "e_propagation", "size of e_propagation of " + pl.col("step")).with_columns(
+        pl.col("value").abs(), low=pl.max_horizontal(low, -high).clip(0), high=pl.max_horizontal(-low, high)
+    )
+
+
+def _of_searches(table: Table, repeats: int, seed: int, jobs: int) -> Iterator[pl.DataFrame]:
     for scope, path in _SCOPES.items():
         for name in _SEARCHERS:
             follows = name == "random"  # the paper compares no other's propagation
@@ -186,8 +188,10 @@ def _of_searches(table: Table, repeats: int, seed: int, jobs: int) -> Iterator[t
             samples["share of trials"] = played.outcomes.select("dataset", value="cost")
             samples["share of time"] = played.outcomes.select("dataset", value="time_cost")
             for what, sample in samples.items():
-                for (dataset,), rows in sample.group_by("dataset"):
-                    yield dataset, f"{name}'s {what}, {scope}", _estimated(rows["value"])
+                means = averaged(
+                    sample.filter(pl.col("value").is_finite()), ["dataset"], ["value"], ["value"]
+                )
+                yield _measures(means, "value", pl.lit(f"{name}'s {what}, {scope}"))
 
 
 def _misses(played: Benchmark, figure: str) -> pl.DataFrame:
@@ -201,24 +205,3 @@ def _misses(played: Benchmark, figure: str) -> pl.DataFrame:
         .group_by("dataset", "repeat", maintain_order=True)
         .agg(value=(found - truth).abs().sum() / truth.abs().sum())
     )
-
-
-def _estimated(sample: pl.Series) -> Measure:
-    """The mean of a sample that can't be negative, with Student's interval."""
-    values = sample.filter(sample.is_finite()).to_numpy()
-    if len(values) < 2:
-        return Measure(values[0] if len(values) else None)
-    half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
-    return Measure(values.mean(), max(0.0, values.mean() - half), values.mean() + half)
-
-
-def _size(measure: Measure) -> Measure:
-    value, low, high = measure
-    if value is None or low is None or high is None:
-        return Measure(value and abs(value))
-    return Measure(abs(value), max(0.0, low, -high), max(-low, high))
-
-
-def _mean(measures: Sequence[Measure | None]) -> Measure:
-    values = [measure.value for measure in measures if measure and measure.value is not None]
-    return Measure(fmean(values) if values else None)

@@ -11,6 +11,7 @@ from pipequant.opening import open_table
 from pipequant.run.evaluator import BudgetSpent
 from pipequant.run.session import Session
 from pipequant.run.settings import RunOptions
+from pipequant.searching.halving import AshaSearcher, HalvingSearcher
 from pipequant.searching.race import RaceSearcher
 from pipequant.searching.registry import (
     SearcherSource,
@@ -27,6 +28,8 @@ from pipequant.table.metrics import sign_of
 from pipequant.table.table import Table
 
 RANGE_BUDGET = 100
+_HALVING, _LEAST_BUDGET = (HalvingSearcher, AshaSearcher), 3
+"""These spend all of any budget, so over examples, where each call is paid for, they get a third of the grid."""
 _BUSY_FOLDS, _MOST_AT_ONCE = 16, 8
 """Searchers that learn from results keep about this many folds running, in this many trials at most."""
 
@@ -48,11 +51,12 @@ def search(
 ) -> Table:
     """Search all regular configurations (CASH) or one `path` (HPO), and return the table of what was tried.
 
-    The search ends after `budget` trials, by default as many as there are configurations or 100 if there is a
-    range, or after `patience` trials without a better `metric` (0: never). `propagation` also searches each
-    pool with naive algorithms. `workers` is the number of trials that a searcher asks for before it hears of
-    the first; its default does not depend on the machine. The other keywords are those of `grid`. Rows that
-    `out` holds are looked up rather than computed, so the same call resumes an interrupted search.
+    The search ends after `budget` trials, or after `patience` trials without a better `metric` (0: never). The
+    default budget is the number of configurations, 100 if there is a range, and a third of the grid for `halving`
+    and `asha` over examples. `propagation` also searches each pool with naive algorithms. `workers` is the number of
+    trials that a searcher asks for before it hears of the first; its default does not depend on the machine. The
+    other keywords are those of `grid`. Rows that `out` holds are looked up rather than computed, so the same call
+    resumes an interrupted search.
     """
     check_counts(budget=budget, workers=workers)
     check_count("patience", patience, 0)
@@ -88,19 +92,13 @@ def search_session(
     factory, spent = find_searcher(searcher), 0.0
     for live in live_pools(session, path, propagation, metric, maximize):
         usual = RANGE_BUDGET if live.space.continuous else default_budget(factory, live.space.size, patience)
+        is_paid = session.metadata.facts(live.dataset).fold_kind == "examples"
+        if is_paid and getattr(factory, "func", factory) in _HALVING and not live.space.continuous:
+            usual = max(math.ceil(usual / 3), _LEAST_BUDGET)
         task = live.task(int(budget or usual), int(patience), path)
         # The default ignores the budget, so that a larger one goes on from where a smaller ended.
         at_once = workers or min(math.ceil(_BUSY_FOLDS / live.folds), _MOST_AT_ONCE)
         with new_searcher(factory, task) as built:
-            if (
-                built.adaptive
-                and not (workers or spent)
-                and session.workers.size > 1.5 * at_once * live.folds
-            ):
-                note(
-                    f"{at_once} trials run at a time, so that the result is the same on any machine. "
-                    f"--workers {math.ceil(session.workers.size / live.folds)} would keep all workers busy."
-                )
             spent += _follow(run_search(built, live, at_once, live.hooks), live, task.budget)
     if not spent:
         raise asked_nothing([searcher_name(searcher)])
@@ -119,7 +117,7 @@ def _follow(trials: Iterable[Trial], live: Live, budget: int) -> float:
                 best, least = trial.configuration, trial.loss
     if best is not None:
         note(
-            f"{live.label}: the best of {spent:,.6g} trials is {live.space.describe(best)}, "
+            f"{live.label}: after the cost of {spent:,.6g} trials, the best is {live.space.describe(best)}, "
             f"with {live.metric} {sign_of(live.maximize) * least:.4g}."
         )
     elif spent:

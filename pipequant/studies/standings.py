@@ -137,11 +137,7 @@ def _support(row: dict[str, Any]) -> str:
     low, high = row["ec_low"], row["ec_high"]
     if low is None or not np.isfinite(high):
         found = "is not known"
-    elif low == high:
-        found = f"is {low:.3g}"
-    elif low > 0:
-        found = f"lies between {low:.3g} and {high:.3g}"
     else:
-        found = f"is at most {high:.3g}, and may be 0"
+        found = f"is {low:.3g}" if low == high else f"lies between {low:.3g} and {high:.3g}"
     where = "" if row["level"] == "step" else f" in {row['step']}"
     return f"  The EC of {component_name(row)}{where} {found}."

@@ -68,7 +68,7 @@ def test_ec_compares_a_range_in_bins(cli, tmp_path):
     out = tmp_path / "table.parquet"
     words = ("--path", "standard/ridge", "--budget", 24, "-o", out)
     done = cli("search", *files(tmp_path, RANGE), *QUICK_WORDS, *words)
-    assert "the best of 24 trials is standard / ridge(alpha=" in done.err
+    assert "cost of 24 trials, the best is standard / ridge(alpha=" in done.err
     assert pl.read_parquet(out)[ALPHA].n_unique() == 24
     alpha = pq.ec(out, level="hyperparameter").row(0, named=True)
     assert 2 <= alpha["choices"] <= 5

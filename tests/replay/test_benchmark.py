@@ -27,7 +27,7 @@ def test_the_grid_is_perfect_at_full_cost(result):
     row = result.summary.row(0, named=True)
     for name in ("regret", "ec_error", "e_direct_error", "e_propagation_error", "gamma_error"):
         assert row[name] == pytest.approx(0, abs=1e-12)
-    for name in ("found", "ranked_right", "coverage", "cost", "time_cost", "propagation_cost"):
+    for name in ("found", "ranked_right", "coverage", "cost", "time_cost"):
         assert row[name] == pytest.approx(1)
     assert row["test"] == pytest.approx(result.outcomes["best"][0] + 10)
     assert "Estimating EC: grid" in result.verdict

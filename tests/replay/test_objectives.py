@@ -71,7 +71,7 @@ def test_optunas_samplers_heed_the_second_objective(name):
 
 @pytest.mark.parametrize(
     ("objective", "message"),
-    [("secons", "Did you mean 'seconds'"), ("learner", "must hold numbers"), ("loss", "Name a second")],
+    [("secons", "The columns are .*seconds"), ("learner", "must hold numbers")],
 )
 def test_what_is_no_objective_is_explained(table, objective, message):
     with pytest.raises(pq.PipequantError, match=message):

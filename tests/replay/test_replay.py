@@ -160,10 +160,10 @@ def test_what_a_searcher_prints_stays_out_of_the_results(own):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["Divides"], r"Divides.tell\(\) raised ZeroDivisionError at .*faulty.py, line 8"),
+        (["Divides"], r"Divides.tell raised ZeroDivisionError at .*faulty.py, line 8"),
         (["Talks", FAULTY.replace('print("asking")', "import no_such")], "'no_such'. Install it"),
         (["Orphan"], r"super\(\).__init__\(task\)"),
-        (["Taskless"], r"Taskless\(task\) raised TypeError"),
+        (["Taskless"], "Taskless raised TypeError"),
         (["Talks", "\nmisspelt"], "raised NameError at .*faulty.py, line 2"),
         (["Talks", FAULTY, "random"], "Another module is called random"),
     ],

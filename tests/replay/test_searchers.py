@@ -194,12 +194,12 @@ def test_results_are_told_in_the_order_in_which_they_would_end():
 @pytest.mark.parametrize(
     ("ask", "message"),
     [
-        ({"learner": "onyl"}, "Did you mean 'only'"),
-        ({"learner": "only"}, "no value for 'learner__only__k'"),
-        (asks(11)[0], "learner__only__k to 11"),
+        ({"learner": "onyl"}, r"'learner' to one of \['only'\]"),
+        ({"learner": "only"}, "sets 'learner__only__k'"),
+        (asks(11)[0], r"11}.* to one of \(0, 1"),
         (3, "Return a dict"),
         (Partial(asks(1)[0], 0), "whole number of folds"),
-        (Partial(asks(1)[0]), "either folds or a fidelity"),
+        (Partial(asks(1)[0]), "either a whole number"),
         (Partial(asks(1)[0], fidelity=2), "no epochs to stop at"),
     ],
 )

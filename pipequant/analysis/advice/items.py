@@ -16,7 +16,6 @@ from pipequant.analysis.columns import carriers
 from pipequant.analysis.predictions.ensemble import select_ensemble
 from pipequant.analysis.wording import command, listed
 from pipequant.space import describe
-from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
 
@@ -58,18 +57,15 @@ def distance(table: Table, least: float) -> float:
 def read_tried(table: Table) -> Tried:
     """From a table of one dataset."""
     space, facts = table.space_of(table.datasets[0]), table.metadata.facts(table.datasets[0])
-    least = table.query(f"SELECT min(error) FROM {table.scored}").item()
-    searched = {name for name, hyperparameter in space.hyperparameters.items() if hyperparameter.values}
+    errors = table.query(f"FROM {table.scored} WHERE error IS NOT NULL")
+    least = errors.select(pl.min("error")).item()
     scale = math.inf if least is None else distance(table, least)
-    gaps: dict[tuple[str, Any], float] = {}
-    for step in table.steps:
-        if own := [name for name in table.columns_of(step) if name in searched]:
-            rows = table.query(
-                f"SELECT {', '.join(map(quoted, own))}, min(error) AS error FROM {table.scored} GROUP BY ALL"
-            )
-            for name in own:
-                minima = rows.group_by(name).agg(pl.min("error")).drop_nulls().rows()
-                gaps |= {(name, value): math.log1p((error - least) / scale) for value, error in minima}
+    gaps = {
+        (name, value): math.log1p((error - least) / scale)
+        for name, hyperparameter in space.hyperparameters.items()
+        if hyperparameter.values and name in errors
+        for value, error in errors.group_by(name).agg(pl.min("error")).drop_nulls().rows()
+    }
     room = 1.0
     if (constant := facts.constant.get(table.metric)) is not None and least is not None:
         lead = max(table.sign * constant - least, 0)
@@ -101,8 +97,6 @@ def grid_items(table: Table, tried: Tried, fitted: Mapping[str, float]) -> list[
             why = f"fitted on the same folds, it has {table.metric} {score:.4g} against {table.sign * least:.4g}"
         action, name = ("add learner", None) if new.kind else ("extend range", next(iter(new.values)))
         items.append(Item(action, f"{new.what}: {why}.", lines(new, tried), gain, new.step, name))
-    if not items and tried.room == 0:
-        return [Item("nothing", "Check the labels and the features: nothing beats the trivial model.")]
     if not items and fitted:
         names = listed([LEARNERS[kind] for kind in fitted])
         return [Item("nothing", f"Fitted on the same folds, {names} brought no real gain.")]

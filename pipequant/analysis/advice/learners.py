@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from pipequant.table.metadata import DatasetFacts
@@ -59,7 +59,7 @@ def rounded(value: float) -> float:
 
 def holds(definitions: object, pattern: str) -> bool:
     """Whether stored definitions name a class that fits the pattern."""
-    return any(re.fullmatch(pattern, name) for name in _classes(definitions))
+    return bool(re.search(rf'"ref": "[^"]*\.({pattern})"', json.dumps(definitions)))
 
 
 def lacks_backbone(table: Table) -> bool:
@@ -67,11 +67,3 @@ def lacks_backbone(table: Table) -> bool:
     pipeline = table.metadata.pipeline
     is_images = all(table.metadata.facts(name).kind == "images" for name in table.datasets)
     return is_images and holds(pipeline, CLASSES["older extractor"]) and not holds(pipeline, "Pretrained")
-
-
-def _classes(stored: object) -> Iterator[str]:
-    if isinstance(stored, dict) and "ref" in stored:
-        yield str(stored["ref"]).rpartition(".")[2]
-    elif isinstance(stored, dict | list):
-        for part in stored.values() if isinstance(stored, dict) else stored:
-            yield from _classes(part)

@@ -10,7 +10,7 @@ from pipequant.analysis import wording
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Listing, Section, Text, needs
 from pipequant.reporting.subject import Subject
-from pipequant.studies.diagnosing.result import Diagnosis
+from pipequant.studies.diagnosing.diagnosis import Diagnosis
 from pipequant.table.table import Table
 
 _MOST_CLASSES, _MOST_COLUMNS = 24, 20

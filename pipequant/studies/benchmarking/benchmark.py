@@ -11,18 +11,22 @@ from typing import Unpack
 import polars as pl
 
 from pipequant.errors import PipequantError
-from pipequant.notes import note
 from pipequant.opening import Source
-from pipequant.searching.registry import Factory
-from pipequant.searching.replay import Searchers, Settings, factories_of, listed, searcher_files
+from pipequant.searching.replay import (
+    Replayed,
+    Searchers,
+    Settings,
+    check_runs_file,
+    factories_of,
+    listed,
+    replayed,
+)
 from pipequant.studies.benchmarking.judging import judged
-from pipequant.studies.benchmarking.parts import Part, is_suite, open_tables, planned, played
-from pipequant.studies.benchmarking.saved import restored, save, saved_runs, settings_of
+from pipequant.studies.benchmarking.parts import is_suite, open_tables, planned
+from pipequant.studies.benchmarking.saved import extended, restored, save, saved_runs, settings_of
 from pipequant.studies.benchmarking.verdict import verdict
-from pipequant.table.metadata import Runs
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
-from pipequant.table.writing import check_output
 
 _DEFAULTS = Settings(path=None, runs=5, budget=None, patience=50, seed=0, propagation=False, workers=1)
 
@@ -49,7 +53,7 @@ class Benchmark:
     """One row per measure and searcher, across datasets. Empty for one dataset or one searcher."""
     front: pl.DataFrame
     """With several objectives, one row per dataset and configuration on the grid's Pareto front."""
-    parts: tuple[Part, ...]
+    parts: tuple[Replayed, ...]
     """For each table and mode, the `table` and its `runs`."""
 
     def __repr__(self) -> str:
@@ -78,7 +82,7 @@ class Benchmark:
 
 
 def benchmark(
-    table: Source | Benchmark,
+    table: Source,
     searchers: Searchers | None = None,
     *,
     path: str | None = None,
@@ -97,8 +101,8 @@ def benchmark(
 ) -> Benchmark:
     """Compare searchers at finding the best configuration and at estimating EC, by trials and by time.
 
-    table        A table, a list of tables whose spaces may differ, or "suite" for those that ship. Saved runs, or
-                 an earlier `Benchmark`, are judged again, and `searchers` are added with the same settings.
+    table        A table, a list of tables whose spaces may differ, or "suite" for those that ship. Saved runs
+                 are judged again, and `searchers` are added with the same settings.
     searchers    As for `replay`; by default random and smac.
     mode         "cash", "hpo" (on `path`, or on each table's largest path) or "both".
     propagation  On by default where a table has the naive algorithms for it, but not for the suite.
@@ -109,40 +113,27 @@ def benchmark(
     sources = list(table) if isinstance(table, list | tuple) else [table]
     if not sources:
         raise PipequantError("Name at least one table, or suite.")
-    tables, earlier = _opened(sources, options)
+    saved = list(map(saved_runs, sources))
+    tables = open_tables([source for source, runs in zip(sources, saved, strict=True) if not runs], options)
+    earlier = [part for runs in saved for part in restored(runs, tables)]
     if out is not None:
-        files = [file for grid in (*tables, *(part.table for part in earlier)) for file in grid.files]
-        check_output(
-            out, force=force, replaces=Runs, inputs=[*sources, *files, *searcher_files(searchers or ())]
-        )
+        check_runs_file(out, force, [*tables, *(part.table for part in earlier)], searchers or (), *sources)
     if earlier:
         _check_unchanged(earlier, tables, settings, mode, options)
-        parts = _extended(earlier, {} if searchers is None else factories_of(searchers), jobs)
+        parts = [
+            extended(part, {} if searchers is None else factories_of(searchers), jobs) for part in earlier
+        ]
     else:
         factories = factories_of(("random", "smac") if searchers is None else searchers)
         plan = list(planned(tables, settings, mode, propagation, any(map(is_suite, sources))))
-        parts = [played(grid, factories, its_settings, jobs) for grid, its_settings in plan]
+        parts = [replayed(grid, factories, its_settings, jobs) for grid, its_settings in plan]
     if out is not None:
         save(parts, out)
     return _result(parts)
 
 
-def _opened(sources: Sequence[Source | Benchmark], options: TableOptions) -> tuple[list[Table], list[Part]]:
-    """The grids among the sources, and the runs that were played earlier."""
-    grids, earlier, saved = [], list[Part](), []
-    for source in sources:
-        if isinstance(source, Benchmark):
-            earlier += source.parts
-        elif runs := saved_runs(source):
-            saved += runs
-        else:
-            grids.append(source)
-    tables = open_tables(grids, options)
-    return tables, [*earlier, *restored(saved, tables)]
-
-
 def _check_unchanged(
-    parts: Sequence[Part],
+    parts: Sequence[Replayed],
     tables: Sequence[Table],
     settings: Settings,
     mode: str | None,
@@ -169,21 +160,7 @@ def _check_unchanged(
             )
 
 
-def _extended(parts: Sequence[Part], factories: dict[str, Factory], jobs: int) -> list[Part]:
-    if held := [name for name in factories if all(name in part.metadata.runs.searchers for part in parts)]:
-        note(f"Taking the saved runs of {', '.join(held)}, without replaying them.")
-    extended = []
-    for part in parts:
-        new = {
-            name: factory for name, factory in factories.items() if name not in part.metadata.runs.searchers
-        }
-        extended.append(
-            part.joined(played(part.table, new, settings_of(part.metadata), jobs)) if new else part
-        )
-    return extended
-
-
-def _result(parts: Sequence[Part]) -> Benchmark:
+def _result(parts: Sequence[Replayed]) -> Benchmark:
     verdicts, by_name = [], defaultdict(list)
     for mode in sorted({part.mode for part in parts}):
         own = [part for part in parts if part.mode == mode]

@@ -10,7 +10,7 @@ import polars as pl
 
 from pipequant.searching.batches import objective_column
 from pipequant.searching.lookup import Lookup
-from pipequant.studies.benchmarking.parts import Part
+from pipequant.searching.replay import Replayed
 from pipequant.studies.benchmarking.states import REGULAR, RUN, latest_by_then
 from pipequant.table.metrics import sign_of
 
@@ -26,8 +26,8 @@ class Front:
     def __init__(self, lookup: Lookup) -> None:
         points = np.c_[lookup.errors, lookup.others]
         scored = np.flatnonzero(np.isfinite(points).all(axis=1))
-        self.lookup, self.rows = lookup, scored[moocore.is_nondominated(points[scored], keep_weakly=True)]
-        self.points = points[self.rows]
+        rows = scored[moocore.is_nondominated(points[scored], keep_weakly=True)]
+        self.lookup, self.numbers, self.points = lookup, lookup.numbers[rows], points[rows]
         self._best = self.points.min(axis=0)
         span = np.maximum(self.points.max(axis=0), np.median(points[scored], axis=0)) - self._best
         self._span = np.where(span > 0, span, 1)
@@ -47,7 +47,7 @@ class Front:
         return float(moocore.hypervolume(scaled, ref=np.full(len(self._span), _REFERENCE)))
 
 
-def fronts_of(part: Part) -> dict[str, Front]:
+def fronts_of(part: Replayed) -> dict[str, Front]:
     """Of the regular pool, in the datasets where some configuration has every objective."""
     return {
         lookup.dataset: Front(lookup)
@@ -56,27 +56,25 @@ def fronts_of(part: Part) -> dict[str, Front]:
     }
 
 
-def front_rows(part: Part, fronts: dict[str, Front]) -> pl.DataFrame:
+def front_rows(part: Replayed, fronts: dict[str, Front]) -> pl.DataFrame:
     """One row per dataset and configuration on its front, with the objectives in their own direction."""
     origin = part.metadata.runs
     maximized = {origin.metric: origin.maximize, **origin.objectives}
     frames = []
     for dataset, front in fronts.items():
         order = np.lexsort(front.points.T[::-1])
-        numbers = front.lookup.numbers[front.rows[order]].tolist()
-        names = [
-            front.lookup.space.describe(front.lookup.numbering.configuration(number)) for number in numbers
-        ]
+        configurations = map(front.lookup.numbering.configuration, front.numbers[order].tolist())
+        names = list(map(front.lookup.space.describe, configurations))
         values = {
             name: column * sign_of(maximize)
             for (name, maximize), column in zip(maximized.items(), front.points[order].T, strict=True)
         }
         frames.append(pl.DataFrame({"dataset": dataset, "configuration": names, **values}))
-    return pl.concat(frames) if frames else pl.DataFrame()
+    return pl.concat(frames)
 
 
 def hypervolume_regrets(
-    part: Part, fronts: dict[str, Front], trials: pl.DataFrame, states: pl.DataFrame
+    part: Replayed, fronts: dict[str, Front], trials: pl.DataFrame, states: pl.DataFrame
 ) -> pl.Series:
     """For each state; 1 while its run has found nothing."""
     columns = ["loss", *map(objective_column, part.metadata.runs.objectives)]

@@ -9,8 +9,8 @@ import polars as pl
 
 from pipequant.analysis.contribution import COMPONENT
 from pipequant.errors import PipequantError
+from pipequant.searching.replay import Replayed
 from pipequant.studies.benchmarking.estimates import accuracy, estimates
-from pipequant.studies.benchmarking.parts import Part
 from pipequant.studies.benchmarking.states import RUN, checkpoints, grid_facts, run_trials, search_states
 from pipequant.studies.benchmarking.statistics import RANKED, across_datasets, averaged, mean_ranks, rank
 
@@ -22,7 +22,7 @@ _MEASURES = (
 )
 
 
-def judged(parts: Sequence[Part]) -> dict[str, pl.DataFrame]:
+def judged(parts: Sequence[Replayed]) -> dict[str, pl.DataFrame]:
     """The frames that `Benchmark` describes."""
     first = parts[0].metadata.runs
     if any(set(part.metadata.runs.searchers) != set(first.searchers) for part in parts):
@@ -38,7 +38,6 @@ def judged(parts: Sequence[Part]) -> dict[str, pl.DataFrame]:
     measures = [name for name in _MEASURES if name in states.columns]
     curves, dataset_curves = _curves(states.filter(pl.col("axis") != "end"), measures)
     outcomes = states.filter(axis="end")
-    measures += {"propagation_cost"} & set(states.columns)
     by_dataset = averaged(outcomes, ["dataset", "searcher"], measures)
     several = outcomes["dataset"].n_unique() > 1
     return {
@@ -55,7 +54,7 @@ def judged(parts: Sequence[Part]) -> dict[str, pl.DataFrame]:
 
 
 def _states(
-    part: Part, trials: pl.DataFrame, grid: pl.DataFrame, points: pl.DataFrame
+    part: Replayed, trials: pl.DataFrame, grid: pl.DataFrame, points: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """The measures of each run at each checkpoint, its figures at the end, and the grid's front."""
     origin = part.metadata.runs
@@ -73,16 +72,10 @@ def _states(
         if fronts := fronts_of(part):
             states = states.with_columns(hypervolume_regrets(part, fronts, trials, states))
             front = front_rows(part, fronts)
-    if origin.propagation:
-        spent = trials.group_by(*RUN, "pool").agg(pl.max("spent")).group_by(RUN).agg(in_all=pl.sum("spent"))
-        states = states.join(spent, on=RUN, how="left", maintain_order="left")
-        states = states.with_columns(
-            propagation_cost=pl.col("in_all").fill_null(0) / pl.col("grid_trials_in_all")
-        )
     return states, figures.filter(axis="end").drop("replicate", "axis", "at"), front
 
 
-def _told_apart(frames: Sequence[pl.DataFrame], parts: Sequence[Part]) -> list[pl.DataFrame]:
+def _told_apart(frames: Sequence[pl.DataFrame], parts: Sequence[Replayed]) -> list[pl.DataFrame]:
     """A dataset's name that several tables use gets its table's number."""
     uses = Counter(name for part in parts for name in part.metadata.runs.first_seeds)
     shared = [name for name, count in uses.items() if count > 1]

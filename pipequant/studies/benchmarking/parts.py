@@ -1,65 +1,21 @@
-"""A benchmark is made of parts: one table, searched in one mode, with the runs of every searcher."""
+"""Plans the parts of a benchmark: each is one table, searched in one mode by every searcher."""
 
 from __future__ import annotations
 
 import glob
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-
-import polars as pl
+from dataclasses import replace
 
 from pipequant.errors import PipequantError, unknown
 from pipequant.opening import Source, open_table
-from pipequant.searching.lookup import Lookup
-from pipequant.searching.registry import Factory
-from pipequant.searching.replay import Settings, listed, replayed
-from pipequant.table.metadata import Metadata
-from pipequant.table.reading import TableOptions, open_frame
+from pipequant.searching.replay import Settings, listed
+from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
 SUITE = ("*-cells-*", "suite-classification", "suite-regression")
 SUITE_BUDGET = 50
 MODES = {"cash": ("CASH",), "hpo": ("HPO",), "both": ("CASH", "HPO")}
-
-
-@dataclass(frozen=True)
-class Part:
-    table: Table
-    lookups: list[Lookup]
-    rows: pl.DataFrame
-    metadata: Metadata
-
-    @cached_property
-    def runs(self) -> Table:
-        return open_frame(self.rows, self.metadata)
-
-    @property
-    def mode(self) -> str:
-        return "HPO" if self.metadata.runs.path else "CASH"
-
-    def joined(self, other: Part) -> Part:
-        """With the runs of further searchers."""
-        searchers = self.metadata.runs.searchers + other.metadata.runs.searchers
-        both = [part.rows.cast({pl.selectors.enum(): pl.String}) for part in (self, other)]
-        rows = pl.concat(both, how="diagonal_relaxed")
-        folds = {lookup.dataset: lookup.folds for lookup in self.lookups}
-        # A replay leaves these columns out where all of its trials were whole ones.
-        whole = {
-            "spent": pl.col("trial"),
-            "folds": pl.col("dataset").replace_strict(folds, return_dtype=pl.Int32),
-        }
-        rows = rows.with_columns(
-            pl.col(name).fill_null(usual) for name, usual in whole.items() if name in rows
-        )
-        origin = replace(self.metadata.runs, searchers=searchers)
-        return replace(self, rows=rows, metadata=replace(self.metadata, origin=origin))
-
-
-def played(table: Table, factories: dict[str, Factory], settings: Settings, jobs: int) -> Part:
-    replay = replayed(table, factories, settings, jobs)
-    return Part(table, replay.lookups, replay.rows.collect(), replay.metadata)
 
 
 def is_suite(source: Source) -> bool:
@@ -94,8 +50,6 @@ def _open_files(names: list[str], options: TableOptions) -> list[Table]:
         return [open_table(names if len(names) > 1 else names[0], **options)]
     except PipequantError:
         files = [file for name in names for file in sorted(glob.glob(os.path.expanduser(name))) or [name]]
-        if len(files) == 1:
-            raise
         return [open_table(file, **options) for file in files]
 
 
@@ -105,7 +59,7 @@ def planned(
     """Each part's table and settings. `suite` brings defaults that give all searchers one small budget."""
     for kind in _modes(tables, settings.path, mode, suite):
         for table in tables:
-            path = (settings.path or largest_path(table)) if kind == "HPO" else None
+            path = (settings.path or _largest_path(table)) if kind == "HPO" else None
             budget = settings.budget
             if suite and budget is None:
                 budget = max(1, min(SUITE_BUDGET, table.space.searched(path).size // 3))
@@ -127,7 +81,7 @@ def _modes(tables: Sequence[Table], path: str | None, mode: str | None, suite: b
     return MODES[mode.casefold()]
 
 
-def largest_path(table: Table) -> str:
+def _largest_path(table: Table) -> str:
     """The regular path with the most configurations; in a tie, the first."""
     steps = table.space.regular().steps
     return "/".join(max(step.algorithms, key=lambda algorithm: algorithm.size).name for step in steps)

@@ -13,10 +13,10 @@ import polars as pl
 
 from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
-from pipequant.searching.lookup import lookups
-from pipequant.searching.replay import RECORDED, Settings
+from pipequant.searching.lookup import Lookup, lookups
+from pipequant.searching.registry import Factory
+from pipequant.searching.replay import RECORDED, Replayed, Settings, replayed
 from pipequant.searching.run_rows import write_runs
-from pipequant.studies.benchmarking.parts import Part
 from pipequant.table.metadata import KEY, Metadata
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
@@ -25,16 +25,20 @@ from pipequant.table.writing import configuration_schema
 Saved = tuple[pl.DataFrame, Metadata]
 
 
-def save(parts: Sequence[Part], out: str | os.PathLike[str]) -> None:
+def save(parts: Sequence[Replayed], out: str | os.PathLike[str]) -> None:
     """One part is an ordinary table of runs. Several are numbered by the column `benchmark_part`."""
     if len(parts) == 1:
-        write_runs(parts[0].rows.lazy(), parts[0].metadata, out)
+        write_runs(parts[0].rows, parts[0].metadata, out)
         return
-    frames = [part.rows.cast({pl.selectors.enum(): pl.String}) for part in parts]
-    numbered = (frame.with_columns(benchmark_part=number) for number, frame in enumerate(frames))
+    numbered = (_as_text(part).with_columns(benchmark_part=number) for number, part in enumerate(parts))
     rows = pl.concat(numbered, how="diagonal_relaxed")
     origin = replace(parts[0].metadata.runs, parts=tuple(part.metadata.to_json() for part in parts))
     write_runs(rows.lazy(), Metadata(origin), out)
+
+
+def _as_text(part: Replayed) -> pl.DataFrame:
+    """Its rows without enums, as those of two replays differ."""
+    return part.rows.collect().cast({pl.selectors.enum(): pl.String})
 
 
 def saved_runs(source: Source) -> list[Saved]:
@@ -81,18 +85,36 @@ def settings_of(metadata: Metadata) -> Settings:
     return Settings(**recorded, seed=metadata.seed or 0, objectives=tuple(objectives))
 
 
-def restored(saved: Sequence[Saved], tables: Sequence[Table]) -> Iterator[Part]:
+def extended(part: Replayed, factories: dict[str, Factory], jobs: int) -> Replayed:
+    """With runs, on the same settings, of those searchers that it lacks."""
+    held = part.metadata.runs.searchers
+    new = {name: factory for name, factory in factories.items() if name not in held}
+    if not new:
+        return part
+    both = part, replayed(part.table, new, settings_of(part.metadata), jobs)
+    rows = pl.concat(map(_as_text, both), how="diagonal_relaxed")
+    folds = {lookup.dataset: lookup.folds for lookup in part.lookups}
+    # A replay leaves these columns out where all of its trials were whole ones.
+    whole = {
+        "spent": pl.col("trial"),
+        "folds": pl.col("dataset").replace_strict(folds, return_dtype=pl.Int32),
+    }
+    rows = rows.with_columns(pl.col(name).fill_null(usual) for name, usual in whole.items() if name in rows)
+    origin = replace(part.metadata.runs, searchers=(*held, *new))
+    return replace(part, rows=rows.lazy(), metadata=replace(part.metadata, origin=origin))
+
+
+def restored(saved: Sequence[Saved], tables: Sequence[Table]) -> Iterator[Replayed]:
     """Each saved part with its table: one of those given, or else the one that it names."""
     for rows, metadata in saved:
         origin, table = metadata.runs, _table_of(metadata, tables)
         found = lookups(table, origin.path, propagation=origin.propagation, objectives=origin.objectives)
-        part = Part(table, found, rows, metadata)
-        if not _agrees(part):
+        if not _agrees(rows, found) or {lookup.dataset for lookup in found} != origin.first_seeds.keys():
             raise PipequantError(
-                f"{part.table.stored.name} no longer holds the errors that the runs of {', '.join(origin.searchers)} "
+                f"{table.stored.name} no longer holds the errors that the runs of {', '.join(origin.searchers)} "
                 "found in it. Name the table that they were replayed on, or replay them again."
             )
-        yield part
+        yield Replayed(table, found, rows.lazy(), metadata)
 
 
 def _table_of(metadata: Metadata, tables: Sequence[Table]) -> Table:
@@ -112,13 +134,13 @@ def _table_of(metadata: Metadata, tables: Sequence[Table]) -> Table:
         ) from problem
 
 
-def _agrees(part: Part) -> bool:
-    scored = part.rows.drop_nulls("loss").partition_by("dataset", as_dict=True)
-    for lookup in part.lookups:
-        if (rows := scored.get((lookup.dataset,))) is None:
-            continue
-        rows = rows.filter(pool=lookup.pool) if "pool" in rows else rows
-        numbers = lookup.numbering.numbers(rows)
-        if (numbers < 0).any() or not np.allclose(lookup.errors[lookup.rows(numbers)], rows["loss"], atol=0):
+def _agrees(rows: pl.DataFrame, found: list[Lookup]) -> bool:
+    """Whether each trial has the error that the table now gives."""
+    scored = rows.drop_nulls("loss").partition_by("dataset", as_dict=True)
+    for lookup in found:
+        own = scored.get((lookup.dataset,), rows.clear())
+        own = own.filter(pool=lookup.pool) if "pool" in own else own
+        numbers = lookup.numbering.numbers(own)
+        if (numbers < 0).any() or not np.allclose(lookup.errors[lookup.rows(numbers)], own["loss"], atol=0):
             return False
-    return {lookup.dataset for lookup in part.lookups} == part.metadata.runs.first_seeds.keys()
+    return True

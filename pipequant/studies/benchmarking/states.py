@@ -45,11 +45,9 @@ def grid_facts(found: list[Lookup]) -> pl.DataFrame:
         }
         for lookup in found
     )
-    in_all, costs = (
-        pl.sum("grid_trials").over("dataset"),
-        pl.col("grid_seconds", "grid_money").replace(0, None),
+    return (
+        facts.filter(REGULAR).drop("pool").with_columns(pl.col("grid_seconds", "grid_money").replace(0, None))
     )
-    return facts.with_columns(costs, grid_trials_in_all=in_all).filter(REGULAR).drop("pool")
 
 
 def checkpoints(

@@ -12,11 +12,13 @@ RANKED = ("hypervolume_regret", "regret", "ec_error", "e_propagation_error")
 ALPHA = 0.05
 
 
-def averaged(rows: pl.DataFrame, keys: Sequence[str], measures: Sequence[str]) -> pl.DataFrame:
-    """Each measure's mean per key, with a 95% Student interval `_low` to `_high` for the `BANDED` ones."""
+def averaged(
+    rows: pl.DataFrame, keys: Sequence[str], measures: Sequence[str], banded: Sequence[str] = BANDED
+) -> pl.DataFrame:
+    """Each measure's mean per key, with a 95% Student interval `_low` to `_high`, from 0 up, for the `banded` ones."""
     from scipy.special import stdtrit
 
-    banded = [name for name in BANDED if name in measures]
+    banded = [name for name in banded if name in measures]
     means = rows.group_by(keys, maintain_order=True).agg(
         pl.col(measures).mean(),
         pl.col(banded).count().name.suffix("_count"),
@@ -31,7 +33,7 @@ def averaged(rows: pl.DataFrame, keys: Sequence[str], measures: Sequence[str]) -
         )
     ends = ("", "_low", "_high")
     return means.select(
-        *keys, *(name + end for name in measures for end in (ends if name in BANDED else ends[:1]))
+        *keys, *(name + end for name in measures for end in (ends if name in banded else ends[:1]))
     )
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import polars as pl
 
 from pipequant.studies.benchmarking.statistics import ALPHA
@@ -35,11 +35,6 @@ def verdict(
         lines.append(f"{question}: {answer}.")
     costs = ", ".join(map(_cost, summary.iter_rows(named=True)))
     lines.append(f"Cost, as a share of the grid's trials: {costs}.")
-    if "propagation_cost" in summary.columns:
-        costs = ", ".join(
-            f"{name} {cost:.1%}" for name, cost in summary["searcher", "propagation_cost"].rows()
-        )
-        lines.append(f"With the pools for propagation: {costs}.")
     return "\n".join(lines)
 
 
@@ -50,8 +45,6 @@ def _cost(row: Mapping[str, float | None]) -> str:
 
 def _across_datasets(ranked: pl.DataFrame) -> str:
     first, *others = ranked.iter_rows(named=True)
-    if first["test"].startswith("none"):
-        return "all searchers tie on every dataset"
     close = [
         row["searcher"]
         for row in others
@@ -71,19 +64,13 @@ def _across_runs(summary: pl.DataFrame, outcomes: pl.DataFrame, measure: str, un
         return figures
     if math.isclose(means[0][1], means[-1][1]):
         return f"a tie ({figures})"
-    from scipy.stats import ttest_ind_from_stats
+    from scipy.stats import ttest_ind
 
     # Welch's test, with Bonferroni's correction. A single run has no spread, and so differs from nothing.
-    runs = pl.col(measure)
-    moments = {
-        name: outcomes.filter(searcher=name)
-        .select(runs.mean(), std=runs.std(), count=runs.count())
-        .to_numpy()[0]
-        for name, _ in means
-    }
-    first = moments.pop(means[0][0])
-    with np.errstate(all="ignore"):
-        tests = {name: ttest_ind_from_stats(*first, *own, equal_var=False) for name, own in moments.items()}
+    runs = {name: outcomes.filter(searcher=name)[measure].drop_nulls().to_numpy() for name, _ in means}
+    first = runs.pop(means[0][0])
+    with warnings.catch_warnings(action="ignore"):  # of runs that all agree
+        tests = {name: ttest_ind(first, own, equal_var=False) for name, own in runs.items()}
     close = [name for name, test in tests.items() if not test.pvalue * len(tests) < ALPHA]
     return f"{_lead(means[0][0], close)} ({figures})"
 

@@ -68,9 +68,9 @@ def _stored(table: Table, configuration: Configuration) -> Pipeline:
             {
                 "name": step["name"],
                 "algorithms": [
-                    each | {"naive": False}
-                    for each in step["algorithms"]
-                    if each["name"] == configuration[step["name"]]
+                    algorithm | {"naive": False}
+                    for algorithm in step["algorithms"]
+                    if algorithm["name"] == configuration[step["name"]]
                 ],
             }
             for step in table.metadata.pipeline["steps"]
@@ -94,8 +94,8 @@ def _doubts(stored: Any) -> Iterator[str]:
     if isinstance(stored, str) and _READS_FILES.fullmatch(stored):
         yield f"the setting {stored!r}, which reads or runs files"
     elif isinstance(stored, list):
-        for each in stored:
-            yield from _doubts(each)
+        for part in stored:
+            yield from _doubts(part)
     elif isinstance(stored, dict):
         if "unnamed" in stored or "code" in stored or ("ref" in stored and not _is_safe(stored["ref"])):
             yield repr(stored.get("ref") or stored.get("unnamed"))
