@@ -189,3 +189,25 @@ def test_live_the_smaller_forests_of_each_fit_come_along():
     )
     folds = pq.standings(raced).configurations.group_by("learner__forest__max_depth").agg("folds")
     assert dict(folds.rows()) == {8: [5, 5, 5], 1: [1, 1, 1]}
+
+
+def llm(value, model, example):
+    return np.random.default_rng([example, model]).random() + model / 4
+
+
+def live_over_examples(searcher):
+    steps = {step: {"llm": (llm, {"model": [0, 1, 2]})} for step in ("planner", "solver")}
+    return pq.search(
+        steps, list(range(60)), objective=lambda value: value, per_example=True, searcher=searcher
+    )
+
+
+@pytest.mark.parametrize("searcher", ["halving", "asha"])
+def test_live_halving_over_examples_pays_for_a_third_of_the_grid_by_default(searcher):
+    table = live_over_examples(searcher)
+    assert len(table) <= 9 * 60 / 3 and table.errors()["error"].count()
+
+
+def test_standings_tell_algorithms_of_one_name_apart():
+    text = str(pq.standings(live_over_examples("race")))
+    assert text.count("The EC of llm in planner") == text.count("The EC of llm in solver") == 1

@@ -15,7 +15,7 @@ from pipequant.errors import PipequantError
 from pipequant.searching.baselines import RandomSearcher, UniformSearcher
 from pipequant.searching.numbering import Numbering
 from pipequant.searching.registry import BUILT_IN, find_searcher
-from pipequant.searching.runner import run_search
+from pipequant.searching.runner import new_searcher, run_search
 from pipequant.searching.searcher import Partial, Searcher, Task
 from pipequant.space import Algorithm, Hyperparameter, Range, Space, Step
 from pipequant.table.writing import configuration_frame
@@ -36,8 +36,8 @@ def rough(configuration):
 
 def search(name, space=REGULAR, error=rough, workers=1, budget=14, **task):
     task = {"folds": 3 if name in HALVING else 1} | task
-    searcher = find_searcher(name)(Task(space, budget, **task))
-    return list(run_search(searcher, lambda configuration, folds: (error(configuration), None), workers))
+    with new_searcher(find_searcher(name), Task(space, budget, **task)) as searcher:
+        return list(run_search(searcher, lambda configuration, folds: (error(configuration), None), workers))
 
 
 @every_searcher

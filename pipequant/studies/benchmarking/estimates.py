@@ -6,7 +6,7 @@ import polars as pl
 
 from pipequant.analysis.contribution import COMPONENT, figures_of
 from pipequant.space import Space
-from pipequant.studies.benchmarking.states import POSITIONS, RUN
+from pipequant.studies.benchmarking.states import POSITIONS, RUN, latest_by_then
 from pipequant.table.table import Table
 
 SPLIT = ("e_direct", "e_propagation", "gamma")
@@ -30,15 +30,16 @@ def estimates(table: Table, runs: Table, trials: pl.DataFrame, states: pl.DataFr
 
     truth = figures(table.errors()).drop("replicate").rename({name: f"grid_{name}" for name in names})
     records = _records(trials, runs.space, path)
-    states = states.select("replicate", *RUN, "axis", "at")
+    states = _alike(states.select("replicate", *RUN, "axis", "at"), records)
+    distinct = states.filter(pl.col("replicate") == pl.col("like"))
     seen = pl.concat(
-        figures(_known_by_then(records, part, runs.space)) for part in states.iter_slices(_STATES_AT_ONCE)
-    )
+        figures(_known_by_then(records, part, runs.space)) for part in distinct.iter_slices(_STATES_AT_ONCE)
+    ).rename({"replicate": "like"})
     rows = states.join(truth, on="dataset", maintain_order="left_right")
     return (
-        rows.join(seen, on=["replicate", *keys], how="left", nulls_equal=True, maintain_order="left")
+        rows.join(seen, on=["like", *keys], how="left", nulls_equal=True, maintain_order="left")
         .with_columns(pl.col("ec").fill_null(0), pl.col("coverage").fill_null(0) / pl.col("grid_coverage"))
-        .drop("grid_coverage")
+        .drop("grid_coverage", "like")
     )
 
 
@@ -50,6 +51,14 @@ def _records(trials: pl.DataFrame, space: Space, path: str | None) -> pl.DataFra
     return scored.filter(
         pl.any_horizontal((pl.col("loss") < lowest).over(*RUN, "pool", *columns) for columns in choices)
     )
+
+
+def _alike(states: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
+    """Each state with `like`: the first on its axis that has the same records behind it, and so the same figures."""
+    numbered = records.select(*RUN, "spent", "clock")
+    counted = latest_by_then(states, numbered.with_row_index("latest"))
+    like = pl.col("replicate").min().over(*RUN, "axis", "latest")
+    return counted.select(*states.columns, like=like)
 
 
 def _known_by_then(records: pl.DataFrame, states: pl.DataFrame, space: Space) -> pl.DataFrame:

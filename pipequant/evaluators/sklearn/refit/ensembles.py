@@ -15,7 +15,7 @@ class _Ensemble(BaseEstimator):
 
     def fit(self, X: Any, y: Any, **arguments: Any) -> Self:
         """Fit the same members on other data."""
-        self.estimators_ = [clone(each).fit(X, y, **arguments) for each in self.estimators]
+        self.estimators_ = [clone(member).fit(X, y, **arguments) for member in self.estimators]
         return self
 
     @property
@@ -34,8 +34,8 @@ class EnsembleRegressor(RegressorMixin, _Ensemble):
     """Averages its members' predictions."""
 
     def predict(self, X: Any) -> np.ndarray:
-        values = [np.asarray(each.predict(X)) for each in self.estimators_]
-        return self._mean([each.reshape(values[0].shape) for each in values])
+        values = [np.asarray(member.predict(X)) for member in self.estimators_]
+        return self._mean([own.reshape(values[0].shape) for own in values])
 
 
 class EnsembleClassifier(ClassifierMixin, _Ensemble):
@@ -46,10 +46,10 @@ class EnsembleClassifier(ClassifierMixin, _Ensemble):
         return super().fit(X, y, **arguments)
 
     def predict_proba(self, X: Any) -> Any:
-        given = [each.predict_proba(X) for each in self.estimators_]
+        given = [member.predict_proba(X) for member in self.estimators_]
         if not isinstance(self.classes_, list):
             # A sampler may have removed a class.
-            places = [np.asarray(each.classes_)[:, None] == self.classes_ for each in self.estimators_]
+            places = [np.asarray(member.classes_)[:, None] == self.classes_ for member in self.estimators_]
             return self._mean(list(map(np.matmul, given, places)))
         return [
             self._mean(
@@ -68,7 +68,7 @@ class EnsembleClassifier(ClassifierMixin, _Ensemble):
         if not isinstance(values, list):
             return self.classes_[values.argmax(axis=1)]
         return np.column_stack(
-            [own[each.argmax(axis=1)] for own, each in zip(self.classes_, values, strict=True)]
+            [classes[own.argmax(axis=1)] for classes, own in zip(self.classes_, values, strict=True)]
         )
 
 
@@ -84,5 +84,5 @@ def combined(members: Sequence[Any], weights: Sequence[float], y: Any) -> Any:
 
 
 def _classes(y: Any) -> Any:
-    columns = [np.unique(each) for each in np.asarray(y).reshape(len(y), -1).T]
+    columns = [np.unique(column) for column in np.asarray(y).reshape(len(y), -1).T]
     return columns[0] if len(columns) == 1 else columns

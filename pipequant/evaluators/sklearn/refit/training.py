@@ -55,10 +55,6 @@ class Training:
             table = open_table(table, dataset=name)
         facts = table.metadata.facts(table.datasets[0])
         arguments = FitArguments(dataset.weights, options.get("fit_params"))
-        if facts.kind not in (None, dataset.kind) and "images" in (facts.kind, dataset.kind):
-            raise PipequantError(
-                f"The table was filled from data of the kind {facts.kind!r}, not {dataset.kind!r}. Pass that data."
-            )
         if lacking := min(set(facts.fit_arguments) - arguments.named.keys(), default=None):
             how = "sample_weight=" if lacking == WEIGHT else f"fit_params={{{lacking!r}: ...}}"
             raise PipequantError(
