@@ -14,6 +14,7 @@ from pipequant.table.table import Table
 
 _SENTENCES = 4
 _LEAST_CHANGE = 0.001  # of the score
+_WIDE_TIE = 0.1  # of the score
 _UNKNOWN_NOISE = "Without folds or repeats the noise is unknown, so any of this may be chance."
 # A difference in the last digits is none.
 _LEAD = pl.coalesce("typical_gap", "gap").round(12)
@@ -24,7 +25,7 @@ def take_sentences(table: Table, figures: pl.DataFrame) -> list[str]:
     rows = figures.drop_nulls("gap").filter(pl.len().over("dataset", *COMPONENT) > 1)
     notes = []
     if rows["dataset"].n_unique() > 1:
-        sentences = list(map(_by_wins, tallies(rows).partition_by(COMPONENT)))
+        sentences = [_by_wins(table, counts) for counts in tallies(rows).partition_by(COMPONENT)]
         if len(table.steps) > 1:
             notes = ["These count who is best on average over the other settings."]
     else:
@@ -53,16 +54,20 @@ def _by_stake(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
 def _take(rows: list[dict[str, Any]]) -> str:
     """`rows` are one component's, by their gap. Where that leaves a tie, the typical gap decides."""
     tied = [row for row in rows if not row["has_gap"]]
+    beaten = [row for row in rows if row["has_gap"]]
     risky = [row for row in tied if row["has_typical_gap"]]
     name, first = component_name(rows[0]), tied[0]["choice"]
     if len(tied) > 1:
         text = f"For {name}, {listed([str(row['choice']) for row in tied], 3)} tie"
         text += " with all else tuned" if risky else ""
+        # An erratic choice can tie from far behind, even from behind one that loses.
+        if tied[-1]["gap"] > min([_WIDE_TIE * abs(tied[0]["best"]), *(row["gap"] for row in beaten)]):
+            text += f", though {tied[-1]['choice']} is {tied[-1]['gap']:.3g} behind"
     elif rows[-1].get("gap_low") is None:
         text = f"For {name}, {first} is best"
     else:
         text = f"For {name}, take {first}"
-    if beaten := [row for row in rows if row["has_gap"]]:
+    if beaten:
         text += f"{':' if len(tied) == 1 else ';'} {_losses(beaten, 'gap')}"
     if risky:
         leader = min(rows, key=lambda row: row["typical_gap"])["choice"]
@@ -81,9 +86,10 @@ def _losses(rows: list[dict[str, Any]], figure: str) -> str:
 
 
 def tallies(figures: pl.DataFrame) -> pl.DataFrame:
-    """Per choice, over the datasets: its `wins`, shared ones too, and its `mean_rank`, by the typical gap."""
+    """Per choice, where it has a rival: its `wins`, shared ones too, and its `mean_rank`, by the typical gap."""
     parts = [name for name in ("slice", "given", *COMPONENT) if name in figures.columns]
-    rows = figures.drop_nulls("gap").with_columns(
+    contested = figures.drop_nulls("gap").filter(pl.len().over("dataset", *parts) > 1)
+    rows = contested.with_columns(
         rank=_LEAD.rank().over("dataset", *parts), datasets=pl.col("dataset").n_unique().over(parts)
     )
     counted = rows.group_by(*parts, "choice", "datasets", maintain_order=True).agg(
@@ -93,13 +99,14 @@ def tallies(figures: pl.DataFrame) -> pl.DataFrame:
     return counted.with_row_index().sort(first_row, "mean_rank", "choice").drop("index")
 
 
-def _by_wins(counts: pl.DataFrame) -> str:
+def _by_wins(table: Table, counts: pl.DataFrame) -> str:
     name, total = component_name(counts.row(0, named=True)), counts["datasets"][0]
+    datasets = f"{total:,} datasets" + (" that compare them" if total < len(table.datasets) else "")
     if always := counts.filter(wins=total)["choice"].to_list():
-        return f"For {name}, take {' or '.join(map(str, always[:3]))}: it is best on all {total:,} datasets."
+        return f"For {name}, take {' or '.join(map(str, always[:3]))}: it is best on all {datasets}."
     first, second = counts.head(2).to_dicts()
     return (
-        f"For {name}, no choice wins throughout: {first['choice']} is best on {first['wins']:,} of {total:,} datasets "
+        f"For {name}, no choice wins throughout: {first['choice']} is best on {first['wins']:,} of {datasets} "
         f"(mean rank {first['mean_rank']:.1f}), {second['choice']} on {second['wins']:,} ({second['mean_rank']:.1f})."
     )
 

@@ -38,8 +38,37 @@ def register(commands: Commands) -> None:
     for name, (summary, own) in _FIGURES.items():
         parser = table_command(commands, name, summary, partial(_figures, name, own))
         add_options(parser, "level", "path", "by", "no_uncertainty", "details", *own)
-    _add_compare(commands)
-    _add_importance(commands)
+
+    summary = "rank configurations, or compare two of them or two tables"
+    parser = table_command(commands, "compare", summary, _compare)
+    add = parser.add_argument
+    # With nargs="?", argparse would refuse an option between TABLE and A.
+    add(
+        "a", metavar="[A]", help="an algorithm, a path, NAME=VALUE, or a configuration or its id"
+    ).required = False
+    add("b", metavar="[B]", help="what to compare A with").required = False
+    add("--with", dest="other", metavar="OTHER_TABLE", help="show what changed from TABLE to this table")
+    add("--cost", metavar="COLUMN", help="the column to weigh against the score (default: cost, or seconds)")
+    add(
+        "--examples",
+        action="store_true",
+        help="list the examples on which A and B differ; without A and B, list likely wrong labels",
+    )
+    add("--ensemble", action="store_true", help="select an ensemble, and show its gain over the best")
+    add_options(parser, "threshold", "by")
+
+    summary = "divide the gain from tuning among the components (Shapley values, fANOVA, ablation)"
+    parser = table_command(commands, "importance", summary, _importance)
+    add, measures = parser.add_argument, ("variance", "joint_ec", "shapley", "ablation")
+    add("--measure", action="append", choices=measures, help="only this measure (repeatable)")
+    text = "show what it costs to leave these steps or hyperparameters untuned together (repeatable)"
+    add("--joint", action="append", metavar="COMPONENT", help=text)
+    text = (
+        "where the ablation starts, as in learner=svm or svm.C=1 (repeatable; default: the naive algorithms)"
+    )
+    add("--baseline", action="append", type=assignment, default=[], metavar="NAME=VALUE", help=text)
+    add_options(parser, path="compare this path's hyperparameters (default: the steps)")
+
     table_command(commands, "info", "describe a table: its steps and values, failed rows, and origin", _info)
     parser = table_command(
         commands, "sql", "run a DuckDB query, in which the table is called `results`", _sql
@@ -67,26 +96,6 @@ def _figures(name: str, own: list[str], args: argparse.Namespace) -> None:
         emit(getattr(pq, name)(opened(args), **asked), args.format)
 
 
-def _add_compare(commands: Commands) -> None:
-    summary = "rank configurations, or compare two of them or two tables"
-    parser = table_command(commands, "compare", summary, _compare)
-    add = parser.add_argument
-    # With nargs="?", argparse would refuse an option between TABLE and A.
-    add(
-        "a", metavar="[A]", help="an algorithm, a path, NAME=VALUE, or a configuration or its id"
-    ).required = False
-    add("b", metavar="[B]", help="what to compare A with").required = False
-    add("--with", dest="other", metavar="OTHER_TABLE", help="show what changed from TABLE to this table")
-    add("--cost", metavar="COLUMN", help="the column to weigh against the score (default: cost, or seconds)")
-    add(
-        "--examples",
-        action="store_true",
-        help="list the examples on which A and B differ; without A and B, list likely wrong labels",
-    )
-    add("--ensemble", action="store_true", help="select an ensemble, and show its gain over the best")
-    add_options(parser, "threshold", "by")
-
-
 def _compare(args: argparse.Namespace) -> None:
     from pipequant.analysis.predictions.changes import open_other
     from pipequant.analysis.predictions.threshold import Threshold
@@ -111,20 +120,6 @@ def _compare(args: argparse.Namespace) -> None:
         return text.slices(table, found, args.by) if args.by else text.leaderboard(table, found, args.cost)
 
     emit(found, args.format, worded)
-
-
-def _add_importance(commands: Commands) -> None:
-    summary = "divide the gain from tuning among the components (Shapley values, fANOVA, ablation)"
-    parser = table_command(commands, "importance", summary, _importance)
-    add, measures = parser.add_argument, ("variance", "joint_ec", "shapley", "ablation")
-    add("--measure", action="append", choices=measures, help="only this measure (repeatable)")
-    text = "show what it costs to leave these steps or hyperparameters untuned together (repeatable)"
-    add("--joint", action="append", metavar="COMPONENT", help=text)
-    text = (
-        "where the ablation starts, as in learner=svm or svm.C=1 (repeatable; default: the naive algorithms)"
-    )
-    add("--baseline", action="append", type=assignment, default=[], metavar="NAME=VALUE", help=text)
-    add_options(parser, path="compare this path's hyperparameters (default: the steps)")
 
 
 def _importance(args: argparse.Namespace) -> None:

@@ -140,7 +140,7 @@ def _changes_in(rows: pl.DataFrame) -> str:
         f"{spanned(best['difference'], best['low'], best['high'])}.\n"
         f"  before  {best['score']:.4g}  {best['description']}\n"
         f"  after   {best['other_score']:.4g}  {best['other_description']}\n"
-        f"{added:,} configurations were added and {removed:,} removed. Of the {len(shared):,} in both, {same:,} "
+        f"Configurations: {added:,} added, {removed:,} removed. Of the {len(shared):,} in both, {same:,} "
         f"score the same, {better:,} clearly better and {worse:,} clearly worse.\n"
         f"{titled('The largest changes:', shown, 4)}"
     ).rstrip()
@@ -168,9 +168,7 @@ def ensemble(members: pl.DataFrame) -> str:
 def suspects(rows: pl.DataFrame) -> str:
     title = "The examples on which the good configurations score worst:"
     if "suspicion" in rows.columns:
-        title = (
-            f"Nearly every good configuration gets {len(rows):,} examples clearly wrong. Check their labels."
-        )
+        title = f"Nearly every good configuration gets these {len(rows):,} clearly wrong. Check their labels."
     listed = titled(title, _without_ids(rows), most=3 * _SHOWN)
     return listed or "There is no example that nearly every good configuration gets clearly wrong."
 

@@ -77,7 +77,7 @@ def _contributions(
     if by:
         lead = wrapped(*wording.failed_sentences(figures), *slice_sentences(scaled, by))
     elif "ec" in columns and not table.metadata.is_runs:
-        lead = _opening(summary(table, figures, asked["path"]))
+        lead = opening(summary(table, figures, asked["path"]))
         if "step" in figures["level"] and table.naive:
             columns.append("ec_all")
             legend.append("ec leaves out the naive algorithms, as the paper does; ec_all counts them too.")
@@ -88,7 +88,7 @@ def _contributions(
     return lead, lists, [*wording.scope_sentences(figures), *legend]
 
 
-def _opening(found: Summary) -> str:
+def opening(found: Summary) -> str:
     paragraphs = (
         wrapped(*(said if said is found.take else [" ".join(said)]), label=f"{label}:".ljust(_LABEL_WIDTH))
         for label, said in found.paragraphs.items()

@@ -7,7 +7,6 @@ from typing import Any
 from pipequant.cli.options import Commands, add_options, command
 from pipequant.errors import PipequantError
 
-_FOLDS = 5
 _KEYWORDS = """target groups drop keep missing sample_weight name cv test_size test scoring repeats jobs scheduler
     timeout predictions version retry prune force per_example concurrency retries max_cost"""
 _ANY_SCORED = "FROM results WHERE failure IS NULL LIMIT 1"
@@ -65,7 +64,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--missing", action="append", metavar="WORD", help="read this word as a missing value (repeatable)")
     add("--sample-weight", metavar="COLUMN", help="the column with each row's weight in fits and scores")
     add("--name", action="append", help="the dataset's name in the table (once per dataset)")
-    add("--cv", type=int, metavar="N", help=f"the number of folds (default: {_FOLDS})")
+    add("--cv", type=int, metavar="N", help="the number of folds (default: 5)")
     add(
         "--test-size",
         type=float,
@@ -129,8 +128,6 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 def run_options(args: argparse.Namespace) -> dict[str, Any]:
     """Keywords of `RunOptions`. Those that were not given are None."""
     options = {name: getattr(args, name) for name in _KEYWORDS.split()}
-    if args.target and len(args.target) == 1:
-        options["target"] = args.target[0]
     return options | {"time_order": args.time_order or None, "near_copies": args.near_copies}
 
 

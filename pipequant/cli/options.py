@@ -110,10 +110,9 @@ def keywords(args: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 def table_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords that every API function which reads a table takes (`TableOptions`)."""
-    options = keywords(args, "metric", "maximize", "dataset", "at") | {"naive": dict(args.naive) or None}
-    if args.fold_kind:
-        options["fold_kind"] = args.fold_kind
-    return options
+    return keywords(args, "metric", "maximize", "dataset", "at", "fold_kind") | {
+        "naive": dict(args.naive) or None
+    }
 
 
 def opened(args: argparse.Namespace) -> pq.Table:

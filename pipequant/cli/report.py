@@ -7,7 +7,7 @@ import shlex
 
 import pipequant as pq
 from pipequant.cli.options import Commands, add_options, add_table, command, keywords, table_options
-from pipequant.cli.output import emit, page, titled, with_interval
+from pipequant.cli.output import emit, page, titled, with_interval, wrapped
 
 
 def register(commands: Commands) -> None:
@@ -53,24 +53,22 @@ def _report(args: argparse.Namespace) -> None:
 
 
 def _demo(args: argparse.Namespace) -> None:
-    from pipequant.analysis import winners, wording
+    from pipequant.analysis import wording
+    from pipequant.analysis.summary import summary
+    from pipequant.cli.figures_text import opening
 
     made = pq.demo(args.out, jobs=args.jobs, force=args.force)
     table, images = (shlex.quote(str(path)) for path in (made.table.stored.name, made.images))
-    paragraphs = [
-        [*winners.best_sentences(made.table), *wording.ranking_sentences(pq.ec(made.table, level="step"))],
-        wording.propagation_sentences(pq.propagation(made.table, level="step")),
-        [
-            "The same from searches that see only part of the grid:",
-            *wording.ranking_sentences(pq.ec(made.runs)),
-        ],
-        [
-            f"Open {made.report} in a browser. Then try:",
-            f"  pipequant ec {table}",
-            f"  pipequant diagnose {table} {images}",
-        ],
-    ]
-    print(page(*map("\n".join, paragraphs)))
+    searched = wording.ranking_sentences(pq.ec(made.runs))
+    print(
+        page(
+            opening(summary(made.table)),
+            wrapped(*wording.propagation_sentences(pq.propagation(made.table, level="step"))),
+            wrapped("What matters, from searches that see only part of the grid:", *searched),
+            f"Open {made.report} in a browser. Then try:\n"
+            f"  pipequant ec {table}\n  pipequant diagnose {table} {images}",
+        )
+    )
 
 
 def _study(args: argparse.Namespace) -> None:

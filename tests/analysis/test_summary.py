@@ -65,6 +65,13 @@ def test_a_tie_that_holds_only_with_all_else_tuned_says_so():
     assert found.take[1].startswith("For reduce, a and b tie with all else tuned. On average")
 
 
+def test_a_choice_that_ties_by_being_erratic_is_said_to_be_far_behind():
+    rows = grid({"a/x": 0.5, "b/x": 0.5}).with_columns(
+        loss=pl.when(reduce="b", fold=0).then(5.5).otherwise("loss").round(1)
+    )
+    assert opening(rows).take == ["For reduce, a and b tie, though b is 1 behind."]
+
+
 def test_a_win_too_small_to_use_is_a_tie():
     found = opening(grid({"pca/svm": 0.50006, "none/svm": 0.5}, noise=1e-9), naive={"reduce": "none"})
     assert (found.first, found.take) == ([], ["For reduce, none and pca tie."])
@@ -96,6 +103,13 @@ def test_over_datasets_wins_are_counted_whatever_one_datasets_scale(scale):
         "For learner, take 0: it is best on all 5 datasets.",
     ]
     assert found.matters == ["The largest effect is that of reduce on 4 of 5 datasets and learner on 1."]
+
+
+def test_a_dataset_with_one_choice_gives_it_no_win(cli, tmp_path):
+    rows = datasets(lambda at: {"a/x": 1, "b/x": 2} if at else {"b/x": 2}, 3)
+    assert opening(rows).take[0] == "For reduce, take a: it is best on all 2 datasets that compare them."
+    rows.write_parquet(tmp_path / "t.parquet")
+    assert re.search(r"\n b +0 +2\n", cli("choices", tmp_path / "t.parquet").out)
 
 
 def test_unlike_scales_are_not_averaged_as_they_are(cli, tmp_path):

@@ -284,6 +284,8 @@ def test_scores_per_example_need_no_predictions(tmp_path, cli):
     [
         ((), "own interval is model(name=quick)"),
         (("--by", "site"), "The best overall is model(name=slow)"),
+        (("name=local", "name=slow", "--by", "site"), "hold for all slices together"),
+        (("--examples",), "every good configuration"),
         (("--ensemble",), "on examples that picked neither"),
         (("name=slow",), "Name two configurations"),
         (("--ensemble", "--by", "site"), "Ask one at a time"),
@@ -292,6 +294,11 @@ def test_scores_per_example_need_no_predictions(tmp_path, cli):
 def test_the_command_words_its_answer(table, cli, words, said):
     done = cli("compare", *table.files, *words)
     assert said in done.out + done.err
+
+
+def test_two_tables_with_predictions_are_paired_over_their_examples(table, cli):
+    assert compare(table, other=table).select("basis", "change").unique().rows() == [("examples", "none")]
+    assert "the best score is the same" in cli("compare", *table.files, "--with", *table.files).out
 
 
 def test_two_choices_are_not_averaged_over_unlike_scales():

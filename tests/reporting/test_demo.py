@@ -12,10 +12,10 @@ def test_the_demo_ends_with_a_report_and_runs_twice(cli, tmp_path, monkeypatch):
     assert finished.status == 0, finished.err
     for words in (
         "The best is pixels",
-        "contribution: extraction",
+        "What to take: For",
         "propagated",
-        "(random)",
-        "(smac)",
+        "By random:",
+        "By smac:",
     ):
         assert words in finished.out
     assert pq.info(folder / "digits.parquet").datasets["completeness"].to_list() == [1]

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-LEVEL = 0.95
-
 
 def t_quantile(freedom: float, comparisons: int = 1) -> float:
-    """For a two-sided interval, at Bonferroni's level for so many comparisons. NaN without a degree of freedom."""
+    """For a two-sided 95% interval, at Bonferroni's level for so many comparisons. NaN without a degree of freedom."""
     from scipy.special import stdtrit
 
-    return float(stdtrit(freedom if freedom > 0 else np.nan, 1 - (1 - LEVEL) / 2 / comparisons))
+    return float(stdtrit(freedom if freedom > 0 else np.nan, 1 - 0.025 / comparisons))
 
 
 def margins(differences: np.ndarray) -> float:

@@ -9,7 +9,7 @@ import polars as pl
 from pipequant.analysis import wording
 from pipequant.analysis.choices import choices as choices_of
 from pipequant.reporting import drawings
-from pipequant.reporting.blocks import PATH, VIEW, Block, Figure, Section, Text
+from pipequant.reporting.blocks import PATH, VIEW, Block, Figure, Section
 from pipequant.reporting.subject import MOST_CHOICES, Subject
 
 _MEASURES = {"gap": "with all else tuned", "typical_gap": "typically"}
@@ -35,8 +35,6 @@ def choices(subject: Subject) -> Section:
                 "level = 'step'",
             )
         )
-        if max(steps.group_by("dataset", "step").len()["len"]) > MOST_CHOICES:
-            blocks.append(Text([f"The figures show the best {MOST_CHOICES} choices of each {step}."]))
     varied = [step for step in subject.table.steps if step in steps["step"]]
     if len(varied) > 1:
         blocks.append(_pairs(subject, varied))
@@ -66,7 +64,8 @@ def _gaps(subject: Subject, rows: pl.DataFrame, name: str, title: str, query: st
     frame = pl.concat(parts)
     reading = (
         f"A mark shows how far a choice lies behind the winner, in {metric}: with all else tuned, and typically, "
-        f"over all the other settings. The number on the right is its best {metric}."
+        f"over all the other settings. The number on the right is its best {metric}. Of many choices, the best "
+        f"{MOST_CHOICES} are shown."
     )
     if frame["low"].count():
         reading += " Lines are paired 95% intervals; where one reaches 0, the gap may be chance."
@@ -99,9 +98,7 @@ def _values(subject: Subject) -> Figure:
 
 
 def _ranks(subject: Subject) -> Figure:
-    ranks = subject.tallies.filter(
-        pl.len().over("step") > 1, pl.int_range(pl.len()).over("step") < MOST_CHOICES
-    )
+    ranks = subject.tallies.filter(pl.int_range(pl.len()).over("step") < MOST_CHOICES)
     return Figure(
         "choice_ranks",
         "The choices over all datasets",
