@@ -34,9 +34,13 @@ class Summary:
     @property
     def paragraphs(self) -> dict[str, list[str]]:
         """All but `first`, by their labels."""
-        labels = ("How good", "What to take", "What matters", "What next")
-        labelled = zip(labels, (self.best, self.take, self.matters, self.next), strict=True)
-        return {label: sentences for label, sentences in labelled if sentences}
+        labelled = {
+            "How good": self.best,
+            "What to take": self.take,
+            "What matters": self.matters,
+            "What next": self.next,
+        }
+        return {label: sentences for label, sentences in labelled.items() if sentences}
 
 
 def with_scores(table: Table) -> tuple[Table, list[str]]:

@@ -93,11 +93,11 @@ def pair(table: Table, found: pl.DataFrame, a: str, b: str) -> str:
     return page(*blocks, "\n".join(lines))
 
 
-def examples(rows: pl.DataFrame, most: int = _SHOWN) -> str:
+def examples(rows: pl.DataFrame) -> str:
     wins, losses = rows.filter(winner="a"), rows.filter(winner="b").reverse()
     text = f"Of {len(rows):,} examples, A has the better {rows['metric'][0]} on {len(wins):,} and B on {len(losses):,}."
     lists = (
-        _examples(f"Where {side} gains most:", own.head(most)) for side, own in (("A", wins), ("B", losses))
+        _examples(f"Where {side} gains most:", own.head(_SHOWN)) for side, own in (("A", wins), ("B", losses))
     )
     return "\n".join(filter(None, [text, *lists]))
 

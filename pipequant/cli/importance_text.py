@@ -50,8 +50,6 @@ def importance_text(table: Table, rows: pl.DataFrame) -> str:
             "Complete the grid, or keep a complete part with --where."
             for row in incomplete.drop_nulls("reason").head(1).to_dicts()
         ]
-    if not rows["path"][0] and table.configuration_columns != table.steps:
-        footer.append("Add --path to compare the hyperparameters of one path.")
     footer += [line.format(metric=table.metric) for name, line in _LEGEND.items() if sets[name].count()]
     return page(*blocks, wrapped(*footer))
 

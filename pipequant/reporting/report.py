@@ -113,7 +113,7 @@ def _picks(subject: Subject) -> dict[str, object]:
         ],
         "detailed": {
             "scope": subject.scope(None, len(subject.detailed)),
-            **_openings(subject, subject.narrowing.get("dataset")),
+            **_openings(subject, list(subject.detailed)),
         },
         "paths": [{"name": path, **path_literals(path)} for path in subject.offered_paths],
         "pathMark": PATH,
@@ -122,7 +122,7 @@ def _picks(subject: Subject) -> dict[str, object]:
     }
 
 
-def _openings(subject: Subject, dataset: object) -> dict[str, str]:
+def _openings(subject: Subject, dataset: str | list[str] | None) -> dict[str, str]:
     """The lines that open the table again ahead of a query, in Python and in SQL."""
     options: dict[str, Any] = {**subject.table.options}
     options |= {"metric": subject.table.metric} if "metric" in options else {}

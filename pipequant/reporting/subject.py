@@ -160,11 +160,6 @@ class Subject:
         picked = [names[index * len(names) // count] for index in range(count)]
         return {name: open_table(self.table, dataset=name if self.several else None) for name in picked}
 
-    @property
-    def narrowing(self) -> TableOptions:
-        """What opens the `detailed` datasets together."""
-        return {"dataset": list(self.detailed)} if list(self.detailed) != self.table.datasets else {}
-
     @cached_property
     def ec(self) -> pl.DataFrame:
         """Of all components, and so without intervals."""

@@ -12,8 +12,14 @@ from pipequant.opening import Source, open_table
 from pipequant.table.predictions.scoring import labelled, required
 from pipequant.table.reading import TableOptions
 
-_SCHEMA = {"dataset": str, "class": str, "threshold": float, "false_positive_rate": float}
-_SCHEMA |= {"true_positive_rate": float, "roc_auc": float}
+_SCHEMA = {
+    "dataset": str,
+    "class": str,
+    "threshold": float,
+    "false_positive_rate": float,
+    "true_positive_rate": float,
+    "roc_auc": float,
+}
 _POINTS = 200
 
 

@@ -103,8 +103,6 @@ def propagation(subject: Subject) -> Section:
         analysis.propagation(table, level=None if subject.paths else "step", uncertainty=False)
     )
     blocks: list[Block] = [_split(subject, level, rows) for level, rows in subject.by_level(figures).items()]
-    if reasons := figures["reason"].drop_nulls().value_counts(sort=True).head(3)["reason"].to_list():
-        blocks.append(needs(*(f"Some components have no figure, as {reason}." for reason in reasons)))
     return Section("propagation", title, blocks, _notes(subject, figures, wording.propagation_sentences))
 
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from pipequant.analysis.predictions.leaderboard import cost_column, leaderboard_sentences, twins_folded
-from pipequant.analysis.predictions.leaderboard import leaderboard as ranked
+from pipequant.analysis.predictions import leaderboard as ranking
 from pipequant.reporting.blocks import Block, Listing, Section
 from pipequant.reporting.page import filled
 from pipequant.reporting.subject import Subject
@@ -21,8 +20,8 @@ def leaderboard(subject: Subject) -> Section:
 
 
 def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
-    board = ranked(table)
-    rows = twins_folded(board).head(_MOST_ROWS)
+    board = ranking.leaderboard(table)
+    rows = ranking.twins_folded(board).head(_MOST_ROWS)
     remark = pl.when(pl.col("gap") == 0).then(pl.lit("best")).when("tied").then(pl.lit("tie"))
     rows = rows.select(
         "rank",
@@ -31,12 +30,12 @@ def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
         behind_by="gap",
         at_least="gap_low",
         at_most="gap_high",
-        **{f"mean {cost_column(table)}": "cost"},
+        **{f"mean {ranking.cost_column(table)}": "cost"},
         remark=pl.concat_str(
             remark, pl.when("cheapest").then(pl.lit("cheapest")), separator=", ", ignore_nulls=True
         ),
     )
-    reading = [*leaderboard_sentences(table, board), f"The score is {table.metric}."]
+    reading = [*ranking.leaderboard_sentences(table, board), f"The score is {table.metric}."]
     if rows["at_least"].count():
         reading.append("The bounds are a paired 95% interval.")
     if len(rows) == _MOST_ROWS:

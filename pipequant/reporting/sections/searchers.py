@@ -25,7 +25,7 @@ _INTRODUCTION = (
 def searchers(subject: Subject) -> Section:
     if obstacle := _obstacle(subject):
         return Section("searchers", _TITLE, [needs(obstacle)])
-    table = open_table(subject.table, **subject.narrowing)
+    table = open_table(subject.table, dataset=list(subject.detailed) if subject.several else None)
     paths: list[str | None] = [None] if _has_paths(subject) else []
     if subject.paths:  # the largest path, as a search saves nothing on a small one
         paths.append(
