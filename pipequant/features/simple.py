@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
+from pipequant.errors import PipequantError
 from pipequant.features.feature_cache import Extractor
 from pipequant.hashing import code_digest
 
@@ -62,6 +63,10 @@ class OwnFunction:
     func: Callable[..., Any]
     kw_args: dict[str, Any] | None = None
     version: str | int | None = None
+
+    def check(self) -> None:
+        if not callable(self.func):
+            raise PipequantError(f"{type(self).__name__} takes a function of one image, not {self.func!r}.")
 
     def function(self) -> Callable[[np.ndarray], Any]:
         return partial(self.func, **self.kw_args or {})

@@ -1,5 +1,6 @@
 """MLflow's own stores, an `mlruns` folder or a database, read by MLflow from a copy."""
 
+import logging
 import os
 import shutil
 import tempfile
@@ -41,7 +42,9 @@ def from_store(url: str, options: ImportOptions) -> Log:
     with patch.dict(os.environ, _ENVIRONMENT):
         from mlflow import MlflowClient, MlflowException
 
-        wanted = options.get("study")
+        logger = logging.getLogger("mlflow")
+        level, wanted = logger.level, options.get("study")
+        logger.setLevel(logging.ERROR)
         try:
             if url.startswith("sqlite"):
                 from mlflow.db import upgrade
@@ -58,6 +61,8 @@ def from_store(url: str, options: ImportOptions) -> Log:
             raise PipequantError(
                 f"MLflow can't read it ({problem.message:.200}). Copy it again."
             ) from problem
+        finally:
+            logger.setLevel(level)
     log = trackers.from_frame(columns.text_frame(records), trackers.MLFLOW, options)
     log.format = f"an MLflow store (experiment {name!r})"
     if options.get("fidelity") is True and "step" in log.results:
