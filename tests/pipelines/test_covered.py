@@ -177,7 +177,7 @@ def is_served(steps, fold, scoring, monkeypatch):
         _, rows = evaluated(steps, fold, scoring, predictions=True)
     for row, wanted in zip(rows, expected, strict=True):
         assert scores_in(row) == pytest.approx(scores_in(wanted), abs=1e-6), steps
-        for ours, theirs in zip(row.get("predictions", ()), wanted.get("predictions", ()), strict=True):
+        for ours, theirs in zip(row["predictions"] or (), wanted["predictions"] or (), strict=True):
             for part, values in kept(theirs).items():
                 np.testing.assert_allclose(kept(ours)[part], values, rtol=0, atol=1e-6, err_msg=str(steps))
     return "tested" not in plain and all(row["failure"] is None for row in rows)
