@@ -52,7 +52,7 @@ def find_searcher(source: SearcherSource) -> Factory:
     """The factory behind `source`. Optuna's classes come wrapped as a searcher; a pruner alone gets TPE."""
     if isinstance(source, str):
         name = searcher_name(source)
-        if name.startswith("optuna:") and "+" in name:
+        if name.startswith("optuna:") and "Sampler+" in name:
             sampler, _, pruner = name.partition("+")
             return partial(PruningSearcher, sampler=_imported(sampler), pruner=_imported(f"optuna:{pruner}"))
         return find_searcher(_imported(name))
