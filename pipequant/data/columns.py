@@ -147,8 +147,8 @@ class Sheet:
         ready = [
             name for name in types if self.cells.columns.is_unique and self._is_read(str(name), types[name])
         ]
-        block = self.cells.loc[slice(None) if rows.all() else rows, [self.names[str(name)] for name in ready]]
-        frame = block.set_axis(ready, axis=1, copy=False)
+        frame = self.cells.loc[slice(None) if rows.all() else rows, [self.names[str(name)] for name in ready]]
+        frame.columns = pd.Index(ready, dtype=object)
         others = {
             name: self.values(str(name), types[name], rows).array for name in types if name not in frame
         }

@@ -25,7 +25,8 @@ def columns_to_leave_out(
     recipe, left_out = dataset.recipe, {}
     y = dataset.y.reshape(len(dataset), -1)[:, 0] if dataset.has_target else np.zeros(len(dataset))
     columns = source.sheet.cells if source.sheet and dataset.columns is None else dataset.columns
-    columns = pd.DataFrame(columns, pd.RangeIndex(len(y)), copy=False).rename(columns=str, copy=False)
+    columns = pd.DataFrame(columns, pd.RangeIndex(len(y)), copy=False)
+    columns.columns = columns.columns.map(str)
     if options.time_order:
         _check_time_order(columns, recipe)
     if settled := columns.columns.intersection(

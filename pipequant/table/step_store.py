@@ -92,7 +92,9 @@ class StepStore:
                 self.file.parent.mkdir(parents=True, exist_ok=True)
                 # Two processes that turn on the log at the same moment would not wait for each other.
                 with FileLock(self.file.with_suffix(".lock")):
-                    connection = sqlite3.connect(self.file, 60, isolation_level=None, check_same_thread=False)
+                    connection = sqlite3.connect(
+                        self.file, timeout=60, isolation_level=None, check_same_thread=False
+                    )
                     connection.executescript(_SET_UP)
                 self._connection = connection
             return self._connection.execute(statement, values).fetchall()

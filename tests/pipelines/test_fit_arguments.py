@@ -263,7 +263,11 @@ def test_a_grid_with_weights_and_a_scorer_that_returns_a_dict(tmp_path):
             "would ignore them",
         ),
         (GridSearchCV(SVC(), {"C": [1, 2]}, refit=lambda results: 0), {}, "refit is a function"),
-        (Pipeline(SCALED.steps, transform_input=["X_val"]), {}, "Leave transform_input out"),
+        (
+            Pipeline(SCALED.steps, transform_input=["X_val"]),
+            {"fit_params": {"X_val": X}},
+            "transform_input asks",
+        ),
         (DBSCAN(), {}, "lacks the method that the scoring calls"),
     ],
 )

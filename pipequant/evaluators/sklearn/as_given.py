@@ -23,7 +23,7 @@ from pipequant.errors import PipequantError
 from pipequant.evaluators.sklearn.arguments import WEIGHT, FitArguments, count, takes_weights
 from pipequant.evaluators.sklearn.definitions.checks import check_arguments, learners_of
 from pipequant.evaluators.sklearn.definitions.definition import is_chain
-from pipequant.evaluators.sklearn.definitions.param_grid import parts_of
+from pipequant.evaluators.sklearn.definitions.param_grid import check_untransformed, parts_of
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.evaluators.sklearn.evaluator import SklearnEvaluator
 from pipequant.evaluators.sklearn.learners import library_of
@@ -58,6 +58,7 @@ class AsGivenEvaluator(SklearnEvaluator):
         self._search, is_routed = search, get_config()["enable_metadata_routing"]
         if isinstance(search.estimator, Chain) and not is_chain(search.estimator):
             raise PipequantError("A subclass of Pipeline may fit its steps in a way of its own.")
+        check_untransformed(search, params)
         pipeline = load_pipeline(search)
         learners = learners_of(pipeline.steps)
         fit_params = {name: value for name, value in params.items() if is_routed or name != "groups"}

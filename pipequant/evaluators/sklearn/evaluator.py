@@ -17,7 +17,7 @@ from pipequant.data.splits import Splits, make_splits
 from pipequant.evaluators.serialization import digest, encode, excuse_changes, has_users_code
 from pipequant.evaluators.sklearn.arguments import FitArguments
 from pipequant.evaluators.sklearn.definitions.checks import check_arguments, learners_of
-from pipequant.evaluators.sklearn.definitions.param_grid import check_search
+from pipequant.evaluators.sklearn.definitions.param_grid import check_search, check_untransformed
 from pipequant.evaluators.sklearn.definitions.pipeline import Pipeline
 from pipequant.evaluators.sklearn.definitions.reading import load_pipeline
 from pipequant.evaluators.sklearn.extraction import EXTRACTIONS_HELD, Extraction, Extractions, Prepared
@@ -53,6 +53,7 @@ class SklearnEvaluator(Evaluator):
 
     def __init__(self, pipeline: Any, X: Any, y: Any, options: PipelineOptions) -> None:
         check_search(pipeline)
+        check_untransformed(pipeline, options.get("fit_params"))
         self._given, options = (X, y), with_defaults(options, pipeline)
         read = load_pipeline(pipeline, param_grid=options.get("param_grid"), naive=options.get("naive"))
         scores = Scores(read.task, options.get("scoring"), getattr(pipeline, "refit", None))

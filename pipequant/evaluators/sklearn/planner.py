@@ -98,7 +98,7 @@ class Planner:
         self._built = lru_cache(_WINDOW)(self._build)
         self._memo: dict[str, Any] = {}
         # A fitted model's size is unknown, so where scorers need it only the present branch is held.
-        self._kept = LRUCache(0 if scores.needs_models else CACHE_BYTES, bytes_held)
+        self._kept: LRUCache[Any, Any] = LRUCache(0 if scores.needs_models else CACHE_BYTES, bytes_held)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Planner, (self.pipeline, self.scores, self.seed, self._shortcuts, self._predictions)

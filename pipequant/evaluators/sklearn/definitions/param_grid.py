@@ -51,6 +51,14 @@ def check_search(search: Any) -> None:
         )
 
 
+def check_untransformed(source: Any, fit_params: Mapping[str, Any] | None) -> None:
+    """A `Pipeline` transforms the arguments of `fit` that its `transform_input` names, by default X_val since 1.10."""
+    estimator = source[0] if isinstance(source, tuple) and source else getattr(source, "estimator", source)
+    for key in fit_params or ():
+        if key.rpartition("__")[2] in (getattr(estimator, "transform_input", None) or ()):
+            raise PipequantError(f"A grid can't transform {key!r}, as the Pipeline's transform_input asks.")
+
+
 def from_param_grid(estimator: Any, param_grid: Any) -> Steps:
     """Every algorithm with all its values."""
     base, grids = _by_step(estimator, param_grid)
@@ -92,8 +100,6 @@ def _by_step(estimator: Any, param_grid: Any) -> tuple[dict[str, Any], Sequence[
         raise PipequantError("param_grid must be a dictionary of lists, or a list of such dictionaries.")
     if not isinstance(estimator, Pipeline):
         return {"learner": estimator}, [{f"learner__{key}": grid[key] for key in grid} for grid in grids]
-    if estimator.transform_input:
-        raise PipequantError("A grid does not transform arguments of `fit`. Leave transform_input out.")
     for key in (key for grid in grids for key in grid):
         if (step := key.partition("__")[0]) not in estimator.named_steps:
             raise unknown(f"step in param_grid's {key!r}:", step, estimator.named_steps)
