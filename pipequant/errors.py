@@ -1,9 +1,10 @@
-"""The exceptions for input that the user can mend, or must explain."""
+"""The exceptions for input that the user can mend, or must explain, and the checks that many options share."""
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from numbers import Integral
 
 _NAMES_SHOWN, _CANDIDATES_SHOWN = 20, 60
 _FLAGS = {"steps": "step", "hyperparameters": "hyperparameter"}
@@ -95,7 +96,7 @@ def option_words(keywords: Keywords) -> list[str]:
         if isinstance(given, bool):
             words.append("--minimize" if name == "maximize" and not given else flag)
             continue
-        for value in [given] if isinstance(given, str) else given:
+        for value in as_list(given):
             words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
     return words
 
@@ -109,3 +110,20 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> PipequantError:
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
     choices = f" Choose from: {', '.join(names[:_NAMES_SHOWN])}{more}." if names else ""
     return PipequantError(f"Unknown {kind} {name!r}.{hint}{choices}")
+
+
+def check_known(kind: str, valid: Collection[str], *names: object) -> None:
+    """Refuse the first of `names` that is not valid. None stands for an option that was not given."""
+    for name in names:
+        if name not in (None, *valid):
+            raise unknown(kind, name, valid)
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    """Refuse a setting that is not a whole number from `least` up."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise PipequantError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def as_list(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())

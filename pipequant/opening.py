@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, Unpack, cast
 
 import polars as pl
 
-from pipequant.errors import Question, unknown
+from pipequant.errors import Question, check_known
 from pipequant.importers.recognition import stored_rows
 from pipequant.notes import note
 from pipequant.table.predictions.scoring import Rescored, needs_scoring, rescored
@@ -27,8 +27,7 @@ def open_table(source: Source, **options: Unpack[TableOptions]) -> Table:
     With stored predictions, `metric` can also be any scikit-learn scorer or its name, or a function of your own.
     `naive` maps steps to their naive algorithms. `dataset` and `where` (an SQL condition) keep some rows only.
     """
-    for keyword in options.keys() - TableOptions.__annotations__.keys():
-        raise unknown("keyword", keyword, TableOptions.__annotations__)
+    check_known("keyword", TableOptions.__annotations__, *options)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if isinstance(source, Table):
         return _reopened(source, given) if given else source

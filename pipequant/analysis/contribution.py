@@ -11,7 +11,7 @@ from pipequant.analysis.curves import along_fidelity
 from pipequant.analysis.frames import COMPONENT as COMPONENT
 from pipequant.analysis.resampling.uncertainty import with_uncertainty
 from pipequant.analysis.slices import by_slice
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, check_known
 from pipequant.opening import Source, open_table
 from pipequant.table.database import spilling_early
 from pipequant.table.metadata import Imported
@@ -97,8 +97,7 @@ def figures_of(
 
 
 def check_level(level: str | None, path: str | None) -> None:
-    if level is not None and level not in LEVELS:
-        raise unknown("level", level, LEVELS)
+    check_known("level", LEVELS, level)
     if level == "step" and path:
         raise PipequantError(
             f"Steps are compared over all paths, so {path!r} has no step level. "

@@ -9,7 +9,7 @@ import polars as pl
 
 from pipequant.analysis.frames import Figures
 from pipequant.analysis.predictions.selection import algorithms_of, column_for, fixed_by, refuse_runs
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, as_list, check_known
 from pipequant.notes import note
 from pipequant.opening import Source, open_table
 from pipequant.space import describe
@@ -91,13 +91,12 @@ def importance(
     """
     opened = binned(open_table(table, **options))
     refuse_runs(opened)
-    asked = _listed(measure)
-    for name in set(asked).difference(MEASURES):
-        raise unknown("measure", name, MEASURES)
+    asked = as_list(measure)
+    check_known("measure", MEASURES, *asked)
     wanted = [name for name in MEASURES if name in asked or not asked]
     path = _only_path(opened) if path is None else path
     opened.space.searched(path)  # refuses an unknown or naive path
-    members = [column_for(opened, name, algorithms_of(opened, path)) for name in _listed(joint)]
+    members = [column_for(opened, name, algorithms_of(opened, path)) for name in as_list(joint)]
     parts = {}
     if shares := [name for name in wanted if name != "ablation"]:
         parts = _shares(opened, path, shares, members, insist="shapley" in asked)
@@ -137,8 +136,7 @@ def _shares(
     if places is None:
         raise _nothing(table, path)
     varied = table.query("SELECT DISTINCT component FROM component_choices('_cells') ORDER BY 1")["component"]
-    for name in set(joint).difference(varied):
-        raise unknown("component with several choices:", name, varied)
+    check_known("component with several choices:", varied.to_list(), *joint)
     if numbers > _MOST_NUMBERS:
         raise PipequantError(
             f"{places} components with this many choices are more than importance can combine, and more than a "
@@ -210,7 +208,3 @@ def _nothing(table: Table, path: str | None) -> PipequantError:
         if path
         else f"No step has several regular algorithms with an error. For the hyperparameters, add --path {example}."
     )
-
-
-def _listed(names: str | Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())

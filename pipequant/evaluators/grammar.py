@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from itertools import chain, count
 from typing import Any, TypeVar
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, check_known, unknown
 from pipequant.evaluators.imports import find
 from pipequant.evaluators.values import Searched, located
 from pipequant.notes import note
@@ -93,8 +93,7 @@ def with_naive(
         raise PipequantError("naive must map steps to algorithms, as in naive={'reduce': 'passthrough'}.")
     marked = {step: dict(algorithms) for step, algorithms in steps.items()}
     for step, wanted in (naive or {}).items():
-        if step not in marked:
-            raise unknown("step in naive:", step, marked)
+        check_known("step in naive:", marked, step)
         with located(f"The naive algorithm of step {step!r}"):
             chosen = _found_or_added(wanted, marked[step], define)
         for name, algorithm in marked[step].items():

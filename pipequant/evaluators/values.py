@@ -12,7 +12,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, check_known
 from pipequant.evaluators.imports import find
 from pipequant.evaluators.serialization import digest, label
 from pipequant.notes import note
@@ -109,9 +109,7 @@ def searched_values(
 
 
 def _range(name: str, table: Mapping[str, Any]) -> Searched:
-    for key in table:
-        if key not in _RANGE_KEYS:
-            raise unknown("key of a range:", key, _RANGE_KEYS)
+    check_known("key of a range:", _RANGE_KEYS, *table)
     low, high, log, count = (table.get(key) for key in _RANGE_KEYS)
     if not (_is_number(low) and _is_number(high) and low < high):
         raise PipequantError("A range needs two finite numbers, `low` below `high`.")

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from pipequant.data.images import Edit, canonical
 from pipequant.data.scanning import references
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, check_count, unknown
 
 
 class TakesImages(BaseEstimator):
@@ -91,8 +91,7 @@ def check_limit(what: str, value: Any, limit: type[int] | float | Collection[str
         if value not in list(limit):
             raise unknown(f"{what}:", value, limit)
     elif isinstance(limit, type):
-        if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-            raise PipequantError(f"The {what} must be a whole number, 1 or more, not {value!r}.")
+        check_count(f"The {what}", value)
     elif not isinstance(value, int | float | np.number) or not 0 <= value <= limit:
         raise PipequantError(f"The {what} must be from 0 to {limit}, not {value!r}.")
 

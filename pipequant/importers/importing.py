@@ -7,7 +7,7 @@ from typing import Any, Unpack, get_args
 import polars as pl
 
 from pipequant import __version__
-from pipequant.errors import PipequantError, Question, unknown
+from pipequant.errors import PipequantError, Question, check_known
 from pipequant.importers import assembly, selection, summary
 from pipequant.importers.log import ImportOptions, Log
 from pipequant.importers.repeats import TREATMENTS, treat_repeats
@@ -99,11 +99,9 @@ def _naming(path: Path | None, message: str) -> str:
 
 
 def _check(options: ImportOptions) -> None:
-    for name in options.keys() - ImportOptions.__annotations__.keys():
-        raise unknown("keyword", name, ImportOptions.__annotations__)
-    for name, valid in {"repeats": list(TREATMENTS), "fold_kind": list(get_args(FoldKind))}.items():
-        if options.get(name) not in (None, *valid):
-            raise unknown(name, options.get(name), valid)
+    check_known("keyword", ImportOptions.__annotations__, *options)
+    check_known("repeats", TREATMENTS, options.get("repeats"))
+    check_known("fold_kind", get_args(FoldKind), options.get("fold_kind"))
     if (bins := options.get("bins")) and not 2 <= bins <= _MOST_BINS:
         raise PipequantError(f"--bins takes 2 to {_MOST_BINS}, or 0 to keep every value, not {bins}.")
     if options.get("fidelity") and (options.get("budget") is not None or bins):

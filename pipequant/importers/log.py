@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 import polars as pl
 
+from pipequant.errors import as_list
 from pipequant.importers import columns
 from pipequant.table.metadata import FoldKind
 
@@ -36,10 +37,6 @@ class ImportOptions(TypedDict, total=False):
     unpickle: bool | None
 
 
-def listed(names: str | Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
-
-
 def budget_option(options: ImportOptions) -> tuple[str, str]:
     """The column and the value in `[COLUMN=]VALUE` or `COLUMN`, each empty if not given."""
     given = options.get("budget")
@@ -58,7 +55,7 @@ def given_roles(options: ImportOptions) -> list[tuple[str, str]]:
         "budget": fidelity if isinstance(fidelity, str) else budget_option(options)[0] or None,
         "ignored": options.get("ignore"),
     }
-    return [(name, role) for role, names in named.items() for name in listed(names)]
+    return [(name, role) for role, names in named.items() for name in as_list(names)]
 
 
 class Trial(NamedTuple):

@@ -5,9 +5,9 @@ from itertools import takewhile
 
 import polars as pl
 
-from pipequant.errors import Blank, PipequantError, Question
+from pipequant.errors import Blank, PipequantError, Question, as_list
 from pipequant.importers import columns
-from pipequant.importers.log import ImportOptions, Log, given_roles, listed
+from pipequant.importers.log import ImportOptions, Log, given_roles
 from pipequant.importers.roles import described, is_full_factorial, suggests_place
 from pipequant.table.cells import one_spelling
 
@@ -51,9 +51,9 @@ def from_frame(frame: pl.DataFrame, options: ImportOptions) -> Log:
     elif set(given.values()) <= {"ignored"}:
         log.steps = layout_steps(frame, options.get("metric") or "loss")
     own = [] if wide else log.steps
-    log.settings = _declared(frame.drop(listed(options.get("metric")), strict=False), own, given)
+    log.settings = _declared(frame.drop(as_list(options.get("metric")), strict=False), own, given)
     log.results = frame.drop(log.settings.columns)
-    is_open = {"dataset", "fold"} if own else set(map(str.lower, [*written, *listed(wide)]))
+    is_open = {"dataset", "fold"} if own else set(map(str.lower, [*written, *as_list(wide)]))
     log.unmarked = [name for name in log.results.columns if name.lower() in is_open]
     numeric = columns.numeric(log.results.drop(given, strict=False))
     log.objectives = [

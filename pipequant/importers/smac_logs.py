@@ -8,7 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from pipequant.importers.log import Log, Trial, from_trials, listed
+from pipequant.errors import as_list
+from pipequant.importers.log import Log, Trial, from_trials
 from pipequant.importers.stores import read_json
 
 _BESIDE = ("configspace.json", "scenario.json")
@@ -23,7 +24,7 @@ def from_history(history: Mapping[str, Any], file: Path) -> Log:
     space, scenario = beside.get("configspace", {}), beside.get("scenario", {})
     runs = list(map(_run, history["data"]))
     costs = [run["cost"] if isinstance(run["cost"], list) else [run["cost"]] for run in runs]
-    count, declared = max(map(len, costs), default=1), listed(scenario.get("objectives"))
+    count, declared = max(map(len, costs), default=1), as_list(scenario.get("objectives"))
     names = ["cost"] if count == 1 else [f"cost_{index}" for index in range(count)]
     if len(declared) == count > 1:  # several objectives go by their declared names
         names, declared = declared, names

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from pipequant.errors import Blank, PipequantError, Question, unknown
+from pipequant.errors import Blank, PipequantError, Question, check_known
 from pipequant.table.text import read_text
 
 MAX_LOG_BYTES = 1 << 30
@@ -48,8 +48,7 @@ def database_copy(file: Path) -> Iterator[tuple[str, set[str]]]:
 
 def chosen_study(trials: Mapping[str, int], wanted: str | None, kind: str) -> str:
     """The one that is wanted, or the only one with trials. `trials` counts them by name."""
-    if wanted is not None and wanted not in trials:
-        raise unknown(kind, wanted, trials)
+    check_known(kind, trials, wanted)
     used = {name: f"{count:,} trials" for name, count in trials.items() if count and wanted in (None, name)}
     if not used:
         raise PipequantError(f"The {kind} holds no trials. Import it once the search has run.")

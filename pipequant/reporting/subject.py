@@ -17,11 +17,10 @@ from pipequant.analysis.contribution import ec
 from pipequant.analysis.overview import best_configurations
 from pipequant.analysis.predictions.selection import refuse_runs
 from pipequant.analysis.resampling.uncertainty import with_uncertainty
-from pipequant.errors import PipequantError
+from pipequant.errors import PipequantError, check_count
 from pipequant.opening import Source, open_table
 from pipequant.reporting.blocks import Block, Section
 from pipequant.searching.replay import Searchers
-from pipequant.searching.runner import check_count
 from pipequant.studies.diagnosing.diagnosis import Diagnosis, diagnose
 from pipequant.table.bins import binned
 from pipequant.table.reading import TableOptions

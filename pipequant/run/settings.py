@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from joblib import cpu_count
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, check_known
 from pipequant.space import Space
 from pipequant.table.predictions.writer import BUDGET_MB
 
@@ -67,8 +67,7 @@ class PipelineOptions(RunOptions, GridKeywords, total=False):
 
 def checked(options: PipelineOptions) -> PipelineOptions:
     """The options that were given, and `seed`, `jobs` and `predictions`. None is no value."""
-    for name in options.keys() - PipelineOptions.__annotations__.keys():
-        raise unknown("keyword", name, PipelineOptions.__annotations__)
+    check_known("keyword", PipelineOptions.__annotations__, *options)
     given: Any = {"seed": 0, "jobs": -1} | {k: v for k, v in options.items() if v is not None}
     given["seed"] = whole_number("seed", given["seed"], 0, 2**32 - 1)
     jobs, timeout, budget = given["jobs"], given.get("timeout", 1), given.get("predictions", True)
@@ -106,8 +105,7 @@ def vouched(options: RunOptions, space: Space) -> dict[str, dict[str, str]]:
     pairs = [(step.name, algorithm.name) for step in space.steps for algorithm in step.algorithms]
     if isinstance(version := options.get("version"), Mapping):
         valid = [*space.step_names, *map(".".join, pairs), "objective"]
-        for name in version.keys() - valid:
-            raise unknown("step or algorithm in version:", name, valid)
+        check_known("step or algorithm in version:", valid, *version)
     tags: dict[str, dict[str, str]] = {}
     for step, algorithm in pairs:
         if (tag := tag_of(options, step, algorithm)) is not None:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, Unpack
 
 import polars as pl
 
-from pipequant.errors import PipequantError
+from pipequant.errors import PipequantError, as_list, check_count
 from pipequant.opening import Source, open_table
 from pipequant.searching.baselines import GridSearcher
 from pipequant.searching.batches import PLANNED, Batch
@@ -26,7 +26,7 @@ from pipequant.searching.registry import (
     searcher_name,
 )
 from pipequant.searching.run_rows import OWN_COLUMNS, run_rows, write_runs
-from pipequant.searching.runner import check_count, run_seed
+from pipequant.searching.runner import run_seed
 from pipequant.table.metadata import DatasetFacts, Metadata, Runs
 from pipequant.table.reading import TableOptions, open_frame
 from pipequant.table.sources import shipped_tables
@@ -107,7 +107,7 @@ def replay(
     `jobs` is the number of real processes, and changes no result. `objectives` names columns to search beside
     the metric, such as `seconds`. `ec` and `propagation` read the runs.
     """
-    settings = Settings(path, runs, budget, patience, seed, propagation, workers, listed(objectives))
+    settings = Settings(path, runs, budget, patience, seed, propagation, workers, tuple(as_list(objectives)))
     opened = open_table(table, **options)
     if out is None:
         return replayed(opened, factories_of(searcher), settings, jobs).runs
@@ -115,10 +115,6 @@ def replay(
     played = replayed(opened, factories_of(searcher), settings, jobs)
     write_runs(played.rows, played.metadata, out)
     return open_table(out)
-
-
-def listed(names: str | Sequence[str]) -> Sequence[str]:
-    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def check_runs_file(

@@ -7,13 +7,12 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from numbers import Integral
 from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 
-from pipequant.errors import PipequantError
+from pipequant.errors import PipequantError, check_count
 from pipequant.searching.asks import AskChecker, Paused, extent
 from pipequant.searching.curves import Stretch
 from pipequant.searching.registry import Factory, called, searcher_name
@@ -66,14 +65,8 @@ def run_seed(seed: int, dataset: str, run: int = 0) -> int:
     return crc32(f"{seed}/{dataset}".encode()) // 2 + run
 
 
-def check_count(name: str, value: object, least: int = 1) -> None:
-    """Refuse a setting that is not a whole number from `least` up."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise PipequantError(f"--{name} must be a whole number, {least} or more, not {value!r}.")
-
-
 def check_counts(**settings: object) -> None:
-    """The same, from 1 up, for those of these that are given."""
+    """Those of these that are given must be whole numbers from 1 up."""
     for name, value in settings.items():
         if value is not None:
             check_count(name, value)

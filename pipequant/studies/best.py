@@ -25,7 +25,7 @@ from pipequant.data.dataset import Dataset
 from pipequant.data.leaks import NUMBERS_THE_ROWS
 from pipequant.data.new_rows import load_unlabelled, read_like, with_test_set
 from pipequant.data.splits import may_train
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, check_known
 from pipequant.evaluators.sklearn.answers import answers_of
 from pipequant.evaluators.sklearn.refit.ensembles import combined
 from pipequant.evaluators.sklearn.refit.training import Rows, Training, explained
@@ -148,8 +148,7 @@ class _Winner:
 
 
 def _prepared(table: Source, data: Any, y: Any, options: FitOptions) -> _Winner:
-    if name := min(options.keys() - FitOptions.__annotations__.keys(), default=None):
-        raise unknown("keyword", name, FitOptions.__annotations__)
+    check_known("keyword", FitOptions.__annotations__, *options)
     opening: Any = {name: value for name, value in options.items() if name in TableOptions.__annotations__}
     training, threshold = Training.of(open_table(table, **opening), data, y, options), None
     members = _members(training.table, options.get("configuration"), options.get("ensemble", False))

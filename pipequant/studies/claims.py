@@ -10,8 +10,8 @@ import polars as pl
 
 from pipequant.analysis.contribution import COMPONENT, ec, propagation
 from pipequant.analysis.wording import component_name
+from pipequant.errors import check_count
 from pipequant.opening import Source, open_table
-from pipequant.searching.runner import check_count
 from pipequant.studies.benchmarking.benchmark import Benchmark, benchmark
 from pipequant.studies.benchmarking.statistics import averaged
 from pipequant.table.reading import TableOptions

@@ -15,13 +15,13 @@ import numpy as np
 import polars as pl
 
 from pipequant.analysis.contribution import COMPONENT, ec
-from pipequant.errors import PipequantError
+from pipequant.errors import PipequantError, check_count
 from pipequant.notes import note, progress
 from pipequant.opening import open_table
 from pipequant.run.settings import PipelineOptions, RunOptions
 from pipequant.searching.estimating.estimator import EstimateSearcher
 from pipequant.searching.lookup import Lookup, lookups
-from pipequant.searching.runner import check_count, check_counts, run_search, run_seed
+from pipequant.searching.runner import check_counts, run_search, run_seed
 from pipequant.space import Space
 from pipequant.studies.estimate_figures import estimated_figures, half_width
 from pipequant.studies.live import Live, live_pools

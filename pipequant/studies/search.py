@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import Any, Unpack
 
+from pipequant.errors import check_count
 from pipequant.notes import note, progress
 from pipequant.opening import open_table
 from pipequant.run.evaluator import BudgetSpent
@@ -20,7 +21,7 @@ from pipequant.searching.registry import (
     find_searcher,
     searcher_name,
 )
-from pipequant.searching.runner import Trial, check_count, check_counts, new_searcher, run_search
+from pipequant.searching.runner import Trial, check_counts, new_searcher, run_search
 from pipequant.studies.live import Live, live_pools
 from pipequant.studies.sessions import open_session
 from pipequant.studies.standings import standings

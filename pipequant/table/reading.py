@@ -10,7 +10,7 @@ from typing import Any, TypedDict, get_args
 import duckdb
 import polars as pl
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, as_list, check_known, unknown
 from pipequant.space import Space, Step, own_spelling
 from pipequant.table.database import connect, explained, parquet_source, quoted
 from pipequant.table.metadata import FoldKind, Metadata
@@ -59,8 +59,7 @@ def open_stored(stored: Stored, options: dict[str, Any]) -> Table:
             f"{stored.name} holds the runs of a benchmark of several tables or modes. Read it with "
             "`pipequant benchmark`, whose `--show figures` gives each run's ECs."
         )
-    if options.get("fold_kind") not in (None, *get_args(FoldKind)):
-        raise unknown("kind of fold", options["fold_kind"], get_args(FoldKind))
+    check_known("kind of fold", get_args(FoldKind), options.get("fold_kind"))
     rows = _rows_of(connection, stored)
     columns = _column_types(rows)
     if not metadata.metric and "failure" in columns:
@@ -73,8 +72,7 @@ def open_stored(stored: Stored, options: dict[str, Any]) -> Table:
     metric = _metric(options.get("metric", metadata.metric), rows, stored.name)
     steps = _steps(stored, columns, metric)
     _check_files(stored, steps, metric)
-    for step in options.get("naive", {}).keys() - steps:
-        raise unknown("step", step, steps)
+    check_known("step", steps, *options.get("naive", {}))
     rows.create_view("_all_rows")
     _filtered(rows, options).create_view("results")
     stored_naive = metadata.space.naive if metadata.space else metadata.naive
@@ -193,11 +191,9 @@ def _check_files(stored: Stored, steps: list[str], metric: str) -> None:
 
 
 def _filtered(rows: duckdb.DuckDBPyRelation, options: dict[str, Any]) -> duckdb.DuckDBPyRelation:
-    if wanted := options.get("dataset"):
-        wanted = [wanted] if isinstance(wanted, str) else wanted
+    if wanted := as_list(options.get("dataset") or []):
         present = pl.DataFrame(rows.select("dataset").distinct())["dataset"].drop_nulls().sort()
-        for name in set(wanted).difference(present):
-            raise unknown("dataset", name, present)
+        check_known("dataset", present.to_list(), *wanted)
         rows = rows.filter(duckdb.ColumnExpression("dataset").isin(*map(duckdb.ConstantExpression, wanted)))
     if where := options.get("where"):
         with explained(f"Can't filter by {where!r}:", _QUOTING):

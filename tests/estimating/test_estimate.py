@@ -102,10 +102,10 @@ def test_each_dataset_gets_the_figures_it_would_get_alone(table):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"budget": 0}, "--budget must be"),
+        ({"budget": 0}, "budget must be"),
         ({"precision": 0}, "--precision must be"),
         ({"precision": math.nan}, "--precision must be"),
-        ({"seed": -1}, "--seed must be"),
+        ({"seed": -1}, "seed must be"),
         ({"path": "wide/dep"}, "Did you mean 'deep'"),
         ({"path": "raw/deep"}, "naive algorithm"),
         ({"target": "y"}, "Unknown keyword"),

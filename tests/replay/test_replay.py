@@ -240,9 +240,9 @@ def test_the_documented_searcher_works_from_the_command_line(cli, table, tmp_pat
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"runs": 0}, "--runs must be"),
-        ({"budget": 2.5}, "--budget must be"),
-        ({"patience": -1}, "--patience must be"),
+        ({"runs": 0}, "runs must be"),
+        ({"budget": 2.5}, "budget must be"),
+        ({"patience": -1}, "patience must be"),
         ({"jobs": 0}, "--jobs must be"),
         ({"runs": 10**9}, "limit of one replay"),
         ({"path": "pca/svn"}, "Did you mean 'svm'"),

@@ -14,7 +14,7 @@ from pipequant.analysis.resampling.samples import Sample, samples
 from pipequant.analysis.slices import slice_samples
 from pipequant.analysis.winners import cautions, rows_of
 from pipequant.analysis.wording import common_unit
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, check_known
 from pipequant.notes import note
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
@@ -70,8 +70,7 @@ def leaderboard_sentences(table: Table, board: pl.DataFrame, cost: str | None = 
 def cost_column(table: Table, named: str | None = None) -> str:
     """The column that the user names, or else money where the table has any, or else seconds."""
     numeric = [name for name, kind in table.columns.items() if kind != "VARCHAR" and name != "fold"]
-    if named is not None and named not in numeric:
-        raise unknown("numeric column for the cost", named, numeric)
+    check_known("numeric column for the cost", numeric, named)
     has_money = "cost" in numeric and table.metric != "cost"
     return named or (
         "cost" if has_money and table.query("SELECT max(cost) FROM results").item() else "seconds"

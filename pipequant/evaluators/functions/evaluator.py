@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pipequant.cache import cache_file
-from pipequant.errors import PipequantError
+from pipequant.errors import PipequantError, as_list
 from pipequant.evaluators.functions.calls import Plan, Prefix
 from pipequant.evaluators.functions.execution import BATCH, BATCHES_PER_WORKER, branches
 from pipequant.evaluators.functions.gathering import Gatherer
@@ -188,7 +188,7 @@ def _batches(plan: Plan, root: Parcel, by_seed: Iterable[tuple[int, list[Configu
 
 def _named(data: Any, name: str | Sequence[str] | None) -> dict[str, Any]:
     """`data` is one object, unless there is a name for each of several."""
-    names = [name] if isinstance(name, str) else list(name or ())
+    names = as_list(name)
     if len(names) < 2:
         path = _path(data)
         return {names[0] if names else path.resolve().stem if path else "data": data}

@@ -17,7 +17,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from pipequant.data.datasets import Dataset, load_dataset
 from pipequant.data.splits import Splits
-from pipequant.errors import PipequantError
+from pipequant.errors import PipequantError, as_list
 from pipequant.evaluators.serialization import digest
 from pipequant.evaluators.sklearn.answers import answers_of
 from pipequant.evaluators.sklearn.arguments import WEIGHT, FitArguments
@@ -71,7 +71,7 @@ def load_datasets(
 
 def _sources(data: Any, y: Any, name: Any) -> list[tuple[Any, Any]]:
     """With their names, if given. `data` is one dataset, a list of files and folders, or a dict of datasets."""
-    names, sources = [name] if isinstance(name, str) else list(name or ()), [data]
+    names, sources = as_list(name), [data]
     if y is None and isinstance(data, list | tuple) and all(isinstance(one, _SOURCE) for one in data):
         sources = list(data)
     if y is None and isinstance(data, Mapping) and not hasattr(data, "target"):

@@ -10,7 +10,7 @@ from typing import Unpack
 
 import polars as pl
 
-from pipequant.errors import PipequantError
+from pipequant.errors import PipequantError, as_list
 from pipequant.opening import Source
 from pipequant.searching.replay import (
     Replayed,
@@ -18,7 +18,6 @@ from pipequant.searching.replay import (
     Settings,
     check_runs_file,
     factories_of,
-    listed,
     replayed,
 )
 from pipequant.studies.benchmarking.judging import judged
@@ -109,7 +108,9 @@ def benchmark(
 
     The other keywords are those of `replay`, and `out` saves the runs.
     """
-    settings = Settings(path, runs, budget, patience, seed, bool(propagation), workers, listed(objectives))
+    settings = Settings(
+        path, runs, budget, patience, seed, bool(propagation), workers, tuple(as_list(objectives))
+    )
     sources = list(table) if isinstance(table, list | tuple) else [table]
     if not sources:
         raise PipequantError("Name at least one table, or suite.")

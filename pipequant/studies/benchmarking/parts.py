@@ -7,9 +7,9 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, as_list, check_known
 from pipequant.opening import Source, open_table
-from pipequant.searching.replay import Settings, listed
+from pipequant.searching.replay import Settings
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
@@ -24,7 +24,7 @@ def is_suite(source: Source) -> bool:
 
 def open_tables(sources: Sequence[Source], options: TableOptions) -> list[Table]:
     """The tables of these sources, narrowed to the datasets that `options` name."""
-    wanted, options = listed(options.get("dataset") or []), options | {"dataset": None}
+    wanted, options = as_list(options.get("dataset") or []), options | {"dataset": None}
     tables, names = [], []
     for source in sources:
         if is_suite(source):
@@ -37,9 +37,7 @@ def open_tables(sources: Sequence[Source], options: TableOptions) -> list[Table]
         tables += _open_files(names, options)
     if not wanted:
         return tables
-    present = [name for table in tables for name in table.datasets]
-    for name in set(wanted).difference(present):
-        raise unknown("dataset", name, present)
+    check_known("dataset", [name for table in tables for name in table.datasets], *wanted)
     kept = [(table, [name for name in table.datasets if name in wanted]) for table in tables]
     return [open_table(table, dataset=datasets) for table, datasets in kept if datasets]
 
@@ -74,8 +72,7 @@ def _modes(tables: Sequence[Table], path: str | None, mode: str | None, suite: b
         if path or all(len(step.algorithms) == 1 for table in tables for step in table.space.regular().steps):
             return MODES["hpo"]
         return MODES["both" if suite else "cash"]
-    if mode.casefold() not in MODES:
-        raise unknown("mode", mode, MODES)
+    check_known("mode", MODES, mode.casefold())
     if path and mode.casefold() == "cash":
         raise PipequantError("CASH searches all paths. Leave out --path, or use --mode hpo or both.")
     return MODES[mode.casefold()]

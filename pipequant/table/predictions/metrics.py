@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, check_known
 from pipequant.table.metrics import standard_metric
 from pipequant.table.predictions.outputs import Classes, Label
 from pipequant.table.predictions.scorers import Scorer
@@ -126,8 +126,7 @@ def _formula(name: str, classes: Classes) -> Formula | None:
 def _of_one_target(name: str, own: list[Label]) -> Formula | None:
     base, colon, wanted = name.partition(":")
     if colon and base in (*_OF_A_CLASS, *_RANKED, *_OF_TWO_CLASSES):
-        if wanted not in map(str, own):
-            raise unknown("class", wanted, map(str, own))
+        check_known("class", list(map(str, own)), wanted)
         return _of_class(base, own, list(map(str, own)).index(wanted))
     if len(own) == 2 and name in (*_OF_A_CLASS, *_RANKED, *_OF_TWO_CLASSES):
         # As in scikit-learn: a metric with `pos_label` takes the class 1, and the others the later class.

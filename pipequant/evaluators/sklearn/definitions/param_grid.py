@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, check_known
 from pipequant.evaluators.grammar import new_name
 from pipequant.evaluators.serialization import digest
 from pipequant.evaluators.sklearn.definitions.definition import (
@@ -101,8 +101,7 @@ def _by_step(estimator: Any, param_grid: Any) -> tuple[dict[str, Any], Sequence[
     if not isinstance(estimator, Pipeline):
         return {"learner": estimator}, [{f"learner__{key}": grid[key] for key in grid} for grid in grids]
     for key in (key for grid in grids for key in grid):
-        if (step := key.partition("__")[0]) not in estimator.named_steps:
-            raise unknown(f"step in param_grid's {key!r}:", step, estimator.named_steps)
+        check_known(f"step in param_grid's {key!r}:", estimator.named_steps, key.partition("__")[0])
     return dict(estimator.steps), grids
 
 
