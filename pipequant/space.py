@@ -270,7 +270,7 @@ class Space:
 
     def regular(self) -> Space:
         """The space without its naive algorithms."""
-        return self._keeping(
+        return self.keeping(
             [[algorithm for algorithm in step.algorithms if not algorithm.naive] for step in self.steps]
         )
 
@@ -287,7 +287,7 @@ class Space:
                 f"The path {path!r} must name one algorithm for each of {', '.join(self.step_names)}, "
                 f"as in {example}."
             )
-        return self._keeping([[step.algorithm(name)] for step, name in zip(self.steps, names, strict=True)])
+        return self.keeping([[step.algorithm(name)] for step, name in zip(self.steps, names, strict=True)])
 
     def searched(self, path: str | None = None) -> Space:
         """What a search covers: all regular configurations (CASH), or those of one regular path (HPO)."""
@@ -322,7 +322,7 @@ class Space:
                 for letter, step, searched in zip(name, self.steps, regular.steps, strict=True)
             ]
             if all(algorithms):
-                pools[name] = self._keeping(algorithms)
+                pools[name] = self.keeping(algorithms)
         return pools
 
     def with_naive(self, naive: Mapping[str, str]) -> Space:
@@ -331,9 +331,18 @@ class Space:
         for name, wanted in naive.items():
             chosen = self.step(name).algorithm(wanted)
             marked[name] = tuple(replace(algorithm, naive=algorithm is chosen) for algorithm in marked[name])
-        return self._keeping(list(marked.values()))
+        return self.keeping(list(marked.values()))
 
-    def _keeping(self, algorithms: Sequence[Sequence[Algorithm]]) -> Space:
+    def with_hyperparameters(self, changed: Mapping[str, Hyperparameter]) -> Space:
+        """The same space with these hyperparameters, by column name, in place of its own."""
+
+        def updated(step: Step, algorithm: Algorithm) -> Algorithm:
+            own = step.columns(algorithm)
+            return replace(algorithm, hyperparameters=tuple(map(changed.get, own, own.values())))
+
+        return self.keeping([[updated(step, one) for one in step.algorithms] for step in self.steps])
+
+    def keeping(self, algorithms: Sequence[Sequence[Algorithm]]) -> Space:
         pairs = zip(self.steps, algorithms, strict=True)
         return Space(tuple(Step(step.name, tuple(kept)) for step, kept in pairs))
 

@@ -59,7 +59,6 @@ class Extractor(OnImages):
     One whose parameters don't settle its weights has `is_pinned = False`, and a table's stored rows are then checked.
     """
 
-    stateless = True
     is_network = is_thread_safe = False
 
     def outputs(self) -> Sequence[str]:

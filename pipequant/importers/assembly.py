@@ -10,7 +10,7 @@ from pipequant.errors import PipequantError
 from pipequant.importers import columns, values
 from pipequant.importers.log import Log
 from pipequant.importers.structure import Part
-from pipequant.space import RESERVED, Algorithm, Space, Step, column_name, configuration_id
+from pipequant.space import RESERVED, Algorithm, Space, Step, column_name, configuration_id, split_column
 from pipequant.table.cells import typed
 from pipequant.table.metadata import DatasetFacts
 
@@ -92,17 +92,15 @@ def _short(source: str, part: Part, algorithm: str) -> str:
 
 def narrowed(space: Space, rows: pl.DataFrame) -> Space:
     """The algorithms and values that these rows hold."""
-    steps = []
-    for step in space.steps:
-        present, algorithms = set(rows[step.name].unique()), []
-        for algorithm in (algorithm for algorithm in step.algorithms if algorithm.name in present):
-            own = []
-            for column, parameter in step.columns(algorithm).items():
-                seen = set(rows[column].filter(rows[step.name] == algorithm.name).unique())
-                own.append(replace(parameter, values=tuple(filter(seen.__contains__, parameter.values))))
-            algorithms.append(replace(algorithm, hyperparameters=tuple(own)))
-        steps.append(Step(step.name, tuple(algorithms)))
-    return Space(tuple(steps))
+    present, held = {step: set(rows[step].unique()) for step in space.step_names}, {}
+    space = space.keeping(
+        [[one for one in step.algorithms if one.name in present[step.name]] for step in space.steps]
+    )
+    for column, parameter in space.hyperparameters.items():
+        step, algorithm, _ = split_column(column)
+        seen = set(rows[column].filter(rows[step] == algorithm).unique())
+        held[column] = replace(parameter, values=tuple(filter(seen.__contains__, parameter.values)))
+    return space.with_hyperparameters(held)
 
 
 def dataset_facts(log: Log, frame: pl.DataFrame, space: Space) -> dict[str, DatasetFacts]:

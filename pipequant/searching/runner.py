@@ -60,9 +60,9 @@ class Trial(NamedTuple):
     """The error there."""
 
 
-def run_seed(seed: int, dataset: str, run: int = 0) -> int:
-    """A run's own seed. Datasets differ in it, or one lucky draw would count once for each of them."""
-    return crc32(f"{seed}/{dataset}".encode()) // 2 + run
+def run_seed(seed: int, dataset: str) -> int:
+    """The first run's seed. Datasets differ in it, or one lucky draw would count once for each of them."""
+    return crc32(f"{seed}/{dataset}".encode()) // 2
 
 
 def check_counts(**settings: object) -> None:

@@ -101,7 +101,7 @@ def bin_ranges(
         frame = frame.with_columns(
             trials=(count * pl.col("_first").is_first_distinct()).sum().over(keys).cast(pl.Int64)
         ).filter(pl.col("_first") == best)
-    return frame.drop("_error", "_first"), _replaced(space, binned)
+    return frame.drop("_error", "_first"), space.with_hyperparameters(binned)
 
 
 def _cuts(numbers: Sequence[float], bins: int | None, log: bool) -> list[float]:
@@ -147,20 +147,3 @@ def _labels(cuts: Sequence[float], seen: pl.Series) -> list[str]:
     edges = [_rounded(low, 2, ROUND_FLOOR), *cuts, _rounded(high, 2, ROUND_CEILING)]
     labels = [f"[{start}, {end})" for start, end in pairwise(repr(edge).removesuffix(".0") for edge in edges)]
     return [*labels[:-1], f"{labels[-1][:-1]}]"]
-
-
-def _replaced(space: Space, hyperparameters: dict[str, Hyperparameter]) -> Space:
-    steps = []
-    for step in space.steps:
-        algorithms = (
-            replace(
-                algorithm,
-                hyperparameters=tuple(
-                    hyperparameters.get(column, parameter)
-                    for column, parameter in step.columns(algorithm).items()
-                ),
-            )
-            for algorithm in step.algorithms
-        )
-        steps.append(replace(step, algorithms=tuple(algorithms)))
-    return Space(tuple(steps))

@@ -56,7 +56,7 @@ def check_output(
     for given in inputs if target.exists() else ():
         source = os.path.expanduser(given) if isinstance(given, str | os.PathLike) else ""
         is_within = os.path.isdir(source) and target.resolve().is_relative_to(Path(source).resolve())
-        is_output = target.suffix == ".html" or _stored_metadata(target) is not None
+        is_output = target.suffix == ".html" or stored_metadata(target) is not None
         if (is_within and not is_output) or (os.path.isfile(source) and target.samefile(source)):
             raise PipequantError(
                 f"{target} is an input of this command, and would be lost. Name another file."
@@ -70,14 +70,15 @@ def check_output(
                 'For CSV, run: pipequant sql TABLE "FROM results" --format csv'
             )
         return
-    stored = _stored_metadata(target)
+    stored = stored_metadata(target)
     if stored is None or type(Metadata.from_json(stored, str(target)).origin) is not replaces:
         raise PipequantError(f"{target} already exists. Name another file, or replace it with --force.")
 
 
-def _stored_metadata(path: Path) -> str | None:
-    with suppress(OSError, pl.exceptions.PolarsError):
-        return pl.read_parquet_metadata(path).get(KEY)
+def stored_metadata(path: Path) -> str | None:
+    """What a table says about itself, as JSON. None for any other file."""
+    with suppress(OSError, pl.exceptions.PolarsError), path.open("rb") as opened:
+        return pl.read_parquet_metadata(opened).get(KEY)
     return None
 
 

@@ -68,7 +68,7 @@ class Scores:
         added = {name: scorer for name, scorer in self._asked.items() if name not in self._own}
         known = _KNOWN.get(task, {})
         self._known = {k: known[v] for k, v in added.items() if isinstance(v, str) and v in known}
-        self._scorers = {k: _scorer(k, v) for k, v in added.items() if k not in self._known}
+        self._scorers = {k: _scorer(v) for k, v in added.items() if k not in self._known}
         self._methods = [scorer.methods for scorer in self._scorers.values() if scorer.methods]
         self._is_open = callable(scoring) and not self._scorers["score"].methods
         self.fingerprint = digest(sorted(added.items()))
@@ -197,7 +197,7 @@ def _named(scoring: Any) -> dict[str, Any]:
     return {scorer if isinstance(scorer, str) else "score": scorer for scorer in listed}
 
 
-def _scorer(name: str, scorer: Any) -> _Scorer:
+def _scorer(scorer: Any) -> _Scorer:
     if isinstance(scorer, str) and scorer not in get_scorer_names():
         raise unknown("scorer", scorer, get_scorer_names())
     function = check_scoring(scoring=scorer)

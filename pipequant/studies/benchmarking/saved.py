@@ -17,10 +17,10 @@ from pipequant.searching.lookup import Lookup, lookups
 from pipequant.searching.registry import Factory
 from pipequant.searching.replay import RECORDED, Replayed, Settings, replayed
 from pipequant.searching.run_rows import write_runs
-from pipequant.table.metadata import KEY, Metadata
+from pipequant.table.metadata import Metadata
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
-from pipequant.table.writing import configuration_schema
+from pipequant.table.writing import configuration_schema, stored_metadata
 
 Saved = tuple[pl.DataFrame, Metadata]
 
@@ -47,11 +47,7 @@ def saved_runs(source: Source) -> list[Saved]:
         return [(source.frame(), source.metadata)] if source.metadata.is_runs else []
     if not isinstance(source, str | os.PathLike) or not (file := Path(source).expanduser()).is_file():
         return []
-    try:
-        with file.open("rb") as opened:
-            stored = pl.read_parquet_metadata(opened).get(KEY)
-    except (OSError, pl.exceptions.PolarsError):
-        return []
+    stored = stored_metadata(file)
     if stored is None or not (metadata := Metadata.from_json(stored, str(file))).is_runs:
         return []
     rows, parts = (
