@@ -205,3 +205,10 @@ def test_100_evaluations_beat_the_papers_random_search(shared, path):
         ours.select(*COMPONENT, "ec_grid").unique(), on=COMPONENT, nulls_equal=True
     )
     assert (ours["ec"] - ours["ec_grid"]).abs().mean() < (theirs["ec"] - theirs["ec_grid"]).abs().mean()
+
+
+def test_on_the_manuals_table_a_typical_run_comes_close():
+    table = pq.open_table("white-cells-tecom")
+    grid = pq.ec(table, level="step", uncertainty=False)["ec"]
+    misses = sorted((pq.estimate(table, seed=seed)["ec"] - grid).abs().sum() for seed in range(3))
+    assert misses[1] < 0.2 * grid.sum()

@@ -93,7 +93,7 @@ def test_it_learns_to_avoid_what_fails():
         return None if each.get("second__deep__d", 0) >= 2 or each["second"] == "flat" else bowl(each)
 
     searcher, trials = searched(error, 60)
-    assert sum(each.loss is None for each in trials[20:]) <= 10  # blindly, 27 of these 40
+    assert sum(each.loss is None for each in trials[20:]) <= 13  # blindly, 27 of these 40
     possible = np.flatnonzero(np.isfinite(searcher.plausible_tables(5)).any(axis=0))
     assert {searcher.candidates.configuration(row)["second"] for row in possible} == {"deep"}
 

@@ -29,10 +29,10 @@ class Observed(NamedTuple):
     features: np.ndarray
     """Of all candidates."""
     rows: np.ndarray
-    """The candidate behind each value. One can have several, from more and more folds."""
+    """The candidate behind each value. One can have two: from its first folds, and from all."""
     values: np.ndarray
     luck: np.ndarray
-    """The variance that the folds which a value lacks leave in it: 1 after the first rung, 0 after the last."""
+    """1 for a value from the first folds, and 0 for an exact one."""
 
     def only(self, some: np.ndarray) -> Observed:
         return Observed(self.features, self.rows[some], self.values[some], self.luck[some])
@@ -46,7 +46,7 @@ class _Parameters(NamedTuple):
     rough: np.ndarray
     """The variance of the rest."""
     luck: np.ndarray
-    """The variance of the first rung's luck, as a multiple of each of those two."""
+    """The variance of the first folds' luck, as a multiple of each of those two."""
 
 
 class Process:
@@ -98,8 +98,10 @@ class Process:
         surprise = inverse - weights[:, None] * weights
         pulls = surprise * (true + luck)
         (by_shared, by_rough), with_constant = pulls.sum(axis=2), np.c_[x, np.ones(len(x))]
+        decay = self._parameters(point, x).decay
+        by_distance = pulls[0] * _correlation(x, x, decay)
         gradient = np.r_[
-            self._parameters(point, x).decay * (((pulls[0] @ x) * x).sum(axis=0) - by_shared @ x**2),
+            decay * (((by_distance @ x) * x).sum(axis=0) - by_distance.sum(axis=1) @ x**2),
             (by_shared + by_rough) @ with_constant,
             by_rough @ with_constant / 2,
             (surprise * luck).sum(axis=(1, 2)) / 2,
@@ -134,6 +136,7 @@ class Process:
         covariance[np.arange(len(rows)), rows] += rough[rows]
         luck = self._parts(self.point, seen)[1].sum(axis=0)
         frequencies = rng.standard_normal((self._width, _WAVES)) * np.sqrt(2 * decay)[:, None]
+        frequencies *= np.sqrt(rng.exponential(size=_WAVES))
         waves = np.cos(features @ frequencies + rng.uniform(0, 2 * np.pi, _WAVES), dtype=np.float32)
         prior = rng.standard_normal((draws, _WAVES), np.float32) @ waves.T * amplitude * np.sqrt(2 / _WAVES)
         prior += np.sqrt(_LEVEL_VARIANCE) * rng.standard_normal((draws, 1))
@@ -146,7 +149,8 @@ class Process:
 
 
 def _correlation(left: np.ndarray, right: np.ndarray, decay: np.ndarray) -> np.ndarray:
-    return np.exp((left * (2 * decay)) @ right.T - (left**2 @ decay)[:, None] - right**2 @ decay)
+    """Rational quadratic: a mixture of length scales, so that one outlier does not condemn its neighbours."""
+    return 1 / (1 + (left**2 @ decay)[:, None] + right**2 @ decay - (left * (2 * decay)) @ right.T)
 
 
 def _cholesky(covariance: np.ndarray) -> np.ndarray:
