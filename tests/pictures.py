@@ -1,6 +1,8 @@
 """Small drawn images for tests: each class has stripes of its own width under noise."""
 
+import os
 from contextlib import nullcontext
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from PIL import Image
 from pipequant.data.datasets import load_dataset
 from pipequant.errors import Question
 from pipequant.features import Extractor
-from pipequant.features.feature_cache import Places, Request, extract_each
+from pipequant.features.feature_cache import Request, extract_each
 from pipequant.features.tasks import Network
 
 
@@ -40,11 +42,11 @@ def answered(data):
     return load_dataset(data, **stop.value.ways[0][1])
 
 
-def extracted(extractors, X, **places):
-    """As a grid extracts: all at once, and in these places."""
-    return extract_each(
-        [Request(extractor, extractor.inputs(X)) for extractor in extractors], Places(**places)
-    )
+def extracted(extractors, X, workers=None, own_cache=None, threads=None):
+    """As a grid extracts: all at once."""
+    requests = [Request(extractor, extractor.inputs(X)) for extractor in extractors]
+    with patch.dict(os.environ, {"OMP_NUM_THREADS": str(threads)} if threads else {}):
+        return extract_each(requests, workers, own_cache)
 
 
 class Means(Network):

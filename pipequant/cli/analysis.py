@@ -49,13 +49,13 @@ def register(commands: Commands) -> None:
     add("b", metavar="[B]", help="what to compare A with").required = False
     add("--with", dest="other", metavar="OTHER_TABLE", help="show what changed from TABLE to this table")
     add("--cost", metavar="COLUMN", help="the column to weigh against the score (default: cost, or seconds)")
-    add(
-        "--examples",
-        action="store_true",
-        help="list the examples on which A and B differ; without A and B, list likely wrong labels",
-    )
     add("--ensemble", action="store_true", help="select an ensemble, and show its gain over the best")
-    add_options(parser, "threshold", "by")
+    add_options(
+        parser,
+        "threshold",
+        "by",
+        examples="list the examples on which A and B differ; without A and B, list likely wrong labels",
+    )
 
     summary = "divide the gain from tuning among the components (Shapley values, fANOVA, ablation)"
     parser = table_command(commands, "importance", summary, _importance)
@@ -81,8 +81,7 @@ def register(commands: Commands) -> None:
     add = parser.add_argument
     add("table", metavar="TABLE", nargs="?", help="a table to store beside them, as `results`")
     add("-o", "--out", metavar="FILE", help="FILE.sql or FILE.duckdb (default: print the script)")
-    add("--examples", action="store_true", help="store the predictions and your data's rows too")
-    add_options(parser, "force")
+    add_options(parser, "force", examples="store the predictions and your data's rows too")
     add_table_options(parser)
 
 

@@ -3,7 +3,8 @@
 import argparse
 import os
 
-from pipequant.cli.grid import add_run_options, run_options
+import pipequant as pq
+from pipequant.cli.grid import add_pipeline, add_run_options, data_of, run_options
 from pipequant.cli.options import Commands, add_options, add_table_options, command, keywords, table_options
 from pipequant.cli.output import emit
 from pipequant.errors import PipequantError
@@ -20,13 +21,6 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("data", metavar="DATA", nargs="*", help="as for `pipequant grid`")
     parser.add_argument(
-        "--budget",
-        type=int,
-        metavar="N",
-        help="the most evaluations per dataset, each a configuration on all folds (default: 100, "
-        "unless --precision or --minutes is given)",
-    )
-    parser.add_argument(
         "--precision", type=float, metavar="X", help="stop once no interval is wider than twice this"
     )
     parser.add_argument("--minutes", type=float, metavar="M", help="stop after this long")
@@ -37,7 +31,12 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("-o", "--out", metavar="PARTIAL_TABLE", help="keep the rows that were evaluated")
     add_table_options(parser)
-    add_options(parser, "format")
+    add_options(
+        parser,
+        "format",
+        budget="the most evaluations per dataset, each a configuration on all folds (default: 100, "
+        "unless --precision or --minutes is given)",
+    )
     _add_shared(parser)
     parser.set_defaults(default_of=parser.get_default)
 
@@ -47,12 +46,7 @@ def register(commands: Commands) -> None:
         "run a hyperparameter search on your data, and store its trials in a table",
         _search,
     )
-    parser.add_argument(
-        "pipeline",
-        metavar="PIPELINE",
-        help="a TOML file, or a built-in pipeline such as tabular, tabular-regression, text or pretrained",
-    )
-    parser.add_argument("data", metavar="DATA", nargs="*", help="as for `pipequant grid`")
+    add_pipeline(parser)
     parser.add_argument(
         "--searcher",
         default="random",
@@ -62,38 +56,27 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "-o", "--out", required=True, metavar="TABLE", help="the Parquet file to fill or resume"
     )
-    parser.add_argument(
-        "--budget",
-        type=int,
-        metavar="N",
-        help="the most trials (default: the number of configurations, or 100 if there is a range)",
+    add_options(
+        parser,
+        "patience",
+        "maximize",
+        "minimize",
+        "naive",
+        metric="the score to search by (default: the loss)",
+        budget="the most trials (default: the number of configurations, or 100 if there is a range)",
     )
-    parser.add_argument(
-        "--patience",
-        type=int,
-        default=50,
-        metavar="N",
-        help="stop after this many trials without a better error; 0: never (default: 50)",
-    )
-    add_options(parser, "maximize", "minimize", "naive", metric="the score to search by (default: the loss)")
     _add_shared(parser)
 
 
 def _add_shared(parser: argparse.ArgumentParser) -> None:
     add_options(
-        parser, "path", "propagation", seed="the seed of the searcher, splits and estimators (default: 0)"
-    )
-    parser.add_argument(
-        "--workers",
-        type=int,
-        metavar="N",
-        help="how many trials are chosen at a time, to run in parallel (default: 2 to 8)",
+        parser,
+        "path",
+        "propagation",
+        seed="the seed of the searcher, splits and estimators (default: 0)",
+        workers="how many trials are chosen at a time, to run in parallel (default: 2 to 8)",
     )
     add_run_options(parser)
-
-
-def _data(args: argparse.Namespace) -> str | list[str] | None:
-    return args.data[0] if len(args.data) == 1 else args.data or None
 
 
 def _estimate(args: argparse.Namespace) -> None:
@@ -111,16 +94,13 @@ def _estimate(args: argparse.Namespace) -> None:
             raise PipequantError("A pipeline is evaluated on data. Write: pipequant estimate PIPELINE DATA")
         options["force"] = args.force
     from pipequant.cli.estimate_text import estimate_text
-    from pipequant.studies.estimate import estimate
 
     names = ("budget", "precision", "minutes", "weigh_cost", "path", "propagation", "workers", "seed", "out")
-    figures = estimate(args.source, _data(args), **keywords(args, *names), **options)
+    figures = pq.estimate(args.source, data_of(args), **keywords(args, *names), **options)
     emit(figures, args.format, lambda: estimate_text(figures))
 
 
 def _search(args: argparse.Namespace) -> None:
-    from pipequant.studies.search import search
-
     plan = keywords(args, "searcher", "path", "budget", "patience", "propagation", "workers", "seed", "out")
-    plan |= keywords(args, "metric", "maximize") | {"naive": dict(args.naive) or None}
-    search(args.pipeline, _data(args), **plan, **run_options(args))
+    plan |= keywords(args, "metric", "maximize", "naive")
+    pq.search(args.pipeline, data_of(args), **plan, **run_options(args))

@@ -4,11 +4,11 @@ import argparse
 import sys
 from typing import Any
 
-from pipequant.cli.options import Commands, add_options, command
+from pipequant.cli.options import Commands, add_options, command, keywords
 from pipequant.errors import PipequantError
 
 _KEYWORDS = """target groups drop keep missing sample_weight name cv test_size test scoring repeats jobs scheduler
-    timeout predictions version retry prune force per_example concurrency retries max_cost"""
+    timeout predictions version retry prune force per_example concurrency retries max_cost time_order near_copies"""
 _ANY_SCORED = "FROM results WHERE failure IS NULL LIMIT 1"
 
 
@@ -16,17 +16,7 @@ def register(commands: Commands) -> None:
     parser = command(
         commands, "grid", "evaluate every configuration of a pipeline, and store the scores in a table", _grid
     )
-    parser.add_argument(
-        "pipeline",
-        metavar="PIPELINE",
-        help="a TOML file, or a built-in pipeline such as tabular, tabular-regression, text or pretrained",
-    )
-    parser.add_argument(
-        "data",
-        metavar="DATA",
-        nargs="*",
-        help="a folder with one subfolder per class, or a CSV, Parquet or Excel file",
-    )
+    add_pipeline(parser)
     parser.add_argument("-o", "--out", metavar="TABLE", help="the Parquet file to fill or to resume")
     parser.add_argument(
         "--print", action="store_true", help="print the pipeline's file, to copy a built-in one"
@@ -40,6 +30,25 @@ def register(commands: Commands) -> None:
         minimize="for functions: a lower objective is better",
     )
     add_run_options(parser)
+
+
+def add_pipeline(parser: argparse.ArgumentParser) -> None:
+    """PIPELINE and DATA; `data_of` collects the second."""
+    parser.add_argument(
+        "pipeline",
+        metavar="PIPELINE",
+        help="a TOML file, or a built-in pipeline such as tabular, tabular-regression, text or pretrained",
+    )
+    parser.add_argument(
+        "data",
+        metavar="DATA",
+        nargs="*",
+        help="a folder with one subfolder per class, or a CSV, Parquet or Excel file",
+    )
+
+
+def data_of(args: argparse.Namespace) -> str | list[str] | None:
+    return args.data[0] if len(args.data) == 1 else args.data or None
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
@@ -75,6 +84,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--time-order",
         action="store_true",
+        default=None,
         help="the rows are sorted from old to new, so train on earlier rows and score on later ones",
     )
     add(
@@ -127,8 +137,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
 def run_options(args: argparse.Namespace) -> dict[str, Any]:
     """Keywords of `RunOptions`. Those that were not given are None."""
-    options = {name: getattr(args, name) for name in _KEYWORDS.split()}
-    return options | {"time_order": args.time_order or None, "near_copies": args.near_copies}
+    return keywords(args, *_KEYWORDS.split())
 
 
 def _grid(args: argparse.Namespace) -> int:
@@ -141,9 +150,7 @@ def _grid(args: argparse.Namespace) -> int:
         raise PipequantError("Name the table to fill with -o, as in: -o results.parquet")
     from pipequant.studies.grid import grid
 
-    options: Any = run_options(args) | {"naive": dict(args.naive) or None}
-    options |= {"seed": args.seed, "out": args.out, "maximize": args.maximize}
-    data = args.data[0] if len(args.data) == 1 else args.data or None
+    data, options = data_of(args), run_options(args) | keywords(args, "naive", "seed", "out", "maximize")
     if args.dry_run:
         print(grid(args.pipeline, data, dry_run=True, **options))
     elif grid(args.pipeline, data, **options).query(_ANY_SCORED).is_empty():

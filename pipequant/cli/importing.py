@@ -2,7 +2,7 @@
 
 import argparse
 
-from pipequant.cli.options import Commands, add_options, command
+from pipequant.cli.options import Commands, add_options, command, keywords
 
 
 def register(commands: Commands) -> None:
@@ -78,9 +78,7 @@ def run(args: argparse.Namespace) -> None:
     from pipequant.importers.importing import ImportOptions, convert, source_path
     from pipequant.notes import note
 
-    options = {name: getattr(args, name) for name in ImportOptions.__annotations__} | {
-        "naive": dict(args.naive or ())
-    }
+    options = keywords(args, *ImportOptions.__annotations__)
     _, metadata = convert(args.file, source_path(args.file), options, args.out, force=args.force)  # type: ignore[arg-type]
     print("\n".join(getattr(metadata.origin, "summary", ())))
     note(

@@ -18,6 +18,18 @@ def assignment(text: str) -> tuple[str, str]:
     return name, value
 
 
+class _OncePerName(argparse.Action):
+    """Collects NAME=VALUE pairs in a dict, and refuses a second value for a name."""
+
+    def __call__(self, parser: object, args: argparse.Namespace, pair: Any, flag: str | None = None) -> None:
+        given, (name, value) = getattr(args, self.dest) or {}, pair
+        if given.get(name, value) != value:
+            raise argparse.ArgumentError(
+                self, f"{name} is given both {given[name]!r} and {value!r}. Keep one."
+            )
+        setattr(args, self.dest, given | {name: value})
+
+
 _HELP = {
     "at": "the epoch, checkpoint or sample size to analyse (default: each run's last)",
     "by": "analyse the examples separately for each label, group or value of one of your columns",
@@ -37,6 +49,7 @@ _HELP = {
     "naive": "the simple baseline of a step, which propagation needs (once per step)",
     "no_uncertainty": "skip the intervals and verdicts",
     "path": "keep to this path, which is one algorithm per step, as in haralick/isomap/svm",
+    "patience": "end a run after N trials without a better error; 0 for never (default: 50)",
     "propagation": "also search the configurations with naive algorithms, so that propagation can be computed",
     "seed": "the seed of searches and intervals (default: 0)",
     "target_error": "the value of the metric that is good enough",
@@ -45,7 +58,8 @@ _HELP = {
     "where": 'keep only the rows that meet this SQL condition, as in "seconds < 2"',
 }
 _PARSING: dict[str, dict[str, Any]] = {
-    **{flag: {"action": "store_true"} for flag in ("curve", "details", "force", "propagation")},
+    **{flag: {"action": "store_true"} for flag in ("curve", "details", "examples", "force", "propagation")},
+    **{count: {"type": int, "metavar": "N"} for count in ("budget", "workers")},
     "at": {"type": float, "metavar": "VALUE"},
     "by": {"metavar": "COLUMN"},
     "dataset": {"action": "append", "metavar": "NAME"},
@@ -57,8 +71,10 @@ _PARSING: dict[str, dict[str, Any]] = {
     "maximize": {"action": "store_true", "default": None},
     "metric": {"metavar": "NAME"},
     "minimize": {"action": "store_false", "dest": "maximize", "default": None},
-    "naive": {"action": "append", "type": assignment, "default": [], "metavar": "STEP=ALGORITHM"},
+    "naive": {"action": _OncePerName, "type": assignment, "metavar": "STEP=ALGORITHM"},
     "no_uncertainty": {"action": "store_false", "dest": "uncertainty"},
+    "patience": {"type": int, "default": 50, "metavar": "N"},
+    "runs": {"type": int, "default": 5, "metavar": "N"},
     "seed": {"type": int, "default": 0, "metavar": "N"},
     "target_error": {"type": float, "metavar": "VALUE"},
     "threshold": {"metavar": "GOAL"},
@@ -110,9 +126,7 @@ def keywords(args: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 def table_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords that every API function which reads a table takes (`TableOptions`)."""
-    return keywords(args, "metric", "maximize", "dataset", "at", "fold_kind") | {
-        "naive": dict(args.naive) or None
-    }
+    return keywords(args, "metric", "maximize", "dataset", "at", "fold_kind", "naive")
 
 
 def opened(args: argparse.Namespace) -> pq.Table:

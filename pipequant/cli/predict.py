@@ -67,9 +67,7 @@ def choice_options(args: argparse.Namespace) -> dict[str, Any]:
     if args.configuration and args.set:
         raise PipequantError("--configuration and --set both name the configuration. Use one of them.")
     named = {"configuration": args.configuration or dict(args.set)}
-    return (
-        named | {name: getattr(args, name) for name in ("pipeline", "target", "groups")} | table_options(args)
-    )
+    return named | keywords(args, "pipeline", "target", "groups") | table_options(args)
 
 
 def _predict(args: argparse.Namespace) -> None:

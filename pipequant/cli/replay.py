@@ -3,6 +3,7 @@
 import argparse
 from shlex import quote
 
+import pipequant as pq
 from pipequant.cli.options import (
     Commands,
     add_options,
@@ -53,13 +54,14 @@ def register(commands: Commands) -> None:
 
 
 def _add_run_options(parser: argparse.ArgumentParser) -> None:
-    for name, default, text in (
-        ("runs", 5, "runs per dataset and searcher (default: 5)"),
-        ("budget", None, "the most trials of a run (default: the number of configurations searched)"),
-        ("patience", 50, "end a run after N trials without a better error; 0 for never (default: 50)"),
-        ("workers", 1, "trials that overlap in simulated time (default: 1)"),
-    ):
-        parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=text)
+    add_options(
+        parser,
+        "patience",
+        runs="runs per dataset and searcher (default: 5)",
+        budget="the most trials of a run (default: the number of configurations searched)",
+        workers="trials that overlap in simulated time (default: 1)",
+    )
+    parser.set_defaults(workers=1)
     text = "an objective beside the metric, such as seconds; may end in :max or :min (repeatable)"
     parser.add_argument(
         "--objective", action="append", default=[], dest="objectives", metavar="COLUMN", help=text
@@ -68,23 +70,19 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _replay(args: argparse.Namespace) -> None:
-    from pipequant.searching.replay import replay
-
-    runs = replay(opened(args), args.searcher, **keywords(args, *_SETTINGS, "jobs", "out", "force"))
+    runs = pq.replay(opened(args), args.searcher, **keywords(args, *_SETTINGS, "jobs", "out", "force"))
     print(
         f"Wrote {len(runs):,} trials to {args.out}. For each run's estimates: pipequant ec {quote(args.out)}"
     )
 
 
 def _benchmark(args: argparse.Namespace) -> None:
-    from pipequant.studies.benchmarking.benchmark import benchmark
-
     if args.report or args.figures:
         from pipequant.reporting import benchmark_report
 
         benchmark_report.check_targets(args.report, args.figures, args.force, [*args.table, args.out])
     options = keywords(args, *_SETTINGS, "mode", "jobs") | table_options(args)
-    result = benchmark(args.table, args.searcher, out=args.out, force=args.force, **options)
+    result = pq.benchmark(args.table, args.searcher, out=args.out, force=args.force, **options)
     frame = getattr(result, args.show or "summary")
     emit(frame, args.format, None if args.show else lambda: f"{result}\n\n{as_text(result.overview, 3)}")
     if args.report:

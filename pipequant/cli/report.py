@@ -36,10 +36,13 @@ def register(commands: Commands) -> None:
         metavar="NAME",
         help="a searcher to compare (repeatable; default: random)",
     )
-    add("--runs", type=int, default=5, metavar="N", help="runs of each searcher; 0 skips them (default: 5)")
-    add_options(parser, "where", "target_error", "seed", "jobs")
     add_options(
         parser,
+        "where",
+        "target_error",
+        "seed",
+        "jobs",
+        runs="runs of each searcher; 0 skips them (default: 5)",
         force="replace FILE even if it is not a report",
         by="the column of the examples to slice by (default: up to three that have few values)",
         path="the path to open with, and to replay searches on",

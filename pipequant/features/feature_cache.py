@@ -4,15 +4,15 @@ Our own extractors, and code that the user has given a version, share one cache.
 so its features belong to one table, and a sample is computed again before that table reuses them.
 """
 
-import builtins
 import os
 import random
 import struct
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,9 +28,9 @@ from pipequant.features import tasks
 from pipequant.features.base import OnImages
 from pipequant.features.tasks import NETWORKS_HELD, Entry, Input, Outcome, Task
 from pipequant.notes import note, progress
+from pipequant.workers.jobs import Workers
+from pipequant.workers.local import LocalWorkers
 
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-"""Like `map`, and free to yield in any order."""
 Entries = dict[str, dict[str, Entry]]
 """By an extractor's output, and then by the input's key."""
 
@@ -67,25 +67,10 @@ class Extractor(OnImages):
 
     def transform(self, X: Any) -> np.ndarray:
         self.check()
-        [result] = extract_each([Request(self, self.inputs(X))], Places())
+        [result] = extract_each([Request(self, self.inputs(X))])
         if result.failure:
             raise PipequantError(f"{self!r} failed. {result.failure}")
         return result.features
-
-
-class Places(NamedTuple):
-    """Where the work runs. By default, on threads of this process."""
-
-    map: Map = builtins.map
-    networks: Callable[[], AbstractContextManager[Map]] = lambda: nullcontext(builtins.map)
-    """Opens the one process that runs the networks, on `threads` threads."""
-    threads: int | None = None
-    remote: bool = False
-    """Whether all work goes through `map`, and has to carry its images along."""
-    timeout: float | None = None
-    """For one image's steps in the networks' process. The networks themselves have no limit there."""
-    own_cache: Path | None = None
-    """The table's file for features of unversioned code. Without it they are not stored."""
 
 
 class Request(NamedTuple):
@@ -115,18 +100,24 @@ class Extracted(NamedTuple):
         return np.array([first[key].seconds for key in self.keys])
 
 
-def extract_each(requests: Sequence[Request], places: Places) -> list[Extracted]:
-    """Extractors of one identity share their work, and each image is decoded once for all of them."""
-    needs = [_Need(request, places.own_cache) for request in requests]
+def extract_each(
+    requests: Sequence[Request], workers: Workers | None = None, own_cache: Path | None = None
+) -> list[Extracted]:
+    """Extractors of one identity share their work, and each image is decoded once for all of them.
+
+    Without `workers`, all runs on threads of this process. `own_cache` is the table's file for features of
+    unversioned code, which without it are not stored.
+    """
+    needs = [_Need(request, own_cache) for request in requests]
     if pending := [need for need in needs if need.pending]:
-        _compute(pending, places)
+        _compute(pending, workers)
     if stale := [need for need in needs if need.is_stale]:
         note(
             f"The table's stored features of {stale[0].source!r} differ from what the code gives now, and are "
             "computed again. If you changed what it reads, pass --force, as the stored rows hold the old results. "
             "If it is random by design, vouch for it with version=."
         )
-        _compute([need for need in stale if need.pending], places)
+        _compute([need for need in stale if need.pending], workers)
     return [need.result() for need in needs]
 
 
@@ -205,7 +196,7 @@ def _from_bytes(stored: bytes) -> Entry:
     return Entry(np.frombuffer(stored, f"<{dtype.decode()}", offset=_HEADER.size), seconds, checksum)
 
 
-def _compute(needs: list[_Need], places: Places) -> None:
+def _compute(needs: list[_Need], workers: Workers | None) -> None:
     """Gives each need the results for its pending keys, and stores them as they come."""
     unsaved: dict[Path | None, dict[tuple[str, str], bytes]] = defaultdict(dict)
     total, saved_at = len({(need.identity, key) for need in needs for key in need.pending}), time.monotonic()
@@ -216,7 +207,7 @@ def _compute(needs: list[_Need], places: Places) -> None:
 
     with progress(total, "Extracting features", "vector") as bar:
         try:
-            for identity, key, result in _outcomes(needs, places):
+            for identity, key, result in _outcomes(needs, workers):
                 for need in needs:
                     if need.identity == identity and key in need.pending:
                         unsaved[need.file] |= need.take(key, result)
@@ -228,25 +219,39 @@ def _compute(needs: list[_Need], places: Places) -> None:
             save()
 
 
-def _outcomes(needs: list[_Need], places: Places) -> Iterator[Outcome]:
-    """Networks run first, since their weights may lack: a few at a time, in a process of their own."""
+def _outcomes(needs: list[_Need], workers: Workers | None) -> Iterator[Outcome]:
+    """Networks run first, since their weights may lack: a few at a time."""
     plain = [need for need in needs if not need.source.is_network]
     networks = list(dict.fromkeys(need.identity for need in needs if need.source.is_network))
-    # A worker of a grid has its share of the cores in OMP_NUM_THREADS.
-    threads = min(places.threads or int(os.environ.get("OMP_NUM_THREADS") or cpu_count()), _MOST_THREADS)
     for start in range(0, len(networks), NETWORKS_HELD):
         some = [need for need in needs if need.identity in networks[start : start + NETWORKS_HELD]]
-        with nullcontext(places.map) if places.remote else places.networks() as map_tasks:
-            for outcomes in map_tasks(tasks.run, _tasks(some, places, 1 if places.remote else threads)):
-                yield from outcomes
-    is_threaded = places.map is builtins.map and all(need.source.is_thread_safe for need in plain)
-    for outcomes in (
-        places.map(tasks.run, _tasks(plain, places, threads if is_threaded else 1)) if plain else ()
-    ):
-        yield from outcomes
+        yield from chain.from_iterable(_run(some, workers))
+    if plain:
+        yield from chain.from_iterable(_run(plain, workers))
 
 
-def _tasks(needs: list[_Need], places: Places, threads: int) -> Iterator[Task]:
+def _run(needs: list[_Need], workers: Workers | None) -> Iterator[list[Outcome]]:
+    """The needs are all of networks, or none is."""
+    is_network = needs[0].source.is_network
+    if workers is None:
+        # A worker of a grid has its share of the cores in OMP_NUM_THREADS.
+        threads = min(int(os.environ.get("OMP_NUM_THREADS") or cpu_count()), _MOST_THREADS)
+        is_threaded = is_network or all(need.source.is_thread_safe for need in needs)
+        yield from map(tasks.run, _tasks(needs, threads if is_threaded else 1))
+    elif workers.remote or not is_network:
+        yield from workers.map(tasks.run, _tasks(needs, 1, remote=workers.remote))
+    else:
+        # One process holds the weights, however many jobs there are, and gives its memory back afterwards.
+        with LocalWorkers(1, threads=workers.size) as process:
+            yield from process.map(
+                tasks.run, _tasks(needs, min(workers.size, _MOST_THREADS), workers.timeout)
+            )
+
+
+def _tasks(
+    needs: list[_Need], threads: int, timeout: float | None = None, remote: bool = False
+) -> Iterator[Task]:
+    """Those for `remote` workers carry their images along."""
     functions = {need.identity: cloudpickle.dumps(need.source.function()) for need in needs}
     lacking: dict[str, tuple[Input, dict[str, None]]] = {}
     for need in needs:
@@ -254,12 +259,11 @@ def _tasks(needs: list[_Need], places: Places, threads: int) -> Iterator[Task]:
             lacking.setdefault(key, (need.inputs[key], {}))[1][need.identity] = None
     # Texts of like length share a batch, and so need little padding.
     inputs = sorted(lacking.values(), key=lambda pair: len(pair[0]) if isinstance(pair[0], str) else 0)
-    is_network = needs[0].source.is_network
-    size = threads * (_NETWORK_PER_THREAD if is_network else _PER_THREAD)
+    size = threads * (_NETWORK_PER_THREAD if needs[0].source.is_network else _PER_THREAD)
     for start in range(0, len(inputs), size):
         some = [
-            (source.portable() if places.remote and isinstance(source, ImageRef) else source, list(names))
+            (source.portable() if remote and isinstance(source, ImageRef) else source, list(names))
             for source, names in inputs[start : start + size]
         ]
         used = {name: functions[name] for _, names in some for name in names}
-        yield Task(used, some, threads, places.timeout if is_network and not places.remote else None)
+        yield Task(used, some, threads, timeout)

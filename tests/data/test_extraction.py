@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import mahotas
 import numpy as np
@@ -82,8 +83,9 @@ def test_missing_weights_are_named_before_any_work(tmp_path, monkeypatch):
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     cnn._load.cache_clear()
+    monkeypatch.setattr(Haralick, "function", lambda _: pytest.fail("work has begun"))
     with pytest.raises(PipequantError, match="PIPEQUANT_WEIGHTS"):
-        extracted([Haralick(), VGG16()], [picture(0)], map=lambda *_: pytest.fail("work has begun"))
+        extracted([Haralick(), VGG16()], [picture(0)])
 
 
 def test_more_images_cost_only_themselves_and_each_is_decoded_once(tmp_path, decoded):
@@ -110,7 +112,9 @@ def test_tasks_for_other_machines_carry_their_images_and_may_finish_in_any_order
         shutil.rmtree(tmp_path / "cells")
         return [function(each) for each in reversed(pickle.loads(sent))]
 
-    assert np.array_equal(extracted([Haralick()], X, map=elsewhere, remote=True)[0].features, expected)
+    assert np.array_equal(
+        extracted([Haralick()], X, SimpleNamespace(map=elsewhere, remote=True))[0].features, expected
+    )
 
 
 def test_a_changed_function_is_not_served_old_features():

@@ -1,7 +1,6 @@
 """How any network is run, shown on a stand-in that rounds by its batch and has little memory."""
 
 import time
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -42,14 +41,11 @@ def test_a_users_step_is_checked_by_its_pixels_and_not_by_the_networks_rounding(
     assert features(50).max() < 51
 
 
-def test_no_task_needs_more_networks_than_a_process_holds():
-    sizes = []
-
-    def counting(run, work):
-        return (sizes.append(len(each.functions)) or run(each) for each in work)
-
+def test_no_task_needs_more_networks_than_a_process_holds(monkeypatch):
+    sizes, run = [], tasks.run
+    monkeypatch.setattr(tasks, "run", lambda task: sizes.append(len(task.functions)) or run(task))
     networks = [StandIn(most) for most in range(1, 7)]
-    assert len(extracted(networks, IMAGES, networks=lambda: nullcontext(counting), threads=1)) == 6
+    assert len(extracted(networks, IMAGES, threads=1)) == 6
     assert sizes == [tasks.NETWORKS_HELD, 6 - tasks.NETWORKS_HELD]
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -21,8 +20,6 @@ from pipequant.features import Augment, Extractor, ImageStep, Text
 from pipequant.features.feature_cache import (
     Entries,
     Extracted,
-    Map,
-    Places,
     Request,
     extract_each,
     remembered,
@@ -31,7 +28,6 @@ from pipequant.features.tasks import Entry, Input, key_of
 from pipequant.run.backlog import Backlog
 from pipequant.space import Configuration
 from pipequant.workers.jobs import WorkerLost, Workers
-from pipequant.workers.local import LocalWorkers
 
 _SETTINGS_HELD = 4096
 _SAMPLE_IMAGES = 16
@@ -215,17 +211,8 @@ class _Plan:
 
 def _extracted(requests: Sequence[Request], workers: Workers, folder: Path | None = None) -> list[Extracted]:
     """An extractor that hangs or kills its worker gets a failure, and the others their features."""
-
-    @contextmanager
-    def networks() -> Iterator[Map]:
-        """One process holds the weights, however many jobs there are, and gives its memory back afterwards."""
-        with LocalWorkers(1, threads=workers.size) as process:
-            yield process.map
-
-    own_cache = folder / "features.sqlite" if folder else None
-    places = Places(workers.map, networks, workers.size, workers.remote, workers.timeout, own_cache)
     try:
-        return extract_each(requests, places)
+        return extract_each(requests, workers, folder / "features.sqlite" if folder else None)
     except WorkerLost as loss:
         if len(requests) == 1:
             return [Extracted([], {}, str(loss))]
