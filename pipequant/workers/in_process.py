@@ -51,7 +51,7 @@ class Threads(InProcess):
             with redirect_stdout(sys.stderr):
                 while True:
                     for job in ready(jobs, self.size - len(running)):
-                        future = threads.submit(copy_context().run, list, _results(job))
+                        future = threads.submit(copy_context().run, _all_results, job)
                         running.add(future)
                         future.add_done_callback(ended.put)
                     if not running:
@@ -65,6 +65,10 @@ class Threads(InProcess):
                 note("Waiting for the calls under way, so that their outputs are kept.")
             while wait(running, POLL_SECONDS).not_done:
                 pass
+
+
+def _all_results(job: Job) -> list[tuple[Job, Any]]:
+    return list(_results(job))
 
 
 def _results(job: Job) -> Iterator[tuple[Job, Any]]:
