@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -112,15 +112,6 @@ class Subject:
             if len(files) == 1 or "/" not in self.table.stored.name
             else "TABLE"
         )
-
-    def detailed_section(
-        self, name: str, title: str, blocks: Callable[[Subject, Table], Iterable[Block]]
-    ) -> Section:
-        """A section with the blocks of each `detailed` dataset."""
-        by_dataset: dict[str | None, list[Block]] = {
-            dataset: list(blocks(self, table)) for dataset, table in self.detailed.items()
-        }
-        return Section(name, title, by_dataset=by_dataset, covers=list(self.detailed))
 
     def scope(self, dataset: str | None, count: int | None = None) -> str:
         """What figures are about, in words. No dataset stands for `count` of them, or for all."""
@@ -250,3 +241,20 @@ class Subject:
         return {
             str(level): rows.drop("path") if level == "step" else rows for (level,), rows in levels.items()
         }
+
+
+def for_each_dataset(name: str, title: str) -> Callable[[Callable], Callable[[Subject], Section]]:
+    """Turns a function that yields one dataset's blocks into a section of all `detailed` datasets.
+
+    In the title, `{fidelity}` stands for the table's.
+    """
+    return lambda blocks: partial(_detailed_section, name, title, blocks)
+
+
+def _detailed_section(
+    name: str, title: str, blocks: Callable[[Subject, Table], Iterable[Block]], subject: Subject
+) -> Section:
+    by_dataset: dict[str | None, list[Block]] = {
+        dataset: list(blocks(subject, table)) for dataset, table in subject.detailed.items()
+    }
+    return Section(name, title.format(fidelity=subject.table.fidelity), (), by_dataset, list(by_dataset))

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from pipequant.analysis.contribution import COMPONENT, figures_of
+from pipequant.analysis.predictions.intervals import t_quantile
 from pipequant.analysis.wording import component_name
 from pipequant.errors import PipequantError
 from pipequant.opening import Source, open_table
@@ -19,7 +20,6 @@ from pipequant.searching.paired import paired_gaps
 from pipequant.table.reading import TableOptions
 from pipequant.table.table import Table
 
-_QUANTILE = 0.975
 _GAPS = ("gap", "gap_low", "gap_high")
 _ROUNDS_SHOWN = 8
 
@@ -77,8 +77,6 @@ def standings(table: Source, *, path: str | None = None, **options: Unpack[Table
 
 
 def _of_dataset(table: Table, scores: pl.DataFrame, configurations: pl.DataFrame) -> pl.DataFrame:
-    from scipy.special import stdtrit
-
     configurations = configurations.sort("error", nulls_last=True, maintain_order=True)
     dataset, final = configurations["dataset"][0], configurations["error"].to_numpy()
     errors, had = _by_fold(table, scores, configurations)
@@ -87,7 +85,7 @@ def _of_dataset(table: Table, scores: pl.DataFrame, configurations: pl.DataFrame
         listed = list(map(table.space.configuration, configurations.iter_rows(named=True)))
         blocks = first_fold_blocks(store, table.metadata, dataset, listed, errors[:, 0])
     gaps = paired_gaps(errors, 0, folds, blocks)
-    margin = np.nan_to_num(stdtrit(gaps.degrees_of_freedom, _QUANTILE) * gaps.standard_error, nan=np.inf)
+    margin = np.nan_to_num(t_quantile(gaps.degrees_of_freedom) * gaps.standard_error, nan=np.inf)
     failed = had - np.isfinite(errors).sum(axis=1) > allowed_gaps(folds)
     finished = np.isfinite(final)
     gap = np.where(finished, final - final[0], np.where(failed, np.nan, gaps.estimate))

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from pipequant.analysis.predictions.examples import block_slices, in_blocks
-from pipequant.analysis.predictions.intervals import t_quantile
+from pipequant.analysis.predictions.intervals import margins
 from pipequant.table.predictions.examples import Examples
 from pipequant.table.predictions.files import Contents, Entry
 from pipequant.table.predictions.journal import Header, prediction_rows
@@ -81,7 +81,7 @@ def _with_intervals(
         for value in scores["score"].filter(is_whole).drop_nulls():
             parts = scores["score"].filter(~is_whole).drop_nulls().to_numpy()
             units = facts["unit"].filter(mask).n_unique() if name in _SHARES else rarest
-            margin = 0.0 if is_plain and name in _SHARES else _margin(parts, jackknife)
+            margin = 0.0 if is_plain and name in _SHARES else margins(parts, jackknife=jackknife)
             rows.append((name, label, value, *_interval(name, value, margin, units), mask.sum()))
     schema = {"metric": str, "class": str, "score": float, "low": float, "high": float, "examples": int}
     return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
@@ -141,13 +141,6 @@ def _class_of(name: str, metric: Scoring) -> str | None:
     if isinstance(metric, Formula) and metric.of_class is not None and name != "roc_auc":
         return str(metric.of_class)
     return None
-
-
-def _margin(parts: np.ndarray, jackknife: bool) -> float:
-    if len(parts) < 2:
-        return np.nan
-    freedom = len(parts) - 1
-    return float(t_quantile(freedom) * np.sqrt(parts.var() * (freedom if jackknife else 1 / freedom)))
 
 
 def _interval(name: str, value: float, margin: float, units: int) -> tuple[float, float]:

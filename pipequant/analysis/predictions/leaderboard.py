@@ -154,7 +154,7 @@ def _board(table: Table, sample: Sample, costs: pl.DataFrame, comparisons: int) 
         twins = pl.DataFrame(
             np.column_stack([sample.errors, sample.values]).astype(np.float32), orient="row"
         ).hash_rows()
-        reach = t_quantile(sample.noise.freedom) * float(np.linalg.norm(sample.noise.deviations[0]))
+        reach = float(t_quantile(sample.noise.freedom) * np.linalg.norm(sample.noise.deviations[0]))
     # A far worse model can tie by being erratic, so the cheapest must also lie within the best's own interval.
     is_close = pl.col("tied") & (pl.col("gap") <= reach)
     cheapest = is_close & (cost == cost.filter(is_close).min())

@@ -8,19 +8,16 @@ import polars as pl
 
 from pipequant.analysis import wording
 from pipequant.reporting import drawings
-from pipequant.reporting.blocks import Block, Figure, Listing, Section, Text, needs
-from pipequant.reporting.subject import Subject
+from pipequant.reporting.blocks import Block, Figure, Listing, Text, needs
+from pipequant.reporting.subject import Subject, for_each_dataset
 from pipequant.studies.diagnosing.diagnosis import Diagnosis
 from pipequant.table.table import Table
 
 _MOST_CLASSES, _MOST_COLUMNS = 24, 20
 
 
-def diagnosis(subject: Subject) -> Section:
-    return subject.detailed_section("diagnosis", "Diagnosis", _blocks)
-
-
-def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
+@for_each_dataset("diagnosis", "Diagnosis")
+def diagnosis(subject: Subject, table: Table) -> Iterator[Block]:
     found = subject.diagnoses[table.datasets[0]]
     has_data = subject.data is not None
     query = "pq.diagnose(table, data)" if has_data else "pq.diagnose(table)"

@@ -8,8 +8,8 @@ from pipequant.analysis import wording
 from pipequant.analysis.contribution import ec
 from pipequant.analysis.curves import curve_sentences
 from pipequant.reporting import drawings
-from pipequant.reporting.blocks import Block, Figure, Section, Text
-from pipequant.reporting.subject import Subject
+from pipequant.reporting.blocks import Block, Figure, Text
+from pipequant.reporting.subject import Subject, for_each_dataset
 from pipequant.table.database import quoted
 from pipequant.table.table import Table
 
@@ -20,11 +20,8 @@ FROM (SELECT {keys}, {fidelity} AS point, avg({metric}) AS score FROM results GR
 WHERE isfinite(score) GROUP BY point ORDER BY point"""
 
 
-def epochs(subject: Subject) -> Section:
-    return subject.detailed_section("epochs", f"By {subject.table.fidelity}", _blocks)
-
-
-def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
+@for_each_dataset("epochs", "By {fidelity}")
+def epochs(subject: Subject, table: Table) -> Iterator[Block]:
     if not (fidelity := table.fidelity):
         return
     figures = ec(table, level=subject.level, curve=True, uncertainty=False)

@@ -12,8 +12,8 @@ from pipequant.analysis.predictions.curves import roc_curves
 from pipequant.analysis.predictions.suspects import hardest_examples, suspect_labels
 from pipequant.errors import PipequantError
 from pipequant.reporting import drawings
-from pipequant.reporting.blocks import VIEW, Block, Figure, Listing, Section, needs
-from pipequant.reporting.subject import MOST_CHOICES, Subject
+from pipequant.reporting.blocks import VIEW, Block, Figure, Listing, needs
+from pipequant.reporting.subject import MOST_CHOICES, Subject, for_each_dataset
 from pipequant.table.database import quoted
 from pipequant.table.predictions.examples import OUR_COLUMNS
 from pipequant.table.table import Table
@@ -21,11 +21,8 @@ from pipequant.table.table import Table
 _MOST_COLUMNS, _MOST_SLICES, _MOST_LINES, _MOST_EXAMPLES = 3, 12, 8, 20
 
 
-def examples(subject: Subject) -> Section:
-    return subject.detailed_section("examples", "Slices and examples", _blocks)
-
-
-def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
+@for_each_dataset("examples", "Slices and examples")
+def examples(subject: Subject, table: Table) -> Iterator[Block]:
     if subject.options["by"]:
         yield _slices(subject, table, [subject.options["by"]])
     elif columns := _slicing_columns(table):

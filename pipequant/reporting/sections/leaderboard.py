@@ -7,19 +7,16 @@ from collections.abc import Iterator
 import polars as pl
 
 from pipequant.analysis.predictions import leaderboard as ranking
-from pipequant.reporting.blocks import Block, Listing, Section
+from pipequant.reporting.blocks import Block, Listing
 from pipequant.reporting.page import filled
-from pipequant.reporting.subject import Subject
+from pipequant.reporting.subject import Subject, for_each_dataset
 from pipequant.table.table import Table
 
 _MOST_ROWS = 20_000
 
 
-def leaderboard(subject: Subject) -> Section:
-    return subject.detailed_section("leaderboard", "Leaderboard", _blocks)
-
-
-def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
+@for_each_dataset("leaderboard", "Leaderboard")
+def leaderboard(subject: Subject, table: Table) -> Iterator[Block]:
     board = ranking.leaderboard(table)
     rows = ranking.twins_folded(board).head(_MOST_ROWS)
     remark = pl.when(pl.col("gap") == 0).then(pl.lit("best")).when("tied").then(pl.lit("tie"))

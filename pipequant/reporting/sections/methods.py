@@ -10,7 +10,7 @@ from pipequant.analysis.overview import info
 from pipequant.analysis.resampling.samples import fold_kind
 from pipequant.errors import PipequantError
 from pipequant.reporting.blocks import Block, Facts, Listing, Section, Text, needs
-from pipequant.reporting.subject import Subject
+from pipequant.reporting.subject import Subject, for_each_dataset
 from pipequant.table.metadata import DatasetFacts
 from pipequant.table.table import Table
 
@@ -36,10 +36,6 @@ FROM examples LEFT JOIN _parts USING (example) WHERE dataset = $dataset GROUP BY
 """
 
 
-def methods(subject: Subject) -> Section:
-    return subject.detailed_section("methods", "Methods", _blocks)
-
-
 def origin(subject: Subject) -> Section:
     found = info(subject.table)
     datasets = found.datasets.sort("completeness", maintain_order=True)
@@ -59,7 +55,8 @@ def origin(subject: Subject) -> Section:
     return Section("origin", "The whole table", [*filled, Facts("Origin", found.origin)])
 
 
-def _blocks(subject: Subject, table: Table) -> Iterator[Block]:
+@for_each_dataset("methods", "Methods")
+def methods(subject: Subject, table: Table) -> Iterator[Block]:
     (dataset,) = table.datasets
     facts = table.metadata.facts(dataset)
     yield Text([*_data(facts), *facts.notes, *_grid(table, dataset)])

@@ -39,11 +39,8 @@ def judged(parts: Sequence[Replayed]) -> dict[str, pl.DataFrame]:
     curves, dataset_curves = _curves(states.filter(pl.col("axis") != "end"), measures)
     outcomes = states.filter(axis="end")
     by_dataset = averaged(outcomes, ["dataset", "searcher"], measures)
-    several = outcomes["dataset"].n_unique() > 1
     return {
-        "summary": across_datasets(by_dataset, ["searcher"], measures)
-        if several
-        else by_dataset.drop("dataset"),
+        "summary": across_datasets(by_dataset, ["searcher"], measures),
         "outcomes": outcomes.select(*RUN, "best", "trials_to_best", *measures),
         "curves": curves,
         "dataset_curves": dataset_curves,
@@ -90,6 +87,4 @@ def _curves(states: pl.DataFrame, measures: list[str]) -> tuple[pl.DataFrame, pl
     keys = ["searcher", "axis", "mark"]
     ranks = {f"{name}_rank": rank(name, "dataset", "axis", "mark") for name in RANKED if name in measures}
     own = averaged(states, ["dataset", *keys], ["at", *measures]).with_columns(**ranks)
-    if own["dataset"].n_unique() == 1:
-        return own.drop("dataset", "mark"), own.drop("mark")
     return across_datasets(own, keys, ["at", *measures, *ranks]).drop("mark"), own.drop("mark")

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from pipequant.analysis.predictions.intervals import t_quantile
+
 BANDED = ("regret", "scaled_regret", "ec_error", "relative_ec_error", "hypervolume_regret")
 RANKED = ("hypervolume_regret", "regret", "ec_error", "e_propagation_error")
 ALPHA = 0.05
@@ -16,8 +18,6 @@ def averaged(
     rows: pl.DataFrame, keys: Sequence[str], measures: Sequence[str], banded: Sequence[str] = BANDED
 ) -> pl.DataFrame:
     """Each measure's mean per key, with a 95% Student interval `_low` to `_high`, from 0 up, for the `banded` ones."""
-    from scipy.special import stdtrit
-
     banded = [name for name in banded if name in measures]
     means = rows.group_by(keys, maintain_order=True).agg(
         pl.col(measures).mean(),
@@ -26,7 +26,7 @@ def averaged(
     )
     for name in banded:
         count = means[f"{name}_count"].cast(pl.Float64)
-        quantile = pl.Series(stdtrit(count.to_numpy() - 1, 1 - ALPHA / 2), nan_to_null=True)
+        quantile = pl.Series(t_quantile(count.to_numpy() - 1), nan_to_null=True)
         half = quantile * means[f"{name}_spread"] / count.sqrt()
         means = means.with_columns(
             (means[name] - half).clip(0).alias(f"{name}_low"), (means[name] + half).alias(f"{name}_high")
@@ -41,8 +41,10 @@ def across_datasets(rows: pl.DataFrame, keys: Sequence[str], measures: Sequence[
     """As `averaged`, for rows that are datasets, but with the median of the relative EC error.
 
     One dataset whose ECs are next to nothing would decide that mean. The median's band lies between the order
-    statistics that the binomial distribution gives.
+    statistics that the binomial distribution gives. A single dataset keeps its own bands.
     """
+    if rows["dataset"].n_unique() == 1:
+        return rows.drop("dataset")
     from scipy.stats import binom
 
     name = "relative_ec_error"
