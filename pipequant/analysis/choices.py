@@ -9,7 +9,7 @@ import polars as pl
 
 from pipequant.analysis.contribution import LEVELS, check_level
 from pipequant.analysis.frames import COMPONENT
-from pipequant.analysis.predictions.selection import algorithms_of, column_for, refuse_runs
+from pipequant.analysis.predictions.selection import algorithms_of, column_for
 from pipequant.analysis.resampling.gaps import with_intervals
 from pipequant.analysis.slices import by_slice, widening
 from pipequant.opening import Source, open_table
@@ -43,7 +43,7 @@ def choices(
     its choices. `by` names a fact about the examples, and gives them for each `slice`.
     """
     opened = open_table(table, **options)
-    refuse_runs(opened)
+    opened.refuse_runs()
     check_level(level, path)
     algorithms = algorithms_of(opened, path)  # refuses an unknown path
     column = column_for(opened, given, algorithms) if given else None

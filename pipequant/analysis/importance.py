@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import polars as pl
 
 from pipequant.analysis.frames import Figures
-from pipequant.analysis.predictions.selection import algorithms_of, column_for, fixed_by, refuse_runs
+from pipequant.analysis.predictions.selection import algorithms_of, column_for, fixed_by
 from pipequant.errors import PipequantError, as_list, check_known
 from pipequant.notes import note
 from pipequant.opening import Source, open_table
@@ -90,7 +90,7 @@ def importance(
     `{"learner": "svm", "svm.C": 1}`.
     """
     opened = binned(open_table(table, **options))
-    refuse_runs(opened)
+    opened.refuse_runs()
     asked = as_list(measure)
     check_known("measure", MEASURES, *asked)
     wanted = [name for name in MEASURES if name in asked or not asked]

@@ -12,7 +12,7 @@ from pipequant.analysis import wording
 from pipequant.analysis.frames import COMPONENT, Figures
 from pipequant.analysis.parts import PART, rejoined, split
 from pipequant.analysis.predictions.examples import fold_errors, predicted, slice_labels, validation_examples
-from pipequant.analysis.predictions.selection import key_of, matching, refuse_runs
+from pipequant.analysis.predictions.selection import key_of, matching
 from pipequant.analysis.resampling.samples import NOISY, Sample, fold_kind, of_examples, samples
 from pipequant.analysis.verdicts import MATTERS, main_figure
 from pipequant.errors import PipequantError, unknown
@@ -32,7 +32,7 @@ JOIN _slices ON _dataset IS NOT DISTINCT FROM _scores.dataset AND _fold IS NOT D
 
 def slice_samples(table: Table, by: str) -> list[Sample]:
     """One for each dataset and value of `by`, a fact about the examples."""
-    refuse_runs(table)
+    table.refuse_runs()
     if by in table.columns:
         found = _of_results(table, by)
     elif table.predictions is None and ("fold_name" in table.columns or not table.metadata.pipeline):

@@ -62,9 +62,9 @@ def listed(names: Sequence[str], most: int = _NAMED) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def spanned(value: float, low: float | None, high: float | None) -> str:
+def spanned(value: float, low: float | None, high: float | None, form: str = "({:.3g} to {:.3g})") -> str:
     """`0.04 (0.03 to 0.06)`, or the value alone if it has no interval."""
-    return f"{value:.3g}" + ("" if low == high else f" ({low:.3g} to {high:.3g})")
+    return f"{value:.3g}" + ("" if None in (low, high) or low == high else f" {form.format(low, high)}")
 
 
 def command(table: Table, name: str, *arguments: str) -> str:

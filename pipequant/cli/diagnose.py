@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from pipequant.cli.options import Commands, add_options, add_table, command
-from pipequant.cli.output import emit, titled, wrapped
+from pipequant.cli.output import emit, page, titled, wrapped
 from pipequant.cli.predict import add_choice, choice_options
 from pipequant.errors import PipequantError
 
@@ -58,7 +58,7 @@ def _run(args: argparse.Namespace) -> None:
     elif args.format == "json":
         print(json.dumps([vars(found)], default=lambda frame: json.loads(_shown(frame).write_json())))
     else:
-        print("\n\n".join(filter(None, _sections(found))))
+        print(page(*_sections(found)))
 
 
 def _shown(frame: pl.DataFrame) -> pl.DataFrame:

@@ -79,12 +79,15 @@ def with_interval(rows: pl.DataFrame, name: str) -> pl.Series:
     """A figure with its interval in the same cell, where three columns for each would not fit a screen."""
     import polars as pl
 
+    from pipequant.analysis.wording import spanned
+
     if f"{name}_low" not in rows.columns:
         return rows[name]
-    cells = []
-    for value, low, high in rows.select(name, f"{name}_low", f"{name}_high").iter_rows():
-        interval = "" if None in (low, high) or low == high else f" [{low:.3g}, {high:.3g}]"
-        cells.append(None if value is None else f"{value:.3g}{interval}")
+    figures = rows.select(name, f"{name}_low", f"{name}_high").iter_rows()
+    cells = [
+        None if value is None else spanned(value, low, high, "[{:.3g}, {:.3g}]")
+        for value, low, high in figures
+    ]
     return pl.Series(name, cells, pl.String)
 
 

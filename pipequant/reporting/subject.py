@@ -15,7 +15,6 @@ from pipequant.analysis.choice_wording import tallies
 from pipequant.analysis.choices import choices
 from pipequant.analysis.contribution import ec
 from pipequant.analysis.overview import best_configurations
-from pipequant.analysis.predictions.selection import refuse_runs
 from pipequant.analysis.resampling.uncertainty import with_uncertainty
 from pipequant.errors import PipequantError, check_count
 from pipequant.opening import Source, open_table
@@ -62,7 +61,7 @@ _DEFAULTS = ReportOptions(
 def subject_of(table: Source, data: Any, y: Any, options: ReportOptions) -> Subject:
     reading: dict[str, Any] = {name: value for name, value in options.items() if name not in _DEFAULTS}
     opened = open_table(table, **reading)
-    refuse_runs(opened)
+    opened.refuse_runs()
     return Subject(opened, data, y, _DEFAULTS | options)
 
 

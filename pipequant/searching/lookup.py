@@ -143,8 +143,7 @@ def lookups(
     `by_fold` also loads single folds, for searchers that ask for a `Partial`. `objectives` names further
     columns, and says of each whether it is maximised.
     """
-    if table.metadata.is_runs:
-        raise PipequantError(f"{table.stored.name} holds replayed runs. Name the table that they came from.")
+    table.refuse_runs()
     searched = searched_pools(table.space, path, propagation)
     if any(pool.continuous or pool.size > NUMBERED for pool in searched.values()):
         raise PipequantError(

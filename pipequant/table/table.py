@@ -200,6 +200,10 @@ class Table:
         create_views(self.connection, held)
         return held
 
+    def refuse_runs(self) -> None:
+        if self.metadata.is_runs:
+            raise PipequantError(f"{self.stored.name} holds replayed runs. Name the table that was replayed.")
+
     def errors(self, *extra: str) -> pl.DataFrame:
         """One row per dataset and configuration: its `error`, and the mean over folds of each extra column."""
         keys = ["dataset", *self.configuration_columns]

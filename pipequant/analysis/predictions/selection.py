@@ -46,11 +46,6 @@ def best_row(table: Table, named: Named = None) -> pl.DataFrame:
     return matching(table, named).head(1)
 
 
-def refuse_runs(table: Table) -> None:
-    if table.metadata.is_runs:
-        raise PipequantError(f"{table.stored.name} holds replayed runs. Name the table that was replayed.")
-
-
 def key_of(table: Table) -> str:
     """SQL for a number that names a row's configuration, in any table of this layout."""
     return f"hash({', '.join(map(quoted, table.configuration_columns))})"
@@ -62,7 +57,7 @@ def matching(table: Table, named: Named = None, *, among: str | None = None) -> 
     Each has its `__key` and, if the table has one, its `configuration` id. Ties fall as in `best_configs`.
     `among` is SQL for a part of `table.scored` to keep to.
     """
-    refuse_runs(table)
+    table.refuse_runs()
     key, columns = key_of(table), ", ".join(map(quoted, table.configuration_columns))
     naive = f"naive_count([{', '.join(f'{quoted(step)}::VARCHAR' for step in table.steps)}])"
     rows = f"SELECT dataset, {columns}, error, {key} AS __key FROM {among or table.scored}"
