@@ -93,7 +93,11 @@ def test_ranks_across_datasets():
 
 def test_one_dataset_with_tiny_ecs_does_not_decide_the_relative_error():
     errors = [*range(1, 20), 1e6]
-    rows = pl.DataFrame(dict.fromkeys(BANDED, errors), strict=False).with_columns(searcher=pl.lit("x"))
+    rows = (
+        pl.DataFrame(dict.fromkeys(BANDED, errors), strict=False)
+        .with_columns(searcher=pl.lit("x"))
+        .with_row_index("dataset")
+    )
     row = across_datasets(rows, ["searcher"], BANDED).row(0, named=True)
     band = stats.quantile_test(errors).confidence_interval()
     assert [row[f"relative_ec_error{end}"] for end in ("", "_low", "_high")] == [10.5, band.low, band.high]
