@@ -205,7 +205,9 @@ def importances() -> Drawing:
 
 def heat_map() -> Drawing:
     """The `score` for each `label` and `column`, shaded by the rank of its `gap` to the best."""
-    axis = alt.Axis(orient="top", labelAngle=alt.ExprRef("width / length(domain('x')) < 110 ? -35 : 0"))
+    is_narrow = "width / length(domain('x')) < 110"
+    angle, align = alt.ExprRef(f"{is_narrow} ? -35 : 0"), alt.ExprRef(f"{is_narrow} ? 'left' : 'center'")
+    axis = alt.Axis(orient="top", labelAngle=angle, labelAlign=align)
     base = (
         _listed()
         .transform_window(shade="percent_rank()", sort=[alt.SortField("gap")])

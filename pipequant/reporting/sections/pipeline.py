@@ -12,7 +12,7 @@ import polars as pl
 from pipequant.analysis import wording
 from pipequant.reporting import drawings
 from pipequant.reporting.blocks import Block, Figure, Section, Text
-from pipequant.reporting.drawings import GREY, INK, ORANGE, Drawing
+from pipequant.reporting.drawings import GREY, INK, MUTED, ORANGE, Drawing
 from pipequant.reporting.subject import MOST_CHOICES, Subject
 
 _HALF_WIDTH, _HALF_HEIGHT = 0.4, 0.39
@@ -122,7 +122,7 @@ def _drawing(places: pl.DataFrame) -> Drawing:
     )
     dashes = alt.ExprRef("datum.naive ? [4, 3] : [1, 0]")
     outlines = boxes.mark_rect(cornerRadius=6, fillOpacity=0, strokeDash=dashes).encode(
-        stroke=alt.condition("datum.best", alt.value(INK), alt.value(GREY)),
+        stroke=alt.condition("datum.best", alt.value(INK), alt.value(MUTED)),
         strokeWidth=alt.condition("datum.best", alt.value(2.5), alt.value(1)),
     )
     texts = placed(nodes, "datum.x", "datum.y").transform_calculate(
