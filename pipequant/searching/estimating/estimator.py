@@ -19,11 +19,12 @@ from pipequant.space import Configuration
 _FIRST_SHARE = 1 / 3  # of the folds, after which a configuration is judged
 _SMALL = 100  # a space up to this size, if the budget covers it, gets all folds at once
 _OPENING, _LEAST_SCORED, _MOST_SIBLINGS = 14, 4, 10
+_OPENING_SHARE = 0.04  # of a large space, as far as the cost of `_OPENING` evaluations covers it
 _AT_ONCE, _ROUND_GROWTH, _REFIT_GROWTH = 6, 0.04, 1.15
 _SHIFT = 0.2  # of the errors' median excess over the least: added to each excess before its logarithm
 _PLANNING_DRAWS, _SHORTLIST = 64, 200
 _CURIOSITY = 2.0  # a process that is fitted to trials of its own choice is too sure of itself
-_DOUBT = 0.5  # the log-normal spread of a factor on each final draw, and of one on each algorithm in it
+_DOUBT = 0.75  # the log-normal spread of a factor on each final draw, and of one on each algorithm in it
 _DOUBT_FADING = 200  # the factor stays below 1 + this / trials, as each trial tests the model
 _NEWCOMER = 0.6  # an improvement that is expected of an untried configuration counts for this much
 _HOPELESS = 2  # failures without one success, after which a choice is taken to have no error
@@ -78,7 +79,8 @@ class EstimateSearcher(RoundSearcher):
         else:
             first = self._first_folds if left >= _OPENING * self._first_folds + folds else folds
             # Trials that the model has not chosen show it how much each column matters.
-            count = max(min(_OPENING * folds, left // 3) // first, _OPENING)
+            affordable = min(_OPENING * folds, left // 3) // first
+            count = max(min(affordable, int(_OPENING_SHARE * len(self.candidates))), _OPENING)
             wanted = [(configuration, first) for configuration in self._spread_out(count)]
         for configuration, target in wanted:
             row = self.row(configuration)
