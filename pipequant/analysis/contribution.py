@@ -125,6 +125,9 @@ def _answer(
                 f"{table.stored.name} has no regular configuration{f' on the path {path!r}' if path else ''}. "
                 "`pipequant info` shows what it holds."
             )
+        if len(table.steps) == 1 and figures["path"].drop_nulls().n_unique() == 1 and not path:
+            # On a flat space only the hyperparameters have anything to say.
+            figures = figures.sort("dataset", pl.col("level") != "hyperparameter", maintain_order=True)
         figures = figures.unnest("replicate") if is_runs else figures.drop("replicate")
         return (
             with_uncertainty(table, figures, propagation=propagation, seed=seed) if uncertainty else figures

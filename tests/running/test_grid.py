@@ -148,7 +148,7 @@ def test_a_dry_run_on_images_extracts_only_a_sample(tmp_path):
         (["--timeout", "0"], "timeout is 0"),
         (["--seed", "-1"], "seed is -1"),
         (["--cv", "1"], "2 or more folds"),
-        (["--cv", "18"], "class rose (20), tulip (20)"),
+        (["--cv", "18"], "rose (20)\n  tulip (20)"),
         (["--name", "a", "--name", "b"], "2 names were given"),
         (["-o", "t.csv"], "Parquet"),
         (["-o", "."], "is a folder"),

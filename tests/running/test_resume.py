@@ -156,7 +156,7 @@ def test_force_computes_everything_again_each_time(finished):
 
 def test_a_forced_run_that_fails_early_keeps_the_old_table(finished):
     before = finished.out.read_bytes()
-    with pytest.raises(pq.PipequantError, match="too small"):
+    with pytest.raises(pq.PipequantError, match="Too small"):
         finished.grid(force=True, cv=30)
     assert finished.out.read_bytes() == before
 

@@ -204,7 +204,7 @@ def test_a_bad_seed_is_refused():
 @pytest.mark.parametrize(
     ("effects", "sentences"),
     [
-        ((90, 40, 0), ["a matters most", "Then comes b", "The effect of c can't be told from noise."]),
+        ((90, 40, 0), ["a matters most", "Then comes b", "the effect of c can't be told from noise."]),
         ((90, 0, 0), ["a matters most", "can't be told from noise"]),
     ],
 )

@@ -97,6 +97,8 @@ def grid_items(table: Table, tried: Tried, fitted: Mapping[str, float]) -> list[
             why = f"fitted on the same folds, it has {table.metric} {score:.4g} against {table.sign * least:.4g}"
         action, name = ("add learner", None) if new.kind else ("extend range", next(iter(new.values)))
         items.append(Item(action, f"{new.what}: {why}.", lines(new, tried), gain, new.step, name))
+    if not items and tried.room == 0:
+        return [Item("nothing", "Check the labels and the features: nothing beats the trivial model.")]
     if not items and fitted:
         names = listed([LEARNERS[kind] for kind in fitted])
         return [Item("nothing", f"Fitted on the same folds, {names} brought no real gain.")]
