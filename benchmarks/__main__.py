@@ -9,7 +9,7 @@ import sys
 
 AREAS = {
     "grid": (),
-    "race": ("quick",),
+    "race": ("timed",),
     "commands": (),
     "running": (),
     "data": (),

@@ -111,7 +111,7 @@ def everyday(make: Callable[[], Grid], scratch: Path) -> tuple[Timing, Timing]:
     seeded(grid.estimator, 0)
     splitter, scoring = (StratifiedKFold, "accuracy") if is_classifier(grid.estimator) else (KFold, "r2")
     options = {"cv": splitter(5, shuffle=True, random_state=0), "scoring": scoring}
-    ours, table = run_ours(grid, options | {"test_size": 0}, scratch)
+    ours, table = run_ours(grid, options | {"test_size": 0, "groups": "none"}, scratch)
     peer, expected = run_peer(grid, options, scratch)
     worst = difference(table, (grid.estimator, grid.values), expected)
     facts = {"rows": len(grid.data[1]), "configurations": len(expected) // 5, "difference": worst}
