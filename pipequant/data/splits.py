@@ -18,8 +18,6 @@ from pipequant.errors import PipequantError
 from pipequant.notes import logger, note
 from pipequant.table.metadata import Metadata
 
-__all__ = ["Splits", "make_splits", "may_train", "stored_splits"]
-
 _FEWEST_DISTINCT = 3
 """Of a class: one each to train on, to validate and to test."""
 _FOR_QUANTITIES = "If the target is a quantity, use regressors, as the pipeline `tabular-regression` does."
