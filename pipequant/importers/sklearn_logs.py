@@ -82,9 +82,14 @@ def _as_printed(column: pl.Series, printed: pl.Series) -> pl.Series:
 
 def _log(frame: pl.DataFrame, settings: pl.DataFrame, options: ImportOptions, *, exact: bool) -> Log:
     log = Log(
-        "scikit-learn's cv_results_", settings, pl.DataFrame(), [], exact=exact, fold_kind="cross_validation"
+        "scikit-learn's cv_results_",
+        settings,
+        pl.DataFrame(),
+        objectives=list(columns.under(frame, "mean_test_").values()),
+        exact=exact,
+        aliases={f"param_{name}": name for name in settings.columns},
+        fold_kind="cross_validation",
     )
-    log.aliases = {f"param_{name}": name for name in settings.columns}
     spelled = {name.lower(): name for name in frame.columns}
     count = len({name.partition("_")[0] for name in spelled if re.match(r"split\d+_", name)})
     for mean in filter(None, map(_MEAN.fullmatch, frame.columns)):
@@ -97,7 +102,6 @@ def _log(frame: pl.DataFrame, settings: pl.DataFrame, options: ImportOptions, *,
         if splits and spelled.keys() >= set(splits):
             folds = [columns.required_numbers(frame[spelled[split]]) for split in splits]
             log.splits[name] = pl.select(pl.concat_list(folds)).to_series()
-    log.objectives = list(columns.under(frame, "mean_test_").values())
     if (times := columns.find(frame, "mean_fit_time")) is not None:
         log.marks["seconds"] = times
     if "n_resources" in frame:
