@@ -16,10 +16,11 @@ NUMBERED = 2**40
 
 
 class _Places:
-    """Numbers the settings of one step."""
+    """Numbers the settings of one step. The later steps have `stride` configurations for each of them."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: Step, stride: int) -> None:
         self.step, self.size = step, 0
+        self.stride = stride
         self.algorithms: dict[str, tuple[int, list[tuple[str, tuple, dict]]]] = {}
         for algorithm in step.algorithms:
             self.algorithms[algorithm.name] = (
@@ -55,21 +56,18 @@ class Numbering:
     """From configurations to numbers and back, one at a time or as frames. The space has no ranges."""
 
     def __init__(self, space: Space) -> None:
-        self._steps = [_Places(step) for step in space.steps]
+        self._steps = [
+            _Places(step, Space(space.steps[at + 1 :]).size) for at, step in enumerate(space.steps)
+        ]
         self.space, self.size = space, space.size
 
     def number(self, configuration: Configuration) -> int:
-        number = 0
-        for step in self._steps:
-            number = number * step.size + step.place(configuration)
-        return number
+        return sum(step.place(configuration) * step.stride for step in self._steps)
 
     def configuration(self, number: int) -> Configuration:
         configuration: Configuration = {}
-        stride = self.size
         for step in self._steps:
-            stride //= step.size
-            configuration |= step.setting(number // stride % step.size)
+            configuration |= step.setting(number // step.stride % step.size)
         return configuration
 
     def numbers(self, rows: pl.DataFrame) -> np.ndarray:
@@ -86,16 +84,14 @@ class Numbering:
                     places.append(-1)
             known = distinct.with_columns(pl.Series("__", places, pl.Int64))
             found = own.join(known, on=own.columns, nulls_equal=True, maintain_order="left")["__"].to_numpy()
-            numbers = np.where((numbers < 0) | (found < 0), -1, numbers * step.size + found)
+            numbers = np.where((numbers < 0) | (found < 0), -1, numbers + found * step.stride)
         return numbers
 
     def frame(self, numbers: np.ndarray) -> pl.DataFrame:
         """The configurations with these numbers, as a table's columns."""
         columns: list[pl.Series] = []
-        stride = self.size
         for step in self._steps:
-            stride //= step.size
-            places, which = np.unique(numbers // stride % step.size, return_inverse=True)
+            places, which = np.unique(numbers // step.stride % step.size, return_inverse=True)
             settings = [step.setting(place) for place in places.tolist()]
             columns += configuration_frame(Space((step.step,)), settings)[which].get_columns()
         return pl.DataFrame(columns)
