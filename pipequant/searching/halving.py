@@ -7,7 +7,7 @@ import math
 from bisect import bisect_left, insort
 from collections import deque
 from dataclasses import dataclass, field
-from itertools import count, cycle, islice
+from itertools import cycle, islice
 
 from pipequant.searching.folds import MANY_FOLDS
 from pipequant.searching.rungs import Resource
@@ -121,7 +121,6 @@ class AshaSearcher(Searcher):
         self._results: list[list[tuple[float, int]]] = [[] for _ in self._rungs[:-1]]
         self._waiting: list[list[tuple[float, int, Configuration]]] = [[] for _ in self._rungs[:-1]]
         self._running: dict[int, int] = {}
-        self._arrivals = count()
 
     def _until_one_finishes(self) -> float:
         size = math.ceil(self._factor ** (len(self._rungs) - 1))
@@ -151,7 +150,7 @@ class AshaSearcher(Searcher):
 
     def tell(self, configuration: Configuration, error: float | None) -> None:
         if (rung := self._running.pop(id(configuration))) < len(self._results):
-            result = math.inf if error is None else error, next(self._arrivals)
+            result = math.inf if error is None else error, len(self._results[rung])  # the earlier wins a tie
             insort(self._results[rung], result)
             if error is not None:
                 heapq.heappush(self._waiting[rung], (*result, configuration))
