@@ -52,6 +52,11 @@ class RoundSearcher(Searcher):
         return np.isfinite(self.means) & (self.reached == self.task.folds)
 
     @property
+    def settled(self) -> np.ndarray:
+        """Finished, or without a score."""
+        return self.finished | np.isinf(self.means)
+
+    @property
     def is_between_rounds(self) -> bool:
         return not self._due and not self._running
 

@@ -199,10 +199,6 @@ class _Pool:
         self.seconds = 0.0
         """By the clock or, on a table, as its `seconds` add up."""
 
-    @property
-    def evaluations(self) -> int:
-        return math.ceil(self.searcher.spent / self.source.folds)
-
     def play_round(self) -> bool:
         """False once the run is over."""
         started = time.monotonic()
@@ -258,11 +254,11 @@ def _checkpoints(pools: list[_Pool], plan: Plan, seconds: float) -> Iterator[Non
     total = 0 if plan.precision or plan.minutes else sum(pool.budget for pool in pools)
     with progress(total, pools[0].source.dataset, " evaluations") as bar:
         while running := [pool for pool in running if pool.play_round()]:
-            bar.update(sum(pool.evaluations for pool in pools) - bar.n)
+            bar.update(sum(pool.searcher.evaluations for pool in pools) - bar.n)
             is_opening = not any(pool.searcher.finished.any() for pool in pools)
             if sum(pool.seconds for pool in pools) >= seconds and not is_opening:
                 break
-            if (most := max(pool.evaluations for pool in pools)) >= check:
+            if (most := max(pool.searcher.evaluations for pool in pools)) >= check:
                 check = most * _CHECK_GROWTH
                 yield
     yield

@@ -54,7 +54,7 @@ def estimated_figures(
     is_blind = any(not searcher.has_model and _has_open_questions(searcher) for searcher in searchers)
     chosen = sum(len(searcher.chosen) for searcher in searchers)
     counts = {
-        "evaluations": sum(math.ceil(searcher.spent / searcher.task.folds) for searcher in searchers),
+        "evaluations": sum(searcher.evaluations for searcher in searchers),
         "configurations": chosen,
         "siblings": sum(len(searcher.entrants) for searcher in searchers) - chosen,
     }
@@ -74,15 +74,13 @@ def estimated_figures(
 
 def _has_open_questions(searcher: EstimateSearcher) -> bool:
     """Whether something has an error, and something is still unknown."""
-    settled = (searcher.finished | np.isinf(searcher.means)).sum()
-    return bool(np.isfinite(searcher.means).any() and settled < searcher.space.size)
+    return bool(np.isfinite(searcher.means).any() and searcher.settled.sum() < searcher.space.size)
 
 
 def _errors(searcher: EstimateSearcher, space: Space) -> pl.DataFrame:
     """In the shape of `config_errors`. Without a model, every table is what was seen."""
     candidates, rng = searcher.candidates, np.random.default_rng(searcher.task.seed)
-    settled = searcher.finished | np.isinf(searcher.means)
-    parts = [(candidates.rows(searcher.entrants)[settled], searcher.means[settled])]
+    parts = [(candidates.rows(searcher.entrants)[searcher.settled], searcher.means[searcher.settled])]
     if searcher.has_model:
         for number, table in enumerate(searcher.plausible_tables(_DRAWS)):
             leaders = _leaders(candidates, table, _PANEL if number else candidates.blind, rng)

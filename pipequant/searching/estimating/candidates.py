@@ -121,9 +121,8 @@ class Candidates:
         changed = rng.integers(len(self.columns), size=(SAMPLED, 2, 1)) == np.arange(len(self.columns))
         varied = np.where(changed.any(axis=1), self._drawn(SAMPLED, rng), rng.choice(leaders, SAMPLED))
         parts = [self._sample, leaders, self._mended(varied, rng)]
-        for span in (
-            self._spans if self.on_path else ()
-        ):  # each sampled tuple meets the best of the other steps
+        # Each sampled tuple meets the best of the other steps.
+        for span in self._spans if self.on_path else ():
             parts.append(np.tile(self.codes[predicted.argmin()], (SAMPLED, 1)))
             parts[-1][:, span] = self._sample[:, span]
         self._hold(np.vstack(parts))
@@ -139,9 +138,8 @@ class Candidates:
         self.settings = self.values = self.algorithms
         steps = [self.columns[at].name for at in self._starts]
         owned = list(zip(steps, self.algorithms, strict=True))
-        if (
-            self.on_path
-        ):  # the choices are each algorithm's tuples of values, and each hyperparameter's values
+        if self.on_path:
+            # The choices are each algorithm's tuples of values, and each hyperparameter's values.
             self.settings = [Choices(codes[:, span]) for span in self._spans]
             self.values = [Choices(codes[:, [at]]) for at in range(len(self.columns))]
             steps += [self.columns[column.step].name for column in self.columns]

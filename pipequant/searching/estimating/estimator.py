@@ -63,6 +63,10 @@ class EstimateSearcher(RoundSearcher):
         self._first_folds = task.folds if is_small else math.ceil(_FIRST_SHARE * task.folds)
 
     @property
+    def evaluations(self) -> int:
+        return math.ceil(self.spent / self.task.folds)
+
+    @property
     def has_model(self) -> bool:
         errors = self.means[np.isfinite(self.means)]
         return len(errors) >= _LEAST_SCORED and errors.min() < errors.max() and bool(self.finished.any())
@@ -207,8 +211,7 @@ class EstimateSearcher(RoundSearcher):
         logs = (mean + deviations).clip(max=seen.values.max()) - seen.values.min()
         tables = least + _SHIFT * unit * (np.expm1(logs.clip(0)) + logs.clip(max=0))  # linear below the least
         tables = np.where(self._hopeless(), np.inf, tables.clip(0 if least >= 0 else -np.inf))
-        settled = self.finished | np.isinf(self.means)
-        tables[:, self.candidates.rows(self.entrants)[settled]] = self.means[settled]
+        tables[:, self.candidates.rows(self.entrants)[self.settled]] = self.means[self.settled]
         medians = [
             np.median([choices.minima(table) for table in tables], axis=0)[choices.made]
             for choices in self.candidates.settings
