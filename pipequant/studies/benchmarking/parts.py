@@ -45,7 +45,7 @@ def open_tables(sources: Sequence[Source], options: TableOptions) -> list[Table]
 def _open_files(names: list[str], options: TableOptions) -> list[Table]:
     """One table if the files can be read as one, else a table for each."""
     try:
-        return [open_table(names if len(names) > 1 else names[0], **options)]
+        return [open_table(names, **options)]
     except PipequantError:
         files = [file for name in names for file in sorted(glob.glob(os.path.expanduser(name))) or [name]]
         return [open_table(file, **options) for file in files]
