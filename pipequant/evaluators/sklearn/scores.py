@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sklearn import get_config
 from sklearn.metrics import check_scoring, get_scorer_names, make_scorer
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, check_known
 from pipequant.evaluators.serialization import digest
 from pipequant.evaluators.sklearn import private
 from pipequant.evaluators.sklearn.answers import Answers
@@ -198,8 +198,8 @@ def _named(scoring: Any) -> dict[str, Any]:
 
 
 def _scorer(scorer: Any) -> _Scorer:
-    if isinstance(scorer, str) and scorer not in get_scorer_names():
-        raise unknown("scorer", scorer, get_scorer_names())
+    if isinstance(scorer, str):
+        check_known("scorer", get_scorer_names(), scorer)
     function = check_scoring(scoring=scorer)
     methods = private.methods_of(function) if type(function) is _STANDARD_SCORER else ()
     return _Scorer(

@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.utils import get_tags
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, check_known
 from pipequant.evaluators.sklearn.arguments import FitArguments, takes_weights
 from pipequant.evaluators.sklearn.definitions.definition import Steps, links
 from pipequant.evaluators.sklearn.fitting import is_sampler
@@ -41,8 +41,8 @@ def checked_task(steps: Steps) -> str:
 def check_arguments(steps: Steps, arguments: FitArguments) -> None:
     """Refuse arguments of `fit` that can reach no estimator, and name the learners that take no weights."""
     for key in arguments.named:
-        if "__" in key and (step := key.partition("__")[0]) not in steps:
-            raise unknown(f"step in fit_params' {key!r}:", step, steps)
+        if "__" in key:
+            check_known(f"step in fit_params' {key!r}:", steps, key.partition("__")[0])
     if arguments.weights is None:
         return
     for algorithms in steps.values():

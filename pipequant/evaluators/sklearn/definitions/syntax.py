@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from pipequant.errors import PipequantError, unknown
+from pipequant.errors import PipequantError, check_known
 from pipequant.evaluators.grammar import KEYS, PASSTHROUGH, read_entry
 from pipequant.evaluators.sklearn.definitions.definition import (
     Definition,
@@ -76,9 +76,8 @@ def _from_class(kind: type, given: Mapping[str, Any]) -> Definition:
     declared = inspect.signature(kind).parameters
     wraps_function = "func" in given and "kw_args" in declared  # further names are that function's keywords
     direct = {k: v for k, v in given.items() if "__" not in k and (k in declared or not wraps_function)}
-    for name in direct:
-        if name not in declared and not takes_any_keyword(kind):
-            raise unknown(f"parameter of {kind.__name__}:", name, [*declared, *KEYS])
+    if not takes_any_keyword(kind):
+        check_known(f"parameter of {kind.__name__}:", [*declared, *KEYS], *direct)
     fixed, searched = _split(direct, {name: parameter.default for name, parameter in declared.items()})
     for name, own in searched.items():
         is_required = name in declared and declared[name].default is inspect.Parameter.empty
