@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -67,6 +68,13 @@ def located(place: str) -> Iterator[None]:
         raise PipequantError(
             f"{place}: {type(problem).__name__}: {reason}. Mend its definition."
         ) from problem
+
+
+def signature_of(function: Any) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):  # compiled functions may not say
+        return None
 
 
 def plain_value(value: Any, as_tuple: bool = False, build: Callable[[Any], Any] = dict) -> Any:

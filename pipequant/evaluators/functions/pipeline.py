@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
@@ -14,7 +13,7 @@ from pipequant.evaluators.functions.identity import Identity
 from pipequant.evaluators.grammar import PASSTHROUGH, Defined, new_name, read_entry, read_steps, with_naive
 from pipequant.evaluators.imports import find
 from pipequant.evaluators.serialization import digest
-from pipequant.evaluators.values import located, plain_value, searched_values
+from pipequant.evaluators.values import located, plain_value, searched_values, signature_of
 from pipequant.notes import note
 from pipequant.space import Configuration, Value, column_name
 
@@ -187,7 +186,7 @@ def _function(
 
 
 def _check_call(function: Callable[..., Any], has_input: bool, keywords: list[str]) -> None:
-    if (signature := _signature(function)) is None:
+    if (signature := signature_of(function)) is None:
         return
     inputs = ["input"] if has_input else []
     try:
@@ -199,16 +198,9 @@ def _check_call(function: Callable[..., Any], has_input: bool, keywords: list[st
         ) from problem
 
 
-def _signature(function: Any) -> inspect.Signature | None:
-    try:
-        return inspect.signature(function)
-    except (TypeError, ValueError):  # compiled functions may not say
-        return None
-
-
 def _defaults(function: Any) -> dict[str, Any]:
     """The function's named parameters, each with its default."""
-    parameters = signature.parameters.values() if (signature := _signature(function)) else ()
+    parameters = signature.parameters.values() if (signature := signature_of(function)) else ()
     return {named.name: named.default for named in parameters if named.kind is not named.VAR_KEYWORD}
 
 

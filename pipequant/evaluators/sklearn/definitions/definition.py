@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 from pipequant.errors import unknown
 from pipequant.evaluators.grammar import PASSTHROUGH, Defined
 from pipequant.evaluators.serialization import decode, digest, encode
-from pipequant.evaluators.values import Searched
+from pipequant.evaluators.values import Searched, signature_of
 from pipequant.run.evaluator import IN_BFLOAT16
 from pipequant.space import Range, Value
 
@@ -164,8 +164,7 @@ def path_to(estimator: Any, name: str) -> str:
 
 
 def takes_any_keyword(function: Any) -> bool:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # compiled functions may not say
-        return True
-    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    signature = signature_of(function)
+    return signature is None or any(
+        named.kind is named.VAR_KEYWORD for named in signature.parameters.values()
+    )
