@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     level = logger.level
     logger.setLevel(logging.WARNING if args.quiet else logging.INFO)
     try:
-        status = run_asking(build_parser, args, words)
+        run_asking(build_parser, args, words)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -63,4 +63,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         logger.setLevel(level)
-    return status or 0
+    return 0

@@ -13,10 +13,10 @@ Answer = str | bool | list[str]
 _OF_EVERY_COMMAND = {"metric", "maximize"}
 
 
-def run_asking(parser: Callable[[], ArgumentParser], args: Namespace, words: list[str]) -> int | None:
+def run_asking(parser: Callable[[], ArgumentParser], args: Namespace, words: list[str]) -> None:
     """Run the command that `words` spell and `args` hold, again after each answer."""
     try:
-        status: int | None = args.run(args)
+        args.run(args)
     except Question as question:
         command = _answering_command(question, args, words)
         can_ask = question.blanks and sys.stdin.isatty() and sys.stderr.isatty()
@@ -27,8 +27,7 @@ def run_asking(parser: Callable[[], ArgumentParser], args: Namespace, words: lis
             commands.append([command[-1] if word == question.source else word for word in words])
         for command in commands:
             _say(f"\nTo repeat this: {shlex.join(['pipequant', *command])}\n")
-            status = run_asking(parser, parser().parse_args(command), command)
-    return status
+            run_asking(parser, parser().parse_args(command), command)
 
 
 def _answering_command(question: Question, args: Namespace, words: list[str]) -> list[str]:

@@ -140,12 +140,12 @@ def run_options(args: argparse.Namespace) -> dict[str, Any]:
     return keywords(args, *_KEYWORDS.split())
 
 
-def _grid(args: argparse.Namespace) -> int:
+def _grid(args: argparse.Namespace) -> None:
     if args.print:
         from pipequant.evaluators.files import find_file
 
         sys.stdout.buffer.write(find_file(args.pipeline).read_bytes())
-        return 0
+        return
     if not (args.out or args.dry_run):
         raise PipequantError("Name the table to fill with -o, as in: -o results.parquet")
     from pipequant.studies.grid import grid
@@ -155,4 +155,3 @@ def _grid(args: argparse.Namespace) -> int:
         print(grid(args.pipeline, data, dry_run=True, **options))
     elif grid(args.pipeline, data, **options).query(_ANY_SCORED).is_empty():
         raise PipequantError("Every row failed. Mend the cause named above, and run again with --retry.")
-    return 0

@@ -83,7 +83,7 @@ _PARSING: dict[str, dict[str, Any]] = {
 
 
 def command(
-    commands: Commands, name: str, summary: str, run: Callable[[argparse.Namespace], int | None]
+    commands: Commands, name: str, summary: str, run: Callable[[argparse.Namespace], None]
 ) -> argparse.ArgumentParser:
     """Add a command that calls `run` with the parsed arguments."""
     parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
