@@ -63,7 +63,8 @@ def methods(subject: Subject, table: Table) -> Iterator[Block]:
     if table.predictions is not None and facts.task == "classification":
         reading = "The development rows are those that the folds divide."
         yield Listing("Examples by class", table.query(_COUNTS, dataset=dataset), reading, _MOST_CLASSES)
-    yield from _final_score(subject, table, facts)
+    if facts.splits and facts.splits["test_rows"]:
+        yield _final_score(subject, table)
 
 
 def _data(facts: DatasetFacts) -> Iterator[str]:
@@ -89,20 +90,16 @@ def _grid(table: Table, dataset: str) -> Iterator[str]:
         yield f"The table was made by {software}{seed}."
 
 
-def _final_score(subject: Subject, table: Table, facts: DatasetFacts) -> Iterator[Block]:
-    if not (facts.splits and facts.splits["test_rows"]):
-        return
+def _final_score(subject: Subject, table: Table) -> Block:
     if subject.data is None:
-        yield needs("The final score on the test set needs the data: pipequant report TABLE DATA")
-        return
+        return needs("The final score on the test set needs the data: pipequant report TABLE DATA")
     from pipequant.studies.best import predict  # loads scikit-learn
 
     try:
         scores = predict(table, subject.data, y=subject.y, pipeline=subject.options["pipeline"])
     except PipequantError as obstacle:  # such as a test set that lies apart
-        yield needs(str(obstacle))
-        return
-    yield Listing(
+        return needs(str(obstacle))
+    return Listing(
         "The final score",
         scores.filter(pl.col("class").is_null()),
         "The best configuration, fitted once more without the test set and scored on it, with 95% intervals.",
