@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
 import polars as pl
 
 from pipequant.analysis.frames import Figures
+from pipequant.analysis.overview import BEST_ON_PATH
 from pipequant.analysis.predictions.selection import algorithms_of, column_for, fixed_by
 from pipequant.errors import PipequantError, as_list, check_known
 from pipequant.notes import note
@@ -61,11 +62,6 @@ SEPARATOR = " + "
 _STARTS = """
 CREATE OR REPLACE TEMP TABLE _starts AS FROM baseline_configs($errors, fixed := map($columns, $texts))
 """
-_GOALS = """
-CREATE OR REPLACE TEMP TABLE _goals AS
-WITH _allowed AS NOT MATERIALIZED (FROM rows_on_path($errors, $path))
-FROM best_configs('_allowed')
-"""
 _MOVES: dict[str, Any] = {
     "dataset": pl.String,
     "components": pl.List(pl.String),
@@ -97,22 +93,19 @@ def importance(
     path = _only_path(opened) if path is None else path
     opened.space.searched(path)  # refuses an unknown or naive path
     members = [column_for(opened, name, algorithms_of(opened, path)) for name in as_list(joint)]
-    parts = {}
+    frames = [pl.DataFrame(schema=_SCHEMA | {"components": pl.List(pl.String)})]
     if shares := [name for name in wanted if name != "ablation"]:
-        parts = _shares(opened, path, shares, members, insist="shapley" in asked)
+        frames += _shares(opened, path, shares, members, insist="shapley" in asked)
     if "ablation" in wanted:
-        parts["ablation"] = _ablation(opened, path, baseline or {})
-    frames = [
-        rows.with_columns(measure=pl.lit(name), path=pl.lit(path, pl.String)) for name, rows in parts.items()
-    ]
-    joined = pl.concat(
-        [pl.DataFrame(schema=_SCHEMA | {"components": pl.List(pl.String)}), *frames], how="diagonal_relaxed"
-    )
+        frames.append(_ablation(opened, path, baseline or {}))
+    joined = pl.concat(frames, how="diagonal_relaxed")
     if joined.is_empty():
         raise _nothing(opened, path)
     components = pl.col("components")
     joined = joined.with_columns(
-        component=components.list.join(SEPARATOR).replace("", None), size=components.list.len()
+        path=pl.lit(path, pl.String),
+        component=components.list.join(SEPARATOR).replace("", None),
+        size=components.list.len(),
     )
     return Figures(joined.select(list(_SCHEMA)).cast(pl.Schema(_SCHEMA)).sort("dataset", maintain_order=True))
 
@@ -125,7 +118,7 @@ def _only_path(table: Table) -> str | None:
 
 def _shares(
     table: Table, path: str | None, measures: list[str], joint: list[str], *, insist: bool
-) -> dict[str, pl.DataFrame]:
+) -> Iterator[pl.DataFrame]:
     """The measures that come from sets of components, each row with how complete its dataset is."""
     table.query(
         "CREATE OR REPLACE TEMP TABLE _cells AS FROM component_cells($errors, on_path := $path)",
@@ -156,19 +149,19 @@ def _shares(
         largest=places if "shapley" in measures else max(2, len(joint)),
     )
     completeness = table.query(_COMPLETENESS, noun="paths" if path is None else "configurations")
-    found = {}
     for name in measures:
         rows = table.query(_QUERIES[name], **({"joint": joint} if name == "joint_ec" else {}))
         rows = rows.join(completeness, on="dataset", how="left", nulls_equal=True, maintain_order="left")
-        found[name] = rows.with_columns(reason=pl.when(pl.col("value").is_null()).then("reason"))
-    return found
+        yield rows.with_columns(
+            measure=pl.lit(name), reason=pl.when(pl.col("value").is_null()).then("reason")
+        )
 
 
 def _ablation(table: Table, path: str | None, baseline: Mapping[str, Any]) -> pl.DataFrame:
     """Per dataset, a row for the start and one for each move, with its gain and the score that it reaches."""
     fixed = fixed_by(table, baseline, path)
     table.query(_STARTS, errors=table.scored, columns=list(fixed), texts=list(fixed.values()))
-    table.query(_GOALS, errors=table.scored, path=path)
+    table.query(f"CREATE OR REPLACE TEMP TABLE _goals AS {BEST_ON_PATH}", errors=table.scored, path=path)
     starts, goals = (table.query(f"SELECT count(*) FROM {name}").item() for name in ("_starts", "_goals"))
     if starts < goals:
         problem = f"No configuration with an error has {', '.join(f'{name}={text}' for name, text in fixed.items())}"
@@ -191,7 +184,7 @@ def _ablation(table: Table, path: str | None, baseline: Mapping[str, Any]) -> pl
         earlier = reached
     total = pl.col("value").sum().over("dataset")
     return pl.DataFrame(rows, _MOVES, orient="row").with_columns(
-        share=pl.when(total != 0).then(pl.col("value") / total)
+        measure=pl.lit("ablation"), share=pl.when(total != 0).then(pl.col("value") / total)
     )
 
 

@@ -27,7 +27,9 @@ _COUNTS = """
     ) b ON dataset IS NOT DISTINCT FROM _dataset
     ORDER BY dataset
 """
-_BEST = "WITH _allowed AS NOT MATERIALIZED (FROM rows_on_path($errors, $path)) FROM best_configs('_allowed')"
+BEST_ON_PATH = (
+    "WITH _allowed AS NOT MATERIALIZED (FROM rows_on_path($errors, $path)) FROM best_configs('_allowed')"
+)
 _BEST_PATHS = """
     SELECT list_value(unpack(COLUMNS(layout_steps())::VARCHAR)) AS algorithms FROM query_table($minima)
     WHERE NOT $regular OR naive_count(algorithms) = 0
@@ -80,7 +82,7 @@ def best_configurations(table: Table, path: str | None = None) -> pl.DataFrame:
     With `path`, the best on that path.
     """
     with spilling_early(table.connection):
-        return table.query(_BEST, errors=table.scored, path=path)
+        return table.query(BEST_ON_PATH, errors=table.scored, path=path)
 
 
 def best_paths(table: Table, *, regular: bool = False) -> Counter[tuple[str, ...]]:
