@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from pipequant.analysis import wording
-from pipequant.analysis.frames import COMPONENT, Figures
+from pipequant.analysis.frames import KEY, Figures
 from pipequant.analysis.parts import PART, rejoined, split
 from pipequant.analysis.verdicts import least_useful
 from pipequant.errors import PipequantError
@@ -18,7 +18,6 @@ from pipequant.table.table import Table
 
 _MOST_POINTS = 200
 _RANKING = ["dataset", "level", "path"]
-_COMPONENT = ["dataset", *COMPONENT]
 _FIDELITIES = """
 SELECT DISTINCT dataset, {fidelity} AS point FROM results WHERE {fidelity} <= coalesce($at, 'inf'::DOUBLE) ORDER BY ALL
 """
@@ -50,12 +49,12 @@ def _with_settled(figures: pl.DataFrame, useful: pl.Expr) -> pl.DataFrame:
     """
     final = figures.filter(pl.col("fidelity") == pl.max("fidelity").over("dataset"))
     low, high = (pl.coalesce(f"^ec_{end}$", "ec") for end in ("low", "high"))
-    numbered = final.select(*_COMPONENT, low=low, high=high).with_row_index("one")
+    numbered = final.select(*KEY, low=low, high=high).with_row_index("one")
     others = numbered.select(*_RANKING, other="one", others_high="high")
     pairs = numbered.join(others, on=_RANKING, nulls_equal=True).filter(
         pl.col("low") - pl.col("others_high") > useful
     )
-    ecs = figures.join(numbered, on=_COMPONENT, nulls_equal=True).select("one", "fidelity", "ec")
+    ecs = figures.join(numbered, on=KEY, nulls_equal=True).select("one", "fidelity", "ec")
     ordered = (
         pairs.select(*_RANKING, "one", "other")
         .join(ecs, on="one")

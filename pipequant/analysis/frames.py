@@ -9,7 +9,8 @@ from typing import Any
 import polars as pl
 
 COMPONENT = ("level", "path", "step", "algorithm", "hyperparameter")
-"""With `dataset`, the key of a row of figures."""
+KEY = ["dataset", *COMPONENT]
+"""The key of a row of figures."""
 
 _FEW = 8
 """polars prints this many columns, and of more only the first and last four."""

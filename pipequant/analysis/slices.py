@@ -9,7 +9,7 @@ from statistics import NormalDist
 import polars as pl
 
 from pipequant.analysis import wording
-from pipequant.analysis.frames import COMPONENT, Figures
+from pipequant.analysis.frames import COMPONENT, KEY, Figures
 from pipequant.analysis.parts import PART, rejoined, split
 from pipequant.analysis.predictions.examples import fold_errors, predicted, slice_labels, validation_examples
 from pipequant.analysis.predictions.selection import key_of, matching
@@ -23,7 +23,6 @@ from pipequant.table.table import Table
 
 FEWEST_EXAMPLES = 10  # in a slice with an interval: fewer may all agree by chance, and show no variance
 _FINDINGS = 6
-_COMPONENT = ["dataset", *COMPONENT]
 _ROWS = """
 SELECT {columns}, {part} FROM {scores} AS _scores
 JOIN _slices ON _dataset IS NOT DISTINCT FROM _scores.dataset AND _fold IS NOT DISTINCT FROM _scores.fold
@@ -137,10 +136,10 @@ def _with_differs(figures: pl.DataFrame) -> pl.DataFrame:
     """
     names = ["ec"] if "ec" in figures.columns else ["delta_e1", "e_propagation"]
     ends = [name + end for name in names for end in ("", "_low", "_high")]
-    judged = figures.drop_nulls("verdict").select(*_COMPONENT, "slice", "verdict", *ends)
-    pairs = judged.join(judged, on=_COMPONENT, nulls_equal=True, suffix="2")
+    judged = figures.drop_nulls("verdict").select(*KEY, "slice", "verdict", *ends)
+    pairs = judged.join(judged, on=KEY, nulls_equal=True, suffix="2")
     pairs = pairs.filter(pl.col("slice") != pl.col("slice2"))
-    pairs = pairs.with_columns(tests=pl.col("slice").n_unique().over(_COMPONENT) * len(names))
+    pairs = pairs.with_columns(tests=pl.col("slice").n_unique().over(KEY) * len(names))
     pairs = pairs.with_columns(wider=widening(pairs["tests"]))
 
     def exceeds(name: str, one: str, other: str) -> pl.Expr:
@@ -150,10 +149,8 @@ def _with_differs(figures: pl.DataFrame) -> pl.DataFrame:
 
     apart = pl.any_horizontal(exceeds(name, *order) for name in names for order in (("", "2"), ("2", "")))
     apart = apart.fill_null(False) & pl.any_horizontal(pl.col("verdict", "verdict2") == MATTERS)
-    differs = pairs.group_by(*_COMPONENT, "slice").agg(differs=apart.mean() > 0.5)
-    return figures.join(
-        differs, on=[*_COMPONENT, "slice"], how="left", nulls_equal=True, maintain_order="left"
-    )
+    differs = pairs.group_by(*KEY, "slice").agg(differs=apart.mean() > 0.5)
+    return figures.join(differs, on=[*KEY, "slice"], how="left", nulls_equal=True, maintain_order="left")
 
 
 def slice_sentences(figures: pl.DataFrame, by: str) -> list[str]:
