@@ -1,11 +1,10 @@
 """Finds the folders that ship with the package: `sql`, `tables` and `data`."""
 
-from importlib.resources import files
 from pathlib import Path
 
 
 def shipped(folder: str) -> Path:
     """The folder inside an installed wheel, or the checkout's own in an editable install."""
-    package = Path(str(files("pipequant")))
+    package = Path(__file__).parent
     installed = package / f"_{folder}"
     return installed if installed.is_dir() else package.parent / folder

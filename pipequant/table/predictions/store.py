@@ -65,8 +65,7 @@ class Store:
             if named is None or (tags is not None and named[1] not in tags):
                 continue
             with suppress(OSError, KeyError, pl.exceptions.PolarsError, msgspec.MsgspecError):
-                with file.open("rb") as opened:
-                    stored = pl.read_parquet_metadata(opened)[KEY]
+                stored = pl.read_parquet_metadata(file)[KEY]
                 yield file, msgspec.json.decode(stored, type=Contents)
 
     def own(
