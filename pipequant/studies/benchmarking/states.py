@@ -36,6 +36,7 @@ def grid_facts(found: list[Lookup]) -> pl.DataFrame:
     facts = pl.DataFrame(
         {
             "dataset": lookup.dataset,
+            "pool": lookup.pool,
             "optimum": np.fmin.reduce(lookup.errors),
             "worst": np.fmax.reduce(lookup.errors),
             "grid_trials": len(lookup.numbers) - 1.0,
@@ -43,9 +44,10 @@ def grid_facts(found: list[Lookup]) -> pl.DataFrame:
             "grid_money": 0.0 if lookup.fold_costs is None else lookup.fold_costs.sum(),
         }
         for lookup in found
-        if "n" not in lookup.pool
     )
-    return facts.with_columns(pl.col("grid_seconds", "grid_money").replace(0, None))
+    return (
+        facts.filter(REGULAR).drop("pool").with_columns(pl.col("grid_seconds", "grid_money").replace(0, None))
+    )
 
 
 def checkpoints(
