@@ -38,7 +38,7 @@ class Sheet:
         self.decimal, self._every_row = ".", False
         self._is_flattened = self.cells is not cells
         self._kinds = {str(label): dtype.kind for label, dtype in self.cells.dtypes.items()}
-        self._values: dict[tuple[str, ColumnType, int], pd.Series] = {}
+        self._values: dict[tuple[str, ColumnType, bytes], pd.Series] = {}
         self._labels: dict[tuple[str, ColumnType | None], pd.Series] = {}
 
     @classmethod
@@ -131,7 +131,7 @@ class Sheet:
         return cells if rows is None or rows.all() else cells.set(pl.Series(~rows), None)
 
     def values(self, name: str, wanted: ColumnType, rows: np.ndarray) -> pd.Series:
-        column, key = self.column(name), (name, wanted, int(rows.sum()))
+        column, key = self.column(name), (name, wanted, np.packbits(rows).tobytes())
         if wanted.kind == "other" or self._is_read(self.find(name), wanted):
             return column[rows]
         if key not in self._values:

@@ -10,8 +10,10 @@ from sklearn.linear_model import LogisticRegression
 
 import pipequant as pq
 from pipequant.data import applying
+from pipequant.data.columns import Sheet
 from pipequant.data.datasets import load_dataset
 from pipequant.features import Numbers
+from pipequant.table.column_types import ColumnType
 
 STEPS = {"prepare": {"numbers": Numbers()}, "learner": {"logistic": LogisticRegression()}}
 
@@ -75,3 +77,9 @@ def test_a_plain_file_has_the_fingerprint_that_tables_of_format_2_hold(path):
         "a2348158cf78d9e0e163e7b0bdc39026" if pd.__version__ < "3" else "c0069884d1a833fa5d5b0ba13fa5e068"
     )
     assert load_dataset(path, groups="ward").fingerprint == stored
+
+
+def test_recipes_that_keep_equally_many_rows_each_get_their_own():
+    sheet, number = Sheet(pd.DataFrame({"x": ["1.5", "2.5", "3.5"]})), ColumnType("number", ".")
+    assert sheet.values("x", number, np.array([True, True, False])).tolist() == [1.5, 2.5]
+    assert sheet.values("x", number, np.array([False, True, True])).tolist() == [2.5, 3.5]
