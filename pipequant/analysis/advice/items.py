@@ -124,7 +124,7 @@ def advise(
     items += grid_items(table, tried, fitted)
     if still_learns:
         items.append(Item("more data", "Collect more examples: the learning curve has not levelled off."))
-    ensemble = select_ensemble(table) if table.predictions is not None else None
+    ensemble = select_ensemble(table) if predict and table.predictions is not None else None
     if ensemble and ensemble.metric == metric and (gain := ensemble.gain) >= _WORTH_AN_ENSEMBLE * scale:
         text = f"Once the grid is final, average several configurations: on held-out folds {metric} gains {gain:.2g}."
         items.append(Item("ensemble", text, f"{predict} --ensemble", gain / scale))
