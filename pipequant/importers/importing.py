@@ -88,7 +88,7 @@ def convert(
         raise
     if out is not None:
         write_table(frame, metadata, out)
-        write_outputs(Store.beside(Path(out)), answers)
+        write_outputs(Store.beside(Path(out).expanduser()), answers)
     return frame, metadata
 
 

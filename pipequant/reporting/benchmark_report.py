@@ -124,7 +124,7 @@ def _critical_difference(result: Benchmark, mode: str, measure: str) -> Iterator
 def check_targets(
     report: File | None, folder: File | None, force: bool = False, inputs: Sequence[object] = ()
 ) -> None:
-    if folder is not None and Path(folder).is_file():
+    if folder is not None and Path(folder).expanduser().is_file():
         raise PipequantError(f"{folder} is a file. Name a folder for the figures.")
     if report is not None:
         check_page(report, force, inputs)

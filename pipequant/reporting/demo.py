@@ -36,7 +36,7 @@ def demo(out: str | os.PathLike[str] = "pipequant-demo", *, jobs: int = -1, forc
 
     All files go to the folder `out`. A second run keeps the table, unless `force` starts it afresh.
     """
-    folder = Path(out)
+    folder = Path(out).expanduser()
     images = _write_digits(folder / "digits")
     note(f"1/3 Filling the grid on {10 * _IMAGES_PER_DIGIT} handwritten digits.")
     table = grid("demo", images, jobs=jobs, out=folder / "digits.parquet", force=force)

@@ -20,8 +20,9 @@ _SIGNATURE = b'<meta name="generator" content="pipequant'
 
 def check_page(out: File, force: bool, inputs: Sequence[object]) -> None:
     """An earlier report may be replaced, and any other file only with `force`."""
-    if Path(out).is_file():
-        with Path(out).open("rb") as opened:
+    page = Path(out).expanduser()
+    if page.is_file():
+        with page.open("rb") as opened:
             force = force or _SIGNATURE in opened.read(512)
     check_output(out, force=force, inputs=inputs)
 
@@ -42,7 +43,7 @@ def write_page(template: str, out: File, **values: object) -> Path:
     page = environment.get_template(template).render(version=__version__, **values)
     with replacing(out) as scratch:
         scratch.write_text(page, encoding="utf-8")
-    return Path(out)
+    return Path(out).expanduser()
 
 
 def filled(frame: pl.DataFrame) -> pl.DataFrame:

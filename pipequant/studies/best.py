@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Unpack
 
 import cloudpickle
@@ -111,7 +110,7 @@ def predict(
         models, _ = winner.fit()
         found = pl.DataFrame({"name": names} | ids | _listed(winner.joined(models), X, dataset))
     if save:
-        with replacing(Path(save).expanduser()) as scratch:
+        with replacing(save) as scratch:
             scratch.write_bytes(cloudpickle.dumps(winner.for_raw_rows(models or winner.fit()[0])))
         note(f"Saved the model, fitted on all of the data, in {save}.")
     return found

@@ -72,13 +72,17 @@ class Table:
         naive: dict[str, str],
     ) -> None:
         self.stored, self.connection, self.options = stored, connection, options
-        self.metadata, self.files, self._macros = stored.metadata, stored.files, set[int]()
+        self.metadata, self._macros = stored.metadata, set[int]()
         self.columns, self.steps, self.naive = columns, steps, naive
         self.metric, self.maximize = metric, maximize
         self.at: float | None = options.get("at")
         self.query(_SET_LAYOUT, **self.layout)
         if self.at is not None:
             self._check_at()
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.stored.files
 
     @property
     def layout(self) -> dict[str, Any]:
@@ -243,6 +247,7 @@ class Table:
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the rows as Parquet, remembering the metric, its direction and the naive algorithms."""
+        path = Path(path).expanduser()
         check_output(path, force=force)
         origin = self.metadata.origin if self.metadata.space or self.metadata.is_runs else Plain()
         maximized = tuple(self.layout["maximized"])
@@ -251,9 +256,9 @@ class Table:
         )
         held = self.predictions
         write_table(rows := self.frame(), metadata, path)
-        copy_texts(self.stored.stores, rows, Store.beside(Path(path)))
+        copy_texts(self.stored.stores, rows, Store.beside(path))
         if held:
-            copy_to(held, Path(path))
+            copy_to(held, path)
 
     def __len__(self) -> int:
         return int(self.query("SELECT count(*) FROM results").item())

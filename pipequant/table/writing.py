@@ -97,7 +97,7 @@ def disk_errors(place: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path beside `path`, which takes its place once the block has ended well."""
-    target = Path(path)
+    target = Path(path).expanduser()
     scratch = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

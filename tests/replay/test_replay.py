@@ -285,3 +285,14 @@ def test_a_trial_costs_the_money_of_the_examples_that_it_adds():
         paid = paid.join(whole, on=SPACE.columns, nulls_equal=True)
         assert len(paid) and paid["cost"].to_list() == pytest.approx(paid["whole"].to_list())
     assert pq.benchmark(table, "grid", runs=1).summary["money_cost"].item() == pytest.approx(1)
+
+
+def test_outputs_under_a_tilde_go_to_the_home_folder(table, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    table.save("~/grid.parquet")
+    pq.replay("~/grid.parquet", budget=3, out="~/runs.parquet")
+    for _ in range(2):  # a report may replace a report
+        assert pq.report("~/grid.parquet", out="~/report.html", runs=0).is_file()
+    assert {file.name for file in (tmp_path / "home").glob("*.parquet")} == {"grid.parquet", "runs.parquet"}
+    assert not (tmp_path / "~").exists()
