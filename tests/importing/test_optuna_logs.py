@@ -177,8 +177,9 @@ def test_a_setting_belongs_to_the_step_that_explains_all_its_blanks(tmp_path):
 
 def test_a_storage_that_was_imported_on_the_way_is_never_replaced(tmp_path):
     file = tmp_path / "study.db"
-    study = optuna.create_study(storage=f"sqlite:///{file}")
-    study.optimize(lambda trial: trial.suggest_categorical("dose", [1, 2]), n_trials=8)
+    sampler = optuna.samplers.GridSampler({"dose": [1, 2]}, seed=0)
+    study = optuna.create_study(storage=f"sqlite:///{file}", sampler=sampler)
+    study.optimize(lambda trial: trial.suggest_categorical("dose", [1, 2]))
     before = file.read_bytes()
     with pytest.raises(pq.PipequantError, match="is an input"):
         pq.macros(table=file, out=file, force=True)
