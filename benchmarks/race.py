@@ -78,7 +78,8 @@ def objective(trial):
     at = trial.suggest_categorical("part", range(len(parts)))
     chosen = {k: list(v)[trial.suggest_int(f"{at} {k}", 0, len(v) - 1)] for k, v in parts[at].items()}
     if repr(chosen) not in seen:
-        seen[repr(chosen)] = cross_val_score(clone(model).set_params(**chosen), X, y, cv=cv, n_jobs=2).mean(), chosen
+        candidate = clone(model).set_params(**clone(chosen, safe=False))
+        seen[repr(chosen)] = cross_val_score(candidate, X, y, cv=cv, n_jobs=2).mean(), chosen
     return seen[repr(chosen)][0]
 trials = max(6, len(ParameterGrid(values)) // 4)
 sampler = optuna.samplers.TPESampler(n_startup_trials=trials // 3, seed=0)
