@@ -80,7 +80,9 @@ def summary(table: Table, figures: pl.DataFrame | None = None, path: str | None 
     take = take_sentences(table, pl.concat(found)) if found else []
     matters = wording.ranking_sentences(figures) if len(wording.averaged(headline)) > 1 else []
     if matters and not own_path and table.naive:
-        matters.append(f"This leaves out the naive algorithms ({', '.join(table.naive.values())}).")
+        matters.append(
+            f"This leaves out the naive algorithms ({', '.join(dict.fromkeys(table.naive.values()))})."
+        )
     with spilling_early(table.connection):
         best = winners.best_sentences(table, path)
         return Summary(wording.failed_sentences(figures), best, take, matters, _next(table))

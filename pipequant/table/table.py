@@ -190,6 +190,11 @@ class Table:
         return "_path_minima"
 
     @cached_property
+    def step_minima(self) -> dict[str, pl.DataFrame]:
+        """Per step, one row for each dataset and setting of that step's columns, with its least `error`."""
+        return self._by_step(self.scored, "min(error) AS error")
+
+    @cached_property
     def predictions(self) -> Held | None:
         """The stored predictions of these rows, if any. From now on SQL sees `predictions` and `examples`."""
         if not (
@@ -296,13 +301,18 @@ class Table:
 
     @cached_property
     def _settings(self) -> dict[str, pl.DataFrame]:
-        """Per step, the distinct rows of `dataset` and that step's columns."""
+        """Per step, one row for each dataset and setting of that step's columns."""
         # The errors, once computed, have a row for each configuration where the results have one per fold.
-        settings, rows = {}, self.scored if "scored" in vars(self) and not self.fidelity else "results"
-        for step in self.steps:
-            own = ", ".join(map(quoted, self.columns_of(step)))
-            settings[step] = self.query(f"SELECT DISTINCT dataset, {own} FROM {rows}")
-        return settings
+        if "scored" in vars(self) and not self.fidelity:
+            return self.step_minima
+        return self._by_step("results", "count(*)")
+
+    def _by_step(self, relation: str, aggregate: str) -> dict[str, pl.DataFrame]:
+        columns = {step: ", ".join(map(quoted, self.columns_of(step))) for step in self.steps}
+        return {
+            step: self.query(f"SELECT dataset, {own}, {aggregate} FROM {relation} GROUP BY ALL")
+            for step, own in columns.items()
+        }
 
 
 def _seen_algorithm(rows: pl.DataFrame, step: str, name: str) -> Algorithm:

@@ -57,7 +57,7 @@ def distance(table: Table, least: float) -> float:
 def read_tried(table: Table) -> Tried:
     """From a table of one dataset."""
     space, facts = table.space_of(table.datasets[0]), table.metadata.facts(table.datasets[0])
-    errors = table.query(f"FROM {table.scored} WHERE error IS NOT NULL")
+    errors = pl.concat(table.step_minima.values(), how="diagonal")
     least = errors.select(pl.min("error")).item()
     scale = math.inf if least is None else distance(table, least)
     gaps = {
