@@ -95,16 +95,14 @@ def test_deep_images_share_one_scale(tmp_path, factor, suffix):
 def test_twelve_bit_colour_keeps_256_levels(tmp_path, form):
     original = np.dstack([picture(seed) for seed in range(3)])
     deep = original.astype(np.uint16) * 16
+    file = tmp_path / "a.tif"
     if form == "png":
-        encoded = imagecodecs.png_encode(deep)
+        file.write_bytes(imagecodecs.png_encode(deep))
     elif form == "tiff":
-        encoded = imagecodecs.tiff_encode(deep, photometric="rgb")
+        tifffile.imwrite(file, deep, photometric="rgb")
     else:
-        encoded = imagecodecs.tiff_encode(
-            np.moveaxis(deep, 2, 0).copy(), photometric="rgb", planarconfig="separate"
-        )
-    (tmp_path / "a.tif").write_bytes(encoded)
-    assert np.array_equal(references([tmp_path / "a.tif"])[0].pixels(), original)
+        tifffile.imwrite(file, np.moveaxis(deep, 2, 0), photometric="rgb", planarconfig="separate")
+    assert np.array_equal(references([file])[0].pixels(), original)
 
 
 @given(

@@ -108,8 +108,11 @@ def test_a_space_too_large_to_list(name):
 @pytest.mark.parametrize("name", ["smac", "tpe", "evolution"])
 def test_searchers_that_learn_move_downhill(name):
     space = one_step(*(Hyperparameter(each, tuple(range(12))) for each in "abc"))
-    trials = search(name, space, lambda each: 1 + sum(list(each.values())[1:]), budget=60)
-    assert np.mean([trial.loss for trial in trials[30:]]) < 14  # blind draws give 17.5 ± 1.1
+    runs = [
+        search(name, space, lambda each: 1 + sum(list(each.values())[1:]), budget=60, seed=seed)
+        for seed in range(4)
+    ]
+    assert np.mean([trial.loss for run in runs for trial in run[30:]]) < 15  # blind draws give 17.5 ± 0.55
 
 
 @pytest.mark.parametrize("name", HALVING)

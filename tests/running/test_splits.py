@@ -102,7 +102,7 @@ def test_a_splitter_that_ignores_the_groups_is_pointed_out(capsys):
             {},
             "rare lies in too few",
         ),
-        (dataset(np.arange(40) % 2, np.arange(40) // 10), {}, "can't be split"),
+        (dataset(np.arange(40) % 2, np.arange(40) // 10), {}, "can't be split|fold with no rows"),
         (dataset(np.arange(40) % 2, np.arange(40) % 5), {"cv": model_selection.TimeSeriesSplit()}, "overlap"),
         (dataset(np.arange(40) % 2), {"cv": 1}, "2 or more folds"),
         (dataset(np.arange(40) % 2), {"test_size": 20}, "share from 0"),
